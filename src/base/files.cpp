@@ -1,0 +1,40 @@
+#include "base/files.h"
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <sstream>
+
+#include "base/error.h"
+
+namespace halfbyte {
+
+std::string read_text_file(const std::filesystem::path& path) {
+    std::ifstream file(path, std::ios::binary);
+    if (!file) {
+        fail("{}: cannot be read: {}", path.string(), std::strerror(errno));
+    }
+    if (std::filesystem::is_directory(path)) {
+        fail("{}: is a folder, not a file", path.string());
+    }
+    std::ostringstream content;
+    content << file.rdbuf();
+    std::string text = std::move(content).str();
+
+    if (is_lfs_pointer(text)) {
+        fail("{}: is a Git LFS pointer, not the file itself; run `git lfs pull`", path.string());
+    }
+    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+        fail("{}: is saved as UTF-16; save it as UTF-8", path.string());
+    }
+    if (text.starts_with("\xEF\xBB\xBF")) {
+        text.erase(0, 3);
+    }
+    return text;
+}
+
+bool is_lfs_pointer(std::string_view first_bytes) {
+    return first_bytes.starts_with("version https://git-lfs");
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,101 @@
+#pragma once
+
+// The narrow number formats that weights and caches are stored in.
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <limits>
+
+namespace halfbyte {
+
+template <class Integer>
+constexpr Integer divide_up(Integer value, std::type_identity_t<Integer> divisor) {
+    return (value + divisor - 1) / divisor;
+}
+
+template <class Integer>
+constexpr Integer round_up(Integer value, std::type_identity_t<Integer> multiple) {
+    return divide_up(value, multiple) * multiple;
+}
+
+inline constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+constexpr float from_bf16(std::uint16_t code) {
+    return std::bit_cast<float>(std::uint32_t{code} << 16);
+}
+
+/// Rounds to nearest, ties to even.
+constexpr std::uint16_t to_bf16(float value) {
+    const auto bits = std::bit_cast<std::uint32_t>(value);
+    if ((bits & 0x7FFFFFFF) > 0x7F800000) {
+        return 0x7FC0;
+    }
+    return (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
+}
+
+constexpr float from_f16(std::uint16_t code) {
+    const std::uint32_t rest = code & 0x7FFF;
+    float magnitude = std::bit_cast<float>((rest << 13) + (112U << 23));
+    if (rest < 0x0400) {
+        magnitude = static_cast<float>(rest) * 0x1p-24F;
+    } else if (rest >= 0x7C00) {
+        magnitude = rest == 0x7C00 ? kInfinity : kNan;
+    }
+    return (code & 0x8000) != 0 ? -magnitude : magnitude;
+}
+
+inline constexpr float kE4m3Max = 448;
+
+constexpr bool is_e4m3_nan(std::uint8_t code) {
+    return (code & 0x7F) == 0x7F;
+}
+
+/// OCP FP8 E4M3 ("FN"): bias 7, no infinity.
+constexpr float from_e4m3(std::uint8_t code) {
+    if (is_e4m3_nan(code)) {
+        return kNan;
+    }
+    return from_f16(((code & 0x80) << 8) | ((code & 0x7F) << 7)) * 256;
+}
+
+/// AMD's older FP8 E4M3 ("FNUZ"): bias 8, and the code of minus zero is the only NaN.
+constexpr float from_e4m3_fnuz(std::uint8_t code) {
+    if (code == 0x80) {
+        return kNan;
+    }
+    return from_f16(((code & 0x80) << 8) | ((code & 0x7F) << 7)) * 128;
+}
+
+/// Rounds to nearest, ties to even, and saturates at 448.
+constexpr std::uint8_t to_e4m3(float value) {
+    const auto bits = std::bit_cast<std::uint32_t>(value);
+    const std::uint32_t sign = (bits >> 24) & 0x80;
+    if ((bits & 0x7FFFFFFF) > 0x7F800000) {
+        return sign | 0x7F;
+    }
+    const float magnitude = std::min(std::bit_cast<float>(bits & 0x7FFFFFFF), kE4m3Max);
+    if (magnitude < 0x1p-6F) {
+        // A float near 2^14 has the spacing of the subnormal codes, so the sum does the rounding.
+        return sign | (std::bit_cast<std::uint32_t>(magnitude + 0x1p14F) & 0x0F);
+    }
+    const auto rest = std::bit_cast<std::uint32_t>(magnitude);
+    return sign | (((rest + 0x7FFFF + ((rest >> 20) & 1)) >> 20) - (120 << 3));
+}
+
+/// MXFP4 stores blocks of this many E2M1 codes, two a byte, with one E8M0 scale.
+inline constexpr int kMxBlock = 32;
+
+inline constexpr std::array<float, 16> kE2m1Values = {0,     0.5,  1,  1.5,  2,  3,  4,  6,
+                                                      -0.0F, -0.5, -1, -1.5, -2, -3, -4, -6};
+
+constexpr float from_e8m0(std::uint8_t code) {
+    if (code == 0xFF) {
+        return kNan;
+    }
+    return code == 0 ? 0x1p-127F : std::bit_cast<float>(std::uint32_t{code} << 23);
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "base/sampling.h"
+
+namespace halfbyte {
+
+/// What a request gets for the fields that it leaves out.
+struct GenerationConfig {
+    Sampling sampling;
+    std::vector<TokenId> stop_tokens;
+};
+
+/// From the folder's generation_config.json, if there is one, and config.json's end tokens.
+GenerationConfig read_generation_config(const std::filesystem::path& folder);
+
+}  // namespace halfbyte

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/rope.h"
+
+namespace halfbyte {
+
+/// Multi-head latent attention.
+struct LatentConfig {
+    int q_rank = 0;  // 0: one q_proj instead of q_a_proj and q_b_proj
+    int kv_rank = 0;
+    int plain_width = 0;  // qk_nope_head_dim
+    int value_width = 0;
+    float norm_epsilon = 0;
+};
+
+struct GroupedQueryConfig {
+    int kv_heads = 0;
+    int head_width = 0;
+    bool head_norms = false;  // q_norm and k_norm
+};
+
+struct IndexerConfig {
+    int heads = 0;
+    int head_width = 0;
+    int top_k = 0;
+    RopePairing pairing = RopePairing::adjacent;
+};
+
+enum class RouterScoring { sigmoid_with_bias, softmax };
+
+struct MoeConfig {
+    int experts = 0;
+    int top_k = 0;
+    int expert_width = 0;
+    int shared_width = 0;  // 0: no shared expert
+    RouterScoring scoring = RouterScoring::sigmoid_with_bias;
+    int groups = 1;
+    int top_groups = 1;
+    bool normalize = true;
+    float scale = 1;
+};
+
+struct LayerConfig {
+    bool has_indexer = false;  // without one, a sparse model reuses the last layer's selection
+    bool has_experts = false;
+};
+
+/// Every supported architecture, as a choice among the same parts.
+struct ModelConfig {
+    std::string model_type;
+    int vocab_size = 0;
+    int hidden_size = 0;
+    int dense_width = 0;  // intermediate_size
+    int heads = 0;
+    int max_positions = 0;  // the longest context that the model and its RoPE scaling allow
+    float norm_epsilon = 0;
+    bool tied_embeddings = false;
+
+    float attention_scale = 0;  // multiplies q.k; includes YaRN's correction where there is one
+    bool input_bias = false;    // on q, k and v, or on q_a_proj and kv_a_proj_with_mqa
+    bool output_bias = false;   // on o_proj
+    Rope rope;
+
+    // Exactly one of these two is set.
+    std::optional<LatentConfig> latent;
+    std::optional<GroupedQueryConfig> grouped_query;
+
+    std::optional<IndexerConfig> indexer;
+    std::optional<MoeConfig> moe;
+
+    std::vector<LayerConfig> layers;
+    int mtp_layers = 0;  // stored after `layers`
+};
+
+/// Reads and checks a config.json. Whatever would change results and is not supported is refused.
+ModelConfig read_model_config(const std::filesystem::path& file);
+
+}  // namespace halfbyte

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "schedule/plan.h"
+
+namespace halfbyte {
+
+/// What an executor was sized for. No plan may exceed it.
+struct Capacity {
+    int vocab_size = 0;
+    int context_length = 0;  // at most pages * page_size
+    int page_size = 0;
+    int pages = 0;
+    int max_running = 0;
+    int chunk_size = 0;  // a step has at most chunk_size + max_running rows
+};
+
+/// Runs plans, in the order given.
+class Executor {
+public:
+    virtual ~Executor() = default;
+
+    virtual Capacity capacity() const = 0;
+    virtual Outcome run(const Plan& plan) = 0;
+};
+
+}  // namespace halfbyte

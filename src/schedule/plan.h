@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "schedule/request.h"
+
+namespace halfbyte {
+
+enum class PageId : std::int32_t {};
+
+/// Stands for the token that the previous step samples for this seat: the host does not know it
+/// yet.
+inline constexpr TokenId kPendingToken = -1;
+
+/// One sequence's share of a step: a row for each of `tokens`, at positions from `start`.
+struct PlanEntry {
+    RequestId request{};
+    int seat = 0;  // below the limit on running requests, and fixed while the sequence runs
+    int start = 0;
+    std::vector<TokenId> tokens;
+    std::vector<PageId> pages;  // covers every position up to the last row's
+
+    /// Prompt scoring: row `first_scored_row + i` reports the log-probability of `targets[i]`.
+    int first_scored_row = 0;
+    std::vector<TokenId> targets;
+
+    bool samples = false;  // whether the last row picks the next token
+    int prompt_length = 0;
+    std::shared_ptr<const Sampling> sampling;
+};
+
+struct Plan {
+    std::vector<PlanEntry> entries;
+};
+
+struct OutcomeEntry {
+    std::vector<ScoredToken> scores;   // one for each target
+    std::vector<ScoredToken> sampled;  // one if the entry samples
+    bool finite = true;                // false if the logits held a NaN or an infinity
+};
+
+struct Outcome {
+    std::vector<OutcomeEntry> entries;  // in the plan's order
+    double seconds = 0;
+};
+
+}  // namespace halfbyte
