@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,9 +16,28 @@ public:
 
     /// U+FFFD if the stream ends inside a character, else nothing.
     std::string finish();
+
+private:
+    std::string unfinished_;
 };
 
 /// Replaces each broken sequence with U+FFFD, as Python and Rust do.
 std::string to_valid_utf8(std::string_view bytes);
+
+/// The offset of the first broken sequence, if there is one.
+std::optional<std::size_t> find_invalid_utf8(std::string_view bytes);
+
+struct Utf8Char {
+    char32_t code = 0;
+    std::size_t size = 0;  // in bytes
+};
+
+/// The first character of a text that is not empty. A broken sequence reads as U+FFFD.
+Utf8Char first_char(std::string_view text);
+
+/// The last character of a valid text that is not empty.
+Utf8Char last_char(std::string_view text);
+
+void append_utf8(std::string& text, char32_t code);
 
 }  // namespace halfbyte

@@ -1,0 +1,1 @@
+halfbyte_test(text USES hb_text)
