@@ -1,0 +1,135 @@
+#include "base/progress.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace halfbyte {
+namespace {
+
+constexpr std::chrono::milliseconds kTerminalInterval{200};
+constexpr std::chrono::milliseconds kPipeInterval{5000};
+constexpr std::size_t kRateSamples = 25;
+constexpr std::size_t kWidestBar = 30;
+
+std::string format_duration(double seconds) {
+    const auto whole = static_cast<std::uint64_t>(std::min(seconds + 0.5, 1e9));
+    if (whole < 3600) {
+        return fmt::format("{}:{:02}", whole / 60, whole % 60);
+    }
+    return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+std::size_t terminal_columns(std::FILE* terminal) {
+    winsize size{};
+    const bool known = ioctl(fileno(terminal), TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+    return known ? size.ws_col : 80;
+}
+
+/// Stays short of the last column: a line that wraps cannot be redrawn.
+std::string bar_line(const std::string& label, double fraction, const std::string& figures,
+                     std::size_t columns) {
+    const std::size_t room = columns - std::min(columns, figures.size() + 5);
+    const std::size_t shown = std::min(label.size(), room - std::min<std::size_t>(room, 10));
+    const std::size_t width = std::min(kWidestBar, room - shown);
+
+    std::string bar(static_cast<std::size_t>(fraction * static_cast<double>(width)), '#');
+    bar.resize(width, '-');
+    return fmt::format("{} [{}] {}", label.substr(0, shown), bar, figures).substr(0, columns - 1);
+}
+
+void write_now(std::FILE* out, const std::string& text) {
+    std::fputs(text.c_str(), out);
+    std::fflush(out);
+}
+
+}  // namespace
+
+Progress::Progress(std::string label, std::uint64_t total_bytes, std::FILE* out,
+                   Clock::time_point now)
+    : label_(std::move(label)),
+      total_(total_bytes),
+      out_(out),
+      on_terminal_(isatty(fileno(out)) == 1),
+      samples_{{now, 0}} {}
+
+Progress::~Progress() {
+    if (shown_ && on_terminal_) {
+        write_now(out_, "\n");
+    }
+}
+
+void Progress::add(std::uint64_t bytes, Clock::time_point now) {
+    const std::lock_guard lock(mutex_);
+    const bool finishes = done_ < total_ && done_ + bytes >= total_;
+    done_ += bytes;
+    worked_ += bytes;
+
+    const auto interval = on_terminal_ ? kTerminalInterval : kPipeInterval;
+    if (now - samples_.back().time >= interval || (finishes && shown_)) {
+        draw(now);
+    }
+}
+
+void Progress::skip(std::int64_t bytes) {
+    const std::lock_guard lock(mutex_);
+    done_ = std::max<std::int64_t>(0, static_cast<std::int64_t>(done_) + bytes);
+}
+
+void Progress::hide() {
+    const std::lock_guard lock(mutex_);
+    if (shown_ && on_terminal_) {
+        write_now(out_, "\r\x1B[K");
+        shown_ = false;
+    }
+}
+
+void Progress::draw(Clock::time_point now) {
+    samples_.push_back({now, worked_});
+    if (samples_.size() > kRateSamples) {
+        samples_.pop_front();
+    }
+    const std::uint64_t done = std::min(done_, total_);
+    const double fraction =
+        total_ == 0 ? 1.0 : static_cast<double>(done) / static_cast<double>(total_);
+    const double rate = bytes_per_second();
+
+    std::string figures =
+        fmt::format("{}% of {}, {}/s", static_cast<int>(fraction * 100), format_bytes(total_),
+                    format_bytes(static_cast<std::uint64_t>(rate)));
+    if (done < total_ && rate > 0) {
+        figures += ", " + format_duration(static_cast<double>(total_ - done) / rate) + " left";
+    }
+    if (on_terminal_) {
+        const std::string line = bar_line(label_, fraction, figures, terminal_columns(out_));
+        write_now(out_, "\r" + line + "\x1B[K");
+    } else {
+        write_now(out_, label_ + ": " + figures + "\n");
+    }
+    shown_ = true;
+}
+
+double Progress::bytes_per_second() const {
+    const std::chrono::duration<double> span = samples_.back().time - samples_.front().time;
+    const auto worked = static_cast<double>(samples_.back().worked - samples_.front().worked);
+    return span.count() > 0 ? worked / span.count() : 0;
+}
+
+std::string format_bytes(std::uint64_t bytes) {
+    if (bytes < 1000) {
+        return fmt::format("{} B", bytes);
+    }
+    constexpr std::array kUnits{"kB", "MB", "GB", "TB", "PB"};
+    double value = static_cast<double>(bytes) / 1000;
+    std::size_t unit = 0;
+    for (; value >= 999.95 && unit + 1 < kUnits.size(); ++unit) {
+        value /= 1000;
+    }
+    return fmt::format("{:.1f} {}", value, kUnits[unit]);
+}
+
+}  // namespace halfbyte
