@@ -1,0 +1,1 @@
+halfbyte_library(model USES hb_checkpoint hb_ops)

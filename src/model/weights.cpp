@@ -1,0 +1,190 @@
+#include "model/weights.h"
+
+#include <utility>
+
+namespace halfbyte {
+namespace {
+
+/// A place in the checkpoint's tree of names.
+class Module {
+public:
+    Module(WeightSource& source, std::string path, WeightRole role)
+        : source_(source), path_(std::move(path)), role_(role) {}
+
+    Module child(const std::string& name, WeightRole role) const {
+        return {source_, path_ + name + ".", role};
+    }
+
+    const Matrix* matrix(const std::string& name, int rows, int columns) const {
+        return source_.matrix({path_ + name, role_, rows, columns});
+    }
+
+    Floats vector(const std::string& name, int size, WeightRole role) const {
+        return source_.vector({path_ + name, role, size});
+    }
+
+    Floats norm(const std::string& name, int size) const {
+        return vector(name + ".weight", size, WeightRole::norm);
+    }
+
+    Projection projection(const std::string& name, int rows, int columns,
+                          bool biased = false) const {
+        return {matrix(name, rows, columns),
+                biased ? vector(name + ".bias", rows, WeightRole::bias) : Floats{}};
+    }
+
+    op::Mlp mlp(int hidden_size, int width) const {
+        return {matrix("gate_proj", width, hidden_size), matrix("up_proj", width, hidden_size),
+                matrix("down_proj", hidden_size, width)};
+    }
+
+    AbsorbedWeights absorbed(const std::string& name, int heads, const LatentConfig& latent) const {
+        const int rows = heads * (latent.plain_width + latent.value_width);
+        return source_.absorbed({path_ + name, role_, rows, latent.kv_rank}, heads,
+                                latent.plain_width);
+    }
+
+private:
+    WeightSource& source_;
+    std::string path_;
+    WeightRole role_;
+};
+
+IndexerWeights indexer_weights(const ModelConfig& config, const Module& module) {
+    const int heads = config.indexer->heads;
+    const int width = config.indexer->head_width;
+    return {
+        .query = module.projection("wq_b", heads * width, config.latent->q_rank),
+        .key = module.projection("wk", width, config.hidden_size),
+        .key_norm = module.norm("k_norm", width),
+        .key_norm_bias = module.vector("k_norm.bias", width, WeightRole::bias),
+        .head_weights = module.projection("weights_proj", heads, config.hidden_size),
+    };
+}
+
+LatentWeights latent_weights(const ModelConfig& config, const LayerConfig& layer,
+                             const Module& module) {
+    const LatentConfig& latent = *config.latent;
+    const int hidden = config.hidden_size;
+    const int query_rows = config.heads * (latent.plain_width + config.rope.width());
+
+    LatentWeights weights;
+    if (latent.q_rank > 0) {
+        weights.query_down =
+            module.projection("q_a_proj", latent.q_rank, hidden, config.input_bias);
+        weights.query_norm = module.norm("q_a_layernorm", latent.q_rank);
+        weights.query = module.projection("q_b_proj", query_rows, latent.q_rank);
+    } else {
+        weights.query = module.projection("q_proj", query_rows, hidden);
+    }
+    weights.kv_down = module.projection("kv_a_proj_with_mqa", latent.kv_rank + config.rope.width(),
+                                        hidden, config.input_bias);
+    weights.kv_norm = module.norm("kv_a_layernorm", latent.kv_rank);
+    weights.absorbed = module.absorbed("kv_b_proj", config.heads, latent);
+    if (layer.has_indexer) {
+        weights.indexer = indexer_weights(config, module.child("indexer", WeightRole::indexer));
+    }
+    weights.output =
+        module.projection("o_proj", hidden, config.heads * latent.value_width, config.output_bias);
+    return weights;
+}
+
+GroupedQueryWeights grouped_query_weights(const ModelConfig& config, const Module& module) {
+    const GroupedQueryConfig& attention = *config.grouped_query;
+    const int hidden = config.hidden_size;
+    const int query_rows = config.heads * attention.head_width;
+    const int kv_rows = attention.kv_heads * attention.head_width;
+
+    GroupedQueryWeights weights;
+    weights.query = module.projection("q_proj", query_rows, hidden, config.input_bias);
+    weights.key = module.projection("k_proj", kv_rows, hidden, config.input_bias);
+    weights.value = module.projection("v_proj", kv_rows, hidden, config.input_bias);
+    if (attention.head_norms) {
+        weights.query_norm = module.norm("q_norm", attention.head_width);
+        weights.key_norm = module.norm("k_norm", attention.head_width);
+    }
+    weights.output = module.projection("o_proj", hidden, query_rows, config.output_bias);
+    return weights;
+}
+
+FeedForwardWeights moe_weights(const ModelConfig& config, const Module& module) {
+    const MoeConfig& moe = *config.moe;
+    const int hidden = config.hidden_size;
+
+    FeedForwardWeights weights;
+    weights.router = module.projection("gate", moe.experts, hidden);
+    if (moe.scoring == RouterScoring::sigmoid_with_bias) {
+        weights.router_bias =
+            module.vector("gate.e_score_correction_bias", moe.experts, WeightRole::router);
+    }
+    for (int expert = 0; expert < moe.experts; ++expert) {
+        const std::string name = "experts." + std::to_string(expert);
+        weights.experts.push_back(
+            module.child(name, WeightRole::routed_expert).mlp(hidden, moe.expert_width));
+    }
+    if (moe.shared_width > 0) {
+        weights.shared =
+            module.child("shared_experts", WeightRole::shared_expert).mlp(hidden, moe.shared_width);
+    }
+    return weights;
+}
+
+LayerWeights layer_weights(const ModelConfig& config, const LayerConfig& layer,
+                           const Module& module) {
+    LayerWeights weights;
+    weights.attention_norm = module.norm("input_layernorm", config.hidden_size);
+
+    const Module attention = module.child("self_attn", WeightRole::attention);
+    if (config.latent) {
+        weights.attention = latent_weights(config, layer, attention);
+    } else {
+        weights.attention = grouped_query_weights(config, attention);
+    }
+
+    weights.feed_forward_norm = module.norm("post_attention_layernorm", config.hidden_size);
+    if (layer.has_experts) {
+        weights.feed_forward = moe_weights(config, module.child("mlp", WeightRole::router));
+    } else {
+        weights.feed_forward.shared =
+            module.child("mlp", WeightRole::dense_mlp).mlp(config.hidden_size, config.dense_width);
+    }
+    return weights;
+}
+
+Module layer_module(WeightSource& source, std::size_t index) {
+    return {source, "model.layers." + std::to_string(index) + ".", WeightRole::mtp_projection};
+}
+
+}  // namespace
+
+Weights collect_weights(const ModelConfig& config, WeightSource& source) {
+    const int vocab = config.vocab_size;
+    const int hidden = config.hidden_size;
+
+    Weights weights;
+    weights.embedding = source.matrix({"model.embed_tokens", WeightRole::embedding, vocab, hidden});
+    for (std::size_t i = 0; i < config.layers.size(); ++i) {
+        weights.layers.push_back(layer_weights(config, config.layers[i], layer_module(source, i)));
+    }
+    weights.final_norm = source.vector({"model.norm.weight", WeightRole::norm, hidden});
+    weights.output_head = config.tied_embeddings
+                              ? weights.embedding
+                              : source.matrix({"lm_head", WeightRole::output_head, vocab, hidden});
+    return weights;
+}
+
+MtpWeights collect_mtp_weights(const ModelConfig& config, int mtp_layer, WeightSource& source) {
+    const Module module = layer_module(source, config.layers.size() + mtp_layer);
+    const LayerConfig layer = {.has_indexer = config.indexer.has_value(),
+                               .has_experts = config.moe.has_value()};
+    const int hidden = config.hidden_size;
+    return {
+        .embedding_norm = module.norm("enorm", hidden),
+        .hidden_norm = module.norm("hnorm", hidden),
+        .joint_projection = module.matrix("eh_proj", hidden, 2 * hidden),
+        .layer = layer_weights(config, layer, module),
+        .final_norm = module.norm("shared_head.norm", hidden),
+    };
+}
+
+}  // namespace halfbyte

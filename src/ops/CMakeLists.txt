@@ -1,0 +1,1 @@
+halfbyte_library(ops USES hb_base)

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/stored_matrix.h"
+#include "ops/ops.h"
+
+namespace halfbyte {
+
+/// The most that any op will be asked for.
+struct OpLimits {
+    int rows = 0;
+    int experts_per_row = 0;
+    int context_length = 0;
+    int vocab_size = 0;
+    int query_values = 0;  // of one row of attention, over all heads
+};
+
+/// A device: its memory, which lives as long as it does, and its ops. An op only enqueues work,
+/// and `download` is the one call that waits for it. One thread at a time may call a back end.
+class Backend {
+public:
+    virtual ~Backend() = default;
+
+    /// The device and its kernels, for the start-up log.
+    virtual std::string describe() const = 0;
+
+    /// How this device stores a cache that the user asked to have in `requested`.
+    virtual CacheFormat cache_format(CacheFormat requested) const = 0;
+
+    virtual const Matrix* load(const StoredMatrix& stored) = 0;
+
+    /// Scales cannot follow a transposition, so the result is unquantized.
+    virtual const Matrix* load_transposed(const StoredMatrix& stored) = 0;
+
+    /// Sets aside the ops' workspace. Call it after the last `load` and before the first op.
+    virtual void reserve(const OpLimits& limits) = 0;
+
+    virtual DeviceMemory* allocate_bytes(std::size_t bytes) = 0;
+    virtual std::size_t allocated_bytes() const = 0;
+
+    /// How much more can be allocated, if nothing allocated so far is counted as free.
+    virtual std::size_t free_bytes() const = 0;
+
+    virtual void run(const op::StageTokens& args) = 0;
+    virtual void run(const op::Embed& args) = 0;
+    virtual void run(const op::RmsNorm& args) = 0;
+    virtual void run(const op::LayerNorm& args) = 0;
+    virtual void run(const op::Linear& args) = 0;
+    virtual void run(const op::HeadLinear& args) = 0;
+    virtual void run(const op::RopeAngles& args) = 0;
+    virtual void run(const op::Rotate& args) = 0;
+    virtual void run(const op::Store& args) = 0;
+    virtual void run(const op::SelectKeys& args) = 0;
+    virtual void run(const op::Attend& args) = 0;
+    virtual void run(const op::Route& args) = 0;
+    virtual void run(const op::FeedForward& args) = 0;
+    virtual void run(const op::GatherRows& args) = 0;
+    virtual void run(const op::Sample& args) = 0;
+
+    template <class Value>
+    Tensor<Value> allocate(int rows, int width = 1) {
+        DeviceMemory* memory = allocate_bytes(sizeof(Value) * rows * width);
+        return {.memory = memory, .rows = rows, .width = width, .row_stride = width};
+    }
+
+    /// Copies whole rows to the start of a contiguous tensor, and returns the rows it filled.
+    template <class Value>
+    Tensor<Value> upload(const std::vector<Value>& values, const Tensor<Value>& to) {
+        const Tensor<Value> filled = to.first_rows(static_cast<int>(values.size() / to.row_stride));
+        upload_bytes(std::as_bytes(std::span(values)), to.memory, to.offset * sizeof(Value));
+        return filled;
+    }
+
+    /// A new tensor that holds `values` in rows of `width`.
+    template <class Value>
+    Tensor<Value> constant(const std::vector<Value>& values, int width) {
+        return upload(values, allocate<Value>(static_cast<int>(values.size() / width), width));
+    }
+
+    /// Waits for the ops so far, then copies out the whole rows of a contiguous tensor.
+    template <class Value>
+    std::vector<Value> download(const Tensor<Value>& from) {
+        std::vector<Value> values(from.rows * from.row_stride);
+        download_bytes(from.memory, from.offset * sizeof(Value),
+                       std::as_writable_bytes(std::span(values)));
+        return values;
+    }
+
+protected:
+    virtual void upload_bytes(std::span<const std::byte> from, DeviceMemory* to,
+                              std::size_t offset) = 0;
+    virtual void download_bytes(DeviceMemory* from, std::size_t offset,
+                                std::span<std::byte> to) = 0;
+};
+
+}  // namespace halfbyte

@@ -1,0 +1,195 @@
+#pragma once
+
+// The arguments of every op. The reference back end defines what each computes.
+
+#include <array>
+#include <span>
+
+#include "base/rope.h"
+#include "base/sampling.h"
+#include "ops/cache.h"
+#include "ops/tensor.h"
+
+namespace halfbyte {
+
+/// The rows of one step. Each is a position of some sequence, whose pages it can reach.
+struct Batch {
+    Ints positions;
+    Ints first_pages;  // for each row, where its sequence's page table starts in `page_tables`
+    Ints page_tables;
+    int page_size = 0;
+
+    int rows() const { return positions.rows; }
+};
+
+namespace op {
+
+/// Replaces each negative token, -1 - seat, with that seat's last sample, and records them all.
+struct StageTokens {
+    Batch batch;
+    Ints tokens;
+    Ints last_sampled;  // a row for each seat
+    Ints history;       // a row for each slot
+};
+
+struct Embed {
+    const Matrix* table = nullptr;
+    Ints tokens;
+    Floats output;
+};
+
+/// Normalises each head. With an `addend`, first adds it to `input` in place.
+struct RmsNorm {
+    Floats input;
+    Floats addend;
+    Floats weight;
+    float epsilon = 0;
+    Floats output;
+};
+
+struct LayerNorm {
+    Floats values;
+    Floats weight;
+    Floats bias;
+    float epsilon = 0;
+};
+
+struct Linear {
+    Floats input;
+    const Matrix* matrix = nullptr;
+    Floats bias;  // optional
+    Floats output;
+};
+
+/// Multiplies each head by a matrix of its own.
+struct HeadLinear {
+    Floats input;
+    std::span<const Matrix* const> matrices;
+    Floats output;
+};
+
+/// For each row, the cosine of every frequency at its position, and then every sine.
+struct RopeAngles {
+    Ints positions;
+    Floats frequencies;
+    float magnitude = 1;
+    Floats output;
+};
+
+struct Rotate {
+    Floats values;
+    Floats angles;
+    RopePairing pairing = RopePairing::halves;
+};
+
+/// Rounds each row into the slot of its position.
+struct Store {
+    Batch batch;
+    Floats values;
+    Cache cache;
+};
+
+/// The indexer. Key t scores the sum over heads of weight * max(0, query . key). A row gets the
+/// best min(selected.width, position + 1) positions, in rising order; ties go to the earlier.
+struct SelectKeys {
+    Batch batch;
+    Floats queries;
+    Floats head_weights;
+    Cache keys;
+    Ints selected;
+};
+
+/// A share of the dot product between queries and keys.
+struct KeyPart {
+    Floats queries;
+    Cache keys;
+};
+
+/// Causal softmax attention. Query heads are divided evenly among the cache's heads.
+struct Attend {
+    Batch batch;
+    std::span<const KeyPart> parts;
+    Cache values;
+    Ints selected;  // optional: only these positions are read
+    float scale = 1;
+    Floats output;
+};
+
+/// Chooses `experts.width` experts a row, in rising order; ties go to the lower.
+struct Route {
+    Floats logits;
+    Floats bias;  // with it the scores are sigmoids, and it only selects; without, a softmax
+    int groups = 1;
+    int top_groups = 1;
+    bool normalize = true;
+    float scale = 1;
+    Ints experts;
+    Floats weights;
+};
+
+/// down(silu(gate(x)) * up(x))
+struct Mlp {
+    const Matrix* gate = nullptr;
+    const Matrix* up = nullptr;
+    const Matrix* down = nullptr;
+};
+
+/// The weighted sum of each row's experts in rising order, plus `shared`. A dense layer has only
+/// `shared`.
+struct FeedForward {
+    Floats input;
+    std::span<const Mlp> experts;
+    Ints chosen;
+    Floats weights;
+    const Mlp* shared = nullptr;
+    Floats output;
+};
+
+struct GatherRows {
+    Floats input;
+    Ints rows;
+    Floats output;
+};
+
+inline constexpr TokenId kNoTarget = -1;
+
+/// What to do with one row of logits: `Sampling`, made flat for a device.
+struct Pick {
+    int row = 0;                 // of the batch
+    TokenId target = kNoTarget;  // score this token instead of sampling one
+    int seat = 0;
+    int prompt_length = 0;
+
+    float repetition_penalty = 1;
+    float frequency_penalty = 0;
+    float presence_penalty = 0;
+    int first_bias = 0;
+    int biases = 0;
+    float temperature = 1;
+    int top_k = 0;
+    float top_p = 1;
+    float min_p = 0;
+    std::uint64_t seed = 0;
+    int choice = 0;
+    int top_logprobs = 0;
+};
+
+struct Picked {
+    bool finite = true;
+    TokenLogprob token;
+    std::array<TokenLogprob, kMaxTopLogprobs> top;
+};
+
+/// Samples or scores a token for each row of `logits`, which it may overwrite.
+struct Sample {
+    Batch batch;
+    Floats logits;
+    Tensor<Pick> picks;
+    Tensor<LogitBias> biases;
+    Ints history;
+    Ints last_sampled;
+    Tensor<Picked> output;
+};
+
+}  // namespace op
+}  // namespace halfbyte

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/error.h"
+
+namespace halfbyte {
+
+/// Memory that belongs to a back end. The type is never defined, so other code cannot read it.
+struct DeviceMemory;
+
+/// A view of device memory as [rows, heads, width]. Offsets and strides count values.
+template <class Value>
+struct Tensor {
+    DeviceMemory* memory = nullptr;
+    std::int64_t offset = 0;
+    int rows = 0;
+    int heads = 1;
+    int width = 0;
+    std::int64_t row_stride = 0;
+    int head_stride = 0;
+
+    /// False for an optional argument that is left out.
+    explicit operator bool() const { return memory != nullptr; }
+
+    Tensor row_range(int first, int count) const {
+        ensure(first >= 0 && first + count <= rows, "the rows lie inside the tensor");
+        Tensor view = *this;
+        view.offset += first * row_stride;
+        view.rows = count;
+        return view;
+    }
+
+    Tensor first_rows(int count) const { return row_range(0, count); }
+
+    /// The same columns of every head.
+    Tensor columns(int first, int count) const {
+        ensure(first >= 0 && first + count <= width, "the columns lie inside the tensor");
+        Tensor view = *this;
+        view.offset += first;
+        view.width = count;
+        return view;
+    }
+
+    Tensor split_heads(int count) const {
+        ensure(heads == 1 && width % count == 0, "a whole row divides into heads");
+        Tensor view = *this;
+        view.heads = count;
+        view.width = width / count;
+        view.head_stride = view.width;
+        return view;
+    }
+};
+
+using Floats = Tensor<float>;
+using Ints = Tensor<std::int32_t>;
+
+/// A weight that a back end has loaded. How it is laid out is that back end's own business.
+struct Matrix {
+    Matrix(int row_count, int column_count) : rows(row_count), columns(column_count) {}
+    virtual ~Matrix() = default;
+
+    int rows;
+    int columns;
+};
+
+}  // namespace halfbyte
