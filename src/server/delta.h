@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "schedule/request.h"
+
+namespace halfbyte {
+
+struct OutputToken {
+    ScoredToken score;
+    std::size_t offset = 0;  // how many characters of the choice's text come before it
+};
+
+/// What one choice has gained. A choice's first delta comes with its first token, or its end.
+struct Delta {
+    int index = 0;     // prompt * choices + choice
+    std::string text;  // whole characters; empty while they are held back
+
+    /// The tokens behind the text, and the end token. Those wholly inside a stop string are left
+    /// out, so tokens are held back along with their text.
+    std::vector<OutputToken> tokens;
+    int generated = 0;  // new tokens for the usage, shown or not
+
+    bool first = false;  // the next three are set in the first delta alone
+    std::vector<ScoredToken> prompt_scores;
+    int cached_tokens = 0;
+    double queue_seconds = 0;
+
+    std::optional<Finish> finish;  // set in the last delta, and only there
+    std::string error;
+
+    /// Joins a choice's deltas into one.
+    void append(Delta next);
+};
+
+}  // namespace halfbyte

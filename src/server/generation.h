@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/delta.h"
+#include "server/served_model.h"
+
+namespace halfbyte {
+
+class TextDecoder;
+
+/// What every protocol and command asks for: `choices` continuations of each prompt.
+struct GenerationRequest {
+    std::vector<std::vector<TokenId>> prompts;
+    int choices = 1;
+    Sampling sampling;
+    std::optional<int> max_tokens;  // without it, up to the context length
+    std::vector<TokenId> stop_tokens;
+    std::vector<std::string> stop_strings;  // none may be empty
+    bool skip_special_tokens = true;
+    bool score_prompt = false;
+};
+
+/// The model's sampling defaults and end tokens, with a random seed and no prompt yet.
+GenerationRequest default_request(const ServedModel& model);
+
+/// A prompt counts once, however many choices continue it.
+struct Usage {
+    std::int64_t prompt_tokens = 0;
+    std::int64_t cached_tokens = 0;
+    std::int64_t completion_tokens = 0;
+};
+
+/// A request running in the engine, read as text. The decoding happens on the reader's thread.
+///
+///     Generation generation(model, request);
+///     while (!generation.done()) {
+///         for (const Delta& delta : generation.wait()) { ... }
+///     }
+///
+/// `cancel` is for any thread; the rest is for one thread at a time.
+class Generation {
+public:
+    /// Throws what Engine::submit throws. `wake` runs on the engine's thread when there is
+    /// something new to `poll`, and must neither block nor touch this object.
+    Generation(const ServedModel& model, const GenerationRequest& request,
+               std::function<void()> wake = {});
+    Generation(const Generation&) = delete;
+    Generation& operator=(const Generation&) = delete;
+
+    /// Cancels what still runs.
+    ~Generation();
+
+    /// What has arrived, which may be nothing.
+    std::vector<Delta> poll();
+
+    /// Blocks until there is a delta. Returns nothing once `done`.
+    std::vector<Delta> wait();
+
+    /// Choices that still run end with Finish::cancelled.
+    void cancel();
+
+    /// Whether every choice has delivered its last delta.
+    bool done() const { return unfinished_ == 0; }
+    const Usage& usage() const { return usage_; }
+
+private:
+    class Mailbox;
+
+    void account_for(const Delta& delta);
+
+    Engine& engine_;
+    int choices_;
+    std::shared_ptr<Mailbox> mailbox_;
+    std::vector<TextDecoder> decoders_;
+    std::vector<RequestId> ids_;
+    std::size_t unfinished_ = 0;
+    Usage usage_;
+};
+
+}  // namespace halfbyte

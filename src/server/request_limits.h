@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+
+#include "base/sampling.h"
+
+namespace halfbyte {
+
+/// What one client may ask of the server. The queue's limit is in EngineOptions.
+struct Limits {
+    std::size_t body_bytes = 32 << 20;
+    std::size_t header_bytes = 64 << 10;
+    std::size_t unread_bytes = 4 << 20;  // of a stream whose reader has fallen behind
+
+    std::chrono::milliseconds header_timeout = std::chrono::seconds(10);
+    std::chrono::milliseconds body_timeout = std::chrono::seconds(60);
+    std::chrono::milliseconds idle_timeout = std::chrono::seconds(900);
+    std::chrono::milliseconds stall_timeout = std::chrono::seconds(60);
+
+    int json_depth = 128;
+    int messages = 20'000;
+    int tools = 512;
+    int prompts = 256;
+    int choices = 16;                    // `n`
+    int top_logprobs = kMaxTopLogprobs;  // can only be lowered
+    int logit_biases = kMaxLogitBiases;  // can only be lowered
+    int stop_strings = 16;
+    int stop_string_bytes = 256;
+};
+
+}  // namespace halfbyte

@@ -1,0 +1,85 @@
+"""Fixtures that start the real program."""
+
+import contextlib
+import socket
+import subprocess
+import tempfile
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = ROOT / "build" / "halfbyte"
+HUB_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+START_SECONDS = 600  # the first start may download the model
+STOP_SECONDS = 30
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def is_healthy(url: str) -> bool:
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with without_proxy.open(f"{url}/health", timeout=5):
+            return True
+    except OSError:
+        return False
+
+
+def wait_until_healthy(process: subprocess.Popen[bytes], url: str, log: Path) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while not is_healthy(url):
+        if process.poll() is not None or time.monotonic() > deadline:
+            pytest.fail(f"the server did not start:\n{log.read_text(errors='replace')}")
+        time.sleep(0.05)
+
+
+def stop(process: subprocess.Popen[bytes]) -> None:
+    process.terminate()
+    try:
+        process.wait(STOP_SECONDS)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+        pytest.fail("the server did not stop on SIGTERM")
+
+
+@contextlib.contextmanager
+def running_server(model_path: str | Path, *flags: object) -> Iterator[str]:
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    command = [PROGRAM, "serve", "--model-path", model_path, "--port", port, *flags]
+    with tempfile.NamedTemporaryFile(suffix=".log") as log:
+        process = subprocess.Popen([str(word) for word in command], stdout=log, stderr=log)
+        try:
+            wait_until_healthy(process, url, Path(log.name))
+            yield url
+        finally:
+            stop(process)
+
+
+@pytest.fixture(scope="session")
+def serve() -> Callable[..., contextlib.AbstractContextManager[str]]:
+    """`with serve(model_path, *flags) as url:` runs a server on a free loopback port."""
+    return running_server
+
+
+@pytest.fixture(scope="session")
+def hub_model() -> str:
+    """The id of a small real chat model. Skips the test if the hub refuses it."""
+    import httpx
+    from huggingface_hub import hf_hub_download
+
+    try:
+        for name in ("config.json", "model.safetensors"):
+            hf_hub_download(HUB_MODEL, name)
+    except (OSError, httpx.HTTPError) as error:
+        pytest.skip(f"the hub refuses {HUB_MODEL}: {error}")
+    return HUB_MODEL
