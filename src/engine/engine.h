@@ -1,18 +1,26 @@
 #pragma once
 
+#include <condition_variable>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
 #include <vector>
 
 #include "base/error.h"
 #include "engine/executor.h"
+#include "engine/throughput.h"
+#include "schedule/scheduler.h"
 
 namespace halfbyte {
 
 struct EngineOptions {
     bool prefix_cache = true;
-    int max_queued = 1024;
+    int max_queued = 1024;  // open requests beyond those that may run
 };
 
 struct EngineStats {
@@ -44,16 +52,55 @@ public:
     };
 
     Engine(std::unique_ptr<Executor> executor, EngineOptions options);
+
+    /// Waits for the step under way, and cancels the open requests.
     ~Engine();
 
     /// Takes all or none: throws QueueFull, or Error for a request that `capacity` cannot hold.
+    /// An idle engine takes any number. An unhealthy one ends each with `Finish::error`.
     std::vector<RequestId> submit(std::vector<Submission> submissions);
 
     /// Does nothing for a request that has finished.
     void cancel(RequestId request);
 
-    const Capacity& capacity() const;
+    const Capacity& capacity() const { return capacity_; }
+
+    /// By the time a listener hears `finish`, these no longer count its request.
     EngineStats stats() const;
+
+private:
+    using Clock = Throughput::Clock;
+    using Lock = std::unique_lock<std::mutex>;
+
+    struct Client {
+        Listener listener;
+        Clock::time_point submitted;
+        std::optional<Clock::time_point> started;
+    };
+
+    void loop();
+    void step(Lock& lock);
+    std::vector<Update> take_cancellations();
+    std::vector<Update> end_all(Finish finish);
+    void deliver(Lock& lock, std::vector<Update> updates);
+    void report(Lock& lock);
+
+    const std::unique_ptr<Executor> executor_;
+    const Capacity capacity_;
+    const EngineOptions options_;
+
+    // The mutex guards all below. It is let go while the executor or a listener runs.
+    mutable std::mutex mutex_;
+    std::condition_variable wake_;
+    Scheduler scheduler_;
+    std::map<RequestId, Client> clients_;  // only the engine's thread erases or changes one
+    std::vector<RequestId> cancellations_;
+    std::optional<std::string> failure_;
+    bool stopping_ = false;
+    Throughput throughput_;
+    Clock::time_point reported_ = Clock::now();
+
+    std::thread thread_;
 };
 
 }  // namespace halfbyte

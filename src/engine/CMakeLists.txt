@@ -1,0 +1,1 @@
+halfbyte_library(engine USES hb_schedule)

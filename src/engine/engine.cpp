@@ -1,0 +1,245 @@
+#include "engine/engine.h"
+
+#include <exception>
+#include <iterator>
+#include <utility>
+
+#include "base/log.h"
+
+namespace halfbyte {
+namespace {
+
+void check_token(TokenId id, std::string_view field, const Capacity& capacity) {
+    if (id < 0 || id >= capacity.vocab_size) {
+        fail("{} holds the token id {}, but the model's ids run from 0 to {}", field, id,
+             capacity.vocab_size - 1);
+    }
+}
+
+void check_sampling(const Sampling& sampling, const Capacity& capacity) {
+    if (sampling.top_logprobs < 0 || sampling.top_logprobs > kMaxTopLogprobs) {
+        fail("top_logprobs is {}, but must be from 0 to {}", sampling.top_logprobs,
+             kMaxTopLogprobs);
+    }
+    if (std::ssize(sampling.logit_bias) > kMaxLogitBiases) {
+        fail("logit_bias has {} entries, but the limit is {}", sampling.logit_bias.size(),
+             kMaxLogitBiases);
+    }
+    for (const LogitBias& bias : sampling.logit_bias) {
+        check_token(bias.id, "logit_bias", capacity);
+    }
+}
+
+void check_request(const Request& request, const Capacity& capacity) {
+    if (request.prompt.empty()) {
+        fail("the prompt is empty: it needs at least one token");
+    }
+    if (request.max_new_tokens < 0) {
+        fail("max_tokens is {}, but must not be negative", request.max_new_tokens);
+    }
+    if (std::ssize(request.prompt) + request.max_new_tokens > capacity.context_length) {
+        fail("the prompt's {} tokens and {} of output exceed the context length of {} tokens",
+             request.prompt.size(), request.max_new_tokens, capacity.context_length);
+    }
+    for (const TokenId id : request.prompt) {
+        check_token(id, "the prompt", capacity);
+    }
+    check_sampling(request.sampling, capacity);
+}
+
+Throughput::Step measure(const Plan& plan, Throughput::Clock::time_point start) {
+    Throughput::Step step{.start = start, .end = Throughput::Clock::now()};
+    for (const PlanEntry& entry : plan.entries) {
+        const int generated = entry.samples ? 1 : 0;
+        step.generated += generated;
+        step.read += static_cast<int>(entry.tokens.size()) - generated;
+    }
+    return step;
+}
+
+/// Calls `action` without the lock, and returns the message of what it throws.
+template <class Action>
+std::optional<std::string> try_unlocked(std::unique_lock<std::mutex>& lock, const Action& action) {
+    std::optional<std::string> failure;
+    lock.unlock();
+    try {
+        action();
+    } catch (const std::exception& error) {
+        failure = error.what();
+    }
+    lock.lock();
+    return failure;
+}
+
+}  // namespace
+
+Engine::Engine(std::unique_ptr<Executor> executor, EngineOptions options)
+    : executor_(std::move(executor)),
+      capacity_(executor_->capacity()),
+      options_(options),
+      scheduler_({.page_size = capacity_.page_size,
+                  .pages = capacity_.pages,
+                  .max_running = capacity_.max_running,
+                  .chunk_size = capacity_.chunk_size,
+                  .prefix_cache = options.prefix_cache}),
+      thread_([this] { loop(); }) {}
+
+Engine::~Engine() {
+    {
+        const Lock lock(mutex_);
+        stopping_ = true;
+    }
+    wake_.notify_one();
+    thread_.join();
+}
+
+std::vector<RequestId> Engine::submit(std::vector<Submission> submissions) {
+    for (const Submission& submission : submissions) {
+        check_request(submission.request, capacity_);
+    }
+
+    const Lock lock(mutex_);
+    const SchedulerStats load = scheduler_.stats();
+    const int open = load.running + load.queued;
+    if (open > 0 && open + std::ssize(submissions) - capacity_.max_running > options_.max_queued) {
+        throw QueueFull(
+            fmt::format("the queue is full: at most {} requests may wait", options_.max_queued));
+    }
+
+    std::vector<RequestId> ids;
+    ids.reserve(submissions.size());
+    for (Submission& submission : submissions) {
+        ids.push_back(scheduler_.submit(std::move(submission.request)));
+        clients_.emplace(ids.back(), Client{std::move(submission.listener), Clock::now()});
+    }
+    wake_.notify_one();
+    return ids;
+}
+
+void Engine::cancel(RequestId request) {
+    const Lock lock(mutex_);
+    if (clients_.contains(request)) {
+        cancellations_.push_back(request);
+    }
+}
+
+EngineStats Engine::stats() const {
+    const Lock lock(mutex_);
+    const SchedulerStats load = scheduler_.stats();
+    return {.running = load.running,
+            .queued = load.queued,
+            .used_pages = load.used_pages,
+            .cached_pages = load.cached_pages,
+            .steps = load.steps,
+            .preemptions = load.preemptions,
+            .tokens_per_second = throughput_.rates(Clock::now()).generated,
+            .healthy = !failure_};
+}
+
+void Engine::loop() {
+    Lock lock(mutex_);
+    while (!stopping_ || !clients_.empty()) {
+        if (clients_.empty()) {
+            wake_.wait(lock, [this] { return stopping_ || !clients_.empty(); });
+            reported_ = Clock::now();
+        } else if (failure_) {
+            deliver(lock, end_all(Finish::error));
+        } else if (stopping_) {
+            deliver(lock, end_all(Finish::cancelled));
+        } else {
+            deliver(lock, take_cancellations());
+            step(lock);
+        }
+    }
+}
+
+void Engine::step(Lock& lock) {
+    const Clock::time_point start = Clock::now();
+    const std::optional<Plan> plan = scheduler_.plan();
+    if (!plan) {
+        ensure(clients_.empty(), "an open request always advances");
+        return;
+    }
+    for (const PlanEntry& entry : plan->entries) {
+        Client& client = clients_.at(entry.request);
+        client.started = client.started.value_or(start);
+    }
+
+    Outcome outcome;
+    failure_ = try_unlocked(lock, [&] { outcome = executor_->run(*plan); });
+    if (failure_) {
+        log_error("a step failed, and the engine serves no more requests: {}", *failure_);
+        std::vector<Update> failures = end_all(Finish::error);
+        // No request is left to read this outcome; committing it returns the step's pages.
+        scheduler_.commit({.entries = std::vector<OutcomeEntry>(plan->entries.size())});
+        deliver(lock, std::move(failures));
+        return;
+    }
+
+    throughput_.add(measure(*plan, start));
+    deliver(lock, scheduler_.commit(std::move(outcome)));
+    report(lock);
+}
+
+std::vector<Update> Engine::take_cancellations() {
+    std::vector<Update> updates;
+    for (const RequestId request : std::exchange(cancellations_, {})) {
+        if (std::optional<Update> last = scheduler_.cancel(request)) {
+            updates.push_back(std::move(*last));
+        }
+    }
+    return updates;
+}
+
+std::vector<Update> Engine::end_all(Finish finish) {
+    std::vector<Update> updates;
+    for (const auto& [request, client] : clients_) {
+        Update& last = updates.emplace_back(scheduler_.cancel(request).value());
+        last.finish = finish;
+        last.error = failure_ ? "the engine has failed: " + *failure_ : "";
+    }
+    return updates;
+}
+
+void Engine::deliver(Lock& lock, std::vector<Update> updates) {
+    for (Update& update : updates) {
+        const RequestId request = update.request;
+        const bool last = update.finish.has_value();
+        Client& client = clients_.at(request);
+        const std::chrono::duration<double> queued =
+            client.started.value_or(Clock::now()) - client.submitted;
+
+        const std::optional<std::string> failure = try_unlocked(lock, [&] {
+            // What a listener owns may call the engine as it is destroyed, so that happens here.
+            const Listener finished = last ? std::exchange(client.listener, nullptr) : nullptr;
+            (last ? finished : client.listener)(std::move(update), queued.count());
+        });
+        if (failure) {
+            log_error("a request is cancelled because its listener failed: {}", *failure);
+            cancellations_.push_back(request);
+        }
+        if (last) {
+            clients_.erase(request);
+        }
+    }
+}
+
+void Engine::report(Lock& lock) {
+    const Clock::time_point now = Clock::now();
+    if (now - reported_ < Throughput::kWindow) {
+        return;
+    }
+    reported_ = now;
+    const Throughput::Rates rates = throughput_.rates(now);
+    const SchedulerStats load = scheduler_.stats();
+
+    // A slow terminal must not hold up the threads that submit.
+    lock.unlock();
+    log_info(
+        "prefill {:.1f} tok/s, decode {:.1f} tok/s, {} running, {} queued, KV cache {:.0f}% used",
+        rates.read, rates.generated, load.running, load.queued,
+        100.0 * load.used_pages / capacity_.pages);
+    lock.lock();
+}
+
+}  // namespace halfbyte

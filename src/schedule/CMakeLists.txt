@@ -1,0 +1,1 @@
+halfbyte_library(schedule USES hb_base)

@@ -1,0 +1,77 @@
+#include "schedule/prefix_tree.h"
+
+#include <algorithm>
+
+#include "base/counter_rng.h"
+#include "base/error.h"
+
+namespace halfbyte {
+
+bool PrefixTree::Key::operator==(const Key& other) const {
+    return parent == other.parent && std::ranges::equal(tokens, other.tokens);
+}
+
+std::size_t PrefixTree::HashKey::operator()(const Key& key) const {
+    auto hash = static_cast<std::uint64_t>(key.parent);
+    for (const TokenId token : key.tokens) {
+        hash = CounterRng(hash).bits(token);
+    }
+    return hash;
+}
+
+PageTable PrefixTree::match(std::span<const TokenId> tokens) {
+    const int full_pages = static_cast<int>(tokens.size()) / page_size_;
+    PageTable table;
+    while (table.size() < full_pages) {
+        const auto found = pages_.find(key_of(table, table.size(), tokens));
+        if (found == pages_.end()) {
+            break;
+        }
+        table.append(pool_.share(found->second));
+    }
+    return table;
+}
+
+std::optional<PageRef> PrefixTree::publish(PageTable& table, int index,
+                                           std::span<const TokenId> tokens) {
+    const Key key = key_of(table, index, tokens);
+    if (const auto twin = pages_.find(key); twin != pages_.end()) {
+        return table.replace(index, pool_.share(twin->second));
+    }
+
+    const PageId page = table[index];
+    Node& node = nodes_[page];
+    node.parent = key.parent;
+    node.tokens.assign(key.tokens.begin(), key.tokens.end());
+    ++nodes_.at(node.parent).children;
+    pages_.emplace(Key{node.parent, node.tokens}, page);
+    pool_.keep(page);
+    return std::nullopt;
+}
+
+void PrefixTree::withdraw(const PageTable& table, int published) {
+    for (int index = published - 1; index >= 0; --index) {
+        const PageId page = table[index];
+        if (pool_.holders(page) > 1 || nodes_.at(page).children > 0) {
+            return;
+        }
+        erase(page);
+    }
+}
+
+PrefixTree::Key PrefixTree::key_of(const PageTable& table, int index,
+                                   std::span<const TokenId> tokens) const {
+    const int start = index * page_size_;
+    return {index == 0 ? kRoot : table[index - 1], tokens.subspan(start, page_size_)};
+}
+
+void PrefixTree::erase(PageId page) {
+    const Node& node = nodes_.at(page);
+    ensure(node.children == 0, "only a leaf leaves the prefix tree");
+    --nodes_.at(node.parent).children;
+    pages_.erase(Key{node.parent, node.tokens});
+    nodes_.erase(page);
+    pool_.forget(page);
+}
+
+}  // namespace halfbyte

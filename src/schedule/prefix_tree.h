@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "schedule/page_pool.h"
+
+namespace halfbyte {
+
+/// The prefix cache: a tree of full pages, each found by its parent and its own tokens.
+///
+/// Whoever holds a cached page holds its ancestors too, in one `PageTable`. So the page that has
+/// been idle longest is always a leaf, and eviction needs no search.
+class PrefixTree {
+public:
+    PrefixTree(PagePool& pool, int page_size) : pool_(pool), page_size_(page_size) {}
+
+    /// The cached pages that cover the longest prefix of `tokens`.
+    PageTable match(std::span<const TokenId> tokens);
+
+    /// Caches page `index` of a sequence, whose earlier pages are cached. If the cache has an
+    /// identical page, the table takes that one instead, and its own is returned.
+    std::optional<PageRef> publish(PageTable& table, int index, std::span<const TokenId> tokens);
+
+    /// Uncaches those of a table's `published` pages that nothing else depends on.
+    void withdraw(const PageTable& table, int published);
+
+    /// Frees the page that has been idle longest.
+    void evict() { erase(pool_.longest_idle()); }
+
+private:
+    static constexpr PageId kRoot{-1};
+
+    struct Key {
+        PageId parent;
+        std::span<const TokenId> tokens;
+
+        bool operator==(const Key& other) const;
+    };
+
+    struct HashKey {
+        std::size_t operator()(const Key& key) const;
+    };
+
+    struct Node {
+        PageId parent = kRoot;
+        std::vector<TokenId> tokens;  // the key in `pages_` points here
+        int children = 0;
+    };
+
+    Key key_of(const PageTable& table, int index, std::span<const TokenId> tokens) const;
+    void erase(PageId page);
+
+    PagePool& pool_;
+    int page_size_;
+    std::unordered_map<PageId, Node> nodes_{{kRoot, Node{}}};
+    std::unordered_map<Key, PageId, HashKey> pages_;
+};
+
+}  // namespace halfbyte

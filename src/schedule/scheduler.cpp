@@ -1,0 +1,247 @@
+#include "schedule/scheduler.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "base/error.h"
+
+namespace halfbyte {
+namespace {
+
+const SchedulerOptions& checked(const SchedulerOptions& options) {
+    ensure(
+        std::min({options.page_size, options.pages, options.max_running, options.chunk_size}) > 0,
+        "the scheduler's limits are positive");
+    return options;
+}
+
+bool says_nothing(const Update& update) {
+    return update.tokens.empty() && update.prompt_scores.empty() && !update.finish;
+}
+
+}  // namespace
+
+Scheduler::Scheduler(const SchedulerOptions& options)
+    : options_(checked(options)), pool_(options.pages), tree_(pool_, options.page_size) {
+    for (int seat = options.max_running - 1; seat >= 0; --seat) {
+        free_seats_.push_back(seat);
+    }
+}
+
+RequestId Scheduler::submit(Request request) {
+    ensure(!request.prompt.empty() && request.max_new_tokens >= 0, "a request is well formed");
+    ensure(std::ssize(request.prompt) + request.max_new_tokens <=
+               std::int64_t{options_.pages} * options_.page_size,
+           "a request fits in the pool");
+
+    const RequestId id{++submitted_};
+    waiting_.try_emplace(waiting_.end(), id, id, std::move(request));
+    return id;
+}
+
+std::optional<Update> Scheduler::cancel(RequestId request) {
+    if (const auto waiting = waiting_.extract(request)) {
+        return waiting.mapped().update(Finish::cancelled);
+    }
+    if (const auto running = running_.find(request); running != running_.end()) {
+        Update last = running->second.sequence.update(Finish::cancelled);
+        remove(request);
+        return last;
+    }
+    return std::nullopt;
+}
+
+std::optional<Plan> Scheduler::plan() {
+    Draft draft{.budget = options_.chunk_size};
+    if (plan_running(draft)) {
+        admit_waiting(draft);
+    }
+    if (draft.plan.entries.empty()) {
+        return std::nullopt;
+    }
+
+    Step& step = in_flight_.emplace_back();
+    for (const PlanEntry& entry : draft.plan.entries) {
+        step.shares.push_back({entry.request, static_cast<int>(entry.tokens.size())});
+    }
+    return std::move(draft.plan);
+}
+
+std::vector<Update> Scheduler::commit(Outcome outcome) {
+    ensure(!in_flight_.empty(), "a step is in flight");
+    const std::vector<Share> shares = std::move(in_flight_.front().shares);
+    in_flight_.pop_front();
+    ensure(outcome.entries.size() == shares.size(), "an outcome matches its plan");
+    ++steps_;
+
+    std::vector<Update> updates;
+    for (std::size_t index = 0; index < shares.size(); ++index) {
+        const auto [request, rows] = shares[index];
+        const auto running = running_.find(request);
+        if (running == running_.end()) {
+            continue;  // It ended after this step was planned.
+        }
+        Update update = advance(running->second, rows, std::move(outcome.entries[index]));
+        if (update.finish) {
+            remove(request);
+        }
+        if (!says_nothing(update)) {
+            updates.push_back(std::move(update));
+        }
+    }
+    return updates;
+}
+
+SchedulerStats Scheduler::stats() const {
+    return {.running = static_cast<int>(running_.size()),
+            .queued = static_cast<int>(waiting_.size()),
+            .used_pages = pool_.used_pages(),
+            .cached_pages = pool_.idle_pages(),
+            .steps = steps_,
+            .preemptions = preemptions_};
+}
+
+/// Returns whether there were pages for everyone.
+bool Scheduler::plan_running(Draft& draft) {
+    bool roomy = true;
+    for (auto& [request, running] : running_) {
+        while (!grow(running.pages, running.sequence.planned() + running.sequence.lacking())) {
+            roomy = false;
+            const Running& youngest = running_.rbegin()->second;
+            if (youngest.sequence.in_flight()) {
+                return false;  // It gets no rows now, so a later plan can preempt it.
+            }
+            const bool itself = &youngest == &running;
+            preempt_youngest();
+            if (itself) {
+                return false;
+            }
+        }
+        add_rows(running, draft);
+    }
+    return roomy;
+}
+
+void Scheduler::admit_waiting(Draft& draft) {
+    // A request that is held back keeps its claim on a seat, which also bounds this loop.
+    auto seats = free_seats_.size();
+    for (auto next = waiting_.begin(); next != waiting_.end() && seats > 0 && draft.budget > 0;
+         --seats) {
+        auto& [request, sequence] = *next;
+        PageTable pages = tree_.match(sequence.reusable());
+        const int cached_pages = pages.size();
+        if (is_being_filled(sequence.reusable(), cached_pages)) {
+            ++next;
+            continue;
+        }
+        if (!grow(pages, static_cast<int>(sequence.tokens().size()))) {
+            return;  // Smaller requests that overtook it could starve it.
+        }
+
+        sequence.start(cached_pages * options_.page_size);
+        Running admitted{std::move(sequence), free_seats_.back(), std::move(pages), cached_pages};
+        free_seats_.pop_back();
+        add_rows(running_.emplace(request, std::move(admitted)).first->second, draft);
+        next = waiting_.erase(next);
+    }
+}
+
+void Scheduler::add_rows(Running& running, Draft& draft) {
+    int rows = running.sequence.lacking();
+    if (rows > 1) {
+        rows = std::min(rows, draft.budget);
+        draft.budget -= rows;
+    }
+    if (rows > 0) {
+        PlanEntry& entry = draft.plan.entries.emplace_back(running.sequence.plan(rows));
+        entry.seat = running.seat;
+        entry.pages = running.pages.first(pages_for(running.sequence.planned()));
+    }
+}
+
+/// Whether rows already planned will put this page of `tokens` in the cache. Only prompts count:
+/// to wait for another request's output would be to advance at the pace of decoding.
+bool Scheduler::is_being_filled(std::span<const TokenId> tokens, int page) const {
+    const int end = (page + 1) * options_.page_size;
+    if (!options_.prefix_cache || end > std::ssize(tokens)) {
+        return false;
+    }
+    return std::ranges::any_of(running_, [&](const auto& entry) {
+        const Sequence& other = entry.second.sequence;
+        return other.computed() < end && end <= other.planned() &&
+               end <= std::ssize(other.prompt()) &&
+               std::ranges::equal(other.prompt().first(end), tokens.first(end));
+    });
+}
+
+int Scheduler::pages_for(int tokens) const {
+    return (tokens + options_.page_size - 1) / options_.page_size;
+}
+
+/// Makes the table cover `tokens`, evicting cached pages if need be, or else changes nothing.
+bool Scheduler::grow(PageTable& table, int tokens) {
+    const int pages = pages_for(tokens);
+    if (pages - table.size() > pool_.free_pages() + pool_.idle_pages()) {
+        return false;
+    }
+    while (table.size() < pages) {
+        if (pool_.free_pages() == 0) {
+            tree_.evict();
+        }
+        table.append(pool_.allocate());
+    }
+    return true;
+}
+
+/// Its full pages are in the cache already, so it loses only those that get evicted.
+void Scheduler::preempt_youngest() {
+    auto youngest = running_.extract(std::prev(running_.end()));
+    free_seats_.push_back(youngest.mapped().seat);
+    waiting_.emplace_hint(waiting_.begin(), youngest.key(), std::move(youngest.mapped().sequence));
+    ++preemptions_;
+}
+
+Update Scheduler::advance(Running& running, int rows, OutcomeEntry outcome) {
+    if (!outcome.finite) {
+        // Only rows with logits are checked, so the fault may lie in an earlier chunk's pages.
+        tree_.withdraw(running.pages, running.published);
+        Update failure = running.sequence.update(Finish::error);
+        failure.error = "the model's logits are not finite: its weights may be damaged";
+        return failure;
+    }
+    Update update = running.sequence.commit(rows, std::move(outcome));
+    if (options_.prefix_cache) {
+        publish_full_pages(running);
+    }
+    return update;
+}
+
+void Scheduler::publish_full_pages(Running& running) {
+    const int full_pages = running.sequence.computed() / options_.page_size;
+    PageTable duplicates;
+    for (; running.published < full_pages; ++running.published) {
+        if (auto own = tree_.publish(running.pages, running.published, running.sequence.tokens())) {
+            duplicates.append(std::move(*own));
+        }
+    }
+    if (running.sequence.in_flight()) {
+        retire(std::move(duplicates));
+    }
+}
+
+/// The seat is free at once, because steps run in order.
+void Scheduler::remove(RequestId request) {
+    Running running = std::move(running_.extract(request).mapped());
+    free_seats_.push_back(running.seat);
+    if (running.sequence.in_flight() && !in_flight_.empty()) {
+        retire(std::move(running.pages));
+    }
+}
+
+/// Holds the pages until every step now in flight has committed.
+void Scheduler::retire(PageTable table) {
+    in_flight_.back().retired.push_back(std::move(table));
+}
+
+}  // namespace halfbyte
