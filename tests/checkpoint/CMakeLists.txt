@@ -1,0 +1,1 @@
+halfbyte_test(checkpoint USES hb_checkpoint)
