@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+
+#include "base/progress.h"  // format_bytes, to print an amount of memory
+
+namespace halfbyte {
+
+/// Bytes that this process can still use: the least of what the machine has available and what
+/// each cgroup above the process leaves. Page cache that can be reclaimed counts as free.
+/// /proc and /sys are read under `root`.
+std::size_t available_memory(const std::filesystem::path& root = "/");
+
+/// How many threads are worth running: the physical cores in this thread's affinity mask, or the
+/// cgroup's CPU quota if that is less. At least 1.
+int available_cores();
+
+/// The same for the given logical CPUs, reading /proc and /sys under `root`.
+int available_cores(std::span<const int> cpus, const std::filesystem::path& root);
+
+}  // namespace halfbyte

@@ -1,0 +1,1 @@
+halfbyte_test(base USES hb_base)
