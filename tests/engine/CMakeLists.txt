@@ -1,0 +1,1 @@
+halfbyte_test(engine USES hb_engine)

@@ -1,0 +1,246 @@
+#include "engine/engine.h"
+
+#include <future>
+#include <limits>
+#include <semaphore>
+
+#include "schedule/fake_model.h"
+#include "support/errors.h"
+
+namespace halfbyte {
+namespace {
+
+constexpr Capacity kCapacity{.vocab_size = FakeModel::kVocabSize,
+                             .context_length = 64,
+                             .page_size = 2,
+                             .pages = 32,
+                             .max_running = 2,
+                             .chunk_size = 4};
+
+/// Calls `before_step` on the engine's thread, where a test can stall it or make it throw.
+class FakeExecutor : public Executor {
+public:
+    explicit FakeExecutor(std::function<void()> before_step)
+        : before_step_(std::move(before_step)) {}
+
+    Capacity capacity() const override { return kCapacity; }
+
+    Outcome run(const Plan& plan) override {
+        before_step_();
+        return model_.run(plan);
+    }
+
+private:
+    std::function<void()> before_step_;
+    FakeModel model_{{.page_size = kCapacity.page_size,
+                      .pages = kCapacity.pages,
+                      .max_running = kCapacity.max_running}};
+};
+
+std::unique_ptr<Executor> executor(std::function<void()> before_step = [] {}) {
+    return std::make_unique<FakeExecutor>(std::move(before_step));
+}
+
+/// Stalls the engine inside its first step until opened.
+class Gate {
+public:
+    std::function<void()> hook() {
+        return [this] {
+            if (!std::exchange(passed_, true)) {
+                reached_.release();
+                opened_.acquire();
+            }
+        };
+    }
+
+    void wait_until_reached() { reached_.acquire(); }
+    void open() { opened_.release(); }
+
+private:
+    bool passed_ = false;
+    std::binary_semaphore reached_{0};
+    std::binary_semaphore opened_{0};
+};
+
+struct Ending {
+    Answer answer;
+    std::string error;
+    EngineStats stats;  // as the listener saw them with the last update
+};
+
+struct Ticket {
+    RequestId request;
+    std::future<Ending> ending;
+};
+
+Ticket submit(Engine& engine, Request request) {
+    const auto promise = std::make_shared<std::promise<Ending>>();
+    auto listener = [&engine, promise, answer = Answer{}](const Update& update, double) mutable {
+        answer.add(update);
+        if (update.finish) {
+            promise->set_value({answer, update.error, engine.stats()});
+        }
+    };
+    std::future<Ending> ending = promise->get_future();
+    return {engine.submit({{std::move(request), listener}}).at(0), std::move(ending)};
+}
+
+Request long_request() {
+    return {.prompt = {1, 2, 3}, .max_new_tokens = 60};
+}
+
+Engine::Submission unheard(Request request) {
+    return {std::move(request), [](const Update&, double) {}};
+}
+
+TEST(Engine, AnswersRequestsFromManyThreadsAsIfEachWereAlone) {
+    Engine engine(executor(), {});
+    std::vector<std::jthread> clients;
+    clients.reserve(8);
+    for (int client = 0; client < 8; ++client) {
+        clients.emplace_back([&engine, client] {
+            const Request request{.prompt = {1, 2, 3, 0, 1, 2, client % 4},
+                                  .sampling = {.choice = client},
+                                  .max_new_tokens = 8 * client,
+                                  .score_prompt = client % 3 == 0};
+            EXPECT_TRUE(submit(engine, request).ending.get().answer == FakeModel::solo(request));
+        });
+    }
+}
+
+TEST(Engine, FreesARequestsPagesBeforeItsListenerHearsTheEnd) {
+    for (const bool prefix_cache : {true, false}) {
+        Engine engine(executor(), {.prefix_cache = prefix_cache});
+        const EngineStats stats = submit(engine, long_request()).ending.get().stats;
+        EXPECT_EQ(stats.running, 0);
+        EXPECT_EQ(stats.used_pages, 0);
+        EXPECT_EQ(stats.cached_pages, prefix_cache ? 31 : 0);
+        EXPECT_EQ(stats.steps, 60);
+    }
+}
+
+TEST(Engine, RefusesWhatItCannotHoldAndSaysWhy) {
+    const std::vector<std::pair<Request, std::string>> cases{
+        {{}, "the prompt is empty"},
+        {{.prompt = {1, 4}}, "the prompt holds the token id 4"},
+        {{.prompt = {-1}}, "token id -1"},
+        {{.prompt = {1}, .sampling = {.logit_bias = {{9, 1}}}}, "logit_bias holds the token id 9"},
+        {{.prompt = {1}, .sampling = {.logit_bias = std::vector<LogitBias>(1025)}}, "1025 entries"},
+        {{.prompt = {1}, .sampling = {.top_logprobs = 21}}, "top_logprobs is 21"},
+        {{.prompt = {1}, .max_new_tokens = -1}, "max_tokens is -1"},
+        {{.prompt = {1, 2}, .max_new_tokens = 63},
+         "2 tokens and 63 of output exceed the context length of 64"},
+        {{.prompt = {1}, .max_new_tokens = std::numeric_limits<int>::max()}, "context length"},
+    };
+    Engine engine(executor(), {});
+    for (const auto& [request, message] : cases) {
+        const std::vector batch{unheard(long_request()), unheard(request)};
+        EXPECT_TRUE(fails_with([&] { engine.submit(batch); }, {message}));
+    }
+
+    const Ending longest = submit(engine, {.prompt = {1, 2}, .max_new_tokens = 62}).ending.get();
+    EXPECT_EQ(longest.answer.finish, Finish::length);
+    EXPECT_EQ(longest.stats.steps, 62) << "no part of a refused batch ran";
+}
+
+TEST(Engine, LimitsTheQueue) {
+    Gate gate;
+    Engine engine(executor(gate.hook()), {.max_queued = 1});
+    const Engine::Submission one = unheard(long_request());
+    engine.submit({one, one});
+    gate.wait_until_reached();
+
+    EXPECT_THROW(engine.submit({one, one}), QueueFull);
+    EXPECT_NO_THROW(engine.submit({one}));
+    EXPECT_THROW(engine.submit({one}), QueueFull);
+    gate.open();
+}
+
+TEST(Engine, TakesABatchLargerThanTheQueueWhenIdle) {
+    Engine engine(executor(), {.max_queued = 1});
+    EXPECT_EQ(engine.submit(std::vector(9, unheard(long_request()))).size(), 9);
+}
+
+TEST(Engine, CancelsRunningAndQueuedRequestsWithinAStep) {
+    Gate gate;
+    Engine engine(executor(gate.hook()), {});
+    const Request request = long_request();
+    Ticket running = submit(engine, request);
+    gate.wait_until_reached();
+    Ticket queued = submit(engine, request);
+    engine.cancel(running.request);
+    engine.cancel(queued.request);
+    engine.cancel(queued.request);
+    gate.open();
+
+    EXPECT_EQ(running.ending.get().answer.finish, Finish::cancelled);
+    const Ending last = queued.ending.get();
+    EXPECT_EQ(last.answer.finish, Finish::cancelled);
+    EXPECT_EQ(last.stats.steps, 1);
+    EXPECT_EQ(last.stats.used_pages, 0);
+    engine.cancel(running.request);
+}
+
+TEST(Engine, AFailedStepEndsEveryRequestAndLaterOnesToo) {
+    Gate gate;
+    Engine engine(executor([stall = gate.hook()] {
+                      stall();
+                      fail("the device is gone");
+                  }),
+                  {});
+    Ticket running = submit(engine, long_request());
+    gate.wait_until_reached();
+    Ticket queued = submit(engine, long_request());
+    EXPECT_TRUE(engine.stats().healthy);
+    gate.open();
+
+    for (const Ending& ending :
+         {running.ending.get(), queued.ending.get(), submit(engine, long_request()).ending.get()}) {
+        EXPECT_EQ(ending.answer.finish, Finish::error);
+        EXPECT_EQ(ending.error, "the engine has failed: the device is gone");
+        EXPECT_FALSE(ending.stats.healthy);
+        EXPECT_EQ(ending.stats.used_pages, 0);
+    }
+}
+
+TEST(Engine, AListenerThatThrowsLosesOnlyItsOwnRequest) {
+    Engine engine(executor(), {});
+    std::promise<Finish> finish;
+    engine.submit({{long_request(), [&](const Update& update, double) {
+                        if (update.finish) {
+                            finish.set_value(*update.finish);
+                        }
+                        fail("no room for the text");
+                    }}});
+
+    EXPECT_EQ(submit(engine, long_request()).ending.get().answer.finish, Finish::length);
+    EXPECT_EQ(finish.get_future().get(), Finish::cancelled);
+    EXPECT_TRUE(engine.stats().healthy);
+}
+
+TEST(Engine, EveryListenerHearsTheEndBeforeTheEngineIsGone) {
+    int ended = 0;
+    {
+        Engine engine(executor(), {});
+        const auto count = [&](const Update& update, double) { ended += update.finish ? 1 : 0; };
+        engine.submit(std::vector(200, Engine::Submission{long_request(), count}));
+    }
+    EXPECT_EQ(ended, 200);
+}
+
+TEST(Throughput, AveragesTheStepsOfTheLastSecondsAndFallsToZero) {
+    const auto at = [](int seconds) {
+        return Throughput::Clock::time_point(std::chrono::seconds(seconds));
+    };
+    Throughput throughput;
+    throughput.add({.start = at(0), .end = at(1), .read = 900, .generated = 900});
+    throughput.add({.start = at(10), .end = at(11), .read = 100, .generated = 2});
+    throughput.add({.start = at(11), .end = at(14), .read = 0, .generated = 10});
+
+    EXPECT_DOUBLE_EQ(throughput.rates(at(14)).read, 25);
+    EXPECT_DOUBLE_EQ(throughput.rates(at(14)).generated, 3);
+    EXPECT_DOUBLE_EQ(throughput.rates(at(20)).generated, 0);
+}
+
+}  // namespace
+}  // namespace halfbyte

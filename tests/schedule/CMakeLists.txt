@@ -1,0 +1,1 @@
+halfbyte_test(schedule USES hb_schedule)

@@ -1,0 +1,148 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <set>
+#include <vector>
+
+#include "base/counter_rng.h"
+#include "schedule/scheduler.h"
+
+namespace halfbyte {
+
+/// All the updates of one request, joined.
+struct Answer {
+    std::vector<ScoredToken> prompt_scores;
+    std::vector<ScoredToken> tokens;
+    std::optional<Finish> finish;
+
+    void add(const Update& update) {
+        EXPECT_FALSE(finish) << "an update came after the last";
+        prompt_scores.insert(prompt_scores.end(), update.prompt_scores.begin(),
+                             update.prompt_scores.end());
+        tokens.insert(tokens.end(), update.tokens.begin(), update.tokens.end());
+        finish = update.finish;
+    }
+
+    bool operator==(const Answer&) const = default;
+};
+
+/// A model whose KV at each position is a hash of the tokens up to there. Each row reads every
+/// earlier slot and checks it, and its results depend on the hash, so no wrong page goes unseen.
+class FakeModel {
+public:
+    static constexpr int kVocabSize = 4;  // small, so that prefixes repeat by chance
+
+    explicit FakeModel(const SchedulerOptions& options)
+        : page_size_(options.page_size),
+          slots_(options.pages * options.page_size),
+          last_sampled_(options.max_running, kPendingToken) {}
+
+    /// The right answer, found with no scheduler and no pages.
+    static Answer solo(const Request& request) {
+        Answer answer{.finish = Finish::length};
+        std::uint64_t hash = kNoTokens;
+        for (const TokenId token : request.prompt) {
+            if (request.score_prompt && hash != kNoTokens) {
+                answer.prompt_scores.push_back(score(hash, token));
+            }
+            hash = extend(hash, token);
+        }
+        while (std::ssize(answer.tokens) < request.max_new_tokens) {
+            const TokenId token = answer.tokens.emplace_back(sample(hash, request.sampling)).id;
+            if (std::ranges::count(request.stop_tokens, token) > 0) {
+                answer.finish = Finish::stop;
+                break;
+            }
+            hash = extend(hash, token);
+        }
+        return answer;
+    }
+
+    /// From now on this request's rows write rubbish, and their logits are not finite.
+    void spoil(RequestId request) { spoiled_.insert(request); }
+
+    Outcome run(const Plan& plan) {
+        Outcome outcome;
+        for (const PlanEntry& entry : plan.entries) {
+            outcome.entries.push_back(spoiled_.contains(entry.request) ? ruin(entry) : run(entry));
+        }
+        return outcome;
+    }
+
+private:
+    static constexpr std::uint64_t kNoTokens = 1;
+
+    struct Slot {
+        TokenId token = 0;
+        std::uint64_t hash = 0;
+    };
+
+    static std::uint64_t extend(std::uint64_t hash, TokenId token) {
+        return CounterRng(hash).bits(token);
+    }
+
+    static ScoredToken score(std::uint64_t hash, TokenId token) {
+        return {.id = token, .logprob = -static_cast<float>(hash % 1'000'003)};
+    }
+
+    static ScoredToken sample(std::uint64_t hash, const Sampling& sampling) {
+        const std::uint64_t bits = CounterRng(hash).fork(sampling.seed).bits(sampling.choice);
+        return score(hash, static_cast<TokenId>(bits % kVocabSize));
+    }
+
+    Slot& slot(const PlanEntry& entry, int position) {
+        const int page = static_cast<int>(entry.pages.at(position / page_size_));
+        return slots_.at(page * page_size_ + position % page_size_);
+    }
+
+    std::uint64_t read_prefix(const PlanEntry& entry) {
+        std::uint64_t hash = kNoTokens;
+        for (int position = 0; position < entry.start; ++position) {
+            const Slot& read = slot(entry, position);
+            hash = extend(hash, read.token);
+            if (read.hash != hash) {
+                ADD_FAILURE() << "position " << position << " holds another sequence's KV";
+                break;
+            }
+        }
+        return hash;
+    }
+
+    OutcomeEntry run(const PlanEntry& entry) {
+        OutcomeEntry outcome;
+        std::uint64_t hash = read_prefix(entry);
+        for (int row = 0; row < std::ssize(entry.tokens); ++row) {
+            const bool pending = entry.tokens[row] == kPendingToken;
+            const TokenId token = pending ? last_sampled_.at(entry.seat) : entry.tokens[row];
+            hash = extend(hash, token);
+            slot(entry, entry.start + row) = {token, hash};
+
+            const int target = row - entry.first_scored_row;
+            if (target >= 0 && target < std::ssize(entry.targets)) {
+                outcome.scores.push_back(score(hash, entry.targets[target]));
+            }
+        }
+        if (entry.samples) {
+            outcome.sampled.push_back(sample(hash, *entry.sampling));
+            last_sampled_.at(entry.seat) = outcome.sampled.back().id;
+        }
+        return outcome;
+    }
+
+    OutcomeEntry ruin(const PlanEntry& entry) {
+        for (int row = 0; row < std::ssize(entry.tokens); ++row) {
+            slot(entry, entry.start + row) = {};
+        }
+        return {.finite = false};
+    }
+
+    int page_size_;
+    std::vector<Slot> slots_;
+    std::vector<TokenId> last_sampled_;
+    std::set<RequestId> spoiled_;
+};
+
+}  // namespace halfbyte

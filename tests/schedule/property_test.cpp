@@ -1,0 +1,275 @@
+// Random workloads against a fake model. Whatever the scheduler does, each request must get the
+// answer it would get alone, every plan must keep the limits, and every page must come back.
+
+#include <deque>
+#include <map>
+
+#include "schedule/fake_model.h"
+
+namespace halfbyte {
+namespace {
+
+constexpr int kWorkloads = 400;
+constexpr int kRequests = 24;
+constexpr int kMostTurns = 10'000;
+
+class Dice {
+public:
+    explicit Dice(std::uint64_t seed) : rng_(seed) {}
+
+    int between(int low, int high) {
+        return low + static_cast<int>(rng_.bits(rolls_++) % (high - low + 1));
+    }
+    bool one_in(int odds) { return between(1, odds) == 1; }
+
+private:
+    CounterRng rng_;
+    std::uint64_t rolls_ = 0;
+};
+
+/// How often the hard cases came up.
+struct Coverage {
+    std::int64_t preemptions = 0;
+    int cache_hits = 0;
+    int pending_rows = 0;
+    std::map<Finish, int> finishes;
+};
+
+bool begins(const std::vector<ScoredToken>& whole, const std::vector<ScoredToken>& part) {
+    return part.size() <= whole.size() && std::equal(part.begin(), part.end(), whole.begin());
+}
+
+class Workload {
+public:
+    Workload(int seed, int depth, Coverage& coverage)
+        : dice_(seed),
+          depth_(depth),
+          options_{.page_size = dice_.one_in(4) ? dice_.between(1, 5) : 2,
+                   .pages = dice_.between(2, 24),
+                   .max_running = dice_.between(1, 6),
+                   .chunk_size = dice_.between(1, 12),
+                   .prefix_cache = !dice_.one_in(4)},
+          scheduler_(options_),
+          model_(options_),
+          coverage_(coverage) {}
+
+    void run() {
+        for (int turn = 0; std::ssize(clients_) < kRequests || open() > 0 || !in_flight_.empty();
+             ++turn) {
+            ASSERT_LT(turn, kMostTurns) << "the workload does not end";
+            act_as_clients();
+            const bool planned = plan();
+            ASSERT_TRUE(open() == 0 || !in_flight_.empty()) << "open requests get no step";
+            if (!in_flight_.empty() && (!planned || std::ssize(in_flight_) == depth_)) {
+                act_as_clients();
+                commit();
+            }
+        }
+        check_answers();
+        check_that_every_page_came_back();
+        coverage_.preemptions += scheduler_.stats().preemptions;
+    }
+
+private:
+    struct Client {
+        Request request;
+        Answer answer;
+        bool cancelled = false;
+        bool spoiled = false;
+    };
+
+    int open() const { return scheduler_.stats().running + scheduler_.stats().queued; }
+    int pool_tokens() const { return options_.pages * options_.page_size; }
+
+    std::pair<const RequestId, Client>& any_client() {
+        return *std::next(clients_.begin(), dice_.between(0, std::ssize(clients_) - 1));
+    }
+
+    /// Often a repeat, a branch or a follow-up of an earlier conversation.
+    std::vector<TokenId> random_prompt() {
+        std::vector<TokenId> prompt;
+        if (!clients_.empty() && !dice_.one_in(3)) {
+            const Request& earlier = any_client().second.request;
+            prompt = earlier.prompt;
+            if (dice_.one_in(2)) {
+                return prompt;
+            }
+            for (const ScoredToken& token : FakeModel::solo(earlier).tokens) {
+                prompt.push_back(token.id);
+            }
+        }
+        const int length = dice_.between(1, pool_tokens() / (dice_.one_in(4) ? 1 : 2));
+        prompt.resize(std::min<std::size_t>(prompt.size(), dice_.between(0, length)));
+        while (std::ssize(prompt) < length) {
+            prompt.push_back(dice_.between(0, FakeModel::kVocabSize - 1));
+        }
+        return prompt;
+    }
+
+    Request random_request() {
+        Request request{.prompt = random_prompt(), .score_prompt = dice_.one_in(4)};
+        request.sampling.choice = dice_.between(0, 1);
+        request.max_new_tokens = dice_.between(0, pool_tokens() - std::ssize(request.prompt));
+        if (dice_.one_in(3)) {
+            request.stop_tokens = {0};
+        }
+        return request;
+    }
+
+    void act_as_clients() {
+        while (std::ssize(clients_) < kRequests && dice_.one_in(open() < 3 ? 2 : 6)) {
+            const Request request = random_request();
+            ASSERT_TRUE(clients_.emplace(scheduler_.submit(request), Client{request}).second);
+        }
+        if (!clients_.empty() && dice_.one_in(20)) {
+            auto& [request, client] = any_client();
+            const std::optional<Update> last = scheduler_.cancel(request);
+            ASSERT_NE(last.has_value(), client.answer.finish.has_value());
+            if (last) {
+                client.cancelled = true;
+                receive(*last);
+            }
+        }
+        if (!clients_.empty() && dice_.one_in(40)) {
+            auto& [request, client] = any_client();
+            client.spoiled = true;
+            model_.spoil(request);
+        }
+    }
+
+    bool plan() {
+        const std::int64_t preemptions = scheduler_.stats().preemptions;
+        std::optional<Plan> plan = scheduler_.plan();
+        if (!plan) {
+            return false;
+        }
+        check_limits(*plan);
+        for (const PlanEntry& entry : plan->entries) {
+            check_writes(entry, *plan);
+            for (const Plan& earlier : in_flight_) {
+                check_writes(entry, earlier);
+            }
+            coverage_.pending_rows += entry.tokens.back() == kPendingToken ? 1 : 0;
+            decoding_.erase(entry.request);
+        }
+        if (depth_ == 1) {
+            EXPECT_LE(std::ssize(decoding_), scheduler_.stats().preemptions - preemptions)
+                << "a sequence that lacks one token got no row";
+        }
+        decoding_.clear();
+        in_flight_.push_back(std::move(*plan));
+        return true;
+    }
+
+    void commit() {
+        for (const Update& update : scheduler_.commit(model_.run(in_flight_.front()))) {
+            receive(update);
+        }
+        in_flight_.pop_front();
+    }
+
+    void receive(const Update& update) {
+        Client& client = clients_.at(update.request);
+        client.answer.add(update);
+        const bool may_hit = options_.prefix_cache && !client.request.score_prompt;
+        EXPECT_LT(update.cached_tokens, may_hit ? std::ssize(client.request.prompt) : 1);
+
+        if (update.finish) {
+            decoding_.erase(update.request);
+            ++coverage_.finishes[*update.finish];
+            coverage_.cache_hits += update.cached_tokens > 0 ? 1 : 0;
+        } else if (!update.tokens.empty()) {
+            decoding_.insert(update.request);
+        }
+    }
+
+    void check_limits(const Plan& plan) const {
+        std::set<int> seats;
+        int chunk = 0;
+        for (const PlanEntry& entry : plan.entries) {
+            const int rows = static_cast<int>(entry.tokens.size());
+            const int end = entry.start + rows;
+            EXPECT_GT(rows, 0);
+            EXPECT_TRUE(seats.insert(entry.seat).second);
+            EXPECT_LT(entry.seat, options_.max_running);
+            EXPECT_EQ(entry.pages.size(), (end - 1) / options_.page_size + 1);
+            EXPECT_FALSE(clients_.at(entry.request).answer.finish);
+
+            const bool lacked_one = rows == 1 && (entry.samples || end == entry.prompt_length);
+            chunk += lacked_one ? 0 : rows;
+        }
+        EXPECT_LE(chunk, options_.chunk_size);
+    }
+
+    /// No other request of a step in flight may be using a page that this entry writes.
+    void check_writes(const PlanEntry& entry, const Plan& plan) const {
+        const auto written = std::span(entry.pages).subspan(entry.start / options_.page_size);
+        for (const PlanEntry& other : plan.entries) {
+            if (other.request != entry.request) {
+                EXPECT_TRUE(std::ranges::find_first_of(written, other.pages) == written.end());
+            }
+        }
+    }
+
+    void check_answers() const {
+        for (const auto& [request, client] : clients_) {
+            const Answer& answer = client.answer;
+            const Answer right = FakeModel::solo(client.request);
+            if (client.cancelled || (client.spoiled && answer.finish == Finish::error)) {
+                EXPECT_EQ(answer.finish, client.cancelled ? Finish::cancelled : Finish::error);
+                EXPECT_TRUE(begins(right.prompt_scores, answer.prompt_scores));
+                EXPECT_TRUE(begins(right.tokens, answer.tokens));
+            } else {
+                EXPECT_TRUE(answer == right) << "request " << static_cast<int>(request);
+            }
+        }
+    }
+
+    /// The count could lie, so a prompt as large as the pool proves it.
+    void check_that_every_page_came_back() {
+        EXPECT_EQ(scheduler_.stats().used_pages, 0);
+        EXPECT_TRUE(options_.prefix_cache || scheduler_.stats().cached_pages == 0);
+
+        const Request whole{.prompt = std::vector<TokenId>(pool_tokens(), FakeModel::kVocabSize)};
+        const RequestId request = scheduler_.submit(whole);
+        clients_.emplace(request, Client{whole});
+        while (plan()) {
+            commit();
+        }
+        EXPECT_EQ(clients_.at(request).answer.finish, Finish::length);
+    }
+
+    Dice dice_;
+    int depth_;
+    SchedulerOptions options_;
+    Scheduler scheduler_;
+    FakeModel model_;
+    Coverage& coverage_;
+
+    std::map<RequestId, Client> clients_;
+    std::deque<Plan> in_flight_;
+    std::set<RequestId> decoding_;  // those that got a token since the last plan
+};
+
+class SchedulerProperty : public testing::TestWithParam<int> {};
+
+TEST_P(SchedulerProperty, EveryRequestGetsTheAnswerItWouldGetAlone) {
+    const int depth = GetParam();
+    Coverage coverage;
+    for (int seed = 0; seed < kWorkloads && !HasFailure(); ++seed) {
+        SCOPED_TRACE(testing::Message() << "seed " << seed);
+        Workload(seed, depth, coverage).run();
+    }
+
+    EXPECT_GT(coverage.preemptions, kWorkloads);
+    EXPECT_GT(coverage.cache_hits, kWorkloads);
+    EXPECT_EQ(coverage.pending_rows > 0, depth > 1);
+    for (const Finish finish : {Finish::stop, Finish::length, Finish::cancelled, Finish::error}) {
+        EXPECT_GT(coverage.finishes[finish], kWorkloads);
+    }
+}
+
+INSTANTIATE_TEST_SUITE_P(StepsInFlight, SchedulerProperty, testing::Values(1, 2, 3));
+
+}  // namespace
+}  // namespace halfbyte
