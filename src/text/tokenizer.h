@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,12 +12,14 @@
 
 namespace halfbyte {
 
-/// Byte-level BPE from a model folder's tokenizer.json. Thread-safe.
+/// Byte-level BPE from a model folder's tokenizer.json, set up as transformers' AutoTokenizer
+/// sets it up. Thread-safe, and cheap to copy.
 class Tokenizer {
 public:
     explicit Tokenizer(const std::filesystem::path& folder);
 
     /// `add_special_tokens` adds what the post-processor puts around a text, such as a BOS.
+    /// Throws Error if the text is not UTF-8.
     std::vector<TokenId> encode(std::string_view text, bool add_special_tokens) const;
 
     /// Always valid UTF-8: broken bytes become U+FFFD.
@@ -26,7 +29,19 @@ public:
     std::string_view bytes_of(TokenId id) const;
 
     bool is_special(TokenId id) const;
+
+    /// `token` is spelled as in tokenizer.json: "<think>", but "Ġthe" for " the".
     std::optional<TokenId> find(std::string_view token) const;
+
+    /// One more than the highest id. A model's embedding table may be padded beyond it.
+    int vocab_size() const;
+
+    /// The `eos_token` of tokenizer_config.json.
+    std::optional<TokenId> eos_token() const;
+
+private:
+    struct Parts;
+    std::shared_ptr<const Parts> parts_;
 };
 
 }  // namespace halfbyte

@@ -1,0 +1,175 @@
+#include "text/tokenizer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "text/tokenizer/added_tokens.h"
+#include "text/tokenizer/bpe.h"
+#include "text/tokenizer/byte_level.h"
+#include "text/tokenizer/load.h"
+#include "text/tokenizer/pre_tokenizer.h"
+#include "text/tokenizer/unicode.h"
+#include "text/utf8.h"
+
+namespace halfbyte {
+namespace {
+
+// Leaves room for normalization to triple a text within the 32-bit positions of a merge.
+constexpr std::size_t kLongestText = std::size_t{1} << 29;
+
+struct TokenEntry {
+    std::string bytes;
+    bool special = false;
+};
+
+/// An added token takes its id from the vocabulary, or else the next free one. Like tokenizers,
+/// this ignores the id that the file states.
+std::vector<AddedToken> number_added_tokens(const std::vector<AddedToken>& listed,
+                                            Vocabulary& vocabulary) {
+    std::vector<AddedToken> tokens;
+    std::unordered_map<TokenId, std::size_t> places;
+    auto next_id = static_cast<TokenId>(vocabulary.size());
+    for (AddedToken token : listed) {
+        if (token.content.empty()) {
+            continue;
+        }
+        token.id = vocabulary.try_emplace(token.content, next_id).first->second;
+        next_id = std::max(next_id, token.id + 1);
+
+        const auto [place, is_new] = places.try_emplace(token.id, tokens.size());
+        if (is_new) {
+            tokens.push_back(std::move(token));
+        } else {
+            token.special = token.special || tokens[place->second].special;
+            tokens[place->second] = std::move(token);
+        }
+    }
+    return tokens;
+}
+
+}  // namespace
+
+struct Tokenizer::Parts {
+    explicit Parts(TokenizerSpec spec);
+
+    void add_token(AddedToken token);
+    TokenEntry& entry(TokenId id);
+    void encode_between_raw_tokens(std::string_view text, Bpe::Scratch& scratch,
+                                   std::vector<TokenId>& ids) const;
+
+    Bpe bpe;
+    PreTokenizer pre_tokenizer;
+    bool nfc;
+    AddedTokenFinder raw_tokens;
+    AddedTokenFinder normalized_tokens;
+    std::vector<TokenId> prefix;
+    std::vector<TokenId> suffix;
+
+    Vocabulary ids_by_name;
+    std::vector<TokenEntry> entries;
+    std::string eos_token;
+};
+
+Tokenizer::Parts::Parts(TokenizerSpec spec)
+    : bpe(spec.bpe),
+      pre_tokenizer(spec.pre_tokenizer),
+      nfc(spec.nfc),
+      raw_tokens(spec.split_special_tokens),
+      normalized_tokens(spec.split_special_tokens),
+      prefix(std::move(spec.prefix)),
+      suffix(std::move(spec.suffix)),
+      ids_by_name(std::move(spec.bpe.vocabulary)),
+      eos_token(std::move(spec.eos_token)) {
+    for (const auto& [spelling, id] : ids_by_name) {
+        entry(id).bytes = bytes_from_spelling(spelling).value_or(spelling);
+    }
+    for (AddedToken& token : number_added_tokens(spec.added_tokens, ids_by_name)) {
+        add_token(std::move(token));
+    }
+}
+
+void Tokenizer::Parts::add_token(AddedToken token) {
+    if (token.normalized && nfc) {
+        token.content = to_nfc(token.content);
+    }
+    // The byte-level decoder does not tell added tokens from the rest.
+    entry(token.id) = {bytes_from_spelling(token.content).value_or(token.content), token.special};
+    AddedTokenFinder& finder = token.normalized ? normalized_tokens : raw_tokens;
+    finder.add(std::move(token));
+}
+
+TokenEntry& Tokenizer::Parts::entry(TokenId id) {
+    entries.resize(std::max<std::size_t>(entries.size(), id + 1));
+    return entries[id];
+}
+
+void Tokenizer::Parts::encode_between_raw_tokens(std::string_view text, Bpe::Scratch& scratch,
+                                                 std::vector<TokenId>& ids) const {
+    const std::string normalized = nfc ? to_nfc(text) : std::string();
+    normalized_tokens.split(nfc ? normalized : text, ids, [&](std::string_view plain) {
+        pre_tokenizer.split(plain, [&](std::string_view word) { bpe.encode(word, scratch, ids); });
+    });
+}
+
+Tokenizer::Tokenizer(const std::filesystem::path& folder) {
+    TokenizerSpec spec = load_tokenizer_spec(folder);
+    try {
+        parts_ = std::make_shared<const Parts>(std::move(spec));
+    } catch (const Error& error) {
+        fail("{}: {}", (folder / "tokenizer.json").string(), error.what());
+    }
+}
+
+std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special_tokens) const {
+    if (text.size() > kLongestText) {
+        fail("the text has {} bytes; at most {} can be tokenized", text.size(), kLongestText);
+    }
+    if (const auto offset = find_invalid_utf8(text)) {
+        fail("the text is not valid UTF-8 at byte {}", *offset);
+    }
+    std::vector<TokenId> ids;
+    if (add_special_tokens) {
+        ids = parts_->prefix;
+    }
+    Bpe::Scratch scratch;
+    parts_->raw_tokens.split(text, ids, [&](std::string_view between) {
+        parts_->encode_between_raw_tokens(between, scratch, ids);
+    });
+    if (add_special_tokens) {
+        ids.insert(ids.end(), parts_->suffix.begin(), parts_->suffix.end());
+    }
+    return ids;
+}
+
+std::string Tokenizer::decode(std::span<const TokenId> ids, bool skip_special_tokens) const {
+    std::string bytes;
+    for (const TokenId id : ids) {
+        if (!(skip_special_tokens && is_special(id))) {
+            bytes += bytes_of(id);
+        }
+    }
+    return to_valid_utf8(bytes);
+}
+
+std::string_view Tokenizer::bytes_of(TokenId id) const {
+    return id >= 0 && id < vocab_size() ? parts_->entries[id].bytes : std::string_view();
+}
+
+bool Tokenizer::is_special(TokenId id) const {
+    return id >= 0 && id < vocab_size() && parts_->entries[id].special;
+}
+
+std::optional<TokenId> Tokenizer::find(std::string_view token) const {
+    return find_token(parts_->ids_by_name, token);
+}
+
+int Tokenizer::vocab_size() const {
+    return static_cast<int>(parts_->entries.size());
+}
+
+std::optional<TokenId> Tokenizer::eos_token() const {
+    return parts_->eos_token.empty() ? std::nullopt : find(parts_->eos_token);
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,224 @@
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "text/tokenizer/load.h"
+
+namespace halfbyte {
+namespace {
+
+constexpr TokenId kHighestTokenId = (1 << 24) - 1;
+
+// Digits asks Rust, not Oniguruma, and so also knows the numbers that Unicode 17 added.
+constexpr const char* kDigitPattern = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])";
+
+[[noreturn]] void refuse(std::string_view part, std::string_view kind) {
+    fail("the {} {} is not supported; only byte-level BPE tokenizers are", part, kind);
+}
+
+std::string kind_of(const Json& step) {
+    return step.at("type").get<std::string>();
+}
+
+/// A stage of the pipeline as a flat list: it may be absent, one step, or a Sequence of stages.
+std::vector<const Json*> steps_of(const Json& stage, const char* sequence_key) {
+    if (stage.is_null()) {
+        return {};
+    }
+    if (kind_of(stage) != "Sequence") {
+        return {&stage};
+    }
+    std::vector<const Json*> steps;
+    for (const Json& inner : stage.at(sequence_key)) {
+        const std::vector<const Json*> inner_steps = steps_of(inner, sequence_key);
+        steps.insert(steps.end(), inner_steps.begin(), inner_steps.end());
+    }
+    return steps;
+}
+
+void read_model(const Json& model, BpeSpec& bpe) {
+    // The oldest files name no type.
+    const auto kind = model.value("type", model.contains("merges") ? "BPE" : "without merges");
+    if (kind != "BPE") {
+        refuse("model", kind);
+    }
+    for (const char* option :
+         {"byte_fallback", "dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
+        const Json& value = member_or_null(model, option);
+        if (!(value.is_null() || value == false || value == 0 || value == Json(""))) {
+            refuse("BPE option", option);
+        }
+    }
+    if (bpe.vocabulary.empty()) {
+        fail("the model has no vocabulary");
+    }
+    bpe.ignore_merges = member_or_null(model, "ignore_merges") == true;
+    bpe.fuse_unknown = member_or_null(model, "fuse_unk") == true;
+    if (const Json& unknown = member_or_null(model, "unk_token"); !unknown.is_null()) {
+        bpe.unknown_token = unknown.get<std::string>();
+    }
+}
+
+bool read_normalizer(const Json& stage) {
+    const std::vector<const Json*> steps = steps_of(stage, "normalizers");
+    for (const Json* step : steps) {
+        if (kind_of(*step) != "NFC") {
+            refuse("normalizer", kind_of(*step));
+        }
+    }
+    return !steps.empty();
+}
+
+SplitBehavior read_behavior(const std::string& name) {
+    using enum SplitBehavior;
+    for (const auto& [known, behavior] : {std::pair{"Removed", removed},
+                                          {"Isolated", isolated},
+                                          {"MergedWithPrevious", merged_with_previous},
+                                          {"MergedWithNext", merged_with_next},
+                                          {"Contiguous", contiguous}}) {
+        if (name == known) {
+            return behavior;
+        }
+    }
+    fail("the Split behavior {} is unknown", name);
+}
+
+SplitRule read_split(const Json& step) {
+    if (kind_of(step) == "Digits") {
+        const bool individual = step.at("individual_digits").get<bool>();
+        return {.pattern = kDigitPattern,
+                .behavior = individual ? SplitBehavior::isolated : SplitBehavior::contiguous};
+    }
+    if (kind_of(step) != "Split") {
+        refuse("pre-tokenizer", kind_of(step));
+    }
+    const Json& pattern = step.at("pattern");
+    const bool is_literal = pattern.contains("String");
+    return {.pattern = pattern.at(is_literal ? "String" : "Regex").get<std::string>(),
+            .is_literal = is_literal,
+            .behavior = read_behavior(step.at("behavior").get<std::string>()),
+            .invert = step.value("invert", false)};
+}
+
+PreTokenizerSpec read_pre_tokenizer(const Json& stage) {
+    PreTokenizerSpec spec;
+    bool byte_level = false;
+    for (const Json* step : steps_of(stage, "pretokenizers")) {
+        if (byte_level) {
+            fail("the pre-tokenizer {} after ByteLevel is not supported", kind_of(*step));
+        }
+        byte_level = kind_of(*step) == "ByteLevel";
+        if (byte_level) {
+            spec.add_prefix_space = step->at("add_prefix_space").get<bool>();
+            spec.use_gpt2_pattern = step->value("use_regex", true);
+        } else {
+            spec.splits.push_back(read_split(*step));
+        }
+    }
+    if (!byte_level) {
+        refuse("pre-tokenizer", "without a ByteLevel step");
+    }
+    return spec;
+}
+
+void check_decoder(const Json& stage) {
+    const std::vector<const Json*> steps = steps_of(stage, "decoders");
+    for (const Json* step : steps) {
+        if (kind_of(*step) != "ByteLevel") {
+            refuse("decoder", kind_of(*step));
+        }
+    }
+    if (steps.size() != 1) {
+        refuse("decoder", "without exactly one ByteLevel step");
+    }
+}
+
+void read_template(const Json& step, TokenizerSpec& spec) {
+    int texts = 0;
+    for (const Json& item : step.at("single")) {
+        if (item.contains("Sequence")) {
+            ++texts;
+            continue;
+        }
+        const auto name = item.at("SpecialToken").at("id").get<std::string>();
+        for (const Json& id : step.at("special_tokens").at(name).at("ids")) {
+            (texts == 0 ? spec.prefix : spec.suffix).push_back(read_token_id(id));
+        }
+    }
+    if (texts != 1) {
+        fail("the post-processor's template must hold the text once, not {} times", texts);
+    }
+}
+
+void read_post_processor(const Json& stage, TokenizerSpec& spec) {
+    bool has_template = false;
+    for (const Json* step : steps_of(stage, "processors")) {
+        const std::string kind = kind_of(*step);
+        if (kind == "ByteLevel") {
+            continue;  // changes only offsets
+        }
+        if (kind != "TemplateProcessing" || has_template) {
+            fail("the post-processor {}{} is not supported", kind,
+                 has_template ? " after a template" : "");
+        }
+        read_template(*step, spec);
+        has_template = true;
+    }
+}
+
+TokenizerSpec read_spec(std::string_view text) {
+    TokenizerSpec spec;
+    const Json root = parse_tokenizer_json(text, spec.bpe);
+    read_model(root.at("model"), spec.bpe);
+    spec.nfc = read_normalizer(member_or_null(root, "normalizer"));
+    spec.pre_tokenizer = read_pre_tokenizer(member_or_null(root, "pre_tokenizer"));
+    check_decoder(member_or_null(root, "decoder"));
+    read_post_processor(member_or_null(root, "post_processor"), spec);
+    for (const Json& entry : member_or_null(root, "added_tokens")) {
+        spec.added_tokens.push_back(read_added_token(entry));
+        spec.added_tokens.back().id = read_token_id(entry.at("id"));
+    }
+    return spec;
+}
+
+}  // namespace
+
+TokenizerSpec read_tokenizer_json(const std::filesystem::path& path) {
+    const std::string text = read_text_file(path);
+    try {
+        return read_spec(text);
+    } catch (const Error& error) {
+        fail("{}: {}", path.string(), error.what());
+    } catch (const Json::exception& error) {
+        const std::string_view reason = error.what();
+        fail("{}: is not a tokenizer: {}", path.string(), reason.substr(reason.find("] ") + 2));
+    }
+}
+
+AddedToken read_added_token(const Json& entry, bool make_special) {
+    if (entry.is_string()) {
+        return {.content = entry.get<std::string>(), .special = true};
+    }
+    const bool special = make_special || entry.value("special", false);
+    return {.content = entry.at("content").get<std::string>(),
+            .special = special,
+            .normalized = entry.value("normalized", !special),
+            .single_word = entry.value("single_word", false),
+            .lstrip = entry.value("lstrip", false),
+            .rstrip = entry.value("rstrip", false)};
+}
+
+const Json& member_or_null(const Json& object, const char* key) {
+    static const Json null;
+    const auto found = object.find(key);
+    return found == object.end() ? null : *found;
+}
+
+TokenId read_token_id(const Json& id) {
+    if (!id.is_number_unsigned() || id.get<std::uint64_t>() > kHighestTokenId) {
+        fail("the token id {} is not a whole number from 0 to {}", id.dump(), kHighestTokenId);
+    }
+    return id.get<TokenId>();
+}
+
+}  // namespace halfbyte

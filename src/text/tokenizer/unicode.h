@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+// Unicode as the tokenizers library sees it. Its regular expressions know a newer version than
+// PCRE2 does, and its normalizer an older one than utf8proc. All texts here are valid UTF-8.
+
+namespace halfbyte {
+
+std::string to_nfc(std::string_view text);
+
+/// A text with the same byte offsets, on which PCRE2's character classes match as Oniguruma's do
+/// on the original.
+std::string with_stand_ins(std::string_view text);
+
+bool is_whitespace(char32_t code);
+
+/// Letters, marks, digits and connectors: `\w`.
+bool is_word_character(char32_t code);
+
+}  // namespace halfbyte
