@@ -9,7 +9,7 @@
 namespace halfbyte {
 namespace {
 
-const SchedulerOptions& checked(const SchedulerOptions& options) {
+SchedulerOptions checked(SchedulerOptions options) {
     ensure(
         std::min({options.page_size, options.pages, options.max_running, options.chunk_size}) > 0,
         "the scheduler's limits are positive");
@@ -36,7 +36,7 @@ RequestId Scheduler::submit(Request request) {
            "a request fits in the pool");
 
     const RequestId id{++submitted_};
-    waiting_.try_emplace(waiting_.end(), id, id, std::move(request));
+    waiting_.emplace_hint(waiting_.end(), id, Sequence(id, std::move(request)));
     return id;
 }
 

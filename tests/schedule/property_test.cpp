@@ -186,6 +186,7 @@ private:
     void check_limits(const Plan& plan) const {
         std::set<int> seats;
         int chunk = 0;
+        bool cut = false;
         for (const PlanEntry& entry : plan.entries) {
             const int rows = static_cast<int>(entry.tokens.size());
             const int end = entry.start + rows;
@@ -195,10 +196,13 @@ private:
             EXPECT_EQ(entry.pages.size(), (end - 1) / options_.page_size + 1);
             EXPECT_FALSE(clients_.at(entry.request).answer.finish);
 
-            const bool lacked_one = rows == 1 && (entry.samples || end == entry.prompt_length);
-            chunk += lacked_one ? 0 : rows;
+            const bool only_reads = clients_.at(entry.request).request.max_new_tokens == 0;
+            const bool whole = only_reads ? end == entry.prompt_length : entry.samples;
+            chunk += whole && rows == 1 ? 0 : rows;
+            cut = cut || !whole;
         }
         EXPECT_LE(chunk, options_.chunk_size);
+        EXPECT_TRUE(!cut || chunk == options_.chunk_size) << "a prompt was cut with rows to spare";
     }
 
     /// No other request of a step in flight may be using a page that this entry writes.
