@@ -1,0 +1,64 @@
+# Each target works alone. On Debian 12 it installs the packages that it lacks.
+
+MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+BUILD_TYPE ?= Release
+WERROR ?= OFF
+JOBS ?= $(shell tools/jobs.sh)
+
+CXX_FILES = $(shell find $(wildcard src tests benchmarks) -name '*.cpp' -o -name '*.h')
+SHELL_FILES = .ci/run $(wildcard tools/*.sh)
+
+# A folder that exists keeps its generator.
+CONFIGURE = cmake -S . -B build --log-level=WARNING $(if $(wildcard build/CMakeCache.txt),,-G Ninja) \
+	-DCMAKE_BUILD_TYPE=$(BUILD_TYPE) -DCMAKE_COMPILE_WARNING_AS_ERROR=$(WERROR)
+COMPILE = cmake --build build --parallel $(JOBS)
+WITH_LINTERS = tools/venv.sh tools/requirements-lint.txt
+
+.PHONY: build run test conformance lint format bench clean help
+.NOTPARALLEL:
+
+build: ## Build build/halfbyte
+	@tools/packages.sh build
+	$(CONFIGURE)
+	$(COMPILE) --target halfbyte
+
+run: build ## Serve MODEL, a hub id or a folder, with more flags in ARGS
+	build/halfbyte serve --model-path "$(MODEL)" $(ARGS)
+
+test: ## Run the C++ tests, which need no network; ARGS go to ctest
+	@tools/packages.sh build test
+	$(CONFIGURE) -DHALFBYTE_TESTS=ON
+	$(COMPILE)
+	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 900 $(ARGS)
+
+conformance: build ## Compare with transformers and the OpenAI SDK; ARGS go to pytest
+	@tools/packages.sh python
+	tools/venv.sh tests/conformance/requirements.txt pytest -rfEs tests/conformance $(ARGS)
+
+lint: ## Check formatting, then run ruff, mypy, ShellCheck and clang-tidy
+	@tools/packages.sh build test python lint
+	@clang-format-22 --dry-run --Werror $(CXX_FILES)
+	$(WITH_LINTERS) ruff format --check
+	$(WITH_LINTERS) ruff check
+	$(WITH_LINTERS) mypy --strict tools
+	shellcheck $(SHELL_FILES)
+	$(CONFIGURE) -DHALFBYTE_TESTS=ON
+	@$(WITH_LINTERS) python tools/tidy.py --jobs $(JOBS) $(CXX_FILES)
+
+format: ## Format the C++ and Python sources
+	@tools/packages.sh python lint
+	@clang-format-22 -i $(CXX_FILES)
+	$(WITH_LINTERS) ruff check --select I --fix
+	$(WITH_LINTERS) ruff format
+
+bench: ## Run the benchmarks, with flags in ARGS
+	@tools/packages.sh build
+	$(CONFIGURE)
+	$(COMPILE) --target halfbyte-bench
+	build/halfbyte-bench $(ARGS)
+
+clean: ## Remove build/
+	rm -rf build
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile

@@ -1,0 +1,123 @@
+"""Runs clang-tidy on C++ files in parallel, skipping those that have passed unchanged.
+
+A pass is recorded in the user's cache folder under a hash of all that could change the verdict:
+the tool, its configuration, the compiler flags, and the content of every file included. The hash
+leaves out where the checkout lies, so a fresh clone reuses the passes of another.
+"""
+
+import argparse
+import functools
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / "build"
+TIDY = "clang-tidy-22"
+PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "halfbyte" / "tidy"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    includes: list[Path]
+    passed: bool
+    cached: bool = False
+
+
+def read_commands() -> dict[Path, list[list[str]]]:
+    """Each source's compiler commands, less the output file. A source may be built many ways."""
+    commands: dict[Path, list[list[str]]] = {}
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        words = shlex.split(entry["command"])
+        output = words.index("-o")
+        del words[output : output + 2]
+        # Left out so that CI and a developer's build share their passes.
+        words = [word for word in words if word != "-Werror"]
+        commands.setdefault(Path(entry["file"]).resolve(), []).append(words)
+    return commands
+
+
+def find_includes(command: list[str]) -> list[Path]:
+    """Every file that the command reads, the source too."""
+    rule = subprocess.run([*command, "-M"], cwd=BUILD, stdout=subprocess.PIPE, text=True)
+    rule.check_returncode()
+    words = re.findall(r"(?:\\[ #]|\S)+", rule.stdout.replace("\\\n", " "))
+    return [resolve(re.sub(r"\\([ #])", r"\1", word)) for word in words[1:]]
+
+
+@functools.cache
+def resolve(name: str) -> Path:
+    return (BUILD / name).resolve()
+
+
+@functools.cache
+def content_hash(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@functools.cache
+def tool_hash() -> str:
+    version = subprocess.run([TIDY, "--version"], capture_output=True, text=True, check=True)
+    return version.stdout + content_hash(Path(__file__))
+
+
+def pass_record(source: Path, commands: list[list[str]], includes: list[Path]) -> Path:
+    configs = [folder / ".clang-tidy" for folder in source.parents if folder.is_relative_to(ROOT)]
+    inputs = [*filter(Path.exists, configs), *includes]
+    lines = [tool_hash(), *map(" ".join, commands)]
+    lines += [f"{path} {content_hash(path)}" for path in inputs]
+    text = re.sub(rf"(^|\s|-I|=\"?){re.escape(str(ROOT))}(?![\w.-])", r"\1.", "\n".join(lines))
+    return PASSES / hashlib.sha256(text.encode()).hexdigest()
+
+
+def check(source: Path, commands: list[list[str]]) -> Verdict:
+    try:
+        includes = [path for command in commands for path in find_includes(command)]
+    except subprocess.CalledProcessError:
+        return Verdict([], passed=False)  # The compiler has said why.
+
+    record = pass_record(source, commands, includes)
+    if record.exists():
+        return Verdict(includes, passed=True, cached=True)
+
+    command = [TIDY, "-p", str(BUILD), "--quiet", str(source)]
+    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if result.returncode == 0:
+        record.touch()
+    else:
+        print(f"{source.relative_to(ROOT)} fails:\n{result.stdout}", flush=True)
+    return Verdict(includes, passed=result.returncode == 0)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("files", nargs="+", type=Path, help="sources, and headers they include")
+    arguments = parser.parse_args()
+
+    files = {path.resolve() for path in arguments.files}
+    commands = read_commands()
+    # Largest first, so that no core is left waiting for one long file at the end.
+    sources = sorted(files & commands.keys(), key=lambda path: -path.stat().st_size)
+    PASSES.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        verdicts = list(pool.map(lambda source: check(source, commands[source]), sources))
+
+    unchecked = files.difference(*(verdict.includes for verdict in verdicts), sources)
+    for path in sorted(unchecked):
+        print(f"{os.path.relpath(path)} cannot be checked: nothing compiles or includes it")
+    failed = sum(not verdict.passed for verdict in verdicts)
+    cached = sum(verdict.cached for verdict in verdicts)
+    print(f"clang-tidy: {len(sources)} sources, {cached} unchanged, {failed} with faults")
+    return 1 if failed or unchecked else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
