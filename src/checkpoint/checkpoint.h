@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "base/stored_matrix.h"
+#include "checkpoint/matrix_layout.h"
+#include "checkpoint/shards.h"
 
 namespace halfbyte {
 
@@ -13,14 +15,44 @@ class Checkpoint {
 public:
     explicit Checkpoint(const std::filesystem::path& folder);
 
+    /// Opens the files that are sound, and leaves the others to `problems`.
+    static Checkpoint open_despite_damage(const std::filesystem::path& folder);
+    const std::vector<std::string>& problems() const { return contents_.problems; }
+
     bool contains(const std::string& tensor) const;
 
     /// The weight of a module such as "lm_head", in the format that its stored tensors show.
-    /// Fails, naming both shapes, unless it is [rows, columns].
+    /// Fails, naming both shapes, unless it is [rows, columns]. It may outlive the checkpoint.
     StoredMatrix matrix(const std::string& module, int rows, int columns) const;
 
     /// A one-dimensional tensor such as "model.norm.weight", widened exactly.
     std::vector<float> vector(const std::string& tensor, int size) const;
+
+    /// What `matrix` and `vector` would read, with the same checks of the headers.
+    MatrixLayout matrix_layout(const std::string& module, int rows, int columns) const;
+    const StoredTensor& vector_layout(const std::string& tensor, int size) const;
+
+    /// The same for a module of any size.
+    MatrixLayout matrix_layout(const std::string& module) const;
+
+    /// Sorted by name.
+    const std::vector<StoredTensor>& tensors() const { return contents_.tensors; }
+    std::uint64_t total_bytes() const;
+    int file_count() const { return contents_.files; }
+
+    /// The entries of config.json's lists of unquantized modules that match nothing stored.
+    /// They do no harm here, but an engine that trusts the list would misread this checkpoint.
+    std::vector<std::string> dead_exclude_patterns() const;
+
+private:
+    Checkpoint(std::filesystem::path folder, FolderContents contents);
+
+    const StoredTensor* find(const std::string& tensor) const;
+    [[noreturn]] void fail_missing(const std::string& tensor) const;
+
+    std::filesystem::path folder_;
+    FolderContents contents_;
+    QuantizationConfig quantization_;
 };
 
 }  // namespace halfbyte

@@ -13,7 +13,8 @@ struct GenerationConfig {
     std::vector<TokenId> stop_tokens;
 };
 
-/// From the folder's generation_config.json, if there is one, and config.json's end tokens.
+/// From the folder's generation_config.json, if there is one. The end tokens of config.json count
+/// only where that file names none.
 GenerationConfig read_generation_config(const std::filesystem::path& folder);
 
 }  // namespace halfbyte

@@ -74,10 +74,18 @@ struct ModelConfig {
     std::optional<MoeConfig> moe;
 
     std::vector<LayerConfig> layers;
-    int mtp_layers = 0;  // stored after `layers`
+    int mtp_layers = 0;  // stored after `layers`, if the checkpoint kept them
 };
 
 /// Reads and checks a config.json. Whatever would change results and is not supported is refused.
 ModelConfig read_model_config(const std::filesystem::path& file);
+
+struct CheckedModelConfig {
+    std::optional<ModelConfig> config;  // set if its sizes make sense, supported or not
+    std::vector<std::string> problems;
+};
+
+/// Like `read_model_config`, but gives every problem instead of failing.
+CheckedModelConfig check_model_config(const std::filesystem::path& file);
 
 }  // namespace halfbyte

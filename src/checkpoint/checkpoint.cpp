@@ -1,0 +1,139 @@
+#include "checkpoint/checkpoint.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "checkpoint/exclude_patterns.h"
+
+namespace halfbyte {
+
+Checkpoint::Checkpoint(const std::filesystem::path& folder)
+    : Checkpoint(folder, read_shards(folder)) {
+    if (!problems().empty()) {
+        throw Error(summarize_problems(problems()));
+    }
+}
+
+Checkpoint Checkpoint::open_despite_damage(const std::filesystem::path& folder) {
+    return {folder, read_shards(folder)};
+}
+
+Checkpoint::Checkpoint(std::filesystem::path folder, FolderContents contents)
+    : folder_(std::move(folder)), contents_(std::move(contents)) {
+    std::error_code ignored;
+    if (!std::filesystem::exists(folder_ / "config.json", ignored)) {
+        return;
+    }
+    try {
+        const ConfigReader config(folder_ / "config.json");
+        quantization_ = read_quantization_config(config);
+        std::ranges::copy(config.problems(), std::back_inserter(contents_.problems));
+    } catch (const Error& error) {
+        contents_.problems.emplace_back(error.what());
+    }
+}
+
+bool Checkpoint::contains(const std::string& tensor) const {
+    return find(tensor) != nullptr;
+}
+
+StoredMatrix Checkpoint::matrix(const std::string& module, int rows, int columns) const {
+    const auto layout = std::make_shared<const MatrixLayout>(matrix_layout(module, rows, columns));
+    return {module, layout->shape,
+            [layout](int first, int count, MatrixBand& band) { layout->read(first, count, band); }};
+}
+
+std::vector<float> Checkpoint::vector(const std::string& tensor, int size) const {
+    return read_floats(vector_layout(tensor, size), 0, size);
+}
+
+MatrixLayout Checkpoint::matrix_layout(const std::string& module, int rows, int columns) const {
+    const TensorShape wanted = {rows, columns};
+    const StoredTensor* weight = find(module + ".weight");
+    if (weight != nullptr && weight->shape.size() != 2) {
+        weight->reject(fmt::format("has shape {}, but config.json implies {}",
+                                   format_shape(weight->shape), format_shape(wanted)));
+    }
+
+    MatrixLayout layout = matrix_layout(module);
+    const TensorShape found = {layout.shape.rows, layout.shape.columns};
+    if (found != wanted) {
+        const TensorShape& stored = layout.values.shape;
+        layout.values.reject(
+            fmt::format("has shape {}{}, but config.json implies {}", format_shape(found),
+                        stored == found ? "" : " (MXFP4, packed as " + format_shape(stored) + ")",
+                        format_shape(wanted)));
+    }
+    return layout;
+}
+
+MatrixLayout Checkpoint::matrix_layout(const std::string& module) const {
+    const auto find_part = [&](const std::string& part) { return find(module + "." + part); };
+    std::optional<MatrixLayout> layout = detect_layout(find_part, quantization_);
+    if (!layout) {
+        fail_missing(module + ".weight");
+    }
+    return std::move(*layout);
+}
+
+const StoredTensor& Checkpoint::vector_layout(const std::string& tensor, int size) const {
+    const StoredTensor* stored = find(tensor);
+    if (stored == nullptr) {
+        fail_missing(tensor);
+    }
+    if (stored->shape != TensorShape{size}) {
+        stored->reject(fmt::format("has shape {}, but config.json implies [{}]",
+                                   format_shape(stored->shape), size));
+    }
+    if (stored->dtype != "BF16" && stored->dtype != "F16" && stored->dtype != "F32") {
+        stored->reject(fmt::format("is {}, but a vector must be F32, F16 or BF16", stored->dtype));
+    }
+    return *stored;
+}
+
+std::uint64_t Checkpoint::total_bytes() const {
+    std::uint64_t total = 0;
+    for (const StoredTensor& tensor : tensors()) {
+        total += tensor.bytes;
+    }
+    return total;
+}
+
+std::vector<std::string> Checkpoint::dead_exclude_patterns() const {
+    std::vector<std::string_view> names;
+    names.reserve(tensors().size() + 1);
+    for (const StoredTensor& tensor : tensors()) {
+        names.emplace_back(tensor.name);
+    }
+    // Every model has this module, though one with tied embeddings stores nothing for it.
+    constexpr std::string_view kHead = "lm_head.weight";
+    names.insert(std::ranges::lower_bound(names, kHead), kHead);
+
+    std::vector<std::string> dead;
+    for (const std::string& pattern : quantization_.exclude_patterns) {
+        if (!pattern_matches_any(pattern, names)) {
+            dead.push_back(pattern);
+        }
+    }
+    return dead;
+}
+
+const StoredTensor* Checkpoint::find(const std::string& tensor) const {
+    const auto found = std::ranges::lower_bound(tensors(), tensor, {}, &StoredTensor::name);
+    return found != tensors().end() && found->name == tensor ? &*found : nullptr;
+}
+
+void Checkpoint::fail_missing(const std::string& tensor) const {
+    const std::size_t experts = tensor.find(".experts.");
+    if (experts != std::string::npos &&
+        contains(tensor.substr(0, experts) + ".experts.gate_up_proj")) {
+        fail(
+            "{}: tensor {} is missing; the layer's experts are fused into one tensor, which is "
+            "not supported",
+            folder_.string(), tensor);
+    }
+    fail("{}: tensor {} is missing, though config.json calls for it", folder_.string(), tensor);
+}
+
+}  // namespace halfbyte

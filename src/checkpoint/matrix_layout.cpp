@@ -1,0 +1,249 @@
+#include "checkpoint/matrix_layout.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/numbers.h"
+
+namespace halfbyte {
+namespace {
+
+constexpr std::int64_t kMaxSide = 1 << 29;
+
+std::optional<WeightFormat> plain_format(const StoredTensor& tensor) {
+    for (const WeightFormat format : {WeightFormat::bf16, WeightFormat::f16, WeightFormat::f32}) {
+        if (tensor.dtype == name_of(format)) {
+            return format;
+        }
+    }
+    return std::nullopt;
+}
+
+bool is_e8m0(const StoredTensor& tensor) {
+    return tensor.dtype == "F8_E8M0" || tensor.dtype == "U8";
+}
+
+[[noreturn]] void refuse(const StoredTensor& tensor, std::string_view format) {
+    tensor.reject(
+        fmt::format("is stored as {}, which is not supported; {}", format, kSupportedFormats));
+}
+
+/// Each of these formats has a tensor that gives it away.
+void refuse_other_quantizations(const FindPart& find) {
+    static constexpr auto kTelltales = std::to_array<std::pair<const char*, const char*>>({
+        {"weight_scale_2", "NVFP4"},
+        {"weight_global_scale", "compressed-tensors NVFP4"},
+        {"weight_packed", "compressed-tensors packing"},
+        {"qweight", "GPTQ or AWQ"},
+        {"weight.absmax", "bitsandbytes 4-bit"},
+        {"SCB", "bitsandbytes 8-bit"},
+        {"biases", "MLX quantization"},
+        {"input_rotation", "a quantization with rotated inputs"},
+    });
+    for (const auto& [part, format] : kTelltales) {
+        if (const StoredTensor* tensor = find(part)) {
+            refuse(*tensor, format);
+        }
+    }
+}
+
+void detect_fp8_scales(MatrixLayout& layout, const QuantizationConfig& quantization) {
+    const StoredTensor& scales = *layout.scales;
+    MatrixShape& shape = layout.shape;
+    if (!plain_format(scales) && !is_e8m0(scales)) {
+        scales.reject(
+            fmt::format("is {}, but FP8 scales must be F32, F16, BF16 or E8M0", scales.dtype));
+    }
+
+    const TensorShape blocks = {divide_up(shape.rows, quantization.block_rows),
+                                divide_up(shape.columns, quantization.block_columns)};
+    const bool may_be_by_row = scales.name.ends_with(".weight_scale");
+    int block_columns = shape.columns;
+    if (scales.shape == blocks) {
+        layout.block_rows = quantization.block_rows;
+        block_columns = quantization.block_columns;
+    } else if (scales.shape.empty() || scales.shape == TensorShape{1} ||
+               (may_be_by_row && scales.shape == TensorShape{1, 1})) {
+        layout.block_rows = shape.rows;
+    } else if (may_be_by_row && (scales.shape == TensorShape{shape.rows} ||
+                                 scales.shape == TensorShape{shape.rows, 1})) {
+        layout.block_rows = 1;
+    } else {
+        scales.reject(fmt::format("has shape {}, but a weight of {} in blocks of {} x {} needs {}",
+                                  format_shape(scales.shape), format_shape(layout.values.shape),
+                                  quantization.block_rows, quantization.block_columns,
+                                  format_shape(blocks)));
+    }
+
+    if (block_columns < shape.columns && block_columns % 32 != 0) {
+        scales.reject(
+            fmt::format("scales blocks of {} columns, but weight_block_size is "
+                        "supported only in multiples of 32",
+                        block_columns));
+    }
+    shape.scale_columns = round_up(block_columns, 32);
+}
+
+void detect_fp8(MatrixLayout& layout, const QuantizationConfig& quantization) {
+    if (quantization.declares_fnuz) {
+        refuse(layout.values, "FP8 FNUZ according to config.json");
+    }
+    if (!layout.scales) {
+        layout.values.reject(fmt::format(
+            "is FP8, but its scale {0}_scale_inv (or {0}_scale) is missing", layout.values.name));
+    }
+    layout.shape.format = WeightFormat::fp8;
+    detect_fp8_scales(layout, quantization);
+}
+
+void detect_mxfp4(MatrixLayout& layout) {
+    const StoredTensor& values = layout.values;
+    if (!layout.scales) {
+        values.reject(fmt::format("is {}, as in MXFP4, but its scale {}_scale is missing",
+                                  values.dtype, values.name));
+    }
+    const StoredTensor& scales = *layout.scales;
+    if (scales.dtype == "F8_E4M3") {
+        refuse(values, "NVFP4");
+    }
+    if (!is_e8m0(scales)) {
+        refuse(values, fmt::format("{} with {} scales", values.dtype, scales.dtype));
+    }
+
+    MatrixShape& shape = layout.shape;
+    shape.format = WeightFormat::mxfp4;
+    shape.columns *= values.dtype == "U8" ? 2 : 1;
+    if (shape.columns % kMxBlock != 0) {
+        values.reject(fmt::format("has shape {}, which is no whole number of MXFP4 blocks",
+                                  format_shape(values.shape)));
+    }
+    const TensorShape blocks = {shape.rows, shape.columns / kMxBlock};
+    if (scales.shape != blocks) {
+        scales.reject(fmt::format("has shape {}, but an MXFP4 weight stored as {} needs {}",
+                                  format_shape(scales.shape), format_shape(values.shape),
+                                  format_shape(blocks)));
+    }
+}
+
+/// Whether a byte has all the bits of `mask` set. Has no early exit, so that it vectorises.
+bool any_byte_has(std::span<const std::uint8_t> bytes, std::uint8_t mask) {
+    constexpr std::size_t kLanes = 64;
+    std::array<std::uint8_t, kLanes> highest = {};
+    std::size_t at = 0;
+    for (; at + kLanes <= bytes.size(); at += kLanes) {
+        for (std::size_t lane = 0; lane < kLanes; ++lane) {
+            highest[lane] = std::max<std::uint8_t>(highest[lane], bytes[at + lane] & mask);
+        }
+    }
+    const auto has_mask = [mask](std::uint8_t byte) { return (byte & mask) == mask; };
+    return std::ranges::any_of(highest, has_mask) ||
+           std::ranges::any_of(bytes.subspan(at), has_mask);
+}
+
+void read_rows(const StoredTensor& tensor, int first, int count, std::vector<std::uint8_t>& out) {
+    const std::uint64_t row_bytes = tensor.bytes / tensor.shape[0];
+    out.resize(count * row_bytes);
+    tensor.read(first * row_bytes, out);
+}
+
+/// Gives every row of the band its own copy of its block's scales.
+void read_fp8_scales(const MatrixLayout& layout, int first, MatrixBand& band) {
+    const std::ptrdiff_t per_row = layout.shape.scales_per_row();
+    const int first_block = first / layout.block_rows;
+    const int blocks = divide_up(first + band.shape.rows, layout.block_rows) - first_block;
+    const std::vector<float> stored =
+        read_floats(*layout.scales, first_block * per_row, static_cast<int>(blocks * per_row));
+    for (int row = first; row < first + band.shape.rows; ++row) {
+        const auto block = stored.begin() + (row / layout.block_rows - first_block) * per_row;
+        band.scales.insert(band.scales.end(), block, block + per_row);
+    }
+}
+
+}  // namespace
+
+void MatrixLayout::read(int first, int count, MatrixBand& band) const {
+    ensure(first >= 0 && count >= 0 && first + count <= shape.rows,
+           "a band lies inside its matrix");
+    band.shape = shape;
+    band.shape.rows = count;
+    band.scales.clear();
+    band.exponents.clear();
+    read_rows(values, first, count, band.values);
+
+    if (shape.format == WeightFormat::fp8) {
+        if (any_byte_has(band.values, 0x7F)) {
+            values.reject(
+                "holds the FP8 code for NaN; it is damaged, or is FNUZ under the wrong type");
+        }
+        read_fp8_scales(*this, first, band);
+    } else if (shape.format == WeightFormat::mxfp4) {
+        read_rows(*scales, first, count, band.exponents);
+        if (any_byte_has(band.exponents, 0xFF)) {
+            scales->reject("holds the E8M0 code 255, which is NaN; it is damaged");
+        }
+    }
+}
+
+std::optional<MatrixLayout> detect_layout(const FindPart& find,
+                                          const QuantizationConfig& quantization) {
+    refuse_other_quantizations(find);
+    const StoredTensor* values = find("weight");
+    if (values == nullptr) {
+        return std::nullopt;
+    }
+    const auto is_side = [](std::int64_t size) { return size > 0 && size <= kMaxSide; };
+    if (values->shape.size() != 2 || !std::ranges::all_of(values->shape, is_side)) {
+        values->reject(
+            fmt::format("has shape {}, which is not a matrix", format_shape(values->shape)));
+    }
+
+    MatrixLayout layout = {.values = *values};
+    layout.shape.rows = static_cast<int>(values->shape[0]);
+    layout.shape.columns = static_cast<int>(values->shape[1]);
+    for (const char* part : {"weight_scale", "weight_scale_inv"}) {
+        if (const StoredTensor* scales = find(part)) {
+            layout.scales = *scales;
+        }
+    }
+
+    if (const std::optional<WeightFormat> format = plain_format(*values)) {
+        if (layout.scales) {
+            values->reject(
+                fmt::format("is {} yet has the scale {}, which may or may not be "
+                            "applied already",
+                            values->dtype, layout.scales->name));
+        }
+        layout.shape.format = *format;
+    } else if (values->dtype == "F8_E4M3") {
+        detect_fp8(layout, quantization);
+    } else if (values->dtype == "U8" || values->dtype == "F4") {
+        detect_mxfp4(layout);
+    } else {
+        // This includes FNUZ, whose largest codes have no counterpart in OCP's E4M3.
+        refuse(*values, values->dtype);
+    }
+    return layout;
+}
+
+std::vector<float> read_floats(const StoredTensor& tensor, std::uint64_t first, int count) {
+    std::vector<float> values(count);
+    if (const std::optional<WeightFormat> format = plain_format(tensor)) {
+        MatrixBand row = {.shape = {*format, 1, count}};
+        row.values.resize(value_bytes(*format, count));
+        tensor.read(value_bytes(*format, first), row.values);
+        row.decode_row(0, values);
+    } else {
+        ensure(is_e8m0(tensor), "the type was checked");
+        std::vector<std::uint8_t> codes(count);
+        tensor.read(first, codes);
+        std::ranges::transform(codes, values.begin(), from_e8m0);
+    }
+    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+        tensor.reject("holds NaN or infinity; it is damaged");
+    }
+    return values;
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "base/stored_matrix.h"
+#include "checkpoint/quantization_config.h"
+#include "checkpoint/safetensors.h"
+
+namespace halfbyte {
+
+/// How the weight of one module is stored.
+struct MatrixLayout {
+    MatrixShape shape;
+    StoredTensor values;
+    std::optional<StoredTensor> scales;
+    int block_rows = 1;  // fp8 only: how many rows share a row of scales
+
+    std::uint64_t bytes() const { return values.bytes + (scales ? scales->bytes : 0); }
+
+    /// Fails, naming the tensor, on a code or a scale that is not a number.
+    void read(int first, int count, MatrixBand& band) const;
+};
+
+/// Gives a module's tensor by the last part of its name, such as "weight", or null.
+using FindPart = std::function<const StoredTensor*(const std::string& part)>;
+
+/// Decides a module's format from the tensors that it has. Nothing if it has no weight; fails on a
+/// format that is not supported and on tensors that contradict each other.
+std::optional<MatrixLayout> detect_layout(const FindPart& find,
+                                          const QuantizationConfig& quantization);
+
+/// Some values of an F32, F16, BF16 or E8M0 tensor, widened exactly. Fails unless they are finite.
+std::vector<float> read_floats(const StoredTensor& tensor, std::uint64_t first, int count);
+
+}  // namespace halfbyte

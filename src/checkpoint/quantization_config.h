@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "checkpoint/config_reader.h"
+
+namespace halfbyte {
+
+/// The little that we take from config.json's quantization_config. Formats are not among it: they
+/// come from the stored tensors.
+struct QuantizationConfig {
+    int block_rows = 128;  // of FP8 scales
+    int block_columns = 128;
+    bool declares_fnuz = false;
+    std::vector<std::string> exclude_patterns;
+};
+
+QuantizationConfig read_quantization_config(const ConfigReader& config);
+
+/// Notes a method that the config declares and that we cannot read, before any weight is fetched.
+void check_quantization_method(const ConfigReader& config);
+
+inline constexpr const char* kSupportedFormats =
+    "the supported formats are F32, F16, BF16, FP8 (E4M3) and Quark MXFP4";
+
+}  // namespace halfbyte

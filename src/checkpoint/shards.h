@@ -1,0 +1,20 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "checkpoint/safetensors.h"
+
+namespace halfbyte {
+
+struct FolderContents {
+    std::vector<StoredTensor> tensors;  // of the sound files, sorted by name
+    std::vector<std::string> problems;  // one for each file that is missing or damaged
+    int files = 0;                      // how many are sound
+};
+
+/// Reads the header of model.safetensors or, without it, of every shard that the index lists.
+FolderContents read_shards(const std::filesystem::path& folder);
+
+}  // namespace halfbyte
