@@ -1,0 +1,189 @@
+#include "checkpoint/hub.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <optional>
+#include <set>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "checkpoint/hub_cache.h"
+#include "checkpoint/hub_client.h"
+#include "checkpoint/hub_download.h"
+
+namespace halfbyte {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kWeights = "model.safetensors";
+constexpr const char* kIndex = "model.safetensors.index.json";
+constexpr std::array kRequiredFiles{"config.json", "tokenizer.json"};
+constexpr std::array kOptionalFiles{"generation_config.json",  "tokenizer_config.json",
+                                    "special_tokens_map.json", "added_tokens.json",
+                                    "chat_template.jinja",     "chat_template.json"};
+
+bool is_id_part(std::string_view part) {
+    const auto is_word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+    return !part.empty() && part.size() <= 96 && is_word(part.front()) && is_word(part.back()) &&
+           std::ranges::all_of(part, [&](char c) { return is_word(c) || c == '-' || c == '.'; }) &&
+           part.find("--") == std::string_view::npos && part.find("..") == std::string_view::npos;
+}
+
+/// "name" or "organization/name".
+bool is_hub_id(std::string_view text) {
+    const std::size_t slash = text.find('/');
+    return is_id_part(text.substr(0, slash)) &&
+           (slash == std::string_view::npos || is_id_part(text.substr(slash + 1)));
+}
+
+/// False for a hub id. Throws if it is neither.
+bool is_folder(const std::string& folder_or_id) {
+    std::error_code error;
+    const fs::file_status status = fs::status(folder_or_id, error);
+    if (fs::is_directory(status)) {
+        return true;
+    }
+    if (fs::exists(status)) {
+        fail("{}: is a file; give the folder that holds the model's config.json", folder_or_id);
+    }
+    if (!is_hub_id(folder_or_id)) {
+        fail("\"{}\": cannot be opened as a folder ({}), and is not a hub id such as org/name",
+             folder_or_id, error.message());
+    }
+    return false;
+}
+
+bool stays_inside_folder(const std::string& name) {
+    const fs::path path(name);
+    return path.is_relative() && name.find('\0') == std::string::npos &&
+           std::ranges::none_of(path, [](const fs::path& part) { return part == ".."; });
+}
+
+std::set<std::string> shards_named_by(const fs::path& index) {
+    std::set<std::string> shards;
+    try {
+        const auto content = nlohmann::json::parse(read_text_file(index));
+        for (const auto& shard : content.at("weight_map")) {
+            shards.insert(shard.get<std::string>());
+        }
+    } catch (const nlohmann::json::exception&) {
+        fail("{} is not JSON with a weight_map of file names", kIndex);
+    }
+    for (const std::string& shard : shards) {
+        if (!stays_inside_folder(shard) || !shard.ends_with(".safetensors")) {
+            fail("{} names \"{}\", which is not a safetensors file inside the model's folder",
+                 kIndex, shard);
+        }
+    }
+    return shards;
+}
+
+/// An index wins over a single file.
+std::set<std::string> weight_files(const fs::path& snapshot) {
+    return fs::exists(snapshot / kIndex) ? shards_named_by(snapshot / kIndex)
+                                         : std::set<std::string>{kWeights};
+}
+
+/// Everything that we need but the weights.
+std::set<std::string> small_files(const HubListing& listing) {
+    if (!listing.files.contains(kIndex) && !listing.files.contains(kWeights)) {
+        fail("the model has no safetensors weights ({} or {}); other formats are not supported",
+             kWeights, kIndex);
+    }
+    for (const char* name : kRequiredFiles) {
+        if (!listing.files.contains(name)) {
+            fail("the model has no {}", name);
+        }
+    }
+    std::set<std::string> names;
+    for (const std::string& name : listing.files) {
+        const bool is_template = fs::path(name).parent_path() == "additional_chat_templates" &&
+                                 name.ends_with(".jinja") && stays_inside_folder(name);
+        if (is_template || name == kIndex || std::ranges::count(kRequiredFiles, name) > 0 ||
+            std::ranges::count(kOptionalFiles, name) > 0) {
+            names.insert(name);
+        }
+    }
+    return names;
+}
+
+/// The snapshot of the main branch, if it has all that a model needs.
+std::optional<fs::path> complete_copy(const HubCache& cache) {
+    const std::optional<std::string> commit = cache.main_commit();
+    if (!commit) {
+        return std::nullopt;
+    }
+    const fs::path snapshot = cache.snapshot(*commit);
+    const auto is_there = [&](const std::string& name) { return fs::exists(snapshot / name); };
+    const bool complete = std::ranges::all_of(kRequiredFiles, is_there) &&
+                          std::ranges::all_of(weight_files(snapshot), is_there);
+    return complete ? std::optional(snapshot) : std::nullopt;
+}
+
+fs::path download(const std::string& id, const HubListing& listing, const HubOptions& options) {
+    const HubCache cache(options.cache, id);
+    fs::path snapshot = cache.snapshot(listing.commit);
+    download_files(options, id, listing.commit, small_files(listing));
+
+    const std::set<std::string> weights = weight_files(snapshot);
+    for (const std::string& name : weights) {
+        if (!listing.files.contains(name)) {
+            fail("{} names {}, which the hub does not have", kIndex, name);
+        }
+    }
+    download_files(options, id, listing.commit, weights);
+
+    // Last, so that an update that is cut short leaves the older copy in use.
+    cache.set_main_commit(listing.commit);
+    return snapshot;
+}
+
+fs::path resolve_id(const std::string& id, const HubOptions& options) {
+    const HubCache cache(options.cache, id);
+    if (options.offline) {
+        if (auto copy = complete_copy(cache)) {
+            return *copy;
+        }
+        fail("HF_HUB_OFFLINE is set, and {} holds no complete copy", options.cache.string());
+    }
+
+    // With a copy to fall back on, an unreachable hub should not hold up the start.
+    HubOptions for_listing = options;
+    if (complete_copy(cache)) {
+        for_listing.attempts = 1;
+    }
+    try {
+        return download(id, HubClient(for_listing, id).list(), options);
+    } catch (const std::runtime_error& error) {
+        if (auto copy = complete_copy(cache)) {
+            log_warning("{}: using the cached copy, since {}", id, error.what());
+            return *copy;
+        }
+        throw;
+    }
+}
+
+}  // namespace
+
+fs::path resolve_model(const std::string& folder_or_id) {
+    return is_folder(folder_or_id) ? fs::path(folder_or_id)
+                                   : resolve_model(folder_or_id, HubOptions::from_environment());
+}
+
+fs::path resolve_model(const std::string& folder_or_id, const HubOptions& options) {
+    if (is_folder(folder_or_id)) {
+        return folder_or_id;
+    }
+    try {
+        return resolve_id(folder_or_id, options);
+    } catch (const std::runtime_error& error) {  // ours, or the file system's
+        fail("{}: is not a folder, and cannot be had from the hub: {}", folder_or_id, error.what());
+    }
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <string>
+
+namespace halfbyte {
+
+struct HubOptions {
+    /// From the variables that huggingface_hub reads, and its token file.
+    static HubOptions from_environment();
+
+    std::filesystem::path cache;
+    std::string endpoint = "https://huggingface.co";  // with no final slash
+    std::string token;
+    bool offline = false;
+    std::string ca_file;  // the system's, if empty
+    std::string ca_folder;
+
+    /// How long a request may go without receiving anything.
+    std::chrono::seconds metadata_timeout{10};
+    std::chrono::seconds download_timeout{30};
+
+    int attempts = 6;                            // in a row that bring no new bytes
+    std::chrono::milliseconds retry_delay{500};  // doubles with each attempt
+};
+
+/// The folder that holds a model. A folder is returned as it is. A hub id is brought up to date
+/// in the Hugging Face cache, which is shared with huggingface_hub; if that cannot be done, a
+/// complete copy in the cache is used, with a warning.
+std::filesystem::path resolve_model(const std::string& folder_or_id);
+std::filesystem::path resolve_model(const std::string& folder_or_id, const HubOptions& options);
+
+}  // namespace halfbyte
