@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+#include "base/tokens.h"
+
+namespace halfbyte {
+
+inline constexpr int kNoLimit = std::numeric_limits<int>::max();
+
+/// A place in a request's JSON. Reading it as what it is not throws an ApiError that names it.
+/// Null is the same as absent, and so is every member of an absent object.
+class Field {
+public:
+    /// The whole body.
+    explicit Field(const Json& body) : value_(&body) {}
+
+    explicit operator bool() const { return value_ != nullptr; }
+    bool is_string() const;
+    bool is_array() const;
+
+    Field operator[](std::string_view key) const;
+    std::vector<Field> items(int at_most = kNoLimit) const;
+
+    const Json& json() const;
+    const Json& object() const;
+    const std::string& string() const;
+    bool boolean_or(bool fallback) const;
+    int integer(int min, int max) const;
+    float number(float min, float max) const;
+
+    /// Each is below `end`.
+    std::vector<TokenId> token_ids(int end) const;
+
+    /// `problem` continues a sentence that begins with the field's name.
+    [[noreturn]] void refuse(std::string_view problem, std::string code = {}) const;
+
+private:
+    Field(const Json* value, std::string name);
+
+    void require(bool holds, std::string_view expected) const;
+
+    const Json* value_;
+    std::string name_;
+};
+
+/// Parses JSON from a client in linear time. Throws Error if it is invalid or nested too deeply.
+Json parse_client_json(std::string_view text, int max_depth);
+
+/// A request's parsed body.
+class RequestBody {
+public:
+    /// Throws unless `text` is a JSON object.
+    RequestBody(std::string_view text, int max_depth);
+    ~RequestBody();
+
+    Field root() const { return Field(*json_); }
+
+private:
+    std::unique_ptr<Json> json_;
+};
+
+/// Compact JSON. Broken UTF-8 becomes U+FFFD.
+std::string to_text(const Json& json);
+
+}  // namespace halfbyte

@@ -1,0 +1,147 @@
+#include "server/openai/format.h"
+
+#include <nlohmann/json.hpp>
+
+#include <ctime>
+#include <random>
+
+#include "engine/engine.h"
+#include "server/openai/openai.h"
+
+namespace halfbyte::openai {
+namespace {
+
+constexpr const char* kDoneEvent = "data: [DONE]\n\n";
+
+std::string event(const Json& data) {
+    return fmt::format("data: {}\n\n", to_text(data));
+}
+
+std::string random_id(std::string_view prefix) {
+    std::random_device source;
+    return fmt::format("{}-{:08x}{:08x}{:08x}", prefix, source(), source(), source());
+}
+
+Json or_null(const std::string& text) {
+    return text.empty() ? Json() : Json(text);
+}
+
+const char* error_type(int status) {
+    if (status == 429) {
+        return "rate_limit_error";
+    }
+    return status < 500 ? "invalid_request_error" : "server_error";
+}
+
+Json error_json(const ApiError& error) {
+    return {{"error",
+             {{"message", error.what()},
+              {"type", error_type(error.status)},
+              {"param", or_null(error.param)},
+              {"code", or_null(error.code)}}}};
+}
+
+Json usage_json(const Usage& usage) {
+    return {{"prompt_tokens", usage.prompt_tokens},
+            {"completion_tokens", usage.completion_tokens},
+            {"total_tokens", usage.prompt_tokens + usage.completion_tokens},
+            {"prompt_tokens_details", {{"cached_tokens", usage.cached_tokens}}}};
+}
+
+Json model_json(const ServedModel& model, std::int64_t created) {
+    return {{"id", model.name},
+            {"object", "model"},
+            {"created", created},
+            {"owned_by", "halfbyte"},
+            {"max_model_len", model.engine.capacity().context_length}};
+}
+
+/// Has room for every member, because an ordered object copies its values when it grows.
+Json roomy_object() {
+    constexpr std::size_t kMembers = 6;
+    Json object = Json::object();
+    object.get_ref<Json::object_t&>().reserve(kMembers);
+    return object;
+}
+
+}  // namespace
+
+std::string model_card(const ServedModel& model, std::int64_t created) {
+    return to_text(model_json(model, created));
+}
+
+std::string model_list(const ServedModel& model, std::int64_t created) {
+    return to_text({{"object", "list"}, {"data", Json::array({model_json(model, created)})}});
+}
+
+HttpResponse error_response(const ApiError& error) {
+    HttpResponse response{.status = error.status, .body = to_text(error_json(error))};
+    if (error.status == 429 || error.status == 503) {
+        response.headers.emplace_back("Retry-After", "1");
+    }
+    return response;
+}
+
+Format::Format(const Names& names, const Field& body, const ServedModel& model)
+    : names_(names),
+      id_(random_id(names.id_prefix)),
+      created_(std::time(nullptr)),
+      model_name_(model.name),
+      include_usage_(body["stream_options"]["include_usage"].boolean_or(false)) {}
+
+std::string Format::body(std::span<const Delta> choices, const Usage& usage) const {
+    Json list = Json::array();
+    for (const Delta& choice : choices) {
+        list.push_back(whole_choice(choice));
+    }
+    Json answer = envelope(names_.object, std::move(list));
+    answer["usage"] = usage_json(usage);
+    return to_text(answer);
+}
+
+HttpResponse Format::error(const ApiError& error) const {
+    return error_response(error);
+}
+
+std::string Format::closing_events(const Usage& usage) {
+    if (!include_usage_) {
+        return kDoneEvent;
+    }
+    Json data = envelope(names_.chunk_object, Json::array());
+    data["usage"] = usage_json(usage);
+    return event(data) + kDoneEvent;
+}
+
+std::string Format::error_events(const ApiError& error) {
+    return event(error_json(error)) + kDoneEvent;
+}
+
+std::string Format::chunk(Json choice) const {
+    Json data = envelope(names_.chunk_object, Json::array({std::move(choice)}));
+    if (include_usage_) {
+        data["usage"] = nullptr;
+    }
+    return event(data);
+}
+
+Json Format::make_choice(int index, const char* key, Json content, Json logprobs,
+                         std::optional<Finish> finish) {
+    Json choice = roomy_object();
+    choice["index"] = index;
+    choice[key] = std::move(content);
+    choice["logprobs"] = std::move(logprobs);
+    choice["finish_reason"] = finish ? Json(finish == Finish::stop ? "stop" : "length") : Json();
+    return choice;
+}
+
+Json Format::envelope(const char* object, Json choices) const {
+    Json data = roomy_object();
+    data["id"] = id_;
+    data["object"] = object;
+    data["created"] = created_;
+    data["model"] = model_name_;
+    data["choices"] = std::move(choices);
+    return data;
+}
+
+}  // namespace halfbyte::openai

@@ -1,0 +1,198 @@
+#include "server/openai/request.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "engine/engine.h"
+
+namespace halfbyte::openai {
+namespace {
+
+/// Fields of OpenAI, SGLang and vLLM that would change the answer, unless they ask for nothing.
+constexpr std::array kUnsupported = {"allowed_token_ids",
+                                     "audio",
+                                     "bad_words",
+                                     "custom_logit_processor",
+                                     "ebnf",
+                                     "function_call",
+                                     "functions",
+                                     "grammar",
+                                     "guided_choice",
+                                     "guided_grammar",
+                                     "guided_json",
+                                     "guided_regex",
+                                     "include_stop_str_in_output",
+                                     "json_schema",
+                                     "logits_processors",
+                                     "lora_path",
+                                     "min_new_tokens",
+                                     "min_tokens",
+                                     "no_stop_trim",
+                                     "prompt_embeds",
+                                     "prompt_logprobs",
+                                     "regex",
+                                     "return_hidden_states",
+                                     "stop_regex",
+                                     "structural_tag",
+                                     "structured_outputs",
+                                     "suffix",
+                                     "truncate_prompt_tokens",
+                                     "use_beam_search"};
+
+/// Below this, dividing the logits could overflow, and the draw is as good as greedy anyway.
+constexpr float kLeastTemperature = 1e-6F;
+
+bool asks_for_nothing(const Json& value) {
+    return value.empty() || value == false || value == 0 ||
+           (value.is_string() && value.get_ref<const std::string&>().empty());
+}
+
+void refuse_unsupported_fields(const Field& body, int choices) {
+    for (const char* name : kUnsupported) {
+        if (const Field field = body[name]; field && !asks_for_nothing(field.json())) {
+            refuse_unsupported(field);
+        }
+    }
+    if (const Field format = body["response_format"]; format && format["type"].string() != "text") {
+        refuse_unsupported(format, "of a type other than \"text\"");
+    }
+    if (const Field best_of = body["best_of"]; best_of && best_of.integer(1, kNoLimit) > choices) {
+        refuse_unsupported(best_of, "above 'n'");
+    }
+}
+
+void read_number(const Field& field, float min, float max, float& value) {
+    if (field) {
+        value = field.number(min, max);
+    }
+}
+
+std::uint64_t read_seed(const Field& field) {
+    const Json& seed = field.json();
+    // As a double, a 64-bit seed would lose its low bits.
+    return seed.is_number_integer() ? seed.get<std::uint64_t>()
+                                    : field.integer(-kNoLimit, kNoLimit);
+}
+
+std::vector<LogitBias> read_logit_bias(const Field& field, int vocab_size, int at_most) {
+    if (std::cmp_greater(field.object().size(), at_most)) {
+        field.refuse(
+            fmt::format("has {} entries, over the limit of {}", field.object().size(), at_most));
+    }
+    std::vector<LogitBias> biases;
+    for (const auto& [key, bias] : field.object().get_ref<const Json::object_t&>()) {
+        TokenId id = -1;
+        std::from_chars(key.data(), key.data() + key.size(), id);
+        if (id < 0 || id >= vocab_size || key != std::to_string(id)) {
+            field.refuse(fmt::format("must have token ids from 0 to {} as keys, but has \"{:.32}\"",
+                                     vocab_size - 1, key));
+        }
+        if (!bias.is_number() || std::abs(bias.get<double>()) > 100) {
+            field.refuse(fmt::format("must give token {} a number from -100 to 100", id));
+        }
+        biases.push_back({id, bias.get<float>()});
+    }
+    return biases;
+}
+
+void read_sampling(const Field& body, int vocab_size, const Limits& limits, Sampling& sampling) {
+    read_number(body["temperature"], 0, 100, sampling.temperature);
+    read_number(body["top_p"], 0, 1, sampling.top_p);
+    read_number(body["min_p"], 0, 1, sampling.min_p);
+    read_number(body["repetition_penalty"], 0.01F, 100, sampling.repetition_penalty);
+    read_number(body["frequency_penalty"], -2, 2, sampling.frequency_penalty);
+    read_number(body["presence_penalty"], -2, 2, sampling.presence_penalty);
+    if (sampling.temperature < kLeastTemperature) {
+        sampling.temperature = 0;
+    }
+    if (sampling.top_p == 0) {
+        body["top_p"].refuse("must be above 0");
+    }
+    if (const Field top_k = body["top_k"]) {
+        sampling.top_k = std::clamp(top_k.integer(-1, kNoLimit), 0, vocab_size);
+    }
+    if (const Field seed = body["seed"]) {
+        sampling.seed = read_seed(seed);
+    }
+    if (const Field bias = body["logit_bias"]) {
+        sampling.logit_bias = read_logit_bias(bias, vocab_size, limits.logit_biases);
+    }
+}
+
+std::vector<std::string> read_stop_strings(const Field& field, const Limits& limits) {
+    std::vector<std::string> stops;
+    for (const Field& item :
+         field.is_string() ? std::vector{field} : field.items(limits.stop_strings)) {
+        const std::string& stop = item.string();
+        if (stop.empty() || std::ssize(stop) > limits.stop_string_bytes) {
+            field.refuse(fmt::format("must have from 1 to {} bytes in each string, not {}",
+                                     limits.stop_string_bytes, stop.size()));
+        }
+        stops.push_back(stop);
+    }
+    return stops;
+}
+
+void read_stop_tokens(const Field& body, int vocab_size, std::vector<TokenId>& tokens) {
+    if (body["ignore_eos"].boolean_or(false)) {
+        tokens.clear();
+    }
+    if (const Field field = body["stop_token_ids"]) {
+        const std::vector<TokenId> extra = field.token_ids(vocab_size);
+        tokens.insert(tokens.end(), extra.begin(), extra.end());
+        std::ranges::sort(tokens);
+        tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
+    }
+}
+
+}  // namespace
+
+GenerationRequest read_shared_fields(const Field& body, const ServedModel& model,
+                                     const Limits& limits) {
+    const int vocab_size = model.engine.capacity().vocab_size;
+    GenerationRequest request = default_request(model);
+    if (const Field n = body["n"]) {
+        request.choices = n.integer(1, limits.choices);
+    }
+    refuse_unsupported_fields(body, request.choices);
+    read_sampling(body, vocab_size, limits, request.sampling);
+    read_stop_tokens(body, vocab_size, request.stop_tokens);
+    if (const Field stop = body["stop"]) {
+        request.stop_strings = read_stop_strings(stop, limits);
+    }
+    request.skip_special_tokens = body["skip_special_tokens"].boolean_or(true);
+    return request;
+}
+
+Field max_tokens_field(const Field& body) {
+    const Field newer = body["max_completion_tokens"];
+    return newer ? newer : body["max_tokens"];
+}
+
+void check_lengths(const GenerationRequest& request, const ServedModel& model, const Field& prompt,
+                   const Field& max_tokens) {
+    const int context_length = model.engine.capacity().context_length;
+    const int output = request.max_tokens.value_or(1);
+    for (const std::vector<TokenId>& tokens : request.prompts) {
+        if (tokens.empty()) {
+            prompt.refuse("must make at least one token");
+        }
+        if (std::ssize(tokens) + output > context_length) {
+            const Field& culprit = std::ssize(tokens) >= context_length ? prompt : max_tokens;
+            culprit.refuse(fmt::format("is too long: the model's maximum context length is {} "
+                                       "tokens, but the prompt has {} and the output needs {}",
+                                       context_length, tokens.size(), output),
+                           "context_length_exceeded");
+        }
+    }
+}
+
+void refuse_unsupported(const Field& field, std::string_view what) {
+    field.refuse(fmt::format("{}{}is not supported", what, what.empty() ? "" : " "),
+                 "unsupported_value");
+}
+
+}  // namespace halfbyte::openai

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "server/field.h"
+#include "server/generation.h"
+#include "server/request_limits.h"
+
+namespace halfbyte::openai {
+
+/// The fields that chats and completions share: all but prompts, lengths and log-probabilities.
+GenerationRequest read_shared_fields(const Field& body, const ServedModel& model,
+                                     const Limits& limits);
+
+/// `max_completion_tokens` if it is given, else `max_tokens`.
+Field max_tokens_field(const Field& body);
+
+/// Refuses a prompt that is empty, or that leaves no room for the output.
+void check_lengths(const GenerationRequest& request, const ServedModel& model, const Field& prompt,
+                   const Field& max_tokens);
+
+[[noreturn]] void refuse_unsupported(const Field& field, std::string_view what = "");
+
+}  // namespace halfbyte::openai

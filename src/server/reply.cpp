@@ -1,0 +1,120 @@
+#include "server/reply.h"
+
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "server/metrics.h"
+#include "server/worker_pool.h"
+
+namespace halfbyte {
+namespace {
+
+void throw_if_failed(const Delta& delta) {
+    if (delta.finish == Finish::error) {
+        throw ApiError(500, fmt::format("Generation failed: {}", delta.error));
+    }
+    if (delta.finish == Finish::cancelled) {
+        throw ApiError(503, "The server cancelled the request.");
+    }
+}
+
+/// Joins a generation to an exchange. The exchange owns it, so a client that leaves destroys it,
+/// which cancels the generation.
+class Reply : public std::enable_shared_from_this<Reply> {
+public:
+    Reply(std::unique_ptr<ReplyFormat> format, bool stream, std::shared_ptr<Exchange> exchange)
+        : format_(std::move(format)), stream_(stream), exchange_(std::move(exchange)) {}
+
+    void start(const ReplyContext& context, const GenerationRequest& request,
+               RequestMeter::Time arrival) {
+        // The first token may come before this function ends.
+        const std::lock_guard lock(mutex_);
+        generation_.emplace(context.model, request,
+                            [&writers = context.writers, weak = weak_from_this()] {
+                                writers.post([weak] { advance_if_alive(weak); });
+                            });
+        meter_.emplace(context.metrics, request, arrival);
+        if (stream_) {
+            exchange_->begin_stream();
+        } else {
+            choices_.resize(request.prompts.size() * request.choices);
+        }
+    }
+
+private:
+    static void advance_if_alive(const std::weak_ptr<Reply>& weak) {
+        if (const std::shared_ptr<Reply> reply = weak.lock()) {
+            reply->advance();
+        }
+    }
+
+    void advance() {
+        const std::lock_guard lock(mutex_);
+        if (answered_) {
+            return;
+        }
+        try {
+            for (Delta& delta : generation_->poll()) {
+                deliver(std::move(delta));
+            }
+            if (generation_->done()) {
+                finish();
+            }
+        } catch (const std::exception&) {
+            abort(current_api_error());
+        }
+    }
+
+    void deliver(Delta delta) {
+        throw_if_failed(delta);
+        meter_->record(delta);
+        if (stream_) {
+            exchange_->write(format_->events(delta));
+        } else {
+            Delta& choice = choices_[delta.index];
+            choice.append(std::move(delta));
+        }
+    }
+
+    void finish() {
+        answered_ = true;
+        if (stream_) {
+            exchange_->write(format_->closing_events(generation_->usage()));
+            exchange_->end_stream();
+        } else {
+            exchange_->respond({.body = format_->body(choices_, generation_->usage())});
+        }
+    }
+
+    void abort(const ApiError& error) {
+        answered_ = true;
+        if (stream_) {
+            exchange_->write(format_->error_events(error));
+            exchange_->end_stream();
+        } else {
+            exchange_->respond(format_->error(error));
+        }
+    }
+
+    std::unique_ptr<ReplyFormat> format_;
+    bool stream_;
+    std::shared_ptr<Exchange> exchange_;
+
+    std::mutex mutex_;
+    std::optional<RequestMeter> meter_;
+    std::optional<Generation> generation_;
+    std::vector<Delta> choices_;
+    bool answered_ = false;
+};
+
+}  // namespace
+
+void start_reply(const ReplyContext& context, Call call, const std::shared_ptr<Exchange>& exchange,
+                 std::chrono::steady_clock::time_point arrival) {
+    const auto reply = std::make_shared<Reply>(std::move(call.format), call.stream, exchange);
+    reply->start(context, call.request, arrival);
+    exchange->keep_until_end(reply);
+}
+
+}  // namespace halfbyte

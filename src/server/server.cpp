@@ -1,0 +1,99 @@
+#include "server/server.h"
+
+#include <sys/resource.h>
+
+#include <atomic>
+#include <optional>
+#include <utility>
+
+#include "server/openai/openai.h"
+#include "server/routes.h"
+
+namespace halfbyte {
+namespace {
+
+/// The usual soft limit of 1024 would run out before the queue fills.
+void allow_many_connections() {
+    rlimit files{};
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+std::string without_brackets(const std::string& host) {
+    return host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host;
+}
+
+}  // namespace
+
+class Server::Impl {
+public:
+    explicit Impl(const ServerOptions& options)
+        : host_(without_brackets(options.host)),
+          limits_(options.limits),
+          http_(
+              host_, options.port, limits_,
+              {.request = std::bind_front(&Impl::handle, this), .error = openai::error_response}) {
+        allow_many_connections();
+    }
+
+    void serve(ServedModel model) {
+        ensure(!routes_, "a server is given one model");
+        routes_.emplace(std::move(model), limits_);
+        ready_ = true;
+    }
+
+    void stop(std::chrono::milliseconds grace) {
+        http_.stop(grace);
+        if (ready_) {
+            routes_->stop();
+        }
+    }
+
+    int port() const { return http_.port(); }
+
+    std::string url() const {
+        const bool ipv6 = host_.find(':') != std::string::npos;
+        return fmt::format("http://{}:{}", ipv6 ? "[" + host_ + "]" : host_, port());
+    }
+
+private:
+    void handle(HttpRequest request, const std::shared_ptr<Exchange>& exchange) {
+        if (ready_) {
+            routes_->handle(std::move(request), exchange);
+        } else {
+            exchange->respond(openai::error_response({503, "The model is still loading."}));
+        }
+    }
+
+    std::string host_;
+    Limits limits_;
+    std::optional<Routes> routes_;
+    std::atomic<bool> ready_ = false;
+    HttpServer http_;
+};
+
+Server::Server(const ServerOptions& options) : impl_(std::make_unique<Impl>(options)) {}
+
+Server::~Server() {
+    stop();
+}
+
+void Server::serve(ServedModel model) {
+    impl_->serve(std::move(model));
+}
+
+void Server::stop(std::chrono::milliseconds grace) {
+    impl_->stop(grace);
+}
+
+int Server::port() const {
+    return impl_->port();
+}
+
+std::string Server::url() const {
+    return impl_->url();
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,109 @@
+#include "server/text_decoder.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "text/tokenizer.h"
+
+namespace halfbyte {
+
+std::size_t count_characters(std::string_view utf8) {
+    return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
+TextDecoder::TextDecoder(const Tokenizer& tokenizer, Rules rules)
+    : tokenizer_(&tokenizer), rules_(std::move(rules)) {}
+
+std::optional<Delta> TextDecoder::push(Update update) {
+    if (finished_) {
+        return std::nullopt;
+    }
+    std::ranges::move(update.prompt_scores, std::back_inserter(prompt_scores_));
+    if (update.tokens.empty() && !update.finish) {
+        return std::nullopt;
+    }
+
+    Delta delta;
+    if (!std::exchange(started_, true)) {
+        delta.first = true;
+        delta.prompt_scores = std::exchange(prompt_scores_, {});
+        delta.cached_tokens = update.cached_tokens;
+    }
+    for (ScoredToken& token : update.tokens) {
+        if (!delta.finish) {
+            read(std::move(token), delta);
+        }
+    }
+    if (!delta.finish && update.finish) {
+        delta.error = std::move(update.error);
+        end(*update.finish, delta);
+    }
+    finished_ = delta.finish.has_value();
+    return delta;
+}
+
+void TextDecoder::read(ScoredToken token, Delta& delta) {
+    const TokenId id = token.id;
+    ++delta.generated;
+    held_tokens_.push_back({std::move(token), released_characters_ + count_characters(held_text_)});
+
+    if (std::ranges::count(rules_.stop_tokens, id) > 0) {
+        end(Finish::stop, delta);
+        return;
+    }
+    const bool hidden = rules_.skip_special_tokens && tokenizer_->is_special(id);
+    add_text(hidden ? "" : utf8_.push(tokenizer_->bytes_of(id)), delta);
+}
+
+void TextDecoder::add_text(std::string_view text, Delta& delta) {
+    held_text_ += text;
+    if (const std::size_t stop = find_stop(); stop != std::string::npos) {
+        release(stop, delta);
+        delta.finish = Finish::stop;
+    } else {
+        release(find_partial_stop(), delta);
+    }
+}
+
+void TextDecoder::end(Finish finish, Delta& delta) {
+    add_text(utf8_.finish(), delta);
+    if (!delta.finish) {
+        release(held_text_.size(), delta);
+        std::ranges::move(held_tokens_, std::back_inserter(delta.tokens));
+        delta.finish = finish;
+    }
+}
+
+void TextDecoder::release(std::size_t bytes, Delta& delta) {
+    const std::string_view text = std::string_view(held_text_).substr(0, bytes);
+    delta.text += text;
+    released_characters_ += count_characters(text);
+    held_text_.erase(0, bytes);
+
+    // A token with no text of its own yet may be the first bytes of a stop string.
+    while (!held_tokens_.empty() &&
+           (rules_.stop_strings.empty() || held_tokens_.front().offset < released_characters_)) {
+        delta.tokens.push_back(std::move(held_tokens_.front()));
+        held_tokens_.pop_front();
+    }
+}
+
+std::size_t TextDecoder::find_stop() const {
+    std::size_t earliest = std::string::npos;
+    for (const std::string& stop : rules_.stop_strings) {
+        earliest = std::min(earliest, held_text_.find(stop));
+    }
+    return earliest;
+}
+
+std::size_t TextDecoder::find_partial_stop() const {
+    std::string_view tail = held_text_;
+    const auto begins_with_tail = [&](const std::string& stop) { return stop.starts_with(tail); };
+    while (!tail.empty() && std::ranges::none_of(rules_.stop_strings, begins_with_tail)) {
+        tail.remove_prefix(1);
+    }
+    return held_text_.size() - tail.size();
+}
+
+}  // namespace halfbyte

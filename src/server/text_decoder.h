@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/delta.h"
+#include "text/utf8.h"
+
+namespace halfbyte {
+
+class Tokenizer;
+
+std::size_t count_characters(std::string_view utf8);
+
+/// Turns one choice's updates into deltas. It reads a token at a time, so the joined deltas do not
+/// depend on how the tokens were grouped, or on how far the engine ran past a stop string.
+class TextDecoder {
+public:
+    struct Rules {
+        std::vector<TokenId> stop_tokens;
+        std::vector<std::string> stop_strings;
+        bool skip_special_tokens = true;
+    };
+
+    TextDecoder(const Tokenizer& tokenizer, Rules rules);
+
+    /// Nothing while the prompt is being read, or after the last delta.
+    std::optional<Delta> push(Update update);
+
+private:
+    void read(ScoredToken token, Delta& delta);
+    void add_text(std::string_view text, Delta& delta);
+    void end(Finish finish, Delta& delta);
+    void release(std::size_t bytes, Delta& delta);
+    std::size_t find_stop() const;
+    std::size_t find_partial_stop() const;
+
+    const Tokenizer* tokenizer_;
+    Rules rules_;
+    Utf8Stream utf8_;
+    std::vector<ScoredToken> prompt_scores_;
+
+    std::string held_text_;  // may yet turn out to begin a stop string
+    std::deque<OutputToken> held_tokens_;
+    std::size_t released_characters_ = 0;
+
+    bool started_ = false;
+    bool finished_ = false;
+};
+
+}  // namespace halfbyte
