@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -12,7 +13,8 @@ namespace halfbyte {
 class ChatTemplate {
 public:
     /// The template of a model folder, or `override_file` with that folder's special tokens.
-    /// Nothing if the model has none and no file is given.
+    /// Nothing if the model has none and no file is given. A folder's template comes from the
+    /// first of chat_template.jinja, tokenizer_config.json and chat_template.json to have one.
     static std::optional<ChatTemplate> load(
         const std::filesystem::path& folder,
         const std::optional<std::filesystem::path>& override_file = std::nullopt);
@@ -20,6 +22,16 @@ public:
     /// `variables` is an object: `messages`, and any of `tools`, `add_generation_prompt` and the
     /// template's own. Throws Error if the template raises or cannot render them.
     std::string render(const Json& variables) const;
+
+    /// The template's text. A few models have a second template for requests with tools.
+    const std::string& source(bool with_tools = false) const;
+
+private:
+    struct State;
+
+    explicit ChatTemplate(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+    std::shared_ptr<const State> state_;
 };
 
 }  // namespace halfbyte

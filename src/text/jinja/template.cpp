@@ -1,0 +1,30 @@
+#include "text/jinja/template.h"
+
+#include "text/jinja/analysis.h"
+#include "text/jinja/interpreter.h"
+#include "text/jinja/parser.h"
+
+namespace halfbyte::jinja {
+
+Template::Template(std::string source, std::string name)
+    : source_(std::move(source)), name_(std::move(name)) {
+    int line = 1;
+    try {
+        const auto root = std::make_shared<Block>(parse(source_, line));
+        analyze(*root, line);
+        root_ = root;
+    } catch (const Error& error) {
+        fail("{}: line {}: {}", name_, line, error.what());
+    }
+}
+
+std::string Template::render(const Dict& variables) const {
+    int line = 1;
+    try {
+        return interpret(*root_, variables, line);
+    } catch (const Error& error) {
+        fail("{}: line {}: {}", name_, line, error.what());
+    }
+}
+
+}  // namespace halfbyte::jinja
