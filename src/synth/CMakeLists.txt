@@ -1,0 +1,1 @@
+halfbyte_library(synth USES hb_model hb_text)

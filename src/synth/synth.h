@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include "base/stored_matrix.h"
+#include "checkpoint/safetensors_writer.h"
+
+namespace halfbyte {
+
+/// The defaults are GLM-5.2's.
+struct SynthWidths {
+    int hidden = 6144;
+    int dense = 12288;
+    int expert = 2048;
+    int experts_per_token = 8;  // or all of them, if there are fewer
+    int heads = 64;
+    int q_rank = 2048;
+    int kv_rank = 512;
+    int plain = 192;
+    int rope = 64;
+    int value = 256;
+    int index_heads = 32;
+    int index_head = 128;
+    int index_top_k = 2048;
+};
+
+/// The defaults are the slice that the benchmarks run on.
+struct SynthOptions {
+    int dense_layers = 1;
+    int moe_layers = 2;
+    int experts = 32;
+    int vocab_size = 8192;
+    WeightFormat attention_format = WeightFormat::mxfp4;  // or bf16; the indexer's too
+    bool mtp = false;                                     // all in BF16, as AMD ships it
+    std::uint64_t seed = 0;
+
+    SynthWidths widths;
+    std::uint64_t max_shard_bytes = SafetensorsWriter::kDefaultShardBytes;
+};
+
+/// Writes a `glm_moe_dsa` model with random weights into a new or empty folder, and returns the
+/// size of its weight files. The same options give the same bytes. A failure leaves nothing behind,
+/// and what a killed process leaves does not load.
+std::uint64_t write_synthetic_checkpoint(const SynthOptions& options,
+                                         const std::filesystem::path& out);
+
+}  // namespace halfbyte

@@ -1,0 +1,1 @@
+halfbyte_test(synth USES hb_synth)
