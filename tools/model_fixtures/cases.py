@@ -1,0 +1,113 @@
+"""Prompts whose results do not hang on a near-tie, and those results."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedTokenizerFast
+
+from .files import TEXT, Json
+from .reference import Reference
+
+GREEDY_STEPS = 24
+MIN_GAP = 3e-4  # of any top-k choice from a tie, in standard deviations of its scores
+MIN_MARGIN = 0.02  # of the best log-probability over the second, in a greedy step
+REPEAT_DISTANCE = 130  # a searched prompt repeats no token sooner
+
+
+def _ranked_next(reference: Reference, ids: list[int], text_ids: int) -> list[int]:
+    """Tokens to follow `ids`, those farthest from a tie first."""
+    candidates = sorted(set(range(text_ids)) - set(ids[-REPEAT_DISTANCE:]))
+    if not reference.makes_choices:
+        return [candidates[i] for i in torch.randperm(len(candidates))]
+
+    # One pass tries them all: each stands at the next position and sees only the prompt.
+    tokens = ids + candidates
+    position = torch.arange(len(tokens)).clamp(max=len(ids))
+    visible = (position[None] < position[:, None]) | torch.eye(len(tokens), dtype=torch.bool)
+    mask = torch.where(visible, 0.0, torch.finfo(torch.float32).min)[None, None]
+    hidden, gaps = reference.run(tokens, position_ids=position[None], attention_mask=mask)
+    clearance = gaps[1:]
+    if reference.mtp:
+        _, draft_gaps = reference.run_draft(
+            tokens[1:],
+            hidden[position[1:] - 1],
+            position_ids=position[None, 1:],
+            attention_mask=mask[..., 1:, 1:],
+        )
+        clearance = torch.minimum(clearance, 10 * draft_gaps)  # the main model comes first
+    order = clearance[-len(candidates) :].argsort(descending=True, stable=True)
+    return [candidates[i] for i in order]
+
+
+def _rounded(values: Tensor) -> list[Any]:
+    return values.double().round(decimals=6).tolist()
+
+
+def _gaps(gaps: Tensor) -> Json:
+    return dict(topk_gap=_rounded(gaps)) if gaps.isfinite().all() else {}
+
+
+def _top5(logprobs: Tensor, gaps: Tensor) -> Json:
+    values, ids = logprobs.topk(5)
+    return dict(top5_ids=ids.tolist(), top5_logprobs=_rounded(values), **_gaps(gaps))
+
+
+def _case(reference: Reference, prompt: list[int], text_ids: int) -> Json | None:
+    """The expected values for one prompt, or None if a decision in it is too close to a tie."""
+    ids, length = list(prompt), len(prompt)
+    for _ in range(GREEDY_STEPS):
+        hidden, gaps = reference.run(ids)
+        logprobs = reference.logprobs(hidden)
+        best = logprobs[length - 1 :].topk(2).values
+        margins = best[:, 0] - best[:, 1]
+        ids.append(int(logprobs[-1].argmax()))
+        if gaps.min() < MIN_GAP or margins.min() < MIN_MARGIN or ids[-1] >= text_ids:
+            return None
+
+    greedy = dict(ids=ids[length:], logprobs=_rounded(best[:, 0]), margins=_rounded(margins))
+    case = dict(
+        prompt_ids=prompt,
+        next_logprob=_rounded(logprobs[range(length - 1), prompt[1:]]),
+        greedy=greedy | _gaps(gaps[length - 1 :]),
+        **_top5(logprobs[:length], gaps[:length]),
+    )
+    if reference.mtp:
+        draft_hidden, draft_gaps = reference.run_draft(ids[1 : length + 1], hidden[:length])
+        if draft_gaps.min() < MIN_GAP:
+            return None
+        case["mtp"] = _top5(reference.logprobs(draft_hidden), draft_gaps)
+    return case
+
+
+def _first_clear(
+    reference: Reference, options: Iterable[tuple[list[int], Json]], text_ids: int
+) -> Json:
+    for prompt, extra in options:
+        if case := _case(reference, prompt, text_ids):
+            return case | extra
+    raise SystemExit("every candidate prompt was too close to a tie; try another seed")
+
+
+def wide_case(reference: Reference, length: int, text_ids: int) -> Json:
+    """A prompt chosen token by token, as far from any tie as the vocabulary allows."""
+    ids = torch.randint(text_ids, (1,)).tolist()
+    while len(ids) < length - 1:
+        ids.append(_ranked_next(reference, ids, text_ids)[0])
+    endings = _ranked_next(reference, ids, text_ids)
+    return _first_clear(reference, (([*ids, last], {}) for last in endings), text_ids)
+
+
+def chat_case(reference: Reference, folder: Path, text_ids: int) -> Json:
+    tokenizer: Any = PreTrainedTokenizerFast.from_pretrained(folder)
+    chats = ([dict(role="user", content=f"{number}. {TEXT}")] for number in range(200))
+    options = (
+        (
+            tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False),
+            dict(messages=chat),
+        )
+        for chat in chats
+    )
+    return _first_clear(reference, options, text_ids)

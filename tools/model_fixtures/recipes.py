@@ -1,0 +1,345 @@
+"""What each checkpoint is made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from .files import Json
+from .storage import Format, Quantization, Storage, by_name, in_rotation
+
+
+@dataclass(frozen=True)
+class Recipe:
+    seed: int
+    config: Json
+    prompt_lengths: tuple[int, ...] = (8, 33, 96)
+    # A factory, since a rotation of formats counts the tensors that it has seen.
+    storage: Callable[[], Storage] = lambda: by_name({})
+    quantization: Quantization | None = None
+    dead_excludes: tuple[str, ...] = ()
+    shards: int = 1
+    # GLM-4.7-Flash and DeepSeek store the embedding and the output head again in the MTP layer.
+    mtp_copies: bool = False
+    # Changes that must move the results: keys to replace in the config, or a regular expression
+    # for the biases and norm weights to reset.
+    features: dict[str, Json | str] = field(default_factory=dict)
+
+
+def _config(model_type: str, name: str, **keys: object) -> Json:
+    common = dict(
+        model_type=model_type,
+        architectures=[f"{name}ForCausalLM"],
+        dtype="bfloat16",
+        hidden_act="silu",
+        hidden_size=64,
+        vocab_size=384,
+        tie_word_embeddings=False,
+        max_position_embeddings=4096,
+        rms_norm_eps=1e-6,
+    )
+    return common | keys
+
+
+def _latent_config(model_type: str, name: str, heads: int, **keys: object) -> Json:
+    common = dict(
+        num_hidden_layers=3,
+        first_k_dense_replace=1,
+        intermediate_size=96,
+        num_attention_heads=heads,
+        num_key_value_heads=heads,
+        attention_bias=False,
+        q_lora_rank=32,
+        kv_lora_rank=32,
+        qk_nope_head_dim=32,
+        qk_rope_head_dim=32,
+        v_head_dim=32,
+        n_routed_experts=8,
+        num_experts_per_tok=3,
+        n_shared_experts=1,
+        moe_intermediate_size=32,
+        n_group=1,
+        topk_group=1,
+        norm_topk_prob=True,
+        routed_scaling_factor=2.5,
+        scoring_func="sigmoid",
+        topk_method="noaux_tc",
+        moe_layer_freq=1,
+        num_nextn_predict_layers=1,
+    )
+    return _config(model_type, name, **(common | keys))
+
+
+_GLM = _latent_config(
+    "glm_moe_dsa",
+    "GlmMoeDsa",
+    heads=4,
+    num_hidden_layers=4,
+    intermediate_size=256,
+    moe_intermediate_size=128,
+    rms_norm_eps=1e-5,
+    q_lora_rank=96,
+    v_head_dim=64,
+    head_dim=32,
+    qk_head_dim=64,
+    rope_parameters=dict(rope_theta=10_000, rope_type="default"),
+    rope_interleave=True,
+    indexer_rope_interleave=True,
+    index_n_heads=8,
+    index_head_dim=64,
+    index_topk=16,
+    index_topk_freq=2,
+    index_skip_topk_offset=1,
+    index_topk_pattern=None,
+    index_share_for_mtp_iteration=True,
+    indexer_types=["full", "shared", "full", "shared"],
+    mlp_layer_types=["dense", "sparse", "sparse", "sparse"],
+    moe_router_dtype="float32",
+)
+_GLM_PROMPTS = (8, 33, 96, 130)
+
+# The matrices that Z.ai's and DeepSeek's FP8 checkpoints leave alone.
+_KEPT_IN_BF16 = r"embed_tokens|lm_head|shared_head|mlp\.gate\.|eh_proj|weights_proj"
+
+_DEEPSEEK_YARN = dict(
+    type="yarn",
+    factor=40,
+    original_max_position_embeddings=128,
+    beta_fast=32,
+    beta_slow=1,
+    mscale=1.0,
+    mscale_all_dim=1.0,
+)
+_QWEN_YARN = dict(rope_type="yarn", factor=8.0, original_max_position_embeddings=64)
+_LLAMA3 = dict(
+    rope_type="llama3",
+    factor=8.0,
+    low_freq_factor=1.0,
+    high_freq_factor=4.0,
+    original_max_position_embeddings=64,
+)
+_NO_ROPE_SCALING: Json = dict(rope_scaling=None)
+_NO_GROUPS: Json = dict(n_group=1, topk_group=1)
+
+RECIPES = {
+    "glm-bf16": Recipe(1, _GLM, _GLM_PROMPTS),
+    "glm-quark-mxfp4": Recipe(
+        11,
+        _GLM,
+        _GLM_PROMPTS,
+        storage=lambda: by_name({r"\.mlp\.experts\.": Format.MXFP4}),
+        quantization=Quantization.QUARK,
+    ),
+    "glm-fp8": Recipe(
+        12,
+        _GLM,
+        _GLM_PROMPTS,
+        storage=lambda: by_name({_KEPT_IN_BF16: Format.BF16, "": Format.FP8_BLOCK}),
+        quantization=Quantization.FP8,
+    ),
+    "glm-mixed": Recipe(
+        21,
+        _latent_config(
+            "glm_moe_dsa",
+            "GlmMoeDsa",
+            heads=5,
+            hidden_size=96,
+            vocab_size=387,
+            num_hidden_layers=4,
+            intermediate_size=160,
+            rms_norm_eps=1e-5,
+            q_lora_rank=96,
+            kv_lora_rank=160,
+            n_routed_experts=5,
+            num_experts_per_tok=2,
+            rope_parameters=dict(rope_theta=50_000, rope_type="default"),
+            index_n_heads=7,
+            index_head_dim=96,
+            index_topk=16,
+            index_topk_pattern="FSSF",
+        ),
+        prompt_lengths=(15, 16, 17, 200, 301),
+        storage=lambda: in_rotation(
+            {
+                r"layers\.4\.": Format.BF16,
+                "embed_tokens": Format.MXFP4,
+                "lm_head": Format.FP8_BLOCK,
+                r"0\.self_attn\.kv_b_proj": Format.MXFP4,
+                r"1\.self_attn\.kv_b_proj": Format.FP8_BLOCK,
+                r"2\.self_attn\.kv_b_proj": Format.F16,
+                r"3\.self_attn\.kv_b_proj": Format.F32,
+            }
+        ),
+        quantization=Quantization.QUARK,
+        dead_excludes=("model.decoder.*",),
+        shards=3,
+        features={"sparsity": dict(index_topk=4096), "indexer bias": r"k_norm\.bias"},
+    ),
+    "glm4-moe-lite": Recipe(
+        31,
+        _latent_config(
+            "glm4_moe_lite",
+            "Glm4MoeLite",
+            heads=3,
+            rms_norm_eps=1e-5,
+            q_lora_rank=64,
+            qk_nope_head_dim=64,
+            attention_bias=True,
+            n_routed_experts=6,
+            num_experts_per_tok=2,
+            routed_scaling_factor=1.8,
+            rope_theta=1_000_000,
+            rope_scaling=None,
+            rope_interleave=False,
+        ),
+        mtp_copies=True,
+        features={
+            "RoPE pairing": dict(rope_interleave=True),
+            "query bias": r"q_a_proj\.bias",
+            "latent bias": r"mqa\.bias",
+            "output bias": r"o_proj\.bias",
+            "router bias": "correction_bias",
+        },
+    ),
+    "deepseek-v3": Recipe(
+        32,
+        _latent_config(
+            "deepseek_v3",
+            "DeepseekV3",
+            heads=2,
+            q_lora_rank=None,
+            v_head_dim=64,
+            n_shared_experts=2,
+            n_group=4,
+            topk_group=2,
+            max_position_embeddings=5120,
+            rope_theta=10_000,
+            rope_scaling=_DEEPSEEK_YARN | dict(mscale=0.3, mscale_all_dim=0.7),
+        ),
+        features={
+            "YaRN": _NO_ROPE_SCALING,
+            "YaRN's magnitude": dict(
+                rope_scaling=_DEEPSEEK_YARN | dict(mscale=0.7, mscale_all_dim=0.7)
+            ),
+            "expert groups": _NO_GROUPS,
+            "normalised weights": dict(norm_topk_prob=False),
+        },
+    ),
+    "deepseek-v32": Recipe(
+        33,
+        _latent_config(
+            "deepseek_v32",
+            "DeepseekV32",
+            heads=2,
+            qk_rope_head_dim=64,
+            n_routed_experts=9,
+            n_group=3,
+            topk_group=2,
+            max_position_embeddings=5120,
+            rope_theta=10_000,
+            rope_scaling=_DEEPSEEK_YARN,
+            index_n_heads=8,
+            index_head_dim=128,
+            index_topk=24,
+        ),
+        storage=lambda: by_name({_KEPT_IN_BF16: Format.BF16, "": Format.FP8_BLOCK_E8M0}),
+        quantization=Quantization.FP8,
+        mtp_copies=True,
+        features={
+            "YaRN's attention scale": dict(
+                rope_scaling=_DEEPSEEK_YARN | dict(mscale=1e-9, mscale_all_dim=1e-9)
+            ),
+            "expert groups": _NO_GROUPS,
+            "sparsity": dict(index_topk=4096),
+        },
+    ),
+    "llama": Recipe(
+        41,
+        _config(
+            "llama",
+            "Llama",
+            hidden_size=96,
+            num_hidden_layers=3,
+            intermediate_size=128,
+            dtype="float16",
+            num_attention_heads=3,
+            num_key_value_heads=1,
+            rms_norm_eps=1e-5,
+            tie_word_embeddings=True,
+            attention_bias=False,
+            mlp_bias=False,
+            rope_theta=10_000.0,
+            rope_scaling=_LLAMA3,
+        ),
+        storage=lambda: by_name({"": Format.F16}),
+        features={"Llama 3's RoPE": _NO_ROPE_SCALING},
+    ),
+    "qwen2": Recipe(
+        42,
+        _config(
+            "qwen2",
+            "Qwen2",
+            hidden_size=128,
+            num_hidden_layers=2,
+            intermediate_size=96,
+            num_attention_heads=4,
+            num_key_value_heads=2,
+            use_sliding_window=False,
+            sliding_window=16,
+            max_window_layers=1,
+            rope_theta=10_000.0,
+            rope_scaling=dict(type="linear", factor=4.0),
+        ),
+        features={
+            "linear RoPE": _NO_ROPE_SCALING,
+            "query bias": r"q_proj\.bias",
+            "key bias": r"k_proj\.bias",
+            "value bias": r"v_proj\.bias",
+        },
+    ),
+    "qwen3": Recipe(
+        43,
+        _config(
+            "qwen3",
+            "Qwen3",
+            num_hidden_layers=3,
+            intermediate_size=96,
+            tie_word_embeddings=True,
+            num_attention_heads=4,
+            num_key_value_heads=2,
+            head_dim=64,
+            attention_bias=False,
+            max_position_embeddings=512,
+            rope_theta=10_000.0,
+            rope_scaling=_QWEN_YARN,
+        ),
+        features={
+            "YaRN": _NO_ROPE_SCALING,
+            "YaRN's magnitude": dict(rope_scaling=_QWEN_YARN | dict(attention_factor=1.0)),
+            "query norm": r"q_norm",
+            "key norm": r"k_norm",
+        },
+    ),
+    "qwen3-moe": Recipe(
+        44,
+        _config(
+            "qwen3_moe",
+            "Qwen3Moe",
+            num_hidden_layers=3,
+            intermediate_size=96,
+            mlp_only_layers=[1],
+            decoder_sparse_step=1,
+            num_attention_heads=4,
+            num_key_value_heads=4,
+            head_dim=32,
+            attention_bias=True,
+            num_experts=10,
+            num_experts_per_tok=3,
+            moe_intermediate_size=32,
+            norm_topk_prob=False,
+            rope_parameters=dict(rope_theta=1_000_000.0, rope_type="default"),
+        ),
+        features={
+            "un-normalised weights": dict(norm_topk_prob=True),
+            "output bias": r"o_proj\.bias",
+        },
+    ),
+}
