@@ -43,7 +43,7 @@ def _ranked_next(reference: Reference, ids: list[int], text_ids: int) -> list[in
 
 
 def _rounded(values: Tensor) -> list[Any]:
-    return values.double().round(decimals=6).tolist()
+    return list(values.double().round(decimals=6).tolist())
 
 
 def _gaps(gaps: Tensor) -> Json:

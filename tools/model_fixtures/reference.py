@@ -49,7 +49,7 @@ def _load(classes: Any, config: Json, weights: Weights, dtype: torch.dtype) -> A
     return model
 
 
-class _TopKGaps(TorchFunctionMode):
+class _TopKGaps(TorchFunctionMode):  # type: ignore[misc]  # torch is untyped to the linter
     """For each token, its narrowest top-k choice, in standard deviations of the scores."""
 
     def __init__(self, config: Any, tokens: int) -> None:
