@@ -156,6 +156,16 @@ std::vector<std::string> ConfigReader::texts(const std::string& key) const {
     return values;
 }
 
+std::vector<std::string> ConfigReader::texts_among(const std::string& key) const {
+    std::vector<std::string> values;
+    for (const Json* item : find_list(key)) {
+        if (item->is_string()) {
+            values.push_back(item->get<std::string>());
+        }
+    }
+    return values;
+}
+
 void ConfigReader::invalid(const std::string& key, const std::string& cause) const {
     document_->all_valid = false;
     note(key, cause);

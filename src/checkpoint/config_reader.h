@@ -43,6 +43,9 @@ public:
     std::vector<int> integers(const std::string& key, int min, int max) const;
     std::vector<std::string> texts(const std::string& key) const;
 
+    /// Like `texts`, but passes over whatever is not a string instead of noting it.
+    std::vector<std::string> texts_among(const std::string& key) const;
+
     /// Notes that a value makes no sense. Only the first note on a key is kept.
     void invalid(const std::string& key, const std::string& cause) const;
 

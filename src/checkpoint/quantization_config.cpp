@@ -21,6 +21,10 @@ void read_block_size(const ConfigReader& section, const std::string& key,
     }
 }
 
+bool declares_fnuz(const ConfigReader& section) {
+    return section.text("fmt").find("fnuz") != std::string::npos;
+}
+
 void refuse(const ConfigReader& section, const std::string& key, const std::string& value) {
     section.unsupported(
         key, fmt::format("is \"{}\", which is not supported; {}", value, kSupportedFormats));
@@ -35,9 +39,10 @@ QuantizationConfig read_quantization_config(const ConfigReader& config) {
         return quantization;
     }
     read_block_size(*section, "weight_block_size", quantization);
-    quantization.declares_fnuz = section->text("fmt").find("fnuz") != std::string::npos;
+    quantization.declares_fnuz = declares_fnuz(*section);
+    // These lists decide nothing, so not even a malformed one may stop a load.
     for (const char* key : {"exclude", "ignore", "modules_to_not_convert", "ignored_layers"}) {
-        for (std::string& pattern : section->texts(key)) {
+        for (std::string& pattern : section->texts_among(key)) {
             quantization.exclude_patterns.push_back(std::move(pattern));
         }
     }
@@ -55,6 +60,9 @@ void check_quantization_method(const ConfigReader& config) {
     const std::string method = section->text("quant_method");
     if (std::ranges::find(kOtherMethods, method) != kOtherMethods.end()) {
         refuse(*section, "quant_method", method);
+    }
+    if (declares_fnuz(*section)) {
+        refuse(*section, "fmt", section->text("fmt"));
     }
     if (const std::string algorithm = section->text("quant_algo");
         algorithm.find("NVFP4") != std::string::npos) {

@@ -28,20 +28,22 @@ constexpr std::uint64_t kLengthBytes = 8;
 constexpr std::uint64_t kMaxCount = std::uint64_t{1} << 56;
 
 int bits_of(std::string_view dtype) {
-    static constexpr auto kBits = std::to_array<std::pair<std::string_view, int>>({{"BF16", 16},
-                                                                                   {"F16", 16},
-                                                                                   {"F32", 32},
-                                                                                   {"F64", 64},
-                                                                                   {"F4", 4},
-                                                                                   {"U8", 8},
-                                                                                   {"I8", 8},
-                                                                                   {"U16", 16},
-                                                                                   {"I16", 16},
-                                                                                   {"U32", 32},
-                                                                                   {"I32", 32},
-                                                                                   {"U64", 64},
-                                                                                   {"I64", 64},
-                                                                                   {"BOOL", 8}});
+    static constexpr auto kBits = std::to_array<std::pair<std::string_view, int>>({
+        {"BF16", 16},
+        {"F16", 16},
+        {"F32", 32},
+        {"F64", 64},
+        {"F4", 4},
+        {"U8", 8},
+        {"I8", 8},
+        {"U16", 16},
+        {"I16", 16},
+        {"U32", 32},
+        {"I32", 32},
+        {"U64", 64},
+        {"I64", 64},
+        {"BOOL", 8},
+    });
     for (const auto& [name, bits] : kBits) {
         if (name == dtype) {
             return bits;
