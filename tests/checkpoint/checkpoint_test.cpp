@@ -1,0 +1,453 @@
+#include "checkpoint/checkpoint.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <set>
+
+#include "base/files.h"
+#include "base/numbers.h"
+#include "checkpoint/safetensors_writer.h"
+#include "support/errors.h"
+#include "support/temp_folder.h"
+
+namespace halfbyte {
+namespace {
+
+namespace fs = std::filesystem;
+
+using testing::ElementsAre;
+using Bytes = std::vector<std::uint8_t>;
+
+constexpr const char* kMixed = "tests/fixtures/models/glm-mixed";
+constexpr const char* kSecondShard = "model-00002-of-00003.safetensors";
+constexpr std::string_view kLfsPointer =
+    "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a21\nsize 353000\n";
+
+struct Tensor {
+    TensorInfo info;
+    Bytes bytes;
+};
+
+/// `pattern` is repeated to fill the tensor.
+Tensor tensor(const std::string& name, const std::string& dtype, const TensorShape& shape,
+              const Bytes& pattern = {0}) {
+    Tensor made = {{name, dtype, shape}, {}};
+    made.bytes.resize(made.info.implied_bytes().value_or(0));
+    for (std::size_t i = 0; i < made.bytes.size(); ++i) {
+        made.bytes[i] = pattern[i % pattern.size()];
+    }
+    return made;
+}
+
+template <class Value>
+Bytes bytes_of(const std::vector<Value>& values) {
+    Bytes bytes(values.size() * sizeof(Value));
+    std::memcpy(bytes.data(), values.data(), bytes.size());
+    return bytes;
+}
+
+/// The checkpoint outlives its folder, since it keeps its files open.
+Checkpoint checkpoint_of(const std::vector<Tensor>& tensors,
+                         const std::string& quantization = "null") {
+    const TempFolder folder;
+    folder.write("config.json", R"({"quantization_config": )" + quantization + "}");
+
+    std::vector<TensorInfo> infos(tensors.size());
+    std::ranges::transform(tensors, infos.begin(), &Tensor::info);
+    SafetensorsWriter writer(folder.path(), infos);
+    for (const Tensor& each : tensors) {
+        writer.write(each.bytes);
+    }
+    writer.finish();
+    return Checkpoint(folder.path());
+}
+
+/// A small float by its definition, so that the tests do not lean on the decoders.
+float minifloat(int code, int exponent_bits, int mantissa_bits) {
+    const int mantissa = code % (1 << mantissa_bits);
+    const int exponent = (code >> mantissa_bits) % (1 << exponent_bits);
+    const int bias = (1 << (exponent_bits - 1)) - 1;
+    const int significand = exponent == 0 ? mantissa : mantissa + (1 << mantissa_bits);
+    const float magnitude =
+        std::ldexp(static_cast<float>(significand), std::max(exponent, 1) - bias - mantissa_bits);
+    return (code >> (exponent_bits + mantissa_bits)) != 0 ? -magnitude : magnitude;
+}
+
+/// Reads module "m" whole, and in bands that start and end inside scale blocks.
+void expect_decodes(const Checkpoint& checkpoint, WeightFormat format, int rows, int columns,
+                    const std::function<float(int row, int column)>& expected) {
+    const StoredMatrix matrix = checkpoint.matrix("m", rows, columns);
+    ASSERT_EQ(matrix.shape.format, format);
+
+    MatrixBand band;
+    std::vector<float> values(columns);
+    for (const int band_rows : {rows, 1, 50}) {
+        for (int row = 0; row < rows; ++row) {
+            if (row % band_rows == 0) {
+                matrix.read(row, std::min(band_rows, rows - row), band);
+            }
+            band.decode_row(row % band_rows, values);
+            for (int column = 0; column < columns; ++column) {
+                ASSERT_EQ(std::bit_cast<std::uint32_t>(values[column]),
+                          std::bit_cast<std::uint32_t>(expected(row, column)))
+                    << "at " << row << ", " << column << " in bands of " << band_rows;
+            }
+        }
+    }
+}
+
+TEST(StoredFormats, EveryFiniteHalfDecodesExactly) {
+    for (const auto& [format, exponent_bits] :
+         {std::pair(WeightFormat::f16, 5), std::pair(WeightFormat::bf16, 8)}) {
+        const int mantissa_bits = 15 - exponent_bits;
+        const int infinity = ((1 << exponent_bits) - 1) << mantissa_bits;
+        std::vector<std::uint16_t> codes;
+        std::vector<float> values;
+        for (int code = 0; code < 0x10000; ++code) {
+            if ((code & infinity) != infinity) {
+                codes.push_back(code);
+                values.push_back(minifloat(code, exponent_bits, mantissa_bits));
+            }
+        }
+
+        const std::string dtype(name_of(format));
+        SCOPED_TRACE(dtype);
+        const int size = static_cast<int>(codes.size());
+        const Checkpoint checkpoint =
+            checkpoint_of({tensor("m.weight", dtype, {size / 256, 256}, bytes_of(codes)),
+                           tensor("m.bias", dtype, {size}, bytes_of(codes))});
+
+        expect_decodes(checkpoint, format, size / 256, 256,
+                       [&](int row, int column) { return values[row * 256 + column]; });
+        EXPECT_EQ(checkpoint.vector("m.bias", size), values);
+    }
+}
+
+TEST(StoredFormats, F32KeepsEveryBit) {
+    // The first two are router biases that BF16 could not tell apart.
+    const std::vector<float> values = {6.8200002F, 6.8200006F, -1e-40F, 3e38F, -0.0F};
+    const Checkpoint checkpoint =
+        checkpoint_of({tensor("m.weight", "F32", {60, 32}, bytes_of(values)),
+                       tensor("m.bias", "F32", {5}, bytes_of(values))});
+
+    expect_decodes(checkpoint, WeightFormat::f32, 60, 32,
+                   [&](int row, int column) { return values[(row * 32 + column) % 5]; });
+    EXPECT_EQ(checkpoint.vector("m.bias", 5), values);
+}
+
+TEST(StoredFormats, Fp8DecodesExactlyUnderEveryLayoutOfScales) {
+    constexpr int kRows = 150;  // both sides end in a partial block
+    constexpr int kColumns = 160;
+    Bytes codes;
+    for (int code = 0; code < 256; ++code) {
+        if (code % 128 != 127) {
+            codes.push_back(code);
+        }
+    }
+
+    // Scale i is 2^(i % 7 - 3) in every type.
+    const std::map<std::string, Bytes> scales = {
+        {"F32", bytes_of<float>({0.125, 0.25, 0.5, 1, 2, 4, 8})},
+        {"BF16", bytes_of<std::uint16_t>({0x3E00, 0x3E80, 0x3F00, 0x3F80, 0x4000, 0x4080, 0x4100})},
+        {"F8_E8M0", {124, 125, 126, 127, 128, 129, 130}},
+    };
+    struct Case {
+        TensorInfo scale;
+        int block_rows;
+        int block_columns;
+        std::string quantization = "null";
+    };
+    const std::vector<Case> cases = {
+        {{"m.weight_scale_inv", "F32", {2, 2}}, 128, 128},
+        {{"m.weight_scale_inv", "F8_E8M0", {2, 2}}, 128, 128},
+        {{"m.weight_scale_inv", "F32", {3, 5}}, 64, 32, R"({"weight_block_size": [64, 32]})"},
+        {{"m.weight_scale", "BF16", {2, 2}}, 128, 128},
+        {{"m.weight_scale", "BF16", {kRows, 1}}, 1, kColumns},
+        {{"m.weight_scale", "F32", {kRows}}, 1, kColumns},
+        {{"m.weight_scale", "F32", {}}, kRows, kColumns},
+    };
+    for (const Case& each : cases) {
+        const auto& [name, dtype, shape] = each.scale;
+        SCOPED_TRACE(fmt::format("{} {} {}", name, dtype, format_shape(shape)));
+        const Checkpoint checkpoint =
+            checkpoint_of({tensor("m.weight", "F8_E4M3", {kRows, kColumns}, codes),
+                           tensor(name, dtype, shape, scales.at(dtype))},
+                          each.quantization);
+
+        expect_decodes(checkpoint, WeightFormat::fp8, kRows, kColumns, [&](int row, int column) {
+            const int block = row / each.block_rows * divide_up(kColumns, each.block_columns) +
+                              column / each.block_columns;
+            const int code = codes[(row * kColumns + column) % codes.size()];
+            return std::ldexp(minifloat(code, 4, 3), block % 7 - 3);
+        });
+    }
+}
+
+TEST(StoredFormats, Mxfp4DecodesExactlyWithTheEvenElementLow) {
+    constexpr int kRows = 85;
+    constexpr int kColumns = 96;
+    Bytes pairs;
+    Bytes exponents;
+    for (int code = 0; code < 256; ++code) {
+        pairs.push_back(code);
+        exponents.push_back(code % 253);  // above that, 6 times the scale is not finite
+    }
+    const auto expected = [&](int row, int column) {
+        const int at = row * kColumns + column;
+        const int pair = pairs[at / 2 % 256];
+        const int code = at % 2 == 0 ? pair % 16 : pair / 16;
+        return std::ldexp(minifloat(code, 2, 1), exponents[at / 32] - 127);
+    };
+
+    expect_decodes(checkpoint_of({tensor("m.weight", "U8", {kRows, kColumns / 2}, pairs),
+                                  tensor("m.weight_scale", "U8", {kRows, 3}, exponents)}),
+                   WeightFormat::mxfp4, kRows, kColumns, expected);
+    expect_decodes(checkpoint_of({tensor("m.weight", "F4", {kRows, kColumns}, pairs),
+                                  tensor("m.weight_scale", "F8_E8M0", {kRows, 3}, exponents)}),
+                   WeightFormat::mxfp4, kRows, kColumns, expected);
+}
+
+TEST(StoredFormats, ABadMatrixIsRefusedWithItsTensorAndTheCause) {
+    const Tensor fp8 = tensor("m.weight", "F8_E4M3", {4, 64});
+    const Tensor fp8_scale = tensor("m.weight_scale_inv", "F32", {1, 1});
+    const Tensor mxfp4 = tensor("m.weight", "U8", {4, 32});
+    const Tensor nvfp4_scale = tensor("m.weight_scale", "F8_E4M3", {4, 4});
+    struct Case {
+        std::vector<Tensor> tensors;
+        std::string message;
+        std::string quantization = "null";
+    };
+    const std::vector<Case> cases = {
+        {{tensor("other.weight", "BF16", {4, 64})}, "m.weight is missing"},
+        {{tensor("m.weight", "BF16", {64, 4})},
+         "m.weight has shape [64, 4], but config.json implies [4, 64]"},
+        {{tensor("m.weight", "BF16", {256})},
+         "m.weight has shape [256], but config.json implies [4, 64]"},
+        {{tensor("m.weight", "U8", {4, 64}), tensor("m.weight_scale", "U8", {4, 4})},
+         "m.weight has shape [4, 128] (MXFP4, packed as [4, 64]), but config.json implies [4, 64]"},
+
+        {{fp8}, "m.weight is FP8, but its scale m.weight_scale_inv"},
+        {{mxfp4}, "m.weight is U8, as in MXFP4, but its scale m.weight_scale is missing"},
+        {{tensor("m.weight", "BF16", {4, 64}), fp8_scale}, "m.weight is BF16 yet has the scale"},
+        {{fp8, tensor("m.weight_scale_inv", "I32", {1, 1})}, "m.weight_scale_inv is I32"},
+        {{fp8, tensor("m.weight_scale_inv", "F32", {1, 2})},
+         "m.weight_scale_inv has shape [1, 2], but a weight of [4, 64] in blocks of 128 x 128"},
+        {{fp8, tensor("m.weight_scale_inv", "F32", {1, 4})},
+         "m.weight_scale_inv scales blocks of 16 columns",
+         R"({"weight_block_size": [16, 16]})"},
+        {{mxfp4, tensor("m.weight_scale", "U8", {2, 4})},
+         "m.weight_scale has shape [2, 4], but an MXFP4 weight stored as [4, 32] needs [4, 2]"},
+
+        {{tensor("m.weight", "F8_E4M3FNUZ", {4, 64}), fp8_scale},
+         "m.weight is stored as F8_E4M3FNUZ, which is not supported"},
+        {{fp8, fp8_scale}, "m.weight is stored as FP8 FNUZ", R"({"fmt": "e4m3fnuz"})"},
+        {{tensor("m.weight", "F8_E5M2", {4, 64}), fp8_scale}, "m.weight is stored as F8_E5M2"},
+        {{tensor("m.weight", "I8", {4, 64}), fp8_scale}, "m.weight is stored as I8"},
+        {{mxfp4, nvfp4_scale}, "m.weight is stored as NVFP4"},
+        {{tensor("m.qweight", "I32", {8, 4})}, "m.qweight is stored as GPTQ or AWQ"},
+        {{tensor("m.weight_packed", "U8", {4, 32})}, "m.weight_packed is stored as compressed"},
+
+        {{tensor("m.weight", "F8_E4M3", {4, 64}, {1, 2, 0xFF}), fp8_scale},
+         "m.weight holds the FP8 code for NaN"},
+        {{fp8, tensor("m.weight_scale_inv", "F32", {1, 1}, bytes_of<float>({kNan}))},
+         "m.weight_scale_inv holds NaN or infinity"},
+        {{fp8, tensor("m.weight_scale_inv", "F32", {1, 1}, bytes_of<float>({kInfinity}))},
+         "m.weight_scale_inv holds NaN or infinity"},
+        {{fp8, tensor("m.weight_scale_inv", "F8_E8M0", {1, 1}, {255})},
+         "m.weight_scale_inv holds NaN or infinity"},
+        {{mxfp4, tensor("m.weight_scale", "U8", {4, 2}, {1, 2, 3, 4, 5, 6, 7, 255})},
+         "m.weight_scale holds the E8M0 code 255, which is NaN"},
+    };
+    for (const Case& each : cases) {
+        const Checkpoint checkpoint = checkpoint_of(each.tensors, each.quantization);
+        EXPECT_TRUE(fails_with([&] { checkpoint.matrix("m", 4, 64).read_all(); }, {each.message}))
+            << each.message;
+    }
+}
+
+TEST(StoredFormats, BadVectorsAndFusedExpertsAreRefused) {
+    const Checkpoint checkpoint = checkpoint_of({
+        tensor("long", "BF16", {8}),
+        tensor("whole", "I32", {4}),
+        tensor("broken", "F32", {4}, bytes_of<float>({1, 2, 3, kNan})),
+        tensor("mlp.experts.gate_up_proj", "BF16", {2, 64, 32}),
+    });
+    const std::map<std::string, std::string> causes = {
+        {"long", "has shape [8], but config.json implies [4]"},
+        {"whole", "is I32"},
+        {"broken", "holds NaN"},
+        {"absent", "is missing"},
+    };
+    for (const auto& each : causes) {
+        EXPECT_TRUE(fails_with([&] { checkpoint.vector(each.first, 4); },
+                               {each.first + " " + each.second}));
+    }
+    EXPECT_TRUE(fails_with([&] { checkpoint.matrix("mlp.experts.0.up_proj", 32, 32); },
+                           {"mlp.experts.0.up_proj.weight", "fused"}));
+}
+
+TEST(ExcludeLists, ABf16MtpLayerLoadsBesideMxfp4AndTheDeadPatternIsReported) {
+    const Checkpoint checkpoint(kMixed);
+
+    std::set<WeightFormat> main_formats;
+    std::set<WeightFormat> mtp_formats;
+    for (const StoredTensor& stored : checkpoint.tensors()) {
+        if (stored.name.ends_with(".weight") && stored.shape.size() == 2) {
+            const std::string module = stored.name.substr(0, stored.name.rfind('.'));
+            const MatrixShape shape = checkpoint.matrix_layout(module).shape;
+            const MatrixBand band = checkpoint.matrix(module, shape.rows, shape.columns).read_all();
+            (module.starts_with("model.layers.4.") ? mtp_formats : main_formats)
+                .insert(band.shape.format);
+        }
+    }
+
+    EXPECT_THAT(main_formats, ElementsAre(WeightFormat::f32, WeightFormat::f16, WeightFormat::bf16,
+                                          WeightFormat::fp8, WeightFormat::mxfp4));
+    EXPECT_THAT(mtp_formats, ElementsAre(WeightFormat::bf16));
+    EXPECT_THAT(checkpoint.dead_exclude_patterns(), ElementsAre("model.decoder.*"));
+}
+
+TEST(ExcludeLists, AWrongOrMalformedListChangesNothing) {
+    const Checkpoint checkpoint = checkpoint_of(
+        {tensor("m.weight", "U8", {4, 32}), tensor("m.weight_scale", "U8", {4, 2})},
+        R"({"exclude": ["m", null, "lm_head", "gone"], "ignore": {}, "ignored_layers": [3]})");
+
+    EXPECT_EQ(checkpoint.matrix("m", 4, 64).shape.format, WeightFormat::mxfp4);
+    EXPECT_THAT(checkpoint.dead_exclude_patterns(), ElementsAre("gone"));
+}
+
+std::string safetensors_file(const std::string& header, std::size_t data_bytes) {
+    const Bytes length = bytes_of<std::uint64_t>({header.size()});
+    return std::string(length.begin(), length.end()) + header + std::string(data_bytes, '\0');
+}
+
+TEST(DamagedFiles, AreNamedWithTheCause) {
+    const std::string shard = read_text_file(fs::path(kMixed) / kSecondShard);
+    const auto entry = [](const char* name, int first, int end) {
+        return fmt::format(R"("{}": {{"dtype": "U8", "shape": [4], "data_offsets": [{}, {}]}})",
+                           name, first, end);
+    };
+    const auto index = [](const std::string& file) {
+        return R"({"weight_map": {"lm_head.weight": ")" + file + R"("}})";
+    };
+    struct Case {
+        std::string file;
+        std::string content;
+        std::string cause;
+    };
+    const std::vector<Case> cases = {
+        {kSecondShard, "", "is truncated to 0 bytes"},
+        {kSecondShard, shard.substr(0, 100), "is truncated to 100 bytes, inside its header"},
+        {kSecondShard, shard.substr(0, shard.size() - 1),
+         fmt::format("is truncated: it has {} of its {} bytes", shard.size() - 1, shard.size())},
+        {kSecondShard, shard + "more", "its header accounts for only"},
+        {kSecondShard, std::string(kLfsPointer), "is a Git LFS pointer"},
+        {kSecondShard, "<!DOCTYPE html><title>Sign in</title>", "is a web page"},
+        {kSecondShard, "GGUF and then its tensors", "is a GGUF file"},
+        {kSecondShard, "PK\x03\x04 and then a pickle", "is a zip archive"},
+        {kSecondShard, std::string(100, '\0'), "is not a safetensors file"},
+        {kSecondShard, "12345678{}", "over the limit of 100000000"},
+        {kSecondShard, safetensors_file(R"({"a": )", 0), "its header is not valid JSON"},
+        {kSecondShard, safetensors_file(R"({"a": 1})", 0), R"(tensor a has no valid "dtype")"},
+        {kSecondShard, safetensors_file(R"({"a": {"dtype": "U8", "shape": [-1]}})", 0),
+         R"(tensor a has no valid "shape")"},
+        {kSecondShard, safetensors_file("{" + entry("a", 0, 6) + "}", 6),
+         "tensor a is U8 [4], which does not fit its 6 bytes"},
+        {kSecondShard, safetensors_file("{" + entry("a", 0, 4) + "," + entry("b", 2, 6) + "}", 6),
+         "tensor b overlaps another"},
+        {kSecondShard, safetensors_file("{" + entry("a", 0, 4) + "}", 4),
+         "is missing, though model.safetensors.index.json puts it in this file"},
+
+        {kShardIndexFile, R"({"weight_map": {"lm_h)", "is not valid JSON"},
+        {kShardIndexFile, "{}", R"(has no "weight_map")"},
+        {kShardIndexFile, std::string(kLfsPointer), "is a Git LFS pointer"},
+        {kShardIndexFile, index("../model.safetensors"), "leads outside the model's folder"},
+        {kShardIndexFile, index("a/../../model.safetensors"), "leads outside the model's folder"},
+        {kShardIndexFile, index(fs::absolute(kMixed) / kSecondShard), "leads outside"},
+
+        {"config.json", R"({"quantization_config": {"weight_block_size": [128]}})",
+         "weight_block_size must be two numbers"},
+    };
+    for (const Case& each : cases) {
+        const TempFolder folder(kMixed);
+        const std::string path = folder.write(each.file, each.content);
+        EXPECT_TRUE(fails_with([&] { return Checkpoint(folder.path()); }, {path, each.cause}))
+            << each.cause;
+    }
+}
+
+TEST(DamagedFiles, AreAllListedWhileTheSoundOnesOpen) {
+    const TempFolder folder(kMixed);
+    const fs::path first = folder / "model-00001-of-00003.safetensors";
+    fs::remove(first);
+    fs::remove(folder / kSecondShard);
+    fs::create_symlink("blob", folder / kSecondShard);
+
+    EXPECT_TRUE(fails_with([&] { return Checkpoint(folder.path()); },
+                           {first.string() + ": is missing", "and 1 more"}));
+
+    const Checkpoint checkpoint = Checkpoint::open_despite_damage(folder.path());
+    ASSERT_EQ(checkpoint.problems().size(), 2U);
+    EXPECT_TRUE(mentions(checkpoint.problems()[1], {kSecondShard, "a link to a missing file"}));
+    EXPECT_EQ(checkpoint.file_count(), 1);
+    EXPECT_TRUE(checkpoint.contains("model.layers.4.eh_proj.weight"));
+}
+
+TEST(DamagedFiles, ACutAfterOpeningIsAnErrorAndNotACrash) {
+    const TempFolder folder("tests/fixtures/models/llama");
+    const MatrixLayout layout = Checkpoint(folder.path()).matrix_layout("model.embed_tokens");
+    fs::resize_file(folder / kSingleWeightsFile, layout.values.offset + 1);
+
+    MatrixBand band;
+    EXPECT_TRUE(fails_with([&] { layout.read(0, 1, band); }, {kSingleWeightsFile, "truncated"}));
+}
+
+TEST(DamagedFiles, AFolderWithoutWeightsSaysWhatItHoldsInstead) {
+    const std::map<std::string, std::string> causes = {
+        {"pytorch_model.bin", "is a PyTorch .bin file"},
+        {"model.gguf", "is in the GGUF format"},
+        {kSecondShard, "needs the index"},
+    };
+    for (const auto& [file, cause] : causes) {
+        const TempFolder folder;
+        folder.write(file, "weights");
+        EXPECT_TRUE(fails_with([&] { return Checkpoint(folder.path()); },
+                               {"has no model.safetensors", file, cause}));
+    }
+}
+
+TEST(SafetensorsWriter, WritesShardsThatReadBackFromPiecesOfAnySize) {
+    const TempFolder folder;
+    const Bytes bytes = bytes_of<float>({1, 2, 3, 4, 5, 6, 7});
+    SafetensorsWriter writer(folder.path(),
+                             {{"c", "F32", {1}}, {"a", "F32", {2}}, {"b", "F32", {4}}},
+                             /*max_shard_bytes=*/12);
+    writer.write(std::span(bytes).first(5));
+    writer.write(std::span(bytes).subspan(5));
+    writer.finish();
+
+    const Checkpoint checkpoint(folder.path());
+    EXPECT_EQ(checkpoint.file_count(), 2);
+    EXPECT_THAT(checkpoint.vector("c", 1), ElementsAre(1));
+    EXPECT_THAT(checkpoint.vector("a", 2), ElementsAre(2, 3));
+    EXPECT_THAT(checkpoint.vector("b", 4), ElementsAre(4, 5, 6, 7));
+}
+
+TEST(SafetensorsWriter, LeavesNothingBehindUnlessItFinishes) {
+    const TempFolder folder;
+    {
+        SafetensorsWriter writer(folder.path(), {{"a", "U8", {4}}, {"b", "U8", {4}}}, 4);
+        writer.write(Bytes(6));
+        ASSERT_FALSE(fs::is_empty(folder.path()));
+    }
+    EXPECT_TRUE(fs::is_empty(folder.path()));
+}
+
+}  // namespace
+}  // namespace halfbyte
