@@ -1,0 +1,1 @@
+halfbyte_test(server USES hb_server hb_test_client)

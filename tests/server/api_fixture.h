@@ -1,0 +1,76 @@
+#pragma once
+
+#include <gtest/gtest.h>
+#include <nlohmann/json.hpp>
+
+#include <optional>
+#include <string>
+
+#include "base/json.h"
+#include "server/scripted_model.h"
+#include "server/server.h"
+#include "support/client.h"
+#include "support/errors.h"
+#include "text/chat_template.h"
+
+namespace halfbyte {
+
+inline constexpr const char* kChat = "/v1/chat/completions";
+inline constexpr const char* kCompletions = "/v1/completions";
+
+/// A server on a scripted model.
+class Api : public testing::Test {
+protected:
+    Api() { restart(); }
+
+    void restart() {
+        model.served.chat_template = chat_template ? &*chat_template : nullptr;
+        server.emplace(options).serve(model.served);
+    }
+
+    /// A valid request for `path`, with `fields` (JSON, less its braces) added or put in place.
+    static std::string request(std::string_view path, std::string_view fields) {
+        Json body = Json::parse(path == kCompletions
+                                    ? R"({"prompt": [1, 2, 3]})"
+                                    : R"({"messages": [{"role": "user", "content": "hi"}]})");
+        body.update(Json::parse(fmt::format("{{{}}}", fields)));
+        return body.dump();
+    }
+
+    Answer get(std::string_view path) { return Client(server->port()).get(path); }
+
+    Answer post(std::string_view path, std::string_view fields) {
+        return Client(server->port()).post(path, request(path, fields));
+    }
+
+    Json ask(std::string_view path, std::string_view fields = "") {
+        const Answer answer = post(path, fields);
+        EXPECT_EQ(answer.status, 200) << answer.body;
+        return Json::parse(answer.body);
+    }
+
+    /// The chunks before [DONE].
+    Json stream(std::string_view path, const std::string& fields = R"("user": "x")") {
+        std::vector<std::string> events = post(path, fields + R"(, "stream": true)").events();
+        EXPECT_EQ(events.back(), "[DONE]");
+        events.pop_back();
+        Json chunks = Json::array();
+        for (const std::string& event : events) {
+            chunks.push_back(Json::parse(event));
+        }
+        return chunks;
+    }
+
+    double metric(std::string_view name) {
+        const std::string text = get("/metrics").body;
+        const std::size_t line = text.find(fmt::format("\nsglang:{}{{", name));
+        return std::stod(text.substr(text.find("} ", line) + 2));
+    }
+
+    ScriptedModel model;
+    std::optional<ChatTemplate> chat_template = ChatTemplate::load(kTinyModel);
+    ServerOptions options{.port = 0};
+    std::optional<Server> server;
+};
+
+}  // namespace halfbyte
