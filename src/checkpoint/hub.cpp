@@ -14,14 +14,14 @@
 #include "checkpoint/hub_cache.h"
 #include "checkpoint/hub_client.h"
 #include "checkpoint/hub_download.h"
+#include "checkpoint/model_config.h"
+#include "checkpoint/safetensors.h"
 
 namespace halfbyte {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kWeights = "model.safetensors";
-constexpr const char* kIndex = "model.safetensors.index.json";
 constexpr std::array kRequiredFiles{"config.json", "tokenizer.json"};
 constexpr std::array kOptionalFiles{"generation_config.json",  "tokenizer_config.json",
                                     "special_tokens_map.json", "added_tokens.json",
@@ -72,28 +72,29 @@ std::set<std::string> shards_named_by(const fs::path& index) {
             shards.insert(shard.get<std::string>());
         }
     } catch (const nlohmann::json::exception&) {
-        fail("{} is not JSON with a weight_map of file names", kIndex);
+        fail("{} is not JSON with a weight_map of file names", kShardIndexFile);
     }
     for (const std::string& shard : shards) {
         if (!stays_inside_folder(shard) || !shard.ends_with(".safetensors")) {
             fail("{} names \"{}\", which is not a safetensors file inside the model's folder",
-                 kIndex, shard);
+                 kShardIndexFile, shard);
         }
     }
     return shards;
 }
 
-/// An index wins over a single file.
-std::set<std::string> weight_files(const fs::path& snapshot) {
-    return fs::exists(snapshot / kIndex) ? shards_named_by(snapshot / kIndex)
-                                         : std::set<std::string>{kWeights};
+/// As in transformers, a single file wins over an index.
+std::set<std::string> weight_files(const fs::path& snapshot, bool has_single_file) {
+    return has_single_file || !fs::exists(snapshot / kShardIndexFile)
+               ? std::set<std::string>{kSingleWeightsFile}
+               : shards_named_by(snapshot / kShardIndexFile);
 }
 
 /// Everything that we need but the weights.
 std::set<std::string> small_files(const HubListing& listing) {
-    if (!listing.files.contains(kIndex) && !listing.files.contains(kWeights)) {
+    if (!listing.files.contains(kShardIndexFile) && !listing.files.contains(kSingleWeightsFile)) {
         fail("the model has no safetensors weights ({} or {}); other formats are not supported",
-             kWeights, kIndex);
+             kSingleWeightsFile, kShardIndexFile);
     }
     for (const char* name : kRequiredFiles) {
         if (!listing.files.contains(name)) {
@@ -104,7 +105,8 @@ std::set<std::string> small_files(const HubListing& listing) {
     for (const std::string& name : listing.files) {
         const bool is_template = fs::path(name).parent_path() == "additional_chat_templates" &&
                                  name.ends_with(".jinja") && stays_inside_folder(name);
-        if (is_template || name == kIndex || std::ranges::count(kRequiredFiles, name) > 0 ||
+        if (is_template || name == kShardIndexFile ||
+            std::ranges::count(kRequiredFiles, name) > 0 ||
             std::ranges::count(kOptionalFiles, name) > 0) {
             names.insert(name);
         }
@@ -120,8 +122,9 @@ std::optional<fs::path> complete_copy(const HubCache& cache) {
     }
     const fs::path snapshot = cache.snapshot(*commit);
     const auto is_there = [&](const std::string& name) { return fs::exists(snapshot / name); };
-    const bool complete = std::ranges::all_of(kRequiredFiles, is_there) &&
-                          std::ranges::all_of(weight_files(snapshot), is_there);
+    const bool complete =
+        std::ranges::all_of(kRequiredFiles, is_there) &&
+        std::ranges::all_of(weight_files(snapshot, is_there(kSingleWeightsFile)), is_there);
     return complete ? std::optional(snapshot) : std::nullopt;
 }
 
@@ -129,11 +132,15 @@ fs::path download(const std::string& id, const HubListing& listing, const HubOpt
     const HubCache cache(options.cache, id);
     fs::path snapshot = cache.snapshot(listing.commit);
     download_files(options, id, listing.commit, small_files(listing));
+    if (options.check_config) {
+        options.check_config(snapshot / "config.json");
+    }
 
-    const std::set<std::string> weights = weight_files(snapshot);
+    const std::set<std::string> weights =
+        weight_files(snapshot, listing.files.contains(kSingleWeightsFile));
     for (const std::string& name : weights) {
         if (!listing.files.contains(name)) {
-            fail("{} names {}, which the hub does not have", kIndex, name);
+            fail("{} names {}, which the hub does not have", kShardIndexFile, name);
         }
     }
     download_files(options, id, listing.commit, weights);
@@ -171,8 +178,12 @@ fs::path resolve_id(const std::string& id, const HubOptions& options) {
 }  // namespace
 
 fs::path resolve_model(const std::string& folder_or_id) {
-    return is_folder(folder_or_id) ? fs::path(folder_or_id)
-                                   : resolve_model(folder_or_id, HubOptions::from_environment());
+    if (is_folder(folder_or_id)) {
+        return folder_or_id;
+    }
+    HubOptions options = HubOptions::from_environment();
+    options.check_config = read_model_config;
+    return resolve_model(folder_or_id, options);
 }
 
 fs::path resolve_model(const std::string& folder_or_id, const HubOptions& options) {

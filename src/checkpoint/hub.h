@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <functional>
 #include <string>
 
 namespace halfbyte {
@@ -23,6 +24,9 @@ struct HubOptions {
 
     int attempts = 6;                            // in a row that bring no new bytes
     std::chrono::milliseconds retry_delay{500};  // doubles with each attempt
+
+    /// Sees config.json before any weights are fetched, and throws to refuse the model.
+    std::function<void(const std::filesystem::path&)> check_config;
 };
 
 /// The folder that holds a model. A folder is returned as it is. A hub id is brought up to date

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "base/error.h"
 #include "base/files.h"
 #include "checkpoint/mock_hub.h"
 #include "support/errors.h"
@@ -106,6 +107,12 @@ TEST_F(Hub, TellsFoldersFromIdsWithoutAskingTheHub) {
     EXPECT_TRUE(hub.api.take_requests().empty());
 }
 
+TEST_F(Hub, RefusesAnUnsupportedModelBeforeFetchingItsWeights) {
+    options.check_config = [](const fs::path& file) { fail("cannot run {}", read_text_file(file)); };
+    EXPECT_TRUE(is_refused({"org/model", "cannot run {}"}));
+    EXPECT_TRUE(shard_ranges().empty());
+}
+
 TEST_F(Hub, DownloadsOnlyWhatIsNeededIntoTheStandardLayout) {
     const auto needed = hub.files;
     hub.files.insert({{"README.md", "r"}, {"pytorch_model.bin", "p"}, {"other.safetensors", "o"}});
@@ -124,10 +131,10 @@ TEST_F(Hub, DownloadsOnlyWhatIsNeededIntoTheStandardLayout) {
     EXPECT_EQ(found, needed);
 }
 
-TEST_F(Hub, DownloadsASingleFileOfWeights) {
-    hub.files.erase(kIndex);
+TEST_F(Hub, PrefersASingleFileOfWeightsToShards) {
     hub.files["model.safetensors"] = weights;
     EXPECT_EQ(read_text_file(resolve() / "model.safetensors"), weights);
+    EXPECT_EQ(shard_ranges(), Ranges{});
 }
 
 TEST_F(Hub, AsksOnceForAModelThatIsUpToDate) {
