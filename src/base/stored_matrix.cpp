@@ -41,6 +41,11 @@ int MatrixShape::scales_per_row() const {
     return format == WeightFormat::mxfp4 ? columns / kMxBlock : 0;
 }
 
+std::size_t MatrixShape::row_bytes() const {
+    const std::size_t scale_bytes = format == WeightFormat::fp8 ? sizeof(float) : 1;
+    return value_bytes(format, columns) + scales_per_row() * scale_bytes;
+}
+
 void MatrixBand::decode_row(int row, std::span<float> out) const {
     ensure(std::ssize(out) == shape.columns, "the output holds one row");
     const std::uint8_t* codes = values.data() + row * value_bytes(shape.format, shape.columns);

@@ -25,6 +25,9 @@ struct MatrixShape {
     int scale_columns = 0;  // fp8 only: how many neighbours in a row share a scale
 
     int scales_per_row() const;
+
+    /// In memory, with the row's scales.
+    std::size_t row_bytes() const;
 };
 
 /// Some rows of a matrix in memory, row-major, at their stored width.

@@ -12,11 +12,10 @@ namespace halfbyte {
 
 /// The most that any op will be asked for.
 struct OpLimits {
-    int rows = 0;
-    int experts_per_row = 0;
     int context_length = 0;
-    int vocab_size = 0;
-    int query_values = 0;  // of one row of attention, over all heads
+    int attended_keys = 0;  // by one row
+    int shared_heads = 0;   // query heads that share a cached head, in attention or the indexer
+    int head_width = 0;     // of a whole key or a value
 };
 
 /// A device: its memory, which lives as long as it does, and its ops. An op only enqueues work,
@@ -42,7 +41,7 @@ public:
     virtual DeviceMemory* allocate_bytes(std::size_t bytes) = 0;
     virtual std::size_t allocated_bytes() const = 0;
 
-    /// How much more can be allocated, if nothing allocated so far is counted as free.
+    /// What the device has left. Memory that is allocated but not yet written may count as free.
     virtual std::size_t free_bytes() const = 0;
 
     virtual void run(const op::StageTokens& args) = 0;

@@ -76,10 +76,12 @@ struct RopeAngles {
     Floats output;
 };
 
+/// `output` may be `input`.
 struct Rotate {
-    Floats values;
+    Floats input;
     Floats angles;
     RopePairing pairing = RopePairing::halves;
+    Floats output;
 };
 
 /// Rounds each row into the slot of its position.
@@ -99,16 +101,11 @@ struct SelectKeys {
     Ints selected;
 };
 
-/// A share of the dot product between queries and keys.
-struct KeyPart {
-    Floats queries;
-    Cache keys;
-};
-
 /// Causal softmax attention. Query heads are divided evenly among the cache's heads.
 struct Attend {
     Batch batch;
-    std::span<const KeyPart> parts;
+    Floats queries;
+    std::span<const Cache> keys;  // a key is these vectors end to end
     Cache values;
     Ints selected;  // optional: only these positions are read
     float scale = 1;
@@ -180,7 +177,7 @@ struct Picked {
     std::array<TokenLogprob, kMaxTopLogprobs> top;
 };
 
-/// Samples or scores a token for each row of `logits`, which it may overwrite.
+/// Samples or scores a token for each row of `logits`.
 struct Sample {
     Batch batch;
     Floats logits;

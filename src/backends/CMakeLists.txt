@@ -1,0 +1,3 @@
+add_subdirectory(host)
+add_subdirectory(reference)
+add_subdirectory(cpu)

@@ -1,0 +1,110 @@
+#include "backends/cpu/cpu_backend.h"
+
+#include "backends/cpu/attention.h"
+#include "backends/cpu/feed_forward.h"
+#include "backends/cpu/indexer.h"
+#include "backends/cpu/linear.h"
+#include "backends/host/host_backend.h"
+
+namespace halfbyte {
+namespace {
+
+class CpuBackend final : public HostBackend {
+public:
+    CpuBackend(const Kernels& kernels, int threads) : machine_{kernels, ThreadPool(threads)} {}
+
+    std::string describe() const override {
+        return fmt::format("cpu, {} thread(s), {} kernels ({})", machine_.pool.threads(),
+                           machine_.kernels.name, machine_.kernels.summary);
+    }
+
+    CacheFormat cache_format(CacheFormat requested) const override { return requested; }
+
+    const Matrix* load(const StoredMatrix& stored) override {
+        return keep(
+            std::make_unique<PackedMatrix>(stored, machine_.kernels, arena(), machine_.pool));
+    }
+
+    const Matrix* load_transposed(const StoredMatrix& stored) override {
+        return load(transpose(stored, WeightFormat::bf16));
+    }
+
+    void reserve(const OpLimits& limits) override {
+        // A wave can exceed its size by one row, or be a single row that is larger.
+        const std::size_t bytes =
+            kWaveBytes + std::max({kWaveBytes, AttentionOp::workspace_bytes(limits),
+                                   IndexerOp::workspace_bytes(limits)});
+        machine_.workspace = Workspace({arena().allocate(bytes), bytes});
+
+        blocks_.clear();
+        for (int thread = 0; thread < machine_.pool.threads(); ++thread) {
+            blocks_.emplace_back(machine_.kernels, limits,
+                                 arena().allocate(KeyBlock::bytes(limits)));
+        }
+    }
+
+    using HostBackend::run;
+
+    void run(const op::Embed& args) override {
+        for_each_row(args.tokens.rows, [&](int row) {
+            PackedMatrix::of(args.table)
+                .decode_row(value_at(args.tokens, row), at(args.output, row));
+        });
+    }
+
+    void run(const op::RmsNorm& args) override {
+        const Kernels& kernels = machine_.kernels;
+        const int width = args.input.width;
+        for_each_row(args.input.rows, [&](int row) {
+            for (int head = 0; head < args.input.heads; ++head) {
+                float* input = at(args.input, row, head).data();
+                if (args.addend) {
+                    kernels.add_scaled(input, 1, at(args.addend, row, head).data(), width);
+                }
+                kernels.rms_norm(input, at(args.weight, 0).data(), args.epsilon, width,
+                                 at(args.output, row, head).data());
+            }
+        });
+    }
+
+    void run(const op::Linear& args) override {
+        linear_.run(args.input, {&args.matrix, 1}, args.bias, args.output);
+    }
+
+    void run(const op::HeadLinear& args) override {
+        linear_.run(args.input, args.matrices, {}, args.output);
+    }
+
+    void run(const op::SelectKeys& args) override { indexer_.run(args); }
+    void run(const op::Attend& args) override { attention_.run(args); }
+    void run(const op::FeedForward& args) override { feed_forward_.run(args); }
+
+private:
+    void for_each_row(int rows, FunctionRef<void(int)> work) override {
+        const int tasks = std::min(rows, 4 * machine_.pool.threads());
+        machine_.pool.run(tasks, [&](int task, int /*thread*/) {
+            for (int row = task * rows / tasks; row < (task + 1) * rows / tasks; ++row) {
+                work(row);
+            }
+        });
+    }
+
+    float log_sum_exp(std::span<const float> values) const override {
+        return machine_.kernels.log_sum_exp(values.data(), static_cast<int>(values.size()));
+    }
+
+    Machine machine_;
+    std::vector<KeyBlock> blocks_;  // one for each thread
+    LinearOp linear_{machine_};
+    FeedForwardOp feed_forward_{machine_};
+    AttentionOp attention_{machine_, blocks_};
+    IndexerOp indexer_{machine_, blocks_};
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cpu_backend(const Kernels& kernels, int threads) {
+    return std::make_unique<CpuBackend>(kernels, threads);
+}
+
+}  // namespace halfbyte

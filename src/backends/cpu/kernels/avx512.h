@@ -1,0 +1,65 @@
+#pragma once
+
+// Include the intrinsics first: the real ones, or in tests an emulation of them.
+
+#include "backends/cpu/kernels/table.h"
+
+namespace halfbyte {
+namespace {
+
+struct Avx512 {
+    using Floats = Floats16;
+    using Ints = Ints16;
+
+    static constexpr int kLanes = 16;
+    static constexpr int kTileRows = 12;
+    static constexpr int kHeldVectors = 2;
+
+    HB_INLINE static Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+
+    HB_INLINE static Ints widen_bytes(const std::byte* from) {
+        return bits_as<Ints>(_mm512_cvtepu8_epi32(load<__m128i>(from)));
+    }
+
+    HB_INLINE static Ints widen_halves(const std::byte* from) {
+        return bits_as<Ints>(_mm512_cvtepu16_epi32(load<__m256i>(from)));
+    }
+
+    HB_INLINE static Floats from_f16(const std::byte* from) {
+        return _mm512_cvtph_ps(load<__m256i>(from));
+    }
+
+    /// E4M3's bits, moved to their places in an F16, have this value; subnormals too.
+    HB_INLINE static Floats e4m3_over_256(const std::byte* from) {
+        const __m256i shifted = _mm256_slli_epi16(_mm256_cvtepi8_epi16(load<__m128i>(from)), 7);
+        return _mm512_cvtph_ps(_mm256_andnot_si256(_mm256_set1_epi16(0x4000), shifted));
+    }
+
+    HB_INLINE static Bytes16 narrow(const Ints* sixteen) {
+        return bits_as<Bytes16>(_mm512_cvtsepi32_epi8(bits_as<__m512i>(*sixteen)));
+    }
+
+    HB_INLINE static Ints unsigned_weights(Ints codes) {
+        const __m512i table = _mm512_broadcast_i32x4(bits_as<__m128i>(kUnsignedWeights));
+        return bits_as<Ints>(_mm512_shuffle_epi8(table, bits_as<__m512i>(codes)));
+    }
+
+    HB_INLINE static std::int32_t offset_correction(const Int8Block& block) {
+        const __m256i sums = _mm256_dpbusd_epi32(
+            _mm256_setzero_si256(), _mm256_set1_epi8(kWeightOffset), load<__m256i>(block.words));
+        return -fold(bits_as<Ints8>(sums), kAdd);
+    }
+
+    HB_INLINE static Ints block_dot(const Ints (&weights)[8], const Int8Block& block) {
+        __m512i sums = _mm512_set1_epi32(block.start);
+        HB_UNROLL
+        for (int word = 0; word < 8; ++word) {
+            sums = _mm512_dpbusd_epi32(sums, bits_as<__m512i>(weights[word]),
+                                       _mm512_set1_epi32(block.words[word]));
+        }
+        return bits_as<Ints>(sums);
+    }
+};
+
+}  // namespace
+}  // namespace halfbyte

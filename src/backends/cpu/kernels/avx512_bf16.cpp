@@ -1,0 +1,10 @@
+#include "backends/cpu/kernels/intrinsics.h"
+
+#include "backends/cpu/kernels/avx512_bf16.h"
+
+namespace halfbyte {
+
+extern const Kernels kAvx512Bf16Kernels = make_kernels<Avx512, NativeBf16Weights<Avx512Bf16>>(
+    "avx512-bf16", "MXFP4 by int8 activations, BF16 by BF16, all else by float32");
+
+}  // namespace halfbyte

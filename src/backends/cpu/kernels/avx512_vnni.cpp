@@ -1,0 +1,10 @@
+#include "backends/cpu/kernels/intrinsics.h"
+
+#include "backends/cpu/kernels/avx512.h"
+
+namespace halfbyte {
+
+extern const Kernels kAvx512VnniKernels =
+    make_kernels<Avx512>("avx512-vnni", "MXFP4 by int8 activations, all else by float32");
+
+}  // namespace halfbyte

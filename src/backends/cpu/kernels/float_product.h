@@ -1,0 +1,166 @@
+#pragma once
+
+// F32, F16, BF16 and FP8 weights. A panel holds one column after another (BF16: one pair of columns
+// after another), and FP8 panels end with their scales. Each output is one chain of multiply-adds.
+
+#include "backends/cpu/kernels/vectors.h"
+
+namespace halfbyte {
+namespace {
+
+/// The parts of a format that multiplies float32 activations, a column at a step.
+template <class Simd>
+struct ByFloats {
+    using Floats = Simd::Floats;
+    using Operand = float;
+
+    static constexpr int kSteps = kBlock;
+
+    static void prepare_block(const float* values, std::byte* block) {
+        __builtin_memcpy(block, values, kBlock * sizeof(float));
+    }
+
+    HB_INLINE static Floats spread(Operand operand) { return splat<Floats>(operand); }
+
+    HB_INLINE static Floats add_product(Floats sum, Floats weights, Floats operand) {
+        return Simd::fma(weights, operand, sum);
+    }
+
+    HB_INLINE void start_block(const Panel& /*panel*/, int /*column*/) {}
+};
+
+template <class Simd>
+struct F32Weights : ByFloats<Simd> {
+    static constexpr int kBytes = 4;
+
+    HB_INLINE auto read(const std::byte* block, int step, int half) const {
+        return load<typename Simd::Floats>(block + (2 * step + half) * Simd::kLanes * 4);
+    }
+};
+
+template <class Simd>
+struct F16Weights : ByFloats<Simd> {
+    static constexpr int kBytes = 2;
+
+    HB_INLINE auto read(const std::byte* block, int step, int half) const {
+        return Simd::from_f16(block + (2 * step + half) * Simd::kLanes * 2);
+    }
+};
+
+template <class Simd>
+struct Fp8Weights : ByFloats<Simd> {
+    using Floats = Simd::Floats;
+
+    static constexpr int kBytes = 1;
+
+    HB_INLINE void start_block(const Panel& panel, int column) {
+        const std::size_t group = column / panel.scale_columns;
+        const std::byte* first = panel.data + (panel.columns + 4 * group) * 2 * Simd::kLanes;
+        scales[0] = load<Floats>(first) * 256;
+        scales[1] = load<Floats>(first + sizeof(Floats)) * 256;
+    }
+
+    HB_INLINE Floats read(const std::byte* block, int step, int half) const {
+        return Simd::e4m3_over_256(block + (2 * step + half) * Simd::kLanes) * scales[half];
+    }
+
+    Floats scales[2] = {};
+};
+
+template <class Simd>
+struct WidenedBf16Weights : ByFloats<Simd> {
+    using Ints = Simd::Ints;
+
+    static constexpr int kBytes = 2;
+
+    HB_INLINE auto read(const std::byte* block, int step, int half) const {
+        const auto pairs = load<Ints>(block + (step / 2 * 2 + half) * sizeof(Ints));
+        return bits_as<typename Simd::Floats>(step % 2 == 0 ? pairs << 16 : pairs & ~0xFFFF);
+    }
+};
+
+/// For CPUs that multiply pairs of BF16 themselves. The activations are rounded to BF16.
+template <class Simd>
+struct NativeBf16Weights {
+    using Floats = Simd::Floats;
+    using Ints = Simd::Ints;
+    using Operand = std::int32_t;
+
+    static constexpr int kSteps = kBlock / 2;
+    static constexpr int kBytes = 2;
+
+    static void prepare_block(const float* values, std::byte* block) {
+        store(block, Simd::to_bf16(load<Floats>(values), load<Floats>(values + Simd::kLanes)));
+    }
+
+    HB_INLINE static Ints spread(Operand operand) { return splat<Ints>(operand); }
+
+    HB_INLINE static Floats add_product(Floats sum, Ints weights, Ints operand) {
+        return Simd::add_bf16_pairs(sum, weights, operand);
+    }
+
+    HB_INLINE void start_block(const Panel& /*panel*/, int /*column*/) {}
+
+    HB_INLINE Ints read(const std::byte* block, int step, int half) const {
+        return load<Ints>(block + (2 * step + half) * sizeof(Ints));
+    }
+};
+
+template <class Format>
+void prepare_floats(const float* row, int columns, std::byte* blocks, std::size_t stride) {
+    for (; columns > 0; columns -= kBlock, row += kBlock, blocks += stride) {
+        Format::prepare_block(row, blocks);
+    }
+}
+
+template <class Simd, class Format, int TileRows>
+void multiply_tile(const Panel& panel, const std::byte* tile, float* out) {
+    constexpr int kBlockBytes = kBlock * 2 * Simd::kLanes * Format::kBytes;
+
+    typename Simd::Floats sums[TileRows][2] = {};
+    Format format;
+    const std::byte* block = panel.data;
+    const auto* operands = reinterpret_cast<const Format::Operand*>(tile);
+
+    for (int column = 0; column < panel.columns; column += kBlock) {
+        format.start_block(panel, column);
+        for (int pair = 0; pair < Format::kSteps / 2; ++pair) {
+            constexpr int kPairBytes = 2 * kBlockBytes / Format::kSteps;
+            prefetch_ahead<kPairBytes>(block);
+            HB_UNROLL
+            for (int step = 0; step < 2; ++step) {
+                const auto left = format.read(block, step, 0);
+                const auto right = format.read(block, step, 1);
+                HB_UNROLL
+                for (int row = 0; row < TileRows; ++row) {
+                    const auto operand = Format::spread(operands[row * Format::kSteps + step]);
+                    sums[row][0] = Format::add_product(sums[row][0], left, operand);
+                    sums[row][1] = Format::add_product(sums[row][1], right, operand);
+                }
+            }
+            block += kPairBytes;
+            operands += 2;
+        }
+        operands += (TileRows - 1) * Format::kSteps;
+    }
+
+    HB_UNROLL
+    for (int i = 0; i < 2 * TileRows; ++i) {
+        store(out + i * Simd::kLanes, sums[i / 2][i % 2]);
+    }
+}
+
+template <class Simd, class Format>
+void multiply_floats(const Panel& panel, const std::byte* tile, int rows, float* out) {
+    with_constant<Simd::kTileRows>(rows, [&](auto count) {
+        multiply_tile<Simd, Format, decltype(count)::kValue>(panel, tile, out);
+    });
+}
+
+template <class Simd, class Format>
+constexpr ProductKernel kFloatProduct = {Simd::kTileRows,
+                                         Format::kSteps * sizeof(typename Format::Operand),
+                                         prepare_floats<Format>, multiply_floats<Simd, Format>};
+
+}  // namespace
+}  // namespace halfbyte

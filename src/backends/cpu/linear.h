@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "backends/cpu/operand.h"
+#include "ops/ops.h"
+
+namespace halfbyte {
+
+/// Multiplies each head of the input by its matrix. A plain linear layer is one head.
+class LinearOp {
+public:
+    explicit LinearOp(Machine& machine) : machine_(machine) {}
+
+    void run(const Floats& input, std::span<const Matrix* const> matrices, const Floats& bias,
+             const Floats& output);
+
+private:
+    void run_wave(const Floats& input, std::span<const Matrix* const> matrices, const Floats& bias,
+                  const Floats& output);
+
+    Machine& machine_;
+    std::vector<Operand> operands_;
+};
+
+}  // namespace halfbyte

@@ -1,0 +1,147 @@
+#include "backends/host/host_backend.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "backends/host/cache_codec.h"
+#include "backends/host/host_view.h"
+#include "backends/host/router.h"
+#include "backends/host/sampler.h"
+#include "base/system.h"
+
+namespace halfbyte {
+
+DeviceMemory* HostBackend::allocate_bytes(std::size_t bytes) {
+    return reinterpret_cast<DeviceMemory*>(arena_.allocate(bytes));
+}
+
+std::size_t HostBackend::free_bytes() const {
+    return available_memory();
+}
+
+const Matrix* HostBackend::keep(std::unique_ptr<Matrix> matrix) {
+    return matrices_.emplace_back(std::move(matrix)).get();
+}
+
+void HostBackend::upload_bytes(std::span<const std::byte> from, DeviceMemory* to,
+                               std::size_t offset) {
+    std::ranges::copy(from, reinterpret_cast<std::byte*>(to) + offset);
+}
+
+void HostBackend::download_bytes(DeviceMemory* from, std::size_t offset, std::span<std::byte> to) {
+    std::copy_n(reinterpret_cast<const std::byte*>(from) + offset, to.size(), to.begin());
+}
+
+void HostBackend::run(const op::StageTokens& args) {
+    for (int row = 0; row < args.batch.rows(); ++row) {
+        TokenId& token = value_at(args.tokens, row);
+        if (token < 0) {
+            token = value_at(args.last_sampled, -1 - token);
+        }
+        const RowContext context(args.batch, row);
+        value_at(args.history, context.slot(context.position())) = token;
+    }
+}
+
+void HostBackend::run(const op::LayerNorm& args) {
+    const auto weight = at(args.weight, 0);
+    const auto bias = at(args.bias, 0);
+    const auto width = static_cast<float>(args.values.width);
+
+    for_each_row(args.values.rows, [&](int row) {
+        const auto values = at(args.values, row);
+        const float mean = std::accumulate(values.begin(), values.end(), 0.0F) / width;
+        float squares = 0;
+        for (const float value : values) {
+            squares += (value - mean) * (value - mean);
+        }
+        const float scale = 1 / std::sqrt(squares / width + args.epsilon);
+        for (std::size_t i = 0; i < values.size(); ++i) {
+            values[i] = (values[i] - mean) * scale * weight[i] + bias[i];
+        }
+    });
+}
+
+void HostBackend::run(const op::RopeAngles& args) {
+    const auto frequencies = at(args.frequencies, 0);
+
+    for_each_row(args.positions.rows, [&](int row) {
+        const auto output = at(args.output, row);
+        for (std::size_t j = 0; j < frequencies.size(); ++j) {
+            // The product is rounded to float32, as it was in training.
+            const float angle = static_cast<float>(value_at(args.positions, row)) * frequencies[j];
+            output[j] = std::cos(angle) * args.magnitude;
+            output[frequencies.size() + j] = std::sin(angle) * args.magnitude;
+        }
+    });
+}
+
+void HostBackend::run(const op::Rotate& args) {
+    const int pairs = args.input.width / 2;
+    const int step = args.pairing == RopePairing::adjacent ? 2 : 1;
+    const int partner = args.pairing == RopePairing::adjacent ? 1 : pairs;
+
+    for_each_row(args.input.rows, [&](int row) {
+        const auto cosines = at(args.angles, row);
+        const auto sines = cosines.subspan(pairs);
+        for (int head = 0; head < args.input.heads; ++head) {
+            const auto input = at(args.input, row, head);
+            const auto output = at(args.output, row, head);
+            for (int j = 0; j < pairs; ++j) {
+                const float first = input[j * step];
+                const float second = input[j * step + partner];
+                output[j * step] = first * cosines[j] - second * sines[j];
+                output[j * step + partner] = second * cosines[j] + first * sines[j];
+            }
+        }
+    });
+}
+
+void HostBackend::run(const op::Store& args) {
+    for_each_row(args.batch.rows(), [&](int row) {
+        const RowContext context(args.batch, row);
+        const std::int64_t slot = context.slot(context.position());
+        for (int head = 0; head < args.values.heads; ++head) {
+            encode_vector(args.cache.shape.format, at(args.values, row, head),
+                          at(args.cache, slot, head));
+        }
+    });
+}
+
+void HostBackend::run(const op::Route& args) {
+    for_each_row(args.logits.rows, [&](int row) { route_row(args, row); });
+}
+
+void HostBackend::run(const op::GatherRows& args) {
+    for_each_row(args.rows.rows, [&](int row) {
+        std::ranges::copy(at(args.input, value_at(args.rows, row)), at(args.output, row).begin());
+    });
+}
+
+void HostBackend::run(const op::Sample& args) {
+    for_each_row(args.logits.rows,
+                 [&](int row) { pick_token(args, row, log_sum_exp(at(args.logits, row))); });
+}
+
+StoredMatrix transpose(const StoredMatrix& stored, WeightFormat format) {
+    const MatrixBand source = stored.read_all();
+    const std::size_t rows = stored.shape.rows;
+    const std::size_t columns = stored.shape.columns;
+
+    std::vector<float> transposed(rows * columns);
+    std::vector<float> values(columns);
+    for (std::size_t row = 0; row < rows; ++row) {
+        source.decode_row(static_cast<int>(row), values);
+        for (std::size_t column = 0; column < columns; ++column) {
+            transposed[column * rows + row] = values[column];
+        }
+    }
+
+    MatrixBand result = {.shape = {format, stored.shape.columns, stored.shape.rows}};
+    result.values.resize(value_bytes(format, transposed.size()));
+    encode_vector(format == WeightFormat::f32 ? CacheFormat::f32 : CacheFormat::bf16, transposed,
+                  reinterpret_cast<std::byte*>(result.values.data()));
+    return StoredMatrix::in_memory(stored.name, std::move(result));
+}
+
+}  // namespace halfbyte

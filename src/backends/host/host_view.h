@@ -1,0 +1,71 @@
+#pragma once
+
+// Back ends whose device memory is ordinary memory look inside tensors with these.
+
+#include <algorithm>
+#include <span>
+
+#include "ops/ops.h"
+
+namespace halfbyte {
+
+template <class Value>
+std::span<Value> at(const Tensor<Value>& tensor, std::int64_t row, int head = 0) {
+    Value* first = reinterpret_cast<Value*>(tensor.memory) + tensor.offset;
+    return {first + row * tensor.row_stride + head * tensor.head_stride,
+            static_cast<std::size_t>(tensor.width)};
+}
+
+template <class Value>
+Value& value_at(const Tensor<Value>& tensor, std::int64_t row) {
+    return at(tensor, row).front();
+}
+
+inline std::byte* at(const Cache& cache, std::int64_t slot, int head) {
+    return reinterpret_cast<std::byte*>(cache.memory) +
+           (slot * cache.shape.heads + head) * cache.shape.vector_bytes();
+}
+
+/// The sequence that a row belongs to, up to and including that row.
+class RowContext {
+public:
+    RowContext(const Batch& batch, int row)
+        : pages_(&value_at(batch.page_tables, value_at(batch.first_pages, row))),
+          page_size_(batch.page_size),
+          position_(value_at(batch.positions, row)) {}
+
+    int position() const { return position_; }
+    int length() const { return position_ + 1; }
+
+    std::int64_t slot(int position) const {
+        return std::int64_t{pages_[position / page_size_]} * page_size_ + position % page_size_;
+    }
+
+private:
+    const std::int32_t* pages_;
+    int page_size_;
+    int position_;
+};
+
+/// The keys that a row attends to: those selected, or else all.
+class AttendedKeys {
+public:
+    AttendedKeys(const op::Attend& args, int row)
+        : context_(args.batch, row),
+          selected_(args.selected ? at(args.selected, row).data() : nullptr),
+          count_(args.selected ? std::min(args.selected.width, context_.length())
+                               : context_.length()) {}
+
+    int count() const { return count_; }
+
+    std::int64_t slot(int key) const {
+        return context_.slot(selected_ != nullptr ? selected_[key] : key);
+    }
+
+private:
+    RowContext context_;
+    const std::int32_t* selected_;
+    int count_;
+};
+
+}  // namespace halfbyte

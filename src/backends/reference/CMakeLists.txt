@@ -1,0 +1,1 @@
+halfbyte_library(reference USES hb_host)

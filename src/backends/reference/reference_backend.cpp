@@ -1,0 +1,261 @@
+#include "backends/reference/reference_backend.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "backends/host/cache_codec.h"
+#include "backends/host/host_backend.h"
+#include "backends/host/host_view.h"
+#include "base/numbers.h"
+
+namespace halfbyte {
+namespace {
+
+using Vector = std::vector<float>;
+
+struct PlainMatrix final : Matrix {
+    explicit PlainMatrix(const StoredMatrix& stored)
+        : Matrix(stored.shape.rows, stored.shape.columns), band(stored.read_all()) {}
+
+    MatrixBand band;
+};
+
+const MatrixBand& band_of(const Matrix* matrix) {
+    return static_cast<const PlainMatrix*>(matrix)->band;
+}
+
+/// Sums in eight strands: one long chain would be slower and lose more to rounding.
+float dot(std::span<const float> left, std::span<const float> right) {
+    std::array<float, 8> strands{};
+    for (std::size_t first = 0; first < left.size(); first += strands.size()) {
+        for (std::size_t i = 0; i < strands.size(); ++i) {
+            strands[i] += left[first + i] * right[first + i];
+        }
+    }
+    return std::accumulate(strands.begin(), strands.end(), 0.0F);
+}
+
+void add_scaled(std::span<float> sum, float weight, std::span<const float> values) {
+    for (std::size_t i = 0; i < sum.size(); ++i) {
+        sum[i] += weight * values[i];
+    }
+}
+
+/// The matrix times each input. Taking them together decodes each weight only once.
+std::vector<Vector> multiply(const Matrix* matrix, const std::vector<Vector>& inputs) {
+    std::vector<Vector> outputs(inputs.size(), Vector(matrix->rows));
+    Vector weights(matrix->columns);
+    for (int row = 0; row < matrix->rows && !inputs.empty(); ++row) {
+        band_of(matrix).decode_row(row, weights);
+        for (std::size_t i = 0; i < inputs.size(); ++i) {
+            outputs[i][row] = dot(weights, inputs[i]);
+        }
+    }
+    return outputs;
+}
+
+std::vector<Vector> apply_mlp(const op::Mlp& mlp, const std::vector<Vector>& inputs) {
+    std::vector<Vector> hidden = multiply(mlp.gate, inputs);
+    const std::vector<Vector> ups = multiply(mlp.up, inputs);
+    for (std::size_t i = 0; i < hidden.size(); ++i) {
+        std::ranges::transform(hidden[i], ups[i], hidden[i].begin(), [](float gate, float up) {
+            return gate / (1 + std::exp(-gate)) * up;
+        });
+    }
+    return multiply(mlp.down, hidden);
+}
+
+Vector copy_of(std::span<const float> values) {
+    return {values.begin(), values.end()};
+}
+
+std::vector<Vector> rows_of(const Floats& tensor, int head = 0) {
+    std::vector<Vector> rows(tensor.rows);
+    for (int row = 0; row < tensor.rows; ++row) {
+        rows[row] = copy_of(at(tensor, row, head));
+    }
+    return rows;
+}
+
+void write_rows(const std::vector<Vector>& rows, const Floats& tensor, int head = 0) {
+    for (int row = 0; row < tensor.rows; ++row) {
+        std::ranges::copy(rows[row], at(tensor, row, head).begin());
+    }
+}
+
+/// The vectors of some caches at one slot, end to end.
+Vector read_cached(std::span<const Cache> caches, std::int64_t slot, int head) {
+    Vector values;
+    for (const Cache& cache : caches) {
+        values.resize(values.size() + cache.shape.width);
+        decode_vector(cache.shape.format, at(cache, slot, head),
+                      std::span(values).last(cache.shape.width));
+    }
+    return values;
+}
+
+void attend_head(const op::Attend& args, int row, int head) {
+    const AttendedKeys keys(args, row);
+    const int kv_head = head / (args.queries.heads / args.values.shape.heads);
+
+    Vector weights(keys.count());
+    for (int key = 0; key < keys.count(); ++key) {
+        weights[key] = args.scale * dot(at(args.queries, row, head),
+                                        read_cached(args.keys, keys.slot(key), kv_head));
+    }
+    const float largest = std::ranges::max(weights);
+    for (float& weight : weights) {
+        weight = std::exp(weight - largest);
+    }
+    const float total = std::accumulate(weights.begin(), weights.end(), 0.0F);
+
+    const auto output = at(args.output, row, head);
+    std::ranges::fill(output, 0);
+    for (int key = 0; key < keys.count(); ++key) {
+        add_scaled(output, weights[key] / total,
+                   read_cached({&args.values, 1}, keys.slot(key), kv_head));
+    }
+}
+
+void select_row(const op::SelectKeys& args, int row) {
+    const RowContext context(args.batch, row);
+    Vector scores(context.length());
+    for (int position = 0; position < context.length(); ++position) {
+        const Vector key = read_cached({&args.keys, 1}, context.slot(position), 0);
+        for (int head = 0; head < args.queries.heads; ++head) {
+            scores[position] += at(args.head_weights, row)[head] *
+                                std::max(0.0F, dot(at(args.queries, row, head), key));
+        }
+    }
+
+    std::vector<std::int32_t> positions(context.length());
+    std::iota(positions.begin(), positions.end(), 0);
+    std::ranges::stable_sort(positions, [&](int a, int b) { return scores[a] > scores[b]; });
+    positions.resize(std::min(args.selected.width, context.length()));
+    std::ranges::sort(positions);
+    std::ranges::copy(positions, at(args.selected, row).begin());
+}
+
+void add_expert(const op::FeedForward& args, int expert) {
+    std::vector<Vector> inputs;
+    std::vector<std::pair<int, float>> users;
+    for (int row = 0; row < args.input.rows; ++row) {
+        for (int choice = 0; choice < args.chosen.width; ++choice) {
+            if (at(args.chosen, row)[choice] == expert) {
+                inputs.push_back(copy_of(at(args.input, row)));
+                users.emplace_back(row, at(args.weights, row)[choice]);
+            }
+        }
+    }
+    const std::vector<Vector> outputs = apply_mlp(args.experts[expert], inputs);
+    for (std::size_t i = 0; i < users.size(); ++i) {
+        add_scaled(at(args.output, users[i].first), users[i].second, outputs[i]);
+    }
+}
+
+class ReferenceBackend final : public HostBackend {
+public:
+    std::string describe() const override { return "reference, plain float32 on one thread"; }
+
+    CacheFormat cache_format(CacheFormat /*requested*/) const override { return CacheFormat::f32; }
+
+    const Matrix* load(const StoredMatrix& stored) override {
+        return keep(std::make_unique<PlainMatrix>(stored));
+    }
+
+    const Matrix* load_transposed(const StoredMatrix& stored) override {
+        return load(transpose(stored, WeightFormat::f32));
+    }
+
+    void reserve(const OpLimits& /*limits*/) override {}
+
+    using HostBackend::run;
+
+    void run(const op::Embed& args) override {
+        for (int row = 0; row < args.tokens.rows; ++row) {
+            band_of(args.table).decode_row(value_at(args.tokens, row), at(args.output, row));
+        }
+    }
+
+    void run(const op::RmsNorm& args) override {
+        for (int row = 0; row < args.input.rows; ++row) {
+            for (int head = 0; head < args.input.heads; ++head) {
+                const auto input = at(args.input, row, head);
+                if (args.addend) {
+                    add_scaled(input, 1, at(args.addend, row, head));
+                }
+                const float mean = dot(input, input) / static_cast<float>(input.size());
+                const float scale = 1 / std::sqrt(mean + args.epsilon);
+                std::ranges::transform(
+                    input, at(args.weight, 0), at(args.output, row, head).begin(),
+                    [&](float value, float weight) { return value * scale * weight; });
+            }
+        }
+    }
+
+    void run(const op::Linear& args) override {
+        write_rows(multiply(args.matrix, rows_of(args.input)), args.output);
+        for (int row = 0; row < args.output.rows && args.bias; ++row) {
+            add_scaled(at(args.output, row), 1, at(args.bias, 0));
+        }
+    }
+
+    void run(const op::HeadLinear& args) override {
+        for (int head = 0; head < args.input.heads; ++head) {
+            write_rows(multiply(args.matrices[head], rows_of(args.input, head)), args.output, head);
+        }
+    }
+
+    void run(const op::SelectKeys& args) override {
+        for (int row = 0; row < args.batch.rows(); ++row) {
+            select_row(args, row);
+        }
+    }
+
+    void run(const op::Attend& args) override {
+        for (int row = 0; row < args.batch.rows(); ++row) {
+            for (int head = 0; head < args.queries.heads; ++head) {
+                attend_head(args, row, head);
+            }
+        }
+    }
+
+    void run(const op::FeedForward& args) override {
+        for (int row = 0; row < args.output.rows; ++row) {
+            std::ranges::fill(at(args.output, row), 0);
+        }
+        for (int expert = 0; expert < std::ssize(args.experts); ++expert) {
+            add_expert(args, expert);
+        }
+        if (args.shared != nullptr) {
+            const std::vector<Vector> shared = apply_mlp(*args.shared, rows_of(args.input));
+            for (int row = 0; row < args.output.rows; ++row) {
+                add_scaled(at(args.output, row), 1, shared[row]);
+            }
+        }
+    }
+
+private:
+    void for_each_row(int rows, FunctionRef<void(int)> work) override {
+        for (int row = 0; row < rows; ++row) {
+            work(row);
+        }
+    }
+
+    float log_sum_exp(std::span<const float> values) const override {
+        const float largest = std::ranges::max(values);
+        double total = 0;  // a float32 chain over a whole vocabulary would drop its long tail
+        for (const float value : values) {
+            total += std::isfinite(value) ? std::exp(value - largest) : kNan;
+        }
+        return largest + static_cast<float>(std::log(total));
+    }
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_reference_backend() {
+    return std::make_unique<ReferenceBackend>();
+}
+
+}  // namespace halfbyte

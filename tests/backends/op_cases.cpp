@@ -1,0 +1,382 @@
+#include "backends/op_cases.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+#include <random>
+
+#include "base/numbers.h"
+
+namespace halfbyte {
+namespace {
+
+using enum WeightFormat;
+
+constexpr double kFloatError = 1e-5;
+constexpr double kBf16Error = 4e-3;  // some CPUs round the activations to BF16
+constexpr double kInt8Error = 8e-3;
+constexpr int kPageSize = 3;
+
+double product_error(WeightFormat format) {
+    return format == mxfp4 ? kInt8Error : format == bf16 ? kBf16Error : kFloatError;
+}
+
+/// Seeded inputs on a back end.
+class Inputs {
+public:
+    explicit Inputs(Backend& backend) : backend_(backend) {}
+
+    Floats floats(int rows, int width, float size = 1) {
+        std::vector<float> values(static_cast<std::size_t>(rows) * width);
+        for (float& value : values) {
+            value = uniform() * size;
+        }
+        return backend_.constant(values, width);
+    }
+
+    /// `count` different numbers below `bound`, in rising order.
+    std::vector<std::int32_t> choose(int count, int bound) {
+        std::vector<std::int32_t> numbers = shuffled(bound);
+        numbers.resize(std::min(count, bound));
+        std::ranges::sort(numbers);
+        numbers.resize(count);
+        return numbers;
+    }
+
+    StoredMatrix stored(WeightFormat format, int rows, int columns) {
+        MatrixBand band = {.shape = {format, rows, columns, format == fp8 ? 64 : 0}};
+        band.values.resize(value_bytes(format, static_cast<std::size_t>(rows) * columns));
+        const auto fill = [&](auto draw) {
+            for (std::size_t i = 0; i < band.values.size(); i += sizeof draw()) {
+                const auto code = draw();
+                std::memcpy(&band.values[i], &code, sizeof code);
+            }
+        };
+        const int scales = rows * band.shape.scales_per_row();
+        if (format == f32) {
+            fill([&] { return uniform() / 8; });
+        } else if (format == bf16) {
+            fill([&] { return to_bf16(uniform() / 8); });
+        } else if (format == f16) {
+            fill([&] { return static_cast<std::uint16_t>(random_() & 0xAFFF); });
+        } else if (format == fp8) {
+            fill([&] { return static_cast<std::uint8_t>(random_() % 127 | (random_() & 0x80)); });
+            std::generate_n(std::back_inserter(band.scales), scales,
+                            [&] { return (2 + uniform()) / 2000; });
+        } else {
+            fill([&] { return static_cast<std::uint8_t>(random_()); });
+            std::generate_n(std::back_inserter(band.exponents), scales,
+                            [&] { return 120 + random_() % 4; });
+        }
+        return StoredMatrix::in_memory("random", std::move(band));
+    }
+
+    const Matrix* matrix(WeightFormat format, int rows, int columns) {
+        return backend_.load(stored(format, rows, columns));
+    }
+
+    /// Rows at these positions of one sequence, whose pages are scattered.
+    Batch batch(const std::vector<std::int32_t>& positions) {
+        const int pages = std::ranges::max(positions) / kPageSize + 1;
+        std::vector<std::int32_t> tables = shuffled(pages);
+        tables.insert(tables.begin(), -1);
+        return {backend_.constant(positions, 1),
+                backend_.constant(std::vector<std::int32_t>(positions.size(), 1), 1),
+                backend_.constant(tables, 1), kPageSize};
+    }
+
+    /// A cache with a vector at every position that the batch can see.
+    Cache cache(const Batch& batch, const CacheShape& shape, bool repeating = false) {
+        std::vector<std::int32_t> positions((batch.page_tables.rows - 1) * kPageSize);
+        std::iota(positions.begin(), positions.end(), 0);
+        const int length = static_cast<int>(positions.size());
+        const Batch whole = {backend_.constant(positions, 1),
+                             backend_.constant(std::vector<std::int32_t>(length, 1), 1),
+                             batch.page_tables, kPageSize};
+
+        Floats values = floats(length, shape.heads * shape.width).split_heads(shape.heads);
+        values.row_stride = repeating ? 0 : values.row_stride;
+        const Cache cache = {backend_.allocate_bytes(shape.token_bytes() * length), shape};
+        backend_.run(op::Store{whole, values, cache});
+        return cache;
+    }
+
+private:
+    float uniform() { return static_cast<float>(random_()) * 0x1p-31F - 1; }
+
+    std::vector<std::int32_t> shuffled(int count) {
+        std::vector<std::int32_t> numbers(count);
+        std::iota(numbers.begin(), numbers.end(), 0);
+        std::ranges::shuffle(numbers, random_);
+        return numbers;
+    }
+
+    Backend& backend_;
+    std::mt19937 random_{7};
+};
+
+Batch rows_of(const Batch& batch, int first, int count) {
+    return {batch.positions.row_range(first, count), batch.first_pages.row_range(first, count),
+            batch.page_tables, batch.page_size};
+}
+
+OpCase linear_case(WeightFormat format, int rows, int outputs, int columns, bool biased) {
+    const auto prepare = [=](Backend& backend) -> RunRows {
+        Inputs make(backend);
+        const op::Linear all = {make.floats(rows, columns), make.matrix(format, outputs, columns),
+                                biased ? make.floats(1, outputs) : Floats{},
+                                backend.allocate<float>(rows, outputs)};
+        return [&backend, all](int first, int count) {
+            const Floats output = all.output.row_range(first, count);
+            backend.run(
+                op::Linear{all.input.row_range(first, count), all.matrix, all.bias, output});
+            return backend.download(output);
+        };
+    };
+    return {fmt::format("linear {} {}x{}x{}", name_of(format), rows, outputs, columns), rows,
+            product_error(format), rows > 1000, prepare};
+}
+
+/// Every product at its largest, where a narrow integer sum would overflow.
+OpCase extreme_mxfp4_case() {
+    const auto prepare = [](Backend& backend) -> RunRows {
+        MatrixBand band = {.shape = {mxfp4, 2, 32}, .exponents = {127, 127}};
+        band.values.assign(16, 0x77);
+        band.values.resize(32, 0xFF);
+        std::vector<float> values(32, 3);
+        values.resize(64, -3);
+        values.resize(96, 0);
+
+        const Matrix* matrix = backend.load(StoredMatrix::in_memory("extreme", band));
+        const Floats input = backend.constant(values, 32);
+        return [&backend, matrix, input](int first, int count) {
+            const Floats output = backend.allocate<float>(count, 2);
+            backend.run(op::Linear{input.row_range(first, count), matrix, {}, output});
+            return backend.download(output);
+        };
+    };
+    return {"linear MXFP4 at its extremes", 3, kFloatError, false, prepare};
+}
+
+OpCase head_linear_case(WeightFormat format, bool transposed) {
+    constexpr int kRows = 14;
+    const auto prepare = [=](Backend& backend) -> RunRows {
+        Inputs make(backend);
+        std::vector<const Matrix*> matrices(3);
+        for (const Matrix*& matrix : matrices) {
+            matrix = transposed ? backend.load_transposed(make.stored(format, 96, 64))
+                                : make.matrix(format, 64, 96);
+        }
+        const Floats input = make.floats(kRows, 3 * 128).split_heads(3).columns(32, 96);
+        return [&backend, matrices, input](int first, int count) {
+            const Floats output = backend.allocate<float>(count, 3 * 96);
+            backend.run(op::HeadLinear{input.row_range(first, count), matrices,
+                                       output.split_heads(3).columns(0, 64)});
+            return backend.download(output);
+        };
+    };
+    return {fmt::format("head linear {}{}", name_of(format), transposed ? " transposed" : ""),
+            kRows, transposed ? kBf16Error : product_error(format), false, prepare};
+}
+
+OpCase embed_case(WeightFormat format) {
+    const auto prepare = [=](Backend& backend) -> RunRows {
+        const Matrix* table = Inputs(backend).matrix(format, 45, 160);
+        const Ints tokens = backend.constant<TokenId>({44, 0, 17, 31, 32, 9, 9}, 1);
+        return [&backend, table, tokens](int first, int count) {
+            const Floats output = backend.allocate<float>(count, 160);
+            backend.run(op::Embed{table, tokens.row_range(first, count), output});
+            return backend.download(output);
+        };
+    };
+    return {fmt::format("embed {}", name_of(format)), 7, 0, false, prepare};
+}
+
+OpCase rms_norm_case(int heads, bool adds) {
+    constexpr int kRows = 11;
+    const auto prepare = [=](Backend& backend) -> RunRows {
+        return [&backend, heads, adds](int first, int count) {
+            Inputs make(backend);
+            const auto rows = [&](float size) {
+                return make.floats(kRows, heads * 96, size)
+                    .split_heads(heads)
+                    .row_range(first, count);
+            };
+            const op::RmsNorm args = {rows(0.01F), adds ? rows(0.01F) : Floats{},
+                                      make.floats(1, 96), 1e-5F, rows(1)};
+            backend.run(args);
+
+            // The sum stays in the input, so that is a result too.
+            std::vector<float> results = backend.download(args.output);
+            std::ranges::transform(results, backend.download(args.input), results.begin(),
+                                   [](float output, float input) { return output + 100 * input; });
+            return results;
+        };
+    };
+    return {fmt::format("rms norm of {} heads", heads), kRows, kFloatError, false, prepare};
+}
+
+/// Experts take their formats from `formats` in turn, matrix by matrix.
+OpCase feed_forward_case(std::vector<WeightFormat> formats, int rows, int hidden, int experts,
+                         bool shared) {
+    const auto prepare = [=](Backend& backend) -> RunRows {
+        Inputs make(backend);
+        std::size_t turn = 0;
+        const auto mlp = [&](int width) {
+            const auto next = [&] { return formats[turn++ % formats.size()]; };
+            return op::Mlp{make.matrix(next(), width, hidden), make.matrix(next(), width, hidden),
+                           make.matrix(next(), hidden, width)};
+        };
+        std::vector<op::Mlp> mlps;
+        std::generate_n(std::back_inserter(mlps), experts, [&] { return mlp(32); });
+        mlps.push_back(mlp(96));
+
+        std::vector<std::int32_t> choices;
+        for (int row = 0; row < rows; ++row) {
+            std::ranges::copy(make.choose(3, std::max(experts, 3)), std::back_inserter(choices));
+        }
+        const Ints chosen = backend.constant(choices, 3);
+        const Floats weights = make.floats(rows, 3);
+        const Floats input = make.floats(rows, hidden);
+        const Floats output = make.floats(rows, hidden);
+
+        return [=, &backend](int first, int count) {
+            backend.run(
+                op::FeedForward{input.row_range(first, count), std::span(mlps).first(experts),
+                                chosen.row_range(first, count), weights.row_range(first, count),
+                                shared ? &mlps.back() : nullptr, output.row_range(first, count)});
+            return backend.download(output.row_range(first, count));
+        };
+    };
+    return {fmt::format("feed-forward of {} experts from {}, {} rows", experts, name_of(formats[0]),
+                        rows),
+            rows, 3 * product_error(std::ranges::max(formats)), rows > 1000, prepare};
+}
+
+struct AttentionShape {
+    int heads = 0;
+    int kv_heads = 0;
+    int width = 0;
+    int rope_width = 0;  // latent attention if not 0
+    int selected = 0;
+};
+
+OpCase attention_case(CacheFormat format, AttentionShape shape,
+                      const std::vector<std::int32_t>& positions) {
+    const int rows = static_cast<int>(positions.size());
+    const auto prepare = [=](Backend& backend) -> RunRows {
+        Inputs make(backend);
+        const Batch batch = make.batch(positions);
+        const Cache values = make.cache(batch, {format, shape.kv_heads, shape.width});
+        const std::vector<Cache> keys =
+            shape.rope_width > 0
+                ? std::vector{values, make.cache(batch, {CacheFormat::bf16, 1, shape.rope_width})}
+                : std::vector{make.cache(batch, values.shape)};
+        const Floats queries = make.floats(rows, shape.heads * (shape.width + shape.rope_width), 4);
+
+        std::vector<std::int32_t> selections;
+        for (const int position : positions) {
+            std::ranges::copy(make.choose(shape.selected, position + 1),
+                              std::back_inserter(selections));
+        }
+        const Ints selected =
+            shape.selected > 0 ? backend.constant(selections, shape.selected) : Ints{};
+
+        return [=, &backend](int first, int count) {
+            const Floats output = backend.allocate<float>(count, shape.heads * shape.width);
+            backend.run(op::Attend{rows_of(batch, first, count),
+                                   queries.row_range(first, count).split_heads(shape.heads), keys,
+                                   values, selected ? selected.row_range(first, count) : selected,
+                                   0.2F, output.split_heads(shape.heads)});
+            return backend.download(output);
+        };
+    };
+    return {fmt::format("attention {} of {} heads over {}, {} selected", name_of(format),
+                        shape.heads, shape.kv_heads, shape.selected),
+            rows, kFloatError, rows > 100, prepare};
+}
+
+OpCase select_case(CacheFormat format, bool all_tied, const std::vector<std::int32_t>& positions) {
+    const int rows = static_cast<int>(positions.size());
+    const int heads = rows > 100 ? 1 : 7;
+    const auto prepare = [=](Backend& backend) -> RunRows {
+        Inputs make(backend);
+        const Batch batch = make.batch(positions);
+        const Cache keys = make.cache(batch, {format, 1, 32}, all_tied);
+        const Floats queries = make.floats(rows, heads * 32).split_heads(heads);
+        const Floats weights = make.floats(rows, heads);
+
+        return [=, &backend](int first, int count) {
+            const Ints selected = backend.allocate<std::int32_t>(count, 16);
+            backend.run(op::SelectKeys{rows_of(batch, first, count),
+                                       queries.row_range(first, count),
+                                       weights.row_range(first, count), keys, selected});
+            const std::vector<std::int32_t> found = backend.download(selected);
+            return std::vector<float>(found.begin(), found.end());
+        };
+    };
+    return {
+        fmt::format("select keys {}{}, {} rows", name_of(format), all_tied ? ", tied" : "", rows),
+        rows, 0, rows > 100, prepare};
+}
+
+OpCase score_case(int vocab) {
+    const auto prepare = [=](Backend& backend) -> RunRows {
+        const Floats logits = Inputs(backend).floats(4, vocab, 12);
+        const auto picks = backend.constant(std::vector<op::Pick>(4, {.target = vocab - 1}), 1);
+        return [=, &backend](int first, int count) {
+            const auto output = backend.allocate<op::Picked>(count);
+            backend.run(op::Sample{.logits = logits.row_range(first, count),
+                                   .picks = picks.row_range(first, count),
+                                   .output = output});
+            std::vector<float> results;
+            for (const op::Picked& picked : backend.download(output)) {
+                results.push_back(picked.token.logprob);
+            }
+            return results;
+        };
+    };
+    return {fmt::format("score among {} tokens", vocab), 4, 3e-7, false, prepare};
+}
+
+}  // namespace
+
+std::vector<OpCase> op_cases() {
+    std::vector<OpCase> cases;
+    for (const WeightFormat format : {f32, f16, bf16, fp8, mxfp4}) {
+        cases.push_back(linear_case(format, 37, 45, 160, true));
+        cases.push_back(linear_case(format, 13, 288, 32, false));
+        cases.push_back(embed_case(format));
+        cases.push_back(head_linear_case(format, false));
+        cases.push_back(head_linear_case(format, true));
+        cases.push_back(feed_forward_case({format}, 15, 96, 5, true));
+    }
+    cases.push_back(extreme_mxfp4_case());
+    cases.push_back(feed_forward_case({mxfp4, bf16, fp8, f16, f32}, 35, 64, 6, true));
+    cases.push_back(feed_forward_case({f32}, 4, 64, 9, false));
+    cases.push_back(feed_forward_case({f16}, 9, 64, 0, true));
+    cases.push_back(rms_norm_case(1, true));
+    cases.push_back(rms_norm_case(3, false));
+    cases.push_back(score_case(5));
+    cases.push_back(score_case(30'011));
+
+    const std::vector<std::int32_t> edges = {0, 1, 14, 15, 16, 31, 32, 255, 256, 530};
+    for (const auto format : {CacheFormat::f32, CacheFormat::bf16, CacheFormat::fp8_e4m3}) {
+        cases.push_back(attention_case(format, {6, 2, 64}, edges));
+        cases.push_back(attention_case(format, {17, 1, 160, 32, 16}, edges));
+        cases.push_back(select_case(format, false, edges));
+    }
+    cases.push_back(attention_case(CacheFormat::bf16, {20, 1, 32, 32, 300}, edges));
+    cases.push_back(select_case(CacheFormat::bf16, true, edges));
+
+    cases.push_back(linear_case(f32, 1100, 8, 4096, false));
+    cases.push_back(feed_forward_case({f16}, 1100, 2048, 4, true));
+    cases.push_back(
+        attention_case(CacheFormat::bf16, {64, 1, 512, 64}, std::vector<std::int32_t>(140, 4)));
+    cases.push_back(select_case(CacheFormat::f32, true, std::vector<std::int32_t>(150, 30'000)));
+    return cases;
+}
+
+}  // namespace halfbyte

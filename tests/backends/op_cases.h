@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "ops/backend.h"
+
+namespace halfbyte {
+
+/// Runs an op on some of its rows and returns their results.
+using RunRows = std::function<std::vector<float>(int first, int count)>;
+
+struct OpCase {
+    std::string name;
+    int rows = 0;
+    double tolerance = 0;  // on the error's RMS, relative to that of the reference's results
+    bool large = false;    // needs several waves of the workspace; too slow to emulate
+
+    /// Puts the same seeded inputs on any back end.
+    std::function<RunRows(Backend&)> prepare;
+};
+
+/// The one list that every back end is compared with the reference on.
+std::vector<OpCase> op_cases();
+
+}  // namespace halfbyte

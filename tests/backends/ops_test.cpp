@@ -1,0 +1,120 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <map>
+
+#include "backends/cpu/cpu_backend.h"
+#include "backends/op_cases.h"
+#include "backends/reference/reference_backend.h"
+#include "emulation/kernels_under_test.h"
+#include "support/errors.h"
+
+namespace halfbyte {
+namespace {
+
+constexpr OpLimits kLimits = {
+    .context_length = 40'000, .attended_keys = 600, .shared_heads = 64, .head_width = 576};
+
+std::unique_ptr<Backend> cpu(const Kernels& kernels, int threads) {
+    auto backend = make_cpu_backend(kernels, threads);
+    backend->reserve(kLimits);
+    return backend;
+}
+
+const std::vector<float>& reference_results(const OpCase& op_case) {
+    static std::map<std::string, std::vector<float>> known;
+    if (!known.contains(op_case.name)) {
+        known[op_case.name] = op_case.prepare(*make_reference_backend())(0, op_case.rows);
+    }
+    return known[op_case.name];
+}
+
+double relative_error(const std::vector<float>& got, const std::vector<float>& wanted) {
+    double error = 0;
+    double size = 0;
+    for (std::size_t i = 0; i < wanted.size(); ++i) {
+        error += std::pow(got.at(i) - wanted[i], 2);
+        size += std::pow(wanted[i], 2);
+    }
+    return std::sqrt(error / size);
+}
+
+class CpuOps : public testing::TestWithParam<const Kernels*> {
+protected:
+    static std::vector<OpCase> cases() {
+        std::vector<OpCase> all = op_cases();
+        if (GetParam() != usable_kernels().front()) {
+            std::erase_if(all, [](const OpCase& op_case) { return op_case.large; });
+        }
+        return all;
+    }
+};
+
+TEST_P(CpuOps, AgreeWithTheReference) {
+    for (const OpCase& op_case : cases()) {
+        const auto results = op_case.prepare(*cpu(*GetParam(), 2))(0, op_case.rows);
+        EXPECT_LE(relative_error(results, reference_results(op_case)), op_case.tolerance)
+            << op_case.name;
+    }
+}
+
+TEST_P(CpuOps, GiveARowTheSameBitsInAnyCompanyAndOnAnyThreads) {
+    for (const OpCase& op_case : cases()) {
+        const auto together = op_case.prepare(*cpu(*GetParam(), 1))(0, op_case.rows);
+
+        const auto backend = cpu(*GetParam(), 5);
+        const RunRows run = op_case.prepare(*backend);
+        std::vector<float> apart;
+        for (int first = 0, count = 1; first < op_case.rows; first += count++) {
+            const auto results = run(first, std::min(count, op_case.rows - first));
+            apart.insert(apart.end(), results.begin(), results.end());
+        }
+
+        ASSERT_EQ(apart.size(), together.size());
+        EXPECT_EQ(std::memcmp(apart.data(), together.data(), apart.size() * sizeof(float)), 0)
+            << op_case.name;
+    }
+}
+
+TEST_P(CpuOps, CarryANanInTheActivationsToTheResult) {
+    const auto backend = cpu(*GetParam(), 1);
+    MatrixBand band = {.shape = {WeightFormat::mxfp4, 1, 32}, .exponents = {127}};
+    band.values.assign(16, 0x22);
+    const Matrix* matrix = backend->load(StoredMatrix::in_memory("ones", band));
+    std::vector<float> values(32, 1);
+    values[13] = std::nanf("");
+
+    const Floats output = backend->allocate<float>(1);
+    backend->run(op::Linear{backend->constant(values, 32), matrix, {}, output});
+    EXPECT_TRUE(std::isnan(backend->download(output)[0]));
+}
+
+TEST_P(CpuOps, FlagLogitsThatAreNotFinite) {
+    std::vector<float> logits(37, 1);
+    EXPECT_NEAR(GetParam()->log_sum_exp(logits.data(), 37), 1 + std::log(37), 1e-6);
+    for (const float fault : {NAN, INFINITY, -INFINITY}) {
+        for (const int place : {0, 17, 36}) {
+            logits[place] = fault;
+            EXPECT_TRUE(std::isnan(GetParam()->log_sum_exp(logits.data(), 37)));
+            logits[place] = 1;
+        }
+    }
+}
+
+INSTANTIATE_TEST_SUITE_P(Kernels, CpuOps, testing::ValuesIn(kernels_under_test()),
+                         [](const auto& info) {
+                             std::string name = info.param->name;
+                             std::ranges::replace(name, '-', '_');
+                             return name;
+                         });
+
+TEST(FindKernels, TakesTheFastestByDefaultAndRefusesWhatCannotRun) {
+    EXPECT_EQ(&find_kernels("auto"), usable_kernels().front());
+    EXPECT_STREQ(find_kernels("sse2").name, "sse2");
+    EXPECT_TRUE(fails_with([] { find_kernels("neon"); }, {"'neon'", "sse2"}));
+}
+
+}  // namespace
+}  // namespace halfbyte

@@ -1,0 +1,5 @@
+add_library(hb_emulation STATIC emulated_avx512.cpp)
+target_include_directories(hb_emulation PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(hb_emulation PUBLIC hb_cpu)
+# Wide vectors cross only calls inside this file, so their calling convention does not matter.
+target_compile_options(hb_emulation PRIVATE -O1 -Wno-psabi)
