@@ -1,5 +1,7 @@
 #include "model/weight_table.h"
 
+#include <array>
+
 #include "model/weights.h"
 
 namespace halfbyte {
@@ -26,6 +28,13 @@ struct ListingSource final : WeightSource {
 
 }  // namespace
 
+std::string_view name_of(WeightRole role) {
+    constexpr std::array kNames = {
+        "embeddings",     "output head",    "attention",        "indexers", "dense MLPs", "routers",
+        "routed experts", "shared experts", "joint projection", "norms",    "biases"};
+    return kNames.at(static_cast<std::size_t>(role));
+}
+
 std::vector<WeightSpec> weight_table(const ModelConfig& config) {
     ListingSource source;
     collect_weights(config, source);
@@ -34,6 +43,19 @@ std::vector<WeightSpec> weight_table(const ModelConfig& config) {
         collect_mtp_weights(config, layer, source);
     }
     return std::move(source.table);
+}
+
+double share_read_per_token(const ModelConfig& config, const WeightSpec& spec) {
+    if (spec.mtp) {
+        return 0;
+    }
+    if (spec.role == WeightRole::embedding && !config.tied_embeddings) {
+        return 1.0 / spec.rows;
+    }
+    if (spec.role == WeightRole::routed_expert) {
+        return static_cast<double>(config.moe->top_k) / config.moe->experts;
+    }
+    return 1;
 }
 
 }  // namespace halfbyte

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "checkpoint/model_config.h"
@@ -21,15 +22,24 @@ enum class WeightRole {
     bias,
 };
 
+/// In the plural, for reports.
+std::string_view name_of(WeightRole role);
+
 struct WeightSpec {
     std::string name;  // of a matrix, its module ("lm_head"); of a vector, the tensor itself
     WeightRole role = WeightRole::norm;
     int rows = 0;
     int columns = 0;   // 0 for a vector of `rows` values
     bool mtp = false;  // belongs to an MTP layer
+
+    bool is_matrix() const { return columns > 0; }
+    std::string tensor_name() const { return is_matrix() ? name + ".weight" : name; }
 };
 
 /// Every weight that a checkpoint with this config holds, its MTP layers' last.
 std::vector<WeightSpec> weight_table(const ModelConfig& config);
+
+/// How much of a weight the average token reads when it is decoded alone, from 0 to 1.
+double share_read_per_token(const ModelConfig& config, const WeightSpec& spec);
 
 }  // namespace halfbyte

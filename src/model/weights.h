@@ -68,6 +68,7 @@ struct Weights {
     std::vector<LayerWeights> layers;
     Floats final_norm;
     const Matrix* output_head = nullptr;
+    Floats rope_frequencies;  // not stored: the loader adds them from the config
 };
 
 struct MtpWeights {

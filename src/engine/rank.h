@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+
+#include "checkpoint/checkpoint.h"
+#include "engine/executor.h"
+#include "engine/sizing.h"
+#include "engine/step_inputs.h"
+#include "model/forward.h"
+
+namespace halfbyte {
+
+/// How a device's memory was divided, in bytes.
+struct MemoryBudget {
+    std::size_t free_at_start = 0;
+    std::size_t weights = 0;
+    std::size_t scratch = 0;
+    std::size_t cache = 0;
+    CacheFormat cache_format = CacheFormat::bf16;
+};
+
+/// A model on a device. It runs each plan as one fixed sequence of ops.
+class Rank final : public Executor {
+public:
+    Rank(ModelConfig config, const Checkpoint& checkpoint, std::unique_ptr<Backend> backend,
+         const SizingOptions& options);
+
+    Capacity capacity() const override { return capacity_; }
+    const MemoryBudget& budget() const { return budget_; }
+
+    Outcome run(const Plan& plan) override;
+
+private:
+    /// The device's side of `StepInputs`, and what sampling needs.
+    struct StepBuffers {
+        Ints tokens;
+        Ints positions;
+        Ints first_pages;
+        Ints page_tables;
+        Tensor<LogitBias> biases;
+        Ints picked_rows;
+        Tensor<op::Pick> picks;
+
+        Floats picked_states;
+        Floats logits;
+        Tensor<op::Picked> picked;
+        Ints last_sampled;
+    };
+
+    void allocate_scratch();
+    Tensor<op::Picked> pick_tokens(const StepInputs& inputs, const Batch& batch,
+                                   const Floats& states);
+
+    ModelConfig config_;
+    std::unique_ptr<Backend> backend_;
+    Capacity capacity_;
+    MemoryBudget budget_;
+
+    Weights weights_;
+    Activations activations_;
+    StepBuffers buffers_;
+    KvCache cache_;
+};
+
+}  // namespace halfbyte

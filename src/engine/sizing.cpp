@@ -1,0 +1,69 @@
+#include "engine/sizing.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "base/progress.h"
+
+namespace halfbyte {
+namespace {
+
+// Slots are counted in an int.
+constexpr std::int64_t kMaxSlots = std::int64_t{1} << 30;
+
+}  // namespace
+
+Capacity largest_capacity(const ModelConfig& config, const SizingOptions& options) {
+    if (options.context_length.value_or(0) > config.max_positions) {
+        fail("--context-length {} is more than the {} positions that the model's config allows",
+             *options.context_length, config.max_positions);
+    }
+    if (options.max_total_tokens &&
+        options.context_length.value_or(0) > *options.max_total_tokens) {
+        fail("--context-length {} does not fit in --max-total-tokens {}", *options.context_length,
+             *options.max_total_tokens);
+    }
+
+    const std::int64_t page_size = options.page_size;
+    const std::int64_t context = options.context_length.value_or(config.max_positions);
+    const std::int64_t wanted_pages =
+        options.max_total_tokens ? divide_up<std::int64_t>(*options.max_total_tokens, page_size)
+                                 : divide_up(context, page_size) * options.max_running;
+    const std::int64_t pages = std::min(wanted_pages, kMaxSlots / page_size);
+    const auto context_length = static_cast<int>(std::min(context, pages * page_size));
+    return {
+        .vocab_size = config.vocab_size,
+        .context_length = context_length,
+        .page_size = options.page_size,
+        .pages = static_cast<int>(pages),
+        .max_running = options.max_running,
+        .chunk_size = std::min(options.chunk_size, kMaxChunkSize),
+    };
+}
+
+Capacity fit_to_memory(Capacity largest, const SizingOptions& options, std::size_t token_bytes,
+                       std::size_t free_bytes) {
+    const std::size_t page_bytes = token_bytes * largest.page_size;
+    const int least_tokens =
+        options.max_total_tokens.value_or(options.context_length.value_or(largest.page_size));
+    const std::size_t least_pages = divide_up<std::size_t>(least_tokens, largest.page_size);
+    if (least_pages * page_bytes > free_bytes) {
+        fail(
+            "a KV cache of {} tokens needs {}, but the weights and scratch leave {} free; lower "
+            "--max-total-tokens, --context-length or --chunked-prefill-size, or use "
+            "--kv-cache-dtype fp8_e4m3",
+            least_tokens, format_bytes(least_pages * page_bytes), format_bytes(free_bytes));
+    }
+
+    // By default half is left for requests, the page cache and whatever else runs on the machine.
+    const std::size_t pages = std::max(least_pages, free_bytes / 2 / page_bytes);
+
+    Capacity capacity = largest;
+    capacity.pages = static_cast<int>(std::min<std::size_t>(pages, largest.pages));
+    capacity.context_length = std::min(largest.context_length, capacity.pages * capacity.page_size);
+    return capacity;
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "checkpoint/model_config.h"
+#include "engine/executor.h"
+#include "ops/cache.h"
+
+namespace halfbyte {
+
+/// Scratch grows with the chunk, and longer chunks than this gain nothing.
+inline constexpr int kMaxChunkSize = 4096;
+
+struct SizingOptions {
+    CacheFormat cache_format = CacheFormat::bf16;
+    int chunk_size = 512;
+    int max_running = 256;
+    int page_size = 16;
+    std::optional<int> max_total_tokens;
+    std::optional<int> context_length;
+};
+
+/// The capacity with a cache as large as could ever be used. Fails if the options contradict the
+/// model or one another.
+Capacity largest_capacity(const ModelConfig& config, const SizingOptions& options);
+
+/// Shrinks the cache, and the context with it, to suit `free_bytes`. Fails rather than shrink a
+/// size that the user set.
+Capacity fit_to_memory(Capacity largest, const SizingOptions& options, std::size_t token_bytes,
+                       std::size_t free_bytes);
+
+}  // namespace halfbyte

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "checkpoint/model_config.h"
+#include "ops/backend.h"
+
+namespace halfbyte {
+
+/// The values that a forward pass hands from op to op. Every layer reuses them.
+struct Activations {
+    Floats residual;
+    Floats normed;  // the input of attention or the feed-forward, and at last the final state
+    Floats update;  // their output, which the next norm adds to the residual
+    Floats angles;
+
+    Floats query;
+    Floats key;    // latent attention: the latent and the RoPE key
+    Floats value;  // grouped-query attention only
+    Floats attended;
+
+    Floats query_latent;
+    Floats absorbed_query;
+    Floats attended_latent;
+
+    Floats index_query;
+    Floats index_key;
+    Floats index_weights;
+    Ints selected_keys;
+
+    Floats router_logits;
+    Ints chosen_experts;
+    Floats expert_weights;
+
+    static Activations allocate(const ModelConfig& config, int rows, Backend& backend);
+
+    Activations first_rows(int rows) const;
+};
+
+}  // namespace halfbyte

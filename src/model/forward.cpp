@@ -1,0 +1,190 @@
+#include "model/forward.h"
+
+#include <algorithm>
+
+namespace halfbyte {
+namespace {
+
+constexpr float kIndexKeyEpsilon = 1e-6F;
+
+}  // namespace
+
+Forward::Forward(const ModelConfig& config, Backend& backend, const Batch& batch,
+                 const Activations& activations)
+    : config_(config), backend_(backend), batch_(batch), x_(activations.first_rows(batch.rows())) {}
+
+Floats Forward::run(const Weights& weights, const KvCache& cache, const Ints& tokens) {
+    backend_.run(op::Embed{weights.embedding, tokens, x_.residual});
+    find_angles(weights.rope_frequencies);
+
+    Floats update;
+    for (std::size_t i = 0; i < weights.layers.size(); ++i) {
+        update = run_layer(weights.layers[i], cache.layers[i], update);
+    }
+    add_and_norm(update, weights.final_norm);
+    return x_.normed;
+}
+
+void Forward::find_angles(const Floats& frequencies) {
+    backend_.run(op::RopeAngles{batch_.positions, frequencies, config_.rope.magnitude, x_.angles});
+}
+
+Floats Forward::run_layer(const LayerWeights& layer, const LayerCache& cache,
+                          const Floats& update) {
+    add_and_norm(update, layer.attention_norm);
+    std::visit([&](const auto& kind) { attend(kind, cache); }, layer.attention);
+
+    add_and_norm(x_.update, layer.feed_forward_norm);
+    feed_forward(layer.feed_forward);
+    return x_.update;
+}
+
+void Forward::attend(const GroupedQueryWeights& weights, const LayerCache& cache) {
+    const Floats queries = x_.query.split_heads(config_.heads);
+    const Floats keys = x_.key.split_heads(config_.grouped_query->kv_heads);
+    const Floats values = x_.value.split_heads(config_.grouped_query->kv_heads);
+
+    project(x_.normed, weights.query, x_.query);
+    project(x_.normed, weights.key, x_.key);
+    project(x_.normed, weights.value, x_.value);
+    if (weights.query_norm) {
+        norm(queries, weights.query_norm, config_.norm_epsilon);
+        norm(keys, weights.key_norm, config_.norm_epsilon);
+    }
+    rotate(queries, config_.rope.pairing);
+    rotate(keys, config_.rope.pairing);
+    store(keys, cache.keys[0]);
+    store(values, cache.values);
+
+    backend_.run(op::Attend{.batch = batch_,
+                            .queries = queries,
+                            .keys = cache.keys,
+                            .values = cache.values,
+                            .scale = config_.attention_scale,
+                            .output = x_.attended.split_heads(config_.heads)});
+    project(x_.attended, weights.output, x_.update);
+}
+
+void Forward::attend(const LatentWeights& weights, const LayerCache& cache) {
+    const LatentConfig& shape = *config_.latent;
+    const int rope_width = config_.rope.width();
+
+    if (shape.q_rank > 0) {
+        project(x_.normed, weights.query_down, x_.query_latent);
+        norm(x_.query_latent, weights.query_norm, shape.norm_epsilon);
+    }
+    project(shape.q_rank > 0 ? x_.query_latent : x_.normed, weights.query, x_.query);
+
+    const Floats latent = x_.key.columns(0, shape.kv_rank);
+    const Floats rope_key = x_.key.columns(shape.kv_rank, rope_width);
+    project(x_.normed, weights.kv_down, x_.key);
+    norm(latent, weights.kv_norm, shape.norm_epsilon);
+    rotate(rope_key, config_.rope.pairing);
+    store(latent, cache.keys[0]);
+    store(rope_key, cache.keys[1]);
+
+    // A layer without an indexer keeps the selection of the last layer that had one.
+    if (weights.indexer) {
+        select_keys(*weights.indexer, cache.index_keys);
+    }
+
+    // Queries move into the latent's space, so keys and values are never expanded.
+    const Floats queries = x_.query.split_heads(config_.heads);
+    const Floats absorbed = x_.absorbed_query.split_heads(config_.heads);
+    backend_.run(op::HeadLinear{queries.columns(0, shape.plain_width),
+                                weights.absorbed.query_to_latent,
+                                absorbed.columns(0, shape.kv_rank)});
+    backend_.run(op::Rotate{queries.columns(shape.plain_width, rope_width), x_.angles,
+                            config_.rope.pairing, absorbed.columns(shape.kv_rank, rope_width)});
+
+    const Floats attended_latent = x_.attended_latent.split_heads(config_.heads);
+    backend_.run(op::Attend{.batch = batch_,
+                            .queries = absorbed,
+                            .keys = cache.keys,
+                            .values = cache.values,
+                            .selected = x_.selected_keys,
+                            .scale = config_.attention_scale,
+                            .output = attended_latent});
+    backend_.run(op::HeadLinear{attended_latent, weights.absorbed.latent_to_value,
+                                x_.attended.split_heads(config_.heads)});
+    project(x_.attended, weights.output, x_.update);
+}
+
+// The published scores have two more factors, 1/sqrt(heads) and 1/sqrt(width), that change no rank.
+void Forward::select_keys(const IndexerWeights& weights, const Cache& keys) {
+    const IndexerConfig& indexer = *config_.indexer;
+    const Floats queries = x_.index_query.split_heads(indexer.heads);
+
+    project(x_.normed, weights.key, x_.index_key);
+    backend_.run(
+        op::LayerNorm{x_.index_key, weights.key_norm, weights.key_norm_bias, kIndexKeyEpsilon});
+    rotate(x_.index_key.columns(0, config_.rope.width()), indexer.pairing);
+    store(x_.index_key, keys);
+
+    project(x_.query_latent, weights.query, x_.index_query);
+    rotate(queries.columns(0, config_.rope.width()), indexer.pairing);
+    project(x_.normed, weights.head_weights, x_.index_weights);
+
+    backend_.run(op::SelectKeys{batch_, queries, x_.index_weights, keys, x_.selected_keys});
+}
+
+void Forward::feed_forward(const FeedForwardWeights& weights) {
+    if (!weights.experts.empty()) {
+        const MoeConfig& moe = *config_.moe;
+        project(x_.normed, weights.router, x_.router_logits);
+        backend_.run(op::Route{.logits = x_.router_logits,
+                               .bias = weights.router_bias,
+                               .groups = moe.groups,
+                               .top_groups = moe.top_groups,
+                               .normalize = moe.normalize,
+                               .scale = moe.scale,
+                               .experts = x_.chosen_experts,
+                               .weights = x_.expert_weights});
+    }
+    backend_.run(op::FeedForward{.input = x_.normed,
+                                 .experts = weights.experts,
+                                 .chosen = x_.chosen_experts,
+                                 .weights = x_.expert_weights,
+                                 .shared = weights.shared ? &*weights.shared : nullptr,
+                                 .output = x_.update});
+}
+
+void Forward::add_and_norm(const Floats& addend, const Floats& weight) {
+    backend_.run(op::RmsNorm{x_.residual, addend, weight, config_.norm_epsilon, x_.normed});
+}
+
+void Forward::norm(const Floats& values, const Floats& weight, float epsilon) {
+    backend_.run(
+        op::RmsNorm{.input = values, .weight = weight, .epsilon = epsilon, .output = values});
+}
+
+void Forward::project(const Floats& input, const Projection& projection, const Floats& output) {
+    backend_.run(op::Linear{input, projection.matrix, projection.bias, output});
+}
+
+void Forward::rotate(const Floats& values, RopePairing pairing) {
+    backend_.run(op::Rotate{values, x_.angles, pairing, values});
+}
+
+void Forward::store(const Floats& values, const Cache& cache) {
+    backend_.run(op::Store{batch_, values, cache});
+}
+
+OpLimits op_limits(const ModelConfig& config, int context_length) {
+    OpLimits limits = {.context_length = context_length, .attended_keys = context_length};
+    if (config.latent) {
+        limits.shared_heads = config.heads;
+        limits.head_width = config.latent->kv_rank + config.rope.width();
+    } else {
+        limits.shared_heads = config.heads / config.grouped_query->kv_heads;
+        limits.head_width = config.grouped_query->head_width;
+    }
+    if (config.indexer) {
+        limits.attended_keys = std::min(context_length, config.indexer->top_k);
+        limits.shared_heads = std::max(limits.shared_heads, config.indexer->heads);
+        limits.head_width = std::max(limits.head_width, config.indexer->head_width);
+    }
+    return limits;
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "model/activations.h"
+#include "model/kv_cache.h"
+#include "model/weights.h"
+
+namespace halfbyte {
+
+/// The forward pass over one batch, for every architecture and device. Prefill and decode differ
+/// only in their rows.
+class Forward {
+public:
+    Forward(const ModelConfig& config, Backend& backend, const Batch& batch,
+            const Activations& activations);
+
+    /// Fills the batch's slots of the cache, and returns each row's state after the final norm.
+    Floats run(const Weights& weights, const KvCache& cache, const Ints& tokens);
+
+    // The parts of `run`, for a caller that cannot hold every layer at once.
+
+    void find_angles(const Floats& frequencies);
+
+    /// Takes the last layer's update of the residual, if there is one, and returns its own.
+    Floats run_layer(const LayerWeights& layer, const LayerCache& cache, const Floats& update);
+
+private:
+    void attend(const GroupedQueryWeights& weights, const LayerCache& cache);
+    void attend(const LatentWeights& weights, const LayerCache& cache);
+    void select_keys(const IndexerWeights& weights, const Cache& keys);
+    void feed_forward(const FeedForwardWeights& weights);
+
+    void add_and_norm(const Floats& addend, const Floats& weight);
+    void norm(const Floats& values, const Floats& weight, float epsilon);
+    void project(const Floats& input, const Projection& projection, const Floats& output);
+    void rotate(const Floats& values, RopePairing pairing);
+    void store(const Floats& values, const Cache& cache);
+
+    const ModelConfig& config_;
+    Backend& backend_;
+    Batch batch_;
+    Activations x_;
+};
+
+/// The most that a forward pass of this model asks of an op.
+OpLimits op_limits(const ModelConfig& config, int context_length);
+
+}  // namespace halfbyte

@@ -1,0 +1,103 @@
+#include "model/inspect.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <set>
+#include <tuple>
+
+#include "base/error.h"
+#include "checkpoint/checkpoint.h"
+
+namespace halfbyte {
+namespace {
+
+struct FoundWeight {
+    std::string format;
+    std::uint64_t bytes = 0;
+};
+
+/// Also crosses the weight's tensors off `unused`.
+FoundWeight find_weight(const Checkpoint& checkpoint, const WeightSpec& spec,
+                        std::set<std::string>& unused) {
+    unused.erase(spec.tensor_name());
+    if (!spec.is_matrix()) {
+        const StoredTensor& tensor = checkpoint.vector_layout(spec.name, spec.rows);
+        std::string format = tensor.dtype;
+        std::ranges::transform(format, format.begin(), tolower);
+        return {format, tensor.bytes};
+    }
+
+    const MatrixLayout layout = checkpoint.matrix_layout(spec.name, spec.rows, spec.columns);
+    if (layout.scales) {
+        unused.erase(layout.scales->name);
+    }
+    return {std::string(name_of(layout.shape.format)), layout.bytes()};
+}
+
+void add_to_group(std::vector<WeightGroup>& groups, const WeightSpec& spec,
+                  const FoundWeight& found) {
+    const auto key_of = [](const WeightGroup& group) {
+        return std::tie(group.mtp, group.role, group.format);
+    };
+    const WeightGroup empty = {spec.mtp, spec.role, found.format};
+    auto group = std::ranges::lower_bound(groups, key_of(empty), {}, key_of);
+    if (group == groups.end() || key_of(*group) != key_of(empty)) {
+        group = groups.insert(group, empty);
+    }
+    ++group->count;
+    group->parameters += std::int64_t{spec.rows} * std::max(spec.columns, 1);
+    group->bytes += found.bytes;
+}
+
+void inspect_weights(const ModelConfig& config, const Checkpoint& checkpoint, Inspection& report) {
+    std::set<std::string> unused;
+    for (const StoredTensor& tensor : checkpoint.tensors()) {
+        unused.insert(unused.end(), tensor.name);
+    }
+
+    double bytes_read = 0;
+    for (const WeightSpec& spec : weight_table(config)) {
+        // What a damaged file held is missing too, which would only bury the cause.
+        const bool may_be_missing = spec.mtp || !checkpoint.problems().empty();
+        if (may_be_missing && !checkpoint.contains(spec.tensor_name())) {
+            continue;
+        }
+        try {
+            const FoundWeight found = find_weight(checkpoint, spec, unused);
+            add_to_group(report.groups, spec, found);
+            bytes_read += share_read_per_token(config, spec) * static_cast<double>(found.bytes);
+        } catch (const Error& error) {
+            report.problems.emplace_back(error.what());
+        }
+    }
+    report.bytes_read_per_token = std::llround(bytes_read);
+    report.unused_tensors.assign(unused.begin(), unused.end());
+}
+
+}  // namespace
+
+Inspection inspect_model(const std::filesystem::path& folder) {
+    CheckedModelConfig checked = check_model_config(folder / "config.json");
+    const Checkpoint checkpoint = Checkpoint::open_despite_damage(folder);
+
+    Inspection report = {
+        .config = std::move(checked.config),
+        .files = checkpoint.file_count(),
+        .bytes = checkpoint.total_bytes(),
+        .dead_exclude_patterns = checkpoint.dead_exclude_patterns(),
+        .problems = std::move(checked.problems),
+    };
+    // Both readers open config.json, so both may report it.
+    for (const std::string& problem : checkpoint.problems()) {
+        if (std::ranges::count(report.problems, problem) == 0) {
+            report.problems.push_back(problem);
+        }
+    }
+    if (report.config) {
+        inspect_weights(*report.config, checkpoint, report);
+    }
+    return report;
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "checkpoint/model_config.h"
+#include "ops/backend.h"
+
+namespace halfbyte {
+
+struct LayerCache {
+    std::vector<Cache> keys;  // latent attention: the latent, then the RoPE key
+    Cache values;             // latent attention: the latent again
+    Cache index_keys;
+};
+
+/// Everything that a token leaves behind. One slot number covers all of it.
+struct KvCache {
+    std::vector<LayerCache> layers;
+    Ints history;  // the tokens themselves
+};
+
+std::size_t kv_bytes_per_token(const ModelConfig& config, CacheFormat format);
+
+KvCache allocate_kv_cache(const ModelConfig& config, CacheFormat format, int slots,
+                          Backend& backend);
+
+}  // namespace halfbyte

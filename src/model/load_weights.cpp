@@ -1,0 +1,82 @@
+#include "model/load_weights.h"
+
+#include "base/progress.h"
+
+namespace halfbyte {
+namespace {
+
+std::size_t stored_bytes(const MatrixShape& shape) {
+    return shape.rows * shape.row_bytes();
+}
+
+/// Looks up every weight without reading the matrices, so a fault shows before a long load.
+std::size_t check_weights(const ModelConfig& config, const Checkpoint& checkpoint) {
+    std::size_t bytes = 0;
+    for (const WeightSpec& spec : weight_table(config)) {
+        // An MTP layer is not needed, and some exports drop it. What is stored of it must be right.
+        if (spec.mtp && !checkpoint.contains(spec.tensor_name())) {
+            continue;
+        }
+        if (!spec.is_matrix()) {
+            checkpoint.vector_layout(spec.name, spec.rows);
+        } else {
+            const MatrixShape shape = checkpoint.matrix(spec.name, spec.rows, spec.columns).shape;
+            bytes += spec.mtp ? 0 : stored_bytes(shape);
+        }
+    }
+    return bytes;
+}
+
+class LoadingSource final : public WeightSource {
+public:
+    LoadingSource(const Checkpoint& checkpoint, Backend& backend, std::size_t total_bytes)
+        : checkpoint_(checkpoint), backend_(backend), progress_("Loading weights", total_bytes) {}
+
+    const Matrix* matrix(const WeightSpec& spec) override { return backend_.load(open(spec)); }
+
+    Floats vector(const WeightSpec& spec) override {
+        return backend_.constant(checkpoint_.vector(spec.name, spec.rows), spec.rows);
+    }
+
+    AbsorbedWeights absorbed(const WeightSpec& spec, int heads, int key_rows) override {
+        const StoredMatrix whole = open(spec);
+        const int head_rows = spec.rows / heads;
+
+        AbsorbedWeights weights;
+        for (int first = 0; first < spec.rows; first += head_rows) {
+            weights.query_to_latent.push_back(
+                backend_.load_transposed(whole.slice_rows(first, key_rows)));
+            weights.latent_to_value.push_back(
+                backend_.load(whole.slice_rows(first + key_rows, head_rows - key_rows)));
+        }
+        return weights;
+    }
+
+private:
+    StoredMatrix open(const WeightSpec& spec) {
+        StoredMatrix stored = checkpoint_.matrix(spec.name, spec.rows, spec.columns);
+        progress_.add(stored_bytes(stored.shape));
+        return stored;
+    }
+
+    const Checkpoint& checkpoint_;
+    Backend& backend_;
+    Progress progress_;
+};
+
+}  // namespace
+
+Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Backend& backend) {
+    const std::size_t bytes = check_weights(config, checkpoint);
+    if (const std::size_t free = backend.free_bytes(); bytes > free) {
+        fail("the weights need {} of memory, but only {} is free", format_bytes(bytes),
+             format_bytes(free));
+    }
+
+    LoadingSource source(checkpoint, backend, bytes);
+    Weights weights = collect_weights(config, source);
+    weights.rope_frequencies = backend.constant(config.rope.frequencies, config.rope.width() / 2);
+    return weights;
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "checkpoint/checkpoint.h"
+#include "model/weights.h"
+#include "ops/backend.h"
+
+namespace halfbyte {
+
+/// Moves a checkpoint's weights onto a device, having first checked that all are there and fit.
+Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Backend& backend);
+
+}  // namespace halfbyte

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <algorithm>
+#include <filesystem>
+#include <future>
+#include <memory>
+#include <vector>
+
+#include "engine/engine.h"
+#include "engine/rank.h"
+
+namespace halfbyte {
+
+inline const std::filesystem::path kFixtureModels = "tests/fixtures/models";
+
+/// A checkpoint in a running engine.
+class LoadedModel {
+public:
+    LoadedModel(const std::filesystem::path& folder, std::unique_ptr<Backend> backend,
+                const SizingOptions& sizing, const EngineOptions& options = {})
+        : engine_(std::make_unique<Rank>(read_model_config(folder / "config.json"),
+                                         Checkpoint(folder), std::move(backend), sizing),
+                  options) {}
+
+    /// Submits the requests together, and returns each one's updates joined into one.
+    std::vector<Update> run(const std::vector<Request>& requests) {
+        std::vector<Engine::Submission> submissions;
+        std::vector<std::future<Update>> endings;
+        for (const Request& request : requests) {
+            const auto ending = std::make_shared<std::promise<Update>>();
+            endings.push_back(ending->get_future());
+            submissions.push_back(
+                {request, [ending, all = Update{}](const Update& update, double) mutable {
+                     append(update, all);
+                     if (update.finish) {
+                         ending->set_value(all);
+                     }
+                 }});
+        }
+        engine_.submit(std::move(submissions));
+
+        std::vector<Update> results(endings.size());
+        std::ranges::transform(endings, results.begin(), &std::future<Update>::get);
+        return results;
+    }
+
+    Update run(const Request& request) { return run(std::vector{request}).front(); }
+
+    EngineStats stats() const { return engine_.stats(); }
+
+private:
+    static void append(const Update& next, Update& all) {
+        std::ranges::copy(next.prompt_scores, std::back_inserter(all.prompt_scores));
+        std::ranges::copy(next.tokens, std::back_inserter(all.tokens));
+        all.cached_tokens = next.cached_tokens;
+        all.finish = next.finish;
+        all.error = next.error;
+    }
+
+    Engine engine_;
+};
+
+}  // namespace halfbyte

@@ -1,0 +1,124 @@
+// A request's tokens and log-probabilities must not depend on anything but the request.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <random>
+
+#include "backends/cpu/cpu_backend.h"
+#include "engine/loaded_model.h"
+
+namespace halfbyte {
+namespace {
+
+/// Eight requests whose prompts share prefixes; one is longer than a split of attention's keys.
+std::vector<Request> workload() {
+    std::mt19937 random(11);
+    std::vector<TokenId> text(270);
+    std::ranges::generate(text, [&] { return static_cast<TokenId>(random() % 256); });
+
+    std::vector<Request> requests;
+    for (const int length : {270, 15, 16, 17, 100, 1, 61, 100}) {
+        const int index = static_cast<int>(requests.size());
+        Request& request = requests.emplace_back();
+        request.prompt.assign(text.begin(), text.begin() + length);
+        request.prompt.back() = index;
+        request.max_new_tokens = 24;
+        request.score_prompt = index == 4 || index == 6;
+        request.sampling = {.temperature = index % 3 == 0 ? 0 : 1.1F,
+                            .top_p = 0.9F,
+                            .seed = random(),
+                            .top_logprobs = 3};
+        if (index % 2 == 1) {
+            request.sampling.repetition_penalty = 1.3F;
+            request.sampling.frequency_penalty = 0.4F;
+            request.sampling.logit_bias = {{index, 2}};
+        }
+    }
+    // One token over and over makes keys that differ by position alone, and so ties.
+    std::ranges::fill(requests.back().prompt, 9);
+    return requests;
+}
+
+struct Subject {
+    const char* model;
+    CacheFormat cache;
+};
+
+class SameBits : public testing::TestWithParam<Subject> {
+protected:
+    static LoadedModel load(SizingOptions sizing, int threads, bool prefix_cache) {
+        sizing.cache_format = GetParam().cache;
+        sizing.max_running = 8;
+        return {kFixtureModels / GetParam().model,
+                make_cpu_backend(find_kernels("auto"), threads),
+                sizing,
+                {.prefix_cache = prefix_cache}};
+    }
+
+    std::vector<Update> run_each_alone() const {
+        LoadedModel model = load({}, 1, false);
+        std::vector<Update> results(requests.size());
+        std::ranges::transform(requests, results.begin(),
+                               [&](const Request& request) { return model.run(request); });
+        return results;
+    }
+
+    void expect_unchanged(const std::vector<Update>& results) const {
+        for (std::size_t i = 0; i < requests.size(); ++i) {
+            EXPECT_EQ(results[i].tokens.size(), 24) << results[i].error;
+            EXPECT_TRUE(results[i].tokens == alone[i].tokens) << "request " << i;
+            EXPECT_TRUE(results[i].prompt_scores == alone[i].prompt_scores) << "request " << i;
+        }
+    }
+
+    const std::vector<Request> requests = workload();
+    const std::vector<Update> alone = run_each_alone();
+};
+
+TEST_P(SameBits, InACrowdOnAnyThreads) {
+    for (const int threads : {1, 2, 7}) {
+        expect_unchanged(load({}, threads, false).run(requests));
+    }
+}
+
+TEST_P(SameBits, InAnyChunksAndPages) {
+    expect_unchanged(load({.chunk_size = 1, .page_size = 64}, 1, false).run(requests));
+    expect_unchanged(load({.chunk_size = 37, .page_size = 1}, 2, false).run(requests));
+}
+
+TEST_P(SameBits, FromThePrefixCache) {
+    LoadedModel model = load({}, 2, true);
+    expect_unchanged(model.run(requests));
+
+    const std::vector<Update> again = model.run(requests);
+    expect_unchanged(again);
+    EXPECT_EQ(again[0].cached_tokens, 256);
+}
+
+TEST_P(SameBits, WhenPreempted) {
+    for (const bool prefix_cache : {false, true}) {
+        LoadedModel model = load({.page_size = 4, .max_total_tokens = 330}, 2, prefix_cache);
+        expect_unchanged(model.run(requests));
+        EXPECT_GT(model.stats().preemptions, 0);
+    }
+}
+
+TEST_P(SameBits, OnlyWithTheSameSeedAndChoice) {
+    LoadedModel model = load({}, 1, true);
+    Request other_seed = requests[1];
+    ++other_seed.sampling.seed;
+    Request other_choice = requests[1];
+    ++other_choice.sampling.choice;
+
+    EXPECT_FALSE(model.run(other_seed).tokens == alone[1].tokens);
+    EXPECT_FALSE(model.run(other_choice).tokens == alone[1].tokens);
+}
+
+INSTANTIATE_TEST_SUITE_P(Fixtures, SameBits,
+                         testing::Values(Subject{"glm-quark-mxfp4", CacheFormat::fp8_e4m3},
+                                         Subject{"glm-mixed", CacheFormat::bf16},
+                                         Subject{"qwen3-moe", CacheFormat::bf16}));
+
+}  // namespace
+}  // namespace halfbyte

@@ -1,0 +1,1 @@
+halfbyte_test(model USES hb_model)
