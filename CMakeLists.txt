@@ -6,16 +6,20 @@ option(HALFBYTE_TESTS "Build the tests" OFF)
 include(cmake/toolchain.cmake)
 include(cmake/targets.cmake)
 
+foreach(part base checkpoint text schedule ops backends model engine synth server cli)
+    add_subdirectory(src/${part})
+endforeach()
+
+add_executable(halfbyte src/main.cpp)
+target_link_libraries(halfbyte PRIVATE hb_cli)
+
+add_subdirectory(benchmarks)
+
 if(HALFBYTE_TESTS)
     enable_testing()
     find_package(GTest REQUIRED)
-endif()
 
-foreach(part base checkpoint text schedule ops backends model engine synth server cli)
-    if(EXISTS ${PROJECT_SOURCE_DIR}/src/${part}/CMakeLists.txt)
-        add_subdirectory(src/${part})
-    endif()
-    if(HALFBYTE_TESTS AND EXISTS ${PROJECT_SOURCE_DIR}/tests/${part}/CMakeLists.txt)
+    foreach(part support emulation base checkpoint text schedule backends model engine synth server cli)
         add_subdirectory(tests/${part})
-    endif()
-endforeach()
+    endforeach()
+endif()

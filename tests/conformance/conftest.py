@@ -74,12 +74,11 @@ def serve() -> Callable[..., contextlib.AbstractContextManager[str]]:
 @pytest.fixture(scope="session")
 def hub_model() -> str:
     """The id of a small real chat model. Skips the test if the hub refuses it."""
-    import httpx
     from huggingface_hub import hf_hub_download
 
     try:
         for name in ("config.json", "model.safetensors"):
             hf_hub_download(HUB_MODEL, name)
-    except (OSError, httpx.HTTPError) as error:
+    except OSError as error:
         pytest.skip(f"the hub refuses {HUB_MODEL}: {error}")
     return HUB_MODEL

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/model_config.h"
+
+namespace halfbyte {
+
+/// What the engine really does for one sequence. Norms, RoPE, softmax and sampling count as
+/// nothing.
+class Work {
+public:
+    Work(const ModelConfig& config, const Checkpoint& checkpoint);
+
+    /// Of the weights, at their stored width. The cache is left out.
+    double bytes_per_decoded_token() const { return decode_bytes_; }
+
+    /// For a whole prompt, of which only the last row gets logits.
+    double prefill_multiply_adds(int tokens) const;
+
+private:
+    double attention_multiply_adds(int keys) const;
+
+    ModelConfig config_;
+    double decode_bytes_ = 0;
+    double row_multiply_adds_ = 0;
+    double logit_multiply_adds_ = 0;
+};
+
+}  // namespace halfbyte

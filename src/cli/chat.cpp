@@ -1,0 +1,106 @@
+#include <unistd.h>
+
+#include <cstdio>
+#include <iostream>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+
+namespace halfbyte {
+namespace {
+
+struct ChatOptions {
+    ConsoleOptions console;
+    std::string system;
+};
+
+bool is_interactive() {
+    return isatty(STDIN_FILENO) != 0;
+}
+
+/// The next line that is not blank, or nothing at the end of the input.
+std::optional<std::string> read_line() {
+    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+    std::string line;
+    do {
+        if (is_interactive()) {
+            fmt::print(stderr, "\n> ");
+        }
+        if (!std::getline(std::cin, line)) {
+            return std::nullopt;
+        }
+        if (line.starts_with(kByteOrderMark)) {
+            line.erase(0, kByteOrderMark.size());
+        }
+        line.erase(line.find_last_not_of(" \t\r") + 1);
+    } while (line.empty());
+    return line;
+}
+
+/// Leaves `messages` as they were if the turn fails.
+void take_turn(const ServedModel& model, const ConsoleOptions& options, const std::string& line,
+               std::vector<Message>& messages) {
+    std::vector<Message> next = messages;
+    next.push_back({"user", line});
+
+    const Answer answer = print_answer(model, options, chat_prompt(model, next));
+    if (answer.finish == Finish::length) {
+        fmt::print(stderr, "(cut at the length limit)\n");
+    }
+    next.push_back({"assistant", answer.text});
+    messages = std::move(next);
+}
+
+void chat(const ChatOptions& options) {
+    LocalModel local(options.console.model);
+    const ServedModel model = local.served();
+    if (model.chat_template == nullptr) {
+        fail("the model has no chat template; give one with --chat-template");
+    }
+    set_log_level(LogLevel::warning);
+    if (is_interactive()) {
+        fmt::print(stderr,
+                   "\n/clear starts again, /exit or Ctrl-D leaves, Ctrl-C stops an answer.\n");
+    }
+
+    std::vector<Message> opening;
+    if (!options.system.empty()) {
+        opening.push_back({"system", options.system});
+    }
+    std::vector<Message> messages = opening;
+    for (auto line = read_line(); line && *line != "/exit"; line = read_line()) {
+        if (*line == "/clear") {
+            messages = opening;
+            continue;
+        }
+        try {
+            take_turn(model, options.console, *line, messages);
+        } catch (const Error& error) {
+            // A person can shorten the message or /clear. A script must not go on without its turn.
+            if (!is_interactive()) {
+                throw;
+            }
+            fmt::print(stderr, "error: {}\n", error.what());
+        }
+    }
+}
+
+}  // namespace
+
+Command chat_command() {
+    const auto options = std::make_shared<ChatOptions>();
+
+    Flags flags = console_flags(options->console, "what is left of the context");
+    flags.push_back(text_flag("--system", "TEXT", options->system, "The system message"));
+    return {
+        .name = "chat",
+        .summary = "Talk to a model in the terminal",
+        .example = "halfbyte chat --model-path HuggingFaceTB/SmolLM2-135M-Instruct",
+        .flags = std::move(flags),
+        .run = [options] { chat(*options); },
+    };
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,76 @@
+#include "cli/command.h"
+
+#include <CLI/CLI.hpp>
+
+#include <cstdio>
+
+namespace halfbyte {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kWrongArguments = 2;
+
+void add_flag(CLI::App& app, const Flag& flag) {
+    if (flag.value_name.empty()) {
+        app.add_flag_callback(flag.names, [&flag] { flag.set(""); }, flag.help)->group(flag.group);
+        return;
+    }
+    const auto set = [&flag](const CLI::results_t& values) {
+        try {
+            flag.set(values.back());
+        } catch (const Error& error) {
+            throw CLI::ValidationError(flag.names.substr(0, flag.names.find(',')), error.what());
+        }
+        return true;
+    };
+    app.add_option(flag.names, set, flag.help)
+        ->type_name(flag.value_name)
+        ->default_str(flag.default_value)
+        ->required(flag.required)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
+        ->group(flag.group);
+}
+
+void describe(CLI::App& app, const Command& command, const Command*& chosen) {
+    app.footer("Example:\n  " + command.example);
+    for (const Flag& flag : command.flags) {
+        add_flag(app, flag);
+    }
+    for (const Command& subcommand : command.subcommands) {
+        describe(*app.add_subcommand(subcommand.name, subcommand.summary), subcommand, chosen);
+    }
+    if (command.run) {
+        app.callback([&] { chosen = &command; });
+    }
+    app.require_subcommand(0, 1);
+}
+
+}  // namespace
+
+int run_command_line(const Command& program, int argc, char** argv) {
+    const Command* chosen = nullptr;
+    CLI::App app(program.summary, program.name);
+    app.set_version_flag("--version", program.name + " " HALFBYTE_VERSION);
+    app.get_formatter()->column_width(40);
+    describe(app, program, chosen);
+
+    try {
+        app.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+        return app.exit(error) == 0 ? 0 : kWrongArguments;
+    }
+    if (chosen == nullptr) {
+        std::fputs(app.help().c_str(), stderr);
+        return kWrongArguments;
+    }
+
+    try {
+        chosen->run();
+    } catch (const std::exception& error) {
+        fmt::print(stderr, "{}: error: {}\n", program.name, error.what());
+        return kFailed;
+    }
+    return 0;
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "cli/flags.h"
+
+namespace halfbyte {
+
+/// Commands are plain data, so that only one file compiles the argument parser.
+struct Command {
+    std::string name;
+    std::string summary;
+    std::string example;
+    Flags flags;
+    std::function<void()> run;  // after the flags are set; it throws to fail
+    std::vector<Command> subcommands;
+};
+
+/// Returns the exit status: 0, 1 if the command failed, or 2 if the arguments were wrong.
+int run_command_line(const Command& program, int argc, char** argv);
+
+}  // namespace halfbyte

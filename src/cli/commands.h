@@ -1,0 +1,13 @@
+#pragma once
+
+#include "cli/command.h"
+
+namespace halfbyte {
+
+Command serve_command();
+Command generate_command();
+Command chat_command();
+Command inspect_command();
+Command synth_command();
+
+}  // namespace halfbyte

@@ -1,0 +1,147 @@
+#include "model/inspect.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "base/progress.h"
+#include "checkpoint/hub.h"
+#include "cli/commands.h"
+#include "cli/local_model.h"
+#include "model/kv_cache.h"
+
+namespace halfbyte {
+namespace {
+
+constexpr std::size_t kLongestList = 10;
+
+struct InspectOptions {
+    std::string model_path;
+    std::string chat_template;
+};
+
+void print_field(std::string_view name, std::string_view value) {
+    fmt::print("{:<15}{}\n", name, value);
+}
+
+void print_list(std::string_view heading, const std::vector<std::string>& lines) {
+    if (lines.empty()) {
+        return;
+    }
+    fmt::print("\n{}:\n", heading);
+    for (std::size_t i = 0; i < std::min(lines.size(), kLongestList); ++i) {
+        fmt::print("  {}\n", lines[i]);
+    }
+    if (lines.size() > kLongestList) {
+        fmt::print("  and {} more\n", lines.size() - kLongestList);
+    }
+}
+
+std::string describe_attention(const ModelConfig& config) {
+    if (config.grouped_query) {
+        return fmt::format("grouped-query, {} heads over {}", config.heads,
+                           config.grouped_query->kv_heads);
+    }
+    std::string text = fmt::format("latent, {} heads", config.heads);
+    if (config.indexer) {
+        text += fmt::format(", sparse over {} keys, with an indexer in {} layers",
+                            config.indexer->top_k,
+                            std::ranges::count_if(config.layers, &LayerConfig::has_indexer));
+    }
+    return text;
+}
+
+void print_model(const ModelConfig& config, const Inspection& report) {
+    print_field("Model", fmt::format("{}, {} layers of width {}, vocabulary {}, context {}",
+                                     config.model_type, config.layers.size(), config.hidden_size,
+                                     config.vocab_size, config.max_positions));
+    print_field("Attention", describe_attention(config));
+    if (config.moe) {
+        print_field("Experts",
+                    fmt::format("{} of {} for a token, in {} layers", config.moe->top_k,
+                                config.moe->experts,
+                                std::ranges::count_if(config.layers, &LayerConfig::has_experts)));
+    }
+    if (config.mtp_layers > 0) {
+        const bool stored = std::ranges::any_of(report.groups, &WeightGroup::mtp);
+        print_field("MTP layer", stored ? "stored" : "in the config, but not stored");
+    }
+    print_field("Weights", fmt::format("{} in {} file(s); a decoded token reads {}",
+                                       format_bytes(report.bytes), report.files,
+                                       format_bytes(report.bytes_read_per_token)));
+    print_field("KV cache",
+                fmt::format("{} a token in bf16, {} in fp8_e4m3",
+                            format_bytes(kv_bytes_per_token(config, CacheFormat::bf16)),
+                            format_bytes(kv_bytes_per_token(config, CacheFormat::fp8_e4m3))));
+}
+
+void print_groups(const std::vector<WeightGroup>& groups) {
+    const auto print_row = [](const auto&... cells) {
+        fmt::print("{:<24}{:<8}{:>8}{:>16}{:>12}\n", cells...);
+    };
+    if (!groups.empty()) {
+        fmt::print("\n");
+        print_row("Part", "Format", "Count", "Parameters", "Size");
+    }
+    for (const WeightGroup& group : groups) {
+        print_row(fmt::format("{}{}", group.mtp ? "MTP " : "", name_of(group.role)), group.format,
+                  group.count, group.parameters, format_bytes(group.bytes));
+    }
+}
+
+/// Prints what `describe` says of a part of the model, or adds its failure to `problems`.
+void check_part(std::string_view name, std::vector<std::string>& problems,
+                const std::function<std::string()>& describe) {
+    try {
+        print_field(name, describe());
+    } catch (const Error& error) {
+        if (std::ranges::count(problems, error.what()) == 0) {
+            problems.emplace_back(error.what());
+        }
+    }
+}
+
+void inspect(const InspectOptions& options) {
+    const std::filesystem::path folder = resolve_model(options.model_path);
+    Inspection report = inspect_model(folder);
+
+    print_field("Folder", folder.string());
+    if (report.config) {
+        print_model(*report.config, report);
+    }
+    check_part("Tokenizer", report.problems, [&] {
+        return fmt::format("byte-level BPE, {} tokens", Tokenizer(folder).vocab_size());
+    });
+    check_part("Chat template", report.problems,
+               [&] { return load_chat_template(folder, options.chat_template) ? "yes" : "none"; });
+    check_part("Sampling", report.problems, [&] {
+        const Sampling sampling = read_generation_config(folder).sampling;
+        return fmt::format("temperature {}, top_p {}, top_k {}", sampling.temperature,
+                           sampling.top_p, sampling.top_k);
+    });
+
+    print_groups(report.groups);
+    print_list("Stored, but not used", report.unused_tensors);
+    print_list("Excluded from quantization, but matching no tensor", report.dead_exclude_patterns);
+    print_list("Problems", report.problems);
+
+    if (!report.problems.empty()) {
+        std::fflush(stdout);
+        fail("this model cannot be served: {}", report.problems.front());
+    }
+}
+
+}  // namespace
+
+Command inspect_command() {
+    const auto options = std::make_shared<InspectOptions>();
+    return {
+        .name = "inspect",
+        .summary = "Show a checkpoint's formats and sizes, and what is wrong or unsupported",
+        .example = "halfbyte inspect --model-path ./GLM-5.2-MXFP4",
+        .flags = {required(model_path_flag(options->model_path)),
+                  chat_template_flag(options->chat_template)},
+        .run = [options] { inspect(*options); },
+    };
+}
+
+}  // namespace halfbyte

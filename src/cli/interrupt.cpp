@@ -1,0 +1,53 @@
+#include "cli/interrupt.h"
+
+#include <semaphore.h>
+
+#include <csignal>
+
+namespace halfbyte {
+namespace {
+
+// Posting a semaphore is one of the few things that a signal handler may do.
+sem_t arrivals;
+
+void restore_defaults() {
+    std::signal(SIGINT, SIG_DFL);
+    std::signal(SIGTERM, SIG_DFL);
+}
+
+extern "C" void note_arrival(int /*signal*/) {
+    restore_defaults();
+    sem_post(&arrivals);
+}
+
+}  // namespace
+
+Interrupt::Interrupt(Signals signals) {
+    sem_init(&arrivals, 0, 0);
+
+    struct sigaction action = {};
+    action.sa_handler = note_arrival;
+    action.sa_flags = SA_RESTART;
+    sigaction(SIGINT, &action, nullptr);
+    if (signals == Signals::keyboard_and_termination) {
+        sigaction(SIGTERM, &action, nullptr);
+    }
+}
+
+Interrupt::~Interrupt() {
+    restore_defaults();
+}
+
+bool Interrupt::arrived() const {
+    int count = 0;
+    sem_getvalue(&arrivals, &count);
+    return count > 0;
+}
+
+void Interrupt::wait() const {
+    while (sem_wait(&arrivals) != 0) {
+    }
+    sem_post(&arrivals);
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,19 @@
+#pragma once
+
+namespace halfbyte {
+
+/// While one exists, the first SIGINT or SIGTERM is only noted. A second ends the process.
+class Interrupt {
+public:
+    enum class Signals { keyboard, keyboard_and_termination };
+
+    explicit Interrupt(Signals signals);
+    Interrupt(const Interrupt&) = delete;
+    Interrupt& operator=(const Interrupt&) = delete;
+    ~Interrupt();
+
+    bool arrived() const;
+    void wait() const;
+};
+
+}  // namespace halfbyte

@@ -1,0 +1,149 @@
+#include "cli/local_model.h"
+
+#include <algorithm>
+
+#include "backends/cpu/cpu_backend.h"
+#include "backends/reference/reference_backend.h"
+#include "base/log.h"
+#include "base/system.h"
+#include "checkpoint/hub.h"
+#include "engine/rank.h"
+
+namespace halfbyte {
+namespace {
+
+constexpr int kMaxThreads = 4096;
+constexpr int kMaxPageSize = 64;
+
+Flag chunk_size_flag(int& size) {
+    Flag flag = number_flag("--chunked-prefill-size", size, {},
+                            "Prompt tokens read in one step; -1 for the most");
+    flag.set = [&size, set = flag.set](const std::string& text) {
+        if (text == "-1") {
+            size = kMaxChunkSize;
+        } else {
+            set(text);
+        }
+    };
+    return flag;
+}
+
+GenerationConfig read_defaults(const std::filesystem::path& folder, const Tokenizer& tokenizer) {
+    GenerationConfig defaults = read_generation_config(folder);
+
+    // Some chat models name their end of turn only in the tokenizer's config.
+    const std::optional<TokenId> end = tokenizer.eos_token();
+    if (end && std::ranges::count(defaults.stop_tokens, *end) == 0) {
+        defaults.stop_tokens.push_back(*end);
+    }
+    return defaults;
+}
+
+std::unique_ptr<Backend> make_backend(const ModelOptions& options, int threads) {
+    if (options.device == Device::reference) {
+        return make_reference_backend();
+    }
+    return make_cpu_backend(find_kernels(options.kernels), threads);
+}
+
+void log_sizes(const Rank& rank, const ModelConfig& config, const SizingOptions& asked) {
+    const MemoryBudget& budget = rank.budget();
+    const Capacity capacity = rank.capacity();
+
+    log_info("Memory: {} free; weights {}, scratch {}, KV cache {}",
+             format_bytes(budget.free_at_start), format_bytes(budget.weights),
+             format_bytes(budget.scratch), format_bytes(budget.cache));
+    log_info("KV cache: {} tokens in {}, pages of {}; context length {}",
+             capacity.pages * capacity.page_size, name_of(budget.cache_format), capacity.page_size,
+             capacity.context_length);
+
+    if (budget.cache_format != asked.cache_format && asked.cache_format != CacheFormat::bf16) {
+        log_warning("This device keeps its cache in {}, not {}", name_of(budget.cache_format),
+                    name_of(asked.cache_format));
+    }
+    if (!asked.context_length && capacity.context_length < config.max_positions) {
+        log_info("The model allows a context of {}, but the cache holds no more than {}",
+                 config.max_positions, capacity.context_length);
+    }
+    if (capacity.chunk_size < asked.chunk_size) {
+        log_info("Prompts are read {} tokens at a time: chunks of {} would be no faster",
+                 capacity.chunk_size, asked.chunk_size);
+    }
+}
+
+std::unique_ptr<Rank> load_rank(const std::filesystem::path& folder, const ModelConfig& config,
+                                const ModelOptions& options, int threads) {
+    const Checkpoint checkpoint(folder);
+    for (const std::string& pattern : checkpoint.dead_exclude_patterns()) {
+        log_warning("config.json excludes \"{}\" from quantization, which matches no tensor",
+                    pattern);
+    }
+
+    std::unique_ptr<Backend> backend = make_backend(options, threads);
+    log_info("Model: {}, {} layers, {} of weights in {}", config.model_type, config.layers.size(),
+             format_bytes(checkpoint.total_bytes()), folder.string());
+    log_info("Device: {}", backend->describe());
+
+    auto rank = std::make_unique<Rank>(config, checkpoint, std::move(backend), options.sizing);
+    log_sizes(*rank, config, options.sizing);
+    return rank;
+}
+
+}  // namespace
+
+Flag model_path_flag(std::string& path) {
+    return text_flag("--model-path,--model", "FOLDER|ID", path,
+                     "A checkpoint's folder, or its id on the Hugging Face hub");
+}
+
+Flag chat_template_flag(std::string& file) {
+    return text_flag("--chat-template", "FILE", file,
+                     "A Jinja template to use instead of the model's");
+}
+
+Flags engine_flags(ModelOptions& options) {
+    SizingOptions& sizing = options.sizing;
+    return {
+        choice_flag("--device", options.device,
+                    {{"auto", Device::cpu}, {"cpu", Device::cpu}, {"reference", Device::reference}},
+                    "reference is plain float32, and slow"),
+        number_flag("--threads", options.threads, {1, kMaxThreads},
+                    "Default: the physical cores that this process may use"),
+        text_flag("--cpu-kernels", "NAME", options.kernels,
+                  "avx512-bf16, avx512-vnni, avx2 or sse2"),
+        choice_flag("--kv-cache-dtype", sizing.cache_format,
+                    {{"auto", CacheFormat::bf16},
+                     {"bf16", CacheFormat::bf16},
+                     {"fp8_e4m3", CacheFormat::fp8_e4m3}},
+                    "auto is bf16"),
+        number_flag("--context-length", sizing.context_length, {},
+                    "Default: the smaller of the model's and the cache's"),
+        number_flag("--max-total-tokens", sizing.max_total_tokens, {},
+                    "Size of the KV cache. Default: up to half of the free memory"),
+        chunk_size_flag(sizing.chunk_size),
+        number_flag("--page-size", sizing.page_size, {1, kMaxPageSize}, "Tokens in a cache page"),
+        switch_flag("--disable-radix-cache", options.engine.prefix_cache, false,
+                    "Do not reuse the KV of earlier prompts"),
+    };
+}
+
+LocalModel::LocalModel(const ModelOptions& options)
+    : folder_(resolve_model(options.model_path)),
+      config_(read_model_config(folder_ / "config.json")),
+      tokenizer_(folder_),
+      chat_template_(load_chat_template(folder_, options.chat_template)),
+      defaults_(read_defaults(folder_, tokenizer_)),
+      threads_(options.threads.value_or(available_cores())),
+      engine_(load_rank(folder_, config_, options, threads_), options.engine) {}
+
+ServedModel LocalModel::served(std::string name) {
+    return {std::move(name), engine_, tokenizer_, chat_template_ ? &*chat_template_ : nullptr,
+            defaults_};
+}
+
+std::optional<ChatTemplate> load_chat_template(const std::filesystem::path& folder,
+                                               const std::string& file) {
+    return file.empty() ? ChatTemplate::load(folder) : ChatTemplate::load(folder, file);
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,121 @@
+#include <chrono>
+#include <cstdio>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/interrupt.h"
+#include "cli/local_model.h"
+#include "server/server.h"
+
+namespace halfbyte {
+namespace {
+
+constexpr int kMaxRunning = 65'536;
+
+struct ServeOptions {
+    ModelOptions model;
+    ServerOptions server;
+    std::string name;
+    std::chrono::milliseconds shutdown_timeout = std::chrono::seconds(10);
+};
+
+Flag seconds_flag(std::string names, std::chrono::milliseconds& value, std::string help) {
+    using Seconds = std::chrono::duration<double>;
+    const auto set = [&value](const std::string& text) {
+        const Seconds seconds(Range<double>{0.001, 1e7}.parse(text));
+        value = std::chrono::round<std::chrono::milliseconds>(seconds);
+    };
+    return {std::move(names), "SECONDS", std::move(help), fmt::format("{}", Seconds(value).count()),
+            set};
+}
+
+Flags limit_flags(ServeOptions& options) {
+    Limits& limits = options.server.limits;
+    return {
+        number_flag("--max-running-requests", options.model.sizing.max_running, {1, kMaxRunning},
+                    "Requests in one batch"),
+        number_flag("--max-queued-requests", options.model.engine.max_queued, {0, 1 << 24},
+                    "Requests that may wait; more get 429"),
+        number_flag("--max-body-bytes", limits.body_bytes, {}, "Of a request"),
+        number_flag("--max-header-bytes", limits.header_bytes, {1, 1 << 30}, "Of a request"),
+        number_flag("--max-unread-bytes", limits.unread_bytes, {}, "Of a stream"),
+        number_flag("--max-json-depth", limits.json_depth, {1, 1024}, "Of a request"),
+        number_flag("--max-messages", limits.messages, {}, "In a chat"),
+        number_flag("--max-tools", limits.tools, {}, "In a chat"),
+        number_flag("--max-prompts", limits.prompts, {}, "In a completion request"),
+        number_flag("--max-choices", limits.choices, {1, 4096}, "The largest n"),
+        number_flag("--max-top-logprobs", limits.top_logprobs, {0, kMaxTopLogprobs},
+                    "Alternatives for a token"),
+        number_flag("--max-logit-biases", limits.logit_biases, {0, kMaxLogitBiases},
+                    "Entries of logit_bias"),
+        number_flag("--max-stop-strings", limits.stop_strings, {}, "In a request"),
+        number_flag("--max-stop-string-bytes", limits.stop_string_bytes, {}, "Of each"),
+        seconds_flag("--header-timeout", limits.header_timeout, "To send the headers"),
+        seconds_flag("--body-timeout", limits.body_timeout, "To send the body"),
+        seconds_flag("--idle-timeout", limits.idle_timeout, "Between a connection's requests"),
+        seconds_flag("--stall-timeout", limits.stall_timeout, "For a reader that takes nothing"),
+        seconds_flag("--shutdown-timeout", options.shutdown_timeout,
+                     "For open requests to finish after SIGINT or SIGTERM"),
+    };
+}
+
+void print_first_request(const std::string& url, bool chats) {
+    const char* route = chats ? "chat/completions" : "completions";
+    const char* input = chats
+                            ? R"("messages": [{"role": "user", "content": "Why is the sky blue?"}])"
+                            : R"("prompt": "The sky is blue because")";
+    fmt::print(
+        "\nReady on {0}. Try:\n\n"
+        "  curl -N {0}/v1/{1} -H 'Content-Type: application/json' \\\n"
+        "    -d '{{{2}, \"max_tokens\": 64, \"stream\": true}}'\n\n",
+        url, route, input);
+    std::fflush(stdout);
+}
+
+void serve(const ServeOptions& options) {
+    // Declared first so that it outlives the server, which listens while the model loads.
+    std::optional<LocalModel> model;
+    Server server(options.server);
+
+    model.emplace(options.model);
+    const ServedModel served =
+        model->served(options.name.empty() ? options.model.model_path : options.name);
+    if (served.chat_template == nullptr) {
+        log_warning("The model has no chat template, so chats are refused; see --chat-template");
+    }
+
+    const Interrupt interrupt(Interrupt::Signals::keyboard_and_termination);
+    server.serve(served);
+    print_first_request(server.url(), served.chat_template != nullptr);
+
+    interrupt.wait();
+    log_info("Stopping; signal again to stop at once");
+    server.stop(options.shutdown_timeout);
+}
+
+}  // namespace
+
+Command serve_command() {
+    const auto options = std::make_shared<ServeOptions>();
+
+    Flags flags = {
+        required(model_path_flag(options->model.model_path)),
+        text_flag("--host", "ADDRESS", options->server.host, "0.0.0.0 admits other machines"),
+        number_flag("--port", options->server.port, {0, 65535}, "0 takes any free port"),
+        text_flag("--served-model-name", "NAME", options->name,
+                  "The name in the API. Default: the model path"),
+        chat_template_flag(options->model.chat_template),
+    };
+    add_group(flags, "Engine", engine_flags(options->model));
+    add_group(flags, "Limits", limit_flags(*options));
+
+    return {
+        .name = "serve",
+        .summary = "Serve a model over the OpenAI API",
+        .example = "halfbyte serve --model-path HuggingFaceTB/SmolLM2-135M-Instruct --port 30000",
+        .flags = std::move(flags),
+        .run = [options] { serve(*options); },
+    };
+}
+
+}  // namespace halfbyte

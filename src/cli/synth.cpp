@@ -1,0 +1,48 @@
+#include "synth/synth.h"
+
+#include <memory>
+
+#include "base/progress.h"
+#include "cli/commands.h"
+
+namespace halfbyte {
+namespace {
+
+struct SynthArguments {
+    SynthOptions options;
+    std::string output;
+};
+
+void synth(const SynthArguments& arguments) {
+    const std::uint64_t bytes = write_synthetic_checkpoint(arguments.options, arguments.output);
+    fmt::print("Wrote {} of random weights to {}\n", format_bytes(bytes), arguments.output);
+}
+
+}  // namespace
+
+Command synth_command() {
+    const auto arguments = std::make_shared<SynthArguments>();
+    SynthOptions& options = arguments->options;
+
+    Flags flags = {
+        required(text_flag("--output", "FOLDER", arguments->output, "A new or empty folder")),
+        number_flag("--dense-layers", options.dense_layers, {0, 1024}, "They come first"),
+        number_flag("--moe-layers", options.moe_layers, {0, 1024}, "Layers with experts"),
+        number_flag("--experts", options.experts, {1, 4096}, "Routed experts in each"),
+        number_flag("--vocab-size", options.vocab_size, {1, 1 << 22}, "GLM-5.2 has 154880"),
+        choice_flag("--attention-dtype", options.attention_format,
+                    {{"mxfp4", WeightFormat::mxfp4}, {"bf16", WeightFormat::bf16}},
+                    "Real checkpoints keep attention in bf16"),
+        switch_flag("--mtp", options.mtp, true, "Add an MTP layer, in BF16"),
+        number_flag("--seed", options.seed, {.least = 0}, "The same seed gives the same bytes"),
+    };
+    return {
+        .name = "synth",
+        .summary = "Write a random checkpoint with GLM-5.2's widths, for benchmarks",
+        .example = "halfbyte synth --output slice",
+        .flags = std::move(flags),
+        .run = [arguments] { synth(*arguments); },
+    };
+}
+
+}  // namespace halfbyte

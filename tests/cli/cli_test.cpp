@@ -1,0 +1,190 @@
+// The real program, run as a user runs it.
+
+#include <gtest/gtest.h>
+
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "base/files.h"
+#include "base/json.h"
+#include "cli/program.h"
+#include "support/client.h"
+#include "support/errors.h"
+#include "text/tokenizer.h"
+
+namespace halfbyte {
+namespace {
+
+const std::string kModel = "tests/fixtures/models/glm-bf16";
+
+/// A user's message, and the text with which transformers answers it greedily.
+struct Exchange {
+    std::string message;
+    std::string answer;
+};
+
+Exchange known_exchange() {
+    const Json chat = read_json_file(kModel + "/expected.json").at("cases").at("chat");
+    const auto ids = chat.at("greedy").at("ids").get<std::vector<TokenId>>();
+    return {chat.at("messages").at(0).at("content"), Tokenizer(kModel).decode(ids, true)};
+}
+
+int port_of(const Program& server) {
+    const std::string sign = "Ready on http://127.0.0.1:";
+    EXPECT_TRUE(eventually([&] { return server.out().find("}'\n") != std::string::npos; }));
+    const std::string out = server.out();
+    return std::stoi(out.substr(out.find(sign) + sign.size()));
+}
+
+TEST(Generate, PrintsWhatTransformersGenerates) {
+    const Exchange exchange = known_exchange();
+    const Ending ending =
+        run({"generate", "--model-path", kModel, "--device", "reference", "--chat", "--prompt",
+             exchange.message, "--max-tokens", "24", "--temperature", "0"});
+    EXPECT_EQ(ending.status, 0);
+    EXPECT_EQ(ending.out, exchange.answer + "\n");
+    EXPECT_TRUE(mentions(ending.err, {"Device: reference", "Memory:", "24 generated"}));
+}
+
+TEST(Generate, ASeedGivesItsTextOnAnyThreads) {
+    const auto text = [](const std::string& seed, const std::string& threads) {
+        return run({"generate", "--model", kModel, "--prompt", "The ferry", "--max-tokens", "20",
+                    "--seed", seed, "--threads", threads})
+            .out;
+    };
+    EXPECT_EQ(text("7", "1"), text("7", "3"));
+    EXPECT_NE(text("7", "1"), text("8", "1"));
+}
+
+TEST(Chat, RemembersUntilClearedAndReadsLinesAsWindowsSavesThem) {
+    const auto chat = [](const std::string& lines) {
+        const Ending ending =
+            run({"chat", "--model", kModel, "--max-tokens", "9", "--temperature", "0"}, lines);
+        EXPECT_EQ(ending.status, 0) << ending.err;
+        return ending.out;
+    };
+    const std::string once = chat("Hello");
+    EXPECT_EQ(chat("\xEF\xBB\xBFHello\r\n\r\n/clear\r\nHello\r\n/exit\r\nHello\r\n"), once + once);
+    EXPECT_TRUE(chat("Hello\nHello\n").starts_with(once));
+    EXPECT_NE(chat("Hello\nHello\n"), once + once);
+}
+
+TEST(Serve, AnswersAsTransformersDoesAndStopsOnSigterm) {
+    Program server({"serve", "--model-path", kModel, "--port", "0", "--device", "reference",
+                    "--served-model-name", "tiny", "--max-messages", "1"});
+    Client client(port_of(server));
+
+    const Exchange exchange = known_exchange();
+    Json request = {{"messages", {{{"role", "user"}, {"content", exchange.message}}}},
+                    {"temperature", 0},
+                    {"max_tokens", 24}};
+    const Json answer = Json::parse(client.post("/v1/chat/completions", request.dump()).body);
+    EXPECT_EQ(answer.at("model"), "tiny");
+    EXPECT_EQ(answer.at("choices").at(0).at("message").at("content"), exchange.answer);
+
+    request["messages"].push_back(request["messages"][0]);
+    EXPECT_EQ(client.post("/v1/chat/completions", request.dump()).status, 400);
+
+    server.signal(SIGTERM);
+    const Ending ending = server.wait();
+    EXPECT_EQ(ending.status, 0);
+    EXPECT_FALSE(mentions(ending.err, {"ferry"})) << "prompts are never logged";
+}
+
+TEST(Serve, NamesAPortThatIsTaken) {
+    const Program first({"serve", "--model-path", kModel, "--port", "0"});
+    const std::string port = std::to_string(port_of(first));
+
+    const Ending second = run({"serve", "--model-path", kModel, "--port", port});
+    EXPECT_EQ(second.status, 1);
+    EXPECT_TRUE(mentions(second.err, {port, "in use"}));
+}
+
+TEST(Inspect, ShowsFormatsAndDeadPatterns) {
+    const Ending ending = run({"inspect", "--model-path", "tests/fixtures/models/glm-mixed"});
+    EXPECT_EQ(ending.status, 0) << ending.err;
+    EXPECT_TRUE(mentions(ending.out, {"glm_moe_dsa", "3 file(s)", "mxfp4", "fp8", "f16",
+                                      "MTP routed experts", "matching no tensor"}));
+}
+
+TEST(Synth, WritesAModelThatGenerates) {
+    const TempFolder folder;
+    const std::vector<std::string> synth = {"synth",
+                                            "--output",
+                                            folder / "slice",
+                                            "--dense-layers",
+                                            "0",
+                                            "--moe-layers",
+                                            "1",
+                                            "--experts",
+                                            "1",
+                                            "--vocab-size",
+                                            "512"};
+    ASSERT_EQ(run(synth).status, 0);
+    EXPECT_EQ(run(synth).status, 1) << "nothing is overwritten";
+
+    const Ending ending = run({"generate", "--model", folder / "slice", "--prompt", "Hello",
+                               "--max-tokens", "2", "--temperature", "0"});
+    EXPECT_EQ(ending.status, 0) << ending.err;
+}
+
+void expect_refused(const TempFolder& folder, std::initializer_list<std::string_view> words) {
+    for (const char* command : {"serve", "inspect"}) {
+        std::vector<std::string> arguments = {command, "--model-path", folder.path()};
+        if (arguments[0] == "serve") {
+            arguments.insert(arguments.end(), {"--port", "0"});
+        }
+        const Ending ending = run(arguments);
+        EXPECT_EQ(ending.status, 1) << command;
+        EXPECT_TRUE(mentions(ending.err, words)) << command;
+    }
+}
+
+void edit_config(const TempFolder& folder, const std::string& key, const Json& value) {
+    Json config = read_json_file(folder / "config.json");
+    config[key] = value;
+    folder.write("config.json", config.dump());
+}
+
+TEST(DamagedCheckpoint, ACutDownload) {
+    const TempFolder folder(kModel);
+    std::filesystem::resize_file(folder / "model.safetensors", 200'000);
+    expect_refused(folder, {"model.safetensors", "cut"});
+}
+
+TEST(DamagedCheckpoint, AGitLfsPointer) {
+    const TempFolder folder(kModel);
+    folder.write("model.safetensors",
+                 "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n");
+    expect_refused(folder, {"model.safetensors", "Git LFS"});
+}
+
+TEST(DamagedCheckpoint, AShapeThatTheConfigContradicts) {
+    const TempFolder folder(kModel);
+    edit_config(folder, "vocab_size", 1024);
+    expect_refused(folder, {"model.embed_tokens.weight", "[1024, 64]"});
+}
+
+TEST(DamagedCheckpoint, AnUnknownArchitecture) {
+    const TempFolder folder(kModel);
+    edit_config(folder, "model_type", "mamba");
+    expect_refused(folder, {"config.json", "mamba", "glm_moe_dsa"});
+}
+
+TEST(Arguments, AWrongOneIsNamed) {
+    const auto refusal = [](const std::vector<std::string>& arguments) {
+        const Ending ending = run(arguments);
+        EXPECT_EQ(ending.status, 2);
+        return ending.err;
+    };
+    EXPECT_TRUE(mentions(refusal({}), {"serve", "generate"}));
+    EXPECT_TRUE(mentions(refusal({"serve"}), {"--model-path"}));
+    EXPECT_TRUE(mentions(refusal({"serve", "--model", kModel, "--prot", "1"}), {"--prot"}));
+    EXPECT_TRUE(mentions(refusal({"serve", "--model", kModel, "--threads", "two"}),
+                         {"--threads", "'two'"}));
+    EXPECT_TRUE(mentions(refusal({"serve", "--model", kModel, "--kv-cache-dtype", "fp8_e5m2"}),
+                         {"--kv-cache-dtype", "fp8_e4m3"}));
+}
+
+}  // namespace
+}  // namespace halfbyte

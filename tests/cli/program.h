@@ -1,0 +1,41 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "support/temp_folder.h"
+
+namespace halfbyte {
+
+struct Ending {
+    int status = 0;  // 128 + n if signal n ended it
+    std::string out;
+    std::string err;
+};
+
+/// The real `halfbyte`, in a process of its own and with the hub switched off.
+class Program {
+public:
+    explicit Program(std::vector<std::string> arguments, const std::string& input = "");
+    Program(const Program&) = delete;
+    Program& operator=(const Program&) = delete;
+    ~Program();
+
+    /// What it has printed so far.
+    std::string out() const;
+
+    void signal(int number) const;
+    Ending wait();
+
+private:
+    TempFolder folder_;
+    pid_t process_ = 0;
+};
+
+inline Ending run(std::vector<std::string> arguments, const std::string& input = "") {
+    return Program(std::move(arguments), input).wait();
+}
+
+}  // namespace halfbyte
