@@ -68,7 +68,7 @@ TEST(Rank, AStepCanBePlannedBeforeItsTokenIsKnown) {
 
 /// Overwrites the first bytes of a matrix.
 void overwrite(const TempFolder& folder, const std::string& module, std::string_view bytes) {
-    const auto offset = Checkpoint(folder.path()).matrix_layout(module).values->offset;
+    const auto offset = Checkpoint(folder.path()).matrix_layout(module).values.offset;
     std::string content = read_text_file(folder / "model.safetensors");
     content.replace(offset, bytes.size(), bytes);
     folder.write("model.safetensors", content);
