@@ -1,7 +1,6 @@
 #include "model/inspect.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <set>
 #include <tuple>
@@ -23,9 +22,7 @@ FoundWeight find_weight(const Checkpoint& checkpoint, const WeightSpec& spec,
     unused.erase(spec.tensor_name());
     if (!spec.is_matrix()) {
         const StoredTensor& tensor = checkpoint.vector_layout(spec.name, spec.rows);
-        std::string format = tensor.dtype;
-        std::ranges::transform(format, format.begin(), tolower);
-        return {format, tensor.bytes};
+        return {tensor.dtype, tensor.bytes};
     }
 
     const MatrixLayout layout = checkpoint.matrix_layout(spec.name, spec.rows, spec.columns);

@@ -103,7 +103,7 @@ TEST(Serve, NamesAPortThatIsTaken) {
 TEST(Inspect, ShowsFormatsAndDeadPatterns) {
     const Ending ending = run({"inspect", "--model-path", "tests/fixtures/models/glm-mixed"});
     EXPECT_EQ(ending.status, 0) << ending.err;
-    EXPECT_TRUE(mentions(ending.out, {"glm_moe_dsa", "3 file(s)", "mxfp4", "fp8", "f16",
+    EXPECT_TRUE(mentions(ending.out, {"glm_moe_dsa", "3 file(s)", "MXFP4", "FP8", "F16",
                                       "MTP routed experts", "matching no tensor"}));
 }
 

@@ -51,9 +51,10 @@ TEST(Inspect, TellsTheFormatsOfTheModelAndOfItsMtpLayerApart) {
     const Inspection report = inspect_model(kModels / "glm-quark-mxfp4");
     const WeightGroup experts = group_of(report, WeightRole::routed_expert, false);
 
-    EXPECT_EQ(experts.format, "mxfp4");
+    EXPECT_EQ(experts.format, "MXFP4");
     EXPECT_EQ(experts.bytes, experts.parameters / 32 * 17);
-    EXPECT_EQ(group_of(report, WeightRole::routed_expert, true).format, "bf16");
+    EXPECT_EQ(group_of(report, WeightRole::routed_expert, true).format, "MXFP4");
+    EXPECT_EQ(group_of(report, WeightRole::shared_expert, true).format, "BF16");
 }
 
 TEST(Inspect, ATokenReadsAllOfADenseModelWithTiedEmbeddings) {

@@ -81,6 +81,9 @@ TEST(ChatTemplate, ProvidesSpecialTokensAndDefaults) {
 TEST(ChatTemplate, ErrorsNameTheFile) {
     const auto error_with = [](const char* file, const char* content, const char* cause) {
         const TempFolder folder;
+        if (std::string_view(file) == "special_tokens_map.json") {
+            folder.write("chat_template.jinja", "It is read only for a template.");
+        }
         folder.write(file, content);
         return fails_with([&] { render(folder); }, {file, cause});
     };

@@ -168,6 +168,14 @@ Value modulo(const Value& left, const Value& right, Budget& budget) {
     return text;
 }
 
+std::partial_ordering order_as_sets(const Value& left, const Value& right) {
+    const auto shared = std::ranges::count_if(left.items(), [&](const Value& item) {
+        return std::ranges::any_of(right.items(), std::bind_front(equal, item));
+    });
+    const bool nested = std::cmp_equal(shared, std::min(left.size(), right.size()));
+    return nested ? left.size() <=> right.size() : std::partial_ordering::unordered;
+}
+
 std::partial_ordering order(Operator op, const Value& left, const Value& right) {
     if (left.is_integral() && right.is_integral()) {
         return left.as_int() <=> right.as_int();
@@ -181,6 +189,9 @@ std::partial_ordering order(Operator op, const Value& left, const Value& right) 
     }
     if (left.is(Kind::string) && right.is(Kind::string)) {
         return left.text() <=> right.text();  // UTF-8 sorts as its code points do.
+    }
+    if (left.kind() == right.kind() && (left.is(Kind::keys) || left.is(Kind::items))) {
+        return order_as_sets(left, right);
     }
     if (left.kind() != right.kind() || !is_list_or_tuple(left)) {
         reject_operands(op, left, right);

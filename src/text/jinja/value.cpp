@@ -363,7 +363,7 @@ bool equal(const Value& left, const Value& right) {
                               jinja::equal);
         case Kind::keys:
         case Kind::items:
-            fail("comparing two {} is not supported", left.type_name());
+            return std::ranges::is_permutation(left.items(), right.items(), jinja::equal);
         case Kind::dict:
             return equal_dicts(left.entries(), right.entries());
         default:
