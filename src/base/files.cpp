@@ -9,7 +9,7 @@
 
 namespace halfbyte {
 
-std::string read_text_file(const std::filesystem::path& path) {
+std::string read_file(const std::filesystem::path& path) {
     std::ifstream file(path, std::ios::binary);
     if (!file) {
         fail("{}: cannot be read: {}", path.string(), std::strerror(errno));
@@ -24,6 +24,11 @@ std::string read_text_file(const std::filesystem::path& path) {
     if (is_lfs_pointer(text)) {
         fail("{}: is a Git LFS pointer, not the file itself; run `git lfs pull`", path.string());
     }
+    return text;
+}
+
+std::string read_text_file(const std::filesystem::path& path) {
+    std::string text = read_file(path);
     if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
         fail("{}: is saved as UTF-16; save it as UTF-8", path.string());
     }

@@ -1,0 +1,255 @@
+#include "base/user_files.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <optional>
+
+#include "base/csv.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "base/strings.h"
+#include "base/text_encoding.h"
+
+namespace halfbyte {
+namespace {
+
+using Fields = std::vector<std::string>;
+
+constexpr int kMaxRowsAboveHeader = 50;
+
+/// "Correct Answer" and "correct_answer" are one name.
+std::string plain_name(std::string_view name) {
+    std::string plain = ascii_lower_case(name);
+    std::erase_if(plain, [](char letter) { return letter == ' ' || letter == '_'; });
+    return plain;
+}
+
+int count_lines(std::string_view text) {
+    return static_cast<int>(std::ranges::count(text, '\n'));
+}
+
+/// nlohmann's own messages quote the content.
+Json parse_json(std::string_view text, int first_line) {
+    try {
+        return Json::parse(text, nullptr, true, /*ignore_comments=*/true);
+    } catch (const Json::parse_error& error) {
+        const int line = first_line + count_lines(text.substr(0, error.byte - 1));
+        fail("line {} is not valid JSON{}", line,
+             error.byte > text.size() ? ": it is cut short" : "");
+    } catch (const Json::out_of_range&) {
+        fail("the JSON at line {} has a number that is too large", first_line);
+    }
+}
+
+/// Of the object that `text` starts with. If it never ends, the first line, for the parser to
+/// blame.
+std::size_t object_size(std::string_view text) {
+    int depth = 0;
+    bool in_string = false;
+    for (std::size_t i = 0; i < text.size(); ++i) {
+        if (text[i] == '"') {
+            in_string = !in_string;
+        } else if (in_string) {
+            i += text[i] == '\\' ? 1 : 0;
+        } else if (text[i] == '{') {
+            ++depth;
+        } else if (text[i] == '}' && --depth == 0) {
+            return i + 1;
+        }
+    }
+    return std::min(text.find('\n'), text.size());
+}
+
+std::string field_of(const Json& object, const std::string& field, int line) {
+    for (const auto& [key, value] : object.items()) {
+        if (plain_name(key) != plain_name(field)) {
+            continue;
+        }
+        if (value.is_string()) {
+            return normalize_text(trimmed(value.get_ref<const std::string&>()));
+        }
+        if (value.is_structured()) {
+            fail("line {} has a list or an object for \"{}\", not a text", line, field);
+        }
+        return value.is_null() ? "" : value.dump();
+    }
+    fail("line {} has no field \"{}\"", line, field);
+}
+
+/// Takes objects one after another, so that lines, arrays and indented objects all read alike.
+std::vector<Record> json_records(std::string_view text, const Fields& fields) {
+    constexpr std::string_view kBetweenObjects = " \t\n,[]";
+    std::vector<Record> records;
+    int line = 1;
+    while (!text.empty()) {
+        std::size_t size = 1;
+        if (text.front() == '{') {
+            size = object_size(text);
+            const Json object = parse_json(text.substr(0, size), line);
+            Record& record = records.emplace_back(Record{.line = line});
+            for (const std::string& field : fields) {
+                record.values.push_back(field_of(object, field, line));
+            }
+        } else if (kBetweenObjects.find(text.front()) == std::string_view::npos) {
+            const std::string_view words = text.substr(0, text.find('\n'));
+            const bool title = records.empty() && words.find_first_of("{}") == std::string::npos;
+            if (!title && !words.starts_with("//") && !words.starts_with("```")) {
+                fail("line {} is not a JSON object", line);
+            }
+            size = words.size();
+        }
+        line += count_lines(text.substr(0, size));
+        text.remove_prefix(size);
+    }
+    return records;
+}
+
+struct CsvTable {
+    CsvReader rows;  // those below the header
+    CsvRow header;
+    std::vector<std::size_t> columns;  // of the fields, as far as they were found
+};
+
+std::vector<std::size_t> find_columns(const CsvRow& row, const Fields& fields) {
+    std::vector<std::size_t> columns;
+    for (const std::string& field : fields) {
+        const auto found = std::ranges::find(row.cells, plain_name(field), plain_name);
+        if (found != row.cells.end()) {
+            columns.push_back(found - row.cells.begin());
+        }
+    }
+    return columns;
+}
+
+/// The header is the first row that names every field, with whichever separator makes it do so.
+CsvTable find_table(std::string_view text, const Fields& fields) {
+    CsvTable best = {.rows = {text, ','}};
+    for (const char separator : {',', ';', '\t', '|'}) {
+        CsvReader rows(text, separator);
+        for (auto row = rows.next(); row && row->line <= kMaxRowsAboveHeader; row = rows.next()) {
+            std::vector<std::size_t> columns = find_columns(*row, fields);
+            if (columns.size() > best.columns.size()) {
+                best = {rows, *row, std::move(columns)};
+            }
+        }
+    }
+    for (const std::string& field : fields) {
+        const auto count = std::ranges::count(best.header.cells, plain_name(field), plain_name);
+        if (count != 1) {
+            fail("has {} column named \"{}\"", count == 0 ? "no" : "more than one", field);
+        }
+    }
+    return best;
+}
+
+std::vector<Record> csv_records(std::string_view text, const Fields& fields) {
+    CsvTable table = find_table(text, fields);
+    const std::size_t width = table.header.cells.size();
+
+    std::vector<Record> records;
+    while (std::optional<CsvRow> row = table.rows.next()) {
+        std::vector<std::string>& cells = row->cells;
+        if (row->quote_left_open) {
+            fail("a quote in the row at line {} is never closed", row->line);
+        }
+        if (cells == table.header.cells) {  // as when two files are joined
+            continue;
+        }
+        while (!cells.empty() && cells.back().empty()) {
+            cells.pop_back();
+        }
+        if (cells.empty() || cells == Fields{"```"}) {
+            continue;
+        }
+        if (cells.size() > width) {
+            fail(
+                "line {} has {} cells, but the header has {}; quote a cell that holds the "
+                "separator",
+                row->line, cells.size(), width);
+        }
+        cells.resize(width);
+        Record& record = records.emplace_back(Record{.line = row->line});
+        for (const std::size_t column : table.columns) {
+            record.values.push_back(cells[column]);
+        }
+    }
+    return records;
+}
+
+bool has_extension(const std::filesystem::path& path, const Fields& extensions) {
+    return std::ranges::count(extensions, ascii_lower_case(path.extension().string())) > 0;
+}
+
+bool has_json_extension(const std::filesystem::path& path) {
+    return has_extension(path, {".jsonl", ".ndjson", ".json"});
+}
+
+bool looks_like_json(std::string_view text) {
+    text = trimmed(text);
+    return trimmed(text.substr(text.starts_with('[') ? 1 : 0)).starts_with('{');
+}
+
+/// Puts the file's name before any error.
+template <class Read>
+auto parse_file(const std::filesystem::path& path, const Read& read) {
+    const std::string text = read_user_text(path);
+    try {
+        if (trimmed(text).empty()) {
+            fail("is empty");
+        }
+        return read(text);
+    } catch (const Error& error) {
+        fail("{}: {}", path.string(), error.what());
+    }
+}
+
+std::vector<Record> read_any_records(const std::filesystem::path& path, const Fields& fields) {
+    return parse_file(path, [&](std::string_view text) {
+        const bool json = has_json_extension(path) || looks_like_json(text);
+        return json ? json_records(text, fields) : csv_records(text, fields);
+    });
+}
+
+}  // namespace
+
+std::string read_user_text(const std::filesystem::path& path) {
+    return normalize_text(decode_text(read_file(path), path.string()));
+}
+
+Json read_user_json(const std::filesystem::path& path) {
+    return parse_file(path, [](std::string_view text) { return parse_json(text, 1); });
+}
+
+std::vector<Record> read_records(const std::filesystem::path& path, const Fields& fields) {
+    std::vector<Record> records = read_any_records(path, fields);
+    if (records.empty()) {
+        fail("{}: has no records", path.string());
+    }
+    for (const Record& record : records) {
+        const auto empty = std::ranges::find(record.values, "");
+        if (empty != record.values.end()) {
+            fail("{}: line {} has no value for \"{}\"", path.string(), record.line,
+                 fields[empty - record.values.begin()]);
+        }
+    }
+    return records;
+}
+
+std::vector<std::string> read_documents(const std::filesystem::path& path) {
+    if (!has_json_extension(path) && !has_extension(path, {".csv", ".tsv"})) {
+        return {parse_file(path, [](std::string_view text) { return std::string(trimmed(text)); })};
+    }
+    std::vector<std::string> documents;
+    for (Record& record : read_any_records(path, {"text"})) {
+        if (!record.values.front().empty()) {
+            documents.push_back(std::move(record.values.front()));
+        }
+    }
+    if (documents.empty()) {
+        fail("{}: has no record with a text", path.string());
+    }
+    return documents;
+}
+
+}  // namespace halfbyte
