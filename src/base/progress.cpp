@@ -57,6 +57,11 @@ Progress::Progress(std::string label, std::uint64_t total_bytes, std::FILE* out,
       on_terminal_(isatty(fileno(out)) == 1),
       samples_{{now, 0}} {}
 
+Progress::Progress(std::string label, std::uint64_t total, std::string unit)
+    : Progress(std::move(label), total) {
+    unit_ = std::move(unit);
+}
+
 Progress::~Progress() {
     if (shown_ && on_terminal_) {
         write_now(out_, "\n");
@@ -99,8 +104,10 @@ void Progress::draw(Clock::time_point now) {
     const double rate = bytes_per_second();
 
     std::string figures =
-        fmt::format("{}% of {}, {}/s", static_cast<int>(fraction * 100), format_bytes(total_),
-                    format_bytes(static_cast<std::uint64_t>(rate)));
+        unit_.empty()
+            ? fmt::format("{}% of {}, {}/s", static_cast<int>(fraction * 100), format_bytes(total_),
+                          format_bytes(static_cast<std::uint64_t>(rate)))
+            : fmt::format("{} of {} {}", done, total_, unit_);
     if (done < total_ && rate > 0) {
         figures += ", " + format_duration(static_cast<double>(total_ - done) / rate) + " left";
     }

@@ -17,6 +17,9 @@ public:
 
     Progress(std::string label, std::uint64_t total_bytes, std::FILE* out = stderr,
              Clock::time_point now = Clock::now());
+
+    /// For a job that is counted in something else, such as "tokens".
+    Progress(std::string label, std::uint64_t total, std::string unit);
     ~Progress();
 
     /// Work was done.
@@ -41,6 +44,7 @@ private:
     const std::uint64_t total_;
     std::FILE* const out_;
     const bool on_terminal_;
+    std::string unit_;  // empty for bytes
 
     std::mutex mutex_;
     std::uint64_t done_ = 0;

@@ -9,5 +9,6 @@ Command generate_command();
 Command chat_command();
 Command inspect_command();
 Command synth_command();
+Command eval_command();
 
 }  // namespace halfbyte

@@ -39,13 +39,6 @@ GenerationConfig read_defaults(const std::filesystem::path& folder, const Tokeni
     return defaults;
 }
 
-std::unique_ptr<Backend> make_backend(const ModelOptions& options, int threads) {
-    if (options.device == Device::reference) {
-        return make_reference_backend();
-    }
-    return make_cpu_backend(find_kernels(options.kernels), threads);
-}
-
 void log_sizes(const Rank& rank, const ModelConfig& config, const SizingOptions& asked) {
     const MemoryBudget& budget = rank.budget();
     const Capacity capacity = rank.capacity();
@@ -101,8 +94,7 @@ Flag chat_template_flag(std::string& file) {
                      "A Jinja template to use instead of the model's");
 }
 
-Flags engine_flags(ModelOptions& options) {
-    SizingOptions& sizing = options.sizing;
+Flags device_flags(ModelOptions& options) {
     return {
         choice_flag("--device", options.device,
                     {{"auto", Device::cpu}, {"cpu", Device::cpu}, {"reference", Device::reference}},
@@ -111,11 +103,17 @@ Flags engine_flags(ModelOptions& options) {
                     "Default: the physical cores that this process may use"),
         text_flag("--cpu-kernels", "NAME", options.kernels,
                   "avx512-bf16, avx512-vnni, avx2 or sse2"),
-        choice_flag("--kv-cache-dtype", sizing.cache_format,
+        choice_flag("--kv-cache-dtype", options.sizing.cache_format,
                     {{"auto", CacheFormat::bf16},
                      {"bf16", CacheFormat::bf16},
                      {"fp8_e4m3", CacheFormat::fp8_e4m3}},
                     "auto is bf16"),
+    };
+}
+
+Flags engine_flags(ModelOptions& options) {
+    SizingOptions& sizing = options.sizing;
+    const Flags cache = {
         number_flag("--context-length", sizing.context_length, {},
                     "Default: the smaller of the model's and the cache's"),
         number_flag("--max-total-tokens", sizing.max_total_tokens, {},
@@ -125,6 +123,16 @@ Flags engine_flags(ModelOptions& options) {
         switch_flag("--disable-radix-cache", options.engine.prefix_cache, false,
                     "Do not reuse the KV of earlier prompts"),
     };
+    Flags flags = device_flags(options);
+    flags.insert(flags.end(), cache.begin(), cache.end());
+    return flags;
+}
+
+std::unique_ptr<Backend> make_backend(const ModelOptions& options, int threads) {
+    if (options.device == Device::reference) {
+        return make_reference_backend();
+    }
+    return make_cpu_backend(find_kernels(options.kernels), threads);
 }
 
 LocalModel::LocalModel(const ModelOptions& options)

@@ -8,6 +8,7 @@
 #include "cli/flags.h"
 #include "engine/engine.h"
 #include "engine/sizing.h"
+#include "ops/backend.h"
 #include "server/served_model.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
@@ -29,8 +30,13 @@ struct ModelOptions {
 Flag model_path_flag(std::string& path);
 Flag chat_template_flag(std::string& file);
 
-/// The device and the cache.
+/// Where and in what precision the model runs.
+Flags device_flags(ModelOptions& options);
+
+/// Those, and the size of the cache.
 Flags engine_flags(ModelOptions& options);
+
+std::unique_ptr<Backend> make_backend(const ModelOptions& options, int threads);
 
 /// A model that runs in this process. Loading it logs the kernels and the memory budget.
 class LocalModel {

@@ -1,0 +1,1 @@
+halfbyte_library(eval USES hb_model hb_text)

@@ -1,0 +1,86 @@
+#include "eval/result_file.h"
+
+#include <unistd.h>
+#include <nlohmann/json.hpp>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/user_files.h"
+
+namespace halfbyte {
+namespace {
+
+constexpr const char* kFormat = "halfbyte-eval";
+constexpr int kVersion = 1;
+
+bool holds_result(const std::filesystem::path& path, std::string_view task) {
+    try {
+        return task_of(read_user_json(path), path) == task;
+    } catch (const Error&) {
+        return false;
+    }
+}
+
+}  // namespace
+
+Json new_result(std::string_view task) {
+    return {{"format", kFormat}, {"version", kVersion}, {"task", task}};
+}
+
+std::string task_of(const Json& json, const std::filesystem::path& path) {
+    if (!json.contains("format") || json["format"] != kFormat) {
+        return "";
+    }
+    if (!json.contains("version") || json["version"] != kVersion) {
+        fail("{}: its \"version\" is not the number {}, the only one that this halfbyte reads",
+             path.string(), kVersion);
+    }
+    if (!json.contains("task") || !json["task"].is_string()) {
+        fail("{}: names no \"task\"", path.string());
+    }
+    return json["task"];
+}
+
+void check_output_file(const std::filesystem::path& path, std::string_view task) {
+    if (std::filesystem::exists(path)) {
+        const bool replaceable = std::filesystem::is_regular_file(path) &&
+                                 (std::filesystem::is_empty(path) || holds_result(path, task));
+        if (!replaceable) {
+            fail("{}: exists, and is not a result of `eval {}`; choose another --output-file",
+                 path.string(), task);
+        }
+    }
+    const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
+    std::error_code ignored;
+    std::filesystem::create_directories(folder, ignored);
+    if (access((folder / ".").c_str(), W_OK) != 0) {
+        fail("{}: cannot be written: {}", path.string(), std::strerror(errno));
+    }
+}
+
+void write_result_file(const std::filesystem::path& path, const Json& result) {
+    const std::string text = result.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+    const std::string draft = fmt::format("{}.{}.tmp", path.string(), getpid());
+
+    std::FILE* file = std::fopen(draft.c_str(), "wb");
+    bool worked = file != nullptr;
+    if (worked) {
+        worked = std::fwrite(text.data(), 1, text.size(), file) == text.size() &&
+                 std::fflush(file) == 0 && fsync(fileno(file)) == 0;
+        std::fclose(file);
+    }
+    if (!worked || std::rename(draft.c_str(), path.c_str()) != 0) {
+        const std::string cause = std::strerror(errno);
+        unlink(draft.c_str());
+        fail("{}: cannot be written: {}", path.string(), cause);
+    }
+}
+
+void to_json(Json& json, const Estimate& estimate) {
+    json = {{"value", estimate.value}, {"low", estimate.low}, {"high", estimate.high}};
+}
+
+}  // namespace halfbyte

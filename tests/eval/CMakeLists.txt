@@ -1,0 +1,1 @@
+halfbyte_test(eval USES hb_eval)
