@@ -88,6 +88,9 @@ constexpr std::uint8_t to_e4m3(float value) {
 /// MXFP4 stores blocks of this many E2M1 codes, two a byte, with one E8M0 scale.
 inline constexpr int kMxBlock = 32;
 
+/// NVFP4 has the same codes, with one E4M3 scale for this many.
+inline constexpr int kNvBlock = 16;
+
 inline constexpr std::array<float, 16> kE2m1Values = {0,     0.5,  1,  1.5,  2,  3,  4,  6,
                                                       -0.0F, -0.5, -1, -1.5, -2, -3, -4, -6};
 
@@ -96,6 +99,32 @@ constexpr float from_e8m0(std::uint8_t code) {
         return kNan;
     }
     return code == 0 ? 0x1p-127F : std::bit_cast<float>(std::uint32_t{code} << 23);
+}
+
+/// Quark's "even" rule: the E8M0 scale that brings a block's largest magnitude into [3.5, 7).
+constexpr int even_scale_code(float largest) {
+    return std::max(static_cast<int>((std::bit_cast<std::uint32_t>(largest) + 0x200000) >> 23) - 2,
+                    0);
+}
+
+struct RoundedE2m1 {
+    std::uint32_t code;
+    float magnitude;
+};
+
+/// Rounds to nearest, ties to the even code, and saturates at 6. Has no branch, so it vectorises.
+constexpr RoundedE2m1 round_to_e2m1(float value) {
+    constexpr auto kOne = std::bit_cast<std::int32_t>(1.0F);
+    constexpr auto kSix = std::bit_cast<std::int32_t>(6.0F);
+    const auto bits = std::bit_cast<std::int32_t>(value);
+    const std::int32_t magnitude = std::min(bits & 0x7FFFFFFF, kSix);
+    const std::int32_t power = std::max(magnitude & 0x7F800000, kOne);
+
+    // A float 2^22 times as large has the spacing of the codes here, so the sum does the rounding.
+    const auto rounder = std::bit_cast<float>(power + (22 << 23));
+    const float sum = std::bit_cast<float>(magnitude) + rounder;
+    const std::uint32_t steps = std::bit_cast<std::uint32_t>(sum) & 7;
+    return {(steps + ((power - kOne) >> 22)) | ((bits >> 28) & 8), sum - rounder};
 }
 
 }  // namespace halfbyte

@@ -15,6 +15,10 @@ std::uint16_t half_at(const std::uint8_t* bytes, std::size_t index) {
     return code;
 }
 
+float fp4_at(const std::uint8_t* bytes, int index) {
+    return kE2m1Values[(bytes[index / 2] >> (4 * (index % 2))) & 0x0F];
+}
+
 template <class Value>
 void copy_rows(const std::vector<Value>& from, int rows, int first, int count,
                std::vector<Value>& to) {
@@ -25,25 +29,47 @@ void copy_rows(const std::vector<Value>& from, int rows, int first, int count,
 }  // namespace
 
 std::string_view name_of(WeightFormat format) {
-    constexpr std::array kNames = {"F32", "F16", "BF16", "FP8", "MXFP4"};
+    constexpr std::array kNames = {"F32", "F16", "BF16", "FP8", "MXFP4", "NVFP4", "INT8"};
     return kNames.at(static_cast<std::size_t>(format));
 }
 
 std::size_t value_bytes(WeightFormat format, std::size_t count) {
-    constexpr std::array<std::size_t, 5> kBits = {32, 16, 16, 8, 4};
+    constexpr std::array<std::size_t, 7> kBits = {32, 16, 16, 8, 4, 4, 8};
     return count * kBits.at(static_cast<std::size_t>(format)) / 8;
 }
 
 int MatrixShape::scales_per_row() const {
-    if (format == WeightFormat::fp8) {
-        return divide_up(columns, scale_columns);
+    switch (format) {
+        case WeightFormat::fp8:
+            return divide_up(columns, scale_columns);
+        case WeightFormat::mxfp4:
+        case WeightFormat::int8:
+            return columns / kMxBlock;
+        case WeightFormat::nvfp4:
+            return columns / kNvBlock;
+        default:
+            return 0;
     }
-    return format == WeightFormat::mxfp4 ? columns / kMxBlock : 0;
+}
+
+std::size_t MatrixShape::scale_bytes_per_row() const {
+    constexpr std::array<std::size_t, 7> kBytes = {0, 0, 0, 4, 1, 1, 2};
+    return scales_per_row() * kBytes.at(static_cast<std::size_t>(format));
 }
 
 std::size_t MatrixShape::row_bytes() const {
-    const std::size_t scale_bytes = format == WeightFormat::fp8 ? sizeof(float) : 1;
-    return value_bytes(format, columns) + scales_per_row() * scale_bytes;
+    return value_bytes(format, columns) + scale_bytes_per_row();
+}
+
+void MatrixBand::resize(const MatrixShape& matrix, int rows) {
+    shape = matrix;
+    shape.rows = rows;
+    const std::size_t scale_bytes = rows * shape.scale_bytes_per_row();
+    const bool has_floats = shape.format == WeightFormat::fp8;
+
+    values.resize(rows * value_bytes(shape.format, shape.columns));
+    scales.resize(has_floats ? scale_bytes / sizeof(float) : 0);
+    scale_codes.resize(has_floats ? 0 : scale_bytes);
 }
 
 void MatrixBand::decode_row(int row, std::span<float> out) const {
@@ -72,8 +98,20 @@ void MatrixBand::decode_row(int row, std::span<float> out) const {
             break;
         case WeightFormat::mxfp4:
             for (int i = 0; i < shape.columns; ++i) {
-                const int code = (codes[i / 2] >> (4 * (i % 2))) & 0x0F;
-                out[i] = kE2m1Values[code] * from_e8m0(exponents[first_scale + i / kMxBlock]);
+                out[i] = fp4_at(codes, i) * from_e8m0(scale_codes[first_scale + i / kMxBlock]);
+            }
+            break;
+        case WeightFormat::nvfp4:
+            for (int i = 0; i < shape.columns; ++i) {
+                const float scale = from_e4m3(scale_codes[first_scale + i / kNvBlock]);
+                out[i] = fp4_at(codes, i) * shape.tensor_scale.times(scale);
+            }
+            break;
+        case WeightFormat::int8:
+            for (int i = 0; i < shape.columns; ++i) {
+                const float scale =
+                    from_bf16(half_at(scale_codes.data(), first_scale + i / kMxBlock));
+                out[i] = static_cast<float>(static_cast<std::int8_t>(codes[i])) * scale;
             }
             break;
     }
@@ -103,7 +141,7 @@ StoredMatrix StoredMatrix::in_memory(std::string name, MatrixBand whole) {
         band.shape.rows = count;
         copy_rows(kept->values, rows, first, count, band.values);
         copy_rows(kept->scales, rows, first, count, band.scales);
-        copy_rows(kept->exponents, rows, first, count, band.exponents);
+        copy_rows(kept->scale_codes, rows, first, count, band.scale_codes);
     };
     return {std::move(name), kept->shape, read};
 }

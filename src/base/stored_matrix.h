@@ -10,12 +10,21 @@
 
 namespace halfbyte {
 
-enum class WeightFormat { f32, f16, bf16, fp8, mxfp4 };
+enum class WeightFormat { f32, f16, bf16, fp8, mxfp4, nvfp4, int8 };
 
 std::string_view name_of(WeightFormat format);
 
 /// Bytes that `count` values take, without their scales.
 std::size_t value_bytes(WeightFormat format, std::size_t count);
+
+/// NVFP4's scale for a whole matrix. One vendor multiplies by it and another divides, which rounds
+/// differently.
+struct TensorScale {
+    float multiplier = 1;
+    float divisor = 1;
+
+    float times(float block_scale) const { return block_scale * multiplier / divisor; }
+};
 
 /// A matrix is [rows, columns] = [outputs, inputs].
 struct MatrixShape {
@@ -23,8 +32,10 @@ struct MatrixShape {
     int rows = 0;
     int columns = 0;
     int scale_columns = 0;  // fp8 only: how many neighbours in a row share a scale
+    TensorScale tensor_scale;
 
     int scales_per_row() const;
+    std::size_t scale_bytes_per_row() const;
 
     /// In memory, with the row's scales.
     std::size_t row_bytes() const;
@@ -33,9 +44,14 @@ struct MatrixShape {
 /// Some rows of a matrix in memory, row-major, at their stored width.
 struct MatrixBand {
     MatrixShape shape;
-    std::vector<std::uint8_t> values;     // fp8 is OCP E4M3; mxfp4 has the even code low
-    std::vector<float> scales;            // fp8: `scales_per_row` for every row
-    std::vector<std::uint8_t> exponents;  // mxfp4: `scales_per_row` E8M0 codes for every row
+    std::vector<std::uint8_t> values;  // fp8 is OCP E4M3; of two 4-bit codes the even one is low
+
+    // `scales_per_row` for every row, in one of these.
+    std::vector<float> scales;              // fp8
+    std::vector<std::uint8_t> scale_codes;  // mxfp4: E8M0; nvfp4: E4M3; int8: BF16
+
+    /// Makes room for this many rows of a matrix.
+    void resize(const MatrixShape& matrix, int rows);
 
     void decode_row(int row, std::span<float> out) const;
 };

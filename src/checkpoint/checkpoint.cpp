@@ -35,10 +35,16 @@ Checkpoint::Checkpoint(std::filesystem::path folder, FolderContents contents)
 }
 
 bool Checkpoint::contains(const std::string& tensor) const {
-    return find(tensor) != nullptr;
+    return find(tensor) != nullptr || find(tensor + "_packed") != nullptr;
 }
 
 StoredMatrix Checkpoint::matrix(const std::string& module, int rows, int columns) const {
+    const StoredMatrix stored = unconverted_matrix(module, rows, columns);
+    return conversion_ ? conversion_(stored) : stored;
+}
+
+StoredMatrix Checkpoint::unconverted_matrix(const std::string& module, int rows,
+                                            int columns) const {
     const auto layout = std::make_shared<const MatrixLayout>(matrix_layout(module, rows, columns));
     return {module, layout->shape,
             [layout](int first, int count, MatrixBand& band) { layout->read(first, count, band); }};
@@ -60,10 +66,11 @@ MatrixLayout Checkpoint::matrix_layout(const std::string& module, int rows, int 
     const TensorShape found = {layout.shape.rows, layout.shape.columns};
     if (found != wanted) {
         const TensorShape& stored = layout.values.shape;
-        layout.values.reject(
-            fmt::format("has shape {}{}, but config.json implies {}", format_shape(found),
-                        stored == found ? "" : " (MXFP4, packed as " + format_shape(stored) + ")",
-                        format_shape(wanted)));
+        const std::string packing =
+            fmt::format(" ({}, packed as {})", name_of(layout.shape.format), format_shape(stored));
+        layout.values.reject(fmt::format("has shape {}{}, but config.json implies {}",
+                                         format_shape(found), stored == found ? "" : packing,
+                                         format_shape(wanted)));
     }
     return layout;
 }

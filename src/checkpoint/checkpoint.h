@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -19,11 +20,17 @@ public:
     static Checkpoint open_despite_damage(const std::filesystem::path& folder);
     const std::vector<std::string>& problems() const { return contents_.problems; }
 
+    /// A weight counts under the name that compressed-tensors gives it, too.
     bool contains(const std::string& tensor) const;
 
     /// The weight of a module such as "lm_head", in the format that its stored tensors show.
     /// Fails, naming both shapes, unless it is [rows, columns]. It may outlive the checkpoint.
     StoredMatrix matrix(const std::string& module, int rows, int columns) const;
+
+    /// From now on `matrix` hands out what `conversion` makes of each weight.
+    using Conversion = std::function<StoredMatrix(const StoredMatrix&)>;
+    void convert_matrices(Conversion conversion) { conversion_ = std::move(conversion); }
+    StoredMatrix unconverted_matrix(const std::string& module, int rows, int columns) const;
 
     /// A one-dimensional tensor such as "model.norm.weight", widened exactly.
     std::vector<float> vector(const std::string& tensor, int size) const;
@@ -53,6 +60,7 @@ private:
     std::filesystem::path folder_;
     FolderContents contents_;
     QuantizationConfig quantization_;
+    Conversion conversion_;
 };
 
 }  // namespace halfbyte

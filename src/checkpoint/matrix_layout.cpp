@@ -33,9 +33,7 @@ bool is_e8m0(const StoredTensor& tensor) {
 /// Each of these formats has a tensor that gives it away.
 void refuse_other_quantizations(const FindPart& find) {
     static constexpr auto kTelltales = std::to_array<std::pair<const char*, const char*>>({
-        {"weight_scale_2", "NVFP4"},
-        {"weight_global_scale", "compressed-tensors NVFP4"},
-        {"weight_packed", "compressed-tensors packing"},
+        {"pre_quant_scale", "a quantization with rescaled inputs"},
         {"qweight", "GPTQ or AWQ"},
         {"weight.absmax", "bitsandbytes 4-bit"},
         {"SCB", "bitsandbytes 8-bit"},
@@ -98,32 +96,54 @@ void detect_fp8(MatrixLayout& layout, const QuantizationConfig& quantization) {
     detect_fp8_scales(layout, quantization);
 }
 
-void detect_mxfp4(MatrixLayout& layout) {
+void detect_tensor_scale(MatrixLayout& layout, const FindPart& find) {
+    const StoredTensor* multiplier = find("weight_scale_2");
+    const StoredTensor* stored = multiplier != nullptr ? multiplier : find("weight_global_scale");
+    if (stored == nullptr) {
+        layout.values.reject(
+            "is NVFP4, but has neither a weight_scale_2 nor a weight_global_scale");
+    }
+    const std::optional<WeightFormat> format = plain_format(*stored);
+    if (!format || stored->bytes != value_bytes(*format, 1)) {
+        stored->reject(fmt::format("is {} {}, but must be one float", stored->dtype,
+                                   format_shape(stored->shape)));
+    }
+    const float value = read_floats(*stored, 0, 1).front();
+    if (multiplier == nullptr && value == 0) {
+        stored->reject("is zero, yet divides the weight; it is damaged");
+    }
+    layout.tensor_scale = *stored;
+    TensorScale& scale = layout.shape.tensor_scale;
+    (multiplier != nullptr ? scale.multiplier : scale.divisor) = value;
+}
+
+void detect_fp4(MatrixLayout& layout, const FindPart& find) {
     const StoredTensor& values = layout.values;
     if (!layout.scales) {
-        values.reject(fmt::format("is {}, as in MXFP4, but its scale {}_scale is missing",
-                                  values.dtype, values.name));
+        values.reject(fmt::format("is {}, as in MXFP4, but its scale {}.weight_scale is missing",
+                                  values.dtype, values.name.substr(0, values.name.rfind('.'))));
     }
     const StoredTensor& scales = *layout.scales;
+    MatrixShape& shape = layout.shape;
     if (scales.dtype == "F8_E4M3") {
-        refuse(values, "NVFP4");
-    }
-    if (!is_e8m0(scales)) {
+        shape.format = WeightFormat::nvfp4;
+        detect_tensor_scale(layout, find);
+    } else if (is_e8m0(scales)) {
+        shape.format = WeightFormat::mxfp4;
+    } else {
         refuse(values, fmt::format("{} with {} scales", values.dtype, scales.dtype));
     }
 
-    MatrixShape& shape = layout.shape;
-    shape.format = WeightFormat::mxfp4;
     shape.columns *= values.dtype == "U8" ? 2 : 1;
     if (shape.columns % kMxBlock != 0) {
-        values.reject(fmt::format("has shape {}, which is no whole number of MXFP4 blocks",
-                                  format_shape(values.shape)));
+        values.reject(fmt::format("has shape {}, which is no whole number of blocks of {} codes",
+                                  format_shape(values.shape), kMxBlock));
     }
-    const TensorShape blocks = {shape.rows, shape.columns / kMxBlock};
+    const TensorShape blocks = {shape.rows, shape.scales_per_row()};
     if (scales.shape != blocks) {
-        scales.reject(fmt::format("has shape {}, but an MXFP4 weight stored as {} needs {}",
-                                  format_shape(scales.shape), format_shape(values.shape),
-                                  format_shape(blocks)));
+        scales.reject(fmt::format("has shape {}, but an {} weight stored as {} needs {}",
+                                  format_shape(scales.shape), name_of(shape.format),
+                                  format_shape(values.shape), format_shape(blocks)));
     }
 }
 
@@ -163,13 +183,31 @@ void read_fp8_scales(const MatrixLayout& layout, int first, MatrixBand& band) {
 
 }  // namespace
 
+std::vector<const StoredTensor*> MatrixLayout::tensors() const {
+    std::vector<const StoredTensor*> all = {&values};
+    for (const std::optional<StoredTensor>* part : {&scales, &tensor_scale}) {
+        if (part->has_value()) {
+            all.push_back(&**part);
+        }
+    }
+    return all;
+}
+
+std::uint64_t MatrixLayout::bytes() const {
+    std::uint64_t total = 0;
+    for (const StoredTensor* tensor : tensors()) {
+        total += tensor->bytes;
+    }
+    return total;
+}
+
 void MatrixLayout::read(int first, int count, MatrixBand& band) const {
     ensure(first >= 0 && count >= 0 && first + count <= shape.rows,
            "a band lies inside its matrix");
     band.shape = shape;
     band.shape.rows = count;
     band.scales.clear();
-    band.exponents.clear();
+    band.scale_codes.clear();
     read_rows(values, first, count, band.values);
 
     if (shape.format == WeightFormat::fp8) {
@@ -179,9 +217,14 @@ void MatrixLayout::read(int first, int count, MatrixBand& band) const {
         }
         read_fp8_scales(*this, first, band);
     } else if (shape.format == WeightFormat::mxfp4) {
-        read_rows(*scales, first, count, band.exponents);
-        if (any_byte_has(band.exponents, 0xFF)) {
+        read_rows(*scales, first, count, band.scale_codes);
+        if (any_byte_has(band.scale_codes, 0xFF)) {
             scales->reject("holds the E8M0 code 255, which is NaN; it is damaged");
+        }
+    } else if (shape.format == WeightFormat::nvfp4) {
+        read_rows(*scales, first, count, band.scale_codes);
+        if (any_byte_has(band.scale_codes, 0x7F)) {
+            scales->reject("holds the FP8 code for NaN; it is damaged");
         }
     }
 }
@@ -189,7 +232,11 @@ void MatrixLayout::read(int first, int count, MatrixBand& band) const {
 std::optional<MatrixLayout> detect_layout(const FindPart& find,
                                           const QuantizationConfig& quantization) {
     refuse_other_quantizations(find);
-    const StoredTensor* values = find("weight");
+    const StoredTensor* packed = find("weight_packed");
+    if (packed != nullptr && packed->dtype != "U8") {
+        refuse(*packed, "compressed-tensors packed integers");
+    }
+    const StoredTensor* values = packed != nullptr ? packed : find("weight");
     if (values == nullptr) {
         return std::nullopt;
     }
@@ -219,7 +266,7 @@ std::optional<MatrixLayout> detect_layout(const FindPart& find,
     } else if (values->dtype == "F8_E4M3") {
         detect_fp8(layout, quantization);
     } else if (values->dtype == "U8" || values->dtype == "F4") {
-        detect_mxfp4(layout);
+        detect_fp4(layout, find);
     } else {
         // This includes FNUZ, whose largest codes have no counterpart in OCP's E4M3.
         refuse(*values, values->dtype);

@@ -15,9 +15,11 @@ struct MatrixLayout {
     MatrixShape shape;
     StoredTensor values;
     std::optional<StoredTensor> scales;
-    int block_rows = 1;  // fp8 only: how many rows share a row of scales
+    std::optional<StoredTensor> tensor_scale;  // nvfp4 only; its value is in `shape`
+    int block_rows = 1;                        // fp8 only: how many rows share a row of scales
 
-    std::uint64_t bytes() const { return values.bytes + (scales ? scales->bytes : 0); }
+    std::vector<const StoredTensor*> tensors() const;
+    std::uint64_t bytes() const;
 
     /// Fails, naming the tensor, on a code or a scale that is not a number.
     void read(int first, int count, MatrixBand& band) const;

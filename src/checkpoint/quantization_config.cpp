@@ -65,15 +65,13 @@ void check_quantization_method(const ConfigReader& config) {
         refuse(*section, "fmt", section->text("fmt"));
     }
     if (const std::string algorithm = section->text("quant_algo");
-        algorithm.find("NVFP4") != std::string::npos) {
+        algorithm.find("AWQ") != std::string::npos) {
         refuse(*section, "quant_algo", algorithm);
     }
     if (method == "compressed-tensors") {
         if (const std::string format = section->text("format");
-            format.ends_with("pack-quantized")) {
-            section->unsupported("format", fmt::format("is \"{}\", but compressed-tensors packing "
-                                                       "is not supported; {}",
-                                                       format, kSupportedFormats));
+            format.ends_with("pack-quantized") && !format.ends_with("fp4-pack-quantized")) {
+            refuse(*section, "format", format);
         }
         if (section->section("transform_config")) {
             section->unsupported("transform_config", "is set, but rotations are not supported");

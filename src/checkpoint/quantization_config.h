@@ -22,6 +22,6 @@ QuantizationConfig read_quantization_config(const ConfigReader& config);
 void check_quantization_method(const ConfigReader& config);
 
 inline constexpr const char* kSupportedFormats =
-    "the supported formats are F32, F16, BF16, FP8 (E4M3) and Quark MXFP4";
+    "the supported formats are F32, F16, BF16, FP8 (E4M3), MXFP4 and NVFP4";
 
 }  // namespace halfbyte

@@ -26,8 +26,8 @@ FoundWeight find_weight(const Checkpoint& checkpoint, const WeightSpec& spec,
     }
 
     const MatrixLayout layout = checkpoint.matrix_layout(spec.name, spec.rows, spec.columns);
-    if (layout.scales) {
-        unused.erase(layout.scales->name);
+    for (const StoredTensor* tensor : layout.tensors()) {
+        unused.erase(tensor->name);
     }
     return {std::string(name_of(layout.shape.format)), layout.bytes()};
 }

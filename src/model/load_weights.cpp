@@ -40,12 +40,15 @@ public:
 
     AbsorbedWeights absorbed(const WeightSpec& spec, int heads, int key_rows) override {
         const StoredMatrix whole = open(spec);
+        // The key rows end up in BF16, so quantizing them on the way would save nothing.
+        const StoredMatrix keys =
+            checkpoint_.unconverted_matrix(spec.name, spec.rows, spec.columns);
         const int head_rows = spec.rows / heads;
 
         AbsorbedWeights weights;
         for (int first = 0; first < spec.rows; first += head_rows) {
             weights.query_to_latent.push_back(
-                backend_.load_transposed(whole.slice_rows(first, key_rows)));
+                backend_.load_transposed(keys.slice_rows(first, key_rows)));
             weights.latent_to_value.push_back(
                 backend_.load(whole.slice_rows(first + key_rows, head_rows - key_rows)));
         }

@@ -20,7 +20,10 @@ constexpr double kInt8Error = 8e-3;
 constexpr int kPageSize = 3;
 
 double product_error(WeightFormat format) {
-    return format == mxfp4 ? kInt8Error : format == bf16 ? kBf16Error : kFloatError;
+    if (format == mxfp4 || format == nvfp4 || format == int8) {
+        return kInt8Error;
+    }
+    return format == bf16 ? kBf16Error : kFloatError;
 }
 
 /// Seeded inputs on a back end.
@@ -65,9 +68,20 @@ public:
             fill([&] { return static_cast<std::uint8_t>(random_() % 127 | (random_() & 0x80)); });
             std::generate_n(std::back_inserter(band.scales), scales,
                             [&] { return (2 + uniform()) / 2000; });
+        } else if (format == int8) {
+            fill([&] { return static_cast<std::uint8_t>(random_()); });
+            for (int i = 0; i < scales; ++i) {
+                band.scale_codes.push_back(random_());
+                band.scale_codes.push_back(0x3A);
+            }
+        } else if (format == nvfp4) {
+            fill([&] { return static_cast<std::uint8_t>(random_()); });
+            std::generate_n(std::back_inserter(band.scale_codes), scales,
+                            [&] { return random_() % 24; });
+            band.shape.tensor_scale = {1.1F, 1.7F};
         } else {
             fill([&] { return static_cast<std::uint8_t>(random_()); });
-            std::generate_n(std::back_inserter(band.exponents), scales,
+            std::generate_n(std::back_inserter(band.scale_codes), scales,
                             [&] { return 120 + random_() % 4; });
         }
         return StoredMatrix::in_memory("random", std::move(band));
@@ -140,11 +154,12 @@ OpCase linear_case(WeightFormat format, int rows, int outputs, int columns, bool
 }
 
 /// Every product at its largest, where a narrow integer sum would overflow.
-OpCase extreme_mxfp4_case() {
-    const auto prepare = [](Backend& backend) -> RunRows {
-        MatrixBand band = {.shape = {mxfp4, 2, 32}, .exponents = {127, 127}};
-        band.values.assign(16, 0x77);
-        band.values.resize(32, 0xFF);
+OpCase extreme_case(WeightFormat format, std::uint8_t highest, std::uint8_t lowest,
+                    const std::vector<std::uint8_t>& scale_codes) {
+    const auto prepare = [=](Backend& backend) -> RunRows {
+        MatrixBand band = {.shape = {format, 2, 32}, .scale_codes = scale_codes};
+        band.values.assign(value_bytes(format, 32), highest);
+        band.values.resize(value_bytes(format, 64), lowest);
         std::vector<float> values(32, 3);
         values.resize(64, -3);
         values.resize(96, 0);
@@ -157,7 +172,8 @@ OpCase extreme_mxfp4_case() {
             return backend.download(output);
         };
     };
-    return {"linear MXFP4 at its extremes", 3, kFloatError, false, prepare};
+    return {fmt::format("linear {} at its extremes", name_of(format)), 3, kFloatError, false,
+            prepare};
 }
 
 OpCase head_linear_case(WeightFormat format, bool transposed) {
@@ -345,7 +361,7 @@ OpCase score_case(int vocab) {
 
 std::vector<OpCase> op_cases() {
     std::vector<OpCase> cases;
-    for (const WeightFormat format : {f32, f16, bf16, fp8, mxfp4}) {
+    for (const WeightFormat format : {f32, f16, bf16, fp8, mxfp4, nvfp4, int8}) {
         cases.push_back(linear_case(format, 37, 45, 160, true));
         cases.push_back(linear_case(format, 13, 288, 32, false));
         cases.push_back(embed_case(format));
@@ -353,7 +369,9 @@ std::vector<OpCase> op_cases() {
         cases.push_back(head_linear_case(format, true));
         cases.push_back(feed_forward_case({format}, 15, 96, 5, true));
     }
-    cases.push_back(extreme_mxfp4_case());
+    cases.push_back(extreme_case(mxfp4, 0x77, 0xFF, {127, 127}));
+    cases.push_back(extreme_case(nvfp4, 0x77, 0xFF, {0x7E, 0x7D, 0x7D, 0x7E}));
+    cases.push_back(extreme_case(int8, 0x7F, 0x80, {0x80, 0x3F, 0x80, 0x3F}));
     cases.push_back(feed_forward_case({mxfp4, bf16, fp8, f16, f32}, 35, 64, 6, true));
     cases.push_back(feed_forward_case({f32}, 4, 64, 9, false));
     cases.push_back(feed_forward_case({f16}, 9, 64, 0, true));

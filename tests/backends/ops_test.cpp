@@ -80,7 +80,7 @@ TEST_P(CpuOps, GiveARowTheSameBitsInAnyCompanyAndOnAnyThreads) {
 
 TEST_P(CpuOps, CarryANanInTheActivationsToTheResult) {
     const auto backend = cpu(*GetParam(), 1);
-    MatrixBand band = {.shape = {WeightFormat::mxfp4, 1, 32}, .exponents = {127}};
+    MatrixBand band = {.shape = {WeightFormat::mxfp4, 1, 32}, .scale_codes = {127}};
     band.values.assign(16, 0x22);
     const Matrix* matrix = backend->load(StoredMatrix::in_memory("ones", band));
     std::vector<float> values(32, 1);

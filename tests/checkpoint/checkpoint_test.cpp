@@ -8,6 +8,7 @@
 #include <cstring>
 #include <functional>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "base/files.h"
@@ -213,6 +214,30 @@ TEST(StoredFormats, Mxfp4DecodesExactlyWithTheEvenElementLow) {
                    WeightFormat::mxfp4, kRows, kColumns, expected);
 }
 
+TEST(StoredFormats, Nvfp4MultipliesOrDividesByItsTensorScaleAsItsNameSays) {
+    constexpr int kRows = 85;
+    constexpr int kColumns = 96;
+    Bytes pairs(256);
+    std::iota(pairs.begin(), pairs.end(), 0);
+    const Bytes scales(pairs.begin(), pairs.begin() + 127);
+
+    for (const bool divides : {false, true}) {
+        const Checkpoint checkpoint = checkpoint_of({
+            tensor(divides ? "m.weight_packed" : "m.weight", "U8", {kRows, kColumns / 2}, pairs),
+            tensor("m.weight_scale", "F8_E4M3", {kRows, kColumns / 16}, scales),
+            tensor(divides ? "m.weight_global_scale" : "m.weight_scale_2", "F32", {1},
+                   bytes_of<float>({0.3F})),
+        });
+        EXPECT_TRUE(checkpoint.contains("m.weight"));
+        expect_decodes(checkpoint, WeightFormat::nvfp4, kRows, kColumns, [&](int row, int column) {
+            const int at = row * kColumns + column;
+            const float scale = minifloat(at / 16 % 127, 4, 3);
+            return minifloat((at / 2 % 256 >> (4 * (at % 2))) % 16, 2, 1) *
+                   (divides ? scale / 0.3F : scale * 0.3F);
+        });
+    }
+}
+
 TEST(StoredFormats, ABadMatrixIsRefusedWithItsTensorAndTheCause) {
     const Tensor fp8 = tensor("m.weight", "F8_E4M3", {4, 64});
     const Tensor fp8_scale = tensor("m.weight_scale_inv", "F32", {1, 1});
@@ -249,9 +274,18 @@ TEST(StoredFormats, ABadMatrixIsRefusedWithItsTensorAndTheCause) {
         {{fp8, fp8_scale}, "m.weight is stored as FP8 FNUZ", R"({"fmt": "e4m3fnuz"})"},
         {{tensor("m.weight", "F8_E5M2", {4, 64}), fp8_scale}, "m.weight is stored as F8_E5M2"},
         {{tensor("m.weight", "I8", {4, 64}), fp8_scale}, "m.weight is stored as I8"},
-        {{mxfp4, nvfp4_scale}, "m.weight is stored as NVFP4"},
+        {{mxfp4, nvfp4_scale}, "m.weight is NVFP4, but has neither"},
+        {{mxfp4, nvfp4_scale, tensor("m.weight_scale_2", "F32", {2})}, "must be one float"},
+        {{mxfp4, nvfp4_scale, tensor("m.weight_global_scale", "F32", {1})}, "is zero"},
+        {{mxfp4, tensor("m.weight_scale", "F8_E4M3", {4, 2}),
+          tensor("m.weight_scale_2", "F32", {})},
+         "but an NVFP4 weight stored as [4, 32] needs [4, 4]"},
+        {{mxfp4, tensor("m.weight_scale", "F8_E4M3", {4, 4}, {0x7F}),
+          tensor("m.weight_scale_2", "F32", {})},
+         "m.weight_scale holds the FP8 code for NaN"},
+        {{mxfp4, nvfp4_scale, tensor("m.pre_quant_scale", "F32", {64})}, "rescaled inputs"},
         {{tensor("m.qweight", "I32", {8, 4})}, "m.qweight is stored as GPTQ or AWQ"},
-        {{tensor("m.weight_packed", "U8", {4, 32})}, "m.weight_packed is stored as compressed"},
+        {{tensor("m.weight_packed", "I32", {4, 8})}, "m.weight_packed is stored as compressed"},
 
         {{tensor("m.weight", "F8_E4M3", {4, 64}, {1, 2, 0xFF}), fp8_scale},
          "m.weight holds the FP8 code for NaN"},

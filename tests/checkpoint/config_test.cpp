@@ -162,8 +162,9 @@ TEST(ModelConfig, RefusesABadSettingByItsKey) {
          R"(quantization_config.quant_method is "awq", which is not supported)"},
         {"llama", R"("quantization_config": {"quant_method": "fp8", "fmt": "e4m3fnuz"})",
          R"(quantization_config.fmt is "e4m3fnuz", which is not supported)"},
-        {"llama", R"("quantization_config": {"quant_method": "modelopt", "quant_algo": "NVFP4"})",
-         R"(quantization_config.quant_algo is "NVFP4", which is not supported)"},
+        {"llama",
+         R"("quantization_config": {"quant_method": "modelopt", "quant_algo": "NVFP4_AWQ"})",
+         R"(quantization_config.quant_algo is "NVFP4_AWQ", which is not supported)"},
         {"llama", R"("quantization_config":
                      {"quant_method": "compressed-tensors", "format": "pack-quantized"})",
          R"(quantization_config.format is "pack-quantized")"},
@@ -283,9 +284,8 @@ TEST_F(PublishedConfigs, AreUnderstood) {
     EXPECT_EQ(generation.sampling.top_p, 0.95F);
 }
 
-TEST_F(PublishedConfigs, AreRefusedByNameIfUnsupported) {
-    EXPECT_TRUE(fails_with([] { read_model_config(file("nvidia--GLM-5.2-NVFP4")); },
-                           {R"(quant_algo is "NVFP4")"}));
+TEST_F(PublishedConfigs, AreRefusedByNameOnlyIfUnsupported) {
+    EXPECT_NO_THROW(read_model_config(file("nvidia--GLM-5.2-NVFP4")));
     EXPECT_TRUE(fails_with([] { read_model_config(file("openai--gpt-oss-20b")); },
                            {"gpt_oss", "unknown architecture"}));
 }

@@ -23,6 +23,7 @@ struct Panel {
     const std::byte* data = nullptr;
     int columns = 0;
     int scale_columns = 0;
+    float tensor_scale = 1;
 };
 
 /// Multiplies one weight format. Activations come in tiles of a few rows, laid out block by block.

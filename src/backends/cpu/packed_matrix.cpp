@@ -52,6 +52,26 @@ void PackedMatrix::for_each_run(int row, MatrixBand& band, int band_row, const M
         move(piece, Run{stored, piece, packed + lane * piece, width * piece, count});
     };
 
+    const auto interleave_blocks = [&](auto scale) {
+        const int blocks = columns / kBlock;
+        const std::size_t code_bytes = value_bytes(shape_.format, kBlock);
+        const std::size_t scale_bytes = shape_.scale_bytes_per_row() / blocks;
+        const std::size_t block_bytes = width * (code_bytes + scale_bytes);
+        const std::size_t lanes = width / 2;
+
+        std::byte* first_word = panel + lane / lanes * lanes * code_bytes + lane % lanes * 4;
+        for (std::size_t at = 0; at < code_bytes; at += 4) {
+            move(Piece<4>{},
+                 Run{values + at, code_bytes, first_word + at * lanes, block_bytes, blocks});
+        }
+        std::uint8_t* scale_codes = &band.scale_codes[band_row * scale_bytes * blocks];
+        std::byte* first_scale = panel + width * code_bytes + lane * scale;
+        for (std::size_t at = 0; at < scale_bytes; at += scale) {
+            move(scale,
+                 Run{scale_codes + at, scale_bytes, first_scale + at * width, block_bytes, blocks});
+        }
+    };
+
     switch (shape_.format) {
         case WeightFormat::f32:
             interleave(Piece<4>{}, values, panel, columns);
@@ -67,20 +87,13 @@ void PackedMatrix::for_each_run(int row, MatrixBand& band, int band_row, const M
             interleave(Piece<4>{}, &band.scales[band_row * scales], panel + width * columns,
                        shape_.scales_per_row());
             break;
-        case WeightFormat::mxfp4: {
-            constexpr std::size_t kCodeBytes = kMxBlock / 2;
-            const std::size_t lanes = width / 2;
-            const std::size_t block_bytes = width * (kCodeBytes + 1);
-            const int blocks = shape_.scales_per_row();
-            std::byte* first_word = panel + lane / lanes * lanes * kCodeBytes + lane % lanes * 4;
-            for (std::size_t word = 0; word < 4; ++word) {
-                move(Piece<4>{}, Run{values + 4 * word, kCodeBytes, first_word + 4 * word * lanes,
-                                     block_bytes, blocks});
-            }
-            move(Piece<1>{}, Run{&band.exponents[band_row * scales], 1,
-                                 panel + width * kCodeBytes + lane, block_bytes, blocks});
+        case WeightFormat::mxfp4:
+        case WeightFormat::nvfp4:
+            interleave_blocks(Piece<1>{});
             break;
-        }
+        case WeightFormat::int8:
+            interleave_blocks(Piece<2>{});
+            break;
     }
 }
 
@@ -112,11 +125,7 @@ int PackedMatrix::panels() const {
 
 void PackedMatrix::decode_row(int row, std::span<float> out) const {
     thread_local MatrixBand band;
-    band.shape = shape_;
-    band.values.resize(value_bytes(shape_.format, columns));
-    band.scales.resize(shape_.scales_per_row());
-    band.exponents.resize(shape_.scales_per_row());
-
+    band.resize(shape_, 1);
     for_each_run(row, band, 0, kUnpack);
     band.decode_row(0, out);
 }

@@ -26,7 +26,8 @@ public:
     std::size_t panel_bytes() const { return panel_bytes_; }
 
     Panel panel(int index) const {
-        return {data_ + index * panel_bytes_, columns, shape_.scale_columns};
+        return {data_ + index * panel_bytes_, columns, shape_.scale_columns,
+                shape_.tensor_scale.times(1)};
     }
 
     void decode_row(int row, std::span<float> out) const;

@@ -14,10 +14,14 @@ namespace {
 using Vector = std::vector<float>;
 
 struct PlainMatrix final : Matrix {
-    explicit PlainMatrix(const StoredMatrix& stored)
-        : Matrix(stored.shape.rows, stored.shape.columns), band(stored.read_all()) {}
+    PlainMatrix(const StoredMatrix& stored, ActivationFormat activations)
+        : Matrix(stored.shape.rows, stored.shape.columns),
+          band(stored.read_all()),
+          rounds_inputs(activations == ActivationFormat::fp4 &&
+                        stored.shape.format == WeightFormat::mxfp4) {}
 
     MatrixBand band;
+    bool rounds_inputs;
 };
 
 const MatrixBand& band_of(const Matrix* matrix) {
@@ -54,15 +58,37 @@ std::vector<Vector> multiply(const Matrix* matrix, const std::vector<Vector>& in
     return outputs;
 }
 
+void round_to_mxfp4(std::span<float> values) {
+    for (; !values.empty(); values = values.subspan(kMxBlock)) {
+        const auto block = values.first(kMxBlock);
+        const auto magnitude = [](float value) { return std::abs(value); };
+        const float largest = magnitude(std::ranges::max(block, {}, magnitude));
+        const float scale = from_e8m0(even_scale_code(largest));
+        for (float& value : block) {
+            if (std::isfinite(value)) {
+                value = kE2m1Values[round_to_e2m1(value / scale).code] * scale;
+            }
+        }
+    }
+}
+
+/// A linear layer: `multiply`, after any rounding that the matrix wants of its inputs.
+std::vector<Vector> apply_linear(const Matrix* matrix, std::vector<Vector> inputs) {
+    if (static_cast<const PlainMatrix*>(matrix)->rounds_inputs) {
+        std::ranges::for_each(inputs, round_to_mxfp4);
+    }
+    return multiply(matrix, inputs);
+}
+
 std::vector<Vector> apply_mlp(const op::Mlp& mlp, const std::vector<Vector>& inputs) {
-    std::vector<Vector> hidden = multiply(mlp.gate, inputs);
-    const std::vector<Vector> ups = multiply(mlp.up, inputs);
+    std::vector<Vector> hidden = apply_linear(mlp.gate, inputs);
+    const std::vector<Vector> ups = apply_linear(mlp.up, inputs);
     for (std::size_t i = 0; i < hidden.size(); ++i) {
         std::ranges::transform(hidden[i], ups[i], hidden[i].begin(), [](float gate, float up) {
             return gate / (1 + std::exp(-gate)) * up;
         });
     }
-    return multiply(mlp.down, hidden);
+    return apply_linear(mlp.down, std::move(hidden));
 }
 
 Vector copy_of(std::span<const float> values) {
@@ -155,12 +181,18 @@ void add_expert(const op::FeedForward& args, int expert) {
 
 class ReferenceBackend final : public HostBackend {
 public:
-    std::string describe() const override { return "reference, plain float32 on one thread"; }
+    explicit ReferenceBackend(ActivationFormat activations) : activations_(activations) {}
+
+    std::string describe() const override {
+        return fmt::format(
+            "reference, plain float32 on one thread{}",
+            activations_ == ActivationFormat::fp4 ? "; MXFP4 by FP4 activations" : "");
+    }
 
     CacheFormat cache_format(CacheFormat /*requested*/) const override { return CacheFormat::f32; }
 
     const Matrix* load(const StoredMatrix& stored) override {
-        return keep(std::make_unique<PlainMatrix>(stored));
+        return keep(std::make_unique<PlainMatrix>(stored, activations_));
     }
 
     const Matrix* load_transposed(const StoredMatrix& stored) override {
@@ -194,7 +226,7 @@ public:
     }
 
     void run(const op::Linear& args) override {
-        write_rows(multiply(args.matrix, rows_of(args.input)), args.output);
+        write_rows(apply_linear(args.matrix, rows_of(args.input)), args.output);
         for (int row = 0; row < args.output.rows && args.bias; ++row) {
             add_scaled(at(args.output, row), 1, at(args.bias, 0));
         }
@@ -250,12 +282,14 @@ private:
         }
         return largest + static_cast<float>(std::log(total));
     }
+
+    ActivationFormat activations_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_reference_backend() {
-    return std::make_unique<ReferenceBackend>();
+std::unique_ptr<Backend> make_reference_backend(ActivationFormat activations) {
+    return std::make_unique<ReferenceBackend>(activations);
 }
 
 }  // namespace halfbyte

@@ -46,9 +46,9 @@ struct Avx2 {
     }
 
     /// One correction for each 16-bit half of a lane.
-    HB_INLINE static std::int32_t offset_correction(const Int8Block& block) {
+    HB_INLINE static std::int32_t offset_correction(const std::int32_t* words) {
         const __m256i pairs =
-            _mm256_maddubs_epi16(_mm256_set1_epi8(kWeightOffset), load<__m256i>(block.words));
+            _mm256_maddubs_epi16(_mm256_set1_epi8(kWeightOffset), load<__m256i>(words));
         __m128i sums =
             _mm_add_epi16(_mm256_castsi256_si128(pairs), _mm256_extracti128_si256(pairs, 1));
         sums = _mm_add_epi16(sums, _mm_shuffle_epi32(sums, 0x4E));
@@ -57,21 +57,36 @@ struct Avx2 {
     }
 
     /// Sums in 16 bits. They may wrap on the way, but end within 16 * 12 * 127 of zero.
-    HB_INLINE static Ints block_dot(const Ints (&weights)[8], const Int8Block& block) {
-        __m256i sums = _mm256_set1_epi32(block.start);
+    template <int Words>
+    HB_INLINE static Ints offset_dot(const Ints* weights, const std::int32_t* words,
+                                     std::int32_t start) {
+        __m256i sums = _mm256_set1_epi32(start);
         HB_UNROLL
-        for (int word = 0; word < 8; ++word) {
-            sums =
-                _mm256_add_epi16(sums, _mm256_maddubs_epi16(bits_as<__m256i>(weights[word]),
-                                                            _mm256_set1_epi32(block.words[word])));
+        for (int word = 0; word < Words; ++word) {
+            sums = _mm256_add_epi16(sums, _mm256_maddubs_epi16(bits_as<__m256i>(weights[word]),
+                                                               _mm256_set1_epi32(words[word])));
         }
         return bits_as<Ints>(_mm256_madd_epi16(sums, _mm256_set1_epi16(1)));
+    }
+
+    /// An offset weight would saturate the sums of pairs, so its sign moves to the activation.
+    HB_INLINE static Ints int8_dot(const Ints* weights, const Int8Block<1>& block) {
+        Ints sums = {};
+        HB_UNROLL
+        for (int word = 0; word < 8; ++word) {
+            const auto weight = bits_as<__m256i>(weights[word]);
+            const __m256i pairs = _mm256_maddubs_epi16(
+                _mm256_abs_epi8(weight),
+                _mm256_sign_epi8(_mm256_set1_epi32(block.words[word]), weight));
+            sums += bits_as<Ints>(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+        }
+        return sums;
     }
 };
 
 }  // namespace
 
 extern const Kernels kAvx2Kernels =
-    make_kernels<Avx2>("avx2", "MXFP4 by int8 activations, all else by float32");
+    make_kernels<Avx2>("avx2", "FP4 and int8 by int8 activations, all else by float32");
 
 }  // namespace halfbyte

@@ -44,20 +44,31 @@ struct Avx512 {
         return bits_as<Ints>(_mm512_shuffle_epi8(table, bits_as<__m512i>(codes)));
     }
 
-    HB_INLINE static std::int32_t offset_correction(const Int8Block& block) {
+    HB_INLINE static std::int32_t offset_correction(const std::int32_t* words) {
         const __m256i sums = _mm256_dpbusd_epi32(
-            _mm256_setzero_si256(), _mm256_set1_epi8(kWeightOffset), load<__m256i>(block.words));
+            _mm256_setzero_si256(), _mm256_set1_epi8(kWeightOffset), load<__m256i>(words));
         return -fold(bits_as<Ints8>(sums), kAdd);
     }
 
-    HB_INLINE static Ints block_dot(const Ints (&weights)[8], const Int8Block& block) {
-        __m512i sums = _mm512_set1_epi32(block.start);
+    template <int Words>
+    HB_INLINE static Ints offset_dot(const Ints* weights, const std::int32_t* words,
+                                     std::int32_t start) {
+        __m512i sums = _mm512_set1_epi32(start);
         HB_UNROLL
-        for (int word = 0; word < 8; ++word) {
+        for (int word = 0; word < Words; ++word) {
             sums = _mm512_dpbusd_epi32(sums, bits_as<__m512i>(weights[word]),
-                                       _mm512_set1_epi32(block.words[word]));
+                                       _mm512_set1_epi32(words[word]));
         }
         return bits_as<Ints>(sums);
+    }
+
+    HB_INLINE static Ints int8_dot(const Ints* weights, const Int8Block<1>& block) {
+        Ints offset[8];
+        HB_UNROLL
+        for (int word = 0; word < 8; ++word) {
+            offset[word] = weights[word] ^ ~0x7F7F7F7F;
+        }
+        return offset_dot<8>(offset, block.words, block.starts[0]);
     }
 };
 

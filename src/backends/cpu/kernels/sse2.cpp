@@ -66,20 +66,32 @@ struct Sse2 {
         };
         const auto small = bits_as<Shorts8>(unsigned_bytes);
         const auto mixed = bits_as<Shorts8>(signed_bytes);
-        return sums + dot(small & 0xFF, (mixed << 8) >> 8) + dot(small >> 8, mixed >> 8);
+        return sums + dot(small & 0xFF, (mixed << 8) >> 8) + dot((small >> 8) & 0xFF, mixed >> 8);
     }
 
-    HB_INLINE static std::int32_t offset_correction(const Int8Block& block) {
+    HB_INLINE static std::int32_t offset_correction(const std::int32_t* words) {
         const auto offsets = splat<Ints>(kWeightOffset * 0x01010101);
-        const Ints first = add_byte_products(Ints{}, offsets, load<Ints>(block.words));
-        return -fold(add_byte_products(first, offsets, load<Ints>(block.words + 4)), kAdd);
+        const Ints first = add_byte_products(Ints{}, offsets, load<Ints>(words));
+        return -fold(add_byte_products(first, offsets, load<Ints>(words + 4)), kAdd);
     }
 
-    HB_INLINE static Ints block_dot(const Ints (&weights)[8], const Int8Block& block) {
-        auto sums = splat<Ints>(block.start);
+    template <int Words>
+    HB_INLINE static Ints offset_dot(const Ints* weights, const std::int32_t* words,
+                                     std::int32_t start) {
+        auto sums = splat<Ints>(start);
+        HB_UNROLL
+        for (int word = 0; word < Words; ++word) {
+            sums = add_byte_products(sums, weights[word], splat<Ints>(words[word]));
+        }
+        return sums;
+    }
+
+    HB_INLINE static Ints int8_dot(const Ints* weights, const Int8Block<1>& block) {
+        auto sums = splat<Ints>(block.starts[0]);
         HB_UNROLL
         for (int word = 0; word < 8; ++word) {
-            sums = add_byte_products(sums, weights[word], splat<Ints>(block.words[word]));
+            sums = add_byte_products(sums, weights[word] ^ ~0x7F7F7F7F,
+                                     splat<Ints>(block.words[word]));
         }
         return sums;
     }
@@ -88,6 +100,6 @@ struct Sse2 {
 }  // namespace
 
 extern const Kernels kSse2Kernels =
-    make_kernels<Sse2>("sse2", "slow, for CPUs without AVX2; MXFP4 by int8 activations");
+    make_kernels<Sse2>("sse2", "slow, for CPUs without AVX2; FP4 and int8 by int8 activations");
 
 }  // namespace halfbyte

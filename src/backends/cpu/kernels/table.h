@@ -1,9 +1,9 @@
 #pragma once
 
 #include "backends/cpu/kernels/attention.h"
+#include "backends/cpu/kernels/block_product.h"
 #include "backends/cpu/kernels/elementwise.h"
 #include "backends/cpu/kernels/float_product.h"
-#include "backends/cpu/kernels/mxfp4_product.h"
 
 namespace halfbyte {
 namespace {
@@ -19,10 +19,14 @@ const ProductKernel& product(WeightFormat format) {
             return kFloatProduct<Simd, Bf16Weights>;
         case WeightFormat::fp8:
             return kFloatProduct<Simd, Fp8Weights<Simd>>;
+        case WeightFormat::nvfp4:
+            return kBlockProduct<Simd, Nvfp4Weights<Simd>>;
+        case WeightFormat::int8:
+            return kBlockProduct<Simd, Int8Weights<Simd>>;
         case WeightFormat::mxfp4:
             break;
     }
-    return kMxfp4Product<Simd>;
+    return kBlockProduct<Simd, Mxfp4Weights<Simd>>;
 }
 
 template <class Simd, class Bf16Weights = WidenedBf16Weights<Simd>>
