@@ -1,5 +1,9 @@
 // The AVX-512 kernels' own source, compiled against SIMDe's portable versions of the intrinsics.
 
+// Clang declares this type too, and differently. The kernels do not use it.
+#include <emmintrin.h>
+#define __m128bh simde_unused_m128bh  // NOLINT(bugprone-reserved-identifier)
+
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #define SIMDE_NO_INLINE
 #include <simde/x86/avx512/broadcast.h>

@@ -208,6 +208,7 @@ TEST_F(Http, StoppingLetsAnOpenAnswerFinish) {
     EXPECT_EQ(idle.read_to_end(), "");
     exchange->respond({.body = "late"});
     EXPECT_EQ(client.read_answer().body, "late");
+    stopping.wait();
 }
 
 TEST_F(Http, SaysWhyItCannotListen) {

@@ -131,10 +131,8 @@ TEST(JinjaLimits, Size) {
              "{% set s = ('a' * 1000).replace('a', 'b' * 100000) %}",
              "{% set s = range(1000)|join('b' * 100000) %}",
              "{% set s = range(1000)|list|tojson(indent=100000) %}",
-             "{% set ns = namespace(s='a') %}{% for i in range(99) %}{% set ns.s = ns.s ~ ns.s %}"
-             "{% endfor %}",
-             "{% set ns = namespace(s=1) %}{% for i in range(99) %}{% set ns.s = [ns.s, ns.s] %}"
-             "{% endfor %}",
+             "{%set n=namespace(s='a')%}{%for i in range(99)%}{%set n.s=n.s~n.s%}{%endfor%}",
+             "{%set n=namespace(s=1)%}{%for i in range(99)%}{%set n.s=[n.s,n.s]%}{%endfor%}",
          }) {
         EXPECT_TRUE(is_refused(source, {"64 MiB"}));
     }

@@ -162,7 +162,7 @@ private:
             while (const auto item = next()) {
                 runtime_.budget.step();
                 Frame trial(&frame);
-                const Value unpacked = assign(statement.targets[0], *item, trial);
+                Value unpacked = assign(statement.targets[0], *item, trial);
                 if (evaluator_.evaluate(statement.expressions[1], trial).is_true()) {
                     return unpacked;
                 }
