@@ -173,6 +173,7 @@ private:
         indexer.head_width = width("index_head_dim", kMaxHeadWidth);
         indexer.top_k = reader_.integer("index_topk", 1, kMaxTokens);
         indexer.pairing = *architecture_.indexer;
+        indexer.shared_by_draft_steps = reader_.flag("index_share_for_mtp_iteration");
         require(indexer.head_width >= config_.rope.width(), "index_head_dim",
                 fmt::format("is {}, which is below qk_rope_head_dim", indexer.head_width));
 

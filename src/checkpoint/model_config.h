@@ -29,6 +29,7 @@ struct IndexerConfig {
     int head_width = 0;
     int top_k = 0;
     RopePairing pairing = RopePairing::adjacent;
+    bool shared_by_draft_steps = false;  // later ones keep the keys that the first selected
 };
 
 enum class RouterScoring { sigmoid_with_bias, softmax };

@@ -8,6 +8,7 @@
 #include "base/system.h"
 #include "checkpoint/hub.h"
 #include "engine/rank.h"
+#include "model/load_weights.h"
 
 namespace halfbyte {
 namespace {
@@ -77,7 +78,9 @@ std::unique_ptr<Rank> load_rank(const std::filesystem::path& folder, const Model
              format_bytes(checkpoint.total_bytes()), folder.string());
     log_info("Device: {}", backend->describe());
 
-    auto rank = std::make_unique<Rank>(config, checkpoint, std::move(backend), options.sizing);
+    SizingOptions sizing = options.sizing;
+    sizing.speculation = choose_speculation(options.speculation, has_mtp_layer(config, checkpoint));
+    auto rank = std::make_unique<Rank>(config, checkpoint, std::move(backend), sizing);
     log_sizes(*rank, config, options.sizing);
     return rank;
 }
@@ -125,6 +128,7 @@ Flags engine_flags(ModelOptions& options) {
     };
     Flags flags = device_flags(options);
     flags.insert(flags.end(), cache.begin(), cache.end());
+    std::ranges::move(speculation_flags(options.speculation), std::back_inserter(flags));
     return flags;
 }
 

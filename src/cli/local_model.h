@@ -6,6 +6,7 @@
 #include <string>
 
 #include "cli/flags.h"
+#include "cli/speculation_flags.h"
 #include "engine/engine.h"
 #include "engine/sizing.h"
 #include "ops/backend.h"
@@ -25,6 +26,7 @@ struct ModelOptions {
     std::optional<int> threads;
     SizingOptions sizing;
     EngineOptions engine;
+    SpeculationOptions speculation;
 };
 
 Flag model_path_flag(std::string& path);

@@ -47,14 +47,25 @@ void check_request(const Request& request, const Capacity& capacity) {
     check_sampling(request.sampling, capacity);
 }
 
-Throughput::Step measure(const Plan& plan, Throughput::Clock::time_point start) {
+Throughput::Step measure(const Plan& plan, const Outcome& outcome,
+                         Throughput::Clock::time_point start) {
     Throughput::Step step{.start = start, .end = Throughput::Clock::now()};
     for (const PlanEntry& entry : plan.entries) {
-        const int generated = entry.samples ? 1 : 0;
-        step.generated += generated;
-        step.read += static_cast<int>(entry.tokens.size()) - generated;
+        step.read += entry.end() - entry.start - (entry.samples ? 1 + entry.drafts : 0);
+    }
+    for (const OutcomeEntry& entry : outcome.entries) {
+        step.generated += static_cast<int>(entry.sampled.size());
     }
     return step;
+}
+
+std::string describe(const DraftCounts& drafts) {
+    std::string text = fmt::format(", accept length {:.2f}", drafts.accept_length());
+    for (int index = 0; index < drafts.deepest(); ++index) {
+        text += fmt::format("{} {:.0f}%", index == 0 ? ", by depth" : "",
+                            100 * drafts.accept_rate(index));
+    }
+    return text;
 }
 
 /// Calls `action` without the lock, and returns the message of what it throws.
@@ -81,7 +92,8 @@ Engine::Engine(std::unique_ptr<Executor> executor, EngineOptions options)
                   .pages = capacity_.pages,
                   .max_running = capacity_.max_running,
                   .chunk_size = capacity_.chunk_size,
-                  .prefix_cache = options.prefix_cache}),
+                  .prefix_cache = options.prefix_cache,
+                  .speculation = capacity_.speculation}),
       thread_([this] { loop(); }) {}
 
 Engine::~Engine() {
@@ -132,6 +144,7 @@ EngineStats Engine::stats() const {
             .cached_pages = load.cached_pages,
             .steps = load.steps,
             .preemptions = load.preemptions,
+            .drafts = load.drafts,
             .tokens_per_second = throughput_.rates(Clock::now()).generated,
             .healthy = !failure_};
 }
@@ -176,7 +189,7 @@ void Engine::step(Lock& lock) {
         return;
     }
 
-    throughput_.add(measure(*plan, start));
+    throughput_.add(measure(*plan, outcome, start));
     deliver(lock, scheduler_.commit(std::move(outcome)));
     report(lock);
 }
@@ -232,13 +245,15 @@ void Engine::report(Lock& lock) {
     reported_ = now;
     const Throughput::Rates rates = throughput_.rates(now);
     const SchedulerStats load = scheduler_.stats();
+    const DraftCounts drafts = load.drafts - std::exchange(reported_drafts_, load.drafts);
+    const bool speculated = capacity_.speculation.method != DraftMethod::none && drafts.steps > 0;
 
     // A slow terminal must not hold up the threads that submit.
     lock.unlock();
     log_info(
-        "prefill {:.1f} tok/s, decode {:.1f} tok/s, {} running, {} queued, KV cache {:.0f}% used",
+        "prefill {:.1f} tok/s, decode {:.1f} tok/s, {} running, {} queued, KV cache {:.0f}% used{}",
         rates.read, rates.generated, load.running, load.queued,
-        100.0 * load.used_pages / capacity_.pages);
+        100.0 * load.used_pages / capacity_.pages, speculated ? describe(drafts) : "");
     lock.lock();
 }
 

@@ -30,6 +30,7 @@ struct EngineStats {
     int cached_pages = 0;  // held by the prefix cache alone
     std::int64_t steps = 0;
     std::int64_t preemptions = 0;
+    DraftCounts drafts;
     double tokens_per_second = 0;  // generated, over the last few seconds
     bool healthy = true;           // false once a step has failed
 };
@@ -99,6 +100,7 @@ private:
     bool stopping_ = false;
     Throughput throughput_;
     Clock::time_point reported_ = Clock::now();
+    DraftCounts reported_drafts_;
 
     std::thread thread_;
 };

@@ -11,7 +11,10 @@ struct Capacity {
     int page_size = 0;
     int pages = 0;
     int max_running = 0;
-    int chunk_size = 0;  // a step has at most chunk_size + max_running rows
+    int chunk_size = 0;
+    Speculation speculation;
+
+    int max_rows() const { return chunk_size + max_running + speculation.rows; }
 };
 
 /// Runs plans, in the order given.

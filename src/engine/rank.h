@@ -1,11 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "checkpoint/checkpoint.h"
 #include "engine/executor.h"
+#include "engine/mtp_drafter.h"
 #include "engine/sizing.h"
-#include "engine/step_inputs.h"
 #include "model/forward.h"
 
 namespace halfbyte {
@@ -24,6 +25,8 @@ class Rank final : public Executor {
 public:
     Rank(ModelConfig config, const Checkpoint& checkpoint, std::unique_ptr<Backend> backend,
          const SizingOptions& options);
+    Rank(const Rank&) = delete;
+    Rank& operator=(const Rank&) = delete;
 
     Capacity capacity() const override { return capacity_; }
     const MemoryBudget& budget() const { return budget_; }
@@ -36,20 +39,19 @@ private:
         Ints tokens;
         Ints positions;
         Ints first_pages;
+        Ints read_only;
         Ints page_tables;
         Tensor<LogitBias> biases;
         Ints picked_rows;
         Tensor<op::Pick> picks;
 
-        Floats picked_states;
-        Floats logits;
         Tensor<op::Picked> picked;
         Ints last_sampled;
     };
 
+    bool uses_mtp() const { return capacity_.speculation.method == DraftMethod::mtp; }
     void allocate_scratch();
-    Tensor<op::Picked> pick_tokens(const StepInputs& inputs, const Batch& batch,
-                                   const Floats& states);
+    MtpDrafter::Verified run_main_model(const StepInputs& inputs);
 
     ModelConfig config_;
     std::unique_ptr<Backend> backend_;
@@ -59,7 +61,9 @@ private:
     Weights weights_;
     Activations activations_;
     StepBuffers buffers_;
+    Picker picker_;
     KvCache cache_;
+    std::optional<MtpDrafter> drafter_;
 };
 
 }  // namespace halfbyte

@@ -13,6 +13,9 @@ namespace {
 // Slots are counted in an int.
 constexpr std::int64_t kMaxSlots = std::int64_t{1} << 30;
 
+// Scratch grows with them, and a batch with more rows than this gains nothing from drafts.
+constexpr int kMaxDraftRows = 1024;
+
 }  // namespace
 
 Capacity largest_capacity(const ModelConfig& config, const SizingOptions& options) {
@@ -33,6 +36,8 @@ Capacity largest_capacity(const ModelConfig& config, const SizingOptions& option
                                  : divide_up(context, page_size) * options.max_running;
     const std::int64_t pages = std::min(wanted_pages, kMaxSlots / page_size);
     const auto context_length = static_cast<int>(std::min(context, pages * page_size));
+    Speculation speculation = options.speculation;
+    speculation.rows = std::min(speculation.depth * options.max_running, kMaxDraftRows);
     return {
         .vocab_size = config.vocab_size,
         .context_length = context_length,
@@ -40,6 +45,7 @@ Capacity largest_capacity(const ModelConfig& config, const SizingOptions& option
         .pages = static_cast<int>(pages),
         .max_running = options.max_running,
         .chunk_size = std::min(options.chunk_size, kMaxChunkSize),
+        .speculation = speculation,
     };
 }
 

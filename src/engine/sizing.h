@@ -19,6 +19,7 @@ struct SizingOptions {
     int page_size = 16;
     std::optional<int> max_total_tokens;
     std::optional<int> context_length;
+    Speculation speculation;  // less its rows, which follow from the rest
 };
 
 /// The capacity with a cache as large as could ever be used. Fails if the options contradict the

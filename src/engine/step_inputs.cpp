@@ -1,17 +1,32 @@
 #include "engine/step_inputs.h"
 
+#include <utility>
+
 namespace halfbyte {
+namespace {
+
+/// The samples up to the first that is not the next draft.
+void add_accepted(const PlanEntry& entry, std::span<const op::Picked> samples,
+                  OutcomeEntry& result) {
+    const auto drafts = std::span(entry.tokens).last(entry.drafts);
+    result.finite = result.finite && samples[0].finite;
+    result.sampled.push_back(scored_token(samples[0], *entry.sampling));
+
+    // A fault in a later row ends the chain. The next step meets it, as it would without drafts.
+    for (int i = 0; i < entry.drafts && samples[i].token.id == drafts[i] && samples[i + 1].finite;
+         ++i) {
+        result.sampled.push_back(scored_token(samples[i + 1], *entry.sampling));
+    }
+}
+
+}  // namespace
 
 StepInputs::StepInputs(const Plan& plan) {
     for (const PlanEntry& entry : plan.entries) {
-        int scored_row = static_cast<int>(tokens.size()) + entry.first_scored_row;
+        const int first_row = static_cast<int>(tokens.size());
+        places.push_back({first_row, static_cast<int>(picks.size() + entry.targets.size())});
         add_rows(entry);
-        for (const TokenId target : entry.targets) {
-            add_pick(entry, scored_row++, target);
-        }
-        if (entry.samples) {
-            add_pick(entry, static_cast<int>(tokens.size()) - 1, op::kNoTarget);
-        }
+        add_picks(entry, first_row);
     }
 }
 
@@ -19,6 +34,7 @@ void StepInputs::add_rows(const PlanEntry& entry) {
     int position = entry.start;
     for (const TokenId token : entry.tokens) {
         tokens.push_back(token == kPendingToken ? -1 - entry.seat : token);
+        read_only.push_back(entry.replays && position == entry.start ? 1 : 0);
         positions.push_back(position++);
         first_pages.push_back(static_cast<std::int32_t>(page_tables.size()));
     }
@@ -27,24 +43,16 @@ void StepInputs::add_rows(const PlanEntry& entry) {
     }
 }
 
-void StepInputs::add_pick(const PlanEntry& entry, int row, TokenId target) {
+void StepInputs::add_picks(const PlanEntry& entry, int first_row) {
     const Sampling& sampling = *entry.sampling;
-    const int first_bias = static_cast<int>(biases.size());
-    if (target == op::kNoTarget) {
-        biases.insert(biases.end(), sampling.logit_bias.begin(), sampling.logit_bias.end());
-    }
-
-    picked_rows.push_back(row);
-    picks.push_back({
-        .row = row,
-        .target = target,
-        .seat = entry.seat,
+    op::Pick pick = {
+        .seat = entry.drafts == 0 ? entry.seat : op::kNoSeat,
         .prompt_length = entry.prompt_length,
         .repetition_penalty = sampling.repetition_penalty,
         .frequency_penalty = sampling.frequency_penalty,
         .presence_penalty = sampling.presence_penalty,
-        .first_bias = first_bias,
-        .biases = static_cast<int>(biases.size()) - first_bias,
+        .first_bias = static_cast<int>(biases.size()),
+        .biases = static_cast<int>(sampling.logit_bias.size()),
         .temperature = sampling.temperature,
         .top_k = sampling.top_k,
         .top_p = sampling.top_p,
@@ -52,26 +60,47 @@ void StepInputs::add_pick(const PlanEntry& entry, int row, TokenId target) {
         .seed = sampling.seed,
         .choice = sampling.choice,
         .top_logprobs = sampling.top_logprobs,
-    });
+    };
+    const auto add = [&](int row, TokenId target) {
+        pick.row = row;
+        pick.target = target;
+        picked_rows.push_back(row);
+        picks.push_back(pick);
+    };
+
+    int scored_row = first_row + entry.first_scored_row;
+    for (const TokenId target : entry.targets) {
+        add(scored_row++, target);
+    }
+    if (entry.samples) {
+        biases.insert(biases.end(), sampling.logit_bias.begin(), sampling.logit_bias.end());
+        const int end = static_cast<int>(tokens.size());
+        for (int row = end - 1 - entry.drafts; row < end; ++row) {
+            add(row, op::kNoTarget);
+        }
+    }
 }
 
-Outcome collect_outcome(const Plan& plan, const std::vector<op::Picked>& picked) {
+ScoredToken scored_token(const op::Picked& picked, const Sampling& sampling) {
+    return {picked.token.id,
+            picked.token.logprob,
+            {picked.top.begin(), picked.top.begin() + sampling.top_logprobs}};
+}
+
+Outcome collect_outcome(const Plan& plan, std::span<const op::Picked> picked) {
+    const auto take = [&](std::size_t count) {
+        return std::exchange(picked, picked.subspan(count)).first(count);
+    };
+
     Outcome outcome;
-    auto next = picked.begin();
     for (const PlanEntry& entry : plan.entries) {
         OutcomeEntry& result = outcome.entries.emplace_back();
-        const auto take = [&] {
-            const op::Picked& one = *next++;
-            result.finite = result.finite && one.finite;
-            return ScoredToken{one.token.id,
-                               one.token.logprob,
-                               {one.top.begin(), one.top.begin() + entry.sampling->top_logprobs}};
-        };
-        while (result.scores.size() < entry.targets.size()) {
-            result.scores.push_back(take());
+        for (const op::Picked& score : take(entry.targets.size())) {
+            result.finite = result.finite && score.finite;
+            result.scores.push_back(scored_token(score, *entry.sampling));
         }
         if (entry.samples) {
-            result.sampled.push_back(take());
+            add_accepted(entry, take(1 + entry.drafts), result);
         }
     }
     return outcome;

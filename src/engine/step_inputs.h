@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "ops/ops.h"
@@ -16,6 +17,7 @@ struct StepInputs {
     std::vector<TokenId> tokens;
     std::vector<std::int32_t> positions;
     std::vector<std::int32_t> first_pages;
+    std::vector<std::int32_t> read_only;
 
     std::vector<std::int32_t> page_tables;
     std::vector<LogitBias> biases;
@@ -24,12 +26,21 @@ struct StepInputs {
     std::vector<std::int32_t> picked_rows;
     std::vector<op::Pick> picks;
 
+    /// Where an entry lies in the lists above.
+    struct Place {
+        int first_row = 0;
+        int first_sample = 0;  // in `picks`
+    };
+    std::vector<Place> places;
+
 private:
     void add_rows(const PlanEntry& entry);
-    void add_pick(const PlanEntry& entry, int row, TokenId target);
+    void add_picks(const PlanEntry& entry, int first_row);
 };
 
+ScoredToken scored_token(const op::Picked& picked, const Sampling& sampling);
+
 /// Hands the results of `StepInputs::picks` back to the plan's entries.
-Outcome collect_outcome(const Plan& plan, const std::vector<op::Picked>& picked);
+Outcome collect_outcome(const Plan& plan, std::span<const op::Picked> picked);
 
 }  // namespace halfbyte

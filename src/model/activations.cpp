@@ -37,6 +37,9 @@ Activations Activations::allocate(const ModelConfig& config, int rows, Backend& 
         all.chosen_experts = backend.allocate<std::int32_t>(rows, moe->top_k);
         all.expert_weights = floats(moe->top_k);
     }
+    if (config.mtp_layers > 0) {
+        all.joint = floats(2 * config.hidden_size);
+    }
     return all;
 }
 
@@ -63,6 +66,7 @@ Activations Activations::first_rows(int rows) const {
         .router_logits = cut(router_logits),
         .chosen_experts = cut(chosen_experts),
         .expert_weights = cut(expert_weights),
+        .joint = cut(joint),
     };
 }
 

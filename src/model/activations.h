@@ -30,6 +30,8 @@ struct Activations {
     Ints chosen_experts;
     Floats expert_weights;
 
+    Floats joint;  // the MTP layer's input: a token's embedding, and the state before it
+
     static Activations allocate(const ModelConfig& config, int rows, Backend& backend);
 
     Activations first_rows(int rows) const;

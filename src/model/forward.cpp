@@ -33,10 +33,48 @@ Floats Forward::run_layer(const LayerWeights& layer, const LayerCache& cache,
                           const Floats& update) {
     add_and_norm(update, layer.attention_norm);
     std::visit([&](const auto& kind) { attend(kind, cache); }, layer.attention);
-
-    add_and_norm(x_.update, layer.feed_forward_norm);
-    feed_forward(layer.feed_forward);
+    feed_forward(layer);
     return x_.update;
+}
+
+void Forward::store_mtp_entries(const Weights& weights, const KvCache& cache, const Ints& tokens,
+                                const Floats& previous) {
+    const LayerWeights& layer = weights.mtp->layer;
+    join(weights, tokens, previous);
+    add_and_norm({}, layer.attention_norm);
+    store_keys(std::get<LatentWeights>(layer.attention), cache.mtp);
+}
+
+Floats Forward::run_mtp(const Weights& weights, const KvCache& cache, const Ints& tokens,
+                        const Floats& previous, const Batch* selecting) {
+    const LayerWeights& layer = weights.mtp->layer;
+    join(weights, tokens, previous);
+
+    if (selecting == nullptr) {
+        run_layer(layer, cache.mtp, {});
+    } else {
+        const auto& attention = std::get<LatentWeights>(layer.attention);
+        add_and_norm({}, layer.attention_norm);
+        project_query(attention);
+        read_keys(attention, cache.mtp, *selecting);
+        feed_forward(layer);
+    }
+    add_and_norm(x_.update, weights.mtp->final_norm);
+    return x_.normed;
+}
+
+void Forward::join(const Weights& weights, const Ints& tokens, const Floats& previous) {
+    const MtpWeights& mtp = *weights.mtp;
+    const int width = config_.hidden_size;
+    const float epsilon = config_.norm_epsilon;
+    const Floats embedded = x_.joint.columns(0, width);
+
+    backend_.run(op::Embed{weights.embedding, tokens, embedded});
+    norm(embedded, mtp.embedding_norm, epsilon);
+    backend_.run(
+        op::RmsNorm{previous, {}, mtp.hidden_norm, epsilon, x_.joint.columns(width, width)});
+    project(x_.joint, {mtp.joint_projection}, x_.residual);
+    find_angles(weights.rope_frequencies);
 }
 
 void Forward::attend(const GroupedQueryWeights& weights, const LayerCache& cache) {
@@ -66,14 +104,19 @@ void Forward::attend(const GroupedQueryWeights& weights, const LayerCache& cache
 }
 
 void Forward::attend(const LatentWeights& weights, const LayerCache& cache) {
+    store_keys(weights, cache);
+    project_query(weights);
+
+    // A layer without an indexer keeps the selection of the last layer that had one.
+    if (weights.indexer) {
+        select_keys(*weights.indexer, cache.index_keys);
+    }
+    read_keys(weights, cache, batch_);
+}
+
+void Forward::store_keys(const LatentWeights& weights, const LayerCache& cache) {
     const LatentConfig& shape = *config_.latent;
     const int rope_width = config_.rope.width();
-
-    if (shape.q_rank > 0) {
-        project(x_.normed, weights.query_down, x_.query_latent);
-        norm(x_.query_latent, weights.query_norm, shape.norm_epsilon);
-    }
-    project(shape.q_rank > 0 ? x_.query_latent : x_.normed, weights.query, x_.query);
 
     const Floats latent = x_.key.columns(0, shape.kv_rank);
     const Floats rope_key = x_.key.columns(shape.kv_rank, rope_width);
@@ -83,10 +126,40 @@ void Forward::attend(const LatentWeights& weights, const LayerCache& cache) {
     store(latent, cache.keys[0]);
     store(rope_key, cache.keys[1]);
 
-    // A layer without an indexer keeps the selection of the last layer that had one.
-    if (weights.indexer) {
-        select_keys(*weights.indexer, cache.index_keys);
+    if (const auto& indexer = weights.indexer) {
+        project(x_.normed, indexer->key, x_.index_key);
+        backend_.run(op::LayerNorm{x_.index_key, indexer->key_norm, indexer->key_norm_bias,
+                                   kIndexKeyEpsilon});
+        rotate(x_.index_key.columns(0, rope_width), config_.indexer->pairing);
+        store(x_.index_key, cache.index_keys);
     }
+}
+
+void Forward::project_query(const LatentWeights& weights) {
+    const LatentConfig& shape = *config_.latent;
+    if (shape.q_rank > 0) {
+        project(x_.normed, weights.query_down, x_.query_latent);
+        norm(x_.query_latent, weights.query_norm, shape.norm_epsilon);
+    }
+    project(shape.q_rank > 0 ? x_.query_latent : x_.normed, weights.query, x_.query);
+}
+
+// The published scores have two more factors, 1/sqrt(heads) and 1/sqrt(width), that change no rank.
+void Forward::select_keys(const IndexerWeights& weights, const Cache& keys) {
+    const IndexerConfig& indexer = *config_.indexer;
+    const Floats queries = x_.index_query.split_heads(indexer.heads);
+
+    project(x_.query_latent, weights.query, x_.index_query);
+    rotate(queries.columns(0, config_.rope.width()), indexer.pairing);
+    project(x_.normed, weights.head_weights, x_.index_weights);
+
+    backend_.run(op::SelectKeys{batch_, queries, x_.index_weights, keys, x_.selected_keys});
+}
+
+void Forward::read_keys(const LatentWeights& weights, const LayerCache& cache,
+                        const Batch& seeing) {
+    const LatentConfig& shape = *config_.latent;
+    const int rope_width = config_.rope.width();
 
     // Queries move into the latent's space, so keys and values are never expanded.
     const Floats queries = x_.query.split_heads(config_.heads);
@@ -98,7 +171,7 @@ void Forward::attend(const LatentWeights& weights, const LayerCache& cache) {
                             config_.rope.pairing, absorbed.columns(shape.kv_rank, rope_width)});
 
     const Floats attended_latent = x_.attended_latent.split_heads(config_.heads);
-    backend_.run(op::Attend{.batch = batch_,
+    backend_.run(op::Attend{.batch = seeing,
                             .queries = absorbed,
                             .keys = cache.keys,
                             .values = cache.values,
@@ -110,25 +183,10 @@ void Forward::attend(const LatentWeights& weights, const LayerCache& cache) {
     project(x_.attended, weights.output, x_.update);
 }
 
-// The published scores have two more factors, 1/sqrt(heads) and 1/sqrt(width), that change no rank.
-void Forward::select_keys(const IndexerWeights& weights, const Cache& keys) {
-    const IndexerConfig& indexer = *config_.indexer;
-    const Floats queries = x_.index_query.split_heads(indexer.heads);
+void Forward::feed_forward(const LayerWeights& layer) {
+    const FeedForwardWeights& weights = layer.feed_forward;
+    add_and_norm(x_.update, layer.feed_forward_norm);
 
-    project(x_.normed, weights.key, x_.index_key);
-    backend_.run(
-        op::LayerNorm{x_.index_key, weights.key_norm, weights.key_norm_bias, kIndexKeyEpsilon});
-    rotate(x_.index_key.columns(0, config_.rope.width()), indexer.pairing);
-    store(x_.index_key, keys);
-
-    project(x_.query_latent, weights.query, x_.index_query);
-    rotate(queries.columns(0, config_.rope.width()), indexer.pairing);
-    project(x_.normed, weights.head_weights, x_.index_weights);
-
-    backend_.run(op::SelectKeys{batch_, queries, x_.index_weights, keys, x_.selected_keys});
-}
-
-void Forward::feed_forward(const FeedForwardWeights& weights) {
     if (!weights.experts.empty()) {
         const MoeConfig& moe = *config_.moe;
         project(x_.normed, weights.router, x_.router_logits);

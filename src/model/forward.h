@@ -23,11 +23,27 @@ public:
     /// Takes the last layer's update of the residual, if there is one, and returns its own.
     Floats run_layer(const LayerWeights& layer, const LayerCache& cache, const Floats& update);
 
+    // The MTP layer. A row has a token, and in `previous` the state of the position before it.
+
+    /// Fills the batch's slots of the layer's cache, which needs little of the layer.
+    void store_mtp_entries(const Weights& weights, const KvCache& cache, const Ints& tokens,
+                           const Floats& previous);
+
+    /// Runs the layer, and returns each row's state after its final norm. With `selecting`, a row
+    /// stores nothing, and reads the keys that the same row of that batch selected.
+    Floats run_mtp(const Weights& weights, const KvCache& cache, const Ints& tokens,
+                   const Floats& previous, const Batch* selecting);
+
 private:
+    void join(const Weights& weights, const Ints& tokens, const Floats& previous);
+
     void attend(const GroupedQueryWeights& weights, const LayerCache& cache);
     void attend(const LatentWeights& weights, const LayerCache& cache);
+    void store_keys(const LatentWeights& weights, const LayerCache& cache);
+    void project_query(const LatentWeights& weights);
     void select_keys(const IndexerWeights& weights, const Cache& keys);
-    void feed_forward(const FeedForwardWeights& weights);
+    void read_keys(const LatentWeights& weights, const LayerCache& cache, const Batch& seeing);
+    void feed_forward(const LayerWeights& layer);
 
     void add_and_norm(const Floats& addend, const Floats& weight);
     void norm(const Floats& values, const Floats& weight, float epsilon);

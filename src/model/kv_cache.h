@@ -19,11 +19,12 @@ struct LayerCache {
 struct KvCache {
     std::vector<LayerCache> layers;
     Ints history;  // the tokens themselves
+    LayerCache mtp;
 };
 
-std::size_t kv_bytes_per_token(const ModelConfig& config, CacheFormat format);
+std::size_t kv_bytes_per_token(const ModelConfig& config, CacheFormat format, bool mtp = false);
 
 KvCache allocate_kv_cache(const ModelConfig& config, CacheFormat format, int slots,
-                          Backend& backend);
+                          Backend& backend, bool mtp = false);
 
 }  // namespace halfbyte

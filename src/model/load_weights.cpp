@@ -10,18 +10,19 @@ std::size_t stored_bytes(const MatrixShape& shape) {
 }
 
 /// Looks up every weight without reading the matrices, so a fault shows before a long load.
-std::size_t check_weights(const ModelConfig& config, const Checkpoint& checkpoint) {
+std::size_t check_weights(const ModelConfig& config, const Checkpoint& checkpoint, bool with_mtp) {
     std::size_t bytes = 0;
     for (const WeightSpec& spec : weight_table(config)) {
-        // An MTP layer is not needed, and some exports drop it. What is stored of it must be right.
-        if (spec.mtp && !checkpoint.contains(spec.tensor_name())) {
+        // What is stored of an MTP layer must be right, even if it is not used.
+        const bool unused = spec.mtp && !with_mtp;
+        if (unused && !checkpoint.contains(spec.tensor_name())) {
             continue;
         }
         if (!spec.is_matrix()) {
             checkpoint.vector_layout(spec.name, spec.rows);
         } else {
             const MatrixShape shape = checkpoint.matrix(spec.name, spec.rows, spec.columns).shape;
-            bytes += spec.mtp ? 0 : stored_bytes(shape);
+            bytes += unused ? 0 : stored_bytes(shape);
         }
     }
     return bytes;
@@ -69,8 +70,9 @@ private:
 
 }  // namespace
 
-Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Backend& backend) {
-    const std::size_t bytes = check_weights(config, checkpoint);
+Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Backend& backend,
+                     bool with_mtp) {
+    const std::size_t bytes = check_weights(config, checkpoint, with_mtp);
     if (const std::size_t free = backend.free_bytes(); bytes > free) {
         fail("the weights need {} of memory, but only {} is free", format_bytes(bytes),
              format_bytes(free));
@@ -79,7 +81,15 @@ Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Ba
     LoadingSource source(checkpoint, backend, bytes);
     Weights weights = collect_weights(config, source);
     weights.rope_frequencies = backend.constant(config.rope.frequencies, config.rope.width() / 2);
+    if (with_mtp) {
+        weights.mtp = collect_mtp_weights(config, 0, source);
+    }
     return weights;
+}
+
+bool has_mtp_layer(const ModelConfig& config, const Checkpoint& checkpoint) {
+    return config.mtp_layers > 0 &&
+           checkpoint.contains(fmt::format("model.layers.{}.enorm.weight", config.layers.size()));
 }
 
 }  // namespace halfbyte

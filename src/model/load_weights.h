@@ -7,6 +7,10 @@
 namespace halfbyte {
 
 /// Moves a checkpoint's weights onto a device, having first checked that all are there and fit.
-Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Backend& backend);
+Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Backend& backend,
+                     bool with_mtp = false);
+
+/// Some exports drop the layer that their config names.
+bool has_mtp_layer(const ModelConfig& config, const Checkpoint& checkpoint);
 
 }  // namespace halfbyte

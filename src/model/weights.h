@@ -63,20 +63,21 @@ struct LayerWeights {
     FeedForwardWeights feed_forward;
 };
 
-struct Weights {
-    const Matrix* embedding = nullptr;
-    std::vector<LayerWeights> layers;
-    Floats final_norm;
-    const Matrix* output_head = nullptr;
-    Floats rope_frequencies;  // not stored: the loader adds them from the config
-};
-
 struct MtpWeights {
     Floats embedding_norm;
     Floats hidden_norm;
     const Matrix* joint_projection = nullptr;
     LayerWeights layer;
     Floats final_norm;
+};
+
+struct Weights {
+    const Matrix* embedding = nullptr;
+    std::vector<LayerWeights> layers;
+    Floats final_norm;
+    const Matrix* output_head = nullptr;
+    Floats rope_frequencies;  // not stored: the loader adds them from the config
+    std::optional<MtpWeights> mtp;
 };
 
 /// Supplies weights by name. One source loads them; another only lists what is asked for.

@@ -45,6 +45,7 @@ public:
     virtual std::size_t free_bytes() const = 0;
 
     virtual void run(const op::StageTokens& args) = 0;
+    virtual void run(const op::RecallTokens& args) = 0;
     virtual void run(const op::Embed& args) = 0;
     virtual void run(const op::RmsNorm& args) = 0;
     virtual void run(const op::LayerNorm& args) = 0;
@@ -59,6 +60,8 @@ public:
     virtual void run(const op::FeedForward& args) = 0;
     virtual void run(const op::GatherRows& args) = 0;
     virtual void run(const op::Sample& args) = 0;
+    virtual void run(const op::Accept& args) = 0;
+    virtual void run(const op::ReadClock& args) = 0;
 
     template <class Value>
     Tensor<Value> allocate(int rows, int width = 1) {

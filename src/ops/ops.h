@@ -19,6 +19,9 @@ struct Batch {
     Ints page_tables;
     int page_size = 0;
 
+    int first_key = 0;  // attention and the indexer see no position before this
+    Ints read_only;     // optional: not zero for a row whose slot must stay as it is
+
     int rows() const { return positions.rows; }
 };
 
@@ -30,6 +33,13 @@ struct StageTokens {
     Ints tokens;
     Ints last_sampled;  // a row for each seat
     Ints history;       // a row for each slot
+};
+
+/// Reads back the token that was recorded at each row's position.
+struct RecallTokens {
+    Batch batch;
+    Ints history;
+    Ints tokens;
 };
 
 struct Embed {
@@ -91,8 +101,8 @@ struct Store {
     Cache cache;
 };
 
-/// The indexer. Key t scores the sum over heads of weight * max(0, query . key). A row gets the
-/// best min(selected.width, position + 1) positions, in rising order; ties go to the earlier.
+/// The indexer. A key scores the sum over heads of weight * max(0, query . key). A row gets the
+/// best `selected.width` of the keys that it sees, in rising order; ties go to the earlier.
 struct SelectKeys {
     Batch batch;
     Floats queries;
@@ -107,7 +117,7 @@ struct Attend {
     Floats queries;
     std::span<const Cache> keys;  // a key is these vectors end to end
     Cache values;
-    Ints selected;  // optional: only these positions are read
+    Ints selected;  // optional: only these keys are read
     float scale = 1;
     Floats output;
 };
@@ -146,15 +156,17 @@ struct GatherRows {
     Floats input;
     Ints rows;
     Floats output;
+    Ints output_rows;  // optional: where each goes
 };
 
 inline constexpr TokenId kNoTarget = -1;
+inline constexpr int kNoSeat = -1;
 
 /// What to do with one row of logits: `Sampling`, made flat for a device.
 struct Pick {
     int row = 0;                 // of the batch
     TokenId target = kNoTarget;  // score this token instead of sampling one
-    int seat = 0;
+    int seat = 0;                // the row of `last_sampled` that gets a sample, or `kNoSeat`
     int prompt_length = 0;
 
     float repetition_penalty = 1;
@@ -186,6 +198,30 @@ struct Sample {
     Ints history;
     Ints last_sampled;
     Tensor<Picked> output;
+};
+
+/// A sequence's row with its last certain token, and the rows with drafts that follow it.
+struct Chain {
+    int first_row = 0;
+    int first_pick = 0;
+    int drafts = 0;
+};
+
+/// Follows each chain for as long as a row's pick is the next row's token.
+struct Accept {
+    Tensor<Chain> chains;
+    Batch batch;
+    Ints tokens;
+    Tensor<Picked> picked;
+
+    Ints last_rows;       // where each chain ends
+    Ints next_tokens;     // what that row picked
+    Ints next_positions;  // [step][chain]: the position of that token, plus the step
+};
+
+/// The device's time, in seconds from any fixed moment, when it reaches this op.
+struct ReadClock {
+    Tensor<double> output;
 };
 
 }  // namespace op

@@ -34,6 +34,15 @@ struct Tensor {
 
     Tensor first_rows(int count) const { return row_range(0, count); }
 
+    /// The values of one row, each as a row of its own.
+    Tensor as_column(int row) const {
+        return {.memory = memory,
+                .offset = row_range(row, 1).offset,
+                .rows = width,
+                .width = 1,
+                .row_stride = 1};
+    }
+
     /// The same columns of every head.
     Tensor columns(int first, int count) const {
         ensure(first >= 0 && first + count <= width, "the columns lie inside the tensor");

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "schedule/request.h"
+#include "schedule/speculation.h"
 
 namespace halfbyte {
 
@@ -29,6 +30,19 @@ struct PlanEntry {
     bool samples = false;  // whether the last row picks the next token
     int prompt_length = 0;
     std::shared_ptr<const Sampling> sampling;
+
+    /// How many of `tokens`, at their end, are guesses. The row before them samples as well as
+    /// their own, and the samples count up to the first that is not the next row's token.
+    int drafts = 0;
+
+    // The rest is for the MTP layer.
+
+    /// The first row is run only for its state: its slot is filled already, and may be shared.
+    bool replays = false;
+    int mtp_entries = 0;  // to make, for the positions up to the last row's
+    int next_drafts = 0;  // to guess after the sampled tokens; `pages` covers their rows too
+
+    int end() const { return start + static_cast<int>(tokens.size()); }
 };
 
 struct Plan {
@@ -37,13 +51,15 @@ struct Plan {
 
 struct OutcomeEntry {
     std::vector<ScoredToken> scores;   // one for each target
-    std::vector<ScoredToken> sampled;  // one if the entry samples
+    std::vector<ScoredToken> sampled;  // if the entry samples: the accepted drafts, and one more
+    std::vector<ScoredToken> drafts;   // one for each of `next_drafts`
     bool finite = true;                // false if the logits held a NaN or an infinity
 };
 
 struct Outcome {
     std::vector<OutcomeEntry> entries;  // in the plan's order
     double seconds = 0;
+    double draft_seconds = 0;  // the MTP layer's part of them
 };
 
 }  // namespace halfbyte

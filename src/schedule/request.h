@@ -27,7 +27,8 @@ struct Update {
     RequestId request{};
     std::vector<ScoredToken> prompt_scores;  // in order from the second token, each exactly once
     std::vector<ScoredToken> tokens;
-    int cached_tokens = 0;         // of the prompt, served by the prefix cache at first admission
+    int drafts = 0;         // that the step verified; every token but the last was one of them
+    int cached_tokens = 0;  // of the prompt, served by the prefix cache at first admission
     std::optional<Finish> finish;  // set in the last update, and only there
     std::string error;
 };

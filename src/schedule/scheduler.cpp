@@ -23,7 +23,10 @@ bool says_nothing(const Update& update) {
 }  // namespace
 
 Scheduler::Scheduler(const SchedulerOptions& options)
-    : options_(checked(options)), pool_(options.pages), tree_(pool_, options.page_size) {
+    : options_(checked(options)),
+      pool_(options.pages),
+      tree_(pool_, options.page_size),
+      depth_policy_(options.speculation.depth) {
     for (int seat = options.max_running - 1; seat >= 0; --seat) {
         free_seats_.push_back(seat);
     }
@@ -36,7 +39,8 @@ RequestId Scheduler::submit(Request request) {
            "a request fits in the pool");
 
     const RequestId id{++submitted_};
-    waiting_.emplace_hint(waiting_.end(), id, Sequence(id, std::move(request)));
+    waiting_.emplace_hint(waiting_.end(), id,
+                          Sequence(id, std::move(request), options_.speculation.method));
     return id;
 }
 
@@ -53,36 +57,45 @@ std::optional<Update> Scheduler::cancel(RequestId request) {
 }
 
 std::optional<Plan> Scheduler::plan() {
-    Draft draft{.budget = options_.chunk_size};
-    if (plan_running(draft)) {
-        admit_waiting(draft);
+    Sketch sketch{.budget = options_.chunk_size};
+    if (plan_running(sketch)) {
+        admit_waiting(sketch);
     }
-    if (draft.plan.entries.empty()) {
+    if (sketch.plan.entries.empty()) {
         return std::nullopt;
     }
 
-    Step& step = in_flight_.emplace_back();
-    for (const PlanEntry& entry : draft.plan.entries) {
-        step.shares.push_back({entry.request, static_cast<int>(entry.tokens.size())});
+    if (options_.speculation.method != DraftMethod::none) {
+        add_drafts(sketch.plan);
     }
-    return std::move(draft.plan);
+
+    Step& step = in_flight_.emplace_back();
+    for (PlanEntry& entry : sketch.plan.entries) {
+        const PageTable& pages = running_.at(entry.request).pages;
+        entry.pages = pages.first(pages_for(entry.end() + entry.next_drafts));
+        step.shares.push_back({entry.request, entry.end() - entry.start, entry.drafts});
+        step.draft_steps = std::max(step.draft_steps, entry.next_drafts);
+    }
+    return std::move(sketch.plan);
 }
 
 std::vector<Update> Scheduler::commit(Outcome outcome) {
     ensure(!in_flight_.empty(), "a step is in flight");
+    ensure(outcome.entries.size() == in_flight_.front().shares.size(),
+           "an outcome matches its plan");
+    learn_cost(in_flight_.front(), outcome);
     const std::vector<Share> shares = std::move(in_flight_.front().shares);
     in_flight_.pop_front();
-    ensure(outcome.entries.size() == shares.size(), "an outcome matches its plan");
     ++steps_;
 
     std::vector<Update> updates;
     for (std::size_t index = 0; index < shares.size(); ++index) {
-        const auto [request, rows] = shares[index];
+        const RequestId request = shares[index].request;
         const auto running = running_.find(request);
         if (running == running_.end()) {
             continue;  // It ended after this step was planned.
         }
-        Update update = advance(running->second, rows, std::move(outcome.entries[index]));
+        Update update = advance(running->second, shares[index], std::move(outcome.entries[index]));
         if (update.finish) {
             remove(request);
         }
@@ -99,11 +112,12 @@ SchedulerStats Scheduler::stats() const {
             .used_pages = pool_.used_pages(),
             .cached_pages = pool_.idle_pages(),
             .steps = steps_,
-            .preemptions = preemptions_};
+            .preemptions = preemptions_,
+            .drafts = drafts_};
 }
 
 /// Returns whether there were pages for everyone.
-bool Scheduler::plan_running(Draft& draft) {
+bool Scheduler::plan_running(Sketch& sketch) {
     bool roomy = true;
     for (auto& [request, running] : running_) {
         while (!grow(running.pages, running.sequence.planned() + running.sequence.lacking())) {
@@ -118,15 +132,15 @@ bool Scheduler::plan_running(Draft& draft) {
                 return false;
             }
         }
-        add_rows(running, draft);
+        add_rows(running, sketch);
     }
     return roomy;
 }
 
-void Scheduler::admit_waiting(Draft& draft) {
+void Scheduler::admit_waiting(Sketch& sketch) {
     // A request that is held back keeps its claim on a seat, which also bounds this loop.
     auto seats = free_seats_.size();
-    for (auto next = waiting_.begin(); next != waiting_.end() && seats > 0 && draft.budget > 0;
+    for (auto next = waiting_.begin(); next != waiting_.end() && seats > 0 && sketch.budget > 0;
          --seats) {
         auto& [request, sequence] = *next;
         PageTable pages = tree_.match(sequence.reusable());
@@ -142,21 +156,55 @@ void Scheduler::admit_waiting(Draft& draft) {
         sequence.start(cached_pages * options_.page_size);
         Running admitted{std::move(sequence), free_seats_.back(), std::move(pages), cached_pages};
         free_seats_.pop_back();
-        add_rows(running_.emplace(request, std::move(admitted)).first->second, draft);
+        add_rows(running_.emplace(request, std::move(admitted)).first->second, sketch);
         next = waiting_.erase(next);
     }
 }
 
-void Scheduler::add_rows(Running& running, Draft& draft) {
+void Scheduler::add_rows(Running& running, Sketch& sketch) {
     int rows = running.sequence.lacking();
     if (rows > 1) {
-        rows = std::min(rows, draft.budget);
-        draft.budget -= rows;
+        rows = std::min(rows, sketch.budget);
+        sketch.budget -= rows;
     }
     if (rows > 0) {
-        PlanEntry& entry = draft.plan.entries.emplace_back(running.sequence.plan(rows));
+        PlanEntry& entry = sketch.plan.entries.emplace_back(running.sequence.plan(rows));
         entry.seat = running.seat;
-        entry.pages = running.pages.first(pages_for(running.sequence.planned()));
+    }
+}
+
+/// Drafts come last and take only the pages that are left, so they preempt nobody.
+void Scheduler::add_drafts(Plan& plan) {
+    const Speculation& speculation = options_.speculation;
+    const bool mtp = speculation.method == DraftMethod::mtp;
+    const auto sampling =
+        static_cast<int>(std::ranges::count_if(plan.entries, &PlanEntry::samples));
+    const int most = std::min(speculation.depth, speculation.rows / std::max(sampling, 1));
+    const int depth = speculation.automatic && sampling > 0
+                          ? std::min(most, depth_policy_.choose(sampling))
+                          : most;
+
+    for (PlanEntry& entry : plan.entries) {
+        Running& running = running_.at(entry.request);
+        Sequence& sequence = running.sequence;
+
+        // The MTP layer's drafts are paid for already, so all are verified.
+        std::vector<TokenId> drafts = sequence.drafts_after(entry, mtp ? most : depth);
+        while (!grow(running.pages, entry.end() + static_cast<int>(drafts.size()))) {
+            drafts.pop_back();
+        }
+        const auto count = static_cast<int>(drafts.size());
+        int next_drafts = std::min(depth, sequence.room_for_next_drafts(entry, count));
+        while (!grow(running.pages, entry.end() + count + next_drafts)) {
+            --next_drafts;
+        }
+        sequence.speculate(entry, drafts, next_drafts);
+
+        // A page enters the prefix cache with its MTP entries.
+        if (mtp) {
+            const int page_size = options_.page_size;
+            sequence.plan_mtp_entries(entry, entry.end() / page_size > entry.start / page_size);
+        }
     }
 }
 
@@ -202,7 +250,22 @@ void Scheduler::preempt_youngest() {
     ++preemptions_;
 }
 
-Update Scheduler::advance(Running& running, int rows, OutcomeEntry outcome) {
+void Scheduler::learn_cost(const Step& step, const Outcome& outcome) {
+    int drafts = 0;
+    for (const Share& share : step.shares) {
+        if (share.rows > 1 + share.drafts) {
+            return;  // The time of a prompt's rows says nothing of what drafts cost.
+        }
+        drafts += share.drafts;
+    }
+    depth_policy_.observe_time({.sequences = static_cast<int>(step.shares.size()),
+                                .drafts = drafts,
+                                .draft_steps = step.draft_steps,
+                                .verify_seconds = outcome.seconds - outcome.draft_seconds,
+                                .draft_seconds = outcome.draft_seconds});
+}
+
+Update Scheduler::advance(Running& running, const Share& share, OutcomeEntry outcome) {
     if (!outcome.finite) {
         // Only rows with logits are checked, so the fault may lie in an earlier chunk's pages.
         tree_.withdraw(running.pages, running.published);
@@ -210,7 +273,13 @@ Update Scheduler::advance(Running& running, int rows, OutcomeEntry outcome) {
         failure.error = "the model's logits are not finite: its weights may be damaged";
         return failure;
     }
-    Update update = running.sequence.commit(rows, std::move(outcome));
+    const bool continues = running.sequence.generated() > 0;
+    Update update = running.sequence.commit(share.rows, share.drafts, std::move(outcome));
+    if (continues && !update.tokens.empty()) {
+        const int accepted = static_cast<int>(update.tokens.size()) - 1;
+        drafts_.add_step(share.drafts, accepted);
+        depth_policy_.observe_drafts(share.drafts, accepted);
+    }
     if (options_.prefix_cache) {
         publish_full_pages(running);
     }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "schedule/depth_policy.h"
 #include "schedule/page_pool.h"
 #include "schedule/plan.h"
 #include "schedule/prefix_tree.h"
@@ -19,6 +20,7 @@ struct SchedulerOptions {
     int max_running = 0;
     int chunk_size = 0;  // rows a step, besides those of sequences that lack just one token
     bool prefix_cache = true;
+    Speculation speculation;
 };
 
 struct SchedulerStats {
@@ -28,6 +30,7 @@ struct SchedulerStats {
     int cached_pages = 0;  // held by the prefix cache alone
     std::int64_t steps = 0;
     std::int64_t preemptions = 0;
+    DraftCounts drafts;
 };
 
 /// Decides what each step computes. It has no clock, thread or I/O: the same calls always give
@@ -67,28 +70,32 @@ private:
     struct Share {
         RequestId request;
         int rows;
+        int drafts;
     };
 
     struct Step {
         std::vector<Share> shares;
+        int draft_steps = 0;
         std::vector<PageTable> retired;  // given up by their requests, but read by this step
     };
 
-    struct Draft {
+    struct Sketch {
         Plan plan;
         int budget;  // rows left of the chunk
     };
 
-    bool plan_running(Draft& draft);
-    void admit_waiting(Draft& draft);
-    void add_rows(Running& running, Draft& draft);
+    bool plan_running(Sketch& sketch);
+    void admit_waiting(Sketch& sketch);
+    void add_rows(Running& running, Sketch& sketch);
+    void add_drafts(Plan& plan);
     bool is_being_filled(std::span<const TokenId> tokens, int page) const;
 
     int pages_for(int tokens) const;
     bool grow(PageTable& table, int tokens);
     void preempt_youngest();
 
-    Update advance(Running& running, int rows, OutcomeEntry outcome);
+    void learn_cost(const Step& step, const Outcome& outcome);
+    Update advance(Running& running, const Share& share, OutcomeEntry outcome);
     void publish_full_pages(Running& running);
     void remove(RequestId request);
     void retire(PageTable table);
@@ -96,6 +103,7 @@ private:
     SchedulerOptions options_;
     PagePool pool_;
     PrefixTree tree_;
+    DepthPolicy depth_policy_;
 
     // Ids rise with each submission, so both are in order of age.
     std::map<RequestId, Sequence> waiting_;
@@ -106,6 +114,7 @@ private:
     std::uint64_t submitted_ = 0;
     std::int64_t steps_ = 0;
     std::int64_t preemptions_ = 0;
+    DraftCounts drafts_;
 };
 
 }  // namespace halfbyte

@@ -7,29 +7,38 @@
 
 namespace halfbyte {
 
-Sequence::Sequence(RequestId id, Request request)
+Sequence::Sequence(RequestId id, Request request, DraftMethod method)
     : id_(id),
       tokens_(std::move(request.prompt)),
       prompt_length_(known()),
       max_new_tokens_(request.max_new_tokens),
       stop_tokens_(std::move(request.stop_tokens)),
       sampling_(std::make_shared<const Sampling>(std::move(request.sampling))),
-      end_scored_(request.score_prompt ? prompt_length_ - 1 : 0) {}
+      end_scored_(request.score_prompt ? prompt_length_ - 1 : 0),
+      method_(method) {}
 
 std::span<const TokenId> Sequence::reusable() const {
     return tokens().first(next_scored_ < end_scored_ ? next_scored_ : known() - 1);
 }
 
 int Sequence::lacking() const {
+    if (speculating_) {
+        return 0;
+    }
     // Nothing follows the last token of the output, so it needs no KV.
     const int last_needed = prompt_length_ + std::max(max_new_tokens_ - 1, 0);
     return std::min(known() + pending_samples_, last_needed) - planned_;
 }
 
 void Sequence::start(int cached) {
-    computed_ = cached;
-    planned_ = cached;
+    // The next MTP entry is made from the last cached token's state, which no page holds.
+    must_replay_ = method_ == DraftMethod::mtp && cached > 0;
+    computed_ = must_replay_ ? cached - 1 : cached;
+    planned_ = computed_;
     cached_tokens_ = cached_tokens_.value_or(cached);
+
+    mtp_filled_ = std::max(cached, 1);  // the first position has no entry
+    mtp_drafts_.clear();
 }
 
 PlanEntry Sequence::plan(int rows) {
@@ -37,7 +46,8 @@ PlanEntry Sequence::plan(int rows) {
                     .start = planned_,
                     .samples = max_new_tokens_ > 0 && rows == lacking(),
                     .prompt_length = prompt_length_,
-                    .sampling = sampling_};
+                    .sampling = sampling_,
+                    .replays = std::exchange(must_replay_, false)};
     planned_ += rows;
     pending_samples_ += entry.samples ? 1 : 0;
 
@@ -56,18 +66,74 @@ PlanEntry Sequence::plan(int rows) {
     return entry;
 }
 
-Update Sequence::commit(int rows, OutcomeEntry outcome) {
-    computed_ += rows;
+std::vector<TokenId> Sequence::drafts_after(const PlanEntry& entry, int most) {
+    if (!entry.samples || generated() == 0 || entry.start != computed_ || entry.tokens.size() > 1) {
+        return {};
+    }
+    most = std::min(most, longest() - known() - 1);
+    if (method_ == DraftMethod::ngram) {
+        return ngrams_.propose(tokens_, most);
+    }
+    return {mtp_drafts_.begin(),
+            mtp_drafts_.begin() + std::min<std::ptrdiff_t>(most, std::ssize(mtp_drafts_))};
+}
+
+int Sequence::room_for_next_drafts(const PlanEntry& entry, int drafts) const {
+    if (!entry.samples || method_ != DraftMethod::mtp) {
+        return 0;
+    }
+    // This step adds a token at least, the last needs no guess, and no row may pass the end.
+    return std::max(0, longest() - entry.end() - std::max(2, drafts));
+}
+
+void Sequence::speculate(PlanEntry& entry, std::span<const TokenId> drafts, int next_drafts) {
+    entry.tokens.insert(entry.tokens.end(), drafts.begin(), drafts.end());
+    entry.drafts = static_cast<int>(drafts.size());
+    entry.next_drafts = next_drafts;
+    planned_ = entry.end();
+    speculating_ = entry.drafts > 0 || next_drafts > 0;
+}
+
+void Sequence::plan_mtp_entries(PlanEntry& entry, bool completes_page) {
+    const int missing = entry.end() - mtp_filled_;
+    if (completes_page || entry.next_drafts > 0 || missing >= kKeptStates) {
+        entry.mtp_entries = missing;
+        mtp_filled_ = entry.end();
+    }
+}
+
+Update Sequence::commit(int rows, int drafts, OutcomeEntry outcome) {
+    computed_ += rows - drafts;
+    std::vector<ScoredToken>& sampled = outcome.sampled;
     const bool samples = max_new_tokens_ > 0 && computed_ == known();
-    ensure(outcome.sampled.size() == (samples ? 1 : 0), "a token is sampled where one was planned");
+    ensure(sampled.empty() != samples && std::ssize(sampled) <= 1 + drafts,
+           "tokens are sampled where they were planned");
+
+    for (std::size_t i = 0; i < sampled.size(); ++i) {
+        tokens_.push_back(sampled[i].id);
+        if (is_stop(sampled[i])) {
+            sampled.resize(i + 1);
+        }
+    }
     if (samples) {
-        tokens_.push_back(outcome.sampled.front().id);
         --pending_samples_;
+        computed_ = known() - 1;
+    }
+    if (speculating_ && pending_samples_ == 0 && samples) {
+        // What rejected rows wrote is simply written over.
+        planned_ = computed_;
+        mtp_filled_ = std::min(mtp_filled_, computed_);
+        speculating_ = false;
+    }
+    mtp_drafts_.clear();
+    for (const ScoredToken& draft : outcome.drafts) {
+        mtp_drafts_.push_back(draft.id);
     }
 
-    Update added = update(finish());
+    Update added = update(finish(sampled));
     added.prompt_scores = std::move(outcome.scores);
-    added.tokens = std::move(outcome.sampled);
+    added.tokens = std::move(sampled);
+    added.drafts = drafts;
     return added;
 }
 
@@ -75,8 +141,12 @@ Update Sequence::update(std::optional<Finish> finish) const {
     return {.request = id_, .cached_tokens = cached_tokens_.value_or(0), .finish = finish};
 }
 
-std::optional<Finish> Sequence::finish() const {
-    if (generated() > 0 && std::ranges::find(stop_tokens_, tokens_.back()) != stop_tokens_.end()) {
+bool Sequence::is_stop(const ScoredToken& token) const {
+    return std::ranges::find(stop_tokens_, token.id) != stop_tokens_.end();
+}
+
+std::optional<Finish> Sequence::finish(std::span<const ScoredToken> sampled) const {
+    if (!sampled.empty() && is_stop(sampled.back())) {
         return Finish::stop;
     }
     if (computed_ >= prompt_length_ && generated() == max_new_tokens_) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "schedule/ngram_index.h"
 #include "schedule/plan.h"
 
 namespace halfbyte {
@@ -15,11 +16,12 @@ namespace halfbyte {
 /// its KV samples one more.
 class Sequence {
 public:
-    Sequence(RequestId id, Request request);
+    Sequence(RequestId id, Request request, DraftMethod method);
 
     /// The prompt and the committed output.
     std::span<const TokenId> tokens() const { return tokens_; }
     std::span<const TokenId> prompt() const { return tokens().first(prompt_length_); }
+    int generated() const { return known() - prompt_length_; }
 
     /// The tokens whose KV may come from the cache, because no sample or score needs their rows.
     std::span<const TokenId> reusable() const;
@@ -38,16 +40,29 @@ public:
     /// The next `rows` rows. Their seat and pages are the caller's to add.
     PlanEntry plan(int rows);
 
-    /// Takes the outcome of the oldest rows in flight.
-    Update commit(int rows, OutcomeEntry outcome);
+    /// Up to `most` guesses at what follows `entry`, which is the last that was planned.
+    std::vector<TokenId> drafts_after(const PlanEntry& entry, int most);
+
+    /// How many guesses could still be of use if they were made after `entry` and these drafts.
+    int room_for_next_drafts(const PlanEntry& entry, int drafts) const;
+
+    /// Adds guesses to verify, and asks for new ones. Nothing more is planned until that commits.
+    void speculate(PlanEntry& entry, std::span<const TokenId> drafts, int next_drafts);
+
+    /// Asks for the MTP layer's entries, unless they can wait: each pass reads its projection.
+    void plan_mtp_entries(PlanEntry& entry, bool completes_page);
+
+    /// Takes the outcome of the oldest rows in flight, of which the last `drafts` were guesses.
+    Update commit(int rows, int drafts, OutcomeEntry outcome);
 
     /// An update that adds nothing.
     Update update(std::optional<Finish> finish = std::nullopt) const;
 
 private:
     int known() const { return static_cast<int>(tokens_.size()); }
-    int generated() const { return known() - prompt_length_; }
-    std::optional<Finish> finish() const;
+    int longest() const { return prompt_length_ + max_new_tokens_; }
+    bool is_stop(const ScoredToken& token) const;
+    std::optional<Finish> finish(std::span<const ScoredToken> sampled) const;
 
     RequestId id_;
     std::vector<TokenId> tokens_;
@@ -62,6 +77,14 @@ private:
     int next_scored_ = 0;      // positions from here to `end_scored_` have yet to be scored
     int end_scored_;
     std::optional<int> cached_tokens_;  // at the first start
+
+    DraftMethod method_;
+    bool speculating_ = false;  // how far the step in flight gets is not known yet
+    NgramIndex ngrams_;
+    std::vector<TokenId> mtp_drafts_;
+    int mtp_filled_ =
+        0;  // positions that the MTP layer's cache covers, once planned steps have run
+    bool must_replay_ = false;
 };
 
 }  // namespace halfbyte

@@ -14,7 +14,9 @@ void Delta::append(Delta next) {
     tokens.insert(tokens.end(), std::make_move_iterator(next.tokens.begin()),
                   std::make_move_iterator(next.tokens.end()));
     generated += next.generated;
+    drafts += next.drafts;
     finish = next.finish;
+    stop_string = std::move(next.stop_string);
     error = std::move(next.error);
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "schedule/request.h"
+#include "schedule/speculation.h"
 
 namespace halfbyte {
 
@@ -23,6 +24,7 @@ struct Delta {
     /// out, so tokens are held back along with their text.
     std::vector<OutputToken> tokens;
     int generated = 0;  // new tokens for the usage, shown or not
+    DraftCounts drafts;
 
     bool first = false;  // the next three are set in the first delta alone
     std::vector<ScoredToken> prompt_scores;
@@ -30,6 +32,7 @@ struct Delta {
     double queue_seconds = 0;
 
     std::optional<Finish> finish;  // set in the last delta, and only there
+    std::string stop_string;       // the one that ended the text, if any did
     std::string error;
 
     /// Joins a choice's deltas into one.

@@ -23,8 +23,8 @@ class ModelRegistry {
 public:
     explicit ModelRegistry(const std::string& model_name) : labels_{{"model_name", model_name}} {}
 
-    Counter& counter(const char* name, const char* help) {
-        return family(prometheus::BuildCounter(), name, help).Add({});
+    Counter& counter(const char* name, const char* help, const prometheus::Labels& labels = {}) {
+        return family(prometheus::BuildCounter(), name, help).Add(labels);
     }
 
     Gauge& gauge(const char* name, const char* help, const prometheus::Labels& labels = {}) {
@@ -55,6 +55,26 @@ private:
     prometheus::Labels labels_;
     prometheus::Registry registry_;
 };
+
+void raise_to(Counter& counter, std::int64_t value) {
+    counter.Increment(static_cast<double>(value) - counter.Value());
+}
+
+void record_drafts(const DraftCounts& drafts, int depth, ModelRegistry& series) {
+    series.gauge("spec_accept_length", "Tokens a step, with the one that needs no draft.")
+        .Set(drafts.accept_length());
+    series.gauge("spec_accept_rate", "Share of all drafts accepted.").Set(drafts.accept_rate());
+    raise_to(series.counter("spec_steps_total", "Steps of requests after their first token."),
+             drafts.steps);
+
+    for (int index = 0; index < depth; ++index) {
+        const prometheus::Labels labels = {{"depth", std::to_string(index + 1)}};
+        raise_to(series.counter("spec_draft_tokens_total", "Drafts verified.", labels),
+                 drafts.drafted[index]);
+        raise_to(series.counter("spec_accepted_tokens_total", "Drafts accepted.", labels),
+                 drafts.accepted[index]);
+    }
+}
 
 }  // namespace
 
@@ -96,6 +116,7 @@ Metrics::Metrics(const ServedModel& model)
 Metrics::~Metrics() = default;
 
 std::string Metrics::render() {
+    const std::lock_guard lock(rendering_);
     const EngineStats stats = engine_.stats();
     const double used_pages = stats.used_pages;
     const double prompt_tokens = series_->prompt_tokens.Value();
@@ -107,6 +128,9 @@ std::string Metrics::render() {
     series_->throughput.Set(stats.tokens_per_second);
     series_->hit_rate.Set(prompt_tokens > 0 ? series_->cached_tokens.Value() / prompt_tokens : 0);
     series_->retracted.Set(static_cast<double>(stats.preemptions));
+    if (const int depth = engine_.capacity().speculation.depth; depth > 0) {
+        record_drafts(stats.drafts, depth, *series_);
+    }
     return series_->render();
 }
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,7 @@ private:
 
     const Engine& engine_;
     std::unique_ptr<Series> series_;
+    std::mutex rendering_;
 };
 
 /// Feeds one request's progress to the metrics.

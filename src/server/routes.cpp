@@ -9,6 +9,7 @@
 
 #include "engine/engine.h"
 #include "server/openai/openai.h"
+#include "server/sglang/sglang.h"
 #include "server/text_routes.h"
 
 namespace halfbyte {
@@ -62,11 +63,18 @@ HttpResponse report_tokenizer(const Status& status, std::string_view /*rest*/) {
     return {.body = answer_tokenizer_info(status.model)};
 }
 
+HttpResponse report_server(const Status& status, std::string_view /*rest*/) {
+    return {.body = sglang::server_info(status.model)};
+}
+
 constexpr std::array kRoutes = {
     Route{"/v1/chat/completions", openai::read_chat},
     Route{"/v1/completions", openai::read_completion},
     Route{"/v1/models", report_models},
     Route{"/v1/models/", report_model},
+    Route{"/generate", sglang::read_generate},
+    Route{"/server_info", report_server},
+    Route{"/get_server_info", report_server},
     Route{"/health", report_health},
     Route{"/metrics", report_metrics},
     Route{"/tokenize", answer_tokenize},

@@ -35,6 +35,9 @@ std::optional<Delta> TextDecoder::push(Update update) {
             read(std::move(token), delta);
         }
     }
+    if (!delta.first && delta.generated > 0) {
+        delta.drafts.add_step(update.drafts, delta.generated - 1);
+    }
     if (!delta.finish && update.finish) {
         delta.error = std::move(update.error);
         end(*update.finish, delta);
@@ -58,8 +61,9 @@ void TextDecoder::read(ScoredToken token, Delta& delta) {
 
 void TextDecoder::add_text(std::string_view text, Delta& delta) {
     held_text_ += text;
-    if (const std::size_t stop = find_stop(); stop != std::string::npos) {
-        release(stop, delta);
+    if (const std::string* stop = find_stop()) {
+        release(held_text_.find(*stop), delta);
+        delta.stop_string = *stop;
         delta.finish = Finish::stop;
     } else {
         release(find_partial_stop(), delta);
@@ -89,12 +93,12 @@ void TextDecoder::release(std::size_t bytes, Delta& delta) {
     }
 }
 
-std::size_t TextDecoder::find_stop() const {
-    std::size_t earliest = std::string::npos;
-    for (const std::string& stop : rules_.stop_strings) {
-        earliest = std::min(earliest, held_text_.find(stop));
-    }
-    return earliest;
+const std::string* TextDecoder::find_stop() const {
+    const auto place = [&](const std::string& stop) { return held_text_.find(stop); };
+    const auto earliest = std::ranges::min_element(rules_.stop_strings, {}, place);
+    const bool found =
+        earliest != rules_.stop_strings.end() && place(*earliest) != std::string::npos;
+    return found ? &*earliest : nullptr;
 }
 
 std::size_t TextDecoder::find_partial_stop() const {

@@ -36,7 +36,7 @@ private:
     void add_text(std::string_view text, Delta& delta);
     void end(Finish finish, Delta& delta);
     void release(std::size_t bytes, Delta& delta);
-    std::size_t find_stop() const;
+    const std::string* find_stop() const;
     std::size_t find_partial_stop() const;
 
     const Tokenizer* tokenizer_;

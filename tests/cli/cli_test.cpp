@@ -56,6 +56,29 @@ TEST(Generate, ASeedGivesItsTextOnAnyThreads) {
     EXPECT_NE(text("7", "1"), text("8", "1"));
 }
 
+TEST(Generate, DraftsWithTheMtpLayerUnlessToldOtherwise) {
+    const auto with = [](std::vector<std::string> flags, const std::string& model = kModel) {
+        flags.insert(flags.begin(), {"generate", "--model", model, "--prompt", "The ferry",
+                                     "--max-tokens", "20", "--seed", "1"});
+        return run(flags);
+    };
+    const Ending plain = with({"--speculative-algorithm", "none"});
+    const Ending recipe =
+        with({"--speculative-algorithm", "EAGLE", "--speculative-num-steps", "5",
+              "--speculative-eagle-topk", "1", "--speculative-num-draft-tokens", "6"});
+    EXPECT_FALSE(mentions(plain.err, {"Speculation"}));
+    EXPECT_TRUE(mentions(with({}).err, {"the MTP layer, depth chosen for each step"}));
+    EXPECT_TRUE(mentions(recipe.err, {"the MTP layer, 5 draft(s)"}));
+    EXPECT_EQ(recipe.out, plain.out);
+
+    EXPECT_TRUE(mentions(with({"--speculative-eagle-topk", "4"}).err, {"tree"}));
+    EXPECT_TRUE(mentions(with({"--speculative-num-steps", "9"}).err, {"from 1 to 8"}));
+    const Ending headless =
+        with({"--speculative-algorithm", "NEXTN"}, "tests/fixtures/models/llama");
+    EXPECT_EQ(headless.status, 1);
+    EXPECT_TRUE(mentions(headless.err, {"no MTP layer", "NGRAM"}));
+}
+
 TEST(Chat, RemembersUntilClearedAndReadsLinesAsWindowsSavesThem) {
     const auto chat = [](const std::string& lines) {
         const Ending ending =

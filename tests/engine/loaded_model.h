@@ -13,6 +13,10 @@ namespace halfbyte {
 
 inline const std::filesystem::path kFixtureModels = "tests/fixtures/models";
 
+inline Speculation mtp(int depth) {
+    return {.method = DraftMethod::mtp, .depth = depth};
+}
+
 /// A checkpoint in a running engine.
 class LoadedModel {
 public:

@@ -25,7 +25,7 @@ std::vector<Request> workload() {
         request.prompt.back() = index;
         request.max_new_tokens = 24;
         request.score_prompt = index == 4 || index == 6;
-        request.sampling = {.temperature = index % 3 == 0 ? 0 : 1.1F,
+        request.sampling = {.temperature = std::array{0.0F, 1.1F, 4.0F}[index % 3],
                             .top_p = 0.9F,
                             .seed = random(),
                             .top_logprobs = 3};
@@ -43,6 +43,7 @@ std::vector<Request> workload() {
 struct Subject {
     const char* model;
     CacheFormat cache;
+    DraftMethod drafts = DraftMethod::mtp;
 };
 
 class SameBits : public testing::TestWithParam<Subject> {
@@ -104,6 +105,27 @@ TEST_P(SameBits, WhenPreempted) {
     }
 }
 
+TEST_P(SameBits, WithDraftsOfAnyKindAndDepth) {
+    const DraftMethod method = GetParam().drafts;
+    for (int depth = 1; depth <= kMaxDrafts + 1; ++depth) {
+        const Speculation speculation = {.method = method,
+                                         .depth = std::min(depth, kMaxDrafts),
+                                         .automatic = depth > kMaxDrafts};
+        const bool tight = depth % 2 == 1;
+        LoadedModel model = load({.chunk_size = tight ? 37 : 512,
+                                  .page_size = tight ? 4 : 16,
+                                  .max_total_tokens = tight ? 330 : 4096,
+                                  .speculation = speculation},
+                                 2, true);
+        expect_unchanged(model.run(requests));
+        EXPECT_EQ(model.stats().preemptions > 0, tight);
+        if (!speculation.automatic) {
+            EXPECT_EQ(model.stats().drafts.deepest(), depth);
+            EXPECT_GT(model.stats().drafts.total_accepted(), 0);
+        }
+    }
+}
+
 TEST_P(SameBits, OnlyWithTheSameSeedAndChoice) {
     LoadedModel model = load({}, 1, true);
     Request other_seed = requests[1];
@@ -118,7 +140,8 @@ TEST_P(SameBits, OnlyWithTheSameSeedAndChoice) {
 INSTANTIATE_TEST_SUITE_P(Fixtures, SameBits,
                          testing::Values(Subject{"glm-quark-mxfp4", CacheFormat::fp8_e4m3},
                                          Subject{"glm-mixed", CacheFormat::bf16},
-                                         Subject{"qwen3-moe", CacheFormat::bf16}));
+                                         Subject{"qwen3-moe", CacheFormat::bf16,
+                                                 DraftMethod::ngram}));
 
 }  // namespace
 }  // namespace halfbyte

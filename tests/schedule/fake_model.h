@@ -31,6 +31,7 @@ struct Answer {
 
 /// A model whose KV at each position is a hash of the tokens up to there. Each row reads every
 /// earlier slot and checks it, and its results depend on the hash, so no wrong page goes unseen.
+/// Its MTP layer checks the states that it is given and the entries that it reads in the same way.
 class FakeModel {
 public:
     static constexpr int kVocabSize = 4;  // small, so that prefixes repeat by chance
@@ -38,7 +39,9 @@ public:
     explicit FakeModel(const SchedulerOptions& options)
         : page_size_(options.page_size),
           slots_(options.pages * options.page_size),
-          last_sampled_(options.max_running, kPendingToken) {}
+          last_sampled_(options.max_running, kPendingToken),
+          kept_states_(options.max_running),
+          has_mtp_(options.speculation.method == DraftMethod::mtp) {}
 
     /// The right answer, found with no scheduler and no pages.
     static Answer solo(const Request& request) {
@@ -69,6 +72,7 @@ public:
         for (const PlanEntry& entry : plan.entries) {
             outcome.entries.push_back(spoiled_.contains(entry.request) ? ruin(entry) : run(entry));
         }
+        outcome.seconds = 1 + 0.01 * static_cast<double>(plan.entries.front().tokens.size());
         return outcome;
     }
 
@@ -78,6 +82,7 @@ private:
     struct Slot {
         TokenId token = 0;
         std::uint64_t hash = 0;
+        std::uint64_t mtp_hash = 0;
     };
 
     static std::uint64_t extend(std::uint64_t hash, TokenId token) {
@@ -113,27 +118,73 @@ private:
 
     OutcomeEntry run(const PlanEntry& entry) {
         OutcomeEntry outcome;
+        std::vector<std::uint64_t> states;
         std::uint64_t hash = read_prefix(entry);
-        for (int row = 0; row < std::ssize(entry.tokens); ++row) {
+        const int rows = entry.end() - entry.start;
+        bool accepting = entry.samples;
+
+        for (int row = 0; row < rows; ++row) {
             const bool pending = entry.tokens[row] == kPendingToken;
             const TokenId token = pending ? last_sampled_.at(entry.seat) : entry.tokens[row];
-            hash = extend(hash, token);
-            slot(entry, entry.start + row) = {token, hash};
+            hash = states.emplace_back(extend(hash, token));
+            Slot& own = slot(entry, entry.start + row);
+            if (row == 0 && entry.replays) {
+                EXPECT_EQ(own.hash, hash);
+            } else {
+                own = {token, hash, own.mtp_hash};
+            }
 
             const int target = row - entry.first_scored_row;
             if (target >= 0 && target < std::ssize(entry.targets)) {
                 outcome.scores.push_back(score(hash, entry.targets[target]));
             }
+            accepting =
+                accepting && (outcome.sampled.empty() || outcome.sampled.back().id == token);
+            if (accepting && row >= rows - 1 - entry.drafts) {
+                outcome.sampled.push_back(sample(hash, *entry.sampling));
+                last_sampled_.at(entry.seat) = entry.drafts == 0 ? outcome.sampled.back().id : -1;
+            }
         }
-        if (entry.samples) {
-            outcome.sampled.push_back(sample(hash, *entry.sampling));
-            last_sampled_.at(entry.seat) = outcome.sampled.back().id;
+        if (has_mtp_) {
+            make_mtp_entries(entry, states);
+            draft(entry, outcome);
         }
         return outcome;
     }
 
+    void make_mtp_entries(const PlanEntry& entry, const std::vector<std::uint64_t>& states) {
+        auto& kept = kept_states_.at(entry.seat);
+        for (int position = entry.end() - entry.mtp_entries; position < entry.end(); ++position) {
+            const int row = position - 1 - entry.start;
+            const std::uint64_t state = row >= 0 ? states[row] : kept[(position - 1) % kKeptStates];
+            slot(entry, position).mtp_hash = extend(state, slot(entry, position).token);
+        }
+        for (int position = entry.start; position < entry.end(); ++position) {
+            kept[position % kKeptStates] = states[position - entry.start];
+        }
+    }
+
+    /// Three drafts in four are right.
+    void draft(const PlanEntry& entry, OutcomeEntry& outcome) {
+        if (entry.next_drafts == 0) {
+            return;
+        }
+        const int end = entry.end() - entry.drafts + static_cast<int>(outcome.sampled.size()) - 1;
+        for (int position = 1; position < end; ++position) {
+            ASSERT_EQ(slot(entry, position).mtp_hash, slot(entry, position).hash) << position;
+        }
+        std::uint64_t hash = slot(entry, end - 1).hash;
+        TokenId token = outcome.sampled.back().id;
+        for (int step = 0; step < entry.next_drafts; ++step) {
+            slot(entry, end + step) = {};
+            hash = extend(hash, token);
+            token = (sample(hash, *entry.sampling).id + (hash % 4 == 0 ? 1 : 0)) % kVocabSize;
+            outcome.drafts.push_back({token});
+        }
+    }
+
     OutcomeEntry ruin(const PlanEntry& entry) {
-        for (int row = 0; row < std::ssize(entry.tokens); ++row) {
+        for (int row = entry.replays ? 1 : 0; row < std::ssize(entry.tokens); ++row) {
             slot(entry, entry.start + row) = {};
         }
         return {.finite = false};
@@ -142,6 +193,8 @@ private:
     int page_size_;
     std::vector<Slot> slots_;
     std::vector<TokenId> last_sampled_;
+    std::vector<std::array<std::uint64_t, kKeptStates>> kept_states_;
+    bool has_mtp_;
     std::set<RequestId> spoiled_;
 };
 

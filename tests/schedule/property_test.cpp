@@ -32,6 +32,9 @@ struct Coverage {
     std::int64_t preemptions = 0;
     int cache_hits = 0;
     int pending_rows = 0;
+    int replays = 0;
+    int late_mtp_entries = 0;
+    DraftCounts drafts;
     std::map<Finish, int> finishes;
 };
 
@@ -41,14 +44,18 @@ bool begins(const std::vector<ScoredToken>& whole, const std::vector<ScoredToken
 
 class Workload {
 public:
-    Workload(int seed, int depth, Coverage& coverage)
+    Workload(int seed, int depth, DraftMethod method, Coverage& coverage)
         : dice_(seed),
           depth_(depth),
-          options_{.page_size = dice_.one_in(4) ? dice_.between(1, 5) : 2,
+          options_{.page_size = dice_.one_in(4) ? dice_.between(1, dice_.one_in(8) ? 32 : 5) : 2,
                    .pages = dice_.between(2, 24),
                    .max_running = dice_.between(1, 6),
                    .chunk_size = dice_.between(1, 12),
-                   .prefix_cache = !dice_.one_in(4)},
+                   .prefix_cache = !dice_.one_in(4),
+                   .speculation = {.method = method,
+                                   .depth = dice_.between(1, kMaxDrafts),
+                                   .automatic = dice_.one_in(3),
+                                   .rows = dice_.between(1, 16)}},
           scheduler_(options_),
           model_(options_),
           coverage_(coverage) {}
@@ -68,6 +75,7 @@ public:
         check_answers();
         check_that_every_page_came_back();
         coverage_.preemptions += scheduler_.stats().preemptions;
+        coverage_.drafts += scheduler_.stats().drafts;
     }
 
 private:
@@ -150,6 +158,8 @@ private:
                 check_writes(entry, earlier);
             }
             coverage_.pending_rows += entry.tokens.back() == kPendingToken ? 1 : 0;
+            coverage_.replays += entry.replays ? 1 : 0;
+            coverage_.late_mtp_entries += entry.mtp_entries > std::ssize(entry.tokens) ? 1 : 0;
             decoding_.erase(entry.request);
         }
         if (depth_ == 1) {
@@ -186,14 +196,19 @@ private:
     void check_limits(const Plan& plan) const {
         std::set<int> seats;
         int chunk = 0;
+        int drafts = 0;
         bool cut = false;
         for (const PlanEntry& entry : plan.entries) {
-            const int rows = static_cast<int>(entry.tokens.size());
+            const int rows = static_cast<int>(entry.tokens.size()) - entry.drafts;
             const int end = entry.start + rows;
+            const int reach = entry.end() + entry.next_drafts;
+            drafts += entry.drafts;
             EXPECT_GT(rows, 0);
             EXPECT_TRUE(seats.insert(entry.seat).second);
             EXPECT_LT(entry.seat, options_.max_running);
-            EXPECT_EQ(entry.pages.size(), (end - 1) / options_.page_size + 1);
+            EXPECT_EQ(entry.pages.size(), (reach - 1) / options_.page_size + 1);
+            EXPECT_LE(reach,
+                      entry.prompt_length + clients_.at(entry.request).request.max_new_tokens);
             EXPECT_FALSE(clients_.at(entry.request).answer.finish);
 
             const bool only_reads = clients_.at(entry.request).request.max_new_tokens == 0;
@@ -201,13 +216,16 @@ private:
             chunk += whole && rows == 1 ? 0 : rows;
             cut = cut || !whole;
         }
+        EXPECT_LE(drafts, options_.speculation.rows);
         EXPECT_LE(chunk, options_.chunk_size);
         EXPECT_TRUE(!cut || chunk == options_.chunk_size) << "a prompt was cut with rows to spare";
     }
 
     /// No other request of a step in flight may be using a page that this entry writes.
     void check_writes(const PlanEntry& entry, const Plan& plan) const {
-        const auto written = std::span(entry.pages).subspan(entry.start / options_.page_size);
+        const int first =
+            std::min(entry.start + (entry.replays ? 1 : 0), entry.end() - entry.mtp_entries);
+        const auto written = std::span(entry.pages).subspan(first / options_.page_size);
         for (const PlanEntry& other : plan.entries) {
             if (other.request != entry.request) {
                 EXPECT_TRUE(std::ranges::find_first_of(written, other.pages) == written.end());
@@ -255,25 +273,31 @@ private:
     std::set<RequestId> decoding_;  // those that got a token since the last plan
 };
 
-class SchedulerProperty : public testing::TestWithParam<int> {};
+class SchedulerProperty : public testing::TestWithParam<std::tuple<int, DraftMethod>> {};
 
 TEST_P(SchedulerProperty, EveryRequestGetsTheAnswerItWouldGetAlone) {
-    const int depth = GetParam();
+    const auto [depth, method] = GetParam();
     Coverage coverage;
     for (int seed = 0; seed < kWorkloads && !HasFailure(); ++seed) {
         SCOPED_TRACE(testing::Message() << "seed " << seed);
-        Workload(seed, depth, coverage).run();
+        Workload(seed, depth, method, coverage).run();
     }
 
     EXPECT_GT(coverage.preemptions, kWorkloads);
     EXPECT_GT(coverage.cache_hits, kWorkloads);
     EXPECT_EQ(coverage.pending_rows > 0, depth > 1);
+    EXPECT_EQ(coverage.replays > kWorkloads, method == DraftMethod::mtp);
+    EXPECT_EQ(coverage.late_mtp_entries > 0, method == DraftMethod::mtp);
+    EXPECT_EQ(coverage.drafts.accepted[1] > 0, method != DraftMethod::none);
     for (const Finish finish : {Finish::stop, Finish::length, Finish::cancelled, Finish::error}) {
         EXPECT_GT(coverage.finishes[finish], kWorkloads);
     }
 }
 
-INSTANTIATE_TEST_SUITE_P(StepsInFlight, SchedulerProperty, testing::Values(1, 2, 3));
+INSTANTIATE_TEST_SUITE_P(StepsInFlight, SchedulerProperty,
+                         testing::Combine(testing::Values(1, 2, 3),
+                                          testing::Values(DraftMethod::none, DraftMethod::mtp,
+                                                          DraftMethod::ngram)));
 
 }  // namespace
 }  // namespace halfbyte

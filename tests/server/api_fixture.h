@@ -21,7 +21,10 @@ inline constexpr const char* kCompletions = "/v1/completions";
 /// A server on a scripted model.
 class Api : public testing::Test {
 protected:
-    Api() { restart(); }
+    explicit Api(const Speculation& speculation = {})
+        : model(std::make_unique<ScriptedExecutor>(speculation)) {
+        restart();
+    }
 
     void restart() {
         model.served.chat_template = chat_template ? &*chat_template : nullptr;

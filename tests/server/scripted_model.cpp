@@ -58,15 +58,22 @@ OutcomeEntry ScriptedExecutor::run_entry(const PlanEntry& entry) {
         result.scores.push_back(score(target, ++position, alternatives));
     }
     if (entry.samples) {
-        position = entry.start + static_cast<int>(entry.tokens.size());
-        const int said = position - entry.prompt_length;
-        const TokenId id = said < std::ssize(script_) ? script_[said] : kEndToken;
-        result.sampled.push_back(score(id, position, alternatives));
-        if (said == 0) {
+        position = entry.end() - entry.drafts;
+        if (position == entry.prompt_length) {
             samplings_.push_back(*entry.sampling);
+        }
+        for (; position <= entry.end() + entry.next_drafts; ++position) {
+            (position <= entry.end() ? result.sampled : result.drafts)
+                .push_back(token_at(entry, position));
         }
     }
     return result;
+}
+
+ScoredToken ScriptedExecutor::token_at(const PlanEntry& entry, int position) const {
+    const int said = position - entry.prompt_length;
+    const TokenId id = said < std::ssize(script_) ? script_[said] : kEndToken;
+    return score(id, position, entry.sampling->top_logprobs);
 }
 
 void ScriptedExecutor::say(std::vector<TokenId> script) {

@@ -22,7 +22,7 @@ const Tokenizer& tiny_tokenizer();
 /// One token for each byte.
 std::vector<TokenId> spell(std::string_view bytes);
 
-/// Continues every prompt with the same script, then with end tokens.
+/// Continues every prompt with the same script, then with end tokens. Its drafts are right.
 class ScriptedExecutor : public Executor {
 public:
     static constexpr Capacity kCapacity{.vocab_size = 384,
@@ -36,7 +36,11 @@ public:
     /// No float is this value in a few decimal digits.
     static float logprob_at(int position) { return -static_cast<float>(position) / 7; }
 
-    Capacity capacity() const override { return kCapacity; }
+    explicit ScriptedExecutor(const Speculation& speculation = {}) {
+        capacity_.speculation = speculation;
+    }
+
+    Capacity capacity() const override { return capacity_; }
     Outcome run(const Plan& plan) override;
 
     void say(std::vector<TokenId> script);
@@ -52,7 +56,9 @@ public:
 
 private:
     OutcomeEntry run_entry(const PlanEntry& entry);
+    ScoredToken token_at(const PlanEntry& entry, int position) const;
 
+    Capacity capacity_ = kCapacity;
     std::mutex mutex_;
     std::condition_variable changed_;
     std::vector<TokenId> script_;

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedTokenizerFast
 
+from .draft_chain import draft_chain
 from .files import TEXT, Json
 from .reference import Reference
 
 GREEDY_STEPS = 24
+DRAFT_STEPS = 8
 MIN_GAP = 3e-4  # of any top-k choice from a tie, in standard deviations of its scores
 MIN_MARGIN = 0.02  # of the best log-probability over the second, in a greedy step
 REPEAT_DISTANCE = 130  # a searched prompt repeats no token sooner
@@ -55,6 +57,15 @@ def _top5(logprobs: Tensor, gaps: Tensor) -> Json:
     return dict(top5_ids=ids.tolist(), top5_logprobs=_rounded(values), **_gaps(gaps))
 
 
+def chain_case(reference: Reference, ids: list[int]) -> Json:
+    """The drafts that follow `ids`, up to the first step that is too close to a tie."""
+    logprobs, gaps = draft_chain(reference, ids, DRAFT_STEPS)
+    best = logprobs.topk(2).values
+    clear = (gaps >= MIN_GAP) & (best[:, 0] - best[:, 1] >= MIN_MARGIN / 10)
+    steps = int(clear.cumprod(0).sum())
+    return _top5(logprobs[:steps], gaps[:steps])
+
+
 def _case(reference: Reference, prompt: list[int], text_ids: int) -> Json | None:
     """The expected values for one prompt, or None if a decision in it is too close to a tie."""
     ids, length = list(prompt), len(prompt)
@@ -79,6 +90,7 @@ def _case(reference: Reference, prompt: list[int], text_ids: int) -> Json | None
         if draft_gaps.min() < MIN_GAP:
             return None
         case["mtp"] = _top5(reference.logprobs(draft_hidden), draft_gaps)
+        case["mtp_chain"] = chain_case(reference, ids[: length + 1])
     return case
 
 

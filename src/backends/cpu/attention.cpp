@@ -30,7 +30,7 @@ void AttentionOp::run(const op::Attend& args) {
 
     workspace.clear();
     for (int row = 0; row < args.batch.rows(); ++row) {
-        const int splits = divide_up(AttendedKeys(args, row).count(), kSplitKeys);
+        const int splits = divide_up(RowKeys(args, row).count(), kSplitKeys);
         for (int kv_head = 0; kv_head < args.values.shape.heads; ++kv_head) {
             if (!workspace.fits(unit_bytes(splits, shared_heads(args), width), kWaveBytes)) {
                 finish_wave(args);
@@ -73,7 +73,7 @@ void AttentionOp::attend(const op::Attend& args, const Split& split, int first_h
                          const KeyBlock& block) const {
     const Kernels& kernels = machine_.kernels;
     const Unit& unit = units_[split.unit];
-    const AttendedKeys keys(args, unit.row);
+    const RowKeys keys(args, unit.row);
     const int first = split.index * kSplitKeys;
     const int end = std::min(first + kSplitKeys, keys.count());
     const std::ptrdiff_t result = split.index * shared_heads(args) + first_head;

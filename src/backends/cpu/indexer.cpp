@@ -20,7 +20,7 @@ void IndexerOp::run(const op::SelectKeys& args) {
 
     workspace.clear();
     for (int row = 0; row < args.batch.rows(); ++row) {
-        const int length = RowContext(args.batch, row).length();
+        const int length = RowKeys(args.batch, row).count();
         if (length <= args.selected.width) {
             const auto all = at(args.selected, row).first(length);
             std::iota(all.begin(), all.end(), 0);
@@ -56,14 +56,14 @@ void IndexerOp::score(const op::SelectKeys& args, const Stretch& stretch,
                       const KeyBlock& block) const {
     const Kernels& kernels = machine_.kernels;
     const int row = stretch.row.row;
-    const RowContext context(args.batch, row);
-    const int end = std::min(stretch.first_key + kStretchKeys, context.length());
+    const RowKeys keys(args.batch, row);
+    const int end = std::min(stretch.first_key + kStretchKeys, keys.count());
 
     const Rows queries = {at(args.queries, row).data(), args.queries.heads,
                           args.queries.head_stride};
     const Rows head_scores = block.scores(queries.count, 0);
     for (int key = stretch.first_key; key < end; key += kBlock) {
-        kernels.dot_keys(queries, block.decode({&args.keys, 1}, 0, context, key, end),
+        kernels.dot_keys(queries, block.decode({&args.keys, 1}, 0, keys, key, end),
                          args.queries.width, head_scores);
         kernels.sum_rectified(head_scores, at(args.head_weights, row).data(),
                               &stretch.row.scores[key]);

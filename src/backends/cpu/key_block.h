@@ -25,15 +25,14 @@ public:
           scores_(vectors_ + kBlock * (limits.head_width + kPadding)) {}
 
     /// Decodes up to `kBlock` keys from `first`, each the vectors of `caches` end to end.
-    template <class Slots>
-    Rows decode(std::span<const Cache> caches, int head, const Slots& slots, int first,
+    Rows decode(std::span<const Cache> caches, int head, const RowKeys& keys, int first,
                 int end) const {
         Rows rows = {vectors_, std::min(kBlock, end - first), kPadding};
         for (const Cache& cache : caches) {
             rows.stride += cache.shape.width;
         }
         for (int key = 0; key < rows.count; ++key) {
-            const std::int64_t slot = slots.slot(first + key);
+            const std::int64_t slot = keys.slot(first + key);
             float* out = vectors_ + key * rows.stride;
             for (const Cache& cache : caches) {
                 kernels_->decode_cached(cache.shape.format, at(cache, slot, head),

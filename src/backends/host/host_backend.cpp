@@ -1,5 +1,6 @@
 #include "backends/host/host_backend.h"
 
+#include <chrono>
 #include <cmath>
 #include <numeric>
 
@@ -40,6 +41,13 @@ void HostBackend::run(const op::StageTokens& args) {
         }
         const RowContext context(args.batch, row);
         value_at(args.history, context.slot(context.position())) = token;
+    }
+}
+
+void HostBackend::run(const op::RecallTokens& args) {
+    for (int row = 0; row < args.batch.rows(); ++row) {
+        const RowContext context(args.batch, row);
+        value_at(args.tokens, row) = value_at(args.history, context.slot(context.position()));
     }
 }
 
@@ -99,6 +107,9 @@ void HostBackend::run(const op::Rotate& args) {
 
 void HostBackend::run(const op::Store& args) {
     for_each_row(args.batch.rows(), [&](int row) {
+        if (args.batch.read_only && value_at(args.batch.read_only, row) != 0) {
+            return;
+        }
         const RowContext context(args.batch, row);
         const std::int64_t slot = context.slot(context.position());
         for (int head = 0; head < args.values.heads; ++head) {
@@ -114,13 +125,40 @@ void HostBackend::run(const op::Route& args) {
 
 void HostBackend::run(const op::GatherRows& args) {
     for_each_row(args.rows.rows, [&](int row) {
-        std::ranges::copy(at(args.input, value_at(args.rows, row)), at(args.output, row).begin());
+        const int to = args.output_rows ? value_at(args.output_rows, row) : row;
+        std::ranges::copy(at(args.input, value_at(args.rows, row)), at(args.output, to).begin());
     });
 }
 
 void HostBackend::run(const op::Sample& args) {
     for_each_row(args.logits.rows,
                  [&](int row) { pick_token(args, row, log_sum_exp(at(args.logits, row))); });
+}
+
+void HostBackend::run(const op::Accept& args) {
+    for (int index = 0; index < args.chains.rows; ++index) {
+        const op::Chain& chain = value_at(args.chains, index);
+        const auto pick = [&](int i) {
+            return value_at(args.picked, chain.first_pick + i).token.id;
+        };
+
+        int accepted = 0;
+        while (accepted < chain.drafts &&
+               pick(accepted) == value_at(args.tokens, chain.first_row + accepted + 1)) {
+            ++accepted;
+        }
+        const int row = chain.first_row + accepted;
+        value_at(args.last_rows, index) = row;
+        value_at(args.next_tokens, index) = pick(accepted);
+        for (int step = 0; step < args.next_positions.rows; ++step) {
+            at(args.next_positions, step)[index] = value_at(args.batch.positions, row) + 1 + step;
+        }
+    }
+}
+
+void HostBackend::run(const op::ReadClock& args) {
+    const auto now = std::chrono::steady_clock::now().time_since_epoch();
+    value_at(args.output, 0) = std::chrono::duration<double>(now).count();
 }
 
 StoredMatrix transpose(const StoredMatrix& stored, WeightFormat format) {

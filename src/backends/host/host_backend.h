@@ -19,6 +19,7 @@ public:
 
     using Backend::run;
     void run(const op::StageTokens& args) final;
+    void run(const op::RecallTokens& args) final;
     void run(const op::LayerNorm& args) final;
     void run(const op::RopeAngles& args) final;
     void run(const op::Rotate& args) final;
@@ -26,6 +27,8 @@ public:
     void run(const op::Route& args) final;
     void run(const op::GatherRows& args) final;
     void run(const op::Sample& args) final;
+    void run(const op::Accept& args) final;
+    void run(const op::ReadClock& args) final;
 
 protected:
     /// Calls `work` once for each row, in any order and on any thread.

@@ -47,23 +47,27 @@ private:
     int position_;
 };
 
-/// The keys that a row attends to: those selected, or else all.
-class AttendedKeys {
+/// The keys that a row reads: those selected, or else all that it sees.
+class RowKeys {
 public:
-    AttendedKeys(const op::Attend& args, int row)
-        : context_(args.batch, row),
-          selected_(args.selected ? at(args.selected, row).data() : nullptr),
-          count_(args.selected ? std::min(args.selected.width, context_.length())
-                               : context_.length()) {}
+    RowKeys(const Batch& batch, int row, const Ints& selected = {})
+        : context_(batch, row),
+          first_(batch.first_key),
+          selected_(selected ? at(selected, row).data() : nullptr),
+          count_(selected ? std::min(selected.width, context_.length() - first_)
+                          : context_.length() - first_) {}
+
+    RowKeys(const op::Attend& args, int row) : RowKeys(args.batch, row, args.selected) {}
 
     int count() const { return count_; }
 
     std::int64_t slot(int key) const {
-        return context_.slot(selected_ != nullptr ? selected_[key] : key);
+        return context_.slot(first_ + (selected_ != nullptr ? selected_[key] : key));
     }
 
 private:
     RowContext context_;
+    int first_;
     const std::int32_t* selected_;
     int count_;
 };

@@ -175,7 +175,7 @@ void pick_token(const op::Sample& args, int index, float log_total) {
         picked.token = {id, logits[id] - log_total};
         list_best(logits, log_total, std::span(picked.top).first(pick.top_logprobs));
     }
-    if (pick.target == op::kNoTarget) {
+    if (pick.target == op::kNoTarget && pick.seat != op::kNoSeat) {
         value_at(args.last_sampled, pick.seat) = picked.token.id;
     }
 }

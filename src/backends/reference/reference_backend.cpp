@@ -121,7 +121,7 @@ Vector read_cached(std::span<const Cache> caches, std::int64_t slot, int head) {
 }
 
 void attend_head(const op::Attend& args, int row, int head) {
-    const AttendedKeys keys(args, row);
+    const RowKeys keys(args, row);
     const int kv_head = head / (args.queries.heads / args.values.shape.heads);
 
     Vector weights(keys.count());
@@ -144,22 +144,22 @@ void attend_head(const op::Attend& args, int row, int head) {
 }
 
 void select_row(const op::SelectKeys& args, int row) {
-    const RowContext context(args.batch, row);
-    Vector scores(context.length());
-    for (int position = 0; position < context.length(); ++position) {
-        const Vector key = read_cached({&args.keys, 1}, context.slot(position), 0);
+    const RowKeys keys(args.batch, row);
+    Vector scores(keys.count());
+    for (int index = 0; index < keys.count(); ++index) {
+        const Vector key = read_cached({&args.keys, 1}, keys.slot(index), 0);
         for (int head = 0; head < args.queries.heads; ++head) {
-            scores[position] += at(args.head_weights, row)[head] *
-                                std::max(0.0F, dot(at(args.queries, row, head), key));
+            scores[index] += at(args.head_weights, row)[head] *
+                             std::max(0.0F, dot(at(args.queries, row, head), key));
         }
     }
 
-    std::vector<std::int32_t> positions(context.length());
-    std::iota(positions.begin(), positions.end(), 0);
-    std::ranges::stable_sort(positions, [&](int a, int b) { return scores[a] > scores[b]; });
-    positions.resize(std::min(args.selected.width, context.length()));
-    std::ranges::sort(positions);
-    std::ranges::copy(positions, at(args.selected, row).begin());
+    std::vector<std::int32_t> best(keys.count());
+    std::iota(best.begin(), best.end(), 0);
+    std::ranges::stable_sort(best, [&](int a, int b) { return scores[a] > scores[b]; });
+    best.resize(std::min(args.selected.width, keys.count()));
+    std::ranges::sort(best);
+    std::ranges::copy(best, at(args.selected, row).begin());
 }
 
 void add_expert(const op::FeedForward& args, int expert) {

@@ -133,16 +133,6 @@ private:
     std::vector<Echo> echoes_;
 };
 
-/// One field for each prompt: a string or an array of ids.
-std::vector<Field> split_batch(const Field& prompt, const Limits& limits) {
-    const Json& value = prompt.json();
-    if (!value.is_string() && !value.is_array()) {
-        prompt.refuse("must be a string, an array of token ids, or an array of either");
-    }
-    const bool single = value.is_string() || value.empty() || value.front().is_number();
-    return single ? std::vector{prompt} : prompt.items(limits.prompts);
-}
-
 std::vector<Echo> make_echoes(std::span<const Field> prompts, const GenerationRequest& request,
                               const Tokenizer& tokenizer) {
     std::vector<Echo> echoes(prompts.size());
@@ -170,13 +160,8 @@ Call read_completion(const Field& body, const ServedModel& model, const Limits& 
         request.score_prompt = echo;
     }
 
-    const bool add_special_tokens = body["add_special_tokens"].boolean_or(true);
     const std::vector<Field> prompts = split_batch(body["prompt"], limits);
-    for (const Field& prompt : prompts) {
-        request.prompts.push_back(prompt.is_string()
-                                      ? model.tokenizer.encode(prompt.string(), add_special_tokens)
-                                      : prompt.token_ids(model.engine.capacity().vocab_size));
-    }
+    request.prompts = read_prompts(prompts, model, body["add_special_tokens"].boolean_or(true));
     check_lengths(request, model, body["prompt"], max_tokens);
 
     auto format = std::make_unique<CompletionFormat>(

@@ -11,17 +11,6 @@
 namespace halfbyte::openai {
 namespace {
 
-constexpr const char* kDoneEvent = "data: [DONE]\n\n";
-
-std::string event(const Json& data) {
-    return fmt::format("data: {}\n\n", to_text(data));
-}
-
-std::string random_id(std::string_view prefix) {
-    std::random_device source;
-    return fmt::format("{}-{:08x}{:08x}{:08x}", prefix, source(), source(), source());
-}
-
 Json or_null(const std::string& text) {
     return text.empty() ? Json() : Json(text);
 }
@@ -65,6 +54,19 @@ Json roomy_object() {
 }
 
 }  // namespace
+
+std::string event(const Json& data) {
+    return fmt::format("data: {}\n\n", to_text(data));
+}
+
+std::string random_id(std::string_view prefix) {
+    std::random_device source;
+    return fmt::format("{}-{:08x}{:08x}{:08x}", prefix, source(), source(), source());
+}
+
+std::string error_events(const ApiError& error) {
+    return event(error_json(error)) + kDoneEvent;
+}
 
 std::string model_card(const ServedModel& model, std::int64_t created) {
     return to_text(model_json(model, created));
@@ -113,7 +115,7 @@ std::string Format::closing_events(const Usage& usage) {
 }
 
 std::string Format::error_events(const ApiError& error) {
-    return event(error_json(error)) + kDoneEvent;
+    return openai::error_events(error);
 }
 
 std::string Format::chunk(Json choice) const {

@@ -9,6 +9,14 @@
 
 namespace halfbyte::openai {
 
+inline constexpr const char* kDoneEvent = "data: [DONE]\n\n";
+
+/// Server-sent events.
+std::string event(const Json& data);
+std::string error_events(const ApiError& error);
+
+std::string random_id(std::string_view prefix);
+
 /// The envelope that chats and completions share. A route supplies the choices.
 class Format : public ReplyFormat {
 public:

@@ -3,44 +3,44 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 
 #include "engine/engine.h"
+#include "text/tokenizer.h"
 
 namespace halfbyte::openai {
 namespace {
 
 /// Fields of OpenAI, SGLang and vLLM that would change the answer, unless they ask for nothing.
-constexpr std::array kUnsupported = {"allowed_token_ids",
-                                     "audio",
-                                     "bad_words",
-                                     "custom_logit_processor",
-                                     "ebnf",
-                                     "function_call",
-                                     "functions",
-                                     "grammar",
-                                     "guided_choice",
-                                     "guided_grammar",
-                                     "guided_json",
-                                     "guided_regex",
-                                     "include_stop_str_in_output",
-                                     "json_schema",
-                                     "logits_processors",
-                                     "lora_path",
-                                     "min_new_tokens",
-                                     "min_tokens",
-                                     "no_stop_trim",
-                                     "prompt_embeds",
-                                     "prompt_logprobs",
-                                     "regex",
-                                     "return_hidden_states",
-                                     "stop_regex",
-                                     "structural_tag",
-                                     "structured_outputs",
-                                     "suffix",
-                                     "truncate_prompt_tokens",
-                                     "use_beam_search"};
+constexpr std::initializer_list<const char*> kUnsupported = {"allowed_token_ids",
+                                                             "audio",
+                                                             "bad_words",
+                                                             "custom_logit_processor",
+                                                             "ebnf",
+                                                             "function_call",
+                                                             "functions",
+                                                             "grammar",
+                                                             "guided_choice",
+                                                             "guided_grammar",
+                                                             "guided_json",
+                                                             "guided_regex",
+                                                             "include_stop_str_in_output",
+                                                             "json_schema",
+                                                             "logits_processors",
+                                                             "lora_path",
+                                                             "min_new_tokens",
+                                                             "min_tokens",
+                                                             "no_stop_trim",
+                                                             "prompt_embeds",
+                                                             "prompt_logprobs",
+                                                             "regex",
+                                                             "return_hidden_states",
+                                                             "stop_regex",
+                                                             "structural_tag",
+                                                             "structured_outputs",
+                                                             "suffix",
+                                                             "truncate_prompt_tokens",
+                                                             "use_beam_search"};
 
 /// Below this, dividing the logits could overflow, and the draw is as good as greedy anyway.
 constexpr float kLeastTemperature = 1e-6F;
@@ -51,11 +51,7 @@ bool asks_for_nothing(const Json& value) {
 }
 
 void refuse_unsupported_fields(const Field& body, int choices) {
-    for (const char* name : kUnsupported) {
-        if (const Field field = body[name]; field && !asks_for_nothing(field.json())) {
-            refuse_unsupported(field);
-        }
-    }
+    refuse_unless_empty(body, kUnsupported);
     if (const Field format = body["response_format"]; format && format["type"].string() != "text") {
         refuse_unsupported(format, "of a type other than \"text\"");
     }
@@ -114,7 +110,7 @@ void read_sampling(const Field& body, int vocab_size, const Limits& limits, Samp
     if (const Field top_k = body["top_k"]) {
         sampling.top_k = std::clamp(top_k.integer(-1, kNoLimit), 0, vocab_size);
     }
-    if (const Field seed = body["seed"]) {
+    if (const Field seed = body["seed"] ? body["seed"] : body["sampling_seed"]) {
         sampling.seed = read_seed(seed);
     }
     if (const Field bias = body["logit_bias"]) {
@@ -167,6 +163,26 @@ GenerationRequest read_shared_fields(const Field& body, const ServedModel& model
     return request;
 }
 
+std::vector<Field> split_batch(const Field& prompt, const Limits& limits) {
+    const Json& value = prompt.json();
+    if (!value.is_string() && !value.is_array()) {
+        prompt.refuse("must be a string, an array of token ids, or an array of either");
+    }
+    const bool single = value.is_string() || value.empty() || value.front().is_number();
+    return single ? std::vector{prompt} : prompt.items(limits.prompts);
+}
+
+std::vector<std::vector<TokenId>> read_prompts(std::span<const Field> prompts,
+                                               const ServedModel& model, bool add_special_tokens) {
+    std::vector<std::vector<TokenId>> tokens;
+    for (const Field& prompt : prompts) {
+        tokens.push_back(prompt.is_string()
+                             ? model.tokenizer.encode(prompt.string(), add_special_tokens)
+                             : prompt.token_ids(model.engine.capacity().vocab_size));
+    }
+    return tokens;
+}
+
 Field max_tokens_field(const Field& body) {
     const Field newer = body["max_completion_tokens"];
     return newer ? newer : body["max_tokens"];
@@ -186,6 +202,14 @@ void check_lengths(const GenerationRequest& request, const ServedModel& model, c
                                        "tokens, but the prompt has {} and the output needs {}",
                                        context_length, tokens.size(), output),
                            "context_length_exceeded");
+        }
+    }
+}
+
+void refuse_unless_empty(const Field& body, std::initializer_list<const char*> names) {
+    for (const char* name : names) {
+        if (const Field field = body[name]; field && !asks_for_nothing(field.json())) {
+            refuse_unsupported(field);
         }
     }
 }

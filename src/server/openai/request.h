@@ -1,5 +1,8 @@
 #pragma once
 
+#include <initializer_list>
+#include <span>
+
 #include "server/field.h"
 #include "server/generation.h"
 #include "server/request_limits.h"
@@ -10,12 +13,21 @@ namespace halfbyte::openai {
 GenerationRequest read_shared_fields(const Field& body, const ServedModel& model,
                                      const Limits& limits);
 
+/// One field for each prompt: a string or an array of ids.
+std::vector<Field> split_batch(const Field& prompt, const Limits& limits);
+
+std::vector<std::vector<TokenId>> read_prompts(std::span<const Field> prompts,
+                                               const ServedModel& model, bool add_special_tokens);
+
 /// `max_completion_tokens` if it is given, else `max_tokens`.
 Field max_tokens_field(const Field& body);
 
 /// Refuses a prompt that is empty, or that leaves no room for the output.
 void check_lengths(const GenerationRequest& request, const ServedModel& model, const Field& prompt,
                    const Field& max_tokens);
+
+/// These members would change the answer, unless they ask for nothing.
+void refuse_unless_empty(const Field& body, std::initializer_list<const char*> names);
 
 [[noreturn]] void refuse_unsupported(const Field& field, std::string_view what = "");
 

@@ -1,0 +1,82 @@
+#pragma once
+
+#include "engine/draft_inputs.h"
+#include "engine/executor.h"
+#include "engine/picker.h"
+#include "model/forward.h"
+
+namespace halfbyte {
+
+/// The end of a step: keeps the MTP layer's cache filled, and guesses each sequence's next tokens.
+///
+/// The layer's row at position p is made from token p and the main model's state p - 1, and is
+/// cached in slot p. So a page's entries depend on no token after it, and travel with it through
+/// the prefix cache. Position 0 has none.
+class MtpDrafter {
+public:
+    struct Model {
+        const ModelConfig& config;
+        Backend& backend;
+        const Weights& weights;
+        const KvCache& cache;
+        const Activations& activations;
+        const Picker& picker;
+    };
+
+    /// What the main model has left on the device.
+    struct Verified {
+        Ints tokens;
+        Floats states;
+        op::Sample sample;
+    };
+
+    MtpDrafter(const Model& model, const Capacity& capacity);
+
+    /// Enqueues the work. It overwrites the activations.
+    void run(const DraftInputs& inputs, const Verified& verified);
+
+    /// Waits for it, and adds the drafts and their time.
+    void collect(const Plan& plan, const DraftInputs& inputs, Outcome& outcome) const;
+
+private:
+    struct MoveBuffers {
+        Ints from;
+        Ints to;
+    };
+
+    void move_rows(const DraftInputs::Moves& moves, const MoveBuffers& buffers, const Floats& from,
+                   const Floats& to) const;
+    void start_chains(const DraftInputs& inputs, const Verified& verified);
+    void fill_cache(const DraftInputs& inputs, const Verified& verified);
+    void extend_chains(const DraftInputs& inputs, const op::Sample& verified);
+    Forward forward(const Batch& batch) const;
+
+    Model model_;
+    Tensor<double> clock_;  // at the start and at the end
+
+    Floats kept_states_;  // `kKeptStates` for each seat, in a ring by position
+    MoveBuffers from_step_;
+    MoveBuffers from_kept_;
+    MoveBuffers to_keep_;
+
+    // A row for each entry of the cache that a step makes.
+    Floats entry_states_;
+    Ints entry_tokens_;
+    Ints entry_positions_;
+    Ints entry_first_pages_;
+
+    // A row for each chain.
+    Tensor<op::Chain> chains_;
+    Ints last_rows_;
+    Floats chain_states_;
+    Ints chain_tokens_;
+    Ints chain_first_pages_;
+    Ints in_order_;  // 0, 1, 2, ...
+    Tensor<op::Pick> picks_;
+
+    // For each step of drafting, a value for each chain.
+    Ints chain_positions_;
+    Tensor<op::Picked> drafts_;
+};
+
+}  // namespace halfbyte

@@ -1,0 +1,154 @@
+// A wrong MTP layer would cost only speed, so its drafts are checked themselves.
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "backends/cpu/cpu_backend.h"
+#include "backends/reference/reference_backend.h"
+#include "base/json.h"
+#include "engine/loaded_model.h"
+
+namespace halfbyte {
+namespace {
+
+constexpr int kPageSize = 4;
+
+/// Drives a rank through one sequence, by plans made by hand.
+class Stepper {
+public:
+    explicit Stepper(const std::filesystem::path& folder)
+        : rank_(read_model_config(folder / "config.json"), Checkpoint(folder),
+                make_reference_backend(),
+                {.max_running = 1, .page_size = kPageSize, .speculation = mtp(kMaxDrafts)}) {}
+
+    /// Runs `tokens` from `start`, and drafts after the token that follows them.
+    std::vector<ScoredToken> draft(int start, std::vector<TokenId> tokens, int depth,
+                                   std::vector<LogitBias> bias = {}) {
+        const Sampling greedy = {
+            .logit_bias = std::move(bias), .temperature = 0, .top_logprobs = 5};
+        PlanEntry entry = {.start = start,
+                           .tokens = std::move(tokens),
+                           .samples = true,
+                           .sampling = std::make_shared<const Sampling>(greedy),
+                           .next_drafts = depth};
+        entry.mtp_entries = entry.end() - std::max(start, 1);
+        for (int page = 0; page * kPageSize < entry.end() + depth; ++page) {
+            entry.pages.push_back(PageId{page});
+        }
+        return rank_.run({{entry}}).entries.at(0).drafts;
+    }
+
+private:
+    Rank rank_;
+};
+
+void expect_top5(const ScoredToken& draft, const Json& expected, std::size_t row) {
+    for (std::size_t rank = 0; rank < draft.top.size(); ++rank) {
+        ASSERT_NEAR(draft.top[rank].logprob, expected["top5_logprobs"][row][rank], 1e-3) << row;
+    }
+    EXPECT_EQ(draft.top.at(0).id, expected["top5_ids"][row][0]);
+}
+
+class Drafts : public testing::TestWithParam<const char*> {
+protected:
+    const std::filesystem::path folder = kFixtureModels / GetParam();
+    const Json cases = read_json_file(folder / "expected.json").at("cases");
+    Stepper stepper{folder};
+};
+
+TEST_P(Drafts, OfTheFirstStepMatchTransformers) {
+    for (const Json& expected : cases) {
+        std::vector<TokenId> ids = expected["prompt_ids"];
+        ids.push_back(expected["greedy"]["ids"][0]);
+        for (int row = 0; row + 1 < std::ssize(ids); ++row) {
+            const LogitBias forced = {ids[row + 1], 100};
+            expect_top5(stepper.draft(row, {ids[row]}, 1, {forced}).at(0), expected["mtp"], row);
+        }
+    }
+}
+
+TEST_P(Drafts, OfDeeperStepsMatchPyTorch) {
+    std::size_t deepest = 0;
+    for (const Json& expected : cases) {
+        const std::size_t depth = expected["mtp_chain"]["top5_ids"].size();
+        const auto drafts = stepper.draft(0, expected["prompt_ids"], static_cast<int>(depth));
+        ASSERT_EQ(drafts.size(), depth);
+        for (std::size_t step = 0; step < depth; ++step) {
+            expect_top5(drafts[step], expected["mtp_chain"], step);
+        }
+        deepest = std::max(deepest, depth);
+    }
+    EXPECT_EQ(deepest, kMaxDrafts);
+}
+
+INSTANTIATE_TEST_SUITE_P(Fixtures, Drafts,
+                         testing::Values("glm-bf16", "glm-quark-mxfp4", "glm-fp8", "glm-mixed",
+                                         "glm4-moe-lite", "deepseek-v3", "deepseek-v32"));
+
+LoadedModel load_drafting(const SizingOptions& sizing) {
+    return {kFixtureModels / "glm-quark-mxfp4", make_cpu_backend(find_kernels("auto"), 1), sizing};
+}
+
+/// So hot that the shared noise decides much, and even a random layer's drafts are often right.
+Request hot_request(int prompt_length, int new_tokens, std::uint64_t seed) {
+    Request request = {.sampling = {.temperature = 3, .seed = seed}, .max_new_tokens = new_tokens};
+    for (int i = 0; i < prompt_length; ++i) {
+        request.prompt.push_back(i * i % 251);
+    }
+    return request;
+}
+
+TEST(Acceptance, IsTheSameChunkedAndAfterACacheHit) {
+    const Request request = hot_request(49, 200, 1);
+    const auto accepted_in = [&](LoadedModel& model, int cached_tokens) {
+        const DraftCounts before = model.stats().drafts;
+        EXPECT_EQ(model.run(request).cached_tokens, cached_tokens);
+        return (model.stats().drafts - before).accepted;
+    };
+
+    LoadedModel whole = load_drafting({.max_running = 1, .speculation = mtp(5)});
+    const auto cold = accepted_in(whole, 0);
+    EXPECT_GT(cold[2], 0);
+    EXPECT_EQ(accepted_in(whole, 48), cold);
+
+    LoadedModel chunked = load_drafting({.chunk_size = 7, .max_running = 1, .speculation = mtp(5)});
+    EXPECT_EQ(accepted_in(chunked, 0), cold);
+}
+
+TEST(Acceptance, KeepsTheOddsOfTheTarget) {
+    constexpr int kDraws = 5000;
+    constexpr int kLength = 50;
+    constexpr double kChiSquareAtOneInAThousand = 13.8;  // two degrees of freedom
+
+    // Far above the model's own logits, the biases alone set the odds.
+    constexpr float kTemperature = 1e4;
+    const std::array odds = {0.5, 0.3, 0.2};
+    std::vector<Request> requests;
+    for (int seed = 0; seed < kDraws / kLength; ++seed) {
+        Request& request = requests.emplace_back(hot_request(1, kLength, seed));
+        request.sampling.temperature = kTemperature;
+        for (TokenId id = 0; id < 3; ++id) {
+            const auto logit = static_cast<float>(30 + std::log(odds[id]));
+            request.sampling.logit_bias.push_back({id, kTemperature * logit});
+        }
+    }
+
+    LoadedModel model = load_drafting({.max_running = 16, .speculation = mtp(5)});
+    std::array<double, 3> counts{};
+    for (const Update& result : model.run(requests)) {
+        for (const ScoredToken& token : result.tokens) {
+            ++counts.at(token.id);
+        }
+    }
+    double chi_square = 0;
+    for (std::size_t id = 0; id < odds.size(); ++id) {
+        chi_square += std::pow(counts[id] - kDraws * odds[id], 2) / (kDraws * odds[id]);
+    }
+    EXPECT_LT(chi_square, kChiSquareAtOneInAThousand);
+    EXPECT_GT(model.stats().drafts.accept_length(), 5);
+}
+
+}  // namespace
+}  // namespace halfbyte
