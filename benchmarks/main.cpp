@@ -13,6 +13,7 @@
 #include "server/generation.h"
 #include "stopwatch.h"
 #include "synth/synth.h"
+#include "verification.h"
 #include "work.h"
 
 namespace halfbyte {
@@ -27,6 +28,7 @@ struct BenchOptions {
     int rounds = 7;
     int prompt_tokens = 512;
     int output_tokens = 32;
+    bool verify = false;
 };
 
 /// The default checkpoint of `halfbyte synth`, for as long as this lives.
@@ -82,6 +84,25 @@ void print_row(const std::string& name, const Summary& summary, double work_per_
         100 * summary.most_share, summary.kept, summary.dropped);
 }
 
+void bench_verification(Verification& verification, int rounds, MachineLimits& limits) {
+    constexpr int kSteps = 4;
+    std::mt19937 random(0);
+    double bytes = 0;
+    int steps = 0;
+    const Summary summary = measure_rounds(rounds, [&] {
+        const double bytes_before = bytes;
+        double seconds = 0;
+        for (int i = 0; i < kSteps; ++i, ++steps) {
+            const Verification::Step step = verification.run(random);
+            seconds += step.seconds;
+            bytes += step.distinct_bytes;
+        }
+        return Sample{(bytes - bytes_before) / seconds, limits.read_bandwidth()};
+    });
+    print_row(fmt::format("Verify {} rows", Verification::kRows), summary,
+              bytes / steps / Verification::kRows, "GB/s");
+}
+
 void bench(BenchOptions options) {
     std::optional<TemporarySlice> slice;
     if (options.model.model_path.empty()) {
@@ -90,12 +111,16 @@ void bench(BenchOptions options) {
     LocalModel local(options.model);
     const ServedModel model = local.served();
     const Work work(local.config(), Checkpoint(local.folder()));
+    std::optional<Verification> verification;
+    if (options.verify) {
+        verification.emplace(local.folder(), options.model, local.threads());
+    }
     slice.reset();
     set_log_level(LogLevel::warning);
 
     MachineLimits limits(local.threads());
     std::mt19937 random(0);
-    const double token_bytes = work.bytes_per_decoded_token();
+    const double token_bytes = work.bytes_per_step();
     const double prompt_work = work.prefill_multiply_adds(options.prompt_tokens);
 
     const Summary decode = measure_rounds(options.rounds, [&] {
@@ -113,6 +138,9 @@ void bench(BenchOptions options) {
     print_row("Decode", decode, token_bytes, "GB/s");
     print_row(fmt::format("Prefill {}", options.prompt_tokens), prefill,
               prompt_work / options.prompt_tokens, "GMAC/s");
+    if (verification) {
+        bench_verification(*verification, options.rounds, limits);
+    }
     fmt::print(
         "\nA decoded token reads {:.0f} MB of weights; a prefilled one takes {:.0f} M "
         "multiply-adds (MAC).\nThe int8 peak is of {}.\n",
@@ -126,8 +154,12 @@ Command bench_command(BenchOptions& options) {
         number_flag("--rounds", options.rounds, {}, "Samples of each figure"),
         number_flag("--prompt-tokens", options.prompt_tokens, {}, "For prefill"),
         number_flag("--output-tokens", options.output_tokens, {1, 1 << 20}, "For decode"),
+        switch_flag("--verify", options.verify, true,
+                    "Also time a step with five drafts; it loads the model twice more"),
     };
     add_group(flags, "Engine", engine_flags(options.model));
+    options.model.speculation.method =
+        DraftMethod::none;  // or a step's bytes would not be a token's
     return {
         .name = "halfbyte-bench",
         .summary =

@@ -16,7 +16,8 @@ Work::Work(const ModelConfig& config, const Checkpoint& checkpoint) : config_(co
         const MatrixShape shape = checkpoint.matrix(spec.name, spec.rows, spec.columns).shape;
         const bool makes_logits = is_table || spec.role == WeightRole::output_head;
 
-        decode_bytes_ += share * spec.rows * shape.row_bytes();
+        (spec.role == WeightRole::routed_expert ? expert_bytes_ : other_bytes_) +=
+            share * spec.rows * shape.row_bytes();
         (makes_logits ? logit_multiply_adds_ : row_multiply_adds_) +=
             share * spec.rows * spec.columns;
     }

@@ -11,8 +11,8 @@ class Work {
 public:
     Work(const ModelConfig& config, const Checkpoint& checkpoint);
 
-    /// Of the weights, at their stored width. The cache is left out.
-    double bytes_per_decoded_token() const { return decode_bytes_; }
+    /// Of the weights that a step reads, if it uses `times` as many routed experts as one token.
+    double bytes_per_step(double times = 1) const { return other_bytes_ + times * expert_bytes_; }
 
     /// For a whole prompt, of which only the last row gets logits.
     double prefill_multiply_adds(int tokens) const;
@@ -21,7 +21,8 @@ private:
     double attention_multiply_adds(int keys) const;
 
     ModelConfig config_;
-    double decode_bytes_ = 0;
+    double expert_bytes_ = 0;
+    double other_bytes_ = 0;
     double row_multiply_adds_ = 0;
     double logit_multiply_adds_ = 0;
 };
