@@ -66,6 +66,8 @@ int run_command_line(const Command& program, int argc, char** argv) {
 
     try {
         chosen->run();
+    } catch (const ExitStatus& finding) {
+        return finding.status;
     } catch (const std::exception& error) {
         fmt::print(stderr, "{}: error: {}\n", program.name, error.what());
         return kFailed;

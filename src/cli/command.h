@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <string>
 #include <vector>
@@ -16,6 +17,13 @@ struct Command {
     Flags flags;
     std::function<void()> run;  // after the flags are set; it throws to fail
     std::vector<Command> subcommands;
+};
+
+/// Thrown by a command that has done its work and gives its finding as the exit status.
+struct ExitStatus : std::exception {
+    explicit ExitStatus(int value) : status(value) {}
+
+    int status;
 };
 
 /// Returns the exit status: 0, 1 if the command failed, or 2 if the arguments were wrong.

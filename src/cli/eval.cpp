@@ -8,7 +8,7 @@ Flag output_file_flag(std::string& path) {
     return text_flag("--output-file", "FILE", path, "Where to write the result, as JSON");
 }
 
-Flags recorded(Flags flags, Settings& given) {
+Flags recorded(Flags flags, eval::Settings& given) {
     for (Flag& flag : flags) {
         const std::string name = flag.names.substr(0, flag.names.find(',')).substr(2);
         flag.set = [&given, name, set = flag.set](const std::string& text) {
@@ -19,7 +19,7 @@ Flags recorded(Flags flags, Settings& given) {
     return flags;
 }
 
-Settings affecting_results(Settings given) {
+eval::Settings affecting_results(eval::Settings given) {
     for (const char* name : {"threads", "max-total-tokens", "chunked-prefill-size", "page-size",
                              "disable-radix-cache"}) {
         given.erase(name);
@@ -32,7 +32,8 @@ Command eval_command() {
         .name = "eval",
         .summary = "Measure accuracy, and compare two models",
         .example = "halfbyte eval kl --baseline bf16 --candidate mxfp4 --text sample.txt",
-        .subcommands = {eval_kl_command()},
+        .subcommands = {eval_gsm8k_command(), eval_gpqa_command(), eval_recall_command(),
+                        eval_kl_command(), eval_compare_command()},
     };
 }
 

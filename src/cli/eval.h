@@ -5,14 +5,18 @@
 
 namespace halfbyte {
 
+Command eval_gsm8k_command();
+Command eval_gpqa_command();
+Command eval_recall_command();
 Command eval_kl_command();
+Command eval_compare_command();
 
 Flag output_file_flag(std::string& path);
 
 /// The same flags, which now also note in `given` what the user set.
-Flags recorded(Flags flags, Settings& given);
+Flags recorded(Flags flags, eval::Settings& given);
 
 /// Less the flags that change only speed and memory.
-Settings affecting_results(Settings given);
+eval::Settings affecting_results(eval::Settings given);
 
 }  // namespace halfbyte

@@ -13,6 +13,8 @@
 namespace halfbyte {
 namespace {
 
+using namespace eval;
+
 constexpr int kDefaultWindow = 2048;
 
 struct KlOptions {

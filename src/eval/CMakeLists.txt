@@ -1,1 +1,1 @@
-halfbyte_library(eval USES hb_model hb_text)
+halfbyte_library(eval USES hb_client hb_model hb_text)

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/function_ref.h"
 
-namespace halfbyte {
+namespace halfbyte::eval {
 namespace {
 
 // Student's t at 97.5%, with one degree of freedom fewer than there are blocks.
@@ -101,4 +101,4 @@ Divergence summarize(const std::vector<TokenDivergence>& tokens) {
     };
 }
 
-}  // namespace halfbyte
+}  // namespace halfbyte::eval

@@ -7,7 +7,7 @@
 #include "base/tokens.h"
 #include "eval/estimate.h"
 
-namespace halfbyte {
+namespace halfbyte::eval {
 
 /// What two models make of one position. In nats.
 struct TokenDivergence {
@@ -38,4 +38,4 @@ inline constexpr int kDivergenceBlocks = 20;
 /// Needs a token for each block.
 Divergence summarize(const std::vector<TokenDivergence>& tokens);
 
-}  // namespace halfbyte
+}  // namespace halfbyte::eval

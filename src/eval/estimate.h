@@ -1,6 +1,6 @@
 #pragma once
 
-namespace halfbyte {
+namespace halfbyte::eval {
 
 /// A measured value and its 95% interval.
 struct Estimate {
@@ -9,4 +9,4 @@ struct Estimate {
     double high = 0;
 };
 
-}  // namespace halfbyte
+}  // namespace halfbyte::eval

@@ -10,7 +10,7 @@
 #include "base/progress.h"
 #include "model/load_weights.h"
 
-namespace halfbyte {
+namespace halfbyte::eval {
 namespace {
 
 constexpr int kLogitRows = 64;
@@ -184,4 +184,4 @@ Divergence measure_divergence(const KlModels& models, const std::vector<Window>&
     return summarize(tokens);
 }
 
-}  // namespace halfbyte
+}  // namespace halfbyte::eval

@@ -9,7 +9,7 @@
 #include "eval/window_reader.h"
 #include "text/tokenizer.h"
 
-namespace halfbyte {
+namespace halfbyte::eval {
 
 /// Tokens that are read together. Every one but the first is scored.
 using Window = std::vector<TokenId>;
@@ -29,4 +29,4 @@ struct KlModels {
 /// output head, and its final states in a temporary file.
 Divergence measure_divergence(const KlModels& models, const std::vector<Window>& windows);
 
-}  // namespace halfbyte
+}  // namespace halfbyte::eval

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-namespace halfbyte {
+namespace halfbyte::eval {
 
 std::string format_kl(const KlResult& result) {
     const Divergence& found = result.divergence;
@@ -40,4 +40,4 @@ void write_kl(const std::filesystem::path& path, const KlResult& result) {
     write_result_file(path, json);
 }
 
-}  // namespace halfbyte
+}  // namespace halfbyte::eval

@@ -3,7 +3,7 @@
 #include "eval/divergence.h"
 #include "eval/result_file.h"
 
-namespace halfbyte {
+namespace halfbyte::eval {
 
 struct KlResult {
     std::string baseline;
@@ -15,4 +15,4 @@ struct KlResult {
 std::string format_kl(const KlResult& result);
 void write_kl(const std::filesystem::path& path, const KlResult& result);
 
-}  // namespace halfbyte
+}  // namespace halfbyte::eval

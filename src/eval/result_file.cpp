@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/user_files.h"
 
-namespace halfbyte {
+namespace halfbyte::eval {
 namespace {
 
 constexpr const char* kFormat = "halfbyte-eval";
@@ -83,4 +83,4 @@ void to_json(Json& json, const Estimate& estimate) {
     json = {{"value", estimate.value}, {"low", estimate.low}, {"high", estimate.high}};
 }
 
-}  // namespace halfbyte
+}  // namespace halfbyte::eval

@@ -10,7 +10,7 @@
 #include "base/json.h"
 #include "eval/estimate.h"
 
-namespace halfbyte {
+namespace halfbyte::eval {
 
 /// What a result depends on, named as the flags are.
 using Settings = std::map<std::string, std::string>;
@@ -29,4 +29,4 @@ void write_result_file(const std::filesystem::path& path, const Json& result);
 
 void to_json(Json& json, const Estimate& estimate);
 
-}  // namespace halfbyte
+}  // namespace halfbyte::eval

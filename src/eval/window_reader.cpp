@@ -6,7 +6,7 @@
 #include "base/numbers.h"
 #include "base/progress.h"
 
-namespace halfbyte {
+namespace halfbyte::eval {
 namespace {
 
 constexpr int kPageSize = 16;
@@ -59,4 +59,4 @@ void WindowReader::read(std::span<const TokenId> window,
     }
 }
 
-}  // namespace halfbyte
+}  // namespace halfbyte::eval

@@ -7,7 +7,7 @@
 #include "base/function_ref.h"
 #include "model/forward.h"
 
-namespace halfbyte {
+namespace halfbyte::eval {
 
 /// A checkpoint's weights on a device on which no op has run yet.
 struct DeviceModel {
@@ -37,4 +37,4 @@ private:
     Ints page_table_;
 };
 
-}  // namespace halfbyte
+}  // namespace halfbyte::eval

@@ -1,1 +1,1 @@
-halfbyte_test(eval USES hb_eval)
+halfbyte_test(eval USES hb_eval hb_server)

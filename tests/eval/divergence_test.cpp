@@ -7,7 +7,7 @@
 #include "eval/kl.h"
 #include "support/errors.h"
 
-namespace halfbyte {
+namespace halfbyte::eval {
 namespace {
 
 TEST(Divergence, OfOnePositionIsScipys) {
@@ -65,4 +65,4 @@ TEST(Windows, KeepEveryTokenAndStopAtTheLimit) {
 }
 
 }  // namespace
-}  // namespace halfbyte
+}  // namespace halfbyte::eval

@@ -1,0 +1,174 @@
+#include "eval/compare.h"
+
+#include <algorithm>
+#include <span>
+
+#include "base/error.h"
+#include "eval/statistics.h"
+
+namespace halfbyte::eval {
+namespace {
+
+struct SheetPair {
+    const ScoreSheet& baseline;
+    const ScoreSheet& candidate;
+};
+
+/// One metric's values on the questions that both sides answered.
+struct PairedValues {
+    Domains baseline;
+    Domains candidate;
+    Domains difference;
+};
+
+std::size_t index_of(const std::string& metric, const ScoreSheet& sheet) {
+    return std::ranges::find(sheet.metrics, metric) - sheet.metrics.begin();
+}
+
+PairedValues pair_values(std::span<const SheetPair> pairs, const std::string& metric) {
+    PairedValues values;
+    for (const auto& [baseline, candidate] : pairs) {
+        values.baseline.emplace_back();
+        values.candidate.emplace_back();
+        values.difference.emplace_back();
+        for (const auto& [question, scores] : baseline.scores) {
+            if (candidate.scores.contains(question)) {
+                const double before = scores[index_of(metric, baseline)];
+                const double after = candidate.scores.at(question)[index_of(metric, candidate)];
+                values.baseline.back().push_back(before);
+                values.candidate.back().push_back(after);
+                values.difference.back().push_back(after - before);
+            }
+        }
+    }
+    return values;
+}
+
+ComparedRow make_row(std::span<const SheetPair> pairs, const std::string& metric) {
+    const PairedValues values = pair_values(pairs, metric);
+    ComparedRow row = {
+        .task = pairs[0].baseline.task,
+        .domain = pairs.size() == 1 ? pairs[0].baseline.domain : "macro mean",
+        .metric = metric,
+        .baseline = estimate_score(values.baseline),
+        .candidate = estimate_score(values.candidate),
+        .difference = estimate_difference(values.difference),
+    };
+    for (const std::vector<double>& domain : values.difference) {
+        for (const double difference : domain) {
+            ++row.questions;
+            row.gained += difference > 0 ? 1 : 0;
+            row.lost += difference < 0 ? 1 : 0;
+        }
+    }
+    return row;
+}
+
+std::vector<std::string> shared_metrics(std::span<const SheetPair> pairs) {
+    std::vector<std::string> metrics = pairs[0].baseline.metrics;
+    for (const SheetPair& pair : pairs) {
+        std::erase_if(metrics, [&](const std::string& metric) {
+            return std::ranges::count(pair.baseline.metrics, metric) == 0 ||
+                   std::ranges::count(pair.candidate.metrics, metric) == 0;
+        });
+    }
+    if (metrics.empty()) {
+        fail("the results of {} share no metric", pairs[0].baseline.task);
+    }
+    return metrics;
+}
+
+void add_rows(std::span<const SheetPair> pairs, std::vector<ComparedRow>& rows) {
+    for (const std::string& metric : shared_metrics(pairs)) {
+        rows.push_back(make_row(pairs, metric));
+    }
+}
+
+Judgement judge(std::span<const SheetPair> pairs, const std::string& asked, double margin) {
+    const std::vector<std::string> metrics = shared_metrics(pairs);
+    const std::string& metric = std::ranges::count(metrics, asked) > 0 ? asked : metrics[0];
+
+    Judgement judgement = {.row = make_row(pairs, metric)};
+    if (judgement.row.difference.high < -margin) {
+        judgement.verdict = Verdict::worse;
+    } else if (judgement.row.difference.low <= -margin) {
+        const Domains differences = pair_values(pairs, metric).difference;
+        judgement.verdict = Verdict::too_few_questions;
+        judgement.needed = questions_needed(differences, margin);
+        judgement.needed_if_equal = questions_needed_if_equal(differences, margin);
+    }
+    return judgement;
+}
+
+/// A gate must not pass on a task that one side lacks.
+void check_covers(const std::vector<ScoreSheet>& side, std::string_view side_name,
+                  const std::vector<ScoreSheet>& other) {
+    for (const ScoreSheet& sheet : other) {
+        if (std::ranges::count(side, sheet.name(), &ScoreSheet::name) == 0) {
+            fail("the {} has no result of {} to set against {}", side_name, sheet.name(),
+                 sheet.file);
+        }
+    }
+}
+
+void check_pair(const SheetPair& pair, std::vector<std::string>& warnings) {
+    const ScoreSheet& baseline = pair.baseline;
+    const ScoreSheet& candidate = pair.candidate;
+    const std::size_t shared = std::ranges::count_if(
+        baseline.scores, [&](const auto& entry) { return candidate.scores.contains(entry.first); });
+    if (shared == 0) {
+        fail("{} and {} share no question", baseline.file, candidate.file);
+    }
+    if (shared < std::max(baseline.scores.size(), candidate.scores.size())) {
+        warnings.push_back(fmt::format(
+            "{}: the baseline has {} questions and the candidate {}; only the {} in both count",
+            baseline.name(), baseline.scores.size(), candidate.scores.size(), shared));
+    }
+    if (const auto difference = find_difference(baseline.settings, "the baseline",
+                                                candidate.settings, "the candidate")) {
+        warnings.push_back(fmt::format("{}: the runs differ in more than the model: {}",
+                                       baseline.name(), *difference));
+    }
+    if (baseline.failed > 0) {
+        warnings.push_back(
+            fmt::format("{}: {} of the baseline's answers failed, which flatters the candidate",
+                        baseline.name(), baseline.failed));
+    }
+}
+
+}  // namespace
+
+Comparison compare(std::vector<ScoreSheet> baseline, std::vector<ScoreSheet> candidate,
+                   double margin, const std::string& metric) {
+    check_covers(candidate, "candidate", baseline);
+    check_covers(baseline, "baseline", candidate);
+    Comparison result = {std::move(baseline), std::move(candidate), margin};
+
+    std::map<std::string, std::vector<SheetPair>> tasks;
+    for (const ScoreSheet& sheet : result.baseline) {
+        const SheetPair pair = {
+            sheet, *std::ranges::find(result.candidate, sheet.name(), &ScoreSheet::name)};
+        check_pair(pair, result.warnings);
+        tasks[sheet.task].push_back(pair);
+    }
+
+    bool metric_used = metric.empty();
+    for (const auto& [task, pairs] : tasks) {
+        for (const SheetPair& pair : pairs) {
+            add_rows({&pair, 1}, result.rows);
+        }
+        if (pairs.size() > 1) {
+            add_rows(pairs, result.rows);
+        }
+        const Judgement& judgement = result.judgements.emplace_back(judge(pairs, metric, margin));
+        result.verdict = std::max(result.verdict, judgement.verdict);
+        metric_used = metric_used || judgement.row.metric == metric;
+    }
+    if (!metric_used) {
+        fail("--metric is {}, which no task has on both sides; leave it out to see them all",
+             metric);
+    }
+    return result;
+}
+
+}  // namespace halfbyte::eval

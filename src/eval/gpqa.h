@@ -1,0 +1,16 @@
+#pragma once
+
+#include "eval/task.h"
+
+namespace halfbyte::eval {
+
+struct GpqaOptions {
+    std::string data;
+    std::optional<int> limit;
+    int repeats = 4;
+};
+
+/// Zero-shot multiple choice, with the options in a new order for each repeat.
+Task gpqa_task(const GpqaOptions& options, std::uint64_t seed);
+
+}  // namespace halfbyte::eval

@@ -1,0 +1,103 @@
+#include "eval/journal.h"
+
+#include <sys/file.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "eval/run_file.h"
+
+namespace halfbyte::eval {
+namespace {
+
+bool has_content(const std::filesystem::path& path) {
+    std::error_code missing;
+    return std::filesystem::file_size(path, missing) > 0 && !missing;
+}
+
+Settings identity_of(const TaskRun& run) {
+    Settings identity = run.settings;
+    identity.insert(run.system.begin(), run.system.end());
+    identity["task"] = run.task;
+    identity["model"] = run.model;
+    return identity;
+}
+
+}  // namespace
+
+Journal::Journal(std::filesystem::path result_file, TaskRun& run, bool restart)
+    : result_file_(std::move(result_file)), path_(result_file_.string() + ".partial"), run_(run) {
+    check_output_file(result_file_, run.task);
+
+    // An unfinished run began with all that the result file holds, so it comes first.
+    if (!restart && has_content(path_)) {
+        if (std::optional<TaskRun> earlier = parse_journal(read_file(path_), path_)) {
+            adopt(std::move(*earlier), path_);
+            begun_ = true;
+        }
+    }
+    if (!restart && !begun_ && has_content(result_file_)) {
+        adopt(read_run(result_file_), result_file_);
+    }
+
+    file_.reset(std::fopen(path_.c_str(), "ab"));
+    if (!file_) {
+        fail("{}: cannot be written: {}", path_.string(), std::strerror(errno));
+    }
+    if (flock(fileno(file_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        fail("{}: another run is writing it", result_file_.string());
+    }
+    if (begun_) {
+        append("\n");  // ends an entry that a kill may have torn
+    }
+}
+
+Journal::~Journal() {
+    if (!has_content(path_)) {
+        std::error_code ignored;
+        std::filesystem::remove(path_, ignored);
+    }
+}
+
+void Journal::adopt(TaskRun earlier, const std::filesystem::path& source) {
+    const std::optional<std::string> difference =
+        find_difference(identity_of(earlier), "the file", identity_of(run_), "this run");
+    if (difference || earlier.metrics != run_.metrics) {
+        fail("{}: holds another run: {}; choose another --output-file, or add --restart",
+             source.string(), difference.value_or("the metrics differ"));
+    }
+    run_.answers = std::move(earlier.answers);
+    std::erase_if(run_.answers,
+                  [](const GradedAnswer& answer) { return answer.finish == AnswerFinish::failed; });
+}
+
+void Journal::add(const GradedAnswer& answer) {
+    if (answer.finish == AnswerFinish::failed) {
+        return;
+    }
+    // Nothing is replaced before there is a new answer, so a run that cannot start loses nothing.
+    if (!begun_) {
+        begun_ = true;
+        std::filesystem::resize_file(path_, 0);
+        append(journal_heading(run_));
+        for (const GradedAnswer& earlier : run_.answers) {
+            add(earlier);
+        }
+    }
+    append(journal_entry(run_, answer));
+}
+
+void Journal::finish() {
+    write_run(result_file_, run_);
+    std::filesystem::remove(path_);
+}
+
+void Journal::append(const std::string& text) {
+    if (std::fputs(text.c_str(), file_.get()) < 0 || std::fflush(file_.get()) != 0) {
+        fail("{}: cannot be written: {}", path_.string(), std::strerror(errno));
+    }
+}
+
+}  // namespace halfbyte::eval

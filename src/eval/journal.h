@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdio>
+#include <memory>
+
+#include "eval/run.h"
+
+namespace halfbyte::eval {
+
+/// Keeps a run's answers beside its result file until that is written, so that a kill loses none.
+class Journal {
+public:
+    /// Gives `run` the answers that an earlier run to this file got, unless told to `restart`.
+    /// Fails if those came from another model or other settings, or if that run is still going.
+    Journal(std::filesystem::path result_file, TaskRun& run, bool restart);
+    Journal(const Journal&) = delete;
+    Journal& operator=(const Journal&) = delete;
+    ~Journal();
+
+    void add(const GradedAnswer& answer);
+
+    /// Writes the result file, which then stands in for the journal.
+    void finish();
+
+private:
+    void adopt(TaskRun earlier, const std::filesystem::path& source);
+    void append(const std::string& text);
+
+    std::filesystem::path result_file_;
+    std::filesystem::path path_;
+    TaskRun& run_;
+    std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
+    bool begun_ = false;
+};
+
+}  // namespace halfbyte::eval
