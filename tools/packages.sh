@@ -25,6 +25,7 @@ build   prometheus-cpp-dev    header:prometheus/registry.h
 test    libgtest-dev          header:gtest/gtest.h
 test    libgmock-dev          header:gmock/gmock.h
 test    libsimde-dev          header:simde/x86/avx512.h
+test    zlib1g-dev            header:zlib.h
 python  python3               program:python3
 python  python3-venv          module:ensurepip
 python  ca-certificates       -

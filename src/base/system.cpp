@@ -14,6 +14,8 @@
 #include <sstream>
 #include <vector>
 
+#include "base/error.h"
+
 namespace halfbyte {
 namespace {
 
@@ -189,6 +191,16 @@ int available_cores(std::span<const int> cpus, const fs::path& root) {
         least = std::min(least, cpu_quota(folder).value_or(least));
     }
     return std::max(static_cast<int>(least), 1);
+}
+
+void require_disk_space(const std::filesystem::path& folder, std::uint64_t bytes) {
+    // Some file systems cannot tell. A full disk then shows in a failed write.
+    std::error_code error;
+    const std::filesystem::space_info space = std::filesystem::space(folder, error);
+    if (!error && space.capacity > 0 && space.available < bytes) {
+        fail("{}: the checkpoint needs {}, but the disk has only {} free", folder.string(),
+             format_bytes(bytes), format_bytes(space.available));
+    }
 }
 
 }  // namespace halfbyte

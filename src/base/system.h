@@ -13,6 +13,9 @@ namespace halfbyte {
 /// /proc and /sys are read under `root`.
 std::size_t available_memory(const std::filesystem::path& root = "/");
 
+/// Fails, with both sizes, unless the folder's disk has this much room.
+void require_disk_space(const std::filesystem::path& folder, std::uint64_t bytes);
+
 /// How many threads are worth running: the physical cores in this thread's affinity mask, or the
 /// cgroup's CPU quota if that is less. At least 1.
 int available_cores();

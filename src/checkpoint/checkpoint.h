@@ -16,9 +16,15 @@ class Checkpoint {
 public:
     explicit Checkpoint(const std::filesystem::path& folder);
 
+    /// Of tensors that are open already.
+    Checkpoint(std::filesystem::path folder, FolderContents contents);
+
     /// Opens the files that are sound, and leaves the others to `problems`.
     static Checkpoint open_despite_damage(const std::filesystem::path& folder);
     const std::vector<std::string>& problems() const { return contents_.problems; }
+
+    /// Null if there is none.
+    const StoredTensor* find(const std::string& tensor) const;
 
     /// A weight counts under the name that compressed-tensors gives it, too.
     bool contains(const std::string& tensor) const;
@@ -52,9 +58,6 @@ public:
     std::vector<std::string> dead_exclude_patterns() const;
 
 private:
-    Checkpoint(std::filesystem::path folder, FolderContents contents);
-
-    const StoredTensor* find(const std::string& tensor) const;
     [[noreturn]] void fail_missing(const std::string& tensor) const;
 
     std::filesystem::path folder_;

@@ -54,22 +54,20 @@ std::string header_of(const Shard& shard) {
 
 }  // namespace
 
-SafetensorsWriter::SafetensorsWriter(std::filesystem::path folder,
-                                     const std::vector<TensorInfo>& tensors,
-                                     std::uint64_t max_shard_bytes)
-    : folder_(std::move(folder)) {
+std::vector<SafetensorsFile> lay_out_safetensors(const std::vector<TensorInfo>& tensors,
+                                                 std::uint64_t max_shard_bytes) {
     const std::vector<Shard> shards = fill_shards(tensors, max_shard_bytes);
     if (shards.size() == 1) {
-        files_.push_back({kSingleWeightsFile, header_of(shards[0]), shards[0].bytes});
-        return;
+        return {{kSingleWeightsFile, header_of(shards[0]), shards[0].bytes}};
     }
 
+    std::vector<SafetensorsFile> files;
     nlohmann::json index;
     std::uint64_t data_bytes = 0;
     for (const Shard& shard : shards) {
         const std::string name =
-            fmt::format("model-{:05}-of-{:05}.safetensors", files_.size() + 1, shards.size());
-        files_.push_back({name, header_of(shard), shard.bytes});
+            fmt::format("model-{:05}-of-{:05}.safetensors", files.size() + 1, shards.size());
+        files.push_back({name, header_of(shard), shard.bytes});
         for (const TensorInfo* tensor : shard.tensors) {
             index["weight_map"][tensor->name] = name;
         }
@@ -77,8 +75,14 @@ SafetensorsWriter::SafetensorsWriter(std::filesystem::path folder,
     }
     index["metadata"]["total_size"] = data_bytes;
     // The index comes last: without it, the shards are not a checkpoint.
-    files_.push_back({kShardIndexFile, index.dump(2) + "\n"});
+    files.push_back({kShardIndexFile, index.dump(2) + "\n"});
+    return files;
 }
+
+SafetensorsWriter::SafetensorsWriter(std::filesystem::path folder,
+                                     const std::vector<TensorInfo>& tensors,
+                                     std::uint64_t max_shard_bytes)
+    : folder_(std::move(folder)), files_(lay_out_safetensors(tensors, max_shard_bytes)) {}
 
 SafetensorsWriter::~SafetensorsWriter() {
     if (descriptor_ >= 0) {

@@ -10,6 +10,16 @@
 
 namespace halfbyte {
 
+struct SafetensorsFile {
+    std::string name;
+    std::string header;  // of the index, the whole text
+    std::uint64_t data_bytes = 0;
+};
+
+/// The files that hold these tensors in order: model.safetensors, or shards and then their index.
+std::vector<SafetensorsFile> lay_out_safetensors(const std::vector<TensorInfo>& tensors,
+                                                 std::uint64_t max_shard_bytes);
+
 /// Streams tensors into model.safetensors, or into shards and their index. The files have the
 /// suffix ".partial" until `finish`, and are removed if the writer is destroyed before that.
 class SafetensorsWriter {
@@ -32,11 +42,7 @@ public:
     void finish();
 
 private:
-    struct File {
-        std::string name;
-        std::string header;  // of the index, the whole text
-        std::uint64_t data_bytes = 0;
-    };
+    using File = SafetensorsFile;
 
     std::filesystem::path partial_path(const File& file) const;
     void open_next_file();

@@ -27,6 +27,7 @@ void add_flag(CLI::App& app, const Flag& flag) {
         ->type_name(flag.value_name)
         ->default_str(flag.default_value)
         ->required(flag.required)
+        ->trigger_on_parse(flag.repeats)
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
         ->group(flag.group);
 }

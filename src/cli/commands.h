@@ -9,6 +9,7 @@ Command generate_command();
 Command chat_command();
 Command inspect_command();
 Command synth_command();
+Command quantize_command();
 Command eval_command();
 
 }  // namespace halfbyte

@@ -107,8 +107,9 @@ void run_kl(const KlOptions& options) {
         .settings = affecting_results(options.given),
     };
     const Side baseline(result.baseline);
-    const Side candidate(result.candidate);
+    Side candidate(result.candidate);
     check_vocabularies(baseline, candidate);
+    quantize_at_load(candidate.checkpoint, candidate.config, options.candidate.quantization);
 
     const int size = window_size(options, baseline, candidate);
     result.settings["window"] = std::to_string(size);

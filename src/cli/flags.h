@@ -20,6 +20,7 @@ struct Flag {
     std::string default_value;
     std::function<void(const std::string& value)> set;  // throws Error for a wrong value
     bool required = false;
+    bool repeats = false;  // `set` sees every value, in the order of the command line
     std::string group = "Options";
 };
 

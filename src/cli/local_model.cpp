@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "backends/cpu/cpu_backend.h"
-#include "backends/reference/reference_backend.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "checkpoint/hub.h"
@@ -67,7 +66,7 @@ void log_sizes(const Rank& rank, const ModelConfig& config, const SizingOptions&
 
 std::unique_ptr<Rank> load_rank(const std::filesystem::path& folder, const ModelConfig& config,
                                 const ModelOptions& options, int threads) {
-    const Checkpoint checkpoint(folder);
+    Checkpoint checkpoint(folder);
     for (const std::string& pattern : checkpoint.dead_exclude_patterns()) {
         log_warning("config.json excludes \"{}\" from quantization, which matches no tensor",
                     pattern);
@@ -77,6 +76,7 @@ std::unique_ptr<Rank> load_rank(const std::filesystem::path& folder, const Model
     log_info("Model: {}, {} layers, {} of weights in {}", config.model_type, config.layers.size(),
              format_bytes(checkpoint.total_bytes()), folder.string());
     log_info("Device: {}", backend->describe());
+    quantize_at_load(checkpoint, config, options.quantization);
 
     SizingOptions sizing = options.sizing;
     sizing.speculation = choose_speculation(options.speculation, has_mtp_layer(config, checkpoint));
@@ -106,6 +106,19 @@ Flags device_flags(ModelOptions& options) {
                     "Default: the physical cores that this process may use"),
         text_flag("--cpu-kernels", "NAME", options.kernels,
                   "avx512-bf16, avx512-vnni, avx2 or sse2"),
+        choice_flag("--quantization", options.quantization.format,
+                    {{"none", std::nullopt},
+                     {"mxfp4", WeightFormat::mxfp4},
+                     {"fp8", WeightFormat::fp8},
+                     {"modelopt_fp4", WeightFormat::nvfp4}},
+                    "mxfp4 quantizes the experts at load; the others must be stored so"),
+        choice_flag(
+            "--dense-quantization", options.quantization.dense,
+            {{"none", std::nullopt}, {"int8", WeightFormat::int8}, {"mxfp4", WeightFormat::mxfp4}},
+            "Quantize at load the matrices that are left in BF16"),
+        choice_flag("--activation-dtype", options.activations,
+                    {{"auto", ActivationFormat::wide}, {"fp4", ActivationFormat::fp4}},
+                    "fp4 models GPU engines' rounding, with --device reference"),
         choice_flag("--kv-cache-dtype", options.sizing.cache_format,
                     {{"auto", CacheFormat::bf16},
                      {"bf16", CacheFormat::bf16},
@@ -134,7 +147,10 @@ Flags engine_flags(ModelOptions& options) {
 
 std::unique_ptr<Backend> make_backend(const ModelOptions& options, int threads) {
     if (options.device == Device::reference) {
-        return make_reference_backend();
+        return make_reference_backend(options.activations);
+    }
+    if (options.activations == ActivationFormat::fp4) {
+        fail("--activation-dtype fp4 needs --device reference");
     }
     return make_cpu_backend(find_kernels(options.kernels), threads);
 }

@@ -5,11 +5,13 @@
 #include <optional>
 #include <string>
 
+#include "backends/reference/reference_backend.h"
 #include "cli/flags.h"
 #include "cli/speculation_flags.h"
 #include "engine/engine.h"
 #include "engine/sizing.h"
 #include "ops/backend.h"
+#include "quantize/at_load.h"
 #include "server/served_model.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
@@ -24,6 +26,8 @@ struct ModelOptions {
     Device device = Device::cpu;
     std::string kernels = "auto";
     std::optional<int> threads;
+    ActivationFormat activations = ActivationFormat::wide;
+    LoadQuantization quantization;
     SizingOptions sizing;
     EngineOptions engine;
     SpeculationOptions speculation;

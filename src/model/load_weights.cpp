@@ -40,20 +40,8 @@ public:
     }
 
     AbsorbedWeights absorbed(const WeightSpec& spec, int heads, int key_rows) override {
-        const StoredMatrix whole = open(spec);
-        // The key rows end up in BF16, so quantizing them on the way would save nothing.
-        const StoredMatrix keys =
-            checkpoint_.unconverted_matrix(spec.name, spec.rows, spec.columns);
-        const int head_rows = spec.rows / heads;
-
-        AbsorbedWeights weights;
-        for (int first = 0; first < spec.rows; first += head_rows) {
-            weights.query_to_latent.push_back(
-                backend_.load_transposed(keys.slice_rows(first, key_rows)));
-            weights.latent_to_value.push_back(
-                backend_.load(whole.slice_rows(first + key_rows, head_rows - key_rows)));
-        }
-        return weights;
+        progress_.add(stored_bytes(checkpoint_.matrix(spec.name, spec.rows, spec.columns).shape));
+        return load_absorbed(checkpoint_, spec, heads, key_rows, backend_);
     }
 
 private:
@@ -69,6 +57,23 @@ private:
 };
 
 }  // namespace
+
+AbsorbedWeights load_absorbed(const Checkpoint& checkpoint, const WeightSpec& spec, int heads,
+                              int key_rows, Backend& backend) {
+    // The key rows end up in BF16, so quantizing them on the way would save nothing.
+    const StoredMatrix keys = checkpoint.unconverted_matrix(spec.name, spec.rows, spec.columns);
+    const StoredMatrix values = checkpoint.matrix(spec.name, spec.rows, spec.columns);
+    const int head_rows = spec.rows / heads;
+
+    AbsorbedWeights weights;
+    for (int first = 0; first < spec.rows; first += head_rows) {
+        weights.query_to_latent.push_back(
+            backend.load_transposed(keys.slice_rows(first, key_rows)));
+        weights.latent_to_value.push_back(
+            backend.load(values.slice_rows(first + key_rows, head_rows - key_rows)));
+    }
+    return weights;
+}
 
 Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Backend& backend,
                      bool with_mtp) {

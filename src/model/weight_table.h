@@ -22,6 +22,11 @@ enum class WeightRole {
     bias,
 };
 
+constexpr bool is_mlp(WeightRole role) {
+    return role == WeightRole::dense_mlp || role == WeightRole::routed_expert ||
+           role == WeightRole::shared_expert;
+}
+
 /// In the plural, for reports.
 std::string_view name_of(WeightRole role);
 

@@ -5,49 +5,10 @@
 #include <algorithm>
 
 #include "base/json.h"
-#include "base/numbers.h"
+#include "checkpoint/quark_config.h"
 #include "synth/tokenizer_files.h"
 
 namespace halfbyte {
-namespace {
-
-Json mxfp4_spec(bool is_dynamic) {
-    return {
-        {"dtype", "fp4"},
-        {"is_dynamic", is_dynamic},
-        {"qscheme", "per_group"},
-        {"group_size", kMxBlock},
-        {"ch_axis", -1},
-        {"scale_format", "e8m0"},
-        {"scale_calculation_mode", "even"},
-        {"round_method", "half_even"},
-        {"scale_type", "float"},
-        {"observer_cls", "PerBlockMXObserver"},
-    };
-}
-
-Json quark_config(std::span<const std::string> unquantized) {
-    return {
-        {"quant_method", "quark"},
-        {"quant_mode", "eager_mode"},
-        {"algo_config", nullptr},
-        {"global_quant_config",
-         {{"weight", mxfp4_spec(false)},
-          {"input_tensors", mxfp4_spec(true)},
-          {"output_tensors", nullptr},
-          {"bias", nullptr}}},
-        {"layer_quant_config", Json::object()},
-        {"layer_type_quant_config", Json::object()},
-        {"kv_cache_quant_config", Json::object()},
-        {"export",
-         {{"weight_format", "real_quantized"},
-          {"pack_method", "reorder"},
-          {"kv_cache_group", Json::array()}}},
-        {"exclude", std::vector(unquantized.begin(), unquantized.end())},
-    };
-}
-
-}  // namespace
 
 std::string config_json(const SynthOptions& options, std::span<const std::string> unquantized) {
     const SynthWidths& widths = options.widths;
@@ -102,7 +63,7 @@ std::string config_json(const SynthOptions& options, std::span<const std::string
         {"routed_scaling_factor", 2.5},
         {"moe_router_dtype", "float32"},
 
-        {"quantization_config", quark_config(unquantized)},
+        {"quantization_config", quark_config(WeightFormat::mxfp4, unquantized)},
     };
     return config.dump(2) + "\n";
 }

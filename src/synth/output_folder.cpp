@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/progress.h"
+#include "base/system.h"
 
 namespace halfbyte {
 
@@ -38,13 +38,7 @@ OutputFolder::~OutputFolder() {
 }
 
 void OutputFolder::require_space(std::uint64_t bytes) const {
-    // Some file systems cannot tell. A full disk then shows in a failed write.
-    std::error_code error;
-    const fs::space_info space = fs::space(path_, error);
-    if (!error && space.capacity > 0 && space.available < bytes) {
-        fail("{}: the checkpoint needs {}, but the disk has only {} free", path_.string(),
-             format_bytes(bytes), format_bytes(space.available));
-    }
+    require_disk_space(path_, bytes);
 }
 
 fs::path OutputFolder::write(const char* name, std::string_view text) {
