@@ -195,10 +195,6 @@ int Endpoint::count_chat_tokens(const std::string& message, Decoding decoding) {
     if (!response.failure.empty()) {
         fail("{} cannot answer a short chat: {}", client_.url().shown(), describe(reply));
     }
-    if (response.prompt_tokens == 0) {
-        fail("{} reports no usage.prompt_tokens, so no length in tokens can be met",
-             client_.url().shown());
-    }
     return response.prompt_tokens;
 }
 

@@ -51,7 +51,7 @@ public:
     /// `ApiClient::poll` calls `on_response`, and throws if no query could ever succeed.
     void send(const Query& query, std::function<void(Response)> on_response);
 
-    /// By generating one token, which every server can do.
+    /// By generating one token, which every server can do. 0 if it reports no usage.
     int count_chat_tokens(const std::string& message, Decoding decoding);
 
     /// Throws if the server has stopped answering.

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/strings.h"
 
 namespace halfbyte::eval {
@@ -51,14 +52,17 @@ class PromptSize {
 public:
     explicit PromptSize(FunctionRef<int(const std::string&)> count_tokens) {
         const int sentences = 2 * kFiller.size();
-        bare_ = count_tokens(make_message(0, 0, "48213", CounterRng(0)));
+        const int bare = count_tokens(make_message(0, 0, "48213", CounterRng(0)));
         const int longer = count_tokens(make_message(sentences, 0, "48213", CounterRng(0)));
-        if (longer <= bare_) {
-            fail(
-                "the server's usage.prompt_tokens does not grow with the prompt, so no length "
-                "can be met");
+        if (longer > bare) {
+            bare_ = bare;
+            per_sentence_ = static_cast<double>(longer - bare) / sentences;
+        } else {
+            log_warning(
+                "The server does not count prompt tokens, so the lengths are a guess, at {} "
+                "tokens a sentence",
+                per_sentence_);
         }
-        per_sentence_ = static_cast<double>(longer - bare_) / sentences;
     }
 
     int sentences_within(int length) const {
@@ -69,8 +73,9 @@ public:
     }
 
 private:
-    int bare_ = 0;
-    double per_sentence_ = 0;
+    // These hold in most vocabularies.
+    int bare_ = 32;
+    double per_sentence_ = 5;
 };
 
 std::vector<int> choose_lengths(std::vector<int> lengths, std::optional<int> context) {

@@ -66,6 +66,9 @@ void add_sheets(const Path& path, Sheets& sheets) {
 
     for (const Path& file : folder ? results_in(path) : std::set{path}) {
         const std::optional<ScoreSheet> sheet = read_sheet(file);
+        if (sheet && sheet->failed == sheet->answers) {
+            fail("{}: every answer failed or has no score, so it tells nothing", sheet->file);
+        }
         if (sheet && !sheets.emplace(sheet->name(), *sheet).second) {
             fail("{} and {} are both results of {}; give one for each side",
                  sheets.at(sheet->name()).file, sheet->file, sheet->name());

@@ -70,6 +70,8 @@ TEST_F(EvalCommand, CompareSaysWhatItCannotPair) {
     const std::string good = result(9, 0, 5);
     EXPECT_TRUE(mentions(compare(good, result(7, 0, 5)).out, {"only the 7 in both"}));
     EXPECT_TRUE(mentions(compare(good, tau2_result("retail", {"1"})).err, {"no result of gsm8k"}));
+    EXPECT_TRUE(
+        mentions(compare(good, tau2_result("retail", {"xx"})).err, {"every answer failed"}));
     EXPECT_TRUE(mentions(compare(good, "{}").err, {"b.json: is not a result"}));
     EXPECT_TRUE(mentions(compare(good, good.substr(0, 300)).err, {"b.json", "cut short"}));
     EXPECT_TRUE(mentions(compare(good, good, "--metric=pass^2").err, {"--metric"}));
@@ -96,6 +98,16 @@ TEST_F(EvalCommand, CompareGivesTau2sPassHatForEachDomainAndTheirMean) {
                      "  -0.111 (", "shopper as the customer", "on tau2 macro mean, pass^2"}));
     EXPECT_FALSE(mentions(ending.out, {"pass^4"}));
     EXPECT_TRUE(mentions(read_file(folder / "out.json"), {"too_few_questions", "\"failed\": 1"}));
+}
+
+TEST_F(EvalCommand, CompareReadsTau2sFolderOfSimulationsOrItsIndex) {
+    const std::string info = R"({"info": {"environment_info": {"domain_name": "telecom"}})";
+    folder.write("a/results.json", info + "}");
+    folder.write("a/simulations/x.json", R"({"task_id": "7", "reward_info": {"reward": 1.0}})");
+    folder.write("b/results.json",
+                 info + R"(, "simulation_index": [{"task_id": 7, "reward": 0}]})");
+    EXPECT_TRUE(mentions(run({"eval", "compare", folder / "a", folder / "b"}).out,
+                         {"tau2 telecom  pass^1  1          1.000", "  -1.000 ("}));
 }
 
 TEST_F(EvalCommand, ALocalRunResumesOnlyOnTheSameModel) {

@@ -137,6 +137,12 @@ TEST(Recall, MeetsEachLengthAndDepth) {
     EXPECT_EQ(codes.size(), 20);
 }
 
+TEST(Recall, GuessesWhereTheServerDoesNotCount) {
+    const auto silent = [](const std::string& /*message*/) { return 0; };
+    const std::string prompt = recall_questions({.lengths = {1000}}, 0, {}, silent)[0].prompt;
+    EXPECT_NEAR(std::ranges::count(prompt, '.'), 1000 / 5, 10);
+}
+
 TEST(Recall, KeepsWithinTheContext) {
     EXPECT_EQ(recall({}, 8192).back().placement->length, 4096);
     EXPECT_EQ(recall({}, 512).back().placement->length, 256);
