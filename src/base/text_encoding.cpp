@@ -75,6 +75,16 @@ std::ptrdiff_t last_line(std::string_view text) {
     return std::ranges::count(text, '\n') + 1;
 }
 
+/// Files that were joined have one at the start of each part.
+void drop_byte_order_marks(std::string& text) {
+    constexpr std::string_view kMark = "\xEF\xBB\xBF";
+    for (auto at = text.find(kMark); at != std::string::npos; at = text.find(kMark, at + 1)) {
+        if (at == 0 || text[at - 1] == '\n' || text[at - 1] == '}') {
+            text.erase(at, kMark.size());
+        }
+    }
+}
+
 std::string with_composed_accents(std::string_view text) {
     utf8proc_uint8_t* composed = nullptr;
     const utf8proc_ssize_t size =
@@ -110,9 +120,7 @@ std::string decode_text(std::string bytes, const std::string& name) {
     if (may_be_windows) {
         log_warning("{}: is not UTF-8, so it is read as Windows-1252", name);
     }
-    if (text.starts_with("\xEF\xBB\xBF")) {
-        text.erase(0, 3);
-    }
+    drop_byte_order_marks(text);
     return std::move(text);
 }
 

@@ -76,6 +76,7 @@ TEST_F(UserFiles, JsonReadsAsLinesOrAsAnArray) {
     const std::string first = R"({"ask": "a, \"b\"\r\nc}", "the end": 1})";
     const std::string second = "{\"The End\": \" 2\",\n \"x\": {}, \"ASK\": \"e\\u0301\"}";
     EXPECT_EQ(values("a.jsonl", first + "\r\n \r\n" + second), expected);
+    EXPECT_EQ(values("a.jsonl", "\uFEFF" + first + "\n\uFEFF" + second), expected);
     EXPECT_EQ(values("a.JSONL", "A title\n```json\n" + first + "\n" + second + "\n```"), expected);
     EXPECT_EQ(values("a", "[\n" + first + ",\n" + second + ",\n]\n"), expected);
 }
