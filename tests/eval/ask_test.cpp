@@ -61,7 +61,8 @@ protected:
             return;
         }
         bodies.push_back(request.body);
-        held.emplace_back(exchange, reply(std::atoi(&request.body[request.body.find('Q') + 1])));
+        held.emplace_back(exchange,
+                          reply(std::stoi(request.body.substr(request.body.find('Q') + 1))));
         if (held.size() == batch) {
             for (const auto& [waiting, response] : std::exchange(held, {})) {
                 waiting->respond(response);

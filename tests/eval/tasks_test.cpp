@@ -117,7 +117,8 @@ int count_words(const std::string& message) {
 }
 
 std::vector<Question> recall(const RecallOptions& options, std::optional<int> context = {}) {
-    return recall_questions(options, 0, context, &count_words);
+    return recall_questions(options, 0, context,
+                            [](const std::string& message) { return count_words(message); });
 }
 
 TEST(Recall, MeetsEachLengthAndDepth) {
@@ -140,7 +141,7 @@ TEST(Recall, MeetsEachLengthAndDepth) {
 TEST(Recall, GuessesWhereTheServerDoesNotCount) {
     const auto silent = [](const std::string& /*message*/) { return 0; };
     const std::string prompt = recall_questions({.lengths = {1000}}, 0, {}, silent)[0].prompt;
-    EXPECT_NEAR(std::ranges::count(prompt, '.'), 1000 / 5, 10);
+    EXPECT_NEAR(std::ranges::count(prompt, '.'), 200, 10);
 }
 
 TEST(Recall, KeepsWithinTheContext) {
