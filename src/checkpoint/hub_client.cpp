@@ -60,7 +60,7 @@ HubListing parse_listing(const std::string& body) {
 
 /// Where in the file a response's body starts. Checking the size first keeps, say, a proxy's
 /// login page out of a partial file that would later be resumed.
-std::uint64_t body_offset(const HttpResponse& response, const HubFile& file, std::uint64_t asked) {
+std::uint64_t body_offset(const HubResponse& response, const HubFile& file, std::uint64_t asked) {
     std::optional<std::uint64_t> offset = 0;
     std::optional<std::uint64_t> size = leading_number(response.header("content-length"));
     if (response.status == 206) {
@@ -84,7 +84,7 @@ HubClient::HubClient(const HubOptions& options, std::string id)
 
 HubListing HubClient::list() {
     std::string body;
-    const auto on_body = [&](const HttpResponse& /*response*/, std::string_view bytes) {
+    const auto on_body = [&](const HubResponse& /*response*/, std::string_view bytes) {
         if (body.append(bytes).size() > kLargestListing) {
             fail("the hub's list of files is larger than {}", format_bytes(kLargestListing));
         }
@@ -100,7 +100,7 @@ HubListing HubClient::list() {
 }
 
 HubFile HubClient::describe(const std::string& commit, const std::string& name) {
-    HttpResponse response;
+    HubResponse response;
     retry([&](int& /*failures*/) {
         response = send({.url = file_url(commit, name), .timeout = options_.metadata_timeout},
                         "file " + name);
@@ -122,7 +122,7 @@ void HubClient::download(const std::string& commit, const HubFile& file, std::ui
     std::uint64_t furthest = offset;
     const auto attempt = [&](int& failures) {
         bool started = false;
-        const auto on_body = [&](const HttpResponse& response, std::string_view bytes) {
+        const auto on_body = [&](const HubResponse& response, std::string_view bytes) {
             if (!std::exchange(started, true)) {
                 const std::uint64_t start = body_offset(response, file, offset);
                 progress.skip(-static_cast<std::int64_t>(offset - start));
@@ -155,15 +155,15 @@ std::string HubClient::file_url(const std::string& commit, const std::string& na
     return fmt::format("{}/{}/resolve/{}/{}", options_.endpoint, id_, commit, escape_path(name));
 }
 
-HttpResponse HubClient::send(const HttpRequest& request, std::string_view what) {
-    HttpResponse response = connection_.send(request);
+HubResponse HubClient::send(const HubRequest& request, std::string_view what) {
+    HubResponse response = connection_.send(request);
     if (response.status / 100 != 2 && response.redirect.empty()) {
         refuse(response, what);
     }
     return response;
 }
 
-void HubClient::refuse(const HttpResponse& response, std::string_view what) const {
+void HubClient::refuse(const HubResponse& response, std::string_view what) const {
     const long status = response.status;
     const std::string_view token_advice =
         options_.token.empty() ? "set HF_TOKEN" : "check that your token is valid and may read it";

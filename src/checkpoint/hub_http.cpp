@@ -13,9 +13,9 @@ constexpr int kMostRedirects = 10;
 constexpr long kBufferBytes = 512 << 10;
 
 struct Transfer {
-    const HttpRequest& request;
+    const HubRequest& request;
     CURL* curl;
-    HttpResponse response;
+    HubResponse response;
     std::exception_ptr failure;  // an exception may not pass through libcurl
 };
 
@@ -71,7 +71,7 @@ std::size_t on_data(char* data, std::size_t /*one*/, std::size_t size, void* con
 
 void configure(Transfer& transfer, const HubOptions& options) {
     CURL* curl = transfer.curl;
-    const HttpRequest& request = transfer.request;
+    const HubRequest& request = transfer.request;
     curl_easy_reset(curl);
     curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
     curl_easy_setopt(curl, CURLOPT_NOBODY, request.on_body ? 0L : 1L);
@@ -103,7 +103,7 @@ void configure(Transfer& transfer, const HubOptions& options) {
 
 }  // namespace
 
-std::string HttpResponse::header(const std::string& name) const {
+std::string HubResponse::header(const std::string& name) const {
     const auto found = headers.find(name);
     return found == headers.end() ? "" : found->second;
 }
@@ -119,9 +119,9 @@ HubConnection::HubConnection(const HubOptions& options) : options_(options) {
     }
 }
 
-HttpResponse HubConnection::send(HttpRequest request) {
+HubResponse HubConnection::send(HubRequest request) {
     for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
-        HttpResponse response = send_once(request);
+        HubResponse response = send_once(request);
         const bool describes_file = !request.on_body && response.headers.contains("x-linked-size");
         if (response.redirect.empty() || describes_file) {
             return response;
@@ -135,7 +135,7 @@ HttpResponse HubConnection::send(HttpRequest request) {
     fail("the hub redirects more than {} times", kMostRedirects);
 }
 
-HttpResponse HubConnection::send_once(const HttpRequest& request) {
+HubResponse HubConnection::send_once(const HubRequest& request) {
     const std::string origin = origin_of(request.url);
     Transfer transfer{request, curl_.get()};
     configure(transfer, options_);

@@ -22,7 +22,7 @@ public:
     std::chrono::seconds retry_after;
 };
 
-struct HttpResponse {
+struct HubResponse {
     long status = 0;
     std::map<std::string, std::string> headers;  // names in lower case
     std::string redirect;                        // a whole URL
@@ -31,13 +31,13 @@ struct HttpResponse {
     std::string header(const std::string& name) const;
 };
 
-struct HttpRequest {
+struct HubRequest {
     std::string url;
     std::chrono::seconds timeout;
     std::uint64_t first_byte = 0;
 
     /// Receives the body of a successful response. Without one, the request is a HEAD.
-    std::function<void(const HttpResponse&, std::string_view)> on_body;
+    std::function<void(const HubResponse&, std::string_view)> on_body;
 };
 
 /// Requests to the hub and to wherever it redirects them. Only the hub itself gets the token.
@@ -47,10 +47,10 @@ public:
     explicit HubConnection(const HubOptions& options);
 
     /// Throws if no whole response arrives. A HEAD stops at the redirect that describes the file.
-    HttpResponse send(HttpRequest request);
+    HubResponse send(HubRequest request);
 
 private:
-    HttpResponse send_once(const HttpRequest& request);
+    HubResponse send_once(const HubRequest& request);
 
     const HubOptions& options_;
     std::shared_ptr<void> curl_;
