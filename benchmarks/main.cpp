@@ -110,7 +110,8 @@ void bench(BenchOptions options) {
     }
     LocalModel local(options.model);
     const ServedModel model = local.served();
-    const Work work(local.config(), Checkpoint(local.folder()));
+    const Work work(local.config(), Checkpoint(local.folder()),
+                    options.model.sizing.skip_unneeded_rows);
     std::optional<Verification> verification;
     if (options.verify) {
         verification.emplace(local.folder(), options.model, local.threads());

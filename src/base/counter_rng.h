@@ -23,13 +23,16 @@ public:
 
     constexpr double uniform(std::uint64_t counter) const { return to_uniform(bits(counter)); }
 
-private:
-    // The constants are those of SplitMix64.
+    // For code that makes many draws at once. The constants are those of SplitMix64.
     static constexpr std::uint64_t kStep = 0x9E3779B97F4A7C15;
+    static constexpr std::uint64_t kFirstFactor = 0xBF58476D1CE4E5B9;
+    static constexpr std::uint64_t kSecondFactor = 0x94D049BB133111EB;
+    constexpr std::uint64_t key() const { return key_; }
 
+private:
     static constexpr std::uint64_t mix(std::uint64_t value) {
-        value = (value ^ (value >> 30)) * 0xBF58476D1CE4E5B9;
-        value = (value ^ (value >> 27)) * 0x94D049BB133111EB;
+        value = (value ^ (value >> 30)) * kFirstFactor;
+        value = (value ^ (value >> 27)) * kSecondFactor;
         return value ^ (value >> 31);
     }
 

@@ -174,6 +174,25 @@ std::size_t available_memory(const fs::path& root) {
     return least;
 }
 
+std::string cpu_name(const fs::path& root) {
+    // A virtual machine often gives several generations one name, so the numbers matter too.
+    const std::set<Words> wanted = {
+        {"model", "name"}, {"cpu", "family"}, {"model"}, {"CPU", "part"}, {"CPU", "implementer"}};
+    std::string name;
+    for (const Words& line : read_table(root / "proc/cpuinfo")) {
+        if (line.empty()) {
+            break;  // The first processor's lines end here.
+        }
+        const auto colon = std::ranges::find(line, ":");
+        if (colon != line.end() && wanted.contains({line.begin(), colon})) {
+            for (const std::string& word : std::span(colon + 1, line.end())) {
+                name += (name.empty() ? "" : " ") + word;
+            }
+        }
+    }
+    return name.empty() ? "unknown CPU" : name;
+}
+
 int available_cores() {
     return available_cores(allowed_cpus(), "/");
 }

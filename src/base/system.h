@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <span>
+#include <string>
 
 #include "base/progress.h"  // format_bytes, to print an amount of memory
 
@@ -15,6 +16,9 @@ std::size_t available_memory(const std::filesystem::path& root = "/");
 
 /// Fails, with both sizes, unless the folder's disk has this much room.
 void require_disk_space(const std::filesystem::path& folder, std::uint64_t bytes);
+
+/// The processor's name and model numbers, from /proc/cpuinfo under `root`.
+std::string cpu_name(const std::filesystem::path& root = "/");
 
 /// How many threads are worth running: the physical cores in this thread's affinity mask, or the
 /// cgroup's CPU quota if that is less. At least 1.

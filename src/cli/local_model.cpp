@@ -138,6 +138,8 @@ Flags engine_flags(ModelOptions& options) {
         number_flag("--page-size", sizing.page_size, {1, kMaxPageSize}, "Tokens in a cache page"),
         switch_flag("--disable-radix-cache", options.engine.prefix_cache, false,
                     "Do not reuse the KV of earlier prompts"),
+        switch_flag("--compute-all-rows", sizing.skip_unneeded_rows, false,
+                    "For benchmarks: run all of the last layer for tokens that need no logits"),
     };
     Flags flags = device_flags(options);
     flags.insert(flags.end(), cache.begin(), cache.end());

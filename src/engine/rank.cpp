@@ -13,7 +13,8 @@ Rank::Rank(ModelConfig config, const Checkpoint& checkpoint, std::unique_ptr<Bac
            const SizingOptions& options)
     : config_(std::move(config)),
       backend_(std::move(backend)),
-      capacity_(largest_capacity(config_, options)) {
+      capacity_(largest_capacity(config_, options)),
+      skips_rows_(options.skip_unneeded_rows && !uses_mtp()) {
     budget_.free_at_start = backend_->free_bytes();
     budget_.cache_format = backend_->cache_format(options.cache_format);
 
@@ -70,7 +71,10 @@ void Rank::allocate_scratch() {
 Outcome Rank::run(const Plan& plan) {
     const auto start = std::chrono::steady_clock::now();
 
-    const StepInputs inputs(plan);
+    StepInputs inputs(plan);
+    if (skips_rows_) {
+        inputs.put_picked_rows_first();
+    }
     const MtpDrafter::Verified verified = run_main_model(inputs);
     std::optional<DraftInputs> draft_inputs;
     if (drafter_) {
@@ -107,8 +111,9 @@ MtpDrafter::Verified Rank::run_main_model(const StepInputs& inputs) {
     };
 
     device.run(op::StageTokens{batch, tokens, buffers_.last_sampled, cache_.history});
-    const Floats states =
-        Forward(config_, device, batch, activations_).run(weights_, cache_, tokens);
+    const Floats states = Forward(config_, device, batch, activations_)
+                              .run(weights_, cache_, tokens,
+                                   skips_rows_ ? std::optional(picked_rows.rows) : std::nullopt);
     picker_.run(states, picked_rows, sample);
     return {tokens, states, sample};
 }

@@ -56,6 +56,7 @@ private:
     ModelConfig config_;
     std::unique_ptr<Backend> backend_;
     Capacity capacity_;
+    bool skips_rows_;  // in the last layer. The MTP layer needs the state of every row
     MemoryBudget budget_;
 
     Weights weights_;

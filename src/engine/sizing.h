@@ -20,6 +20,7 @@ struct SizingOptions {
     std::optional<int> max_total_tokens;
     std::optional<int> context_length;
     Speculation speculation;  // less its rows, which follow from the rest
+    bool skip_unneeded_rows = true;
 };
 
 /// The capacity with a cache as large as could ever be used. Fails if the options contradict the

@@ -81,6 +81,18 @@ void StepInputs::add_picks(const PlanEntry& entry, int first_row) {
     }
 }
 
+void StepInputs::put_picked_rows_first() {
+    // Picks are in the order of their rows, one for each, so no swap disturbs a later one.
+    for (int row = 0; row < std::ssize(picks); ++row) {
+        for (std::vector<std::int32_t>* list : {&tokens, &positions, &first_pages, &read_only}) {
+            std::swap((*list)[row], (*list)[picked_rows[row]]);
+        }
+        picked_rows[row] = row;
+        picks[row].row = row;
+    }
+    places.clear();
+}
+
 ScoredToken scored_token(const op::Picked& picked, const Sampling& sampling) {
     return {picked.token.id,
             picked.token.logprob,

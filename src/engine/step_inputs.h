@@ -13,6 +13,9 @@ namespace halfbyte {
 struct StepInputs {
     explicit StepInputs(const Plan& plan);
 
+    /// Reorders the rows so that those with a pick come first. `places` then no longer holds.
+    void put_picked_rows_first();
+
     // One for each row.
     std::vector<TokenId> tokens;
     std::vector<std::int32_t> positions;

@@ -13,13 +13,21 @@ Forward::Forward(const ModelConfig& config, Backend& backend, const Batch& batch
                  const Activations& activations)
     : config_(config), backend_(backend), batch_(batch), x_(activations.first_rows(batch.rows())) {}
 
-Floats Forward::run(const Weights& weights, const KvCache& cache, const Ints& tokens) {
+Floats Forward::run(const Weights& weights, const KvCache& cache, const Ints& tokens,
+                    std::optional<int> needed_rows) {
     backend_.run(op::Embed{weights.embedding, tokens, x_.residual});
     find_angles(weights.rope_frequencies);
 
     Floats update;
     for (std::size_t i = 0; i < weights.layers.size(); ++i) {
-        update = run_layer(weights.layers[i], cache.layers[i], update);
+        start_layer(weights.layers[i], cache.layers[i], update);
+        if (needed_rows && i + 1 == weights.layers.size()) {
+            keep_first_rows(*needed_rows);
+        }
+        if (batch_.rows() == 0) {
+            return x_.normed;
+        }
+        update = finish_layer(weights.layers[i], cache.layers[i]);
     }
     add_and_norm(update, weights.final_norm);
     return x_.normed;
@@ -31,18 +39,31 @@ void Forward::find_angles(const Floats& frequencies) {
 
 Floats Forward::run_layer(const LayerWeights& layer, const LayerCache& cache,
                           const Floats& update) {
+    start_layer(layer, cache, update);
+    return finish_layer(layer, cache);
+}
+
+void Forward::start_layer(const LayerWeights& layer, const LayerCache& cache,
+                          const Floats& update) {
     add_and_norm(update, layer.attention_norm);
+    std::visit([&](const auto& kind) { store_keys(kind, cache); }, layer.attention);
+}
+
+Floats Forward::finish_layer(const LayerWeights& layer, const LayerCache& cache) {
     std::visit([&](const auto& kind) { attend(kind, cache); }, layer.attention);
     feed_forward(layer);
     return x_.update;
 }
 
+void Forward::keep_first_rows(int rows) {
+    batch_.positions = batch_.positions.first_rows(rows);
+    x_ = x_.first_rows(rows);
+}
+
 void Forward::store_mtp_entries(const Weights& weights, const KvCache& cache, const Ints& tokens,
                                 const Floats& previous) {
-    const LayerWeights& layer = weights.mtp->layer;
     join(weights, tokens, previous);
-    add_and_norm({}, layer.attention_norm);
-    store_keys(std::get<LatentWeights>(layer.attention), cache.mtp);
+    start_layer(weights.mtp->layer, cache.mtp, {});
 }
 
 Floats Forward::run_mtp(const Weights& weights, const KvCache& cache, const Ints& tokens,
@@ -77,22 +98,28 @@ void Forward::join(const Weights& weights, const Ints& tokens, const Floats& pre
     find_angles(weights.rope_frequencies);
 }
 
-void Forward::attend(const GroupedQueryWeights& weights, const LayerCache& cache) {
-    const Floats queries = x_.query.split_heads(config_.heads);
+void Forward::store_keys(const GroupedQueryWeights& weights, const LayerCache& cache) {
     const Floats keys = x_.key.split_heads(config_.grouped_query->kv_heads);
-    const Floats values = x_.value.split_heads(config_.grouped_query->kv_heads);
 
-    project(x_.normed, weights.query, x_.query);
     project(x_.normed, weights.key, x_.key);
-    project(x_.normed, weights.value, x_.value);
-    if (weights.query_norm) {
-        norm(queries, weights.query_norm, config_.norm_epsilon);
+    if (weights.key_norm) {
         norm(keys, weights.key_norm, config_.norm_epsilon);
     }
-    rotate(queries, config_.rope.pairing);
     rotate(keys, config_.rope.pairing);
     store(keys, cache.keys[0]);
-    store(values, cache.values);
+
+    project(x_.normed, weights.value, x_.value);
+    store(x_.value.split_heads(keys.heads), cache.values);
+}
+
+void Forward::attend(const GroupedQueryWeights& weights, const LayerCache& cache) {
+    const Floats queries = x_.query.split_heads(config_.heads);
+
+    project(x_.normed, weights.query, x_.query);
+    if (weights.query_norm) {
+        norm(queries, weights.query_norm, config_.norm_epsilon);
+    }
+    rotate(queries, config_.rope.pairing);
 
     backend_.run(op::Attend{.batch = batch_,
                             .queries = queries,
@@ -104,7 +131,6 @@ void Forward::attend(const GroupedQueryWeights& weights, const LayerCache& cache
 }
 
 void Forward::attend(const LatentWeights& weights, const LayerCache& cache) {
-    store_keys(weights, cache);
     project_query(weights);
 
     // A layer without an indexer keeps the selection of the last layer that had one.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "model/activations.h"
 #include "model/kv_cache.h"
 #include "model/weights.h"
@@ -14,7 +16,10 @@ public:
             const Activations& activations);
 
     /// Fills the batch's slots of the cache, and returns each row's state after the final norm.
-    Floats run(const Weights& weights, const KvCache& cache, const Ints& tokens);
+    /// With `needed_rows`, that is only for so many of the first: the others need nothing of the
+    /// last layer but their keys.
+    Floats run(const Weights& weights, const KvCache& cache, const Ints& tokens,
+               std::optional<int> needed_rows = std::nullopt);
 
     // The parts of `run`, for a caller that cannot hold every layer at once.
 
@@ -37,9 +42,14 @@ public:
 private:
     void join(const Weights& weights, const Ints& tokens, const Floats& previous);
 
+    void start_layer(const LayerWeights& layer, const LayerCache& cache, const Floats& update);
+    Floats finish_layer(const LayerWeights& layer, const LayerCache& cache);
+    void keep_first_rows(int rows);
+
+    void store_keys(const GroupedQueryWeights& weights, const LayerCache& cache);
+    void store_keys(const LatentWeights& weights, const LayerCache& cache);
     void attend(const GroupedQueryWeights& weights, const LayerCache& cache);
     void attend(const LatentWeights& weights, const LayerCache& cache);
-    void store_keys(const LatentWeights& weights, const LayerCache& cache);
     void project_query(const LatentWeights& weights);
     void select_keys(const IndexerWeights& weights, const Cache& keys);
     void read_keys(const LatentWeights& weights, const LayerCache& cache, const Batch& seeing);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/stored_matrix.h"
+#include "ops/kernel_choices.h"
 #include "ops/ops.h"
 
 namespace halfbyte {
@@ -26,6 +27,17 @@ public:
 
     /// The device and its kernels, for the start-up log.
     virtual std::string describe() const = 0;
+
+    /// What a tuning table depends on: the chip, the kernels, the threads.
+    virtual std::string tuning_key() const { return describe(); }
+
+    /// Names the ways to run a shape at one of `kRowBuckets`, the default first. All should give
+    /// the same bits.
+    virtual std::vector<std::string> variants(const OpShape& /*shape*/, int /*rows*/) const {
+        return {"default"};
+    }
+
+    KernelChoices& choices() { return choices_; }
 
     /// How this device stores a cache that the user asked to have in `requested`.
     virtual CacheFormat cache_format(CacheFormat requested) const = 0;
@@ -97,6 +109,9 @@ protected:
                               std::size_t offset) = 0;
     virtual void download_bytes(DeviceMemory* from, std::size_t offset,
                                 std::span<std::byte> to) = 0;
+
+private:
+    KernelChoices choices_;
 };
 
 }  // namespace halfbyte

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/error.h"
+#include "base/stored_matrix.h"
 
 namespace halfbyte {
 
@@ -67,9 +68,11 @@ using Ints = Tensor<std::int32_t>;
 
 /// A weight that a back end has loaded. How it is laid out is that back end's own business.
 struct Matrix {
-    Matrix(int row_count, int column_count) : rows(row_count), columns(column_count) {}
+    explicit Matrix(const MatrixShape& shape)
+        : format(shape.format), rows(shape.rows), columns(shape.columns) {}
     virtual ~Matrix() = default;
 
+    WeightFormat format;
     int rows;
     int columns;
 };

@@ -56,10 +56,10 @@ TEST(Attend, ReadsOnlyTheSelectedKeys) {
     for (const Kernels* kernels : kernels_under_test()) {
         const auto backend = make_cpu_backend(*kernels, 1);
         backend->reserve({8, 8, 1, 32});
-        std::vector<float> cached(8 * 32, kNan);
-        std::fill_n(&cached[2 * 32], 32, 1);
-        std::fill_n(&cached[5 * 32], 32, 3);
-        const Cache cache = {backend->constant(cached, 32).memory, {CacheFormat::f32, 1, 32}};
+        std::vector<std::uint16_t> cached(8 * 32, to_bf16(kNan));
+        std::fill_n(&cached[2 * 32], 32, to_bf16(1));
+        std::fill_n(&cached[5 * 32], 32, to_bf16(3));
+        const Cache cache = {backend->constant(cached, 32).memory, {CacheFormat::bf16, 1, 32}};
 
         const Ints zero = backend->constant<std::int32_t>({0}, 1);
         const Floats output = backend->allocate<float>(1, 32);
@@ -81,17 +81,22 @@ std::vector<std::byte> to_fp8_cache(const std::vector<float>& values) {
     return stored;
 }
 
+std::vector<float> widen(const Kernels& kernels, const std::vector<float>& values) {
+    std::vector<std::byte> halves(2 * values.size());
+    std::vector<float> decoded(values.size());
+    kernels.widen_cached(to_fp8_cache(values).data(), static_cast<int>(values.size()),
+                         halves.data());
+    decode_vector(CacheFormat::bf16, halves.data(), decoded);
+    return decoded;
+}
+
 TEST(Fp8Cache, EveryKernelDecodesEveryCodeExactly) {
     std::vector<float> values(256);
     for (int code = 0; code < 256; ++code) {
         values[code] = is_e4m3_nan(code) ? 0 : from_e4m3(code);
     }
-    const std::vector<std::byte> stored = to_fp8_cache(values);
-
     for (const Kernels* kernels : kernels_under_test()) {
-        std::vector<float> decoded(256);
-        kernels->decode_cached(CacheFormat::fp8_e4m3, stored.data(), 256, decoded.data());
-        EXPECT_EQ(decoded, values) << kernels->name;
+        EXPECT_EQ(widen(*kernels, values), values) << kernels->name;
     }
 }
 
@@ -113,10 +118,9 @@ TEST(Fp8Cache, ScalesEachGroupToItsOwnSize) {
 TEST(Fp8Cache, DoesNotHideANan) {
     std::vector<float> values(32, 1);
     values[5] = kNan;
-    const std::vector<std::byte> stored = to_fp8_cache(values);
-    usable_kernels().front()->decode_cached(CacheFormat::fp8_e4m3, stored.data(), 32,
-                                            values.data());
-    EXPECT_TRUE(std::isnan(values[5]));
+    for (const Kernels* kernels : kernels_under_test()) {
+        EXPECT_TRUE(std::isnan(widen(*kernels, values)[5])) << kernels->name;
+    }
 }
 
 TEST(ThreadPool, RunsEveryTaskOnceOnMoreThreadsThanCores) {

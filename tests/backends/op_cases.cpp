@@ -23,7 +23,7 @@ double product_error(WeightFormat format) {
     if (format == mxfp4 || format == nvfp4 || format == int8) {
         return kInt8Error;
     }
-    return format == bf16 ? kBf16Error : kFloatError;
+    return format == bf16 || format == fp8 ? kBf16Error : kFloatError;
 }
 
 /// Seeded inputs on a back end.
@@ -36,6 +36,13 @@ public:
         for (float& value : values) {
             value = uniform() * size;
         }
+        return backend_.constant(values, width);
+    }
+
+    /// No back end rounds these, so none has an excuse to rank them differently.
+    Floats bf16_floats(int rows, int width) {
+        std::vector<float> values(static_cast<std::size_t>(rows) * width);
+        std::ranges::generate(values, [&] { return from_bf16(to_bf16(uniform())); });
         return backend_.constant(values, width);
     }
 
@@ -311,7 +318,7 @@ OpCase attention_case(CacheFormat format, AttentionShape shape,
     };
     return {fmt::format("attention {} of {} heads over {}, {} selected", name_of(format),
                         shape.heads, shape.kv_heads, shape.selected),
-            rows, kFloatError, rows > 100, prepare};
+            rows, 2 * kBf16Error, rows > 100, prepare};
 }
 
 OpCase select_case(CacheFormat format, bool all_tied, const std::vector<std::int32_t>& positions) {
@@ -321,7 +328,7 @@ OpCase select_case(CacheFormat format, bool all_tied, const std::vector<std::int
         Inputs make(backend);
         const Batch batch = make.batch(positions);
         const Cache keys = make.cache(batch, {format, 1, 32}, all_tied);
-        const Floats queries = make.floats(rows, heads * 32).split_heads(heads);
+        const Floats queries = make.bf16_floats(rows, heads * 32).split_heads(heads);
         const Floats weights = make.floats(rows, heads);
 
         return [=, &backend](int first, int count) {
@@ -357,6 +364,39 @@ OpCase score_case(int vocab) {
     return {fmt::format("score among {} tokens", vocab), 4, 3e-7, false, prepare};
 }
 
+/// The vectorised searches must skip no token that the plain ones would pick.
+OpCase sample_case(int vocab, float spread) {
+    constexpr int kRows = 96;
+    const auto prepare = [=](Backend& backend) -> RunRows {
+        Inputs make(backend);
+        std::vector<op::Pick> picks(kRows);
+        for (int i = 0; i < kRows; ++i) {
+            picks[i] = {.seat = op::kNoSeat,
+                        .temperature = std::array{1.0F, 0.6F, 0.0F, 2.0F}[i % 4],
+                        .top_k = std::array{0, 0, 0, 3, 100}[i % 5],
+                        .top_p = std::array{1.0F, 0.9F, 0.3F}[i % 3],
+                        .min_p = i % 7 == 0 ? 0.2F : 0,
+                        .seed = static_cast<std::uint64_t>(i),
+                        .top_logprobs = 3};
+        }
+        const op::Sample all = {make.batch({0}), make.floats(kRows, vocab, spread),
+                                backend.constant(picks, 1)};
+        return [=, &backend](int first, int count) {
+            op::Sample some = {all.batch, all.logits.row_range(first, count),
+                               all.picks.row_range(first, count)};
+            some.output = backend.allocate<op::Picked>(count);
+            backend.run(some);
+            std::vector<float> ids;
+            for (const op::Picked& picked : backend.download(some.output)) {
+                ids.insert(ids.end(), {1.0F * picked.token.id, 1.0F * picked.top[2].id});
+            }
+            return ids;
+        };
+    };
+    return {fmt::format("sample among {} tokens within {}", vocab, spread), kRows, 0, false,
+            prepare};
+}
+
 }  // namespace
 
 std::vector<OpCase> op_cases() {
@@ -377,11 +417,18 @@ std::vector<OpCase> op_cases() {
     cases.push_back(feed_forward_case({f16}, 9, 64, 0, true));
     cases.push_back(rms_norm_case(1, true));
     cases.push_back(rms_norm_case(3, false));
+    cases.push_back(sample_case(1003, 9));
+    cases.push_back(sample_case(1003, 0));
     cases.push_back(score_case(5));
     cases.push_back(score_case(30'011));
 
     const std::vector<std::int32_t> edges = {0, 1, 14, 15, 16, 31, 32, 255, 256, 530};
-    for (const auto format : {CacheFormat::f32, CacheFormat::bf16, CacheFormat::fp8_e4m3}) {
+    std::vector<std::int32_t> prompt(45);
+    std::iota(prompt.begin(), prompt.end(), 240);
+    cases.push_back(attention_case(CacheFormat::bf16, {3, 1, 32}, prompt));
+    cases.push_back(attention_case(CacheFormat::fp8_e4m3, {5, 1, 32, 32, 270}, prompt));
+    cases.push_back(select_case(CacheFormat::bf16, false, prompt));
+    for (const auto format : {CacheFormat::bf16, CacheFormat::fp8_e4m3}) {
         cases.push_back(attention_case(format, {6, 2, 64}, edges));
         cases.push_back(attention_case(format, {17, 1, 160, 32, 16}, edges));
         cases.push_back(select_case(format, false, edges));
@@ -393,7 +440,7 @@ std::vector<OpCase> op_cases() {
     cases.push_back(feed_forward_case({f16}, 1100, 2048, 4, true));
     cases.push_back(
         attention_case(CacheFormat::bf16, {64, 1, 512, 64}, std::vector<std::int32_t>(140, 4)));
-    cases.push_back(select_case(CacheFormat::f32, true, std::vector<std::int32_t>(150, 30'000)));
+    cases.push_back(select_case(CacheFormat::bf16, true, std::vector<std::int32_t>(150, 30'000)));
     return cases;
 }
 

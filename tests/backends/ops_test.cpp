@@ -8,6 +8,7 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/op_cases.h"
 #include "backends/reference/reference_backend.h"
+#include "base/numbers.h"
 #include "emulation/kernels_under_test.h"
 #include "support/errors.h"
 
@@ -78,6 +79,45 @@ TEST_P(CpuOps, GiveARowTheSameBitsInAnyCompanyAndOnAnyThreads) {
     }
 }
 
+TEST_P(CpuOps, GiveTheSameBitsInEveryVariant) {
+    for (const OpCase& op_case : cases()) {
+        const auto backend = cpu(*GetParam(), 2);
+        std::vector<OpShape> shapes;
+        backend->choices().on_untuned = [&](const OpShape& shape) { shapes.push_back(shape); };
+        const RunRows run = op_case.prepare(*backend);
+        if (op_case.large) {
+            continue;
+        }
+        const auto usual = run(0, op_case.rows);
+
+        for (const OpShape& shape : shapes) {
+            for (int i = 1; i < std::ssize(backend->variants(shape, op_case.rows)); ++i) {
+                backend->choices().set(shape, bucket_of(op_case.rows), i);
+                EXPECT_EQ(run(0, op_case.rows), usual) << op_case.name;
+            }
+        }
+    }
+}
+
+TEST_P(CpuOps, ReadEveryFp8CodeExactly) {
+    MatrixBand band = {.shape = {WeightFormat::fp8, 256, 32, 32}};
+    band.scales.assign(256, 1);
+    band.values.resize(256 * 32);
+    std::vector<float> expected(256);
+    for (int code = 0; code < 256; ++code) {
+        band.values[code * 32 + code % 32] = is_e4m3_nan(code) ? 0 : code;
+        expected[code] = is_e4m3_nan(code) ? 0 : from_e4m3(code);
+    }
+
+    const auto backend = cpu(*GetParam(), 1);
+    const Floats output = backend->allocate<float>(1, 256);
+    backend->run(op::Linear{backend->constant(std::vector<float>(32, 1), 32),
+                            backend->load(StoredMatrix::in_memory("codes", band)),
+                            {},
+                            output});
+    EXPECT_EQ(backend->download(output), expected);
+}
+
 TEST_P(CpuOps, CarryANanInTheActivationsToTheResult) {
     const auto backend = cpu(*GetParam(), 1);
     MatrixBand band = {.shape = {WeightFormat::mxfp4, 1, 32}, .scale_codes = {127}};
@@ -93,11 +133,11 @@ TEST_P(CpuOps, CarryANanInTheActivationsToTheResult) {
 
 TEST_P(CpuOps, FlagLogitsThatAreNotFinite) {
     std::vector<float> logits(37, 1);
-    EXPECT_NEAR(GetParam()->log_sum_exp(logits.data(), 37), 1 + std::log(37), 1e-6);
+    EXPECT_EQ(GetParam()->logits.largest(logits.data(), 37), 1);
     for (const float fault : {NAN, INFINITY, -INFINITY}) {
         for (const int place : {0, 17, 36}) {
             logits[place] = fault;
-            EXPECT_TRUE(std::isnan(GetParam()->log_sum_exp(logits.data(), 37)));
+            EXPECT_TRUE(std::isnan(GetParam()->logits.largest(logits.data(), 37)));
             logits[place] = 1;
         }
     }

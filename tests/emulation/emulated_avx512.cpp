@@ -10,6 +10,7 @@
 #include <simde/x86/avx512/cvts.h>
 #include <simde/x86/avx512/dpbf16.h>
 #include <simde/x86/avx512/dpbusd.h>
+#include <simde/x86/avx512/permutexvar.h>
 #include <simde/x86/avx512/set1.h>
 #include <simde/x86/avx512/shuffle.h>
 
@@ -45,6 +46,8 @@ template <class To, class ToLane, class FromLane, class From, class Convert>
 #undef _mm512_fmadd_ps
 #define _mm512_fmadd_ps fused_multiply_add
 #define _mm512_cvtepu8_epi32(a) convert_lanes<__m512i, int, std::uint8_t>(a, std::identity{})
+#undef _mm512_cvtepi8_epi16
+#define _mm512_cvtepi8_epi16(a) convert_lanes<__m512i, short, std::int8_t>(a, std::identity{})
 #define _mm512_cvtepu16_epi32(a) convert_lanes<__m512i, int, std::uint16_t>(a, std::identity{})
 #define _mm512_cvtph_ps(a) convert_lanes<__m512, float, std::uint16_t>(a, halfbyte::from_f16)
 #define _mm512_cvtne2ps_pbh(high, low) \
@@ -54,14 +57,15 @@ template <class To, class ToLane, class FromLane, class From, class Convert>
 // Unrolled and inlined, the emulation would take minutes to compile.
 #define HB_UNROLL
 #define HB_INLINE inline
+#define HB_INLINE_LAMBDA
+#define HB_PIN(vector)
 #include "backends/cpu/kernels/avx512_bf16.h"
 
 namespace halfbyte {
 
 std::vector<const Kernels*> kernels_under_test() {
     static constexpr Kernels kVnni = make_kernels<Avx512>("avx512-vnni-emulated", "");
-    static constexpr Kernels kBf16 =
-        make_kernels<Avx512, NativeBf16Weights<Avx512Bf16>>("avx512-bf16-emulated", "");
+    static constexpr Kernels kBf16 = make_kernels<Avx512Bf16>("avx512-bf16-emulated", "");
 
     std::vector<const Kernels*> all = usable_kernels();
     for (const Kernels* emulated : {&kVnni, &kBf16}) {

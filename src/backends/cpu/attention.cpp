@@ -1,128 +1,197 @@
 #include "backends/cpu/attention.h"
 
 #include <cmath>
+#include <limits>
 
 namespace halfbyte {
 namespace {
 
-// Every task decodes its keys, which is wasteful for fewer heads than this.
-constexpr int kLeastHeadsPerTask = 8;
+// Every task packs its keys, which is wasteful for fewer heads than this.
+constexpr int kLeastHeadsPerTask = 12;
 
-int shared_heads(const op::Attend& args) {
-    return args.queries.heads / args.values.shape.heads;
+std::size_t sums_bytes(std::size_t splits, int queries, int width) {
+    return splits * queries * (width * sizeof(float) + sizeof(SoftmaxPart));
 }
 
-std::size_t unit_bytes(std::size_t splits, int heads, int width) {
-    return splits * heads * (width * sizeof(float) + sizeof(SoftmaxPart));
+int splits_of(const op::Attend& args, int row) {
+    return divide_up(RowKeys(args, row).count(), kSplitKeys);
 }
 
 }  // namespace
 
 std::size_t AttentionOp::workspace_bytes(const OpLimits& limits) {
-    return unit_bytes(divide_up(limits.attended_keys, kSplitKeys), limits.shared_heads,
+    return sums_bytes(divide_up(limits.attended_keys, kSplitKeys), limits.shared_heads,
                       limits.head_width);
 }
 
-void AttentionOp::run(const op::Attend& args) {
-    Workspace& workspace = machine_.workspace;
-    const std::size_t heads = shared_heads(args);
-    const int width = args.output.width;
-
-    workspace.clear();
-    for (int row = 0; row < args.batch.rows(); ++row) {
-        const int splits = divide_up(RowKeys(args, row).count(), kSplitKeys);
-        for (int kv_head = 0; kv_head < args.values.shape.heads; ++kv_head) {
-            if (!workspace.fits(unit_bytes(splits, shared_heads(args), width), kWaveBytes)) {
-                finish_wave(args);
-            }
-            for (int split = 0; split < splits; ++split) {
-                splits_.push_back({units_.size(), split});
-            }
-            units_.push_back({row, kv_head, splits, workspace.take<float>(splits * heads * width),
-                              workspace.take<SoftmaxPart>(splits * heads)});
-        }
-    }
-    finish_wave(args);
+AttentionOp::Sums AttentionOp::Unit::sums_of(int split, int width) const {
+    const std::ptrdiff_t first = std::ptrdiff_t{split} * queries();
+    return {shared.values + first * width, shared.parts + first};
 }
 
-void AttentionOp::finish_wave(const op::Attend& args) {
-    if (units_.empty()) {
-        return;
-    }
-    ThreadPool& pool = machine_.pool;
-    const int splits = static_cast<int>(splits_.size());
-    const int heads = shared_heads(args);
-    const int shares =
-        std::max(1, std::min(divide_up(2 * pool.threads(), splits), heads / kLeastHeadsPerTask));
+void AttentionOp::run(const op::Attend& args) {
+    list_units(args);
+    list_tasks(args.output.width);
 
-    pool.run(splits * shares, [&](int task, int thread) {
-        const int share = task % shares;
-        const int first = share * heads / shares;
-        attend(args, splits_[task / shares], first, (share + 1) * heads / shares - first,
-               blocks_[thread]);
+    machine_.pool.run(static_cast<int>(tasks_.size()), [&](int index, int thread) {
+        const Task& task = tasks_[index];
+        const Unit& unit = units_[task.unit];
+        KeyPanels& panels = panels_[thread];
+        if (unit.shared.values == nullptr) {
+            attend_whole(args, unit, panels);
+        } else {
+            attend_split(args, unit, task.split, convert_queries(args, unit, panels), panels,
+                         unit.sums_of(task.split, args.output.width));
+        }
     });
-    pool.run(static_cast<int>(units_.size()),
-             [&](int unit, int /*thread*/) { merge(args, units_[unit]); });
+    machine_.pool.run(static_cast<int>(shared_units_.size()), [&](int index, int /*thread*/) {
+        merge_shared(args, units_[shared_units_[index]]);
+    });
+}
+
+void AttentionOp::list_units(const op::Attend& args) {
+    const int kv_heads = args.values.shape.heads;
+    const int heads = args.queries.heads / kv_heads;
+
+    // With little to do, the heads are divided too, so that every thread has some.
+    const int splits = args.batch.rows() * kv_heads * splits_of(args, 0);
+    const int shares = std::max(
+        1, std::min(divide_up(machine_.pool.threads(), splits), heads / kLeastHeadsPerTask));
+
+    // Rows read the same keys only while they select all that they see.
+    const int most_keys = args.selected ? args.selected.width : std::numeric_limits<int>::max();
 
     units_.clear();
-    splits_.clear();
-    machine_.workspace.clear();
+    for (int row = 0; row < args.batch.rows(); row = units_.back().rows.last() + 1) {
+        const RowRun rows = join_rows(args.batch, row, kJoinedHeads / heads, most_keys);
+        for (int kv_head = 0; kv_head < kv_heads; ++kv_head) {
+            for (int share = 0; share < shares; ++share) {
+                const int first = share * heads / shares;
+                units_.push_back({.rows = rows,
+                                  .kv_head = kv_head,
+                                  .first_head = kv_head * heads + first,
+                                  .heads = (share + 1) * heads / shares - first,
+                                  .splits = splits_of(args, rows.last())});
+            }
+        }
+    }
 }
 
-void AttentionOp::attend(const op::Attend& args, const Split& split, int first_head, int heads,
-                         const KeyBlock& block) const {
+/// A unit stays with one thread, whose cache then holds its sums, unless it is a large part of all.
+void AttentionOp::list_tasks(int width) {
+    Workspace& workspace = machine_.workspace;
+    const int threads = machine_.pool.threads();
+    std::int64_t all_splits = 0;
+    for (const Unit& unit : units_) {
+        all_splits += unit.splits;
+    }
+
+    workspace.clear();
+    tasks_.clear();
+    shared_units_.clear();
+    for (std::size_t index = 0; index < units_.size(); ++index) {
+        Unit& unit = units_[index];
+        const bool large = threads > 1 && unit.splits > 1 && 4 * threads * unit.splits > all_splits;
+        if (!large ||
+            !workspace.fits(sums_bytes(unit.splits, unit.queries(), width), workspace.capacity())) {
+            tasks_.push_back({index});
+            continue;
+        }
+        const std::size_t sums = static_cast<std::size_t>(unit.splits) * unit.queries();
+        unit.shared = {workspace.take<float>(sums * width), workspace.take<SoftmaxPart>(sums)};
+        shared_units_.push_back(index);
+        for (int split = 0; split < unit.splits; ++split) {
+            tasks_.push_back({index, split});
+        }
+    }
+}
+
+void AttentionOp::attend_whole(const op::Attend& args, const Unit& unit, KeyPanels& panels) const {
+    const Operand queries = convert_queries(args, unit, panels);
+    const Sums all = {panels.sums(0), panels.parts(0)};
+    const Sums next = {panels.sums(1), panels.parts(1)};
+
+    attend_split(args, unit, 0, queries, panels, all);
+    for (int split = 1; split < unit.splits; ++split) {
+        attend_split(args, unit, split, queries, panels, next);
+        add_split(unit, next, args.output.width, all);
+    }
+    write_output(args, unit, all);
+}
+
+void AttentionOp::merge_shared(const op::Attend& args, const Unit& unit) const {
+    for (int split = 1; split < unit.splits; ++split) {
+        add_split(unit, unit.sums_of(split, args.output.width), args.output.width, unit.shared);
+    }
+    write_output(args, unit, unit.shared);
+}
+
+Operand AttentionOp::convert_queries(const op::Attend& args, const Unit& unit, KeyPanels& panels) {
+    const Operand queries = panels.query_operand(unit.queries(), args.queries.width);
+    for (int i = 0; i < unit.queries(); ++i) {
+        const auto query =
+            at(args.queries, unit.rows.first + i / unit.heads, unit.first_head + i % unit.heads);
+        queries.set(i, query.data(), 0, args.queries.width);
+    }
+    return queries;
+}
+
+void AttentionOp::attend_split(const op::Attend& args, const Unit& unit, int split,
+                               const Operand& queries, KeyPanels& panels, Sums sums) const {
     const Kernels& kernels = machine_.kernels;
-    const Unit& unit = units_[split.unit];
-    const RowKeys keys(args, unit.row);
-    const int first = split.index * kSplitKeys;
-    const int end = std::min(first + kSplitKeys, keys.count());
-    const std::ptrdiff_t result = split.index * shared_heads(args) + first_head;
+    const RowKeys keys(args, unit.rows.last());
+    const int first = split * kSplitKeys;
+    const int count = std::min(kSplitKeys, keys.count() - first);
+    const int padded = round_up(count, kBlock);
 
-    const Rows queries = {
-        at(args.queries, unit.row, unit.kv_head * shared_heads(args) + first_head).data(), heads,
-        args.queries.head_stride};
-    for (int key = first; key < end; key += kBlock) {
-        kernels.dot_keys(queries, block.decode(args.keys, unit.kv_head, keys, key, end),
-                         args.queries.width, block.scores(heads, key - first));
+    panels.find(args.keys, unit.kv_head, keys, first, first + count);
+    const Rows scores = panels.scores(unit.queries());
+    for (int key = 0; key < count; key += kernels.panel_width) {
+        queries.multiply(panels.pack_keys(key), scores.data + key, scores.stride);
     }
 
-    const Rows scores = block.scores(heads, 0);
-    for (int head = 0; head < heads; ++head) {
-        unit.parts[result + head] =
-            kernels.exponentiate(scores.data + head * scores.stride, end - first, args.scale);
+    // A key that an earlier row does not see gets a weight of zero, which changes none of its bits.
+    const Operand weights = panels.weight_operand(unit.queries());
+    for (int i = 0; i < unit.queries(); ++i) {
+        const int later_rows = unit.rows.count - 1 - i / unit.heads;
+        const int seen = std::clamp(keys.count() - later_rows - first, 0, count);
+        float* row = scores.data + i * scores.stride;
+        sums.parts[i] = kernels.exponentiate(row, seen, padded, args.scale);
+        weights.set(i, row, 0, padded);
     }
 
-    const int width = args.output.width;
-    const Rows sums = {unit.sums + result * width, heads, width};
-    std::fill_n(sums.data, heads * width, 0);
-    for (int key = first; key < end; key += kBlock) {
-        kernels.add_weighted(block.scores(heads, key - first),
-                             block.decode({&args.values, 1}, unit.kv_head, keys, key, end), width,
-                             sums);
+    if (args.values.memory != args.keys.front().memory) {
+        panels.find({&args.values, 1}, unit.kv_head, keys, first, first + count);
+    }
+    for (int value = 0; value < args.output.width; value += kernels.panel_width) {
+        weights.multiply(panels.pack_values(value), sums.values + value, args.output.width);
     }
 }
 
-void AttentionOp::merge(const op::Attend& args, const Unit& unit) const {
-    const int heads = shared_heads(args);
+void AttentionOp::add_split(const Unit& unit, Sums split, int width, Sums sums) const {
+    for (std::ptrdiff_t i = 0; i < unit.queries(); ++i) {
+        SoftmaxPart& part = sums.parts[i];
+        const SoftmaxPart& next = split.parts[i];
+        if (next.total == 0) {
+            continue;  // The row sees none of these keys.
+        }
+        const float largest = std::max(part.largest, next.largest);
+        const float kept = std::exp(part.largest - largest);
+        const float added = std::exp(next.largest - largest);
+
+        float* values = sums.values + i * width;
+        machine_.kernels.blend(values, kept, split.values + i * width, added, width, values);
+        part = {largest, part.total * kept + next.total * added};
+    }
+}
+
+void AttentionOp::write_output(const op::Attend& args, const Unit& unit, Sums sums) const {
     const int width = args.output.width;
-    const std::ptrdiff_t end = unit.splits * heads;
-
-    for (int head = 0; head < heads; ++head) {
-        float largest = -kInfinity;
-        for (std::ptrdiff_t i = head; i < end; i += heads) {
-            largest = std::max(largest, unit.parts[i].largest);
-        }
-        float total = 0;
-        for (std::ptrdiff_t i = head; i < end; i += heads) {
-            total += std::exp(unit.parts[i].largest - largest) * unit.parts[i].total;
-        }
-
-        const auto output = at(args.output, unit.row, unit.kv_head * heads + head);
-        std::ranges::fill(output, 0);
-        for (std::ptrdiff_t i = head; i < end; i += heads) {
-            const float weight = std::exp(unit.parts[i].largest - largest) / total;
-            machine_.kernels.add_scaled(output.data(), weight, unit.sums + i * width, width);
-        }
+    for (int i = 0; i < unit.queries(); ++i) {
+        const float* values = sums.values + std::ptrdiff_t{i} * width;
+        const auto output =
+            at(args.output, unit.rows.first + i / unit.heads, unit.first_head + i % unit.heads);
+        machine_.kernels.blend(values, 1 / sums.parts[i].total, values, 0, width, output.data());
     }
 }
 

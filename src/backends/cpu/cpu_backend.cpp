@@ -5,6 +5,7 @@
 #include "backends/cpu/indexer.h"
 #include "backends/cpu/linear.h"
 #include "backends/host/host_backend.h"
+#include "base/system.h"
 
 namespace halfbyte {
 namespace {
@@ -18,7 +19,22 @@ public:
                            machine_.kernels.name, machine_.kernels.summary);
     }
 
-    CacheFormat cache_format(CacheFormat requested) const override { return requested; }
+    CacheFormat cache_format(CacheFormat requested) const override {
+        return requested == CacheFormat::f32 ? CacheFormat::bf16 : requested;
+    }
+
+    std::string tuning_key() const override {
+        return fmt::format("{}, {}, {} thread(s)", cpu_name(), machine_.kernels.name,
+                           machine_.pool.threads());
+    }
+
+    std::vector<std::string> variants(const OpShape& /*shape*/, int rows) const override {
+        std::vector<std::string> names;
+        for (const Tiling& tiling : tilings_for(rows)) {
+            names.push_back(tiling.name());
+        }
+        return names;
+    }
 
     const Matrix* load(const StoredMatrix& stored) override {
         return keep(
@@ -30,16 +46,16 @@ public:
     }
 
     void reserve(const OpLimits& limits) override {
-        // A wave can exceed its size by one row, or be a single row that is larger.
+        // A wave can exceed its size by one row, and follow a wave's worth of converted rows.
         const std::size_t bytes =
-            kWaveBytes + std::max({kWaveBytes, AttentionOp::workspace_bytes(limits),
+            kWaveBytes + std::max({2 * kWaveBytes, AttentionOp::workspace_bytes(limits),
                                    IndexerOp::workspace_bytes(limits)});
         machine_.workspace = Workspace({arena().allocate(bytes), bytes});
 
-        blocks_.clear();
+        panels_.clear();
         for (int thread = 0; thread < machine_.pool.threads(); ++thread) {
-            blocks_.emplace_back(machine_.kernels, limits,
-                                 arena().allocate(KeyBlock::bytes(limits)));
+            panels_.emplace_back(machine_.kernels, limits,
+                                 arena().allocate(KeyPanels::bytes(limits)));
         }
     }
 
@@ -68,18 +84,30 @@ public:
     }
 
     void run(const op::Linear& args) override {
+        choose_tiling(args);
         linear_.run(args.input, {&args.matrix, 1}, args.bias, args.output);
     }
 
     void run(const op::HeadLinear& args) override {
+        choose_tiling(args);
         linear_.run(args.input, args.matrices, {}, args.output);
     }
 
     void run(const op::SelectKeys& args) override { indexer_.run(args); }
     void run(const op::Attend& args) override { attention_.run(args); }
-    void run(const op::FeedForward& args) override { feed_forward_.run(args); }
+
+    void run(const op::FeedForward& args) override {
+        choose_tiling(args);
+        feed_forward_.run(args);
+    }
 
 private:
+    template <class Op>
+    void choose_tiling(const Op& args) {
+        const int rows = args.input.rows;
+        machine_.tiling = tilings_for(rows)[choices().find(shape_of(args), rows)];
+    }
+
     void for_each_row(int rows, FunctionRef<void(int)> work) override {
         const int tasks = std::min(rows, 4 * machine_.pool.threads());
         machine_.pool.run(tasks, [&](int task, int /*thread*/) {
@@ -89,16 +117,14 @@ private:
         });
     }
 
-    float log_sum_exp(std::span<const float> values) const override {
-        return machine_.kernels.log_sum_exp(values.data(), static_cast<int>(values.size()));
-    }
+    const LogitMath& logit_math() const override { return machine_.kernels.logits; }
 
     Machine machine_;
-    std::vector<KeyBlock> blocks_;  // one for each thread
+    std::vector<KeyPanels> panels_;  // one for each thread
     LinearOp linear_{machine_};
     FeedForwardOp feed_forward_{machine_};
-    AttentionOp attention_{machine_, blocks_};
-    IndexerOp indexer_{machine_, blocks_};
+    AttentionOp attention_{machine_, panels_};
+    IndexerOp indexer_{machine_, panels_};
 };
 
 }  // namespace

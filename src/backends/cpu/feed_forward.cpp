@@ -11,8 +11,8 @@ void FeedForwardOp::run(const op::FeedForward& args) {
     machine_.pool.run(args.output.rows,
                       [&](int row, int /*thread*/) { std::ranges::fill(at(args.output, row), 0); });
     sort_by_expert(args);
+    convert_rows(args);
 
-    machine_.workspace.clear();
     int first = 0;
     for (std::size_t expert = 0; expert < expert_ends_.size(); ++expert) {
         const int end = expert_ends_[expert];
@@ -22,7 +22,7 @@ void FeedForwardOp::run(const op::FeedForward& args) {
         }
         first = end;
     }
-    finish_wave(args.output);
+    finish_wave(args);
 }
 
 void FeedForwardOp::sort_by_expert(const op::FeedForward& args) {
@@ -52,94 +52,155 @@ void FeedForwardOp::sort_by_expert(const op::FeedForward& args) {
     });
 }
 
+void FeedForwardOp::convert_rows(const op::FeedForward& args) {
+    Workspace& workspace = machine_.workspace;
+    workspace.clear();
+    converted_.reset();
+
+    const Floats& input = args.input;
+    if (!args.experts.empty()) {
+        const PackedMatrix& gate = PackedMatrix::of(args.experts.front().gate);
+        if (input.rows * Operand::row_bytes(gate.kernel(), input.width) <= kWaveBytes) {
+            converted_.emplace(gate, input.rows, 1, workspace);
+            fill_all({&*converted_, 1}, machine_.pool, [&](int /*operand*/, int row) {
+                converted_->set(row, at(input, row).data(), 0, input.width);
+            });
+        }
+    }
+    wave_start_ = workspace.used();
+}
+
 void FeedForwardOp::add_groups(const op::FeedForward& args, const op::Mlp& mlp, int first,
                                int end) {
     Workspace& workspace = machine_.workspace;
     Group group = {&PackedMatrix::of(mlp.gate), &PackedMatrix::of(mlp.up),
                    &PackedMatrix::of(mlp.down)};
-    const int width = group.gate->rows;
-    const std::size_t row_bytes = Operand::row_bytes(*group.gate) + Operand::row_bytes(*group.up) +
-                                  width * sizeof(float) + Operand::row_bytes(*group.down);
+    const auto bytes_for = [](const PackedMatrix* matrix) {
+        return Operand::row_bytes(matrix->kernel(), matrix->columns);
+    };
+    const bool one_input = &group.gate->kernel() == &group.up->kernel();
+    const std::size_t row_bytes =
+        bytes_for(group.gate) + (one_input ? 0 : bytes_for(group.up)) + bytes_for(group.down);
     const int pieces = static_cast<int>(divide_up((end - first) * row_bytes, kWaveBytes));
     const int piece_rows = divide_up(end - first, pieces);
+    const int tile_rows = std::min(
+        {machine_.tiling.tile_rows, group.gate->kernel().tile_rows, group.up->kernel().tile_rows});
 
     for (; first < end; first += piece_rows) {
         const int rows = std::min(piece_rows, end - first);
-        if (!workspace.fits(rows * row_bytes, kWaveBytes)) {
-            finish_wave(args.output);
+        if (!workspace.fits(rows * row_bytes, wave_start_ + kWaveBytes)) {
+            finish_wave(args);
         }
         group.rows = &sorted_rows_[first];
         group.weights = &sorted_weights_[first];
-        group.hidden = workspace.take<float>(static_cast<std::size_t>(rows) * width);
 
-        const InputRows input = {at(args.input, 0).data(), args.input.row_stride, rows, group.rows};
-        group.gate_input = inputs_.size();
-        if (!inputs_.emplace_back(input, *group.gate, workspace).suits(*group.up)) {
-            inputs_.emplace_back(input, *group.up, workspace);
-        }
-        group.up_input = inputs_.size() - 1;
-
-        hiddens_.emplace_back(InputRows{group.hidden, width, rows}, *group.down, workspace);
+        const auto add_input = [&](const PackedMatrix& matrix) {
+            inputs_.emplace_back(matrix, rows, tile_rows, workspace);
+            input_rows_.push_back(group.rows);
+            return inputs_.size() - 1;
+        };
+        group.gate_input = add_input(*group.gate);
+        group.up_input = one_input ? group.gate_input : add_input(*group.up);
+        hiddens_.emplace_back(*group.down, rows, machine_.tiling.tile_rows, workspace);
         groups_.push_back(group);
     }
 }
 
-void FeedForwardOp::finish_wave(const Floats& output) {
+void FeedForwardOp::finish_wave(const op::FeedForward& args) {
     if (groups_.empty()) {
         return;
     }
     ThreadPool& pool = machine_.pool;
+    gather_inputs(args.input);
 
     tasks_.clear();
     for (std::size_t group = 0; group < groups_.size(); ++group) {
-        const PanelRuns runs(*groups_[group].gate, static_cast<int>(groups_.size()), pool);
+        const OutputRuns runs(*groups_[group].gate, static_cast<int>(groups_.size()), machine_);
         for (int run = 0; run < runs.count(); ++run) {
             tasks_.push_back({group, runs.first(run), runs.end(run)});
         }
     }
-    prepare_all(inputs_, pool);
     pool.run(static_cast<int>(tasks_.size()),
              [&](int task, int /*thread*/) { compute_hidden(tasks_[task]); });
 
     // A task owns its columns of the output and takes the experts in order, which fixes the sum.
-    const PanelRuns runs(*groups_.front().down, 1, pool);
-    prepare_all(hiddens_, pool);
-    pool.run(runs.count(),
-             [&](int run, int /*thread*/) { add_outputs(runs.first(run), runs.end(run), output); });
+    const OutputRuns runs(*groups_.front().down, 1, machine_);
+    pool.run(runs.count(), [&](int run, int /*thread*/) {
+        add_outputs(runs.first(run), runs.end(run), args.output);
+    });
 
     groups_.clear();
     inputs_.clear();
+    input_rows_.clear();
     hiddens_.clear();
-    machine_.workspace.clear();
+    machine_.workspace.clear(wave_start_);
+}
+
+void FeedForwardOp::gather_inputs(const Floats& input) {
+    fill_all(inputs_, machine_.pool, [&](int index, int row) {
+        const Operand& operand = inputs_[index];
+        const int from = input_rows_[index][row];
+        if (converted_ && converted_->kernel() == operand.kernel()) {
+            operand.copy(row, *converted_, from);
+        } else {
+            operand.set(row, at(input, from).data(), 0, input.width);
+        }
+    });
 }
 
 void FeedForwardOp::compute_hidden(const HiddenTask& task) const {
-    const Kernels& kernels = machine_.kernels;
     const Group& group = groups_[task.group];
-    const auto hidden = [&](std::int64_t row, int column) {
-        return group.hidden + row * group.gate->rows + column;
-    };
+    const Operand& input = inputs_[group.gate_input];
+    alignas(64) float gates[kMaxTileRows][kBlock];
+    alignas(64) float ups[kMaxTileRows][kBlock];
 
-    inputs_[group.gate_input].multiply(*group.gate, task.first_panel, task.end_panel,
-                                       [&](int row, int column, const float* gates) {
-                                           std::copy_n(gates, kernels.panel_width,
-                                                       hidden(row, column));
-                                       });
-    inputs_[group.up_input].multiply(
-        *group.up, task.first_panel, task.end_panel, [&](int row, int column, const float* ups) {
-            kernels.swiglu(hidden(row, column), ups, kernels.panel_width);
-        });
+    for (int tile = 0; tile < input.tiles(); ++tile) {
+        const int first = input.first_row(tile);
+        const int rows = input.rows_in(tile);
+        for (int column = task.first_output; column < task.end_output; column += kBlock) {
+            multiply_block(input, tile, *group.gate, column, gates[0]);
+            multiply_block(inputs_[group.up_input], tile, *group.up, column, ups[0]);
+            machine_.kernels.swiglu(gates[0], ups[0], rows * kBlock);
+            for (int row = 0; row < rows; ++row) {
+                hiddens_[task.group].set(first + row, gates[row], column, kBlock);
+            }
+        }
+    }
 }
 
-void FeedForwardOp::add_outputs(int first_panel, int end_panel, const Floats& output) const {
-    const Kernels& kernels = machine_.kernels;
-    for (std::size_t i = 0; i < groups_.size(); ++i) {
-        const Group& group = groups_[i];
-        hiddens_[i].multiply(
-            *group.down, first_panel, end_panel, [&](int row, int column, const float* values) {
-                kernels.add_scaled(&at(output, group.rows[row])[column], group.weights[row], values,
-                                   kernels.panel_width);
-            });
+void FeedForwardOp::add_outputs(int first_output, int end_output, const Floats& output) const {
+    alignas(64) float products[kMaxTileRows][kBlock];
+
+    for (std::size_t index = 0; index < groups_.size(); ++index) {
+        const Group& group = groups_[index];
+        const Operand& hidden = hiddens_[index];
+        for (int tile = 0; tile < hidden.tiles(); ++tile) {
+            const int first = hidden.first_row(tile);
+            const int rows = hidden.rows_in(tile);
+            for (int column = first_output; column < end_output; column += kBlock) {
+                const auto sums = [&](int row) {
+                    return &at(output, group.rows[first + row])[column];
+                };
+                for (int row = 0; row < rows; ++row) {
+                    __builtin_prefetch(sums(row), 1, 2);
+                    __builtin_prefetch(sums(row) + kBlock / 2, 1, 2);
+                }
+                multiply_block(hidden, tile, *group.down, column, products[0]);
+                for (int row = 0; row < rows; ++row) {
+                    machine_.kernels.add_scaled(sums(row), group.weights[first + row],
+                                                products[row], kBlock);
+                }
+            }
+        }
+    }
+}
+
+/// One block of outputs, which is as many panels as it takes.
+void FeedForwardOp::multiply_block(const Operand& operand, int tile, const PackedMatrix& matrix,
+                                   int column, float* products) const {
+    for (int done = 0; done < kBlock; done += matrix.panel_width()) {
+        operand.multiply(tile, matrix.panel_at(column + done, machine_.tiling), products + done,
+                         kBlock);
     }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/operand.h"
@@ -7,7 +8,9 @@
 
 namespace halfbyte {
 
-/// Sorts rows by expert, so that each expert's weights are read once for all who chose it.
+/// Sorts rows by expert, so that each expert's weights are read once for all who chose it. The
+/// shared expert is one more of them. A row is converted once, however many it chose, and hidden
+/// values go from the activation straight into the form that `down` multiplies.
 class FeedForwardOp {
 public:
     explicit FeedForwardOp(Machine& machine) : machine_(machine) {}
@@ -22,22 +25,25 @@ private:
         const PackedMatrix* down = nullptr;
         const std::int32_t* rows = nullptr;
         const float* weights = nullptr;
-        float* hidden = nullptr;
         std::size_t gate_input = 0;  // in `inputs_`
         std::size_t up_input = 0;
     };
 
     struct HiddenTask {
         std::size_t group = 0;
-        int first_panel = 0;
-        int end_panel = 0;
+        int first_output = 0;
+        int end_output = 0;
     };
 
     void sort_by_expert(const op::FeedForward& args);
+    void convert_rows(const op::FeedForward& args);
     void add_groups(const op::FeedForward& args, const op::Mlp& mlp, int first, int end);
-    void finish_wave(const Floats& output);
+    void finish_wave(const op::FeedForward& args);
+    void gather_inputs(const Floats& input);
     void compute_hidden(const HiddenTask& task) const;
-    void add_outputs(int first_panel, int end_panel, const Floats& output) const;
+    void add_outputs(int first_output, int end_output, const Floats& output) const;
+    void multiply_block(const Operand& operand, int tile, const PackedMatrix& matrix, int column,
+                        float* products) const;
 
     Machine& machine_;
 
@@ -46,9 +52,14 @@ private:
     std::vector<std::int32_t> sorted_rows_;
     std::vector<float> sorted_weights_;
 
+    // Every row, for the routed experts' kernel, if that pays and fits.
+    std::optional<Operand> converted_;
+    std::size_t wave_start_ = 0;  // in the workspace
+
     // The current wave.
     std::vector<Group> groups_;
     std::vector<Operand> inputs_;
+    std::vector<const std::int32_t*> input_rows_;
     std::vector<Operand> hiddens_;  // one for each group
     std::vector<HiddenTask> tasks_;
 };

@@ -1,5 +1,6 @@
 #include "backends/cpu/indexer.h"
 
+#include <limits>
 #include <numeric>
 
 #include "backends/host/top_k.h"
@@ -7,33 +8,41 @@
 namespace halfbyte {
 namespace {
 
-constexpr int kStretchKeys = 512;
+constexpr int kStretchKeys = 2 * kSplitKeys;
+constexpr int kMostJoinedRows = 4;
 
 }  // namespace
 
 std::size_t IndexerOp::workspace_bytes(const OpLimits& limits) {
-    return sizeof(float) * round_up(limits.context_length, kBlock);
+    return sizeof(float) * kMostJoinedRows * round_up(limits.context_length, kBlock);
 }
 
 void IndexerOp::run(const op::SelectKeys& args) {
     Workspace& workspace = machine_.workspace;
+    const int most_rows = std::min(kMostJoinedRows, kJoinedHeads / args.queries.heads);
+    const auto keys_of = [&](int row) { return RowKeys(args.batch, row).count(); };
 
     workspace.clear();
-    for (int row = 0; row < args.batch.rows(); ++row) {
-        const int length = RowKeys(args.batch, row).count();
-        if (length <= args.selected.width) {
-            const auto all = at(args.selected, row).first(length);
+    for (int row = 0; row < args.batch.rows();) {
+        if (keys_of(row) <= args.selected.width) {
+            const auto all = at(args.selected, row).first(keys_of(row));
             std::iota(all.begin(), all.end(), 0);
+            ++row;
             continue;
         }
 
-        const int padded = round_up(length, kBlock);
-        if (!workspace.fits(padded * sizeof(float), kWaveBytes)) {
+        const RowRun rows = join_rows(args.batch, row, most_rows, std::numeric_limits<int>::max());
+        const std::ptrdiff_t padded = round_up(keys_of(rows.last()), kBlock);
+        if (!workspace.fits(rows.count * padded * sizeof(float), kWaveBytes)) {
             finish_wave(args);
         }
-        rows_.push_back({row, std::span(workspace.take<float>(padded), length)});
-        for (int key = 0; key < length; key += kStretchKeys) {
-            stretches_.push_back({rows_.back(), key});
+        const Rows scores = {workspace.take<float>(rows.count * padded), rows.count, padded};
+        for (int key = 0; key < padded; key += kStretchKeys) {
+            stretches_.push_back({rows, scores, key});
+        }
+        for (; row <= rows.last(); ++row) {
+            rows_.push_back(
+                {row, std::span(scores.data + (row - rows.first) * padded, keys_of(row))});
         }
     }
     finish_wave(args);
@@ -41,7 +50,7 @@ void IndexerOp::run(const op::SelectKeys& args) {
 
 void IndexerOp::finish_wave(const op::SelectKeys& args) {
     machine_.pool.run(static_cast<int>(stretches_.size()), [&](int task, int thread) {
-        score(args, stretches_[task], blocks_[thread]);
+        score(args, stretches_[task], panels_[thread]);
     });
     machine_.pool.run(static_cast<int>(rows_.size()), [&](int task, int /*thread*/) {
         choose_top(rows_[task].scores, at(args.selected, rows_[task].row));
@@ -52,21 +61,34 @@ void IndexerOp::finish_wave(const op::SelectKeys& args) {
     machine_.workspace.clear();
 }
 
-void IndexerOp::score(const op::SelectKeys& args, const Stretch& stretch,
-                      const KeyBlock& block) const {
+void IndexerOp::score(const op::SelectKeys& args, const Stretch& stretch, KeyPanels& panels) const {
     const Kernels& kernels = machine_.kernels;
-    const int row = stretch.row.row;
-    const RowKeys keys(args.batch, row);
-    const int end = std::min(stretch.first_key + kStretchKeys, keys.count());
+    const RowRun& rows = stretch.rows;
+    const int heads = args.queries.heads;
 
-    const Rows queries = {at(args.queries, row).data(), args.queries.heads,
-                          args.queries.head_stride};
-    const Rows head_scores = block.scores(queries.count, 0);
-    for (int key = stretch.first_key; key < end; key += kBlock) {
-        kernels.dot_keys(queries, block.decode({&args.keys, 1}, 0, keys, key, end),
-                         args.queries.width, head_scores);
-        kernels.sum_rectified(head_scores, at(args.head_weights, row).data(),
-                              &stretch.row.scores[key]);
+    const Operand queries = panels.query_operand(rows.count * heads, args.queries.width);
+    for (int i = 0; i < queries.rows(); ++i) {
+        queries.set(i, at(args.queries, rows.first + i / heads, i % heads).data(), 0,
+                    args.queries.width);
+    }
+
+    const RowKeys keys(args.batch, rows.last());
+    const int end = std::min(stretch.first_key + kStretchKeys, keys.count());
+    float* products = panels.scores(queries.rows()).data;
+    const int width = kernels.panel_width;
+
+    for (int first = stretch.first_key; first < end; first += kSplitKeys) {
+        const int count = std::min(kSplitKeys, end - first);
+        panels.find({&args.keys, 1}, 0, keys, first, first + count);
+        for (int key = 0; key < count; key += width) {
+            queries.multiply(panels.pack_keys(key), products, width);
+            for (int i = 0; i < rows.count; ++i) {
+                kernels.sum_rectified(
+                    products + i * heads * width, heads,
+                    at(args.head_weights, rows.first + i).data(),
+                    stretch.scores.data + i * stretch.scores.stride + first + key);
+            }
+        }
     }
 }
 

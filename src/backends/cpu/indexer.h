@@ -2,17 +2,17 @@
 
 #include <vector>
 
-#include "backends/cpu/key_block.h"
+#include "backends/cpu/key_panels.h"
 
 namespace halfbyte {
 
 class IndexerOp {
 public:
-    /// The workspace that the longest row needs.
+    /// The workspace that the longest rows need.
     static std::size_t workspace_bytes(const OpLimits& limits);
 
-    IndexerOp(Machine& machine, const std::vector<KeyBlock>& blocks)
-        : machine_(machine), blocks_(blocks) {}
+    IndexerOp(Machine& machine, std::vector<KeyPanels>& panels)
+        : machine_(machine), panels_(panels) {}
 
     void run(const op::SelectKeys& args);
 
@@ -22,16 +22,18 @@ private:
         std::span<float> scores;
     };
 
+    /// Some keys, for rows that all read them.
     struct Stretch {
-        ScoredRow row;
+        RowRun rows;
+        Rows scores;
         int first_key = 0;
     };
 
     void finish_wave(const op::SelectKeys& args);
-    void score(const op::SelectKeys& args, const Stretch& stretch, const KeyBlock& block) const;
+    void score(const op::SelectKeys& args, const Stretch& stretch, KeyPanels& panels) const;
 
     Machine& machine_;
-    const std::vector<KeyBlock>& blocks_;
+    std::vector<KeyPanels>& panels_;
     std::vector<ScoredRow> rows_;
     std::vector<Stretch> stretches_;
 };

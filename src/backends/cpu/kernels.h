@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backends/host/logit_math.h"
 #include "base/stored_matrix.h"
 #include "ops/cache.h"
 
@@ -15,8 +16,7 @@ namespace halfbyte {
 /// Products walk their inputs in blocks of this many columns.
 inline constexpr int kBlock = 32;
 
-inline constexpr int kMaxPanelWidth = 32;
-inline constexpr int kMaxTileRows = 32;
+inline constexpr int kMaxTileRows = 64;
 
 /// `Kernels::panel_width` rows of a weight, interleaved so that a vector holds one lane for each.
 struct Panel {
@@ -24,6 +24,7 @@ struct Panel {
     int columns = 0;
     int scale_columns = 0;
     float tensor_scale = 1;
+    int prefetch_bytes = 0;
 };
 
 /// Multiplies one weight format. Activations come in tiles of a few rows, laid out block by block.
@@ -34,8 +35,15 @@ struct ProductKernel {
     /// Converts one row of activations, writing its blocks `stride` bytes apart.
     void (*prepare)(const float* row, int columns, std::byte* blocks, std::size_t stride) = nullptr;
 
-    /// Writes `rows` rows of `panel_width` products.
-    void (*multiply)(const Panel& panel, const std::byte* tile, int rows, float* out) = nullptr;
+    /// Moves `bytes` of converted blocks to where they lie another distance apart.
+    void (*copy)(const std::byte* from, std::size_t from_stride, std::size_t bytes, std::byte* to,
+                 std::size_t to_stride) = nullptr;
+
+    /// Writes `rows` rows of `panel_width` products, `stride` floats apart.
+    void (*multiply)(const Panel& panel, const std::byte* tile, int rows, float* out,
+                     std::ptrdiff_t stride) = nullptr;
+
+    bool pairs_columns = false;  // FP8 only: a lane holds two neighbours, as it does for BF16
 };
 
 /// Rows of floats, `stride` floats apart.
@@ -66,24 +74,32 @@ struct Kernels {
     /// gates = silu(gates) * ups, for a multiple of `panel_width` values.
     void (*swiglu)(float* gates, const float* ups, int size) = nullptr;
 
-    /// Of any number of values; NaN if one is not finite.
-    float (*log_sum_exp)(const float* values, int size) = nullptr;
-
-    void (*decode_cached)(CacheFormat format, const std::byte* stored, int size,
-                          float* values) = nullptr;
-
-    /// scores[query][key]. It reads keys and writes scores up to the next multiple of four.
-    void (*dot_keys)(Rows queries, Rows keys, int width, Rows scores) = nullptr;
-
-    /// Turns any number of scores into exp(scale * score - largest), overwriting up to the next
-    /// multiple of 32.
-    SoftmaxPart (*exponentiate)(float* scores, int count, float scale) = nullptr;
-
-    /// sums[head] += weights[head][key] * values[key], key by key.
+    /// sums[row] += weights[row][term] * values[term], term by term.
     void (*add_weighted)(Rows weights, Rows values, int width, Rows sums) = nullptr;
 
-    /// out[key] = sum of weights[head] * max(0, scores[head][key]), for 32 keys.
-    void (*sum_rectified)(Rows scores, const float* weights, float* out) = nullptr;
+    /// out = first * first_weight + second * second_weight
+    void (*blend)(const float* first, float first_weight, const float* second, float second_weight,
+                  int size, float* out) = nullptr;
+
+    /// A vector of the FP8 cache, as BF16.
+    void (*widen_cached)(const std::byte* stored, int size, std::byte* halves) = nullptr;
+
+    /// Makes `panel_width` BF16 vectors the outputs of a panel, and prefetches as many more.
+    void (*pack_keys)(const std::byte* const* keys, const std::byte* const* next_keys, int width,
+                      std::byte* panel) = nullptr;
+
+    /// Makes `count` BF16 vectors the columns of a panel, with their values from `first_value`.
+    void (*pack_values)(const std::byte* const* keys, int count, int first_value,
+                        std::byte* panel) = nullptr;
+
+    /// Turns any number of scores into exp(scale * score - largest), and zeros up to `padded`.
+    SoftmaxPart (*exponentiate)(float* scores, int count, int padded, float scale) = nullptr;
+
+    /// out[key] = sum of weights[head] * max(0, scores[head][key]), for `panel_width` keys.
+    void (*sum_rectified)(const float* scores, int heads, const float* weights,
+                          float* out) = nullptr;
+
+    LogitMath logits;
 };
 
 /// Those that this CPU can run, fastest first.

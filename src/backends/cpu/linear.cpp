@@ -8,8 +8,9 @@ namespace halfbyte {
 
 void LinearOp::run(const Floats& input, std::span<const Matrix* const> matrices, const Floats& bias,
                    const Floats& output) {
+    const PackedMatrix& matrix = PackedMatrix::of(matrices.front());
     const std::size_t row_bytes =
-        matrices.size() * Operand::row_bytes(PackedMatrix::of(matrices.front()));
+        matrices.size() * Operand::row_bytes(matrix.kernel(), matrix.columns);
     const int waves = static_cast<int>(divide_up(input.rows * row_bytes, kWaveBytes));
     const int wave_rows = divide_up(input.rows, waves);
 
@@ -23,29 +24,52 @@ void LinearOp::run_wave(const Floats& input, std::span<const Matrix* const> matr
                         const Floats& bias, const Floats& output) {
     machine_.workspace.clear();
     operands_.clear();
-    for (int head = 0; head < input.heads; ++head) {
-        operands_.emplace_back(InputRows{at(input, 0, head).data(), input.row_stride, input.rows},
-                               PackedMatrix::of(matrices[head]), machine_.workspace);
+    for (const Matrix* matrix : matrices) {
+        operands_.emplace_back(PackedMatrix::of(matrix), input.rows, machine_.tiling.tile_rows,
+                               machine_.workspace);
     }
-    prepare_all(operands_, machine_.pool);
+    fill_all(operands_, machine_.pool, [&](int head, int row) {
+        operands_[head].set(row, at(input, row, head).data(), 0, input.width);
+    });
 
-    const PanelRuns runs(PackedMatrix::of(matrices.front()), input.heads, machine_.pool);
+    const OutputRuns runs(PackedMatrix::of(matrices.front()), input.heads, machine_);
     machine_.pool.run(input.heads * runs.count(), [&](int task, int /*thread*/) {
         const int head = task / runs.count();
         const int run = task % runs.count();
+        const Operand& operand = operands_[head];
         const PackedMatrix& matrix = PackedMatrix::of(matrices[head]);
 
-        const auto write = [&](int row, int column, const float* products) {
-            const float* end = products + std::min(matrix.panel_width(), matrix.rows - column);
-            float* out = &at(output, row, head)[column];
-            if (bias) {
-                std::transform(products, end, &at(bias, 0)[column], out, std::plus{});
-            } else {
-                std::copy(products, end, out);
+        for (int tile = 0; tile < operand.tiles(); ++tile) {
+            const Rows out = {at(output, operand.first_row(tile), head).data(),
+                              operand.rows_in(tile), output.row_stride};
+            for (int column = runs.first(run); column < runs.end(run);
+                 column += matrix.panel_width()) {
+                multiply_panel(operand, tile, matrix, column, bias, out);
             }
-        };
-        operands_[head].multiply(matrix, runs.first(run), runs.end(run), write);
+        }
     });
+}
+
+void LinearOp::multiply_panel(const Operand& operand, int tile, const PackedMatrix& matrix,
+                              int column, const Floats& bias, Rows out) const {
+    const Panel panel = matrix.panel_at(column, machine_.tiling);
+    const int width = std::min(matrix.panel_width(), matrix.rows - column);
+    if (!bias && width == matrix.panel_width()) {
+        operand.multiply(tile, panel, out.data + column, out.stride);
+        return;
+    }
+
+    alignas(64) float products[kMaxTileRows][kBlock];
+    operand.multiply(tile, panel, products[0], kBlock);
+    for (int row = 0; row < out.count; ++row) {
+        float* to = out.data + row * out.stride + column;
+        if (bias) {
+            std::transform(products[row], products[row] + width, &at(bias, 0)[column], to,
+                           std::plus{});
+        } else {
+            std::copy_n(products[row], width, to);
+        }
+    }
 }
 
 }  // namespace halfbyte

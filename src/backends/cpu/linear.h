@@ -19,6 +19,8 @@ public:
 private:
     void run_wave(const Floats& input, std::span<const Matrix* const> matrices, const Floats& bias,
                   const Floats& output);
+    void multiply_panel(const Operand& operand, int tile, const PackedMatrix& matrix, int column,
+                        const Floats& bias, Rows out) const;
 
     Machine& machine_;
     std::vector<Operand> operands_;

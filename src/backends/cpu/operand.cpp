@@ -5,54 +5,76 @@
 namespace halfbyte {
 namespace {
 
-// A run's weights stay in the second-level cache while every tile of rows passes by them.
-constexpr std::size_t kRunBytes = 192 << 10;
 constexpr int kLeastTasksPerThread = 4;
+
+// Converting fewer bytes than this takes less time than handing the work to other threads.
+constexpr std::size_t kLeastSharedBytes = 16 << 10;
 
 }  // namespace
 
-std::size_t Operand::row_bytes(const PackedMatrix& matrix) {
-    return static_cast<std::size_t>(matrix.columns / kBlock) * matrix.kernel().block_bytes;
+std::size_t Operand::row_bytes(const ProductKernel& kernel, int columns) {
+    return static_cast<std::size_t>(columns / kBlock) * kernel.block_bytes;
 }
 
-Operand::Operand(const InputRows& input, const PackedMatrix& matrix, Workspace& workspace)
-    : input_(input),
-      kernel_(&matrix.kernel()),
-      columns_(matrix.columns),
-      tiles_(divide_up(input.count, kernel_->tile_rows)),
-      row_bytes_(row_bytes(matrix)),
-      data_(workspace.take<std::byte>(input.count * row_bytes_)) {}
+Operand::Operand(const ProductKernel& kernel, int rows, int columns, int most_tile_rows,
+                 std::byte* memory)
+    : kernel_(&kernel),
+      rows_(rows),
+      tiles_(divide_up(rows, std::min(most_tile_rows, kernel.tile_rows))),
+      row_bytes_(row_bytes(kernel, columns)),
+      data_(memory) {}
 
-void Operand::prepare(int tile) const {
+Operand::Operand(const PackedMatrix& matrix, int rows, int most_tile_rows, Workspace& workspace)
+    : Operand(matrix.kernel(), rows, matrix.columns, most_tile_rows,
+              workspace.take<std::byte>(rows * row_bytes(matrix.kernel(), matrix.columns))) {}
+
+Operand::Blocks Operand::blocks_of(int row) const {
+    const int tile = ((row + 1) * tiles_ - 1) / rows_;
     const int first = first_row(tile);
-    const std::size_t rows = first_row(tile + 1) - first;
-    for (std::size_t i = 0; i < rows; ++i) {
-        const std::int64_t row = input_.indices != nullptr ? input_.indices[first + i] : first + i;
-        kernel_->prepare(input_.data + row * input_.stride, columns_,
-                         data_ + first * row_bytes_ + i * kernel_->block_bytes,
-                         rows * kernel_->block_bytes);
+    const std::size_t block_bytes = kernel_->block_bytes;
+    return {data_ + first * row_bytes_ + (row - first) * block_bytes, rows_in(tile) * block_bytes};
+}
+
+void Operand::set(int row, const float* values, int first_column, int columns) const {
+    const Blocks blocks = blocks_of(row);
+    kernel_->prepare(values, columns, blocks.first + first_column / kBlock * blocks.stride,
+                     blocks.stride);
+}
+
+void Operand::copy(int row, const Operand& from, int from_row) const {
+    const Blocks source = from.blocks_of(from_row);
+    const Blocks target = blocks_of(row);
+    kernel_->copy(source.first, source.stride, row_bytes_, target.first, target.stride);
+}
+
+void fill_all(std::span<const Operand> operands, ThreadPool& pool,
+              FunctionRef<void(int operand, int row)> fill) {
+    const int tiles = std::ranges::max(operands, {}, &Operand::tiles).tiles();
+    const auto fill_tile = [&](int task, int /*thread*/) {
+        const Operand& operand = operands[task / tiles];
+        const int tile = task % tiles;
+        for (int i = 0; tile < operand.tiles() && i < operand.rows_in(tile); ++i) {
+            fill(task / tiles, operand.first_row(tile) + i);
+        }
+    };
+
+    const int tasks = static_cast<int>(operands.size()) * tiles;
+    if (operands.size() * operands.front().bytes() >= kLeastSharedBytes) {
+        pool.run(tasks, fill_tile);
+        return;
+    }
+    for (int task = 0; task < tasks; ++task) {
+        fill_tile(task, 0);
     }
 }
 
-void prepare_all(std::span<const Operand> operands, ThreadPool& pool) {
-    const int most_tiles = std::ranges::max(operands, {}, &Operand::tiles).tiles();
-    const int count = static_cast<int>(operands.size());
-    const int shares =
-        std::min(most_tiles, divide_up(kLeastTasksPerThread * pool.threads(), count));
-
-    pool.run(count * shares, [&](int task, int /*thread*/) {
-        const Operand& operand = operands[task / shares];
-        for (int tile = task % shares; tile < operand.tiles(); tile += shares) {
-            operand.prepare(tile);
-        }
-    });
-}
-
-PanelRuns::PanelRuns(const PackedMatrix& matrix, int matrices, const ThreadPool& pool)
-    : panels_(matrix.panels()) {
-    const int cached = static_cast<int>(kRunBytes / matrix.panel_bytes());
-    const int shared_out = panels_ * matrices / (kLeastTasksPerThread * pool.threads());
-    length_ = std::max(1, std::min(cached, shared_out));
+OutputRuns::OutputRuns(const PackedMatrix& matrix, int matrices, const Machine& machine)
+    : outputs_(matrix.rows) {
+    const std::size_t block_bytes = matrix.panel_bytes() * kBlock / matrix.panel_width();
+    const int cached = static_cast<int>(machine.tiling.run_kib * std::size_t{1024} / block_bytes);
+    const int shared_out =
+        divide_up(outputs_, kBlock) * matrices / (kLeastTasksPerThread * machine.pool.threads());
+    length_ = kBlock * std::max(1, std::min(cached, shared_out));
 }
 
 }  // namespace halfbyte

@@ -8,71 +8,74 @@
 
 namespace halfbyte {
 
-/// Where the input rows of a product come from.
-struct InputRows {
-    const float* data = nullptr;
-    std::int64_t stride = 0;
-    int count = 0;
-    const std::int32_t* indices = nullptr;  // optional: row i is `indices[i]`
-};
-
-/// Input rows, converted and tiled for the kernel of one matrix.
+/// Input rows, converted and tiled for one product kernel. A tile holds the first block of each of
+/// its rows, then the second of each, and so on.
 class Operand {
 public:
-    /// What each input row takes of the workspace.
-    static std::size_t row_bytes(const PackedMatrix& matrix);
+    /// What each row takes of `memory`.
+    static std::size_t row_bytes(const ProductKernel& kernel, int columns);
 
-    Operand(const InputRows& input, const PackedMatrix& matrix, Workspace& workspace);
+    Operand(const ProductKernel& kernel, int rows, int columns, int most_tile_rows,
+            std::byte* memory);
+    Operand(const PackedMatrix& matrix, int rows, int most_tile_rows, Workspace& workspace);
 
-    bool suits(const PackedMatrix& matrix) const { return kernel_ == &matrix.kernel(); }
+    const ProductKernel* kernel() const { return kernel_; }
+    int rows() const { return rows_; }
+    std::size_t bytes() const { return rows_ * row_bytes_; }
     int tiles() const { return tiles_; }
 
-    void prepare(int tile) const;
+    /// Rows are spread evenly, so that no tile is left with too few to keep the CPU busy.
+    int first_row(int tile) const { return tile * rows_ / tiles_; }
+    int rows_in(int tile) const { return first_row(tile + 1) - first_row(tile); }
 
-    /// Multiplies by a run of panels, and calls `use(row, first column, products)` for each row of
-    /// each panel.
-    template <class Use>
-    void multiply(const PackedMatrix& matrix, int first_panel, int end_panel,
-                  const Use& use) const {
-        alignas(64) float products[kMaxTileRows * kMaxPanelWidth];
-        const int width = matrix.panel_width();
+    /// Converts some of the columns of one row.
+    void set(int row, const float* values, int first_column, int columns) const;
+
+    /// Copies a row that another operand for the same kernel has converted.
+    void copy(int row, const Operand& from, int from_row) const;
+
+    /// Writes a row of products for each of the tile's rows, `stride` floats apart.
+    void multiply(int tile, const Panel& panel, float* out, std::ptrdiff_t stride) const {
+        kernel_->multiply(panel, data_ + first_row(tile) * row_bytes_, rows_in(tile), out, stride);
+    }
+
+    /// The same for all rows.
+    void multiply(const Panel& panel, float* out, std::ptrdiff_t stride) const {
         for (int tile = 0; tile < tiles_; ++tile) {
-            const int first = first_row(tile);
-            const int rows = first_row(tile + 1) - first;
-            for (int panel = first_panel; panel < end_panel; ++panel) {
-                kernel_->multiply(matrix.panel(panel), data_ + first * row_bytes_, rows, products);
-                for (int row = 0; row < rows; ++row) {
-                    use(first + row, panel * width, products + row * width);
-                }
-            }
+            multiply(tile, panel, out + first_row(tile) * stride, stride);
         }
     }
 
 private:
-    /// Rows are spread evenly, so that no tile is left with too few to keep the CPU busy.
-    int first_row(int tile) const { return tile * input_.count / tiles_; }
+    struct Blocks {
+        std::byte* first;
+        std::size_t stride;
+    };
 
-    InputRows input_;
+    Blocks blocks_of(int row) const;
+
     const ProductKernel* kernel_;
-    int columns_;
+    int rows_;
     int tiles_;
     std::size_t row_bytes_;
     std::byte* data_;
 };
 
-void prepare_all(std::span<const Operand> operands, ThreadPool& pool);
+/// Calls `fill(operand, row)` for every row of every operand, a whole tile on one thread.
+void fill_all(std::span<const Operand> operands, ThreadPool& pool,
+              FunctionRef<void(int operand, int row)> fill);
 
-/// Cuts the panels of some like matrices into runs, one for each task.
-class PanelRuns {
+/// Cuts the outputs of some like matrices into runs of whole blocks, one for each task.
+class OutputRuns {
 public:
-    PanelRuns(const PackedMatrix& matrix, int matrices, const ThreadPool& pool);
+    OutputRuns(const PackedMatrix& matrix, int matrices, const Machine& machine);
 
-    int count() const { return divide_up(panels_, length_); }
+    int count() const { return divide_up(outputs_, length_); }
     int first(int run) const { return run * length_; }
-    int end(int run) const { return std::min(panels_, first(run + 1)); }
+    int end(int run) const { return std::min(outputs_, first(run + 1)); }
 
 private:
-    int panels_;
+    int outputs_;
     int length_;
 };
 

@@ -83,7 +83,11 @@ void PackedMatrix::for_each_run(int row, MatrixBand& band, int band_row, const M
             interleave(Piece<4>{}, values, panel, columns / 2);
             break;
         case WeightFormat::fp8:
-            interleave(Piece<1>{}, values, panel, columns);
+            if (kernel_.pairs_columns) {
+                interleave(Piece<2>{}, values, panel, columns / 2);
+            } else {
+                interleave(Piece<1>{}, values, panel, columns);
+            }
             interleave(Piece<4>{}, &band.scales[band_row * scales], panel + width * columns,
                        shape_.scales_per_row());
             break;
@@ -99,7 +103,7 @@ void PackedMatrix::for_each_run(int row, MatrixBand& band, int band_row, const M
 
 PackedMatrix::PackedMatrix(const StoredMatrix& stored, const Kernels& kernels, Arena& arena,
                            ThreadPool& pool)
-    : Matrix(stored.shape.rows, stored.shape.columns),
+    : Matrix(stored.shape),
       shape_(stored.shape),
       kernel_(kernels.product(shape_.format)),
       panel_width_(kernels.panel_width),

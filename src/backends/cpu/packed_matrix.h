@@ -5,6 +5,7 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/thread_pool.h"
+#include "backends/cpu/tiling.h"
 #include "backends/host/arena.h"
 
 namespace halfbyte {
@@ -25,9 +26,10 @@ public:
     int panels() const;
     std::size_t panel_bytes() const { return panel_bytes_; }
 
-    Panel panel(int index) const {
-        return {data_ + index * panel_bytes_, columns, shape_.scale_columns,
-                shape_.tensor_scale.times(1)};
+    /// The panel that starts with this row.
+    Panel panel_at(int row, const Tiling& tiling) const {
+        return {data_ + row / panel_width_ * panel_bytes_, columns, shape_.scale_columns,
+                shape_.tensor_scale.times(1), tiling.prefetch_kib * 1024};
     }
 
     void decode_row(int row, std::span<float> out) const;

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/thread_pool.h"
+#include "backends/cpu/tiling.h"
 #include "base/error.h"
 #include "base/numbers.h"
 
@@ -20,7 +21,7 @@ public:
 
     std::size_t capacity() const { return memory_.size(); }
     std::size_t used() const { return used_; }
-    void clear() { used_ = 0; }
+    void clear(std::size_t kept = 0) { used_ = kept; }
 
     /// Whether `bytes` more would stay within `limit`, however they are divided among a few takes.
     bool fits(std::size_t bytes, std::size_t limit) const {
@@ -48,6 +49,7 @@ struct Machine {
     const Kernels& kernels;
     ThreadPool pool;
     Workspace workspace;
+    Tiling tiling;  // of the op that is running
 };
 
 }  // namespace halfbyte

@@ -131,8 +131,7 @@ void HostBackend::run(const op::GatherRows& args) {
 }
 
 void HostBackend::run(const op::Sample& args) {
-    for_each_row(args.logits.rows,
-                 [&](int row) { pick_token(args, row, log_sum_exp(at(args.logits, row))); });
+    for_each_row(args.logits.rows, [&](int row) { pick_token(args, row, logit_math()); });
 }
 
 void HostBackend::run(const op::Accept& args) {

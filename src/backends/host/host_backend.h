@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/host/arena.h"
+#include "backends/host/logit_math.h"
 #include "base/function_ref.h"
 #include "ops/backend.h"
 
@@ -34,8 +35,7 @@ protected:
     /// Calls `work` once for each row, in any order and on any thread.
     virtual void for_each_row(int rows, FunctionRef<void(int)> work) = 0;
 
-    /// log(sum(exp(values))), and NaN if one of them is not finite.
-    virtual float log_sum_exp(std::span<const float> values) const = 0;
+    virtual const LogitMath& logit_math() const { return kPlainLogitMath; }
 
     Arena& arena() { return arena_; }
     const Matrix* keep(std::unique_ptr<Matrix> matrix);

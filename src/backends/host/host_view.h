@@ -35,6 +35,7 @@ public:
           position_(value_at(batch.positions, row)) {}
 
     int position() const { return position_; }
+    int page_size() const { return page_size_; }
     int length() const { return position_ + 1; }
 
     std::int64_t slot(int position) const {
@@ -63,6 +64,23 @@ public:
 
     std::int64_t slot(int key) const {
         return context_.slot(first_ + (selected_ != nullptr ? selected_[key] : key));
+    }
+
+    /// The same for many keys from `first`, with a division only for each page.
+    void find_slots(int first, std::span<std::int64_t> slots) const {
+        int page_start = 0;
+        int page_end = 0;
+        std::int64_t page_slot = 0;
+        for (std::int64_t& slot : slots) {
+            const int position = first_ + (selected_ != nullptr ? selected_[first] : first);
+            if (position >= page_end) {
+                page_start = position - position % context_.page_size();
+                page_end = page_start + context_.page_size();
+                page_slot = context_.slot(page_start);
+            }
+            slot = page_slot + position - page_start;
+            ++first;
+        }
     }
 
 private:

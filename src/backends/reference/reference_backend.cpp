@@ -15,7 +15,7 @@ using Vector = std::vector<float>;
 
 struct PlainMatrix final : Matrix {
     PlainMatrix(const StoredMatrix& stored, ActivationFormat activations)
-        : Matrix(stored.shape.rows, stored.shape.columns),
+        : Matrix(stored.shape),
           band(stored.read_all()),
           rounds_inputs(activations == ActivationFormat::fp4 &&
                         stored.shape.format == WeightFormat::mxfp4) {}
@@ -272,15 +272,6 @@ private:
         for (int row = 0; row < rows; ++row) {
             work(row);
         }
-    }
-
-    float log_sum_exp(std::span<const float> values) const override {
-        const float largest = std::ranges::max(values);
-        double total = 0;  // a float32 chain over a whole vocabulary would drop its long tail
-        for (const float value : values) {
-            total += std::isfinite(value) ? std::exp(value - largest) : kNan;
-        }
-        return largest + static_cast<float>(std::log(total));
     }
 
     ActivationFormat activations_;

@@ -8,10 +8,14 @@ namespace {
 struct Avx2 {
     using Floats = Floats8;
     using Ints = Ints8;
+    using Halves = Halves16;
+    using Longs = Longs4;
 
     static constexpr int kLanes = 8;
     static constexpr int kTileRows = 6;
+    static constexpr int kFewRows = 2;
     static constexpr int kHeldVectors = 1;
+    static constexpr int kHeldRows = 2;
 
     HB_INLINE static Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 
@@ -31,6 +35,10 @@ struct Avx2 {
     HB_INLINE static Floats e4m3_over_256(const std::byte* from) {
         const __m128i shifted = _mm_slli_epi16(_mm_cvtepi8_epi16(_mm_loadu_si64(from)), 7);
         return _mm256_cvtph_ps(_mm_andnot_si128(_mm_set1_epi16(0x4000), shifted));
+    }
+
+    HB_INLINE static Ints to_bf16(Floats first, Floats second) {
+        return round_to_bf16<Avx2>(first, second);
     }
 
     HB_INLINE static Bytes16 narrow(const Ints* sixteen) {
@@ -56,32 +64,39 @@ struct Avx2 {
         return _mm_cvtsi128_si32(_mm_sub_epi16(_mm_setzero_si128(), sums));
     }
 
-    /// Sums in 16 bits. They may wrap on the way, but end within 16 * 12 * 127 of zero.
-    template <int Words>
-    HB_INLINE static Ints offset_dot(const Ints* weights, const std::int32_t* words,
-                                     std::int32_t start) {
-        __m256i sums = _mm256_set1_epi32(start);
-        HB_UNROLL
-        for (int word = 0; word < Words; ++word) {
-            sums = _mm256_add_epi16(sums, _mm256_maddubs_epi16(bits_as<__m256i>(weights[word]),
-                                                               _mm256_set1_epi32(words[word])));
-        }
-        return bits_as<Ints>(_mm256_madd_epi16(sums, _mm256_set1_epi16(1)));
+    HB_INLINE static Ints add_pairs(__m256i halves) {
+        return bits_as<Ints>(_mm256_madd_epi16(halves, _mm256_set1_epi16(1)));
     }
 
-    /// An offset weight would saturate the sums of pairs, so its sign moves to the activation.
-    HB_INLINE static Ints int8_dot(const Ints* weights, const Int8Block<1>& block) {
-        Ints sums = {};
-        HB_UNROLL
-        for (int word = 0; word < 8; ++word) {
-            const auto weight = bits_as<__m256i>(weights[word]);
-            const __m256i pairs = _mm256_maddubs_epi16(
-                _mm256_abs_epi8(weight),
-                _mm256_sign_epi8(_mm256_set1_epi32(block.words[word]), weight));
-            sums += bits_as<Ints>(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+    /// Sums in 16 bits. They may wrap on the way, but end within 16 * 12 * 127 of zero.
+    struct Fp4Dots {
+        HB_INLINE static Ints start(std::int32_t correction) { return splat<Ints>(correction); }
+        HB_INLINE static Ints finish(Ints sums) { return add_pairs(bits_as<__m256i>(sums)); }
+
+        HB_INLINE static Ints add(Ints sums, Ints weights, Ints word) {
+            const __m256i pairs =
+                _mm256_maddubs_epi16(bits_as<__m256i>(weights), bits_as<__m256i>(word));
+            sums = bits_as<Ints>(_mm256_add_epi16(bits_as<__m256i>(sums), pairs));
+            HB_PIN(sums);
+            return sums;
         }
-        return sums;
-    }
+    };
+
+    /// An offset weight would saturate the sums of pairs, so its sign moves to the activation.
+    struct Int8Dots {
+        static constexpr std::int32_t kFlippedBits = 0;
+
+        HB_INLINE static Ints start(std::int32_t /*correction*/) { return Ints{}; }
+        HB_INLINE static Ints finish(Ints sums) { return sums; }
+
+        HB_INLINE static Ints add(Ints sums, Ints weights, Ints word) {
+            const auto bytes = bits_as<__m256i>(weights);
+            sums += add_pairs(_mm256_maddubs_epi16(
+                _mm256_abs_epi8(bytes), _mm256_sign_epi8(bits_as<__m256i>(word), bytes)));
+            HB_PIN(sums);
+            return sums;
+        }
+    };
 };
 
 }  // namespace

@@ -10,10 +10,14 @@ namespace {
 struct Avx512 {
     using Floats = Floats16;
     using Ints = Ints16;
+    using Halves = Halves32;
+    using Longs = Longs8;
 
     static constexpr int kLanes = 16;
     static constexpr int kTileRows = 12;
+    static constexpr int kFewRows = 6;
     static constexpr int kHeldVectors = 2;
+    static constexpr int kHeldRows = 4;
 
     HB_INLINE static Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 
@@ -35,6 +39,10 @@ struct Avx512 {
         return _mm512_cvtph_ps(_mm256_andnot_si256(_mm256_set1_epi16(0x4000), shifted));
     }
 
+    HB_INLINE static Ints to_bf16(Floats first, Floats second) {
+        return round_to_bf16<Avx512>(first, second);
+    }
+
     HB_INLINE static Bytes16 narrow(const Ints* sixteen) {
         return bits_as<Bytes16>(_mm512_cvtsepi32_epi8(bits_as<__m512i>(*sixteen)));
     }
@@ -50,26 +58,22 @@ struct Avx512 {
         return -fold(bits_as<Ints8>(sums), kAdd);
     }
 
-    template <int Words>
-    HB_INLINE static Ints offset_dot(const Ints* weights, const std::int32_t* words,
-                                     std::int32_t start) {
-        __m512i sums = _mm512_set1_epi32(start);
-        HB_UNROLL
-        for (int word = 0; word < Words; ++word) {
-            sums = _mm512_dpbusd_epi32(sums, bits_as<__m512i>(weights[word]),
-                                       _mm512_set1_epi32(words[word]));
-        }
-        return bits_as<Ints>(sums);
-    }
+    struct Dots {
+        static constexpr std::int32_t kFlippedBits = kInt8OffsetBits;
 
-    HB_INLINE static Ints int8_dot(const Ints* weights, const Int8Block<1>& block) {
-        Ints offset[8];
-        HB_UNROLL
-        for (int word = 0; word < 8; ++word) {
-            offset[word] = weights[word] ^ ~0x7F7F7F7F;
+        HB_INLINE static Ints start(std::int32_t correction) { return splat<Ints>(correction); }
+        HB_INLINE static Ints finish(Ints sums) { return sums; }
+
+        HB_INLINE static Ints add(Ints sums, Ints weights, Ints word) {
+            sums = bits_as<Ints>(_mm512_dpbusd_epi32(
+                bits_as<__m512i>(sums), bits_as<__m512i>(weights), bits_as<__m512i>(word)));
+            HB_PIN(sums);
+            return sums;
         }
-        return offset_dot<8>(offset, block.words, block.starts[0]);
-    }
+    };
+
+    using Fp4Dots = Dots;
+    using Int8Dots = Dots;
 };
 
 }  // namespace

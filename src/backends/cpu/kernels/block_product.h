@@ -1,109 +1,12 @@
 #pragma once
 
-// MXFP4, NVFP4 and int8 weights times int8 activations. A block of a panel is the words of codes
-// for each lane of two vectors, then each of the block's scales for every lane.
+// Weights with a scale for each block, times int8 activations. A block's sum is an exact integer,
+// and blocks are added in order, so every way of walking the rows gives the same bits.
 
-#include "backends/cpu/kernels/int8_block.h"
+#include "backends/cpu/kernels/block_formats.h"
 
 namespace halfbyte {
 namespace {
-
-/// The parts of a format whose codes are E2M1.
-template <class Simd, int Groups>
-struct Fp4Codes {
-    using Ints = Simd::Ints;
-    using Block = Int8Block<Groups>;
-
-    static constexpr int kGroups = Groups;
-    static constexpr int kCodeBytes = kBlock / 2;
-    static constexpr int kGroupWords = 8 / Groups;
-
-    HB_INLINE static void fill(Block& block, const Ints* rounded, float largest) {
-        HB_UNROLL
-        for (int half = 0; half < 2; ++half) {
-            const Bytes16 bytes = Simd::narrow(rounded + half * 16 / Simd::kLanes);
-            store(block.words + 4 * half, __builtin_shufflevector(bytes, bytes, 0, 2, 4, 6, 1, 3, 5,
-                                                                  7, 8, 10, 12, 14, 9, 11, 13, 15));
-        }
-        HB_UNROLL
-        for (int group = 0; group < Groups; ++group) {
-            std::int32_t words[8] = {};
-            __builtin_memcpy(words, block.words + group * kGroupWords, 4 * kGroupWords);
-            block.starts[group] = Simd::offset_correction(words);
-        }
-        block.scale = largest / 254;
-    }
-
-    HB_INLINE static void unpack(const std::byte* codes, Ints* weights) {
-        HB_UNROLL
-        for (int word = 0; word < 4; ++word) {
-            const auto packed = load<Ints>(codes + word * sizeof(Ints));
-            weights[2 * word] = Simd::unsigned_weights(packed & 0x0F0F0F0F);
-            weights[2 * word + 1] = Simd::unsigned_weights((packed >> 4) & 0x0F0F0F0F);
-        }
-    }
-
-    HB_INLINE static Ints dot(const Ints* weights, const Block& block, int group) {
-        const int first = group * kGroupWords;
-        return Simd::template offset_dot<kGroupWords>(weights + first, block.words + first,
-                                                      block.starts[group]);
-    }
-};
-
-template <class Simd>
-struct Mxfp4Weights : Fp4Codes<Simd, 1> {
-    static constexpr int kScaleBytes = 1;
-
-    HB_INLINE static auto read_scales(const Panel& /*panel*/, const std::byte* codes) {
-        return bits_as<typename Simd::Floats>(Simd::widen_bytes(codes) << 23);
-    }
-};
-
-template <class Simd>
-struct Nvfp4Weights : Fp4Codes<Simd, 2> {
-    static constexpr int kScaleBytes = 1;
-
-    HB_INLINE static auto read_scales(const Panel& panel, const std::byte* codes) {
-        return Simd::e4m3_over_256(codes) * (256 * panel.tensor_scale);
-    }
-};
-
-template <class Simd>
-struct Int8Weights {
-    using Ints = Simd::Ints;
-    using Block = Int8Block<1>;
-
-    static constexpr int kGroups = 1;
-    static constexpr int kCodeBytes = kBlock;
-    static constexpr int kScaleBytes = 2;
-
-    HB_INLINE static void fill(Block& block, const Ints* rounded, float largest) {
-        store(block.words, Simd::narrow(rounded));
-        store(block.words + 4, Simd::narrow(rounded + 16 / Simd::kLanes));
-        Ints sums = {};
-        HB_UNROLL
-        for (int i = 0; i < kBlock / Simd::kLanes; ++i) {
-            sums += rounded[i] << 24 >> 24;  // a NaN leaves anything in the higher bits
-        }
-        block.starts[0] = -kInt8Offset * fold(sums, kAdd);
-        block.scale = largest / 127;
-    }
-
-    HB_INLINE static void unpack(const std::byte* codes, Ints* weights) {
-        HB_UNROLL
-        for (int word = 0; word < 8; ++word) {
-            weights[word] = load<Ints>(codes + word * sizeof(Ints));
-        }
-    }
-
-    HB_INLINE static Ints dot(const Ints* weights, const Block& block, int /*group*/) {
-        return Simd::int8_dot(weights, block);
-    }
-
-    HB_INLINE static auto read_scales(const Panel& /*panel*/, const std::byte* codes) {
-        return bits_as<typename Simd::Floats>(Simd::widen_halves(codes) << 16);
-    }
-};
 
 template <class Simd, class Format>
 void prepare_int8(const float* row, int columns, std::byte* blocks, std::size_t stride) {
@@ -130,75 +33,163 @@ void prepare_int8(const float* row, int columns, std::byte* blocks, std::size_t 
     }
 }
 
-/// Unpacks as many of a block's weights as the registers hold, then passes every row by them. So
-/// one loop serves any number of rows, and unpacking is shared by all.
-template <class Simd, class Format>
-HB_INLINE void multiply_block(const Panel& panel, const std::byte* codes,
-                              const std::byte* scale_codes, const typename Format::Block* blocks,
-                              int rows, float* out) {
+/// Adds one block's products to the sums of some rows and vectors. `weights(vector, word)` and
+/// `scales(vector, group)` read the block. The rows advance together, since a chain of dot
+/// instructions alone would keep the CPU waiting.
+template <class Simd, class Format, int Rows, int Vectors, class Weights, class Scales>
+HB_INLINE void add_block(const Weights& weights, const Scales& scales,
+                         const typename Format::Block* blocks,
+                         typename Simd::Floats (&sums)[Rows][Vectors]) {
     using Floats = Simd::Floats;
-    constexpr int kHeld = Simd::kHeldVectors;
-    constexpr int kGroups = Format::kGroups;
+    using Ints = Simd::Ints;
+    using Dots = Format::Dots;
+    constexpr int kWords = 8 / Format::kGroups;
 
-    typename Simd::Ints weights[kHeld][8];
-    Floats scales[kHeld][kGroups];
     HB_UNROLL
-    for (int held = 0; held < kHeld; ++held) {
-        Format::unpack(codes + held * Simd::kLanes * Format::kCodeBytes, weights[held]);
+    for (int group = 0; group < Format::kGroups; ++group) {
+        Ints dots[Rows][Vectors];
         HB_UNROLL
-        for (int group = 0; group < kGroups; ++group) {
-            scales[held][group] = Format::read_scales(
-                panel, scale_codes + (2 * group + held) * Simd::kLanes * Format::kScaleBytes);
+        for (int i = 0; i < Rows * Vectors; ++i) {
+            dots[i / Vectors][i % Vectors] = Dots::start(blocks[i / Vectors].starts[group]);
         }
-    }
-
-    for (int row = 0; row < rows; ++row, out += 2 * Simd::kLanes) {
-        const auto scale = splat<Floats>(blocks[row].scale);
-        Floats sums[kHeld];
         HB_UNROLL
-        for (int held = 0; held < kHeld; ++held) {
-            sums[held] = load<Floats>(out + held * Simd::kLanes);
+        for (int word = group * kWords; word < (group + 1) * kWords; ++word) {
             HB_UNROLL
-            for (int group = 0; group < kGroups; ++group) {
-                const auto dots = Format::dot(weights[held], blocks[row], group);
-                sums[held] = Simd::fma(__builtin_convertvector(dots, Floats),
-                                       scales[held][group] * scale, sums[held]);
+            for (int i = 0; i < Rows * Vectors; ++i) {
+                Ints& dot = dots[i / Vectors][i % Vectors];
+                dot = Dots::add(dot, weights(i % Vectors, word),
+                                splat<Ints>(blocks[i / Vectors].words[word]));
             }
         }
         HB_UNROLL
-        for (int held = 0; held < kHeld; ++held) {
-            store(out + held * Simd::kLanes, sums[held]);
+        for (int i = 0; i < Rows * Vectors; ++i) {
+            const Ints dot = Dots::finish(dots[i / Vectors][i % Vectors]);
+            const Floats scale = scales(i % Vectors, group) * blocks[i / Vectors].scale;
+            Floats& sum = sums[i / Vectors][i % Vectors];
+            sum = Simd::fma(__builtin_convertvector(dot, Floats), scale, sum);
         }
     }
 }
 
+/// One block of a panel.
 template <class Simd, class Format>
-void multiply_blocks(const Panel& panel, const std::byte* tile, int rows, float* out) {
-    constexpr int kWidth = 2 * Simd::kLanes;
-    constexpr int kCodeBytes = kWidth * Format::kCodeBytes;
-    constexpr int kBlockBytes = kCodeBytes + kWidth * Format::kGroups * Format::kScaleBytes;
+struct PanelBlock {
+    static constexpr int kCodeBytes = Simd::kLanes * Format::kCodeBytes;  // of a vector
+    static constexpr int kScaleBytes = Simd::kLanes * Format::kScaleBytes;
+    static constexpr int kBytes = 2 * (kCodeBytes + Format::kGroups * kScaleBytes);
 
-    for (int i = 0; i < 2 * rows; ++i) {
-        store(out + i * Simd::kLanes, typename Simd::Floats{});
+    const Panel& panel;
+    const std::byte* data = panel.data;
+
+    HB_INLINE auto weights(int vector, int word) const {
+        return Format::read_word(data + vector * kCodeBytes, word);
     }
-    const std::byte* weights = panel.data;
-    const auto* blocks = reinterpret_cast<const Format::Block*>(tile);
-    for (int left = panel.columns; left > 0; left -= kBlock) {
-        prefetch_ahead<kBlockBytes>(weights);
+
+    HB_INLINE auto scales(int vector, int group) const {
+        return Format::read_scales(panel,
+                                   data + 2 * kCodeBytes + (2 * group + vector) * kScaleBytes);
+    }
+
+    HB_INLINE void advance() {
+        prefetch<kBytes>(data + panel.prefetch_bytes);
+        data += kBytes;
+    }
+};
+
+/// So few rows that their sums stay in registers.
+template <class Simd, class Format, int Rows>
+void multiply_few(const Panel& panel, const typename Format::Block* blocks, float* out,
+                  std::ptrdiff_t stride) {
+    typename Simd::Floats sums[Rows][2] = {};
+    PanelBlock<Simd, Format> block{panel};
+    for (int left = panel.columns; left > 0; left -= kBlock, blocks += Rows, block.advance()) {
+        add_block<Simd, Format>(
+            [&](int vector, int word) HB_INLINE_LAMBDA { return block.weights(vector, word); },
+            [&](int vector, int group) HB_INLINE_LAMBDA { return block.scales(vector, group); },
+            blocks, sums);
+    }
+    HB_UNROLL
+    for (int i = 0; i < 2 * Rows; ++i) {
+        store(out + i / 2 * stride + i % 2 * Simd::kLanes, sums[i / 2][i % 2]);
+    }
+}
+
+/// Unpacks as many of a block's weights as the registers hold, then passes every row by them.
+template <class Simd, class Format>
+HB_INLINE void add_held_block(const PanelBlock<Simd, Format>& block, int first_vector,
+                              const typename Format::Block* blocks, int rows, float* out) {
+    using Floats = Simd::Floats;
+    constexpr int kHeld = Simd::kHeldVectors;
+
+    typename Simd::Ints weights[kHeld][8];
+    Floats scales[kHeld][Format::kGroups];
+    HB_UNROLL
+    for (int i = 0; i < kHeld * 8; ++i) {
+        weights[i / 8][i % 8] = block.weights(first_vector + i / 8, i % 8);
+    }
+    HB_UNROLL
+    for (int i = 0; i < kHeld * Format::kGroups; ++i) {
+        scales[i % kHeld][i / kHeld] = block.scales(first_vector + i % kHeld, i / kHeld);
+    }
+
+    const auto add_rows = [&](auto count) HB_INLINE_LAMBDA {
+        constexpr int kRows = decltype(count)::kValue;
+        const auto place = [&](int i) HB_INLINE_LAMBDA {
+            return out + (i / kHeld * 2 + first_vector + i % kHeld) * Simd::kLanes;
+        };
+        Floats sums[kRows][kHeld];
         HB_UNROLL
-        for (int lane = 0; lane < kWidth; lane += Simd::kHeldVectors * Simd::kLanes) {
-            multiply_block<Simd, Format>(panel, weights + lane * Format::kCodeBytes,
-                                         weights + kCodeBytes + lane * Format::kScaleBytes, blocks,
-                                         rows, out + lane);
+        for (int i = 0; i < kRows * kHeld; ++i) {
+            sums[i / kHeld][i % kHeld] = load<Floats>(place(i));
         }
-        weights += kBlockBytes;
-        blocks += rows;
+        add_block<Simd, Format>(
+            [&](int vector, int word) HB_INLINE_LAMBDA { return weights[vector][word]; },
+            [&](int vector, int group) HB_INLINE_LAMBDA { return scales[vector][group]; }, blocks,
+            sums);
+        HB_UNROLL
+        for (int i = 0; i < kRows * kHeld; ++i) {
+            store(place(i), sums[i / kHeld][i % kHeld]);
+        }
+        blocks += kRows;
+        out += kRows * 2 * Simd::kLanes;
+    };
+    for (; rows >= Simd::kHeldRows; rows -= Simd::kHeldRows) {
+        add_rows(Count<Simd::kHeldRows>{});
+    }
+    if constexpr (Simd::kHeldRows > 1) {
+        with_constant<Simd::kHeldRows - 1>(rows, add_rows);
     }
 }
 
 template <class Simd, class Format>
-constexpr ProductKernel kBlockProduct = {kMaxTileRows, sizeof(typename Format::Block),
-                                         prepare_int8<Simd, Format>, multiply_blocks<Simd, Format>};
+void multiply_blocks(const Panel& panel, const std::byte* tile, int rows, float* out,
+                     std::ptrdiff_t stride) {
+    const auto* blocks = reinterpret_cast<const Format::Block*>(tile);
+    if (rows <= Simd::kFewRows) {
+        with_constant<Simd::kFewRows>(rows, [&](auto count) {
+            multiply_few<Simd, Format, decltype(count)::kValue>(panel, blocks, out, stride);
+        });
+        return;
+    }
+
+    through_buffer<Simd>(rows, out, stride, [&](float* sums, int width) HB_INLINE_LAMBDA {
+        __builtin_memset(sums, 0, sizeof(float) * rows * width);
+        PanelBlock<Simd, Format> block{panel};
+        for (int left = panel.columns; left > 0; left -= kBlock, blocks += rows, block.advance()) {
+            HB_UNROLL
+            for (int vector = 0; vector < 2; vector += Simd::kHeldVectors) {
+                add_held_block(block, vector, blocks, rows, sums);
+            }
+        }
+    });
+}
+
+template <class Simd, class Format, int BlockBytes = sizeof(typename Format::Block)>
+constexpr ProductKernel kBlockProduct = {.tile_rows = kMaxTileRows,
+                                         .block_bytes = BlockBytes,
+                                         .prepare = prepare_int8<Simd, Format>,
+                                         .copy = copy_blocks<BlockBytes>,
+                                         .multiply = multiply_blocks<Simd, Format>};
 
 }  // namespace
 }  // namespace halfbyte

@@ -40,33 +40,13 @@ void swiglu(float* gates, const float* ups, int size) {
 }
 
 template <class Simd>
-float log_sum_exp(const float* values, int size) {
+void blend(const float* first, float first_weight, const float* second, float second_weight,
+           int size, float* out) {
     using Floats = Simd::Floats;
-    const int whole = size - size % Simd::kLanes;
-
-    auto tail = splat<Floats>(-0x1p127F);
-    for (int i = whole; i < size; ++i) {
-        tail[i - whole] = values[i];
+    for (int i = 0; i < size; i += Simd::kLanes) {
+        store(out + i, Simd::fma(splat<Floats>(second_weight), load<Floats>(second + i),
+                                 load<Floats>(first + i) * first_weight));
     }
-
-    Floats largests = tail;
-    Floats faults = tail * 0;  // stays zero unless it meets a NaN or an infinity
-    for (int i = 0; i < whole; i += Simd::kLanes) {
-        largests = larger(largests, load<Floats>(values + i));
-        faults += load<Floats>(values + i) * 0;
-    }
-    const float largest = fold(largests, kLarger);
-
-    // Compensated, since a vocabulary's long tail is made of terms below the sum's last place.
-    Floats totals = exponential<Simd>(tail - largest);
-    Floats excess = {};
-    for (int i = 0; i < whole; i += Simd::kLanes) {
-        const Floats term = exponential<Simd>(load<Floats>(values + i) - largest) - excess;
-        const Floats next = totals + term;
-        excess = (next - totals) - term;
-        totals = next;
-    }
-    return largest + __builtin_logf(fold(totals + faults, kAdd));
 }
 
 }  // namespace

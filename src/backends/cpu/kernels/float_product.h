@@ -15,6 +15,7 @@ struct ByFloats {
     using Operand = float;
 
     static constexpr int kSteps = kBlock;
+    static constexpr bool kScalesSums = false;
 
     static void prepare_block(const float* values, std::byte* block) {
         __builtin_memcpy(block, values, kBlock * sizeof(float));
@@ -47,6 +48,14 @@ struct F16Weights : ByFloats<Simd> {
     }
 };
 
+/// An FP8 panel's scales for one half of its outputs, at this column.
+template <class Simd>
+HB_INLINE Simd::Floats fp8_scales(const Panel& panel, int column, int half) {
+    const std::size_t group = column / panel.scale_columns;
+    return load<typename Simd::Floats>(panel.data +
+                                       (2 * panel.columns + 8 * group + 4 * half) * Simd::kLanes);
+}
+
 template <class Simd>
 struct Fp8Weights : ByFloats<Simd> {
     using Floats = Simd::Floats;
@@ -54,10 +63,8 @@ struct Fp8Weights : ByFloats<Simd> {
     static constexpr int kBytes = 1;
 
     HB_INLINE void start_block(const Panel& panel, int column) {
-        const std::size_t group = column / panel.scale_columns;
-        const std::byte* first = panel.data + (panel.columns + 4 * group) * 2 * Simd::kLanes;
-        scales[0] = load<Floats>(first) * 256;
-        scales[1] = load<Floats>(first + sizeof(Floats)) * 256;
+        scales[0] = fp8_scales<Simd>(panel, column, 0) * 256;
+        scales[1] = fp8_scales<Simd>(panel, column, 1) * 256;
     }
 
     HB_INLINE Floats read(const std::byte* block, int step, int half) const {
@@ -88,6 +95,7 @@ struct NativeBf16Weights {
 
     static constexpr int kSteps = kBlock / 2;
     static constexpr int kBytes = 2;
+    static constexpr bool kScalesSums = false;
 
     static void prepare_block(const float* values, std::byte* block) {
         store(block, Simd::to_bf16(load<Floats>(values), load<Floats>(values + Simd::kLanes)));
@@ -106,6 +114,17 @@ struct NativeBf16Weights {
     }
 };
 
+/// BF16 holds every FP8 value exactly, but not its product with a scale, so the sums are scaled.
+template <class Simd>
+struct Fp8AsBf16Weights : NativeBf16Weights<Simd> {
+    static constexpr int kBytes = 1;
+    static constexpr bool kScalesSums = true;
+
+    HB_INLINE auto read(const std::byte* block, int step, int half) const {
+        return Simd::e4m3_to_bf16(block + (2 * step + half) * Simd::kLanes * 2);
+    }
+};
+
 template <class Format>
 void prepare_floats(const float* row, int columns, std::byte* blocks, std::size_t stride) {
     for (; columns > 0; columns -= kBlock, row += kBlock, blocks += stride) {
@@ -114,23 +133,24 @@ void prepare_floats(const float* row, int columns, std::byte* blocks, std::size_
 }
 
 template <class Simd, class Format, int TileRows>
-void multiply_tile(const Panel& panel, const std::byte* tile, float* out) {
-    constexpr int kBlockBytes = kBlock * 2 * Simd::kLanes * Format::kBytes;
+HB_INLINE void multiply_columns(const Panel& panel, const std::byte* tile, int first, int end,
+                                typename Simd::Floats (&sums)[TileRows][2]) {
+    constexpr int kColumnBytes = 2 * Simd::kLanes * Format::kBytes;
+    constexpr int kPairBytes = 2 * kBlock * kColumnBytes / Format::kSteps;
 
-    typename Simd::Floats sums[TileRows][2] = {};
     Format format;
-    const std::byte* block = panel.data;
-    const auto* operands = reinterpret_cast<const Format::Operand*>(tile);
+    const std::byte* weights = panel.data + first * kColumnBytes;
+    const auto* operands =
+        reinterpret_cast<const Format::Operand*>(tile) + first / kBlock * TileRows * Format::kSteps;
 
-    for (int column = 0; column < panel.columns; column += kBlock) {
+    for (int column = first; column < end; column += kBlock) {
         format.start_block(panel, column);
         for (int pair = 0; pair < Format::kSteps / 2; ++pair) {
-            constexpr int kPairBytes = 2 * kBlockBytes / Format::kSteps;
-            prefetch_ahead<kPairBytes>(block);
+            prefetch<kPairBytes>(weights + panel.prefetch_bytes);
             HB_UNROLL
             for (int step = 0; step < 2; ++step) {
-                const auto left = format.read(block, step, 0);
-                const auto right = format.read(block, step, 1);
+                const auto left = format.read(weights, step, 0);
+                const auto right = format.read(weights, step, 1);
                 HB_UNROLL
                 for (int row = 0; row < TileRows; ++row) {
                     const auto operand = Format::spread(operands[row * Format::kSteps + step]);
@@ -138,29 +158,58 @@ void multiply_tile(const Panel& panel, const std::byte* tile, float* out) {
                     sums[row][1] = Format::add_product(sums[row][1], right, operand);
                 }
             }
-            block += kPairBytes;
+            weights += kPairBytes;
             operands += 2;
         }
         operands += (TileRows - 1) * Format::kSteps;
     }
+}
 
-    HB_UNROLL
-    for (int i = 0; i < 2 * TileRows; ++i) {
-        store(out + i * Simd::kLanes, sums[i / 2][i % 2]);
+template <class Simd, class Format, int TileRows>
+void multiply_tile(const Panel& panel, const std::byte* tile, float* out, std::ptrdiff_t stride) {
+    using Floats = Simd::Floats;
+    const int stretch = Format::kScalesSums ? panel.scale_columns : panel.columns;
+
+    for (int first = 0; first < panel.columns; first += stretch) {
+        Floats sums[TileRows][2] = {};
+        multiply_columns<Simd, Format>(panel, tile, first, smaller(first + stretch, panel.columns),
+                                       sums);
+        HB_UNROLL
+        for (int i = 0; i < 2 * TileRows; ++i) {
+            float* to = out + i / 2 * stride + i % 2 * Simd::kLanes;
+            Floats sum = sums[i / 2][i % 2];
+            if constexpr (Format::kScalesSums) {
+                sum = Simd::fma(sum, fp8_scales<Simd>(panel, first, i % 2),
+                                first == 0 ? Floats{} : load<Floats>(to));
+            }
+            store(to, sum);
+        }
     }
 }
 
 template <class Simd, class Format>
-void multiply_floats(const Panel& panel, const std::byte* tile, int rows, float* out) {
-    with_constant<Simd::kTileRows>(rows, [&](auto count) {
-        multiply_tile<Simd, Format, decltype(count)::kValue>(panel, tile, out);
-    });
+void multiply_floats(const Panel& panel, const std::byte* tile, int rows, float* out,
+                     std::ptrdiff_t stride) {
+    const auto multiply = [&](float* to, std::ptrdiff_t to_stride) {
+        with_constant<Simd::kTileRows>(rows, [&](auto count) {
+            multiply_tile<Simd, Format, decltype(count)::kValue>(panel, tile, to, to_stride);
+        });
+    };
+    if constexpr (Format::kScalesSums) {
+        through_buffer<Simd>(rows, out, stride, multiply);
+    } else {
+        multiply(out, stride);
+    }
 }
 
-template <class Simd, class Format>
-constexpr ProductKernel kFloatProduct = {Simd::kTileRows,
-                                         Format::kSteps * sizeof(typename Format::Operand),
-                                         prepare_floats<Format>, multiply_floats<Simd, Format>};
+template <class Simd, class Format,
+          int BlockBytes = Format::kSteps * sizeof(typename Format::Operand)>
+constexpr ProductKernel kFloatProduct = {.tile_rows = Simd::kTileRows,
+                                         .block_bytes = BlockBytes,
+                                         .prepare = prepare_floats<Format>,
+                                         .copy = copy_blocks<BlockBytes>,
+                                         .multiply = multiply_floats<Simd, Format>,
+                                         .pairs_columns = Format::kSteps < kBlock};
 
 }  // namespace
 }  // namespace halfbyte

@@ -12,6 +12,7 @@ inline constexpr Bytes16 kUnsignedWeights = {12, 13, 14, 15, 16, 18, 20, 24,
 
 /// For the same reason, some CPUs use an int8 weight w as w + 128.
 inline constexpr int kInt8Offset = 128;
+inline constexpr std::int32_t kInt8OffsetBits = ~0x7F7F7F7F;  // flipping them adds it to four
 
 /// 32 activations, rounded to meet a block of weights that has `Groups` scales.
 template <int Groups>

@@ -12,10 +12,14 @@ using Shorts8 = std::int16_t __attribute__((vector_size(16)));
 struct Sse2 {
     using Floats = Floats4;
     using Ints = Ints4;
+    using Halves = Halves8;
+    using Longs = Longs2;
 
     static constexpr int kLanes = 4;
     static constexpr int kTileRows = 4;
+    static constexpr int kFewRows = 1;
     static constexpr int kHeldVectors = 1;
+    static constexpr int kHeldRows = 1;
 
     HB_INLINE static Floats fma(Floats a, Floats b, Floats c) { return a * b + c; }
 
@@ -43,6 +47,10 @@ struct Sse2 {
     HB_INLINE static Floats e4m3_over_256(const std::byte* from) {
         const Ints codes = widen_bytes(from);
         return from_f16_bits(((codes & 0x80) << 8) | ((codes & 0x7F) << 7));
+    }
+
+    HB_INLINE static Ints to_bf16(Floats first, Floats second) {
+        return round_to_bf16<Sse2>(first, second);
     }
 
     HB_INLINE static Bytes16 narrow(const Ints* sixteen) {
@@ -75,26 +83,19 @@ struct Sse2 {
         return -fold(add_byte_products(first, offsets, load<Ints>(words + 4)), kAdd);
     }
 
-    template <int Words>
-    HB_INLINE static Ints offset_dot(const Ints* weights, const std::int32_t* words,
-                                     std::int32_t start) {
-        auto sums = splat<Ints>(start);
-        HB_UNROLL
-        for (int word = 0; word < Words; ++word) {
-            sums = add_byte_products(sums, weights[word], splat<Ints>(words[word]));
-        }
-        return sums;
-    }
+    struct Dots {
+        static constexpr std::int32_t kFlippedBits = kInt8OffsetBits;
 
-    HB_INLINE static Ints int8_dot(const Ints* weights, const Int8Block<1>& block) {
-        auto sums = splat<Ints>(block.starts[0]);
-        HB_UNROLL
-        for (int word = 0; word < 8; ++word) {
-            sums = add_byte_products(sums, weights[word] ^ ~0x7F7F7F7F,
-                                     splat<Ints>(block.words[word]));
+        HB_INLINE static Ints start(std::int32_t correction) { return splat<Ints>(correction); }
+        HB_INLINE static Ints finish(Ints sums) { return sums; }
+
+        HB_INLINE static Ints add(Ints sums, Ints weights, Ints word) {
+            return add_byte_products(sums, weights, word);
         }
-        return sums;
-    }
+    };
+
+    using Fp4Dots = Dots;
+    using Int8Dots = Dots;
 };
 
 }  // namespace

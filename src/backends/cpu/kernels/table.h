@@ -4,11 +4,16 @@
 #include "backends/cpu/kernels/block_product.h"
 #include "backends/cpu/kernels/elementwise.h"
 #include "backends/cpu/kernels/float_product.h"
+#include "backends/cpu/kernels/logits.h"
+#include "backends/cpu/kernels/weighted_sums.h"
 
 namespace halfbyte {
 namespace {
 
-template <class Simd, class Bf16Weights>
+template <class Simd>
+concept MultipliesBf16 = requires { &Simd::add_bf16_pairs; };
+
+template <class Simd>
 const ProductKernel& product(WeightFormat format) {
     switch (format) {
         case WeightFormat::f32:
@@ -16,9 +21,17 @@ const ProductKernel& product(WeightFormat format) {
         case WeightFormat::f16:
             return kFloatProduct<Simd, F16Weights<Simd>>;
         case WeightFormat::bf16:
-            return kFloatProduct<Simd, Bf16Weights>;
+            if constexpr (MultipliesBf16<Simd>) {
+                return kFloatProduct<Simd, NativeBf16Weights<Simd>>;
+            } else {
+                return kFloatProduct<Simd, WidenedBf16Weights<Simd>>;
+            }
         case WeightFormat::fp8:
-            return kFloatProduct<Simd, Fp8Weights<Simd>>;
+            if constexpr (MultipliesBf16<Simd>) {
+                return kFloatProduct<Simd, Fp8AsBf16Weights<Simd>>;
+            } else {
+                return kFloatProduct<Simd, Fp8Weights<Simd>>;
+            }
         case WeightFormat::nvfp4:
             return kBlockProduct<Simd, Nvfp4Weights<Simd>>;
         case WeightFormat::int8:
@@ -29,22 +42,24 @@ const ProductKernel& product(WeightFormat format) {
     return kBlockProduct<Simd, Mxfp4Weights<Simd>>;
 }
 
-template <class Simd, class Bf16Weights = WidenedBf16Weights<Simd>>
+template <class Simd>
 consteval Kernels make_kernels(const char* name, const char* summary) {
     return {
         .name = name,
         .summary = summary,
         .panel_width = 2 * Simd::kLanes,
-        .product = product<Simd, Bf16Weights>,
+        .product = product<Simd>,
         .rms_norm = rms_norm<Simd>,
         .add_scaled = add_scaled<Simd>,
         .swiglu = swiglu<Simd>,
-        .log_sum_exp = log_sum_exp<Simd>,
-        .decode_cached = decode_cached<Simd>,
-        .dot_keys = dot_keys<Simd>,
-        .exponentiate = exponentiate<Simd>,
         .add_weighted = add_weighted<Simd>,
+        .blend = blend<Simd>,
+        .widen_cached = widen_cached<Simd>,
+        .pack_keys = pack_keys<Simd>,
+        .pack_values = pack_values<Simd>,
+        .exponentiate = exponentiate<Simd>,
         .sum_rectified = sum_rectified<Simd>,
+        .logits = {largest_of<Simd>, weight_above<Simd>, skip_below<Simd>, skip_losers<Simd>},
     };
 }
 

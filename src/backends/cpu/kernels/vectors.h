@@ -8,8 +8,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "backends/cpu/kernels.h"
+#include "base/counter_rng.h"
 
 namespace halfbyte {
 namespace {
@@ -20,12 +22,21 @@ using Floats16 = float __attribute__((vector_size(64)));
 using Ints4 = std::int32_t __attribute__((vector_size(16)));
 using Ints8 = std::int32_t __attribute__((vector_size(32)));
 using Ints16 = std::int32_t __attribute__((vector_size(64)));
+using Halves8 = std::uint16_t __attribute__((vector_size(16)));
+using Halves16 = std::uint16_t __attribute__((vector_size(32)));
+using Halves32 = std::uint16_t __attribute__((vector_size(64)));
+using Longs2 = std::uint64_t __attribute__((vector_size(16)));
+using Longs4 = std::uint64_t __attribute__((vector_size(32)));
+using Longs8 = std::uint64_t __attribute__((vector_size(64)));
 using Bytes16 = std::int8_t __attribute__((vector_size(16)));
 
 // Loops over registers must unroll, or their arrays live in memory.
 #ifndef HB_UNROLL
 #define HB_UNROLL _Pragma("GCC unroll 32")
 #define HB_INLINE [[gnu::always_inline]] inline
+#define HB_INLINE_LAMBDA __attribute__((always_inline))
+// Keeps the compiler from moving the instruction that makes a vector to where it is used.
+#define HB_PIN(vector) asm("" : "+v"(vector))
 #endif
 
 template <class Value>
@@ -86,17 +97,34 @@ HB_INLINE auto fold(Vector vector, Combine combine) {
     return four[0];
 }
 
-/// The sums of four vectors, each added up in the same order.
 template <class Vector>
-HB_INLINE Floats4 four_sums(const Vector (&vectors)[4]) {
-    const auto pair_up = [](Floats4 a, Floats4 b) {
-        return __builtin_shufflevector(a, b, 0, 4, 1, 5) +
-               __builtin_shufflevector(a, b, 2, 6, 3, 7);
+inline constexpr int kLanesOf = sizeof(Vector) / sizeof(Vector{}[0]);
+
+/// The lanes of one half of each vector, in turn.
+template <int Half, class Vector>
+HB_INLINE Vector zip(Vector a, Vector b) {
+    constexpr int kSize = kLanesOf<Vector>;
+    return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+        return __builtin_shufflevector(a, b, (Lane / 2 + Half * kSize / 2 + Lane % 2 * kSize)...);
+    }(std::make_integer_sequence<int, kSize>{});
+}
+
+/// The even or the odd lanes of one vector, then those of the other.
+template <int Odd, class Vector>
+HB_INLINE Vector unzip(Vector a, Vector b) {
+    return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+        return __builtin_shufflevector(a, b, (2 * Lane + Odd)...);
+    }(std::make_integer_sequence<int, kLanesOf<Vector>>{});
+}
+
+/// To nearest, ties to even, for CPUs that have no instruction for it.
+template <class Simd>
+HB_INLINE Simd::Ints round_to_bf16(typename Simd::Floats first, typename Simd::Floats second) {
+    const auto round = [](auto values) {
+        const auto bits = bits_as<typename Simd::Ints>(values);
+        return bits_as<typename Simd::Halves>(bits + 0x7FFF + ((bits >> 16) & 1));
     };
-    const Floats4 low = pair_up(fold_to_four(vectors[0], kAdd), fold_to_four(vectors[1], kAdd));
-    const Floats4 high = pair_up(fold_to_four(vectors[2], kAdd), fold_to_four(vectors[3], kAdd));
-    return __builtin_shufflevector(low, high, 0, 1, 4, 5) +
-           __builtin_shufflevector(low, high, 2, 3, 6, 7);
+    return bits_as<typename Simd::Ints>(unzip<1>(round(first), round(second)));
 }
 
 /// Adding this to a small float rounds it to an integer, which lands in the low bits.
@@ -142,13 +170,31 @@ HB_INLINE void with_constant(int count, const Body& body) {
     }
 }
 
-/// Weights are read once, from memory, faster than the hardware's own prefetcher follows.
 template <int Bytes>
-HB_INLINE void prefetch_ahead(const std::byte* weights) {
-    constexpr int kDistance = 2048;
+HB_INLINE void prefetch(const std::byte* first) {
     HB_UNROLL
     for (int line = 0; line < Bytes; line += 64) {
-        __builtin_prefetch(weights + kDistance + line);
+        __builtin_prefetch(first + line);
+    }
+}
+
+/// For sums that build up in memory: rows far apart would compete for the same few cache sets.
+template <class Simd, class Multiply>
+HB_INLINE void through_buffer(int rows, float* out, std::ptrdiff_t stride,
+                              const Multiply& multiply) {
+    constexpr int kWidth = 2 * Simd::kLanes;
+    alignas(64) float buffer[kMaxTileRows * kWidth];
+    multiply(buffer, kWidth);
+    for (int row = 0; row < rows; ++row) {
+        __builtin_memcpy(out + row * stride, buffer + row * kWidth, sizeof(float) * kWidth);
+    }
+}
+
+template <int BlockBytes>
+void copy_blocks(const std::byte* from, std::size_t from_stride, std::size_t bytes, std::byte* to,
+                 std::size_t to_stride) {
+    for (; bytes > 0; bytes -= BlockBytes, from += from_stride, to += to_stride) {
+        __builtin_memcpy(to, from, BlockBytes);
     }
 }
 

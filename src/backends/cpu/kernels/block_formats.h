@@ -1,0 +1,94 @@
+#pragma once
+
+// MXFP4, NVFP4 and int8 weights, as `block_product.h` reads them. A block of a panel is the words
+// of codes for each lane of two vectors, then each of the block's scales for every lane.
+
+#include "backends/cpu/kernels/int8_block.h"
+
+namespace halfbyte {
+namespace {
+
+/// The parts of a format whose codes are E2M1.
+template <class Simd, int Groups>
+struct Fp4Codes {
+    using Ints = Simd::Ints;
+    using Block = Int8Block<Groups>;
+    using Dots = Simd::Fp4Dots;
+
+    static constexpr int kGroups = Groups;
+    static constexpr int kCodeBytes = kBlock / 2;
+    static constexpr int kGroupWords = 8 / Groups;
+
+    HB_INLINE static void fill(Block& block, const Ints* rounded, float largest) {
+        HB_UNROLL
+        for (int half = 0; half < 2; ++half) {
+            const Bytes16 bytes = Simd::narrow(rounded + half * 16 / Simd::kLanes);
+            store(block.words + 4 * half, __builtin_shufflevector(bytes, bytes, 0, 2, 4, 6, 1, 3, 5,
+                                                                  7, 8, 10, 12, 14, 9, 11, 13, 15));
+        }
+        HB_UNROLL
+        for (int group = 0; group < Groups; ++group) {
+            std::int32_t words[8] = {};
+            __builtin_memcpy(words, block.words + group * kGroupWords, 4 * kGroupWords);
+            block.starts[group] = Simd::offset_correction(words);
+        }
+        block.scale = largest / 254;
+    }
+
+    HB_INLINE static Ints read_word(const std::byte* codes, int word) {
+        const auto packed = load<Ints>(codes + word / 2 * sizeof(Ints));
+        return Simd::unsigned_weights((packed >> word % 2 * 4) & 0x0F0F0F0F);
+    }
+};
+
+template <class Simd>
+struct Mxfp4Weights : Fp4Codes<Simd, 1> {
+    static constexpr int kScaleBytes = 1;
+
+    HB_INLINE static auto read_scales(const Panel& /*panel*/, const std::byte* codes) {
+        return bits_as<typename Simd::Floats>(Simd::widen_bytes(codes) << 23);
+    }
+};
+
+template <class Simd>
+struct Nvfp4Weights : Fp4Codes<Simd, 2> {
+    static constexpr int kScaleBytes = 1;
+
+    HB_INLINE static auto read_scales(const Panel& panel, const std::byte* codes) {
+        return Simd::e4m3_over_256(codes) * (256 * panel.tensor_scale);
+    }
+};
+
+template <class Simd>
+struct Int8Weights {
+    using Ints = Simd::Ints;
+    using Block = Int8Block<1>;
+    using Dots = Simd::Int8Dots;
+
+    static constexpr int kGroups = 1;
+    static constexpr int kCodeBytes = kBlock;
+    static constexpr int kScaleBytes = 2;
+
+    HB_INLINE static void fill(Block& block, const Ints* rounded, float largest) {
+        store(block.words, Simd::narrow(rounded));
+        store(block.words + 4, Simd::narrow(rounded + 16 / Simd::kLanes));
+        Ints sums = {};
+        HB_UNROLL
+        for (int i = 0; i < kBlock / Simd::kLanes; ++i) {
+            sums += rounded[i] << 24 >> 24;  // a NaN leaves anything in the higher bits
+        }
+        block.starts[0] = -kInt8Offset * fold(sums, kAdd);
+        block.scale = largest / 127;
+    }
+
+    HB_INLINE static Ints read_word(const std::byte* codes, int word) {
+        return load<Ints>(codes + word * sizeof(Ints)) ^ Dots::kFlippedBits;
+    }
+
+    HB_INLINE static auto read_scales(const Panel& /*panel*/, const std::byte* codes) {
+        return bits_as<typename Simd::Floats>(Simd::widen_halves(codes) << 16);
+    }
+};
+
+}  // namespace
+}  // namespace halfbyte
