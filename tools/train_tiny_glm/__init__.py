@@ -1,0 +1,1 @@
+"""Trains models/tiny-glm, a GLM of a few million parameters, on generated tasks."""

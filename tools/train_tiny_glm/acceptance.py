@@ -1,0 +1,91 @@
+"""The tokens a step that the MTP layer would give, greedily, computed with transformers alone.
+
+python -m tools.train_tiny_glm.acceptance models/tiny-glm
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+from transformers import AutoTokenizer, logging
+
+from ..model_fixtures.reference import Reference
+from .tasks import ANSWER_FORMAT
+
+DEPTH = 5
+
+
+def draft_states(reference: Reference, ids: list[int]) -> Tensor:
+    """Element [step, i] is the state that drafts token i + step + 2, after right drafts."""
+    rows = len(ids) - 1
+    following = ids[1:] + ids[-1:] * DEPTH
+    positions = torch.arange(rows)
+    first_inputs = reference.run(ids[:-1])[0]
+
+    selected: list[Tensor] = []
+    indexer = reference.draft.layers[0].self_attn.indexer
+    with indexer.register_forward_hook(lambda _module, _inputs, keys: selected.append(keys[0])):
+        states = [reference.run_draft(following[:rows], first_inputs)[0]]
+    first_mask = torch.full((rows, rows), -torch.inf).scatter(1, selected[0].long(), 0)
+    first_mask[positions[:, None] < positions] = -torch.inf
+
+    # A later step's rows follow the first step's, and read only the keys that those selected.
+    mask = torch.cat([first_mask, torch.full_like(first_mask, -torch.inf)], 1).repeat(2, 1)
+    for step in range(1, DEPTH):
+        both, _ = reference.run_draft(
+            following[:rows] + following[step : step + rows],
+            torch.cat([first_inputs, states[-1]]),
+            position_ids=torch.cat([positions, positions + step])[None],
+            attention_mask=mask[None, None],
+        )
+        states.append(both[rows:])
+    return torch.stack(states)
+
+
+def _steps_taken(drafts: Tensor, ids: list[int], prompt_length: int) -> int:
+    steps, newest = 0, prompt_length
+    while newest < len(ids) - 1:
+        pairs = zip(drafts[:, newest - 1].tolist(), ids[newest + 1 :], strict=False)
+        hits = [draft == token for draft, token in pairs]
+        newest += [*hits, False].index(False) + 1
+        steps += 1
+    return steps
+
+
+def load_reference(folder: Path) -> Reference:
+    weights = {name: w.float() for name, w in load_file(folder / "model.safetensors").items()}
+    return Reference(json.loads((folder / "config.json").read_text()), weights)
+
+
+def accept_length(folder: Path, problem_count: int) -> float:
+    """Over the model's own answers to held-out problems, counting each step's bonus token."""
+    reference = load_reference(folder)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+
+    tokens = steps = 0
+    for line in (folder / "problems.jsonl").read_text().splitlines()[:problem_count]:
+        messages = [dict(role="user", content=json.loads(line)["question"] + ANSWER_FORMAT)]
+        prompt = tokenizer.apply_chat_template(
+            messages, add_generation_prompt=True, return_tensors="pt"
+        )
+        prompt_length = prompt["input_ids"].shape[1]
+        with torch.no_grad():
+            ids = reference.model.generate(**prompt, do_sample=False, max_new_tokens=160)[
+                0
+            ].tolist()
+            drafts = reference.logprobs(draft_states(reference, ids)).argmax(-1)
+        steps += _steps_taken(drafts, ids, prompt_length)
+        tokens += len(ids) - prompt_length - 1  # the first comes from the prefill
+    return tokens / steps
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=f"Prints the accept length at depth {DEPTH}.")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--problems", type=int, default=30)
+    arguments = parser.parse_args()
+    logging.set_verbosity_error()  # it lists the MTP layer's tensors as unexpected
+    print(f"{accept_length(arguments.folder, arguments.problems):.2f} tokens a step")

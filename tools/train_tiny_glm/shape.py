@@ -1,0 +1,27 @@
+"""The model's sizes. Two tensor-parallel ranks split each width into multiples of 32."""
+
+VOCABULARY = 1024
+HIDDEN = 128
+INDEXER_TYPES = ["full", "shared", "full", "shared"]
+LAYERS = len(INDEXER_TYPES)
+NORM_EPSILON = 1e-5
+
+HEADS = 4
+QUERY_RANK = 96
+LATENT_RANK = 96
+PLAIN_WIDTH = 32
+ROPE_WIDTH = 32
+VALUE_WIDTH = 32
+ROPE_THETA = 10_000
+MAX_POSITIONS = 4096
+
+INDEX_HEADS = 4
+INDEX_WIDTH = 64
+INDEX_TOP_K = 64
+
+DENSE_LAYERS = 1
+DENSE_WIDTH = 256
+EXPERTS = 16
+EXPERTS_PER_TOKEN = 2
+EXPERT_WIDTH = 64
+ROUTED_SCALE = 2.5
