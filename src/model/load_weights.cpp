@@ -65,10 +65,13 @@ AbsorbedWeights load_absorbed(const Checkpoint& checkpoint, const WeightSpec& sp
     const StoredMatrix values = checkpoint.matrix(spec.name, spec.rows, spec.columns);
     const int head_rows = spec.rows / heads;
 
+    // One kind after the other, so that each op finds its heads side by side in memory.
     AbsorbedWeights weights;
     for (int first = 0; first < spec.rows; first += head_rows) {
         weights.query_to_latent.push_back(
             backend.load_transposed(keys.slice_rows(first, key_rows)));
+    }
+    for (int first = 0; first < spec.rows; first += head_rows) {
         weights.latent_to_value.push_back(
             backend.load(values.slice_rows(first + key_rows, head_rows - key_rows)));
     }

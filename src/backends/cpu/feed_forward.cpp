@@ -61,7 +61,7 @@ void FeedForwardOp::convert_rows(const op::FeedForward& args) {
     if (!args.experts.empty()) {
         const PackedMatrix& gate = PackedMatrix::of(args.experts.front().gate);
         if (input.rows * Operand::row_bytes(gate.kernel(), input.width) <= kWaveBytes) {
-            converted_.emplace(gate, input.rows, 1, workspace);
+            converted_.emplace(gate, input.rows, TileRows{}, workspace);
             fill_all({&*converted_, 1}, machine_.pool, [&](int /*operand*/, int row) {
                 converted_->set(row, at(input, row).data(), 0, input.width);
             });
@@ -83,8 +83,9 @@ void FeedForwardOp::add_groups(const op::FeedForward& args, const op::Mlp& mlp, 
         bytes_for(group.gate) + (one_input ? 0 : bytes_for(group.up)) + bytes_for(group.down);
     const int pieces = static_cast<int>(divide_up((end - first) * row_bytes, kWaveBytes));
     const int piece_rows = divide_up(end - first, pieces);
-    const int tile_rows = std::min(
-        {machine_.tiling.tile_rows, group.gate->kernel().tile_rows, group.up->kernel().tile_rows});
+    const int most_rows = machine_.tiling.tile_rows;
+    const TileRows tile_rows =
+        TileRows::of(group.gate->kernel(), std::min(most_rows, group.up->kernel().tile_rows));
 
     for (; first < end; first += piece_rows) {
         const int rows = std::min(piece_rows, end - first);
@@ -101,7 +102,8 @@ void FeedForwardOp::add_groups(const op::FeedForward& args, const op::Mlp& mlp, 
         };
         group.gate_input = add_input(*group.gate);
         group.up_input = one_input ? group.gate_input : add_input(*group.up);
-        hiddens_.emplace_back(*group.down, rows, machine_.tiling.tile_rows, workspace);
+        hiddens_.emplace_back(*group.down, rows, TileRows::of(group.down->kernel(), most_rows),
+                              workspace);
         groups_.push_back(group);
     }
 }

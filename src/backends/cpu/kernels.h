@@ -30,6 +30,7 @@ struct Panel {
 /// Multiplies one weight format. Activations come in tiles of a few rows, laid out block by block.
 struct ProductKernel {
     int tile_rows = 0;
+    int row_step = 1;  // a large tile is fastest with a multiple of this
     int block_bytes = 0;
 
     /// Converts one row of activations, writing its blocks `stride` bytes apart.

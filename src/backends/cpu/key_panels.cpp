@@ -104,11 +104,13 @@ Panel KeyPanels::pack_values(int first_value) const {
 }
 
 Operand KeyPanels::query_operand(int heads, int width) const {
-    return {kernels_->product(WeightFormat::bf16), heads, width, kMaxTileRows, queries_};
+    const ProductKernel& kernel = kernels_->product(WeightFormat::bf16);
+    return {kernel, heads, width, TileRows::of(kernel), queries_};
 }
 
 Operand KeyPanels::weight_operand(int heads) const {
-    return {kernels_->product(WeightFormat::bf16), heads, padded_keys_, kMaxTileRows, weights_};
+    const ProductKernel& kernel = kernels_->product(WeightFormat::bf16);
+    return {kernel, heads, padded_keys_, TileRows::of(kernel), weights_};
 }
 
 }  // namespace halfbyte

@@ -25,7 +25,9 @@ void LinearOp::run_wave(const Floats& input, std::span<const Matrix* const> matr
     machine_.workspace.clear();
     operands_.clear();
     for (const Matrix* matrix : matrices) {
-        operands_.emplace_back(PackedMatrix::of(matrix), input.rows, machine_.tiling.tile_rows,
+        const PackedMatrix& packed = PackedMatrix::of(matrix);
+        operands_.emplace_back(packed, input.rows,
+                               TileRows::of(packed.kernel(), machine_.tiling.tile_rows),
                                machine_.workspace);
     }
     fill_all(operands_, machine_.pool, [&](int head, int row) {

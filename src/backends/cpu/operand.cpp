@@ -16,20 +16,22 @@ std::size_t Operand::row_bytes(const ProductKernel& kernel, int columns) {
     return static_cast<std::size_t>(columns / kBlock) * kernel.block_bytes;
 }
 
-Operand::Operand(const ProductKernel& kernel, int rows, int columns, int most_tile_rows,
+Operand::Operand(const ProductKernel& kernel, int rows, int columns, TileRows tile_rows,
                  std::byte* memory)
     : kernel_(&kernel),
       rows_(rows),
-      tiles_(divide_up(rows, std::min(most_tile_rows, kernel.tile_rows))),
+      row_step_(tile_rows.step),
+      steps_(divide_up(rows, row_step_)),
+      tiles_(divide_up(rows, tile_rows.most)),
       row_bytes_(row_bytes(kernel, columns)),
       data_(memory) {}
 
-Operand::Operand(const PackedMatrix& matrix, int rows, int most_tile_rows, Workspace& workspace)
-    : Operand(matrix.kernel(), rows, matrix.columns, most_tile_rows,
+Operand::Operand(const PackedMatrix& matrix, int rows, TileRows tile_rows, Workspace& workspace)
+    : Operand(matrix.kernel(), rows, matrix.columns, tile_rows,
               workspace.take<std::byte>(rows * row_bytes(matrix.kernel(), matrix.columns))) {}
 
 Operand::Blocks Operand::blocks_of(int row) const {
-    const int tile = ((row + 1) * tiles_ - 1) / rows_;
+    const int tile = ((row / row_step_ + 1) * tiles_ - 1) / steps_;
     const int first = first_row(tile);
     const std::size_t block_bytes = kernel_->block_bytes;
     return {data_ + first * row_bytes_ + (row - first) * block_bytes, rows_in(tile) * block_bytes};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -8,6 +9,18 @@
 
 namespace halfbyte {
 
+/// How many rows a tile has. Operands with the same have the same tiles.
+struct TileRows {
+    int most = 1;
+    int step = 1;
+
+    /// The most that this kernel takes, up to `limit`.
+    static TileRows of(const ProductKernel& kernel, int limit = kMaxTileRows) {
+        const int most = std::min(limit, kernel.tile_rows);
+        return {most, most % kernel.row_step == 0 ? kernel.row_step : 1};
+    }
+};
+
 /// Input rows, converted and tiled for one product kernel. A tile holds the first block of each of
 /// its rows, then the second of each, and so on.
 class Operand {
@@ -15,9 +28,9 @@ public:
     /// What each row takes of `memory`.
     static std::size_t row_bytes(const ProductKernel& kernel, int columns);
 
-    Operand(const ProductKernel& kernel, int rows, int columns, int most_tile_rows,
+    Operand(const ProductKernel& kernel, int rows, int columns, TileRows tile_rows,
             std::byte* memory);
-    Operand(const PackedMatrix& matrix, int rows, int most_tile_rows, Workspace& workspace);
+    Operand(const PackedMatrix& matrix, int rows, TileRows tile_rows, Workspace& workspace);
 
     const ProductKernel* kernel() const { return kernel_; }
     int rows() const { return rows_; }
@@ -25,7 +38,7 @@ public:
     int tiles() const { return tiles_; }
 
     /// Rows are spread evenly, so that no tile is left with too few to keep the CPU busy.
-    int first_row(int tile) const { return tile * rows_ / tiles_; }
+    int first_row(int tile) const { return std::min(rows_, tile * steps_ / tiles_ * row_step_); }
     int rows_in(int tile) const { return first_row(tile + 1) - first_row(tile); }
 
     /// Converts some of the columns of one row.
@@ -56,6 +69,8 @@ private:
 
     const ProductKernel* kernel_;
     int rows_;
+    int row_step_;
+    int steps_;
     int tiles_;
     std::size_t row_bytes_;
     std::byte* data_;

@@ -70,6 +70,8 @@ struct Avx2 {
 
     /// Sums in 16 bits. They may wrap on the way, but end within 16 * 12 * 127 of zero.
     struct Fp4Dots {
+        static constexpr bool kFillsLanes = false;
+
         HB_INLINE static Ints start(std::int32_t correction) { return splat<Ints>(correction); }
         HB_INLINE static Ints finish(Ints sums) { return add_pairs(bits_as<__m256i>(sums)); }
 

@@ -59,6 +59,7 @@ struct Avx512 {
     }
 
     struct Dots {
+        static constexpr bool kFillsLanes = true;
         static constexpr std::int32_t kFlippedBits = kInt8OffsetBits;
 
         HB_INLINE static Ints start(std::int32_t correction) { return splat<Ints>(correction); }

@@ -8,12 +8,27 @@
 namespace halfbyte {
 namespace {
 
+/// Converts a block's integer sum, and then multiplies it by both scales.
+template <class Simd, class IntegerDots>
+struct ScaledSums {
+    using Floats = Simd::Floats;
+    using Dots = IntegerDots;
+
+    HB_INLINE static auto start(std::int32_t correction, Floats /*scales*/) {
+        return Dots::start(correction);
+    }
+
+    HB_INLINE static Floats add(Floats sum, Simd::Ints dots, Floats scales, float row_scale) {
+        return Simd::fma(__builtin_convertvector(Dots::finish(dots), Floats), scales * row_scale,
+                         sum);
+    }
+};
+
 /// The parts of a format whose codes are E2M1.
 template <class Simd, int Groups>
-struct Fp4Codes {
+struct Fp4Codes : ScaledSums<Simd, typename Simd::Fp4Dots> {
     using Ints = Simd::Ints;
     using Block = Int8Block<Groups>;
-    using Dots = Simd::Fp4Dots;
 
     static constexpr int kGroups = Groups;
     static constexpr int kCodeBytes = kBlock / 2;
@@ -50,6 +65,32 @@ struct Mxfp4Weights : Fp4Codes<Simd, 1> {
     }
 };
 
+/// Where the integer sums are 32 bits wide, they run in the low bits of a float whose last place
+/// is worth the block's scale. Subtracting that float leaves the scaled sum, exactly, and spares
+/// the multipliers a tenth of their work.
+template <class Simd>
+    requires Simd::Fp4Dots::kFillsLanes
+struct Mxfp4Weights<Simd> : Fp4Codes<Simd, 1> {
+    using Floats = Simd::Floats;
+    using Ints = Simd::Ints;
+
+    static constexpr int kScaleBytes = 1;
+
+    /// A scale above 2^104 has no such float, and gives NaN.
+    HB_INLINE static Floats read_scales(const Panel& /*panel*/, const std::byte* codes) {
+        const Ints exponents = smaller(Simd::widen_bytes(codes) + 23, splat<Ints>(255));
+        return bits_as<Floats>(exponents << 23 | 1 << 22);
+    }
+
+    HB_INLINE static Ints start(std::int32_t correction, Floats bases) {
+        return bits_as<Ints>(bases) + correction;
+    }
+
+    HB_INLINE static Floats add(Floats sum, Ints dots, Floats bases, float row_scale) {
+        return Simd::fma(bits_as<Floats>(dots) - bases, splat<Floats>(row_scale), sum);
+    }
+};
+
 template <class Simd>
 struct Nvfp4Weights : Fp4Codes<Simd, 2> {
     static constexpr int kScaleBytes = 1;
@@ -60,10 +101,9 @@ struct Nvfp4Weights : Fp4Codes<Simd, 2> {
 };
 
 template <class Simd>
-struct Int8Weights {
+struct Int8Weights : ScaledSums<Simd, typename Simd::Int8Dots> {
     using Ints = Simd::Ints;
     using Block = Int8Block<1>;
-    using Dots = Simd::Int8Dots;
 
     static constexpr int kGroups = 1;
     static constexpr int kCodeBytes = kBlock;
@@ -82,7 +122,7 @@ struct Int8Weights {
     }
 
     HB_INLINE static Ints read_word(const std::byte* codes, int word) {
-        return load<Ints>(codes + word * sizeof(Ints)) ^ Dots::kFlippedBits;
+        return load<Ints>(codes + word * sizeof(Ints)) ^ Simd::Int8Dots::kFlippedBits;
     }
 
     HB_INLINE static auto read_scales(const Panel& /*panel*/, const std::byte* codes) {

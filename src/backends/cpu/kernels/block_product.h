@@ -50,7 +50,8 @@ HB_INLINE void add_block(const Weights& weights, const Scales& scales,
         Ints dots[Rows][Vectors];
         HB_UNROLL
         for (int i = 0; i < Rows * Vectors; ++i) {
-            dots[i / Vectors][i % Vectors] = Dots::start(blocks[i / Vectors].starts[group]);
+            dots[i / Vectors][i % Vectors] =
+                Format::start(blocks[i / Vectors].starts[group], scales(i % Vectors, group));
         }
         HB_UNROLL
         for (int word = group * kWords; word < (group + 1) * kWords; ++word) {
@@ -63,10 +64,9 @@ HB_INLINE void add_block(const Weights& weights, const Scales& scales,
         }
         HB_UNROLL
         for (int i = 0; i < Rows * Vectors; ++i) {
-            const Ints dot = Dots::finish(dots[i / Vectors][i % Vectors]);
-            const Floats scale = scales(i % Vectors, group) * blocks[i / Vectors].scale;
             Floats& sum = sums[i / Vectors][i % Vectors];
-            sum = Simd::fma(__builtin_convertvector(dot, Floats), scale, sum);
+            sum = Format::add(sum, dots[i / Vectors][i % Vectors], scales(i % Vectors, group),
+                              blocks[i / Vectors].scale);
         }
     }
 }
@@ -186,6 +186,7 @@ void multiply_blocks(const Panel& panel, const std::byte* tile, int rows, float*
 
 template <class Simd, class Format, int BlockBytes = sizeof(typename Format::Block)>
 constexpr ProductKernel kBlockProduct = {.tile_rows = kMaxTileRows,
+                                         .row_step = Simd::kHeldRows,
                                          .block_bytes = BlockBytes,
                                          .prepare = prepare_int8<Simd, Format>,
                                          .copy = copy_blocks<BlockBytes>,

@@ -84,6 +84,7 @@ struct Sse2 {
     }
 
     struct Dots {
+        static constexpr bool kFillsLanes = true;
         static constexpr std::int32_t kFlippedBits = kInt8OffsetBits;
 
         HB_INLINE static Ints start(std::int32_t correction) { return splat<Ints>(correction); }
