@@ -6,7 +6,7 @@ option(HALFBYTE_TESTS "Build the tests" OFF)
 include(cmake/toolchain.cmake)
 include(cmake/targets.cmake)
 
-foreach(part base checkpoint text schedule ops backends model engine synth quantize server client eval cli)
+foreach(part base checkpoint text schedule ops backends model engine profile synth quantize server client eval cli)
     add_subdirectory(src/${part})
 endforeach()
 

@@ -8,13 +8,13 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/local_model.h"
-#include "machine_limits.h"
+#include "profile/dry_run.h"
+#include "profile/machine_limits.h"
+#include "profile/profiler.h"
+#include "profile/timing.h"
 #include "rounds.h"
 #include "server/generation.h"
-#include "stopwatch.h"
 #include "synth/synth.h"
-#include "verification.h"
-#include "work.h"
 
 namespace halfbyte {
 namespace {
@@ -22,6 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kDecodePrompt = 16;
+constexpr Workload kVerification = {.depth = kDecodePrompt, .drafts = 5};
 
 struct BenchOptions {
     ModelOptions model = {.sizing = {.max_running = 1}, .engine = {.prefix_cache = false}};
@@ -84,23 +85,37 @@ void print_row(const std::string& name, const Summary& summary, double work_per_
         100 * summary.most_share, summary.kept, summary.dropped);
 }
 
-void bench_verification(Verification& verification, int rounds, MachineLimits& limits) {
-    constexpr int kSteps = 4;
-    std::mt19937 random(0);
-    double bytes = 0;
-    int steps = 0;
+/// A step's bytes depend on how many experts its rows share, so each is counted as it runs.
+void bench_verification(Profiler& profiler, int rounds, MachineLimits& limits) {
+    constexpr double kSampleSeconds = 0.15;
+    std::vector<double> step_bytes;
     const Summary summary = measure_rounds(rounds, [&] {
-        const double bytes_before = bytes;
-        double seconds = 0;
-        for (int i = 0; i < kSteps; ++i, ++steps) {
-            const Verification::Step step = verification.run(random);
-            seconds += step.seconds;
-            bytes += step.distinct_bytes;
-        }
-        return Sample{(bytes - bytes_before) / seconds, limits.read_bandwidth()};
+        const StepProfile step = profiler.time_steps(kVerification, kSampleSeconds);
+        step_bytes.push_back(step.work().bytes);
+        return Sample{step.work().bytes / step.seconds(), limits.read_bandwidth()};
     });
-    print_row(fmt::format("Verify {} rows", Verification::kRows), summary,
-              bytes / steps / Verification::kRows, "GB/s");
+    const int rows = kVerification.stream_rows();
+    print_row(fmt::format("Verify {} rows", rows), summary, median(step_bytes) / rows, "GB/s");
+}
+
+/// The steps that read a prompt. Each is counted with one row of logits, as only the last has.
+std::vector<Workload> prefill_steps(int tokens) {
+    std::vector<Workload> steps;
+    for (int done = 0; done < tokens; done += kMaxChunkSize) {
+        steps.push_back({.rows = std::min(kMaxChunkSize, tokens - done), .depth = done});
+    }
+    return steps;
+}
+
+Work count_work(const std::vector<Workload>& steps, const ModelConfig& config,
+                const Checkpoint& checkpoint, const ModelOptions& options) {
+    DryRun dry_run(config, checkpoint, *make_backend(options, 1),
+                   sizing_for(steps, config, options.sizing));
+    Work work;
+    for (const Workload& step : steps) {
+        work += dry_run.work(step);
+    }
+    return work;
 }
 
 void bench(BenchOptions options) {
@@ -110,27 +125,33 @@ void bench(BenchOptions options) {
     }
     LocalModel local(options.model);
     const ServedModel model = local.served();
-    const Work work(local.config(), Checkpoint(local.folder()),
-                    options.model.sizing.skip_unneeded_rows);
-    std::optional<Verification> verification;
-    if (options.verify) {
-        verification.emplace(local.folder(), options.model, local.threads());
-    }
-    slice.reset();
+    const ModelConfig& config = local.config();
     set_log_level(LogLevel::warning);
 
-    MachineLimits limits(local.threads());
-    std::mt19937 random(0);
-    const double token_bytes = work.bytes_per_step();
-    const double prompt_work = work.prefill_multiply_adds(options.prompt_tokens);
+    Checkpoint checkpoint(local.folder());
+    quantize_at_load(checkpoint, config, options.model.quantization);
+    const Workload middle_token = {.depth = kDecodePrompt + options.output_tokens / 2};
+    const double token_bytes = count_work({middle_token}, config, checkpoint, options.model).bytes;
+    const double prompt_work =
+        count_work(prefill_steps(options.prompt_tokens), config, checkpoint, options.model)
+            .all_multiply_adds();
 
+    std::optional<Profiler> profiler;
+    if (options.verify) {
+        profiler.emplace(config, checkpoint, make_backend(options.model, local.threads()),
+                         sizing_for({&kVerification, 1}, config, options.model.sizing));
+    }
+    slice.reset();
+
+    MachineLimits limits(find_kernels(options.model.kernels), local.threads());
+    std::mt19937 random(0);
     const Summary decode = measure_rounds(options.rounds, [&] {
         const Timing timing = time_request(model, kDecodePrompt, options.output_tokens + 1, random);
         return Sample{options.output_tokens * token_bytes / timing.decode, limits.read_bandwidth()};
     });
     const Summary prefill = measure_rounds(options.rounds, [&] {
         const Timing timing = time_request(model, options.prompt_tokens, 1, random);
-        return Sample{prompt_work / timing.prefill, limits.int8_peak()};
+        return Sample{prompt_work / timing.prefill, limits.peak(Arithmetic::int8)};
     });
 
     fmt::print(
@@ -139,14 +160,14 @@ void bench(BenchOptions options) {
     print_row("Decode", decode, token_bytes, "GB/s");
     print_row(fmt::format("Prefill {}", options.prompt_tokens), prefill,
               prompt_work / options.prompt_tokens, "GMAC/s");
-    if (verification) {
-        bench_verification(*verification, options.rounds, limits);
+    if (profiler) {
+        bench_verification(*profiler, options.rounds, limits);
     }
     fmt::print(
-        "\nA decoded token reads {:.0f} MB of weights; a prefilled one takes {:.0f} M "
+        "\nA decoded token reads {:.0f} MB; a prefilled one takes {:.0f} M "
         "multiply-adds (MAC).\nThe int8 peak is of {}.\n",
         token_bytes / 1e6, prompt_work / options.prompt_tokens / 1e6,
-        MachineLimits::int8_instructions());
+        limits.instructions(Arithmetic::int8));
 }
 
 Command bench_command(BenchOptions& options) {
@@ -156,7 +177,7 @@ Command bench_command(BenchOptions& options) {
         number_flag("--prompt-tokens", options.prompt_tokens, {}, "For prefill"),
         number_flag("--output-tokens", options.output_tokens, {1, 1 << 20}, "For decode"),
         switch_flag("--verify", options.verify, true,
-                    "Also time a step with five drafts; it loads the model twice more"),
+                    "Also time a step with five drafts; it loads the model once more"),
     };
     add_group(flags, "Engine", engine_flags(options.model));
     options.model.speculation.method =

@@ -11,5 +11,6 @@ Command inspect_command();
 Command synth_command();
 Command quantize_command();
 Command eval_command();
+Command profile_command();
 
 }  // namespace halfbyte

@@ -97,6 +97,11 @@ Flag chat_template_flag(std::string& file) {
                      "A Jinja template to use instead of the model's");
 }
 
+Flag all_rows_flag(ModelOptions& options) {
+    return switch_flag("--compute-all-rows", options.sizing.skip_unneeded_rows, false,
+                       "For benchmarks: run all of the last layer for tokens that need no logits");
+}
+
 Flags device_flags(ModelOptions& options) {
     return {
         choice_flag("--device", options.device,
@@ -138,8 +143,7 @@ Flags engine_flags(ModelOptions& options) {
         number_flag("--page-size", sizing.page_size, {1, kMaxPageSize}, "Tokens in a cache page"),
         switch_flag("--disable-radix-cache", options.engine.prefix_cache, false,
                     "Do not reuse the KV of earlier prompts"),
-        switch_flag("--compute-all-rows", sizing.skip_unneeded_rows, false,
-                    "For benchmarks: run all of the last layer for tokens that need no logits"),
+        all_rows_flag(options),
     };
     Flags flags = device_flags(options);
     flags.insert(flags.end(), cache.begin(), cache.end());

@@ -35,6 +35,7 @@ struct ModelOptions {
 
 Flag model_path_flag(std::string& path);
 Flag chat_template_flag(std::string& file);
+Flag all_rows_flag(ModelOptions& options);
 
 /// Where and in what precision the model runs.
 Flags device_flags(ModelOptions& options);

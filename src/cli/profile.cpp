@@ -1,0 +1,140 @@
+#include <algorithm>
+
+#include "base/system.h"
+#include "checkpoint/hub.h"
+#include "cli/commands.h"
+#include "cli/local_model.h"
+#include "model/load_weights.h"
+#include "profile/machine_limits.h"
+#include "profile/report.h"
+
+namespace halfbyte {
+namespace {
+
+constexpr int kDecodeDepth = 128;
+constexpr int kPrefillRows = 512;
+constexpr int kSeveralStreams = 16;
+
+struct ProfileOptions {
+    ModelOptions model;
+    std::vector<int> streams;
+    std::vector<int> rows;
+    std::vector<int> depths;
+    int drafts = 0;
+    int rounds = 7;
+    Sampling sampling;
+};
+
+Flag list_flag(std::string names, std::vector<int>& values, Range<int> range, std::string help) {
+    const auto set = [&values, range](const std::string& text) {
+        for (std::size_t first = 0; first <= text.size();) {
+            const std::size_t end = std::min(text.find(',', first), text.size());
+            values.push_back(range.parse(text.substr(first, end - first)));
+            first = end + 1;
+        }
+    };
+    return {std::move(names), "N,...", std::move(help), "", set};
+}
+
+std::vector<Workload> workloads_of(const ProfileOptions& options, const ModelConfig& config) {
+    const int decode_depth = std::min(kDecodeDepth, config.max_positions / 2);
+    if (options.streams.empty() && options.rows.empty() && options.depths.empty() &&
+        options.drafts == 0) {
+        return {{.depth = decode_depth},
+                {.rows = std::min(kPrefillRows, config.max_positions)},
+                {.streams = kSeveralStreams, .depth = decode_depth}};
+    }
+
+    const auto given_or = [](const std::vector<int>& given, int usual) {
+        return given.empty() ? std::vector{usual} : given;
+    };
+    std::vector<Workload> workloads;
+    for (const int streams : given_or(options.streams, 1)) {
+        for (const int rows : given_or(options.rows, 1)) {
+            for (const int depth : given_or(options.depths, rows == 1 ? decode_depth : 0)) {
+                workloads.push_back({streams, rows, depth, options.drafts});
+            }
+        }
+    }
+    return workloads;
+}
+
+void print_profiles(const std::vector<StepProfile>& profiles) {
+    for (std::size_t i = 0; i < profiles.size(); ++i) {
+        fmt::print("\n{}", format_profile(profiles[i]));
+        if (i > 0) {
+            Workload deepened = profiles[i - 1].workload;
+            deepened.depth = profiles[i].workload.depth;
+            if (deepened == profiles[i].workload) {
+                fmt::print("\n{}", format_growth(profiles[i - 1], profiles[i]));
+            }
+        }
+    }
+}
+
+void profile(const ProfileOptions& options) {
+    const ModelOptions& model = options.model;
+    const std::filesystem::path folder = resolve_model(model.model_path);
+    const ModelConfig config = read_model_config(folder / "config.json");
+    const std::vector<Workload> workloads = workloads_of(options, config);
+    SizingOptions sizing = sizing_for(workloads, config, model.sizing);
+
+    Checkpoint checkpoint(folder);
+    quantize_at_load(checkpoint, config, model.quantization);
+    if (options.drafts > 0 && has_mtp_layer(config, checkpoint)) {
+        sizing.speculation = {.method = DraftMethod::mtp, .depth = options.drafts};
+    }
+
+    const int threads = model.threads.value_or(available_cores());
+    std::unique_ptr<Backend> device = make_backend(model, threads);
+    const std::string description = device->describe();
+    Profiler profiler(config, checkpoint, std::move(device), sizing, options.sampling);
+    MachineLimits limits(find_kernels(model.kernels), threads);
+    const std::vector<StepProfile> profiles =
+        profiler.profile(workloads, options.rounds, [&] { return limits.measure_all(); });
+
+    fmt::print("Device: {}\n", description);
+    print_profiles(profiles);
+    fmt::print(
+        "\nMedians of {} rounds, each between two measurements of the limits ({}, {}, {}).\n"
+        "Tokens are random, and so are the keys that stand for a stream's depth.\n",
+        options.rounds, limits.instructions(Arithmetic::int8),
+        limits.instructions(Arithmetic::bf16), limits.instructions(Arithmetic::f32));
+}
+
+}  // namespace
+
+Command profile_command() {
+    const auto options = std::make_shared<ProfileOptions>();
+    Sampling& sampling = options->sampling;
+
+    Flags flags = {
+        required(model_path_flag(options->model.model_path)),
+        number_flag("--rounds", options->rounds, {1, 10'000}, "Samples of each step"),
+    };
+    add_group(
+        flags, "Steps: every combination, or without these decode, prefill and 16 streams",
+        {list_flag("--streams", options->streams, {1, kMaxChunkSize}, "Sequences. Default: 1"),
+         list_flag("--rows", options->rows, {1, kMaxChunkSize}, "New tokens of each. Default: 1"),
+         list_flag("--depth", options->depths, {.least = 0},
+                   "Tokens of each in the cache, as random keys. Default: 128 for one row, else 0"),
+         number_flag("--drafts", options->drafts, {0, kMaxDrafts},
+                     "Verify so many for each; an MTP layer also drafts the next")});
+    add_group(flags, "Sampling",
+              {number_flag("--temperature", sampling.temperature, {0, 100}, "0 is greedy"),
+               number_flag("--top-p", sampling.top_p, {1e-6F, 1}, "1 keeps every token"),
+               number_flag("--top-k", sampling.top_k, {.least = 0}, "0 keeps every token")});
+
+    Flags device = device_flags(options->model);
+    device.push_back(all_rows_flag(options->model));
+    add_group(flags, "Device", device);
+    return {
+        .name = "profile",
+        .summary = "Show where a step's time goes, op by op, beside this machine's limits",
+        .example = "halfbyte profile --model-path slice --depth 2048,65536",
+        .flags = std::move(flags),
+        .run = [options] { profile(*options); },
+    };
+}
+
+}  // namespace halfbyte

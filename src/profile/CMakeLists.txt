@@ -1,0 +1,1 @@
+halfbyte_library(profile USES hb_cpu hb_engine)

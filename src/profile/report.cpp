@@ -1,0 +1,103 @@
+#include "profile/report.h"
+
+#include <algorithm>
+
+namespace halfbyte {
+namespace {
+
+constexpr std::string_view kLine = "{:<42} {:>5} {:>5} {:>9} {:>6} {:>6} {:>7} {:>9} {:>7}  {}";
+
+template <class... Cells>
+std::string line(const Cells&... cells) {
+    std::string text = fmt::format(kLine, cells...);
+    return text.erase(text.find_last_not_of(' ') + 1) + "\n";
+}
+
+std::string milliseconds(double seconds) {
+    return fmt::format("{:.3f}", 1e3 * seconds);
+}
+
+std::string percent(double part, double whole, int digits) {
+    return whole > 0 ? fmt::format("{:.{}f}%", 100 * part / whole, digits) : "";
+}
+
+std::string billions_a_second(double amount, double seconds) {
+    return amount > 0 && seconds > 0 ? fmt::format("{:.1f}", amount / seconds / 1e9) : "";
+}
+
+std::string_view bound_of(const Work& work, const Limits& limits) {
+    if (limits.memory_seconds(work) >= limits.arithmetic_seconds(work)) {
+        return "memory";
+    }
+    constexpr std::array kNames = {"int8", "BF16", "float32"};
+    const auto& counts = work.multiply_adds.values;
+    return kNames.at(std::ranges::max_element(counts) - counts.begin());
+}
+
+std::string op_line(const OpProfile& op, double step_seconds, std::string_view bound) {
+    return line(op.name, op.rows, op.calls, milliseconds(op.seconds),
+                percent(op.seconds, step_seconds, 1), billions_a_second(op.work.bytes, op.seconds),
+                billions_a_second(op.work.all_multiply_adds(), op.seconds),
+                milliseconds(op.least_seconds), percent(op.least_seconds, op.seconds, 0), bound);
+}
+
+}  // namespace
+
+std::string format_profile(const StepProfile& profile) {
+    const Workload& workload = profile.workload;
+    const Limits& limits = profile.limits;
+    OpProfile step = {.name = "The step",
+                      .rows = workload.streams * workload.stream_rows(),
+                      .work = profile.work(),
+                      .seconds = profile.seconds()};
+
+    std::string text =
+        fmt::format("{}: {:.1f} rows/s\n", workload.name(), step.rows / step.seconds);
+    text += line("Op", "Rows", "Calls", "ms", "Share", "GB/s", "GMAC/s", "Least ms", "Reached",
+                 "Bound by");
+    for (const OpProfile& op : profile.ops) {
+        text += op_line(op, step.seconds, bound_of(op.work, limits));
+        step.calls += op.calls;
+        step.least_seconds += op.least_seconds;
+    }
+    text += line("host, between the ops", "", "", milliseconds(profile.host_seconds),
+                 percent(profile.host_seconds, step.seconds, 1), "", "", "", "", "");
+    text += op_line(step, step.seconds, "");
+
+    const auto peak = [&](Arithmetic kind) { return limits.multiply_adds[kind] / 1e9; };
+    return text +
+           fmt::format(
+               "Limits: memory {:.1f} GB/s; int8 {:.0f}, BF16 {:.0f}, float32 {:.0f} GMAC/s\n",
+               limits.bytes / 1e9, peak(Arithmetic::int8), peak(Arithmetic::bf16),
+               peak(Arithmetic::f32));
+}
+
+std::string format_growth(const StepProfile& shallow, const StepProfile& deep) {
+    const auto growth_line = [](std::string_view name, double before, double after) {
+        return fmt::format("{:<42} {:>9} {:>9} {:>+9.3f}\n", name, milliseconds(before),
+                           milliseconds(after), 1e3 * (after - before));
+    };
+
+    std::string text =
+        fmt::format("{:<42} {:>9} {:>9} {:>9}\n",
+                    fmt::format("From depth {} to {}", shallow.workload.depth, deep.workload.depth),
+                    "ms", "ms", "Growth");
+    double rest_before = shallow.seconds();
+    double rest_after = deep.seconds();
+    for (const std::string_view name : {"indexer scan", "attention"}) {
+        const auto seconds_in = [&](const StepProfile& profile) {
+            double seconds = 0;
+            for (const OpProfile& op : profile.ops) {
+                seconds += op.name == name ? op.seconds : 0;
+            }
+            return seconds;
+        };
+        text += growth_line(name, seconds_in(shallow), seconds_in(deep));
+        rest_before -= seconds_in(shallow);
+        rest_after -= seconds_in(deep);
+    }
+    return text + growth_line("all else", rest_before, rest_after) +
+           growth_line("The step", shallow.seconds(), deep.seconds());
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "profile/profiler.h"
+
+namespace halfbyte {
+
+/// A table of the step's ops, each beside its roofline.
+std::string format_profile(const StepProfile& profile);
+
+/// Which ops make one step slower than another that differs only in its depth.
+std::string format_growth(const StepProfile& shallow, const StepProfile& deep);
+
+}  // namespace halfbyte
