@@ -4,8 +4,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
+#include <memory>
 #include <span>
-#include <vector>
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/thread_pool.h"
@@ -20,15 +21,17 @@ struct Compute {
 /// A dense matrix of floats, at first zero.
 class FloatGrid {
 public:
+    // Unlike a vector, calloc leaves the pages of a large grid to the threads that first use them.
     FloatGrid(int rows, int columns)
         : rows_(rows),
           columns_(columns),
           stride_(columns + kPadding),
-          values_(rows * stride_ + kPadding) {}
-
-    // A copy would be aligned differently.
-    FloatGrid(FloatGrid&&) = default;
-    FloatGrid& operator=(FloatGrid&&) = default;
+          memory_(static_cast<float*>(std::calloc(rows * stride_ + kPadding, sizeof(float))),
+                  std::free) {
+        if (!memory_) {
+            throw std::bad_alloc();
+        }
+    }
 
     int rows() const { return rows_; }
     int columns() const { return columns_; }
@@ -50,15 +53,14 @@ private:
     static constexpr std::ptrdiff_t kPadding = 16;
 
     float* first_of(int row) const {
-        const auto misalignment =
-            reinterpret_cast<std::uintptr_t>(values_.data()) / sizeof(float) % kPadding;
-        return const_cast<float*>(values_.data()) + (kPadding - misalignment) + row * stride_;
+        const auto place = reinterpret_cast<std::uintptr_t>(memory_.get()) / sizeof(float);
+        return memory_.get() + (kPadding - place % kPadding) + row * stride_;
     }
 
     int rows_;
     int columns_;
     std::ptrdiff_t stride_;
-    std::vector<float> values_;
+    std::unique_ptr<float, void (*)(void*)> memory_;
 };
 
 /// sums += left x right, where `left` has a column for each row of `right`. `width`, of `right` and

@@ -1,5 +1,6 @@
 #include "quantize/input_moments.h"
 
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -9,13 +10,13 @@ namespace halfbyte {
 namespace {
 
 constexpr int kTaskRows = 2 * kBlock;
-constexpr int kTaskColumns = 8 * kBlock;
+constexpr int kTaskColumns = 4 * kBlock;
 
-/// What to add to the diagonal. From fewer inputs than columns, most correlations are noise, and
-/// errors that were steered by them would grow on any other text.
+/// What to add to the diagonal. Errors that are steered by the correlations of one text grow on
+/// another, so there is always some; more from few inputs, whose correlations are mostly noise.
 std::vector<float> damping_for(const std::vector<float>& sorted_diagonal, std::size_t count) {
     const float share =
-        0.01F + 0.25F * static_cast<float>(sorted_diagonal.size()) / static_cast<float>(count);
+        0.2F + 0.2F * static_cast<float>(sorted_diagonal.size()) / static_cast<float>(count);
 
     // The median, since a few columns can be thousands of times larger than the rest.
     const float typical = std::max(
@@ -30,34 +31,47 @@ std::vector<float> damping_for(const std::vector<float>& sorted_diagonal, std::s
 void factor(FloatGrid& square, const std::vector<float>& damping, const Compute& compute) {
     const int size = square.rows();
     FloatGrid above(kBlock, size);  // minus the columns over a block of rows, transposed
+    std::array<float, kBlock> pivots{};
 
     for (int first = 0; first < size; first += kBlock) {
-        for (int row = 0; row < first; ++row) {
+        const auto transpose = [&](int row) {
             for (int i = 0; i < kBlock; ++i) {
                 above[i][row] = -square[row][first + i];
             }
-        }
-        compute.pool.run(divide_up(size - first, kTaskColumns), [&](int task, int /*thread*/) {
-            const int column = first + task * kTaskColumns;
+        };
+        // The block on the diagonal also finds the pivots, which the rest of its rows need.
+        const auto solve = [&](int column, int width) {
             add_product(compute.kernels, above.view(0, kBlock), square.view(0, first, column),
-                        std::min(kTaskColumns, size - column), square.view(first, kBlock, column));
+                        width, square.view(first, kBlock, column));
+            for (int i = 0; i < kBlock; ++i) {
+                const int row = first + i;
+                add_product(compute.kernels, above.view(i, 1, first), square.view(first, i, column),
+                            width, square.view(row, 1, column));
+                if (column == first) {
+                    // But for rounding, what is left of the diagonal is not negative.
+                    pivots[i] = std::sqrt(std::max(square[row][row], 0.0F) + damping[row]);
+                }
+                for (float& value : square[row].subspan(column, width)) {
+                    value /= pivots[i];
+                }
+                if (column == first) {
+                    square[row][row] = pivots[i];
+                    transpose(row);
+                }
+            }
+        };
+
+        compute.pool.run(first / kBlock, [&](int task, int /*thread*/) {
+            for (int i = 0; i < kBlock; ++i) {
+                transpose(task * kBlock + i);
+            }
         });
-
-        for (int row = first; row < first + kBlock; ++row) {
-            for (int earlier = first; earlier < row; ++earlier) {
-                above[0][earlier] = -square[earlier][row];
-            }
-            add_product(compute.kernels, above.view(0, 1, first),
-                        square.view(first, row - first, first), size - first,
-                        square.view(row, 1, first));
-
-            // But for rounding, what is left of the diagonal is not negative.
-            const float pivot = std::sqrt(std::max(square[row][row], 0.0F) + damping[row]);
-            for (float& value : square[row].subspan(row)) {
-                value /= pivot;
-            }
-            square[row][row] = pivot;
-        }
+        solve(first, kBlock);
+        compute.pool.run(divide_up(size - first - kBlock, kTaskColumns),
+                         [&](int task, int /*thread*/) {
+                             const int column = first + kBlock + task * kTaskColumns;
+                             solve(column, std::min(kTaskColumns, size - column));
+                         });
     }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "quantize/float_grid.h"
 
 namespace halfbyte {
