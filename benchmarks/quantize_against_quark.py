@@ -22,7 +22,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save_file
 
-HIDDEN, WIDTH, HEAD, VOCAB = 6144, 2048, 128, 256
+HIDDEN, WIDTH, HEAD, VOCAB = 6144, 2048, 128, 384
 EXPERTS_PER_SHARD = 4
 
 # A child inherits its parent's peak size, so a small process stands between us and halfbyte.
@@ -54,7 +54,7 @@ def write_model(folder: Path, experts: int) -> None:
         **{f"{layer}.{x}_layernorm": (HIDDEN,) for x in ("input", "post_attention")},
     }
     folder.mkdir()
-    weight_map = {}
+    weight_map: dict[str, str] = {}
     for first in range(0, experts, EXPERTS_PER_SHARD):
         for expert in range(first, min(experts, first + EXPERTS_PER_SHARD)):
             name = f"{layer}.mlp.experts.{expert}"

@@ -134,7 +134,7 @@ def write_compressed_tensors(folder: Path, preset: str) -> None:
 
 
 def write_edge_cases(folder: Path) -> None:
-    """A model whose MLPs hold ties, zeros, subnormals, and maxima on both sides of a scale's step."""
+    """Its MLPs hold ties, zeros, subnormals, and maxima on both sides of a scale's step."""
     model = tiny_model()
     ties = torch.tensor([0, 0.25, 0.5, 0.75, 1, 1.25, 1.75, 2.5, 3.5, 5, 0.125, 0.2490234375])
     for largest, block in zip(

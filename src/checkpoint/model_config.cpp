@@ -366,6 +366,12 @@ ModelConfig read_model_config(const std::filesystem::path& file) {
 
 CheckedModelConfig check_model_config(const std::filesystem::path& file) {
     try {
+        if (std::error_code ignored;
+            !std::filesystem::exists(file, ignored) &&
+            std::filesystem::exists(file.parent_path() / kQuantizeJournalFile, ignored)) {
+            fail("{}: halfbyte quantize did not finish it; the same command carries on",
+                 file.parent_path().string());
+        }
         const ConfigReader reader(file);
         std::optional<ModelConfig> config;
         if (const Architecture* architecture = find_architecture(reader)) {

@@ -78,6 +78,9 @@ struct ModelConfig {
     int mtp_layers = 0;  // stored after `layers`, if the checkpoint kept them
 };
 
+/// Lies in a folder that `halfbyte quantize` has not finished, which has no config.json yet.
+inline constexpr const char* kQuantizeJournalFile = "quantize-progress.json";
+
 /// Reads and checks a config.json. Whatever would change results and is not supported is refused.
 ModelConfig read_model_config(const std::filesystem::path& file);
 

@@ -61,11 +61,11 @@ void PartialOutput::claim_folder() {
         fail("{}: another halfbyte quantize is writing to it", folder_.string());
     }
 
-    if (fs::exists(folder_ / kJournalFile)) {
+    if (fs::exists(folder_ / kQuantizeJournalFile)) {
         read_journal();
         return;
     }
-    const std::string first_journal = std::string(kJournalFile) + kPartialSuffix;
+    const std::string first_journal = std::string(kQuantizeJournalFile) + kPartialSuffix;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
         if (entry.path().filename() != first_journal && entry.path().filename() != "lost+found") {
             fail("{}: {}, and is never overwritten; give a new or empty folder", folder_.string(),
@@ -78,7 +78,7 @@ void PartialOutput::claim_folder() {
 void PartialOutput::read_journal() {
     RunSettings earlier;
     try {
-        const Json journal = read_json_file(folder_ / kJournalFile);
+        const Json journal = read_json_file(folder_ / kQuantizeJournalFile);
         if (journal.at("version") != kJournalVersion) {
             fail(
                 "{}: was begun by another version of halfbyte; finish it with that one, or remove "
@@ -88,7 +88,7 @@ void PartialOutput::read_journal() {
         journal.at("settings").get_to(earlier);
         journal.at("steps").get_to(saved_steps_);
     } catch (const Json::exception&) {
-        fail("{}: its {} is damaged; remove the folder", folder_.string(), kJournalFile);
+        fail("{}: its {} is damaged; remove the folder", folder_.string(), kQuantizeJournalFile);
     }
 
     for (const auto& [name, value] : settings_) {
@@ -150,7 +150,7 @@ void PartialOutput::save(std::size_t steps) {
         file.sync();
     }
     const Json journal = {{"version", kJournalVersion}, {"settings", settings_}, {"steps", steps}};
-    replace_file(folder_ / kJournalFile, journal.dump(2) + "\n");
+    replace_file(folder_ / kQuantizeJournalFile, journal.dump(2) + "\n");
     saved_steps_ = steps;
 }
 
@@ -171,7 +171,7 @@ void PartialOutput::finish() {
         replace_file(folder_ / file.name, file.content);
     }
     locked_folder_->sync();
-    fs::remove(folder_ / kJournalFile);
+    fs::remove(folder_ / kQuantizeJournalFile);
 }
 
 fs::path PartialOutput::partial_path(const SafetensorsFile& shard) const {

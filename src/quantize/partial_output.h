@@ -13,8 +13,6 @@
 
 namespace halfbyte {
 
-inline constexpr const char* kJournalFile = "quantize-progress.json";
-
 /// All that decides a run's bytes, by names that mean something to the user.
 using RunSettings = std::map<std::string, std::string>;
 

@@ -3,6 +3,7 @@
 import filecmp
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -31,7 +32,7 @@ def test_calibration_lowers_kl_by_a_quarter(hub_model, scratch):
         text = ["--text", scratch / "held-out.txt", "--max-tokens", 512]
         models = ["--baseline", hub_model, "--candidate", scratch / name]
         run("eval", "kl", *models, *text, "--output-file", scratch / f"{name}.json")
-        return json.loads((scratch / f"{name}.json").read_text())["mean_kl"]
+        return json.loads((scratch / f"{name}.json").read_text())["mean_kl"]["value"]
 
     text = ["--calibration", scratch / "calibration.txt"]
     sizes = ["--calibration-tokens", 1024, "--calibration-length", 128]
@@ -48,10 +49,17 @@ def saved_steps(folder):
 def test_a_killed_run_resumes_to_the_same_bytes(scratch):
     command = ["quantize", "--model", MODELS / "glm-bf16", "--threads", "1"]
     command += ["--calibration", scratch / "calibration.txt", "--calibration-length", "128"]
+    command += ["--calibration-tokens", "32768"]
     run(*command, "--output", scratch / "whole")
 
     killed = scratch / "killed"
     with subprocess.Popen([PROGRAM, *command, "--output", killed]) as process:
+        while not (killed / "quantize-progress.json").exists() and process.poll() is None:
+            time.sleep(0.005)
+        # However fast the machine is, a save falls due while the run stands still.
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(2.1)
+        process.send_signal(signal.SIGCONT)
         while saved_steps(killed) == 0 and process.poll() is None:
             time.sleep(0.005)
         time.sleep(0.1)  # so that it has written more than it has saved

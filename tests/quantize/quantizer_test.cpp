@@ -191,7 +191,8 @@ TEST(Resume, GivesTheSameBytesOnAnyThreadsAndNeverLooksWhole) {
             options.should_stop = stop_after(steps);
             ASSERT_TRUE(
                 fails_with([&] { Quantizer(kGlm, options).run(pieces.path()); }, {"interrupted"}));
-            EXPECT_FALSE(fs::exists(pieces / "config.json"));
+            EXPECT_TRUE(fails_with([&] { read_model_config(pieces / "config.json"); },
+                                   {"quantize did not finish"}));
             EXPECT_TRUE(fails_with([&] { return Checkpoint(pieces.path()); }, {"did not finish"}));
         }
         int steps_left = 0;
@@ -235,7 +236,7 @@ TEST(Resume, RefusesOtherOptionsOtherInputAndLostFiles) {
     fs::last_write_time(input / kSingleWeightsFile,
                         fs::file_time_type::clock::now() + std::chrono::hours(1));
     EXPECT_TRUE(fails_with(run({}), {"differs in its input files"}));
-    output.write(kJournalFile, "{}");
+    output.write(kQuantizeJournalFile, "{}");
     EXPECT_TRUE(fails_with(run({}), {"is damaged"}));
 }
 
