@@ -1,5 +1,6 @@
 #include "quantize/quantize.h"
 
+#include <cmath>
 #include <map>
 #include <memory>
 
@@ -81,9 +82,8 @@ void print_sizes(const Quantizer& quantizer) {
     }
     print_group("norms and the rest", "", "", others);
     print_group("Total", "", "", total);
-    print_row("Read per decoded token", "", "", "",
-              format_bytes(static_cast<std::uint64_t>(read_before + 0.5)),
-              format_bytes(static_cast<std::uint64_t>(read_after + 0.5)));
+    print_row("Read per decoded token", "", "", "", format_bytes(std::llround(read_before)),
+              format_bytes(std::llround(read_after)));
 
     if (const CalibrationText& text = quantizer.calibration_text(); !text.empty()) {
         fmt::print(

@@ -97,6 +97,7 @@ CalibrationReport Quantizer::run(const fs::path& folder) const {
 
 std::vector<TensorInfo> Quantizer::output_tensors() const {
     std::vector<TensorInfo> tensors;
+    tensors.reserve(checkpoint_.tensors().size());
     for (const WeightSpec& spec : plan_.vectors) {
         tensors.push_back(checkpoint_.vector_layout(spec.name, spec.rows));
     }

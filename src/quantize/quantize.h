@@ -36,7 +36,7 @@ public:
     const CalibrationText& calibration_text() const { return text_; }
 
     /// Writes the checkpoint, or the rest of it if an earlier run with these options was cut short.
-    CalibrationReport run(const std::filesystem::path& output) const;
+    CalibrationReport run(const std::filesystem::path& folder) const;
 
 private:
     std::vector<TensorInfo> output_tensors() const;
