@@ -11,10 +11,13 @@ SHELL_FILES = .ci/run $(wildcard tools/*.sh)
 # A folder that exists keeps its generator.
 CONFIGURE = cmake -S . -B build --log-level=WARNING $(if $(wildcard build/CMakeCache.txt),,-G Ninja) \
 	-DCMAKE_BUILD_TYPE=$(BUILD_TYPE) -DCMAKE_COMPILE_WARNING_AS_ERROR=$(WERROR)
+CONFIGURE_ARM = cmake -S tests/arm -B build/arm --log-level=WARNING -G Ninja \
+	-DCMAKE_COMPILE_WARNING_AS_ERROR=$(WERROR)
+CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 900
 COMPILE = cmake --build build --parallel $(JOBS)
 WITH_LINTERS = tools/venv.sh tools/requirements-lint.txt
 
-.PHONY: build run test conformance lint format bench clean help
+.PHONY: build run test test-arm conformance lint format bench clean help
 .NOTPARALLEL:
 
 build: ## Build build/halfbyte
@@ -29,20 +32,27 @@ test: ## Run the C++ tests, which need no network; ARGS go to ctest
 	@tools/packages.sh build test
 	$(CONFIGURE) -DHALFBYTE_TESTS=ON
 	$(COMPILE)
-	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 900 $(ARGS)
+	$(CTEST) --test-dir build $(ARGS)
+
+test-arm: ## Cross-compile the Arm kernels and test them under QEMU; ARGS go to ctest
+	@tools/packages.sh build arm
+	$(CONFIGURE_ARM)
+	cmake --build build/arm --parallel $(JOBS)
+	$(CTEST) --test-dir build/arm $(ARGS)
 
 conformance: build ## Compare with transformers and the OpenAI SDK; ARGS go to pytest
 	@tools/packages.sh python
 	tools/venv.sh tests/conformance/requirements.txt pytest -rfEs tests/conformance $(ARGS)
 
 lint: ## Check formatting, then run ruff, mypy, ShellCheck and clang-tidy
-	@tools/packages.sh build test python lint
+	@tools/packages.sh build test arm python lint
 	@clang-format-22 --dry-run --Werror $(CXX_FILES)
 	$(WITH_LINTERS) ruff format --check
 	$(WITH_LINTERS) ruff check
 	$(WITH_LINTERS) mypy --strict tools
 	shellcheck $(SHELL_FILES)
 	$(CONFIGURE) -DHALFBYTE_TESTS=ON
+	$(CONFIGURE_ARM)
 	@$(WITH_LINTERS) python tools/tidy.py --jobs $(JOBS) $(CXX_FILES)
 
 format: ## Format the C++ and Python sources
@@ -61,4 +71,4 @@ clean: ## Remove build/
 	rm -rf build
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile

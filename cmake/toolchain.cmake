@@ -8,6 +8,14 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+    set(HALFBYTE_ARM ON)
+    # As on x86, so that text is handled alike. The note is about mixing in code from g++ 9.
+    add_compile_options(-fsigned-char -Wno-psabi)
+elseif(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    message(FATAL_ERROR "halfbyte has kernels for x86_64 and aarch64, not ${CMAKE_SYSTEM_PROCESSOR}")
+endif()
+
 find_program(CCACHE ccache)
 if(CCACHE)
     set(CMAKE_CXX_COMPILER_LAUNCHER

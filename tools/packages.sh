@@ -26,6 +26,9 @@ test    libgtest-dev          header:gtest/gtest.h
 test    libgmock-dev          header:gmock/gmock.h
 test    libsimde-dev          header:simde/x86/avx512.h
 test    zlib1g-dev            header:zlib.h
+arm     g++-aarch64-linux-gnu program:aarch64-linux-gnu-g++
+arm     qemu-user             program:qemu-aarch64
+arm     googletest            -
 python  python3               program:python3
 python  python3-venv          module:ensurepip
 python  ca-certificates       -

@@ -20,6 +20,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
+ARM_BUILD = BUILD / "arm"
 TIDY = "clang-tidy-22"
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "halfbyte" / "tidy"
 
@@ -31,10 +32,10 @@ class Verdict:
     cached: bool = False
 
 
-def read_commands() -> dict[Path, list[list[str]]]:
+def read_commands(build: Path) -> dict[Path, list[list[str]]]:
     """Each source's compiler commands, less the output file. A source may be built many ways."""
     commands: dict[Path, list[list[str]]] = {}
-    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+    for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
         output = words.index("-o")
         del words[output : output + 2]
@@ -77,7 +78,7 @@ def pass_record(source: Path, commands: list[list[str]], includes: list[Path]) -
     return PASSES / hashlib.sha256(text.encode()).hexdigest()
 
 
-def check(source: Path, commands: list[list[str]]) -> Verdict:
+def check(source: Path, build: Path, commands: list[list[str]]) -> Verdict:
     try:
         includes = [path for command in commands for path in find_includes(command)]
     except subprocess.CalledProcessError:
@@ -87,7 +88,7 @@ def check(source: Path, commands: list[list[str]]) -> Verdict:
     if record.exists():
         return Verdict(includes, passed=True, cached=True)
 
-    command = [TIDY, "-p", str(BUILD), "--quiet", str(source)]
+    command = [TIDY, "-p", str(build), "--quiet", str(source)]
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if result.returncode == 0:
         record.touch()
@@ -103,12 +104,18 @@ def main() -> int:
     arguments = parser.parse_args()
 
     files = {path.resolve() for path in arguments.files}
-    commands = read_commands()
+    # The cross build, once it is configured, serves for the sources that only it compiles.
+    builds = [ARM_BUILD, BUILD] if ARM_BUILD.exists() else [BUILD]
+    commands = {
+        source: (build, its_commands)
+        for build in builds
+        for source, its_commands in read_commands(build).items()
+    }
     # Largest first, so that no core is left waiting for one long file at the end.
     sources = sorted(files & commands.keys(), key=lambda path: -path.stat().st_size)
     PASSES.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        verdicts = list(pool.map(lambda source: check(source, commands[source]), sources))
+        verdicts = list(pool.map(lambda source: check(source, *commands[source]), sources))
 
     unchecked = files.difference(*(verdict.includes for verdict in verdicts), sources)
     for path in sorted(unchecked):

@@ -109,8 +109,9 @@ Flags device_flags(ModelOptions& options) {
                     "reference is plain float32, and slow"),
         number_flag("--threads", options.threads, {1, kMaxThreads},
                     "Default: the physical cores that this process may use"),
-        text_flag("--cpu-kernels", "NAME", options.kernels,
-                  "avx512-bf16, avx512-vnni, avx2 or sse2"),
+        text_flag(
+            "--cpu-kernels", "NAME", options.kernels,
+            "avx512-bf16, avx512-vnni, avx2 or sse2; on Arm, neon-i8mm, neon-dotprod or neon"),
         choice_flag("--quantization", options.quantization.format,
                     {{"none", std::nullopt},
                      {"mxfp4", WeightFormat::mxfp4},

@@ -75,9 +75,6 @@ double MachineLimits::read_with(Reader reader) {
 
 double MachineLimits::peak(Arithmetic kind) {
     const PeakLoop loop = peak_loop(kind, kernels_);
-    if (loop.run == nullptr) {
-        return 0;
-    }
     std::atomic<std::int64_t> done = 0;
     const Stopwatch stopwatch;
     pool_.run(kPeakTasksPerThread * pool_.threads(),

@@ -1,17 +1,12 @@
 #include "profile/peak_loops.h"
 
 namespace halfbyte {
-
-#ifdef __x86_64__
-
 namespace {
 
 constexpr std::int64_t kRounds = 100'000;
 constexpr int kChains = 12;  // enough to hide the latency, and few enough for 16 registers
 
 using Vector128 [[gnu::vector_size(16)]] = float;
-using Vector256 [[gnu::vector_size(32)]] = float;
-using Vector512 [[gnu::vector_size(64)]] = float;
 
 // A macro, since a template can take neither a target nor assembly. In `code`, %0 is a sum, %1 is
 // scratch and %2 is a factor.
@@ -27,6 +22,11 @@ using Vector512 [[gnu::vector_size(64)]] = float;
         }                                                                     \
         return kRounds * kChains * (multiply_adds);                           \
     }
+
+#ifdef __x86_64__
+
+using Vector256 [[gnu::vector_size(32)]] = float;
+using Vector512 [[gnu::vector_size(64)]] = float;
 
 HB_PEAK_LOOP(int8_avx512, "avx512f", Vector512, "vpdpbusd %2, %2, %0", 64)
 HB_PEAK_LOOP(bf16_avx512, "avx512f", Vector512, "vdpbf16ps %2, %2, %0", 32)
@@ -54,8 +54,28 @@ PeakLoop peak_loop(Arithmetic kind, std::string_view kernels) {
 
 #else
 
-PeakLoop peak_loop(Arithmetic /*kind*/, std::string_view /*kernels*/) {
-    return {};
+HB_PEAK_LOOP(int8_i8mm, "arch=armv8.2-a+i8mm", Vector128, "smmla %0.4s, %2.16b, %2.16b", 32)
+HB_PEAK_LOOP(bf16_i8mm, "arch=armv8.2-a+bf16", Vector128, "bfdot %0.4s, %2.8h, %2.8h", 8)
+HB_PEAK_LOOP(int8_dotprod, "arch=armv8.2-a+dotprod", Vector128, "sdot %0.4s, %2.16b, %2.16b", 16)
+HB_PEAK_LOOP(int8_neon, "arch=armv8-a", Vector128, "smull %1.8h, %2.8b, %2.8b; sadalp %0.4s, %1.8h",
+             8)
+HB_PEAK_LOOP(f32_neon, "arch=armv8-a", Vector128, "fmla %0.4s, %2.4s, %2.4s", 4)
+
+}  // namespace
+
+PeakLoop peak_loop(Arithmetic kind, std::string_view kernels) {
+    const bool i8mm = kernels == "neon-i8mm";
+    if (kind == Arithmetic::bf16 && i8mm) {
+        return {"bfdot", bf16_i8mm};
+    }
+    if (kind != Arithmetic::int8) {
+        return {"fmla", f32_neon};
+    }
+    if (i8mm) {
+        return {"smmla", int8_i8mm};
+    }
+    return kernels == "neon-dotprod" ? PeakLoop{"sdot", int8_dotprod}
+                                     : PeakLoop{"smull", int8_neon};
 }
 
 #endif

@@ -9,7 +9,7 @@ namespace halfbyte {
 
 /// Multiplies and adds from registers alone, for a fraction of a millisecond.
 struct PeakLoop {
-    std::string_view instructions = "not known";
+    std::string_view instructions;
     std::int64_t (*run)() = nullptr;  // returns its multiply-adds
 };
 

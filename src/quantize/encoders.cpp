@@ -158,6 +158,8 @@ void encode(const MatrixBand& from, ScaleRule rule, MatrixBand& to) {
     }
 }
 
+#ifdef __x86_64__
+
 // `flatten` inlines all that the function calls, which is so compiled for the wrapper's target.
 
 template <auto Function, class... Args>
@@ -185,6 +187,14 @@ std::vector<Encoder> find_encoders() {
     usable.push_back({"sse2", is_finite, encode});
     return usable;
 }
+
+#else
+
+std::vector<Encoder> find_encoders() {
+    return {{"neon", is_finite, encode}};
+}
+
+#endif
 
 }  // namespace
 

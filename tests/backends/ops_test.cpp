@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 
@@ -46,7 +47,7 @@ class CpuOps : public testing::TestWithParam<const Kernels*> {
 protected:
     static std::vector<OpCase> cases() {
         std::vector<OpCase> all = op_cases();
-        if (GetParam() != usable_kernels().front()) {
+        if (GetParam() != usable_kernels().front() || std::getenv("HALFBYTE_SKIP_LARGE_CASES")) {
             std::erase_if(all, [](const OpCase& op_case) { return op_case.large; });
         }
         return all;
@@ -152,8 +153,9 @@ INSTANTIATE_TEST_SUITE_P(Kernels, CpuOps, testing::ValuesIn(kernels_under_test()
 
 TEST(FindKernels, TakesTheFastestByDefaultAndRefusesWhatCannotRun) {
     EXPECT_EQ(&find_kernels("auto"), usable_kernels().front());
-    EXPECT_STREQ(find_kernels("sse2").name, "sse2");
-    EXPECT_TRUE(fails_with([] { find_kernels("neon"); }, {"'neon'", "sse2"}));
+    const Kernels* baseline = usable_kernels().back();
+    EXPECT_EQ(&find_kernels(baseline->name), baseline);
+    EXPECT_TRUE(fails_with([] { find_kernels("altivec"); }, {"'altivec'", baseline->name}));
 }
 
 }  // namespace

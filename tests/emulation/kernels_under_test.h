@@ -6,7 +6,7 @@
 
 namespace halfbyte {
 
-/// Every set of kernels: natively where this CPU can run it, and AVX-512 in emulation otherwise.
+/// The kernels that this CPU can run, and on x86 the AVX-512 ones in emulation if it cannot.
 std::vector<const Kernels*> kernels_under_test();
 
 }  // namespace halfbyte

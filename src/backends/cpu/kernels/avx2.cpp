@@ -48,7 +48,7 @@ struct Avx2 {
             _mm_packs_epi16(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
     }
 
-    HB_INLINE static Ints unsigned_weights(Ints codes) {
+    HB_INLINE static Ints decode_fp4(Ints codes) {
         const __m256i table = _mm256_broadcastsi128_si256(bits_as<__m128i>(kUnsignedWeights));
         return bits_as<Ints>(_mm256_shuffle_epi8(table, bits_as<__m256i>(codes)));
     }

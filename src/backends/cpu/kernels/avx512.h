@@ -47,7 +47,7 @@ struct Avx512 {
         return bits_as<Bytes16>(_mm512_cvtsepi32_epi8(bits_as<__m512i>(*sixteen)));
     }
 
-    HB_INLINE static Ints unsigned_weights(Ints codes) {
+    HB_INLINE static Ints decode_fp4(Ints codes) {
         const __m512i table = _mm512_broadcast_i32x4(bits_as<__m128i>(kUnsignedWeights));
         return bits_as<Ints>(_mm512_shuffle_epi8(table, bits_as<__m512i>(codes)));
     }

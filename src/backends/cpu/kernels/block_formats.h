@@ -52,7 +52,7 @@ struct Fp4Codes : ScaledSums<Simd, typename Simd::Fp4Dots> {
 
     HB_INLINE static Ints read_word(const std::byte* codes, int word) {
         const auto packed = load<Ints>(codes + word / 2 * sizeof(Ints));
-        return Simd::unsigned_weights((packed >> word % 2 * 4) & 0x0F0F0F0F);
+        return Simd::decode_fp4((packed >> word % 2 * 4) & 0x0F0F0F0F);
     }
 };
 

@@ -98,7 +98,11 @@ struct NativeBf16Weights {
     static constexpr bool kScalesSums = false;
 
     static void prepare_block(const float* values, std::byte* block) {
-        store(block, Simd::to_bf16(load<Floats>(values), load<Floats>(values + Simd::kLanes)));
+        HB_UNROLL
+        for (int i = 0; i < kBlock; i += 2 * Simd::kLanes) {
+            store(block + 2 * i,
+                  Simd::to_bf16(load<Floats>(values + i), load<Floats>(values + i + Simd::kLanes)));
+        }
     }
 
     HB_INLINE static Ints spread(Operand operand) { return splat<Ints>(operand); }

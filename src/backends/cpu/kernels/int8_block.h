@@ -5,7 +5,7 @@
 namespace halfbyte {
 namespace {
 
-/// Integer dot instructions want one side unsigned, so an E2M1 weight w is used as 2w + 12.
+/// x86's dot instructions want one side unsigned, so an E2M1 weight w is used as 2w + 12.
 inline constexpr int kWeightOffset = 12;
 inline constexpr Bytes16 kUnsignedWeights = {12, 13, 14, 15, 16, 18, 20, 24,
                                              12, 11, 10, 9,  8,  6,  4,  0};

@@ -61,7 +61,7 @@ struct Sse2 {
     }
 
     /// SSE2 has no table look-up: the doubled magnitudes 0 1 2 3 4 6 8 12 are built up in steps.
-    HB_INLINE static Ints unsigned_weights(Ints packed) {
+    HB_INLINE static Ints decode_fp4(Ints packed) {
         const auto codes = bits_as<Bytes16>(packed);
         const Bytes16 index = codes & 7;
         const Bytes16 doubled = index + ((index - 4) & (index > 4)) + (2 & (index == 7));
