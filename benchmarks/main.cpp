@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "cli/command.h"
-#include "cli/local_model.h"
+#include "cli/tuning.h"
 #include "profile/dry_run.h"
 #include "profile/machine_limits.h"
 #include "profile/profiler.h"
@@ -113,7 +113,7 @@ Work count_work(const std::vector<Workload>& steps, const ModelConfig& config,
                    sizing_for(steps, config, options.sizing));
     Work work;
     for (const Workload& step : steps) {
-        work += dry_run.work(step);
+        work += dry_run.step_work(step);
     }
     return work;
 }
@@ -138,7 +138,9 @@ void bench(BenchOptions options) {
 
     std::optional<Profiler> profiler;
     if (options.verify) {
-        profiler.emplace(config, checkpoint, make_backend(options.model, local.threads()),
+        std::unique_ptr<Backend> device = make_backend(options.model, local.threads());
+        use_tuning_table(options.model, config, checkpoint, {}, *device);
+        profiler.emplace(config, checkpoint, std::move(device),
                          sizing_for({&kVerification, 1}, config, options.model.sizing));
     }
     slice.reset();

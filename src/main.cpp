@@ -8,7 +8,8 @@ int main(int argc, char** argv) {
         .summary = "Serves GLM-5.2-class mixture-of-experts checkpoints.",
         .example = "halfbyte serve --model-path HuggingFaceTB/SmolLM2-135M-Instruct",
         .subcommands = {serve_command(), generate_command(), chat_command(), inspect_command(),
-                        synth_command(), quantize_command(), eval_command(), profile_command()},
+                        synth_command(), quantize_command(), eval_command(), profile_command(),
+                        tune_command()},
     };
     return run_command_line(program, argc, argv);
 }

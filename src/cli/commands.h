@@ -12,5 +12,6 @@ Command synth_command();
 Command quantize_command();
 Command eval_command();
 Command profile_command();
+Command tune_command();
 
 }  // namespace halfbyte

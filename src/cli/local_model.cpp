@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "checkpoint/hub.h"
+#include "cli/tuning.h"
 #include "engine/rank.h"
 #include "model/load_weights.h"
 
@@ -80,6 +81,7 @@ std::unique_ptr<Rank> load_rank(const std::filesystem::path& folder, const Model
 
     SizingOptions sizing = options.sizing;
     sizing.speculation = choose_speculation(options.speculation, has_mtp_layer(config, checkpoint));
+    use_tuning_table(options, config, checkpoint, sizing.speculation, *backend);
     auto rank = std::make_unique<Rank>(config, checkpoint, std::move(backend), sizing);
     log_sizes(*rank, config, options.sizing);
     return rank;
@@ -145,6 +147,7 @@ Flags engine_flags(ModelOptions& options) {
         switch_flag("--disable-radix-cache", options.engine.prefix_cache, false,
                     "Do not reuse the KV of earlier prompts"),
         all_rows_flag(options),
+        tuning_table_flag(options),
     };
     Flags flags = device_flags(options);
     flags.insert(flags.end(), cache.begin(), cache.end());

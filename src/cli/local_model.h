@@ -26,6 +26,7 @@ struct ModelOptions {
     Device device = Device::cpu;
     std::string kernels = "auto";
     std::optional<int> threads;
+    std::string tuning_table = "auto";
     ActivationFormat activations = ActivationFormat::wide;
     LoadQuantization quantization;
     SizingOptions sizing;

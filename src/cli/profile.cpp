@@ -3,7 +3,7 @@
 #include "base/system.h"
 #include "checkpoint/hub.h"
 #include "cli/commands.h"
-#include "cli/local_model.h"
+#include "cli/tuning.h"
 #include "model/load_weights.h"
 #include "profile/machine_limits.h"
 #include "profile/report.h"
@@ -88,6 +88,7 @@ void profile(const ProfileOptions& options) {
     const int threads = model.threads.value_or(available_cores());
     std::unique_ptr<Backend> device = make_backend(model, threads);
     const std::string description = device->describe();
+    use_tuning_table(model, config, checkpoint, sizing.speculation, *device);
     Profiler profiler(config, checkpoint, std::move(device), sizing, options.sampling);
     MachineLimits limits(find_kernels(model.kernels), threads);
     const std::vector<StepProfile> profiles =
@@ -127,6 +128,7 @@ Command profile_command() {
 
     Flags device = device_flags(options->model);
     device.push_back(all_rows_flag(options->model));
+    device.push_back(tuning_table_flag(options->model));
     add_group(flags, "Device", device);
     return {
         .name = "profile",

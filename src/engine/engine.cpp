@@ -146,6 +146,7 @@ EngineStats Engine::stats() const {
             .preemptions = load.preemptions,
             .drafts = load.drafts,
             .tokens_per_second = throughput_.rates(Clock::now()).generated,
+            .untuned_shapes = executor_->untuned_shapes(),
             .healthy = !failure_};
 }
 

@@ -32,7 +32,8 @@ struct EngineStats {
     std::int64_t preemptions = 0;
     DraftCounts drafts;
     double tokens_per_second = 0;  // generated, over the last few seconds
-    bool healthy = true;           // false once a step has failed
+    int untuned_shapes = 0;
+    bool healthy = true;  // false once a step has failed
 };
 
 class QueueFull : public Error {

@@ -24,6 +24,9 @@ public:
 
     virtual Capacity capacity() const = 0;
     virtual Outcome run(const Plan& plan) = 0;
+
+    /// How many shapes run default kernels for want of tuning. Safe from any thread.
+    virtual int untuned_shapes() const { return 0; }
 };
 
 }  // namespace halfbyte

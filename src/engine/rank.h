@@ -32,6 +32,7 @@ public:
     const MemoryBudget& budget() const { return budget_; }
 
     Outcome run(const Plan& plan) override;
+    int untuned_shapes() const override { return backend_->choices().untuned_shapes(); }
 
 private:
     /// The device's side of `StepInputs`, and what sampling needs.

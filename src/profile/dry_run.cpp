@@ -95,10 +95,14 @@ const std::vector<AnyOp>& DryRun::step(const Workload& workload) {
     return recorder_.calls;
 }
 
-Work DryRun::work(const Workload& workload) {
+Work DryRun::work(const AnyOp& call) {
+    return work_of(call, recorder_);
+}
+
+Work DryRun::step_work(const Workload& workload) {
     Work total;
     for (const AnyOp& call : step(workload)) {
-        total += work_of(call, recorder_);
+        total += work(call);
     }
     return total;
 }

@@ -21,8 +21,11 @@ public:
     /// The ops of one step, in order. They last until the next.
     const std::vector<AnyOp>& step(const Workload& workload);
 
+    /// Of an op of the last step.
+    Work work(const AnyOp& call);
+
     /// Of all the ops of one step.
-    Work work(const Workload& workload);
+    Work step_work(const Workload& workload);
 
 private:
     DryRun(const ModelConfig& config, const Checkpoint& checkpoint,

@@ -10,6 +10,7 @@ using Vector128 [[gnu::vector_size(16)]] = float;
 
 // A macro, since a template can take neither a target nor assembly. In `code`, %0 is a sum, %1 is
 // scratch and %2 is a factor.
+// NOLINTBEGIN(bugprone-macro-parentheses): assembly cannot stand in them
 #define HB_PEAK_LOOP(name, isa, Vector, code, multiply_adds)                  \
     [[gnu::target(isa)]] std::int64_t name() {                                \
         Vector sums[kChains] = {};                                            \
@@ -22,6 +23,7 @@ using Vector128 [[gnu::vector_size(16)]] = float;
         }                                                                     \
         return kRounds * kChains * (multiply_adds);                           \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 
 #ifdef __x86_64__
 

@@ -58,37 +58,19 @@ struct Namer {
     }
 };
 
-Tensor<std::byte> byte_range(DeviceMemory* memory, std::size_t offset, std::size_t bytes) {
-    return {.memory = memory,
-            .offset = static_cast<std::int64_t>(offset),
-            .rows = static_cast<int>(bytes),
-            .width = 1,
-            .row_stride = 1};
-}
-
 }  // namespace
 
 const Matrix* TimingBackend::load(const StoredMatrix& stored) {
-    return modules_.emplace(device_->load(stored), stored.name).first->first;
+    return modules_.emplace(device().load(stored), stored.name).first->first;
 }
 
 const Matrix* TimingBackend::load_transposed(const StoredMatrix& stored) {
-    return modules_.emplace(device_->load_transposed(stored), stored.name).first->first;
-}
-
-void TimingBackend::upload_bytes(std::span<const std::byte> from, DeviceMemory* to,
-                                 std::size_t offset) {
-    device_->upload(std::vector(from.begin(), from.end()), byte_range(to, offset, from.size()));
-}
-
-void TimingBackend::download_bytes(DeviceMemory* from, std::size_t offset,
-                                   std::span<std::byte> to) {
-    std::ranges::copy(device_->download(byte_range(from, offset, to.size())), to.begin());
+    return modules_.emplace(device().load_transposed(stored), stored.name).first->first;
 }
 
 Tensor<double> TimingBackend::clock_for(std::size_t call) {
     if (call == clocks_.size()) {
-        clocks_.push_back(device_->allocate<double>(2));
+        clocks_.push_back(device().allocate<double>(2));
     }
     return clocks_[call];
 }
@@ -97,20 +79,20 @@ void TimingBackend::watch(const AnyOp& call) {
     const Stopwatch stopwatch;
     const Tensor<double> clock = clock_for(taken_.calls.size());
     taken_.calls.push_back(std::visit(Namer{modules_}, call));
-    taken_.calls.back().work = work_of(call, *device_);
+    taken_.calls.back().work = work_of(call, device());
     if (const auto* store = std::get_if<op::Store>(&call)) {
         caches_[store->cache.memory] = store->cache;
     }
     taken_.own_seconds += stopwatch.seconds();
 
-    device_->run(op::ReadClock{clock.first_rows(1)});
-    std::visit([&](const auto& args) { device_->run(args); }, call);
-    device_->run(op::ReadClock{clock.row_range(1, 1)});
+    device().run(op::ReadClock{clock.first_rows(1)});
+    pass_on(call);
+    device().run(op::ReadClock{clock.row_range(1, 1)});
 }
 
 TimingBackend::Taken TimingBackend::take_calls() {
     for (std::size_t call = 0; call < taken_.calls.size(); ++call) {
-        const std::vector<double> clock = device_->download(clocks_[call]);
+        const std::vector<double> clock = device().download(clocks_[call]);
         taken_.calls[call].seconds = clock[1] - clock[0];
     }
     return std::exchange(taken_, {});
@@ -118,7 +100,6 @@ TimingBackend::Taken TimingBackend::take_calls() {
 
 void TimingBackend::fill_caches(int pages, int page_size) {
     constexpr int kRows = 1024;
-    Backend& device = *device_;
     int widest = 0;
     for (const auto& [memory, cache] : caches_) {
         widest = std::max(widest, cache.shape.heads * cache.shape.width);
@@ -130,19 +111,19 @@ void TimingBackend::fill_caches(int pages, int page_size) {
     };
 
     // One sequence that owns every page.
-    const Floats buffer = device.allocate<float>(kRows, widest);
-    const Ints positions = device.allocate<std::int32_t>(kRows);
-    Batch batch = {.first_pages = device.constant(std::vector<std::int32_t>(kRows), 1),
-                   .page_tables = device.constant(counting(0, pages), 1),
+    const Floats buffer = device().allocate<float>(kRows, widest);
+    const Ints positions = device().allocate<std::int32_t>(kRows);
+    Batch batch = {.first_pages = device().constant(std::vector<std::int32_t>(kRows), 1),
+                   .page_tables = device().constant(counting(0, pages), 1),
                    .page_size = page_size};
 
     for (int first = 0; first < pages * page_size; first += kRows) {
         const int rows = std::min(kRows, pages * page_size - first);
-        const Floats values = device.upload(random_values(rows * widest, first), buffer);
-        batch.positions = device.upload(counting(first, rows), positions);
+        const Floats values = device().upload(random_values(rows * widest, first), buffer);
+        batch.positions = device().upload(counting(first, rows), positions);
         for (const auto& [memory, cache] : caches_) {
             const Floats vectors = values.columns(0, cache.shape.heads * cache.shape.width);
-            device.run(op::Store{batch, vectors.split_heads(cache.shape.heads), cache});
+            device().run(op::Store{batch, vectors.split_heads(cache.shape.heads), cache});
         }
     }
 }

@@ -88,6 +88,7 @@ struct Metrics::Series : ModelRegistry {
     Gauge& throughput = gauge("gen_throughput", "Tokens generated a second, lately.");
     Gauge& hit_rate = gauge("cache_hit_rate", "Share of all prompt tokens found in the cache.");
     Gauge& retracted = gauge("num_retracted_reqs", "Preemptions so far.");
+    Gauge& untuned = gauge("num_untuned_shapes", "Shapes that the tuning table lacks.");
 
     Counter& prompt_tokens = counter("prompt_tokens_total", "Prompt tokens, cached or not.");
     Counter& cached_tokens = counter("cached_tokens_total", "Prompt tokens found in the cache.");
@@ -128,6 +129,7 @@ std::string Metrics::render() {
     series_->throughput.Set(stats.tokens_per_second);
     series_->hit_rate.Set(prompt_tokens > 0 ? series_->cached_tokens.Value() / prompt_tokens : 0);
     series_->retracted.Set(static_cast<double>(stats.preemptions));
+    series_->untuned.Set(stats.untuned_shapes);
     if (const int depth = engine_.capacity().speculation.depth; depth > 0) {
         record_drafts(stats.drafts, depth, *series_);
     }

@@ -1,0 +1,210 @@
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/system.h"
+#include "checkpoint/hub.h"
+#include "cli/commands.h"
+#include "cli/interrupt.h"
+#include "cli/tuning.h"
+#include "model/load_weights.h"
+#include "profile/timing.h"
+#include "quantize/output_file.h"
+#include "tune/declared_checkpoint.h"
+#include "tune/tuner.h"
+
+namespace halfbyte {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A server's last-level caches grow with its cores.
+constexpr std::size_t kColdBytesPerThread = std::size_t{24} << 20;
+
+struct TuneArguments {
+    ModelOptions model;
+    double budget = 300;
+    bool retune = false;
+};
+
+/// Of a hub id, the small files are fetched and the weights are not.
+fs::path find_config(const std::string& model_path) {
+    if (std::error_code ignored; fs::is_regular_file(model_path, ignored)) {
+        return model_path;
+    }
+    struct Found : std::exception {
+        explicit Found(fs::path path) : file(std::move(path)) {}
+        fs::path file;
+    };
+    HubOptions hub = HubOptions::from_environment();
+    hub.check_config = [](const fs::path& file) { throw Found(file); };
+    try {
+        return resolve_model(model_path, hub) / "config.json";
+    } catch (const Found& found) {
+        return found.file;
+    }
+}
+
+Checkpoint open_checkpoint(const fs::path& config_file, const ModelConfig& config) {
+    if (config_file.filename() == "config.json") {
+        Checkpoint stored =
+            Checkpoint::open_despite_damage(fs::absolute(config_file).parent_path());
+        if (stored.problems().empty()) {
+            return stored;
+        }
+        if (stored.file_count() > 0 || fs::exists(config_file.parent_path() / kSingleWeightsFile)) {
+            log_warning("{}", summarize_problems(stored.problems()));
+        }
+    }
+    log_info("Without the weights, their formats are taken from {}", config_file.string());
+    return declared_checkpoint(config_file, config);
+}
+
+/// The table that a run adds to. No other run can have it meanwhile.
+class OpenTable {
+public:
+    OpenTable(fs::path file, bool was_named, const Backend& device)
+        : file_(std::move(file)), device_(device), lock_(lock_path(), O_WRONLY | O_CREAT) {
+        if (!lock_.try_lock()) {
+            fail("{}: another `halfbyte tune` is writing it", file_.string());
+        }
+        try {
+            table = fs::exists(file_) ? read_table(file_, device) : TuningTable{};
+        } catch (const Error& error) {
+            if (was_named && !looks_like_table(file_)) {
+                fs::remove(lock_path());
+                fail("{}: is not a tuning table, and is left as it is", file_.string());
+            }
+            log_warning("{}. It is set aside as {}", error.what(), set_aside().string());
+        }
+    }
+
+    OpenTable(const OpenTable&) = delete;
+    OpenTable& operator=(const OpenTable&) = delete;
+
+    ~OpenTable() {
+        std::error_code ignored;
+        fs::remove(lock_path(), ignored);
+    }
+
+    void save() const { write_table(table, file_, device_); }
+
+    TuningTable table;
+
+private:
+    fs::path lock_path() const { return file_.string() + ".lock"; }
+
+    fs::path set_aside() const {
+        fs::path aside = file_.string() + ".old";
+        for (int number = 2; fs::exists(aside); ++number) {
+            aside = fmt::format("{}.old{}", file_.string(), number);
+        }
+        fs::rename(file_, aside);
+        return aside;
+    }
+
+    fs::path file_;
+    const Backend& device_;
+    OutputFile lock_;
+};
+
+fs::path writable_table_path(const ModelOptions& options, const Backend& device) {
+    const fs::path file = table_path(options, device);
+    if (file.empty()) {
+        fail("there is nowhere to keep the table: name a file with --tuning-table, or set HOME");
+    }
+    std::error_code error;
+    fs::create_directories(fs::absolute(file).parent_path(), error);
+    if (error) {
+        fail("{}: its folder cannot be made: {}", file.string(), error.message());
+    }
+    return fs::is_symlink(file) ? fs::weakly_canonical(file) : file;
+}
+
+void print_ending(const TuneResult& result, double seconds, const fs::path& file) {
+    for (const std::string& rejection : result.rejections) {
+        log_warning("Rejected for {}", rejection);
+    }
+    for (const std::string& failure : result.failures) {
+        log_error("Not tuned: {}", failure);
+    }
+    if (result.tuned + result.left == 0) {
+        fmt::print("{} has every case already; --retune times them again.\n", file.string());
+        return;
+    }
+    fmt::print("Timed {} case(s) in {:.0f} s. The table is {}\n", result.tuned, seconds,
+               file.string());
+    if (result.left > 0) {
+        fmt::print("{} are left. Run it again to time those that the table lacks.\n", result.left);
+    }
+}
+
+void run_tune(const TuneArguments& arguments) {
+    const Stopwatch stopwatch;
+    const ModelOptions& options = arguments.model;
+    const int threads = options.threads.value_or(available_cores());
+    const std::unique_ptr<Backend> device = make_backend(options, threads);
+
+    const fs::path config_file = find_config(options.model_path);
+    const ModelConfig config = read_model_config(config_file);
+    Checkpoint checkpoint = open_checkpoint(config_file, config);
+    quantize_at_load(checkpoint, config, options.quantization);
+    const ModelShapes model =
+        find_shapes(config, checkpoint, *device, has_mtp_layer(config, checkpoint));
+    if (model.shapes.empty()) {
+        fail("there is nothing to tune: this device ({}) has one kernel for each op",
+             device->describe());
+    }
+
+    const fs::path file = writable_table_path(options, *device);
+    OpenTable open(file, file != default_table_path(*device), *device);
+    const Interrupt interrupt(Interrupt::Signals::keyboard_and_termination);
+    log_info("Tuning {} shapes on {}, for up to {} s. Ctrl-C keeps what is done",
+             model.shapes.size(), device->tuning_key(), arguments.budget);
+
+    TuneOptions tuning = {
+        .make_device = [&] { return make_backend(options, threads); },
+        .retune = arguments.retune,
+        .should_stop =
+            [&] { return interrupt.arrived() || stopwatch.seconds() >= arguments.budget; },
+        .on_entry = [&] { open.save(); },
+    };
+    tuning.cold_bytes = std::max(tuning.cold_bytes, threads * kColdBytesPerThread);
+    const TuneResult result = tune(model, tuning, open.table);
+    open.save();
+
+    fmt::print("{}", format_gains(model, open.table));
+    print_ending(result, stopwatch.seconds(), file);
+    if (interrupt.arrived()) {
+        fail("interrupted");
+    }
+    if (!result.failures.empty()) {
+        throw ExitStatus(1);
+    }
+}
+
+}  // namespace
+
+Command tune_command() {
+    const auto arguments = std::make_shared<TuneArguments>();
+
+    Flags flags = {
+        required(text_flag("--model-path,--model", "FOLDER|FILE|ID", arguments->model.model_path,
+                           "A checkpoint, just its config.json, or its id on the hub")),
+        number_flag("--time-budget", arguments->budget, {0, 1e6},
+                    "Seconds. What matters most comes first, and the next run goes on"),
+        switch_flag("--retune", arguments->retune, true, "Time again what the table has already"),
+        tuning_table_flag(arguments->model),
+    };
+    add_group(flags, "As the model will be served", device_flags(arguments->model));
+    return {
+        .name = "tune",
+        .summary = "Find this machine's fastest kernels for a model's shapes",
+        .example = "halfbyte tune --model-path zai-org/GLM-5.2 --quantization mxfp4",
+        .flags = std::move(flags),
+        .run = [arguments] { run_tune(*arguments); },
+    };
+}
+
+}  // namespace halfbyte

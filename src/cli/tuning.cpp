@@ -1,0 +1,108 @@
+#include "cli/tuning.h"
+
+#include "base/log.h"
+#include "base/strings.h"
+#include "tune/tuning_table.h"
+
+namespace halfbyte {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kAuto = "auto";
+constexpr std::string_view kNone = "none";
+
+std::string for_shell(const std::string& word) {
+    if (word.find_first_of(" \t'\"\\$&;|<>()*?[]#!`") == std::string::npos) {
+        return word;
+    }
+    std::string quoted = "'";
+    for (const char letter : word) {
+        quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+    }
+    return quoted + "'";
+}
+
+/// With the flags that change the shapes or the table.
+std::string tune_command_line(const ModelOptions& options) {
+    std::string line = "halfbyte tune --model-path " + for_shell(options.model_path);
+    if (options.threads) {
+        line += fmt::format(" --threads {}", *options.threads);
+    }
+    if (options.kernels != kAuto) {
+        line += " --cpu-kernels " + options.kernels;
+    }
+    if (options.quantization.format == WeightFormat::mxfp4) {
+        line += " --quantization mxfp4";
+    }
+    if (options.quantization.dense) {
+        line += " --dense-quantization " + ascii_lower_case(name_of(*options.quantization.dense));
+    }
+    if (options.tuning_table != kAuto && options.tuning_table != kNone) {
+        line += " --tuning-table " + for_shell(options.tuning_table);
+    }
+    return line;
+}
+
+TuningTable find_table(const fs::path& file, bool was_named, const Backend& device) {
+    if (std::error_code ignored; !fs::exists(file, ignored)) {
+        if (was_named) {
+            fail("--tuning-table: there is no file {}; `halfbyte tune` writes one", file.string());
+        }
+        return {};
+    }
+    try {
+        return read_table(file, device);
+    } catch (const Error& error) {
+        log_warning("The tuning table is set aside, which costs only speed. {}", error.what());
+        return {};
+    }
+}
+
+}  // namespace
+
+Flag tuning_table_flag(ModelOptions& options) {
+    return text_flag("--tuning-table", "FILE|auto|none", options.tuning_table,
+                     "auto is this device's, under ~/.cache/halfbyte");
+}
+
+fs::path table_path(const ModelOptions& options, const Backend& device) {
+    if (options.tuning_table == kAuto) {
+        return default_table_path(device);
+    }
+    return options.tuning_table == kNone ? "" : options.tuning_table;
+}
+
+void use_tuning_table(const ModelOptions& options, const ModelConfig& config,
+                      const Checkpoint& checkpoint, const Speculation& speculation,
+                      Backend& device) {
+    const ModelShapes model =
+        find_shapes(config, checkpoint, device, speculation.method == DraftMethod::mtp);
+    if (model.shapes.empty()) {
+        return;
+    }
+    const fs::path file = table_path(options, device);
+    const TuningTable table =
+        find_table(file, !file.empty() && options.tuning_table != kAuto, device);
+    const std::vector<OpShape> untuned = apply_table(table, model, device);
+
+    if (options.tuning_table == kNone) {
+        log_info("Tuning: off, so all {} shapes run the default kernels", untuned.size());
+    } else if (untuned.empty()) {
+        log_info("Tuning: all {} shapes, from {}", model.shapes.size(), file.string());
+    } else {
+        std::string names;
+        for (const OpShape& shape : untuned) {
+            names += (names.empty() ? "" : "; ") + shape.name();
+        }
+        log_info("Tuning: default kernels for {} of {} shapes ({}). To try for faster ones: {}",
+                 untuned.size(), model.shapes.size(), names, tune_command_line(options));
+    }
+
+    // The dry run should have found them all.
+    device.choices().on_untuned = [](const OpShape& shape) {
+        log_info("Tuning: default kernels for {}", shape.name());
+    };
+}
+
+}  // namespace halfbyte

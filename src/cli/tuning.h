@@ -1,0 +1,20 @@
+#pragma once
+
+#include <filesystem>
+
+#include "cli/local_model.h"
+
+namespace halfbyte {
+
+Flag tuning_table_flag(ModelOptions& options);
+
+/// The file that the options name, or else the device's own. Empty if there is to be none.
+std::filesystem::path table_path(const ModelOptions& options, const Backend& device);
+
+/// Hands the tuning table to a device that is about to load this model, and logs what it lacks. A
+/// stale or damaged table is reported and not used.
+void use_tuning_table(const ModelOptions& options, const ModelConfig& config,
+                      const Checkpoint& checkpoint, const Speculation& speculation,
+                      Backend& device);
+
+}  // namespace halfbyte

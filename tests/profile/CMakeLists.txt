@@ -1,0 +1,1 @@
+halfbyte_test(profile USES hb_profile)

@@ -1,0 +1,1 @@
+halfbyte_test(tune USES hb_tune hb_reference)
