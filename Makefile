@@ -26,7 +26,8 @@ build: ## Build build/halfbyte
 	$(COMPILE) --target halfbyte
 
 run: build ## Serve MODEL, a hub id or a folder, with more flags in ARGS
-	build/halfbyte serve --model-path "$(MODEL)" $(ARGS)
+	@$(if $(filter file,$(origin MODEL)),tools/serve_or_fall_back.sh,build/halfbyte serve --model-path) \
+		"$(MODEL)" $(ARGS)
 
 test: ## Run the C++ tests, which need no network; ARGS go to ctest
 	@tools/packages.sh build test
@@ -49,7 +50,7 @@ lint: ## Check formatting, then run ruff, mypy, ShellCheck and clang-tidy
 	@clang-format-22 --dry-run --Werror $(CXX_FILES)
 	$(WITH_LINTERS) ruff format --check
 	$(WITH_LINTERS) ruff check
-	$(WITH_LINTERS) mypy --strict tools
+	$(WITH_LINTERS) mypy --strict tools benchmarks
 	shellcheck $(SHELL_FILES)
 	$(CONFIGURE) -DHALFBYTE_TESTS=ON
 	$(CONFIGURE_ARM)

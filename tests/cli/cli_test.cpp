@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "base/files.h"
 #include "base/json.h"
@@ -112,6 +113,35 @@ TEST(Serve, AnswersAsTransformersDoesAndStopsOnSigterm) {
     const Ending ending = server.wait();
     EXPECT_EQ(ending.status, 0);
     EXPECT_FALSE(mentions(ending.err, {"ferry"})) << "prompts are never logged";
+}
+
+TEST(Serve, TheTrainedModelSolvesProblemsAndAcceptsItsDraftsAfterACacheHitToo) {
+    constexpr int kProblems = 10;
+    Program server({"serve", "--model-path", "models/tiny-glm", "--port", "0", "--threads", "1",
+                    "--kv-cache-dtype", "fp8_e4m3", "--speculative-num-steps", "5"});
+    Client client(port_of(server));
+    const auto ask = [&](std::string_view path, const Json& body) {
+        return Json::parse(client.post(path, body.dump()).body);
+    };
+
+    std::istringstream lines(read_text_file("models/tiny-glm/problems.jsonl"));
+    int solved = 0;
+    for (int i = 0; i < kProblems; ++i) {
+        Json problem;
+        lines >> problem;
+        const Json chat = {{"messages", {{{"role", "user"}, {"content", problem["question"]}}}}};
+        const Json request = {{"text", ask("/apply-template", chat)["prompt"]},
+                              {"sampling_params", {{"temperature", 0}}}};
+        const Json cold = ask("/generate", request);
+        const Json cached = ask("/generate", request);
+
+        const std::string answer = problem["answer"];
+        solved += cold["text"].get<std::string>().ends_with(answer.substr(answer.find("####")));
+        EXPECT_GE(cold["meta_info"]["spec_accept_length"], 3);
+        EXPECT_EQ(cached["meta_info"]["spec_accept_length"], cold["meta_info"]["spec_accept_length"]);
+        EXPECT_GT(cached["meta_info"]["cached_tokens"], 0);
+    }
+    EXPECT_GT(solved, 0.8 * kProblems);
 }
 
 TEST(Serve, NamesAPortThatIsTaken) {

@@ -1,6 +1,8 @@
-"""The tokens a step that the MTP layer would give, greedily, computed with transformers alone.
+"""The tokens a step that the MTP layer would give, computed with transformers alone.
 
-python -m tools.train_tiny_glm.acceptance models/tiny-glm
+python -m tools.train_tiny_glm.acceptance models/tiny-glm [--temperature 1]
+
+Above temperature 0 it is what rejection sampling would accept.
 """
 
 import argparse
@@ -45,12 +47,24 @@ def draft_states(reference: Reference, ids: list[int]) -> Tensor:
     return torch.stack(states)
 
 
-def _steps_taken(drafts: Tensor, ids: list[int], prompt_length: int) -> int:
+def _hits(reference: Reference, ids: list[int], temperature: float) -> Tensor:
+    """Element [step, i] tells whether the draft for token i + step + 2 is accepted."""
+    drafts = reference.logprobs(draft_states(reference, ids))
+    places = (torch.arange(DEPTH)[:, None] + torch.arange(len(ids) - 1) + 2).clamp(max=len(ids) - 1)
+    wanted = torch.tensor(ids)[places]
+    if temperature == 0:
+        return drafts.argmax(-1) == wanted
+
+    # Given that the model's token is x, rejection sampling had drafted it with chance q(x) / p(x).
+    own = (reference.logprobs(reference.run(ids)[0]) / temperature).log_softmax(-1)
+    drafted = (drafts / temperature).log_softmax(-1).gather(2, wanted[..., None])[..., 0]
+    return torch.rand(wanted.shape) < (drafted - own[places - 1, wanted]).exp()
+
+
+def _steps_taken(hits: Tensor, length: int, prompt_length: int) -> int:
     steps, newest = 0, prompt_length
-    while newest < len(ids) - 1:
-        pairs = zip(drafts[:, newest - 1].tolist(), ids[newest + 1 :], strict=False)
-        hits = [draft == token for draft, token in pairs]
-        newest += [*hits, False].index(False) + 1
+    while newest < length - 1:
+        newest += [*hits[:, newest - 1].tolist(), False].index(False) + 1
         steps += 1
     return steps
 
@@ -60,10 +74,12 @@ def load_reference(folder: Path) -> Reference:
     return Reference(json.loads((folder / "config.json").read_text()), weights)
 
 
-def accept_length(folder: Path, problem_count: int) -> float:
+def accept_length(folder: Path, problem_count: int, temperature: float = 0) -> float:
     """Over the model's own answers to held-out problems, counting each step's bonus token."""
     reference = load_reference(folder)
     tokenizer = AutoTokenizer.from_pretrained(folder)
+    sampling = dict(temperature=temperature, top_k=0, top_p=1.0) if temperature > 0 else {}
+    torch.manual_seed(0)
 
     tokens = steps = 0
     for line in (folder / "problems.jsonl").read_text().splitlines()[:problem_count]:
@@ -73,11 +89,11 @@ def accept_length(folder: Path, problem_count: int) -> float:
         )
         prompt_length = prompt["input_ids"].shape[1]
         with torch.no_grad():
-            ids = reference.model.generate(**prompt, do_sample=False, max_new_tokens=160)[
-                0
-            ].tolist()
-            drafts = reference.logprobs(draft_states(reference, ids)).argmax(-1)
-        steps += _steps_taken(drafts, ids, prompt_length)
+            answer = reference.model.generate(
+                **prompt, do_sample=temperature > 0, max_new_tokens=128, **sampling
+            )
+            ids = answer[0].tolist()
+            steps += _steps_taken(_hits(reference, ids, temperature), len(ids), prompt_length)
         tokens += len(ids) - prompt_length - 1  # the first comes from the prefill
     return tokens / steps
 
@@ -86,6 +102,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=f"Prints the accept length at depth {DEPTH}.")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--problems", type=int, default=30)
+    parser.add_argument("--temperature", type=float, default=0)
     arguments = parser.parse_args()
     logging.set_verbosity_error()  # it lists the MTP layer's tensors as unexpected
-    print(f"{accept_length(arguments.folder, arguments.problems):.2f} tokens a step")
+    length = accept_length(arguments.folder, arguments.problems, arguments.temperature)
+    print(f"{length:.2f} tokens a step")

@@ -1,0 +1,115 @@
+"""Servers on the loopback interface, and timing them in turn."""
+
+import contextlib
+import json
+import os
+import random
+import socket
+import statistics
+import subprocess
+import tempfile
+import time
+import urllib.request
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HALFBYTE = Path(__file__).resolve().parents[1] / "build" / "halfbyte"
+START_SECONDS = 900
+MOST_STOLEN_SHARE = 0.05
+MOST_RETRIES = 3
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+
+    def ask(self, path: str, body: Json | None = None) -> Json:
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(self.url + path, data, {"Content-Type": "application/json"})
+        without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with without_proxy.open(request, timeout=3600) as answer:
+            return dict(json.load(answer))
+
+    def seconds_for(self, prompts: Sequence[list[int]], tokens: int) -> float:
+        """Continues all the prompts at once. Sampling keeps the streams, and their experts, apart."""
+
+        def complete(prompt: list[int]) -> None:
+            body = dict(prompt=prompt, max_tokens=tokens, ignore_eos=True, temperature=1, top_k=40)
+            answer = self.ask("/v1/completions", body | dict(seed=random.getrandbits(30)))
+            if answer["usage"]["completion_tokens"] != tokens:
+                raise SystemExit(f"{self.url} did not give {tokens} tokens: {answer}")
+
+        start = time.perf_counter()
+        with ThreadPoolExecutor(len(prompts)) as pool:
+            list(pool.map(complete, prompts))
+        return time.perf_counter() - start
+
+
+@contextlib.contextmanager
+def running(command: Sequence[object], env: Mapping[str, str] | None = None) -> Iterator[Server]:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    server = Server(f"http://127.0.0.1:{port}")
+    words = [*map(str, command), "--host", "127.0.0.1", "--port", str(port)]
+
+    with tempfile.NamedTemporaryFile() as log:
+        process = subprocess.Popen(words, stdout=log, stderr=log, env={**os.environ, **(env or {})})
+        try:
+            deadline = time.monotonic() + START_SECONDS
+            while not _is_ready(server):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    output = Path(log.name).read_text(errors="replace")
+                    raise SystemExit(f"{words[0]} did not start:\n{output[-2000:]}")
+                time.sleep(0.02)
+            yield server
+        finally:
+            process.kill()
+            process.wait()
+
+
+def _is_ready(server: Server) -> bool:
+    try:
+        return server.ask("/health").get("status") == "ok"
+    except OSError:
+        return False
+
+
+def halfbyte(model: object, *flags: object) -> contextlib.AbstractContextManager[Server]:
+    return running([HALFBYTE, "serve", "--model-path", model, *flags])
+
+
+def _ticks() -> tuple[int, int]:
+    columns = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
+    return sum(columns), columns[-1]
+
+
+def undisturbed(measure: Callable[[], float]) -> float:
+    """Measures again if the hypervisor took the CPU away meanwhile, and says if that never ends."""
+    for _ in range(1 + MOST_RETRIES):
+        total, stolen = _ticks()
+        value = measure()
+        total_after, stolen_after = _ticks()
+        if stolen_after - stolen <= MOST_STOLEN_SHARE * (total_after - total):
+            return value
+    print("warning: a sample was kept although CPU time was stolen from it", flush=True)
+    return value
+
+
+def in_turn(measures: Sequence[Callable[[], float]], rounds: int) -> list[list[float]]:
+    """Each measure's samples. Every other round runs them in reverse."""
+    samples: list[list[float]] = [[] for _ in measures]
+    for number in range(rounds):
+        for index in sorted(range(len(measures)), reverse=number % 2 == 1):
+            samples[index].append(undisturbed(measures[index]))
+    return samples
+
+
+def ratio_cell(ours: Sequence[float], theirs: Sequence[float]) -> str:
+    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
