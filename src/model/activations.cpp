@@ -9,6 +9,7 @@ Activations Activations::allocate(const ModelConfig& config, int rows, Backend& 
     Activations all;
     all.residual = floats(config.hidden_size);
     all.normed = floats(config.hidden_size);
+    all.converted = floats(config.hidden_size);
     all.update = floats(config.hidden_size);
     all.angles = floats(rope_width);
 
@@ -50,6 +51,7 @@ Activations Activations::first_rows(int rows) const {
     return {
         .residual = cut(residual),
         .normed = cut(normed),
+        .converted = cut(converted),
         .update = cut(update),
         .angles = cut(angles),
         .query = cut(query),

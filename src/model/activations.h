@@ -8,8 +8,9 @@ namespace halfbyte {
 /// The values that a forward pass hands from op to op. Every layer reuses them.
 struct Activations {
     Floats residual;
-    Floats normed;  // the input of attention or the feed-forward, and at last the final state
-    Floats update;  // their output, which the next norm adds to the residual
+    Floats normed;     // the input of attention or the feed-forward, and at last the final state
+    Floats converted;  // `normed` again, in a form that only the back end knows
+    Floats update;     // their output, which the next norm adds to the residual
     Floats angles;
 
     Floats query;

@@ -7,6 +7,14 @@ namespace {
 
 constexpr float kIndexKeyEpsilon = 1e-6F;
 
+const Matrix* key_matrix(const GroupedQueryWeights& weights) {
+    return weights.key.matrix;
+}
+
+const Matrix* key_matrix(const LatentWeights& weights) {
+    return weights.kv_down.matrix;
+}
+
 }  // namespace
 
 Forward::Forward(const ModelConfig& config, Backend& backend, const Batch& batch,
@@ -45,8 +53,12 @@ Floats Forward::run_layer(const LayerWeights& layer, const LayerCache& cache,
 
 void Forward::start_layer(const LayerWeights& layer, const LayerCache& cache,
                           const Floats& update) {
-    add_and_norm(update, layer.attention_norm);
-    std::visit([&](const auto& kind) { store_keys(kind, cache); }, layer.attention);
+    std::visit(
+        [&](const auto& kind) {
+            add_and_norm(update, layer.attention_norm, key_matrix(kind));
+            store_keys(kind, cache);
+        },
+        layer.attention);
 }
 
 Floats Forward::finish_layer(const LayerWeights& layer, const LayerCache& cache) {
@@ -211,7 +223,8 @@ void Forward::read_keys(const LatentWeights& weights, const LayerCache& cache,
 
 void Forward::feed_forward(const LayerWeights& layer) {
     const FeedForwardWeights& weights = layer.feed_forward;
-    add_and_norm(x_.update, layer.feed_forward_norm);
+    const op::Mlp& first = weights.experts.empty() ? *weights.shared : weights.experts.front();
+    add_and_norm(x_.update, layer.feed_forward_norm, first.gate);
 
     if (!weights.experts.empty()) {
         const MoeConfig& moe = *config_.moe;
@@ -230,11 +243,15 @@ void Forward::feed_forward(const LayerWeights& layer) {
                                  .chosen = x_.chosen_experts,
                                  .weights = x_.expert_weights,
                                  .shared = weights.shared ? &*weights.shared : nullptr,
-                                 .output = x_.update});
+                                 .output = x_.update,
+                                 .converted = converted_});
 }
 
-void Forward::add_and_norm(const Floats& addend, const Floats& weight) {
-    backend_.run(op::RmsNorm{x_.residual, addend, weight, config_.norm_epsilon, x_.normed});
+/// `next` is a matrix that will multiply the result.
+void Forward::add_and_norm(const Floats& addend, const Floats& weight, const Matrix* next) {
+    converted_ = {x_.converted, next};
+    backend_.run(
+        op::RmsNorm{x_.residual, addend, weight, config_.norm_epsilon, x_.normed, converted_});
 }
 
 void Forward::norm(const Floats& values, const Floats& weight, float epsilon) {
@@ -243,7 +260,8 @@ void Forward::norm(const Floats& values, const Floats& weight, float epsilon) {
 }
 
 void Forward::project(const Floats& input, const Projection& projection, const Floats& output) {
-    backend_.run(op::Linear{input, projection.matrix, projection.bias, output});
+    const op::Converted converted = input.memory == x_.normed.memory ? converted_ : op::Converted{};
+    backend_.run(op::Linear{input, projection.matrix, projection.bias, output, converted});
 }
 
 void Forward::rotate(const Floats& values, RopePairing pairing) {

@@ -55,7 +55,7 @@ private:
     void read_keys(const LatentWeights& weights, const LayerCache& cache, const Batch& seeing);
     void feed_forward(const LayerWeights& layer);
 
-    void add_and_norm(const Floats& addend, const Floats& weight);
+    void add_and_norm(const Floats& addend, const Floats& weight, const Matrix* next = nullptr);
     void norm(const Floats& values, const Floats& weight, float epsilon);
     void project(const Floats& input, const Projection& projection, const Floats& output);
     void rotate(const Floats& values, RopePairing pairing);
@@ -65,6 +65,7 @@ private:
     Backend& backend_;
     Batch batch_;
     Activations x_;
+    op::Converted converted_;  // what the last norm left
 };
 
 /// The most that a forward pass of this model asks of an op.

@@ -48,6 +48,13 @@ struct Embed {
     Floats output;
 };
 
+/// Room beside a norm's output, of the same shape. A back end may leave the output there once more,
+/// converted for products with matrices in the format of `like`, and need not convert it for each.
+struct Converted {
+    Floats room;
+    const Matrix* like = nullptr;  // without one, nothing is there
+};
+
 /// Normalises each head. With an `addend`, first adds it to `input` in place.
 struct RmsNorm {
     Floats input;
@@ -55,6 +62,7 @@ struct RmsNorm {
     Floats weight;
     float epsilon = 0;
     Floats output;
+    Converted converted;
 };
 
 struct LayerNorm {
@@ -69,6 +77,7 @@ struct Linear {
     const Matrix* matrix = nullptr;
     Floats bias;  // optional
     Floats output;
+    Converted converted;  // the input
 };
 
 /// Multiplies each head by a matrix of its own.
@@ -150,6 +159,7 @@ struct FeedForward {
     Floats weights;
     const Mlp* shared = nullptr;
     Floats output;
+    Converted converted;  // the input
 };
 
 struct GatherRows {

@@ -46,9 +46,9 @@ public:
     }
 
     void reserve(const OpLimits& limits) override {
-        // A wave can exceed its size by one row, and follow a wave's worth of converted rows.
+        // A wave can exceed its size by one row, or be a single row that is larger.
         const std::size_t bytes =
-            kWaveBytes + std::max({2 * kWaveBytes, AttentionOp::workspace_bytes(limits),
+            kWaveBytes + std::max({kWaveBytes, AttentionOp::workspace_bytes(limits),
                                    IndexerOp::workspace_bytes(limits)});
         machine_.workspace = Workspace({arena().allocate(bytes), bytes});
 
@@ -71,6 +71,7 @@ public:
     void run(const op::RmsNorm& args) override {
         const Kernels& kernels = machine_.kernels;
         const int width = args.input.width;
+        const InputRows output(args.output, args.converted);
         for_each_row(args.input.rows, [&](int row) {
             for (int head = 0; head < args.input.heads; ++head) {
                 float* input = at(args.input, row, head).data();
@@ -80,17 +81,18 @@ public:
                 kernels.rms_norm(input, at(args.weight, 0).data(), args.epsilon, width,
                                  at(args.output, row, head).data());
             }
+            output.convert(row);
         });
     }
 
     void run(const op::Linear& args) override {
         choose_tiling(args);
-        linear_.run(args.input, {&args.matrix, 1}, args.bias, args.output);
+        linear_.run(args.input, args.converted, {&args.matrix, 1}, args.bias, args.output);
     }
 
     void run(const op::HeadLinear& args) override {
         choose_tiling(args);
-        linear_.run(args.input, args.matrices, {}, args.output);
+        linear_.run(args.input, {}, args.matrices, {}, args.output);
     }
 
     void run(const op::SelectKeys& args) override { indexer_.run(args); }

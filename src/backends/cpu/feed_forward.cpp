@@ -11,8 +11,8 @@ void FeedForwardOp::run(const op::FeedForward& args) {
     machine_.pool.run(args.output.rows,
                       [&](int row, int /*thread*/) { std::ranges::fill(at(args.output, row), 0); });
     sort_by_expert(args);
-    convert_rows(args);
 
+    machine_.workspace.clear();
     int first = 0;
     for (std::size_t expert = 0; expert < expert_ends_.size(); ++expert) {
         const int end = expert_ends_[expert];
@@ -52,24 +52,6 @@ void FeedForwardOp::sort_by_expert(const op::FeedForward& args) {
     });
 }
 
-void FeedForwardOp::convert_rows(const op::FeedForward& args) {
-    Workspace& workspace = machine_.workspace;
-    workspace.clear();
-    converted_.reset();
-
-    const Floats& input = args.input;
-    if (!args.experts.empty()) {
-        const PackedMatrix& gate = PackedMatrix::of(args.experts.front().gate);
-        if (input.rows * Operand::row_bytes(gate.kernel(), input.width) <= kWaveBytes) {
-            converted_.emplace(gate, input.rows, TileRows{}, workspace);
-            fill_all({&*converted_, 1}, machine_.pool, [&](int /*operand*/, int row) {
-                converted_->set(row, at(input, row).data(), 0, input.width);
-            });
-        }
-    }
-    wave_start_ = workspace.used();
-}
-
 void FeedForwardOp::add_groups(const op::FeedForward& args, const op::Mlp& mlp, int first,
                                int end) {
     Workspace& workspace = machine_.workspace;
@@ -89,7 +71,7 @@ void FeedForwardOp::add_groups(const op::FeedForward& args, const op::Mlp& mlp, 
 
     for (; first < end; first += piece_rows) {
         const int rows = std::min(piece_rows, end - first);
-        if (!workspace.fits(rows * row_bytes, wave_start_ + kWaveBytes)) {
+        if (!workspace.fits(rows * row_bytes, kWaveBytes)) {
             finish_wave(args);
         }
         group.rows = &sorted_rows_[first];
@@ -113,7 +95,9 @@ void FeedForwardOp::finish_wave(const op::FeedForward& args) {
         return;
     }
     ThreadPool& pool = machine_.pool;
-    gather_inputs(args.input);
+    const InputRows input(args.input, args.converted);
+    fill_all(inputs_, pool,
+             [&](int index, int row) { input.fill(inputs_[index], row, input_rows_[index][row]); });
 
     tasks_.clear();
     for (std::size_t group = 0; group < groups_.size(); ++group) {
@@ -135,19 +119,7 @@ void FeedForwardOp::finish_wave(const op::FeedForward& args) {
     inputs_.clear();
     input_rows_.clear();
     hiddens_.clear();
-    machine_.workspace.clear(wave_start_);
-}
-
-void FeedForwardOp::gather_inputs(const Floats& input) {
-    fill_all(inputs_, machine_.pool, [&](int index, int row) {
-        const Operand& operand = inputs_[index];
-        const int from = input_rows_[index][row];
-        if (converted_ && converted_->kernel() == operand.kernel()) {
-            operand.copy(row, *converted_, from);
-        } else {
-            operand.set(row, at(input, from).data(), 0, input.width);
-        }
-    });
+    machine_.workspace.clear();
 }
 
 void FeedForwardOp::compute_hidden(const HiddenTask& task) const {

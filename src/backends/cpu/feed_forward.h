@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "backends/cpu/operand.h"
@@ -9,8 +8,8 @@
 namespace halfbyte {
 
 /// Sorts rows by expert, so that each expert's weights are read once for all who chose it. The
-/// shared expert is one more of them. A row is converted once, however many it chose, and hidden
-/// values go from the activation straight into the form that `down` multiplies.
+/// shared expert is one more of them. Hidden values go from the activation straight into the form
+/// that `down` multiplies.
 class FeedForwardOp {
 public:
     explicit FeedForwardOp(Machine& machine) : machine_(machine) {}
@@ -36,10 +35,8 @@ private:
     };
 
     void sort_by_expert(const op::FeedForward& args);
-    void convert_rows(const op::FeedForward& args);
     void add_groups(const op::FeedForward& args, const op::Mlp& mlp, int first, int end);
     void finish_wave(const op::FeedForward& args);
-    void gather_inputs(const Floats& input);
     void compute_hidden(const HiddenTask& task) const;
     void add_outputs(int first_output, int end_output, const Floats& output) const;
     void multiply_block(const Operand& operand, int tile, const PackedMatrix& matrix, int column,
@@ -51,10 +48,6 @@ private:
     std::vector<int> expert_ends_;
     std::vector<std::int32_t> sorted_rows_;
     std::vector<float> sorted_weights_;
-
-    // Every row, for the routed experts' kernel, if that pays and fits.
-    std::optional<Operand> converted_;
-    std::size_t wave_start_ = 0;  // in the workspace
 
     // The current wave.
     std::vector<Group> groups_;

@@ -9,12 +9,6 @@ std::size_t most_heads(const OpLimits& limits) {
     return std::max(limits.shared_heads, kJoinedHeads);
 }
 
-void prefetch(const std::byte* first, std::size_t bytes) {
-    for (std::size_t line = 0; line < bytes; line += 64) {
-        __builtin_prefetch(first + line, 0, 2);
-    }
-}
-
 }  // namespace
 
 RowRun join_rows(const Batch& batch, int first, int most, int most_keys) {
@@ -77,7 +71,8 @@ void KeyPanels::find(std::span<const Cache> caches, int head, const RowKeys& key
         std::fill(found.vectors.begin() + count, found.vectors.begin() + padded_keys_, zeros_);
 
         for (int key = 0; key < count && cache.shape.format == CacheFormat::fp8_e4m3; ++key) {
-            prefetch(found.vectors[std::min(key + kPrefetchedKeys, count - 1)], vector_bytes);
+            prefetch(
+                std::span(found.vectors[std::min(key + kPrefetchedKeys, count - 1)], vector_bytes));
             kernels_->widen_cached(found.vectors[key], found.width, widened);
             found.vectors[key] = widened;
             widened += 2 * (found.width + (index == 0 ? 2 * kPadding : 0));

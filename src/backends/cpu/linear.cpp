@@ -6,7 +6,8 @@
 
 namespace halfbyte {
 
-void LinearOp::run(const Floats& input, std::span<const Matrix* const> matrices, const Floats& bias,
+void LinearOp::run(const Floats& input, const op::Converted& converted,
+                   std::span<const Matrix* const> matrices, const Floats& bias,
                    const Floats& output) {
     const PackedMatrix& matrix = PackedMatrix::of(matrices.front());
     const std::size_t row_bytes =
@@ -16,26 +17,26 @@ void LinearOp::run(const Floats& input, std::span<const Matrix* const> matrices,
 
     for (int first = 0; first < input.rows; first += wave_rows) {
         const int rows = std::min(wave_rows, input.rows - first);
-        run_wave(input.row_range(first, rows), matrices, bias, output.row_range(first, rows));
+        run_wave({input, converted}, first, matrices, bias, output.row_range(first, rows));
     }
 }
 
-void LinearOp::run_wave(const Floats& input, std::span<const Matrix* const> matrices,
-                        const Floats& bias, const Floats& output) {
+void LinearOp::run_wave(const InputRows& input, int first_row,
+                        std::span<const Matrix* const> matrices, const Floats& bias,
+                        const Floats& output) {
     machine_.workspace.clear();
     operands_.clear();
     for (const Matrix* matrix : matrices) {
         const PackedMatrix& packed = PackedMatrix::of(matrix);
-        operands_.emplace_back(packed, input.rows,
+        operands_.emplace_back(packed, output.rows,
                                TileRows::of(packed.kernel(), machine_.tiling.tile_rows),
                                machine_.workspace);
     }
-    fill_all(operands_, machine_.pool, [&](int head, int row) {
-        operands_[head].set(row, at(input, row, head).data(), 0, input.width);
-    });
+    fill_all(operands_, machine_.pool,
+             [&](int head, int row) { input.fill(operands_[head], row, first_row + row, head); });
 
-    const OutputRuns runs(PackedMatrix::of(matrices.front()), input.heads, machine_);
-    machine_.pool.run(input.heads * runs.count(), [&](int task, int /*thread*/) {
+    const OutputRuns runs(PackedMatrix::of(matrices.front()), output.heads, machine_);
+    machine_.pool.run(output.heads * runs.count(), [&](int task, int /*thread*/) {
         const int head = task / runs.count();
         const int run = task % runs.count();
         const Operand& operand = operands_[head];

@@ -13,12 +13,12 @@ class LinearOp {
 public:
     explicit LinearOp(Machine& machine) : machine_(machine) {}
 
-    void run(const Floats& input, std::span<const Matrix* const> matrices, const Floats& bias,
-             const Floats& output);
+    void run(const Floats& input, const op::Converted& converted,
+             std::span<const Matrix* const> matrices, const Floats& bias, const Floats& output);
 
 private:
-    void run_wave(const Floats& input, std::span<const Matrix* const> matrices, const Floats& bias,
-                  const Floats& output);
+    void run_wave(const InputRows& input, int first_row, std::span<const Matrix* const> matrices,
+                  const Floats& bias, const Floats& output);
     void multiply_panel(const Operand& operand, int tile, const PackedMatrix& matrix, int column,
                         const Floats& bias, Rows out) const;
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/host/host_view.h"
+
 namespace halfbyte {
 namespace {
 
@@ -47,6 +49,31 @@ void Operand::copy(int row, const Operand& from, int from_row) const {
     const Blocks source = from.blocks_of(from_row);
     const Blocks target = blocks_of(row);
     kernel_->copy(source.first, source.stride, row_bytes_, target.first, target.stride);
+}
+
+InputRows::InputRows(const Floats& values, const op::Converted& converted) : values_(values) {
+    if (converted.like != nullptr) {
+        converted_.emplace(PackedMatrix::of(converted.like).kernel(), values.rows, values.width,
+                           TileRows{}, reinterpret_cast<std::byte*>(at(converted.room, 0).data()));
+    }
+}
+
+void InputRows::convert(int row) const {
+    if (converted_) {
+        converted_->set(row, at(values_, row).data(), 0, values_.width);
+    }
+}
+
+void InputRows::fill(const Operand& operand, int operand_row, int row, int head) const {
+    if (converted_ && converted_->kernel() == operand.kernel()) {
+        operand.copy(operand_row, *converted_, row);
+        return;
+    }
+    // A head's rows are short and far apart, which the hardware's prefetcher cannot follow.
+    if (values_.heads > 1 && row + 1 < values_.rows) {
+        prefetch(at(values_, row + 1, head));
+    }
+    operand.set(operand_row, at(values_, row, head).data(), 0, values_.width);
 }
 
 void fill_all(std::span<const Operand> operands, ThreadPool& pool,

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "backends/cpu/packed_matrix.h"
 #include "backends/cpu/workspace.h"
+#include "ops/ops.h"
 
 namespace halfbyte {
 
@@ -74,6 +76,22 @@ private:
     int tiles_;
     std::size_t row_bytes_;
     std::byte* data_;
+};
+
+/// Rows of floats, which a norm may have converted already.
+class InputRows {
+public:
+    InputRows(const Floats& values, const op::Converted& converted);
+
+    /// For the norm: converts one row into the room beside it, if it was asked to.
+    void convert(int row) const;
+
+    /// Puts one head of a row into an operand.
+    void fill(const Operand& operand, int operand_row, int row, int head = 0) const;
+
+private:
+    Floats values_;
+    std::optional<Operand> converted_;
 };
 
 /// Calls `fill(operand, row)` for every row of every operand, a whole tile on one thread.

@@ -21,7 +21,7 @@ public:
 
     std::size_t capacity() const { return memory_.size(); }
     std::size_t used() const { return used_; }
-    void clear(std::size_t kept = 0) { used_ = kept; }
+    void clear() { used_ = 0; }
 
     /// Whether `bytes` more would stay within `limit`, however they are divided among a few takes.
     bool fits(std::size_t bytes, std::size_t limit) const {

@@ -93,6 +93,10 @@ void HostBackend::run(const op::Rotate& args) {
         const auto cosines = at(args.angles, row);
         const auto sines = cosines.subspan(pairs);
         for (int head = 0; head < args.input.heads; ++head) {
+            const int ahead = std::min(head + 4, args.input.heads - 1);
+            prefetch(at(args.input, row, ahead));
+            prefetch(at(args.output, row, ahead));
+
             const auto input = at(args.input, row, head);
             const auto output = at(args.output, row, head);
             for (int j = 0; j < pairs; ++j) {

@@ -21,6 +21,14 @@ Value& value_at(const Tensor<Value>& tensor, std::int64_t row) {
     return at(tensor, row).front();
 }
 
+/// Starts to bring the values into the second-level cache.
+template <class Value>
+void prefetch(std::span<Value> values) {
+    for (std::size_t i = 0; i < values.size(); i += 64 / sizeof(Value)) {
+        __builtin_prefetch(&values[i], 0, 2);
+    }
+}
+
 inline std::byte* at(const Cache& cache, std::int64_t slot, int head) {
     return reinterpret_cast<std::byte*>(cache.memory) +
            (slot * cache.shape.heads + head) * cache.shape.vector_bytes();
