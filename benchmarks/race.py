@@ -21,7 +21,7 @@ from .servers import HALFBYTE, Server, halfbyte, in_turn, ratio_cell, running
 from .slice_gguf import Slice, write_gguf
 
 HUB_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PEER_FLAGS = "-rtr -fa on -b 2048 -ub 2048 --cache-ram 0 --no-warmup"
+PEER_FLAGS = "-rtr -fa on -b 2048 -ub 2048 --cache-ram 0 --no-warmup --log-disable"
 PEER_SLICE_FLAGS = "-mla 3 -ctk q8_0"
 PEER_ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
@@ -83,7 +83,7 @@ class Heat:
 
 
 ALL_MXFP4 = "--quantization mxfp4 --dense-quantization mxfp4"
-STREAMS = "-c 2048 -np 16"
+STREAMS = "-c 4096 -np 16"
 WIDE = Slice(dense_layers=0, experts=256)
 
 HEATS = [
@@ -120,7 +120,9 @@ HEATS = [
         [Row("prefill 512", prefill(512), 1.5, with_all_rows=True), Row("decode", decode(32), 1.0)],
     ),
     *(
-        Heat(name, None, [Row("prefill 512", prefill(512), 1), Row("decode", decode(128), 1)], flags)
+        Heat(
+            name, None, [Row("prefill 512", prefill(512), 1), Row("decode", decode(128), 1)], flags
+        )
         for name, flags in (("hub-bf16", ""), ("hub-mxfp4", ALL_MXFP4))
     ),
 ]
@@ -192,7 +194,9 @@ def main() -> None:
     arguments.work.mkdir(parents=True, exist_ok=True)
     print("| Tokens/s | halfbyte | ik_llama.cpp | Ratio (range) | Target |\n|---|---|---|---|---|")
     for heat in HEATS:
-        rows = [row for row in heat.rows if re.search(arguments.pattern, f"{heat.name}: {row.name}")]
+        rows = [
+            row for row in heat.rows if re.search(arguments.pattern, f"{heat.name}: {row.name}")
+        ]
         if rows:
             run_heat(heat, rows, arguments)
 

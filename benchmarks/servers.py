@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -30,17 +31,22 @@ class Server:
 
     def ask(self, path: str, body: Json | None = None) -> Json:
         data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(self.url + path, data, {"Content-Type": "application/json"})
+        request = urllib.request.Request(
+            self.url + path, data, {"Content-Type": "application/json"}
+        )
         without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with without_proxy.open(request, timeout=3600) as answer:
             return dict(json.load(answer))
 
     def seconds_for(self, prompts: Sequence[list[int]], tokens: int) -> float:
-        """Continues all the prompts at once. Sampling keeps the streams, and their experts, apart."""
+        """Continues all the prompts at once. Sampling keeps the streams' experts apart."""
 
         def complete(prompt: list[int]) -> None:
             body = dict(prompt=prompt, max_tokens=tokens, ignore_eos=True, temperature=1, top_k=40)
-            answer = self.ask("/v1/completions", body | dict(seed=random.getrandbits(30)))
+            try:
+                answer = self.ask("/v1/completions", body | dict(seed=random.getrandbits(30)))
+            except urllib.error.HTTPError as error:
+                raise SystemExit(f"{self.url} refused a request: {error.read()[:500]!r}") from None
             if answer["usage"]["completion_tokens"] != tokens:
                 raise SystemExit(f"{self.url} did not give {tokens} tokens: {answer}")
 
