@@ -16,6 +16,12 @@ elseif(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
     message(FATAL_ERROR "halfbyte has kernels for x86_64 and aarch64, not ${CMAKE_SYSTEM_PROCESSOR}")
 endif()
 
+# Most of a file's compile time goes to the headers and templates that its neighbours also use. So
+# they are compiled together, and private names must be unique within a folder.
+option(CMAKE_UNITY_BUILD "Compile the files of a folder together" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+add_compile_options(-Wno-subobject-linkage)  # g++ takes such a file for a header
+
 find_program(CCACHE ccache)
 if(CCACHE)
     set(CMAKE_CXX_COMPILER_LAUNCHER

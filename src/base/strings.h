@@ -1,7 +1,9 @@
 #pragma once
 
+#include <initializer_list>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace halfbyte {
 
@@ -22,6 +24,26 @@ inline std::string ascii_lower_case(std::string_view text) {
         }
     }
     return lower;
+}
+
+inline bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
+    for (const std::string_view other : words) {
+        if (word == other) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/// The trimmed pieces between the separators: at least one.
+inline std::vector<std::string> split_list(std::string_view text, char separator = ',') {
+    std::vector<std::string> pieces;
+    for (std::size_t first = 0; first <= text.size();) {
+        const std::size_t end = std::min(text.find(separator, first), text.size());
+        pieces.emplace_back(trimmed(text.substr(first, end - first)));
+        first = end + 1;
+    }
+    return pieces;
 }
 
 inline bool is_ascii_digit(char letter) {

@@ -25,7 +25,7 @@ bool declares_fnuz(const ConfigReader& section) {
     return section.text("fmt").find("fnuz") != std::string::npos;
 }
 
-void refuse(const ConfigReader& section, const std::string& key, const std::string& value) {
+void refuse_value(const ConfigReader& section, const std::string& key, const std::string& value) {
     section.unsupported(
         key, fmt::format("is \"{}\", which is not supported; {}", value, kSupportedFormats));
 }
@@ -59,19 +59,19 @@ void check_quantization_method(const ConfigReader& config) {
         {"aqlm", "auto-round", "awq", "bitnet", "bitsandbytes", "exl2", "exl3", "gptq", "hqq"});
     const std::string method = section->text("quant_method");
     if (std::ranges::find(kOtherMethods, method) != kOtherMethods.end()) {
-        refuse(*section, "quant_method", method);
+        refuse_value(*section, "quant_method", method);
     }
     if (declares_fnuz(*section)) {
-        refuse(*section, "fmt", section->text("fmt"));
+        refuse_value(*section, "fmt", section->text("fmt"));
     }
     if (const std::string algorithm = section->text("quant_algo");
         algorithm.find("AWQ") != std::string::npos) {
-        refuse(*section, "quant_algo", algorithm);
+        refuse_value(*section, "quant_algo", algorithm);
     }
     if (method == "compressed-tensors") {
         if (const std::string format = section->text("format");
             format.ends_with("pack-quantized") && !format.ends_with("fp4-pack-quantized")) {
-            refuse(*section, "format", format);
+            refuse_value(*section, "format", format);
         }
         if (section->section("transform_config")) {
             section->unsupported("transform_config", "is set, but rotations are not supported");

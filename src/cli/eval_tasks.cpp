@@ -1,7 +1,5 @@
 // `eval gsm8k`, `eval gpqa` and `eval recall`, which differ only in their questions.
 
-#include <set>
-
 #include "base/log.h"
 #include "base/strings.h"
 #include "cli/eval.h"
@@ -102,23 +100,6 @@ Flag limit_flag(std::optional<int>& limit) {
 
 Flag repeats_flag(int& repeats) {
     return number_flag("--repeats", repeats, {1, kMaxRepeats}, "Answers to each question");
-}
-
-Flag list_flag(std::string names, std::vector<int>& values, Range<int> range, std::string help) {
-    std::string shown;
-    for (const int value : values) {
-        shown += (shown.empty() ? "" : ",") + std::to_string(value);
-    }
-    const auto set = [&values, range](const std::string& text) {
-        std::set<int> numbers;
-        for (std::size_t first = 0; first <= text.size();) {
-            const std::size_t end = std::min(text.find(',', first), text.size());
-            numbers.insert(range.parse(std::string(trimmed(text.substr(first, end - first)))));
-            first = end + 1;
-        }
-        values.assign(numbers.begin(), numbers.end());
-    };
-    return {std::move(names), "N,N", std::move(help), shown, set};
 }
 
 void run_recall(const Options<RecallOptions>& options) {

@@ -4,12 +4,14 @@
 #include <functional>
 #include <limits>
 #include <optional>
+#include <set>
 #include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "base/error.h"
+#include "base/strings.h"
 
 namespace halfbyte {
 
@@ -65,6 +67,24 @@ Flag number_flag(std::string names, std::optional<Number>& value,
                  std::type_identity_t<Range<Number>> range, std::string help) {
     return {std::move(names), "N", std::move(help), "",
             [&value, range](const std::string& text) { value = range.parse(text); }};
+}
+
+/// Numbers between commas, which it sorts, dropping repeats.
+template <class Number>
+Flag list_flag(std::string names, std::vector<Number>& values,
+               std::type_identity_t<Range<Number>> range, std::string help) {
+    std::string shown;
+    for (const Number value : values) {
+        shown += fmt::format("{}{}", shown.empty() ? "" : ",", value);
+    }
+    const auto set = [&values, range](const std::string& text) {
+        std::set<Number> numbers;
+        for (const std::string& piece : split_list(text)) {
+            numbers.insert(range.parse(piece));
+        }
+        values.assign(numbers.begin(), numbers.end());
+    };
+    return {std::move(names), "N,...", std::move(help), shown, set};
 }
 
 template <class Value>

@@ -25,17 +25,6 @@ struct ProfileOptions {
     Sampling sampling;
 };
 
-Flag list_flag(std::string names, std::vector<int>& values, Range<int> range, std::string help) {
-    const auto set = [&values, range](const std::string& text) {
-        for (std::size_t first = 0; first <= text.size();) {
-            const std::size_t end = std::min(text.find(',', first), text.size());
-            values.push_back(range.parse(text.substr(first, end - first)));
-            first = end + 1;
-        }
-    };
-    return {std::move(names), "N,...", std::move(help), "", set};
-}
-
 std::vector<Workload> workloads_of(const ProfileOptions& options, const ModelConfig& config) {
     const int decode_depth = std::min(kDecodeDepth, config.max_positions / 2);
     if (options.streams.empty() && options.rows.empty() && options.depths.empty() &&

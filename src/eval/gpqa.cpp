@@ -11,7 +11,7 @@
 namespace halfbyte::eval {
 namespace {
 
-constexpr int kMaxTokens = 65'536;
+constexpr int kGpqaMaxTokens = 65'536;
 constexpr std::string_view kInstruction =
     "Choose the right option for the question below. Reason step by step, then finish with a line "
     "of the form \"Answer: X\", where X is A, B, C or D.";
@@ -97,7 +97,7 @@ Task gpqa_task(const GpqaOptions& options, std::uint64_t seed) {
     Task task = {
         .name = "gpqa",
         .metrics = {{"strict", first_declared_letter}, {"flexible", last_lone_letter}},
-        .default_max_tokens = kMaxTokens,
+        .default_max_tokens = kGpqaMaxTokens,
         .secret = true,
     };
     for (const Record& record : records) {

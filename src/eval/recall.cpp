@@ -10,7 +10,7 @@
 namespace halfbyte::eval {
 namespace {
 
-constexpr int kMaxTokens = 4096;
+constexpr int kRecallMaxTokens = 4096;
 constexpr std::size_t kCodeDigits = 5;
 constexpr std::array kUsualLengths = {1024, 4096, 16'384};
 constexpr std::array<std::string_view, 5> kFiller = {"The grass is green.", "The sky is blue.",
@@ -95,8 +95,9 @@ std::vector<int> choose_lengths(std::vector<int> lengths, std::optional<int> con
 }  // namespace
 
 Task recall_task() {
-    return {
-        .name = "recall", .metrics = {{"recall", holds_code}}, .default_max_tokens = kMaxTokens};
+    return {.name = "recall",
+            .metrics = {{"recall", holds_code}},
+            .default_max_tokens = kRecallMaxTokens};
 }
 
 std::vector<Question> recall_questions(const RecallOptions& options, std::uint64_t seed,

@@ -86,8 +86,8 @@ std::string_view MachineLimits::instructions(Arithmetic kind) const {
     return peak_loop(kind, kernels_).instructions;
 }
 
-Limits MachineLimits::measure_all() {
-    Limits limits = {.bytes = read_bandwidth()};
+Peaks MachineLimits::measure_all() {
+    Peaks limits = {.bytes = read_bandwidth()};
     for (const Arithmetic kind : kArithmetics) {
         limits.multiply_adds[kind] = peak(kind);
     }

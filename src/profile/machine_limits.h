@@ -24,7 +24,7 @@ public:
     double peak(Arithmetic kind);
     std::string_view instructions(Arithmetic kind) const;
 
-    Limits measure_all();
+    Peaks measure_all();
 
 private:
     using Reader = void (*)(std::span<const std::byte>);

@@ -38,7 +38,7 @@ Figures field_by_field(const Combine& combine) {
 StepProfile median_of(const std::vector<StepProfile>& rounds) {
     StepProfile result = rounds.front();
     result.host_seconds = median(rounds, &StepProfile::host_seconds);
-    result.limits = field_by_field<Limits>([&](const auto& field) {
+    result.limits = field_by_field<Peaks>([&](const auto& field) {
         return median(rounds, [&](const StepProfile& round) { return field(round.limits); });
     });
 
@@ -117,7 +117,7 @@ StepProfile Profiler::time_steps(const Workload& workload, double seconds) {
 }
 
 std::vector<StepProfile> Profiler::profile(std::span<const Workload> workloads, int rounds,
-                                           const std::function<Limits()>& measure_limits) {
+                                           const std::function<Peaks()>& measure_limits) {
     Progress progress("Profiling", (rounds + 1) * workloads.size(), "samples");
     for (const Workload& workload : workloads) {
         time_steps(workload, 0);  // to warm up
@@ -125,12 +125,12 @@ std::vector<StepProfile> Profiler::profile(std::span<const Workload> workloads, 
     }
 
     std::vector<std::vector<StepProfile>> samples(workloads.size());
-    Limits after = measure_limits();
+    Peaks after = measure_limits();
     const auto take_sample = [&](const Workload& workload) {
-        const Limits before = after;
+        const Peaks before = after;
         StepProfile sample = time_steps(workload, kSampleSeconds);
         after = measure_limits();
-        sample.limits = field_by_field<Limits>(
+        sample.limits = field_by_field<Peaks>(
             [&](const auto& field) { return (field(before) + field(after)) / 2; });
         for (OpProfile& op : sample.ops) {
             op.least_seconds = sample.limits.least_seconds(op.work);

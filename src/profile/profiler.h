@@ -26,7 +26,7 @@ struct StepProfile {
     Workload workload;
     std::vector<OpProfile> ops;  // the slowest first
     double host_seconds = 0;     // laying the plan out, and collecting the outcome
-    Limits limits;
+    Peaks limits;
 
     double seconds() const;
     Work work() const;
@@ -43,7 +43,7 @@ public:
 
     /// Each round runs every workload once, between two measurements of the limits.
     std::vector<StepProfile> profile(std::span<const Workload> workloads, int rounds,
-                                     const std::function<Limits()>& measure_limits);
+                                     const std::function<Peaks()>& measure_limits);
 
 private:
     TimingBackend* timer_ = nullptr;

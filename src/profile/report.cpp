@@ -25,7 +25,7 @@ std::string billions_a_second(double amount, double seconds) {
     return amount > 0 && seconds > 0 ? fmt::format("{:.1f}", amount / seconds / 1e9) : "";
 }
 
-std::string_view bound_of(const Work& work, const Limits& limits) {
+std::string_view bound_of(const Work& work, const Peaks& limits) {
     if (limits.memory_seconds(work) >= limits.arithmetic_seconds(work)) {
         return "memory";
     }
@@ -45,7 +45,7 @@ std::string op_line(const OpProfile& op, double step_seconds, std::string_view b
 
 std::string format_profile(const StepProfile& profile) {
     const Workload& workload = profile.workload;
-    const Limits& limits = profile.limits;
+    const Peaks& limits = profile.limits;
     OpProfile step = {.name = "The step",
                       .rows = workload.streams * workload.stream_rows(),
                       .work = profile.work(),

@@ -180,7 +180,7 @@ Work& Work::operator+=(const Work& other) {
     return *this;
 }
 
-double Limits::arithmetic_seconds(const Work& work) const {
+double Peaks::arithmetic_seconds(const Work& work) const {
     double seconds = 0;
     for (const Arithmetic kind : kArithmetics) {
         seconds += multiply_adds[kind] > 0 ? work.multiply_adds[kind] / multiply_adds[kind] : 0;
@@ -188,7 +188,7 @@ double Limits::arithmetic_seconds(const Work& work) const {
     return seconds;
 }
 
-double Limits::least_seconds(const Work& work) const {
+double Peaks::least_seconds(const Work& work) const {
     return std::max(memory_seconds(work), arithmetic_seconds(work));
 }
 

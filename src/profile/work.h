@@ -28,7 +28,7 @@ struct Work {
 };
 
 /// The most that a device does in a second. A peak that is not known is 0.
-struct Limits {
+struct Peaks {
     double bytes = 0;
     ByArithmetic multiply_adds;
 

@@ -9,7 +9,7 @@ namespace halfbyte {
 namespace {
 
 // Shares and costs only order and pace the tuning, so any processor's proportions will do.
-constexpr Limits kProportions = {.bytes = 1, .multiply_adds = {{16, 8, 4}}};
+constexpr Peaks kProportions = {.bytes = 1, .multiply_adds = {{16, 8, 4}}};
 
 std::vector<MatrixShape> shapes_of(const op::Mlp& mlp) {
     std::vector<MatrixShape> shapes;

@@ -16,8 +16,6 @@
 namespace halfbyte {
 namespace {
 
-const std::string kModel = "tests/fixtures/models/glm-bf16";
-
 /// A user's message, and the text with which transformers answers it greedily.
 struct Exchange {
     std::string message;
@@ -25,9 +23,9 @@ struct Exchange {
 };
 
 Exchange known_exchange() {
-    const Json chat = read_json_file(kModel + "/expected.json").at("cases").at("chat");
+    const Json chat = read_json_file(kGlm + "/expected.json").at("cases").at("chat");
     const auto ids = chat.at("greedy").at("ids").get<std::vector<TokenId>>();
-    return {chat.at("messages").at(0).at("content"), Tokenizer(kModel).decode(ids, true)};
+    return {chat.at("messages").at(0).at("content"), Tokenizer(kGlm).decode(ids, true)};
 }
 
 int port_of(const Program& server) {
@@ -40,7 +38,7 @@ int port_of(const Program& server) {
 TEST(Generate, PrintsWhatTransformersGenerates) {
     const Exchange exchange = known_exchange();
     const Ending ending =
-        run({"generate", "--model-path", kModel, "--device", "reference", "--chat", "--prompt",
+        run({"generate", "--model-path", kGlm, "--device", "reference", "--chat", "--prompt",
              exchange.message, "--max-tokens", "24", "--temperature", "0"});
     EXPECT_EQ(ending.status, 0);
     EXPECT_EQ(ending.out, exchange.answer + "\n");
@@ -49,7 +47,7 @@ TEST(Generate, PrintsWhatTransformersGenerates) {
 
 TEST(Generate, ASeedGivesItsTextOnAnyThreads) {
     const auto text = [](const std::string& seed, const std::string& threads) {
-        return run({"generate", "--model", kModel, "--prompt", "The ferry", "--max-tokens", "20",
+        return run({"generate", "--model", kGlm, "--prompt", "The ferry", "--max-tokens", "20",
                     "--seed", seed, "--threads", threads})
             .out;
     };
@@ -58,7 +56,7 @@ TEST(Generate, ASeedGivesItsTextOnAnyThreads) {
 }
 
 TEST(Generate, DraftsWithTheMtpLayerUnlessToldOtherwise) {
-    const auto with = [](std::vector<std::string> flags, const std::string& model = kModel) {
+    const auto with = [](std::vector<std::string> flags, const std::string& model = kGlm) {
         flags.insert(flags.begin(), {"generate", "--model", model, "--prompt", "The ferry",
                                      "--max-tokens", "20", "--seed", "1"});
         return run(flags);
@@ -83,7 +81,7 @@ TEST(Generate, DraftsWithTheMtpLayerUnlessToldOtherwise) {
 TEST(Chat, RemembersUntilClearedAndReadsLinesAsWindowsSavesThem) {
     const auto chat = [](const std::string& lines) {
         const Ending ending =
-            run({"chat", "--model", kModel, "--max-tokens", "9", "--temperature", "0"}, lines);
+            run({"chat", "--model", kGlm, "--max-tokens", "9", "--temperature", "0"}, lines);
         EXPECT_EQ(ending.status, 0) << ending.err;
         return ending.out;
     };
@@ -94,7 +92,7 @@ TEST(Chat, RemembersUntilClearedAndReadsLinesAsWindowsSavesThem) {
 }
 
 TEST(Serve, AnswersAsTransformersDoesAndStopsOnSigterm) {
-    Program server({"serve", "--model-path", kModel, "--port", "0", "--device", "reference",
+    Program server({"serve", "--model-path", kGlm, "--port", "0", "--device", "reference",
                     "--served-model-name", "tiny", "--max-messages", "1"});
     Client client(port_of(server));
 
@@ -138,17 +136,18 @@ TEST(Serve, TheTrainedModelSolvesProblemsAndAcceptsItsDraftsAfterACacheHitToo) {
         const std::string answer = problem["answer"];
         solved += cold["text"].get<std::string>().ends_with(answer.substr(answer.find("####")));
         EXPECT_GE(cold["meta_info"]["spec_accept_length"], 3);
-        EXPECT_EQ(cached["meta_info"]["spec_accept_length"], cold["meta_info"]["spec_accept_length"]);
+        EXPECT_EQ(cached["meta_info"]["spec_accept_length"],
+                  cold["meta_info"]["spec_accept_length"]);
         EXPECT_GT(cached["meta_info"]["cached_tokens"], 0);
     }
     EXPECT_GT(solved, 0.8 * kProblems);
 }
 
 TEST(Serve, NamesAPortThatIsTaken) {
-    const Program first({"serve", "--model-path", kModel, "--port", "0"});
+    const Program first({"serve", "--model-path", kGlm, "--port", "0"});
     const std::string port = std::to_string(port_of(first));
 
-    const Ending second = run({"serve", "--model-path", kModel, "--port", port});
+    const Ending second = run({"serve", "--model-path", kGlm, "--port", port});
     EXPECT_EQ(second.status, 1);
     EXPECT_TRUE(mentions(second.err, {port, "in use"}));
 }
@@ -200,26 +199,26 @@ void edit_config(const TempFolder& folder, const std::string& key, const Json& v
 }
 
 TEST(DamagedCheckpoint, ACutDownload) {
-    const TempFolder folder(kModel);
+    const TempFolder folder(kGlm);
     std::filesystem::resize_file(folder / "model.safetensors", 200'000);
     expect_refused(folder, {"model.safetensors", "cut"});
 }
 
 TEST(DamagedCheckpoint, AGitLfsPointer) {
-    const TempFolder folder(kModel);
+    const TempFolder folder(kGlm);
     folder.write("model.safetensors",
                  "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n");
     expect_refused(folder, {"model.safetensors", "Git LFS"});
 }
 
 TEST(DamagedCheckpoint, AShapeThatTheConfigContradicts) {
-    const TempFolder folder(kModel);
+    const TempFolder folder(kGlm);
     edit_config(folder, "vocab_size", 1024);
     expect_refused(folder, {"model.embed_tokens.weight", "[1024, 64]"});
 }
 
 TEST(DamagedCheckpoint, AnUnknownArchitecture) {
-    const TempFolder folder(kModel);
+    const TempFolder folder(kGlm);
     edit_config(folder, "model_type", "mamba");
     expect_refused(folder, {"config.json", "mamba", "glm_moe_dsa"});
 }
@@ -232,10 +231,10 @@ TEST(Arguments, AWrongOneIsNamed) {
     };
     EXPECT_TRUE(mentions(refusal({}), {"serve", "generate"}));
     EXPECT_TRUE(mentions(refusal({"serve"}), {"--model-path"}));
-    EXPECT_TRUE(mentions(refusal({"serve", "--model", kModel, "--prot", "1"}), {"--prot"}));
-    EXPECT_TRUE(mentions(refusal({"serve", "--model", kModel, "--threads", "two"}),
-                         {"--threads", "'two'"}));
-    EXPECT_TRUE(mentions(refusal({"serve", "--model", kModel, "--kv-cache-dtype", "fp8_e5m2"}),
+    EXPECT_TRUE(mentions(refusal({"serve", "--model", kGlm, "--prot", "1"}), {"--prot"}));
+    EXPECT_TRUE(
+        mentions(refusal({"serve", "--model", kGlm, "--threads", "two"}), {"--threads", "'two'"}));
+    EXPECT_TRUE(mentions(refusal({"serve", "--model", kGlm, "--kv-cache-dtype", "fp8_e5m2"}),
                          {"--kv-cache-dtype", "fp8_e4m3"}));
 }
 

@@ -9,8 +9,6 @@
 namespace halfbyte {
 namespace {
 
-const std::string kModel = "tests/fixtures/models/glm-bf16";
-
 /// A result of `eval gsm8k` in which only the questions from `first` to `last` are right.
 std::string result(int questions, int first, int last) {
     std::string answers;
@@ -113,7 +111,7 @@ TEST_F(EvalCommand, CompareReadsTau2sFolderOfSimulationsOrItsIndex) {
 TEST_F(EvalCommand, ALocalRunResumesOnlyOnTheSameModel) {
     const std::string data = folder.write("test.csv", "Question;Answer\r\nOne?;1\r\nTwo?;2");
     const auto ask = [&](const std::string& flag) {
-        return run({"eval", "gsm8k", "--model-path", kModel, "--data", data, "--shots", "1",
+        return run({"eval", "gsm8k", "--model-path", kGlm, "--data", data, "--shots", "1",
                     "--max-tokens", "3", "--output-file", folder / "out.json", flag});
     };
     const Ending first = ask("--threads=1");
@@ -125,7 +123,7 @@ TEST_F(EvalCommand, ALocalRunResumesOnlyOnTheSameModel) {
 
 TEST_F(EvalCommand, RecallMeetsALengthInTheModelsOwnTokens) {
     const Ending ending =
-        run({"eval", "recall", "--model-path", kModel, "--lengths", "300", "--depths", "50",
+        run({"eval", "recall", "--model-path", kGlm, "--lengths", "300", "--depths", "50",
              "--samples", "1", "--max-tokens", "2", "--output-file", folder / "out.json"});
     EXPECT_TRUE(mentions(ending.out, {"50%", "300", "0/1"}));
 
@@ -137,7 +135,7 @@ TEST_F(EvalCommand, RecallMeetsALengthInTheModelsOwnTokens) {
 TEST_F(EvalCommand, KlIsZeroOnlyForTheSameModel) {
     const std::string text = folder.write("text", read_file("LICENSE").substr(0, 600));
     const auto kl = [&](const std::string& flag) {
-        return run({"eval", "kl", "--baseline", kModel, "--text", text, flag});
+        return run({"eval", "kl", "--baseline", kGlm, "--text", text, flag});
     };
     const std::string zero = "Mean KL, nats         0.000000";
     EXPECT_TRUE(mentions(kl("--threads=1").out, {zero}));

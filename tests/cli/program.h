@@ -9,6 +9,8 @@
 
 namespace halfbyte {
 
+inline const std::string kGlm = "tests/fixtures/models/glm-bf16";
+
 struct Ending {
     int status = 0;  // 128 + n if signal n ended it
     std::string out;

@@ -6,8 +6,6 @@
 namespace halfbyte {
 namespace {
 
-const std::string kGlm = "tests/fixtures/models/glm-bf16";
-
 TEST(Quantize, ADryRunPrintsTheSizesThatARunThenWrites) {
     const TempFolder folder;
     const std::string output = folder / "out";

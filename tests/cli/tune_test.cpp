@@ -12,7 +12,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const std::string kGlm = "tests/fixtures/models/glm-bf16";
 const std::string kLlama = "tests/fixtures/models/llama";
 
 using Words = std::vector<std::string>;

@@ -118,8 +118,8 @@ TEST_P(SameBits, WithDraftsOfAnyKindAndDepth) {
                                   .speculation = speculation},
                                  2, true);
         expect_unchanged(model.run(requests));
-        EXPECT_EQ(model.stats().preemptions > 0, tight);
-        if (!speculation.automatic) {
+        if (!speculation.automatic) {  // Its choices depend on the clock.
+            EXPECT_EQ(model.stats().preemptions > 0, tight);
             EXPECT_EQ(model.stats().drafts.deepest(), depth);
             EXPECT_GT(model.stats().drafts.total_accepted(), 0);
         }

@@ -125,8 +125,8 @@ TEST(Work, ReadsAnExpertOnceHoweverManyRowsChooseIt) {
     EXPECT_EQ(work.bytes, 3 * 3 * 64 * (32 + 2) + 2 * 3 * 64 * 4);
 }
 
-TEST(Limits, BoundAnOpByMemoryOrByThePeaksOfItsArithmetic) {
-    const Limits limits = {.bytes = 10, .multiply_adds = {{100, 50, 0}}};
+TEST(Peaks, BoundAnOpByMemoryOrByThePeaksOfItsArithmetic) {
+    const Peaks limits = {.bytes = 10, .multiply_adds = {{100, 50, 0}}};
     EXPECT_EQ(limits.least_seconds({.bytes = 50, .multiply_adds = {{100, 100, 0}}}), 5);
     EXPECT_EQ(limits.least_seconds({.bytes = 10, .multiply_adds = {{100, 100, 0}}}), 3);
     EXPECT_EQ(limits.least_seconds({.bytes = 10, .multiply_adds = {{0, 0, 1e9}}}), 1);
@@ -141,7 +141,7 @@ TEST(Profiler, GivesEachOpItsOwnTimeAndARooflineFromTheTypicalLimits) {
 
     int measurements = 0;
     const std::vector<StepProfile> profiles = profiler.profile(
-        steps, 3, [&] { return Limits{.bytes = measurements++ == 0 ? 1e12 : 1e6}; });
+        steps, 3, [&] { return Peaks{.bytes = measurements++ == 0 ? 1e12 : 1e6}; });
 
     const OpProfile& attention = op_named(profiles[0], "attention");
     EXPECT_EQ(attention.name, profiles[0].ops.front().name) << "the slowest comes first";

@@ -10,12 +10,12 @@
 namespace halfbyte::jinja {
 namespace {
 
-constexpr std::size_t kNowhere = std::string_view::npos;
+constexpr std::size_t kNotFound = std::string_view::npos;
 constexpr std::string_view kDigits = "0123456789";
 constexpr std::string_view kHexDigits = "0123456789abcdefABCDEF";
 
 bool starts_with_any(std::string_view text, std::string_view letters) {
-    return !text.empty() && letters.find(text.front()) != kNowhere;
+    return !text.empty() && letters.find(text.front()) != kNotFound;
 }
 
 bool skip(std::string_view& text, std::string_view prefix) {
@@ -90,7 +90,7 @@ std::string normalize_newlines(std::string_view source) {
 
 char32_t take_hex_escape(std::string_view& text, std::size_t length) {
     const std::string_view digits = text.substr(0, length);
-    if (digits.size() < length || digits.find_first_not_of(kHexDigits) != kNowhere) {
+    if (digits.size() < length || digits.find_first_not_of(kHexDigits) != kNotFound) {
         fail("an escape in a string needs {} hexadecimal digits", length);
     }
     text.remove_prefix(length);
@@ -107,9 +107,9 @@ void append_escape(std::string& out, std::string_view& text) {
         return;
     }
     const char32_t code = pop_front(text);
-    if (const auto at = std::u32string_view(U"\\'\"abfnrtv").find(code); at != kNowhere) {
+    if (const auto at = std::u32string_view(U"\\'\"abfnrtv").find(code); at != kNotFound) {
         out += "\\'\"\a\b\f\n\r\t\v"[at];
-    } else if (const auto rank = std::u32string_view(U"xuU").find(code); rank != kNowhere) {
+    } else if (const auto rank = std::u32string_view(U"xuU").find(code); rank != kNotFound) {
         append_code_point(out, take_hex_escape(text, 2U << rank));
     } else if (code == 'N') {
         fail("the escape \\N is not supported");
@@ -156,7 +156,7 @@ private:
 
     std::size_t find_opener() const {
         std::size_t at = rest_.find('{');
-        while (at != kNowhere && !starts_with_any(rest_.substr(at + 1), "{%#")) {
+        while (at != kNotFound && !starts_with_any(rest_.substr(at + 1), "{%#")) {
             at = rest_.find('{', at + 1);
         }
         return std::min(at, rest_.size());
@@ -201,7 +201,7 @@ private:
             return false;
         }
         move_to(rest);
-        for (auto at = rest_.find("{%"); at != kNowhere; at = rest_.find("{%", at + 1)) {
+        for (auto at = rest_.find("{%"); at != kNotFound; at = rest_.find("{%", at + 1)) {
             rest = rest_.substr(at);
             if (skip_tag_named(rest, "endraw") && skip_closer(rest, "%}")) {
                 read_text(at);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/strings.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/iteration.h"
 
@@ -90,10 +91,6 @@ std::span<const Builtin> methods_of(Kind kind) {
         default:
             return {};
     }
-}
-
-bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
-    return std::find(names.begin(), names.end(), name) != names.end();
 }
 
 bool would_modify(const Value& self, std::string_view name) {

@@ -2,16 +2,13 @@
 
 #include <algorithm>
 
+#include "base/strings.h"
 #include "text/jinja/expression_parser.h"
 
 namespace halfbyte::jinja {
 namespace {
 
 using Words = std::initializer_list<std::string_view>;
-
-bool is_among(std::string_view word, Words words) {
-    return std::find(words.begin(), words.end(), word) != words.end();
-}
 
 class Parser {
 public:

@@ -302,7 +302,7 @@ Value batch(Call& call) {
     return generate_from(std::move(batches), call.budget);
 }
 
-constexpr Builtin kFilters[] = {
+constexpr Builtin kSequenceFilters[] = {
     {"batch", batch},
     {"count", length},
     {"dictsort", dict_sort},
@@ -331,7 +331,7 @@ constexpr Builtin kFilters[] = {
 }  // namespace
 
 std::span<const Builtin> sequence_filters() {
-    return kFilters;
+    return kSequenceFilters;
 }
 
 }  // namespace halfbyte::jinja

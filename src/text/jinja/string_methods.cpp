@@ -20,7 +20,7 @@ Value convert_case(Call& call) {
 }
 
 template <bool (*kHasCase)(std::string_view)>
-Value has_case(Call& call) {
+Value text_has_case(Call& call) {
     return Value::boolean(kHasCase(call.text()));
 }
 
@@ -233,7 +233,7 @@ Value find(Call& call) {
 }
 
 template <Side kSide>
-Value index(Call& call) {
+Value index_in_text(Call& call) {
     Value position = find<kSide>(call);
     if (position.as_int() < 0) {
         fail("'{}' did not find the substring", call.name);
@@ -241,7 +241,7 @@ Value index(Call& call) {
     return position;
 }
 
-Value count(Call& call) {
+Value count_in_text(Call& call) {
     const Value wanted = call.required("sub");
     const Window window = take_window(call);
     if (wanted.text().empty()) {
@@ -255,7 +255,7 @@ Value count(Call& call) {
     return Value::integer(found);
 }
 
-Value replace(Call& call) {
+Value replace_in_text(Call& call) {
     const Value old = call.required("old");
     const Value replacement = call.required("new");
     const Int limit = call.integer("count", -1);
@@ -279,7 +279,7 @@ Value replace(Call& call) {
     return Value::string(std::move(out.append(rest)));
 }
 
-Value join(Call& call) {
+Value join_with_text(Call& call) {
     const Cursor next = iterate(call.required("iterable"), call.budget);
     std::string out;
     std::string_view separator;
@@ -318,7 +318,7 @@ Value zero_fill(Call& call) {
     return Value::string(text.insert(has_sign ? 1 : 0, repeat("0", missing_width(call))));
 }
 
-Value format(Call& call) {
+Value format_text(Call& call) {
     const std::vector<Value> positional = call.remaining_positional();
     return format_braces(call.text(), positional, call.remaining_named(), call.budget);
 }
@@ -327,27 +327,27 @@ constexpr Builtin kMethods[] = {
     {"capitalize", convert_case<to_capitalized>},
     {"casefold"},
     {"center", justify<Side::both>},
-    {"count", count},
+    {"count", count_in_text},
     {"encode"},
     {"endswith", starts_or_ends_with<Side::right>},
     {"expandtabs"},
     {"find", find<Side::left>},
-    {"format", format},
+    {"format", format_text},
     {"format_map"},
-    {"index", index<Side::left>},
+    {"index", index_in_text<Side::left>},
     {"isalnum", consists_of<is_alphanumeric>},
     {"isalpha", consists_of<is_letter>},
     {"isascii", is_ascii},
     {"isdecimal", consists_of<is_decimal>},
     {"isdigit", consists_of<is_digit>},
     {"isidentifier"},
-    {"islower", has_case<is_lower>},
+    {"islower", text_has_case<is_lower>},
     {"isnumeric"},
     {"isprintable"},
     {"isspace", consists_of<is_space>},
     {"istitle"},
-    {"isupper", has_case<is_upper>},
-    {"join", join},
+    {"isupper", text_has_case<is_upper>},
+    {"join", join_with_text},
     {"ljust", justify<Side::left>},
     {"lower", convert_case<to_lower>},
     {"lstrip", strip<Side::left>},
@@ -355,9 +355,9 @@ constexpr Builtin kMethods[] = {
     {"partition", partition<Side::left>},
     {"removeprefix", remove_affix<Side::left>},
     {"removesuffix", remove_affix<Side::right>},
-    {"replace", replace},
+    {"replace", replace_in_text},
     {"rfind", find<Side::right>},
-    {"rindex", index<Side::right>},
+    {"rindex", index_in_text<Side::right>},
     {"rjust", justify<Side::right>},
     {"rpartition", partition<Side::right>},
     {"rsplit", split<Side::right>},

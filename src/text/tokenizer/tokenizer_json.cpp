@@ -133,7 +133,7 @@ void check_decoder(const Json& stage) {
     }
 }
 
-void read_template(const Json& step, TokenizerSpec& spec) {
+void read_post_template(const Json& step, TokenizerSpec& spec) {
     int texts = 0;
     for (const Json& item : step.at("single")) {
         if (item.contains("Sequence")) {
@@ -161,7 +161,7 @@ void read_post_processor(const Json& stage, TokenizerSpec& spec) {
             fail("the post-processor {}{} is not supported", kind,
                  has_template ? " after a template" : "");
         }
-        read_template(*step, spec);
+        read_post_template(*step, spec);
         has_template = true;
     }
 }
