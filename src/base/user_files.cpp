@@ -61,7 +61,7 @@ std::size_t object_size(std::string_view text) {
     return std::min(text.find('\n'), text.size());
 }
 
-std::string field_of(const Json& object, const std::string& field, int line) {
+std::string field_of(const Json& object, const std::string& field, int line, bool optional) {
     for (const auto& [key, value] : object.items()) {
         if (plain_name(key) != plain_name(field)) {
             continue;
@@ -69,16 +69,20 @@ std::string field_of(const Json& object, const std::string& field, int line) {
         if (value.is_string()) {
             return normalize_text(trimmed(value.get_ref<const std::string&>()));
         }
-        if (value.is_structured()) {
+        if (value.is_object() || (value.is_array() && !optional)) {
             fail("line {} has a list or an object for \"{}\", not a text", line, field);
         }
         return value.is_null() ? "" : value.dump();
     }
-    fail("line {} has no field \"{}\"", line, field);
+    if (!optional) {
+        fail("line {} has no field \"{}\"", line, field);
+    }
+    return "";
 }
 
 /// Takes objects one after another, so that lines, arrays and indented objects all read alike.
-std::vector<Record> json_records(std::string_view text, const Fields& fields) {
+std::vector<Record> json_records(std::string_view text, const Fields& fields,
+                                 const Fields& optional_fields) {
     constexpr std::string_view kBetweenObjects = " \t\n,[]";
     std::vector<Record> records;
     int line = 1;
@@ -89,7 +93,10 @@ std::vector<Record> json_records(std::string_view text, const Fields& fields) {
             const Json object = parse_json(text.substr(0, size), line);
             Record& record = records.emplace_back(Record{.line = line});
             for (const std::string& field : fields) {
-                record.values.push_back(field_of(object, field, line));
+                record.values.push_back(field_of(object, field, line, false));
+            }
+            for (const std::string& field : optional_fields) {
+                record.values.push_back(field_of(object, field, line, true));
             }
         } else if (kBetweenObjects.find(text.front()) == std::string_view::npos) {
             const std::string_view words = text.substr(0, text.find('\n'));
@@ -108,7 +115,7 @@ std::vector<Record> json_records(std::string_view text, const Fields& fields) {
 struct CsvTable {
     CsvReader rows;  // those below the header
     CsvRow header;
-    std::vector<std::size_t> columns;  // of the fields, as far as they were found
+    std::vector<std::size_t> columns;  // of the fields; past the last for one that is absent
 };
 
 std::vector<std::size_t> find_columns(const CsvRow& row, const Fields& fields) {
@@ -122,8 +129,11 @@ std::vector<std::size_t> find_columns(const CsvRow& row, const Fields& fields) {
     return columns;
 }
 
-/// The header is the first row that names every field, with whichever separator makes it do so.
-CsvTable find_table(std::string_view text, const Fields& fields) {
+/// The header is the first row that names the most fields, with whichever separator makes it do so.
+CsvTable find_table(std::string_view text, const Fields& required, const Fields& optional_fields) {
+    Fields fields = required;
+    fields.insert(fields.end(), optional_fields.begin(), optional_fields.end());
+
     CsvTable best = {.rows = {text, ','}};
     for (const char separator : {',', ';', '\t', '|'}) {
         CsvReader rows(text, separator);
@@ -136,15 +146,22 @@ CsvTable find_table(std::string_view text, const Fields& fields) {
     }
     for (const std::string& field : fields) {
         const auto count = std::ranges::count(best.header.cells, plain_name(field), plain_name);
-        if (count != 1) {
+        if (count > 1 || (count == 0 && std::ranges::count(required, field) > 0)) {
             fail("has {} column named \"{}\"", count == 0 ? "no" : "more than one", field);
         }
+    }
+    best.columns.clear();
+    for (const std::string& field : fields) {
+        const std::vector<std::string>& cells = best.header.cells;
+        best.columns.push_back(std::ranges::find(cells, plain_name(field), plain_name) -
+                               cells.begin());
     }
     return best;
 }
 
-std::vector<Record> csv_records(std::string_view text, const Fields& fields) {
-    CsvTable table = find_table(text, fields);
+std::vector<Record> csv_records(std::string_view text, const Fields& fields,
+                                const Fields& optional_fields) {
+    CsvTable table = find_table(text, fields, optional_fields);
     const std::size_t width = table.header.cells.size();
 
     std::vector<Record> records;
@@ -168,7 +185,7 @@ std::vector<Record> csv_records(std::string_view text, const Fields& fields) {
                 "separator",
                 row->line, cells.size(), width);
         }
-        cells.resize(width);
+        cells.resize(width + 1);
         Record& record = records.emplace_back(Record{.line = row->line});
         for (const std::size_t column : table.columns) {
             record.values.push_back(cells[column]);
@@ -204,10 +221,12 @@ auto parse_file(const std::filesystem::path& path, const Read& read) {
     }
 }
 
-std::vector<Record> read_any_records(const std::filesystem::path& path, const Fields& fields) {
+std::vector<Record> read_any_records(const std::filesystem::path& path, const Fields& fields,
+                                     const Fields& optional_fields = {}) {
     return parse_file(path, [&](std::string_view text) {
         const bool json = has_json_extension(path) || looks_like_json(text);
-        return json ? json_records(text, fields) : csv_records(text, fields);
+        return json ? json_records(text, fields, optional_fields)
+                    : csv_records(text, fields, optional_fields);
     });
 }
 
@@ -221,16 +240,16 @@ Json read_user_json(const std::filesystem::path& path) {
     return parse_file(path, [](std::string_view text) { return parse_json(text, 1); });
 }
 
-std::vector<Record> read_records(const std::filesystem::path& path, const Fields& fields) {
-    std::vector<Record> records = read_any_records(path, fields);
+std::vector<Record> read_records(const std::filesystem::path& path, const Fields& fields,
+                                 const Fields& optional_fields) {
+    std::vector<Record> records = read_any_records(path, fields, optional_fields);
     if (records.empty()) {
         fail("{}: has no records", path.string());
     }
     for (const Record& record : records) {
-        const auto empty = std::ranges::find(record.values, "");
-        if (empty != record.values.end()) {
-            fail("{}: line {} has no value for \"{}\"", path.string(), record.line,
-                 fields[empty - record.values.begin()]);
+        const std::size_t empty = std::ranges::find(record.values, "") - record.values.begin();
+        if (empty < fields.size()) {
+            fail("{}: line {} has no value for \"{}\"", path.string(), record.line, fields[empty]);
         }
     }
     return records;

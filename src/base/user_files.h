@@ -25,8 +25,10 @@ struct Record {
 
 /// These fields of every record of a JSONL file, a JSON array or a CSV file; at least one record.
 /// Names match whatever their letter case, spaces and underscores. A JSON number comes as text.
+/// The values of `optional_fields` follow; they may be empty, or a JSON list as text.
 std::vector<Record> read_records(const std::filesystem::path& path,
-                                 const std::vector<std::string>& fields);
+                                 const std::vector<std::string>& fields,
+                                 const std::vector<std::string>& optional_fields = {});
 
 /// Text to run a model over: the field `text` of each record of a .jsonl, .json or .csv file, or
 /// else the whole file as one document. At least one, each trimmed and not empty. Records with no

@@ -1,13 +1,9 @@
 #include "eval/result_file.h"
 
-#include <unistd.h>
 #include <nlohmann/json.hpp>
 
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
-
 #include "base/error.h"
+#include "base/output_file.h"
 #include "base/user_files.h"
 
 namespace halfbyte::eval {
@@ -53,30 +49,11 @@ void check_output_file(const std::filesystem::path& path, std::string_view task)
                  path.string(), task);
         }
     }
-    const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
-    std::error_code ignored;
-    std::filesystem::create_directories(folder, ignored);
-    if (access((folder / ".").c_str(), W_OK) != 0) {
-        fail("{}: cannot be written: {}", path.string(), std::strerror(errno));
-    }
+    check_writable(path);
 }
 
 void write_result_file(const std::filesystem::path& path, const Json& result) {
-    const std::string text = result.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
-    const std::string draft = fmt::format("{}.{}.tmp", path.string(), getpid());
-
-    std::FILE* file = std::fopen(draft.c_str(), "wb");
-    bool worked = file != nullptr;
-    if (worked) {
-        worked = std::fwrite(text.data(), 1, text.size(), file) == text.size() &&
-                 std::fflush(file) == 0 && fsync(fileno(file)) == 0;
-        std::fclose(file);
-    }
-    if (!worked || std::rename(draft.c_str(), path.c_str()) != 0) {
-        const std::string cause = std::strerror(errno);
-        unlink(draft.c_str());
-        fail("{}: cannot be written: {}", path.string(), cause);
-    }
+    write_json_file(path, result);
 }
 
 void to_json(Json& json, const Estimate& estimate) {

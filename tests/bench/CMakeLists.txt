@@ -1,0 +1,1 @@
+halfbyte_test(bench USES hb_bench)
