@@ -110,7 +110,7 @@ public:
     /// caller's thread, for up to `compile_time`, and holds up no other call.
     ///
     /// Throws Error, fit for a 400, such as:
-    /// "the schema's keyword 'uniqueItems' at #/properties/tags cannot be enforced".
+    /// "the keyword 'contains' at #/properties/tags of the schema cannot be enforced".
     std::shared_ptr<const Constraint> compile(const OutputRules& rules) const;
 
 private:

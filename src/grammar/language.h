@@ -1,0 +1,76 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "grammar/char_set.h"
+#include "grammar/deadline.h"
+
+namespace halfbyte::grammar {
+
+/// A regular set of texts, as a deterministic automaton over characters. It starts in state 0, and
+/// every move leads on to a state that accepts.
+class Language {
+public:
+    static constexpr int kMaxStates = 50'000;
+
+    struct Move {
+        CharRange chars;
+        int target = 0;
+    };
+
+    struct State {
+        std::vector<Move> moves;  // in rising order
+        bool accepts = false;
+    };
+
+    /// Visits all that can follow `start`. `describe(key, state_of)` returns a key's State, and
+    /// calls `state_of(other_key)` for the targets.
+    template <class Key, class Describe>
+    static Language explore(const Key& start, const Deadline& deadline, const Describe& describe);
+
+    static const Language& any_text();
+    static Language one_of(std::span<const std::string> texts, const Deadline& deadline);
+
+    Language intersect(const Language& other, const Deadline& deadline) const;
+    Language complement() const;
+
+    bool contains(std::string_view text) const;
+    bool is_empty() const { return !states_[0].accepts && states_[0].moves.empty(); }
+    const std::vector<State>& states() const { return states_; }
+
+private:
+    /// Drops the moves that lead nowhere.
+    explicit Language(std::vector<State> states);
+
+    std::vector<State> states_;
+};
+
+template <class Key, class Describe>
+Language Language::explore(const Key& start, const Deadline& deadline, const Describe& describe) {
+    std::map<Key, int> ids;
+    std::vector<const Key*> keys;
+    const auto state_of = [&](const Key& key) {
+        const auto [entry, added] = ids.try_emplace(key, static_cast<int>(keys.size()));
+        if (added) {
+            keys.push_back(&entry->first);
+        }
+        return entry->second;
+    };
+
+    state_of(start);
+    std::vector<State> states;
+    while (states.size() < keys.size()) {
+        deadline.check();
+        if (keys.size() > kMaxStates) {
+            fail("it needs more than {} states", kMaxStates);
+        }
+        states.push_back(describe(*keys[states.size()], state_of));
+    }
+    return Language(std::move(states));
+}
+
+}  // namespace halfbyte::grammar

@@ -1,0 +1,22 @@
+#include "grammar/markers.h"
+
+namespace halfbyte::grammar {
+
+int Markers::write(Network& network, int from, const std::string& marker, int to) {
+    const std::optional<TokenId> token = tokenizer_.find(marker);
+    if (!token || tokenizer_.bytes_of(*token) != marker) {
+        return network.text(from, marker, to);
+    }
+    const Symbol symbol =
+        symbols_.try_emplace(*token, kFirstMarker + symbols_.size()).first->second;
+    ensure(symbol < kEndToken, "a grammar has few markers");
+    return network.read(from, symbol, symbol, to);
+}
+
+int Markers::watch(Network& network, int from, const std::string& marker) {
+    const int seen = network.text(from, marker, write(network, from, marker));
+    network.node(seen).decisive = true;
+    return seen;
+}
+
+}  // namespace halfbyte::grammar

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "grammar/network.h"
+#include "text/tokenizer.h"
+
+namespace halfbyte::grammar {
+
+/// The markers of one grammar, such as <think>. One that is a single token is read as a symbol of
+/// its own, so it can stand nowhere but in its place and in free text.
+class Markers {
+public:
+    explicit Markers(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
+
+    /// Links two nodes by the marker's token, or by its bytes if it has none.
+    int write(Network& network, int from, const std::string& marker, int to = Network::kNew);
+
+    /// Links free text to a new decisive node by the marker, however it is spelled.
+    int watch(Network& network, int from, const std::string& marker);
+
+    const std::map<TokenId, Symbol>& symbols() const { return symbols_; }
+
+private:
+    const Tokenizer& tokenizer_;
+    std::map<TokenId, Symbol> symbols_;
+};
+
+}  // namespace halfbyte::grammar

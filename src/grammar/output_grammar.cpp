@@ -1,0 +1,245 @@
+#include "grammar/output_grammar.h"
+
+#include <algorithm>
+#include <deque>
+#include <utility>
+
+#include "grammar/regex.h"
+#include "grammar/value_rules.h"
+
+namespace halfbyte::grammar {
+namespace {
+
+using Choice = ToolRules::Choice;
+using Start = ReasoningRules::Start;
+
+const std::string kCallOpen = "<tool_call>";
+const std::string kCallClose = "</tool_call>";
+constexpr int kMostNewlines = 2;
+
+bool has_form(const OutputRules& rules) {
+    return rules.answer.form != AnswerRules::Form::free;
+}
+
+bool demands_call(const ToolRules& rules) {
+    return !rules.tools.empty() &&
+           (rules.choice == Choice::required || rules.choice == Choice::named);
+}
+
+bool constrains_calls(const OutputRules& rules) {
+    const ToolRules& tools = rules.tools;
+    return !tools.tools.empty() &&
+           (tools.choice != Choice::automatic || !tools.parallel || has_form(rules) ||
+            std::ranges::any_of(tools.tools, &ToolRule::strict));
+}
+
+class OutputBuilder {
+public:
+    OutputBuilder(const OutputRules& rules, const Tokenizer& tokenizer, const GrammarLimits& limits,
+                  const Deadline& deadline)
+        : rules_(rules),
+          tokenizer_(tokenizer),
+          limits_(limits),
+          deadline_(deadline),
+          root_(network_.add_rule()),
+          markers_(tokenizer),
+          values_(network_, markers_, deadline) {}
+
+    OutputGrammar build() && {
+        end_output(network_.end(root_));
+        add_reasoning(add_answer());
+        network_.finish(deadline_);
+        for (const auto& [rule, name] : needed_) {
+            if (!network_.rule(rule).possible) {
+                fail("nothing can satisfy {}", name);
+            }
+        }
+
+        OutputGrammar grammar{std::move(network_), markers_.symbols(),
+                              tokenizer_.encode(rules_.reasoning.close, false)};
+        for (const TokenId token : rules_.end_tokens) {
+            grammar.symbols[token] = kEndToken;
+        }
+        return grammar;
+    }
+
+private:
+    bool is_free() const { return !has_form(rules_) && !demands_call(rules_.tools); }
+
+    int add_node() { return network_.add_node(network_.start(root_)); }
+
+    void end_output(int from) { network_.read(from, kEndToken, kEndToken, network_.end(root_)); }
+
+    /// A node that reads anything. It goes on after an end token, as a request may ask it to.
+    int add_free_text(bool may_end) {
+        const int text = add_node();
+        network_.node(text).takes_plain_text = true;
+        network_.read(text, 0, may_end ? kEndToken : kEndToken - 1, text);
+        if (may_end) {
+            end_output(text);
+        }
+        return text;
+    }
+
+    void add_reasoning(int answer) {
+        const ReasoningRules& reasoning = rules_.reasoning;
+        const int start = network_.start(root_);
+        if (reasoning.start != Start::inside) {
+            network_.skip(start, answer);
+        }
+        if (reasoning.start == Start::none) {
+            return;
+        }
+
+        const int text = add_free_text(is_free());
+        network_.node(text).reasoning = true;
+        const int closed = markers_.watch(network_, text, reasoning.close);
+        network_.skip(after_newlines(network_, closed, kMostNewlines), answer);
+        if (constrains_calls(rules_)) {
+            markers_.watch(network_, text,
+                           kCallOpen);  // It leads nowhere: no call evades the rules.
+        }
+
+        if (reasoning.start == Start::inside) {
+            network_.skip(start, text);
+        } else if (is_free()) {
+            const int blank = network_.skip(start);
+            network_.read(blank, '\t', '\r', network_.read(blank, ' ', ' ', blank));
+            network_.skip(markers_.watch(network_, blank, reasoning.open), text);
+        } else {
+            const int blank = after_newlines(network_, start, kMostNewlines);
+            const int opened = markers_.write(network_, blank, reasoning.open);
+            network_.node(opened).decisive = true;
+            network_.skip(opened, text);
+        }
+    }
+
+    /// Returns the node where the answer or the calls begin.
+    int add_answer() {
+        const ToolRules& tools = rules_.tools;
+        const bool calls = constrains_calls(rules_) && tools.choice != Choice::none;
+        const bool repeats = tools.parallel && tools.choice != Choice::named;
+
+        if (is_free()) {
+            const int text = add_free_text(true);
+            if (constrains_calls(rules_)) {
+                const int opened = markers_.watch(network_, text, kCallOpen);
+                if (calls && repeats) {
+                    network_.skip(add_call(opened), text);
+                } else if (calls) {
+                    end_output(add_call(opened));
+                }
+            }
+            return text;
+        }
+
+        const int answer = add_node();
+        if (!demands_call(tools)) {
+            end_output(network_.call(answer, add_form()));
+        }
+        if (!tools.tools.empty()) {
+            // Even if it leads nowhere, this keeps the marker's token out of the answer.
+            const int opened = markers_.write(network_, answer, kCallOpen);
+            if (calls) {
+                const int closed = add_call(opened);
+                end_output(closed);
+                if (repeats) {
+                    markers_.write(network_, after_newlines(network_, closed, 1), kCallOpen,
+                                   opened);
+                }
+            }
+        }
+        return answer;
+    }
+
+    int add_form() {
+        const AnswerRules& answer = rules_.answer;
+        if (answer.form == AnswerRules::Form::regex) {
+            const int rule = add_spelled(network_, regex_language(), Spelling::raw, {}, deadline_);
+            needed_.emplace_back(rule, "the regex");
+            return rule;
+        }
+        const bool any = answer.form == AnswerRules::Form::json_object;
+        return add_schema(any ? "{}" : answer.source, "the schema", true,
+                          any ? ValueRules::Form::json_object : ValueRules::Form::json);
+    }
+
+    Language regex_language() const {
+        const std::string& regex = rules_.answer.source;
+        if (regex.size() > limits_.schema_bytes) {
+            fail("the regex has {} bytes, but the limit is {}", regex.size(), limits_.schema_bytes);
+        }
+        try {
+            return matched_by(regex, deadline_);
+        } catch (const Error& error) {
+            fail("the regex cannot be enforced: {}", error.what());
+        }
+    }
+
+    int add_schema(std::string_view text, const std::string& name, bool strict,
+                   ValueRules::Form form) {
+        const int rule =
+            values_.add(documents_.emplace_back(text, name, strict, limits_, deadline_), form);
+        needed_.emplace_back(rule, name);
+        return rule;
+    }
+
+    /// From just after <tool_call>; returns the node after </tool_call>.
+    int add_call(int opened) {
+        const ToolRules& tools = rules_.tools;
+        const bool named = tools.choice == Choice::named;
+        if (named && std::ranges::count(tools.tools, tools.name, &ToolRule::name) == 0) {
+            fail("tool_choice names '{}', which is not among the tools", tools.name);
+        }
+
+        const bool tagged = tools.syntax == ToolRules::Syntax::glm;
+        const int before_name =
+            tagged ? opened : network_.text(after_newlines(network_, opened, 1), R"({"name": )");
+        const int after_arguments = add_node();
+        for (const ToolRule& tool : tools.tools) {
+            if (named && tool.name != tools.name) {
+                continue;
+            }
+            const int arguments = add_schema(
+                tool.parameters.empty() ? R"({"properties":{}})" : tool.parameters,
+                fmt::format("the parameters of '{}'", tool.name), tool.strict,
+                tagged ? ValueRules::Form::tagged_object : ValueRules::Form::json_object);
+            const int after_name =
+                tagged ? after_newlines(network_, network_.text(before_name, tool.name), 1)
+                       : network_.text(before_name, json_quoted(tool.name) + R"(, "arguments": )");
+            network_.call(after_name, arguments, after_arguments);
+        }
+        const int last = tagged ? after_arguments
+                                : after_newlines(network_, network_.text(after_arguments, "}"), 1);
+        return markers_.write(network_, last, kCallClose);
+    }
+
+    const OutputRules& rules_;
+    const Tokenizer& tokenizer_;
+    const GrammarLimits& limits_;
+    const Deadline& deadline_;
+
+    Network network_;
+    int root_;
+    Markers markers_;
+    std::deque<SchemaDocument> documents_;
+    ValueRules values_;
+    std::vector<std::pair<int, std::string>> needed_;  // rules that must allow something
+};
+
+}  // namespace
+
+bool constrains_anything(const OutputRules& rules) {
+    return has_form(rules) || constrains_calls(rules) ||
+           (rules.reasoning.start != Start::none && rules.reasoning.budget);
+}
+
+OutputGrammar build_grammar(const OutputRules& rules, const Tokenizer& tokenizer,
+                            const GrammarLimits& limits, const Deadline& deadline) {
+    if (rules.end_tokens.empty() && (has_form(rules) || constrains_calls(rules))) {
+        fail("the model has no end token, so a constrained output could not end");
+    }
+    return OutputBuilder(rules, tokenizer, limits, deadline).build();
+}
+
+}  // namespace halfbyte::grammar

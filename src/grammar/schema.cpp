@@ -1,0 +1,441 @@
+#include "grammar/schema.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <set>
+
+#include "base/json.h"
+#include "grammar/formats.h"
+#include "grammar/regex.h"
+
+namespace halfbyte::grammar {
+namespace {
+
+constexpr int kMostMembers = 10'000;
+constexpr int kLargestDivisor = 1000;
+constexpr double kLargestExactInteger = 0x1p53;
+
+/// Keywords that assert something. Those that no draft knows are annotations.
+const std::set<std::string_view> kUnenforceable = {
+    "if",          "contains",      "dependencies",     "dependentRequired",    "dependentSchemas",
+    "$dynamicRef", "$recursiveRef", "unevaluatedItems", "unevaluatedProperties"};
+
+/// A fault that is no one keyword's, and is never passed over.
+class TooDeep : public Error {
+public:
+    using Error::Error;
+};
+
+/// Copying JSON recurses, and adding a key takes linear time, so both are bounded before parsing.
+void check_outline(std::string_view text, std::string_view name, int schema_depth) {
+    // A schema lies two levels below its parent, and constants and annotations need some more.
+    const std::size_t deepest = 2 * static_cast<std::size_t>(schema_depth) + 64;
+    std::vector<int> members = {0};
+    bool in_string = false;
+    for (std::size_t i = 0; i < text.size(); ++i) {
+        const char symbol = text[i];
+        if (in_string || symbol == '"') {
+            in_string = in_string != (symbol == '"');
+            i += symbol == '\\' ? 1 : 0;
+        } else if (symbol == '{' || symbol == '[') {
+            members.push_back(0);
+        } else if ((symbol == '}' || symbol == ']') && members.size() > 1) {
+            members.pop_back();
+        } else if (symbol == ':' && ++members.back() > kMostMembers) {
+            fail("{} has an object with more than {} members", name, kMostMembers);
+        }
+        if (members.size() > deepest) {
+            fail("{} is nested deeper than the limit of {}", name, schema_depth);
+        }
+    }
+}
+
+Types type_named(const Json& name) {
+    static const std::map<std::string, Types> types = {
+        {"null", kNull},     {"boolean", kBoolean}, {"integer", kInteger}, {"number", kNumber},
+        {"string", kString}, {"array", kArray},     {"object", kObject}};
+    const auto found = name.is_string() ? types.find(name.get<std::string>()) : types.end();
+    if (found == types.end()) {
+        fail("{} is not a type", name.dump());
+    }
+    return found->second;
+}
+
+bool is_whole(const Json& value) {
+    return value.is_number() && std::trunc(value.get<double>()) == value.get<double>();
+}
+
+std::string identity_of(const Json& value) {
+    if (value.is_number_float() && is_whole(value)) {
+        return fmt::format("{:.0f}", value.get<double>() + 0.0);
+    }
+    if (!value.is_structured()) {
+        return value.dump();
+    }
+    std::vector<std::string> parts;
+    for (const auto& [key, part] : value.items()) {
+        parts.push_back(Json(key).dump() + identity_of(part) + ",");
+    }
+    std::ranges::sort(parts);
+    std::string identity = value.is_array() ? "[" : "{";
+    for (const std::string& part : parts) {
+        identity += part;
+    }
+    return identity + "}";
+}
+
+Constant constant_of(const Json& value) {
+    Constant constant{.json = value.dump(), .identity = identity_of(value)};
+    if (value.is_number()) {
+        constant.type = is_whole(value) ? kInteger : kFraction;
+        constant.number = value.get<double>();
+    } else {
+        constant.type = type_named(value.type_name());
+        constant.text = value.is_string() ? value.get<std::string>() : "";
+    }
+    return constant;
+}
+
+const std::string& text_of(const Json& value) {
+    if (!value.is_string()) {
+        fail("it must be a string");
+    }
+    return value.get_ref<const std::string&>();
+}
+
+const Json::array_t& list_of(const Json& value) {
+    if (!value.is_array()) {
+        fail("it must be an array");
+    }
+    return value.get_ref<const Json::array_t&>();
+}
+
+const Json::object_t& members_of(const Json& value) {
+    if (!value.is_object()) {
+        fail("it must be an object");
+    }
+    return value.get_ref<const Json::object_t&>();
+}
+
+int count_of(const Json& value) {
+    if (!is_whole(value) || value.get<double>() < 0) {
+        fail("it must be a whole number that is not negative");
+    }
+    return static_cast<int>(std::min<double>(value.get<double>(), Count::kUnlimited));
+}
+
+NumberBound bound_of(const Json& value, bool is_upper, bool exclusive) {
+    if (!value.is_number()) {
+        fail("it must be a number");
+    }
+    const auto number = value.get<double>();
+    const bool large = value.is_number_integer() && std::abs(number) >= kLargestExactInteger;
+    return {number, large ? value.dump() : "", is_upper, exclusive};
+}
+
+std::string percent_decoded(std::string_view text) {
+    std::string decoded;
+    for (std::size_t i = 0; i < text.size(); ++i) {
+        unsigned char byte = text[i];
+        if (byte == '%' && i + 2 < text.size()) {
+            const char* end = text.begin() + i + 3;
+            unsigned char code = 0;
+            if (std::from_chars(end - 2, end, code, 16).ptr == end) {
+                byte = code;
+                i += 2;
+            }
+        }
+        decoded += static_cast<char>(byte);
+    }
+    return decoded;
+}
+
+std::string place_below(const std::string& place, const std::string& key) {
+    return place + (Json::json_pointer() / key).to_string();
+}
+
+}  // namespace
+
+class SchemaDocument::Reader {
+public:
+    Reader(SchemaDocument& document, const Json& root, int deepest, const Deadline& deadline)
+        : document_(document), root_(root), deepest_(deepest), deadline_(deadline) {}
+
+    /// Works through a queue, since a chain of references may be of any length.
+    void read_all() {
+        schema_at(root_, "#", 1);
+        for (; !queue_.empty(); queue_.pop_front()) {
+            read(queue_.front());
+        }
+    }
+
+private:
+    struct Source {
+        const Json& json;
+        Schema& schema;
+        int depth;
+    };
+
+    struct Keyword {
+        const Source& source;
+        const std::string& name;
+        const Json& value;
+
+        std::string place() const { return place_below(source.schema.place, name); }
+    };
+
+    const Schema* schema_at(const Json& json, std::string place, int depth) {
+        if (!json.is_object() && !json.is_boolean()) {
+            fail("{} must be an object or a boolean",
+                 depth == 1 && place == "#" ? document_.name_ : place);
+        }
+        if (depth > deepest_) {
+            throw TooDeep(fmt::format("{} is nested deeper than the limit of {}, at {}",
+                                      document_.name_, deepest_, place));
+        }
+        const auto [known, added] = known_.try_emplace(&json);
+        if (added) {
+            Schema& schema = document_.schemas_.emplace_back(Schema{.place = std::move(place)});
+            known->second = &schema;
+            queue_.push_back({json, schema, depth});
+        }
+        return known->second;
+    }
+
+    const Schema* subschema(const Keyword& keyword) {
+        return schema_at(keyword.value, keyword.place(), keyword.source.depth + 1);
+    }
+
+    const Schema* subschema(const Keyword& keyword, const std::string& key, const Json& json) {
+        return schema_at(json, place_below(keyword.place(), key), keyword.source.depth + 1);
+    }
+
+    std::vector<const Schema*> subschemas(const Keyword& keyword) {
+        std::vector<const Schema*> schemas;
+        for (const Json& json : list_of(keyword.value)) {
+            schemas.push_back(subschema(keyword, std::to_string(schemas.size()), json));
+        }
+        return schemas;
+    }
+
+    const Schema* referred_to(const std::string& reference) {
+        if (reference != "#" && !reference.starts_with("#/")) {
+            fail("only a pointer into the schema itself can be followed, such as #/$defs/name");
+        }
+        const Json* target = nullptr;
+        try {
+            target = &root_.at(Json::json_pointer(percent_decoded(reference.substr(1))));
+        } catch (const Json::exception&) {
+            fail("{} does not exist", reference);
+        }
+        return schema_at(*target, reference, 1);
+    }
+
+    /// A document often repeats its patterns.
+    const Language* pattern(const std::string& regex) {
+        auto& languages = document_.languages_;
+        auto found = languages.find(regex);
+        if (found == languages.end()) {
+            found = languages.emplace(regex, containing_match(regex, deadline_)).first;
+        }
+        return &found->second;
+    }
+
+    void read(const Source& source) {
+        if (source.json.is_boolean()) {
+            source.schema.types = source.json.get<bool>() ? kAnyType : 0;
+            return;
+        }
+        for (const auto& [name, value] : members_of(source.json)) {
+            deadline_.check();
+            try {
+                read(Keyword{source, name, value}, source.schema);
+            } catch (const OutOfTime&) {
+                throw;
+            } catch (const TooDeep&) {
+                throw;
+            } catch (const Error& error) {
+                document_.cannot_enforce(source.schema, name, error.what());
+            }
+        }
+    }
+
+    void read(const Keyword& keyword, Schema& schema) {
+        if (kUnenforceable.contains(keyword.name)) {
+            fail("");
+        }
+        read_general(keyword, schema);
+        schema.described |= read_for_numbers(keyword, schema.numbers) ? kNumber : 0;
+        schema.described |= read_for_strings(keyword, schema) ? kString : 0;
+        schema.described |= read_for_arrays(keyword, schema) ? kArray : 0;
+        schema.described |= read_for_objects(keyword, schema) ? kObject : 0;
+    }
+
+    void read_general(const Keyword& keyword, Schema& schema) {
+        const auto& [source, name, value] = keyword;
+        if (name == "type") {
+            Types types = value.is_array() ? 0 : type_named(value);
+            for (std::size_t i = 0; value.is_array() && i < value.size(); ++i) {
+                types |= type_named(value[i]);
+            }
+            schema.types &= types;
+        } else if (name == "const") {
+            schema.enums.push_back({constant_of(value)});
+        } else if (name == "enum") {
+            std::vector<Constant> constants;
+            std::ranges::transform(list_of(value), std::back_inserter(constants), constant_of);
+            schema.enums.push_back(std::move(constants));
+        } else if (name == "$ref") {
+            schema.all_of.push_back(referred_to(text_of(value)));
+        } else if (name == "allOf") {
+            std::ranges::copy(subschemas(keyword), std::back_inserter(schema.all_of));
+        } else if (name == "anyOf" || name == "oneOf") {
+            (name == "anyOf" ? schema.any_of : schema.one_of) = subschemas(keyword);
+            schema.types &= value.empty() ? 0 : kAnyType;
+        } else if (name == "not" && value != false) {
+            // "Not anything" is how zod writes a value that is absent.
+            if (value != true && value != Json::object()) {
+                fail("");
+            }
+            schema.types = 0;
+        }
+    }
+
+    // Each of these returns whether the keyword is one for its type.
+
+    static bool read_for_numbers(const Keyword& keyword, NumberRules& numbers) {
+        const auto& [source, name, value] = keyword;
+        if (name == "minimum" || name == "maximum") {
+            // Draft 4 marks a bound as exclusive with a flag beside it.
+            const bool is_upper = name == "maximum";
+            const auto flag = source.json.find(is_upper ? "exclusiveMaximum" : "exclusiveMinimum");
+            numbers.bounds.push_back(
+                bound_of(value, is_upper, flag != source.json.end() && *flag == true));
+        } else if (name == "exclusiveMinimum" || name == "exclusiveMaximum") {
+            if (!value.is_boolean()) {
+                numbers.bounds.push_back(bound_of(value, name == "exclusiveMaximum", true));
+            }
+        } else if (name == "multipleOf") {
+            if (!is_whole(value) || value < 1 || value > kLargestDivisor) {
+                fail("it must be a whole number from 1 to {}", kLargestDivisor);
+            }
+            numbers.divisors.push_back(value.get<int>());
+        } else {
+            return false;
+        }
+        return true;
+    }
+
+    bool read_for_strings(const Keyword& keyword, Schema& schema) {
+        const auto& [source, name, value] = keyword;
+        if (name == "minLength") {
+            schema.length.least = count_of(value);
+        } else if (name == "maxLength") {
+            schema.length.most = count_of(value);
+        } else if (name == "pattern") {
+            schema.patterns.push_back(pattern(text_of(value)));
+        } else if (name == "format") {
+            return read_format(keyword, schema);
+        } else {
+            return false;
+        }
+        return true;
+    }
+
+    bool read_format(const Keyword& keyword, Schema& schema) {
+        const std::string& format = text_of(keyword.value);
+        if (const std::optional<std::string> regex = format_regex(format)) {
+            schema.patterns.push_back(pattern("^(" + *regex + ")$"));
+            return true;
+        }
+        // zod spells out each format of its own in a pattern. A number's names a machine type.
+        const Json& json = keyword.source.json;
+        const Json type = json.value("type", Json());
+        if (!is_descriptive_format(format) && !json.contains("pattern") && type != "integer" &&
+            type != "number") {
+            fail("the format '{}' is not known", format);
+        }
+        return false;
+    }
+
+    bool read_for_arrays(const Keyword& keyword, Schema& schema) {
+        const auto& [source, name, value] = keyword;
+        if (name == "prefixItems" || (name == "items" && value.is_array())) {
+            schema.prefix_items = subschemas(keyword);
+        } else if (name == "items" ||
+                   (name == "additionalItems" && source.json.value("items", Json()).is_array())) {
+            schema.items = subschema(keyword);
+        } else if (name == "minItems") {
+            schema.item_count.least = count_of(value);
+        } else if (name == "maxItems") {
+            schema.item_count.most = count_of(value);
+        } else if (name == "uniqueItems") {
+            schema.unique_items = value != false;
+        } else {
+            return false;
+        }
+        return true;
+    }
+
+    bool read_for_objects(const Keyword& keyword, Schema& schema) {
+        const auto& [source, name, value] = keyword;
+        schema.declares_properties |= name == "properties" || name == "patternProperties";
+        if (name == "properties") {
+            for (const auto& [key, json] : members_of(value)) {
+                schema.properties.emplace_back(key, subschema(keyword, key, json));
+            }
+        } else if (name == "patternProperties") {
+            for (const auto& [regex, json] : members_of(value)) {
+                schema.pattern_properties.emplace_back(pattern(regex),
+                                                       subschema(keyword, regex, json));
+            }
+        } else if (name == "additionalProperties") {
+            schema.additional_properties = subschema(keyword);
+        } else if (name == "propertyNames") {
+            schema.property_names = subschema(keyword);
+        } else if (name == "required") {
+            std::ranges::transform(list_of(value), std::back_inserter(schema.required), text_of);
+        } else if (name == "minProperties") {
+            schema.property_count.least = count_of(value);
+        } else if (name == "maxProperties") {
+            schema.property_count.most = count_of(value);
+        } else {
+            return false;
+        }
+        return true;
+    }
+
+    SchemaDocument& document_;
+    const Json& root_;
+    int deepest_;
+    const Deadline& deadline_;
+    std::map<const Json*, const Schema*> known_;
+    std::deque<Source> queue_;
+};
+
+SchemaDocument::SchemaDocument(std::string_view text, std::string name, bool strict,
+                               const GrammarLimits& limits, const Deadline& deadline)
+    : name_(std::move(name)), strict_(strict) {
+    if (text.size() > limits.schema_bytes) {
+        fail("{} has {} bytes, but the limit is {}", name_, text.size(), limits.schema_bytes);
+    }
+    check_outline(text, name_, limits.schema_depth);
+    const Json root = Json::parse(text, nullptr, false);
+    if (root.is_discarded()) {
+        fail("{} is not valid JSON", name_);
+    }
+    Reader(*this, root, limits.schema_depth, deadline).read_all();
+}
+
+void SchemaDocument::cannot_enforce(const Schema& schema, std::string_view keyword,
+                                    std::string_view reason) const {
+    if (strict_) {
+        fail("the keyword '{}' at {} of {} cannot be enforced{}{}", keyword, schema.place, name_,
+             reason.empty() ? "" : ": ", reason);
+    }
+}
+
+}  // namespace halfbyte::grammar

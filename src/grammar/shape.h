@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "grammar/schema.h"
+
+namespace halfbyte::grammar {
+
+/// Schemas that a value must satisfy all at once. With none, any value does.
+using Schemas = std::vector<const Schema*>;
+
+/// One way to satisfy some schemas: references are followed and a branch of each choice is taken,
+/// so that only the parts' own keywords are left to obey.
+struct Shape {
+    Schemas parts;
+
+    Types types() const;
+
+    /// Where no type is stated, those that the keywords speak of, since they are what is meant.
+    Types intended_types() const;
+
+    Count count(Count Schema::* which) const;
+    NumberRules numbers() const;
+    std::vector<const Language*> patterns() const;
+
+    /// The strings that its patterns and lists allow, of any length.
+    Language strings(const Deadline& deadline) const;
+
+    /// Whether it obeys every keyword but `enum`, `const` and those for arrays and objects.
+    bool fits(const Constant& constant) const;
+
+    /// If a part lists the values: those that every list holds and that fit.
+    std::optional<std::vector<const Constant*>> constants() const;
+
+    int prefix_length() const;
+    Schemas item(int index) const;
+
+    /// The declared properties in their order, then others that are required.
+    std::vector<std::string> property_names() const;
+    bool needs(const std::string& property) const;
+    Schemas property(const std::string& name) const;
+
+    /// For any other property, given which of `patternProperties` its name matches.
+    Schemas undeclared_property(FunctionRef<bool(const Language*)> matches) const;
+};
+
+/// The shapes whose values, together, are those that satisfy `schemas`. It refuses a `oneOf`
+/// unless its branches plainly exclude each other.
+std::vector<Shape> shapes_of(const Schemas& schemas, const SchemaDocument& document,
+                             const Deadline& deadline);
+
+}  // namespace halfbyte::grammar

@@ -1,0 +1,1 @@
+halfbyte_test(grammar USES hb_grammar)
