@@ -19,7 +19,7 @@ CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 
 COMPILE = cmake --build build --parallel $(JOBS)
 WITH_LINTERS = tools/venv.sh tools/requirements-lint.txt
 
-.PHONY: build run test test-arm conformance lint format bench clean help
+.PHONY: build run demo test test-arm conformance lint format bench clean help
 .NOTPARALLEL:
 
 build: ## Build build/halfbyte
@@ -30,6 +30,9 @@ build: ## Build build/halfbyte
 run: build ## Serve MODEL, a hub id or a folder, with more flags in ARGS
 	@$(if $(filter file,$(origin MODEL)),tools/serve_or_fall_back.sh,build/halfbyte serve --model-path) \
 		"$(MODEL)" $(ARGS)
+
+demo: build ## Quantize, compare, tune, serve, measure and price the toy model, offline
+	@tools/demo.sh $(ARGS)
 
 test: ## Run the C++ tests, which need no network; ARGS go to ctest
 	@tools/packages.sh build test

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include <algorithm>
 #include <cstdio>
 
 namespace halfbyte {
@@ -13,6 +14,15 @@ constexpr int kWrongArguments = 2;
 void add_flag(CLI::App& app, const Flag& flag) {
     if (flag.value_name.empty()) {
         app.add_flag_callback(flag.names, [&flag] { flag.set(""); }, flag.help)->group(flag.group);
+        return;
+    }
+    if (flag.repeats && !flag.names.starts_with('-')) {
+        const auto set_all = [&flag](const std::vector<std::string>& values) {
+            std::ranges::for_each(values, flag.set);
+        };
+        app.add_option_function<std::vector<std::string>>(flag.names, set_all, flag.help)
+            ->type_name(flag.value_name)
+            ->required(flag.required);
         return;
     }
     const auto set = [&flag](const CLI::results_t& values) {

@@ -13,5 +13,8 @@ Command quantize_command();
 Command eval_command();
 Command profile_command();
 Command tune_command();
+Command bench_command();
+Command cost_command();
+Command report_command();
 
 }  // namespace halfbyte

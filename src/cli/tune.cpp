@@ -4,8 +4,8 @@
 
 #include "base/log.h"
 #include "base/system.h"
-#include "checkpoint/hub.h"
 #include "cli/commands.h"
+#include "cli/find_config.h"
 #include "cli/interrupt.h"
 #include "cli/tuning.h"
 #include "model/load_weights.h"
@@ -27,24 +27,6 @@ struct TuneArguments {
     double budget = 300;
     bool retune = false;
 };
-
-/// Of a hub id, the small files are fetched and the weights are not.
-fs::path find_config(const std::string& model_path) {
-    if (std::error_code ignored; fs::is_regular_file(model_path, ignored)) {
-        return model_path;
-    }
-    struct Found : std::exception {
-        explicit Found(fs::path path) : file(std::move(path)) {}
-        fs::path file;
-    };
-    HubOptions hub = HubOptions::from_environment();
-    hub.check_config = [](const fs::path& file) { throw Found(file); };
-    try {
-        return resolve_model(model_path, hub) / "config.json";
-    } catch (const Found& found) {
-        return found.file;
-    }
-}
 
 Checkpoint open_checkpoint(const fs::path& config_file, const ModelConfig& config) {
     if (config_file.filename() == "config.json") {

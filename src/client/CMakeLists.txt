@@ -1,3 +1,3 @@
 find_package(CURL REQUIRED)
 
-halfbyte_library(client USES hb_base CURL::libcurl)
+halfbyte_library(client USES hb_text CURL::libcurl)

@@ -7,22 +7,15 @@
 #include <utility>
 
 #include "base/error.h"
+#include "client/curl_loop.h"
 
 namespace halfbyte {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 constexpr std::size_t kLargestReply = 64 << 20;
 constexpr long kConnectSeconds = 30;
-constexpr int kPollMilliseconds = 50;
+constexpr std::chrono::milliseconds kLongestPoll{50};
 constexpr std::chrono::milliseconds kLongestDelay = std::chrono::minutes(2);
-
-std::size_t on_data(char* data, std::size_t /*one*/, std::size_t size, void* context) {
-    std::string& body = *static_cast<std::string*>(context);
-    body.append(data, size);
-    return body.size() > kLargestReply ? 0 : size;
-}
 
 bool worth_retrying(CURLcode result, long status) {
     if (result != CURLE_OK) {
@@ -59,29 +52,44 @@ struct ApiClient::Call {
     std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl{curl_easy_init(), curl_easy_cleanup};
     std::string request;
     std::string reply;
+    OnData on_data;
     OnReply on_reply;
     int retries = 0;
-    std::optional<Clock::time_point> due = Clock::now();  // nothing while it is in flight
+    std::list<Call>::iterator place;
 };
 
-ApiClient::ApiClient(ApiOptions options) : options_(std::move(options)), url_(options_.base_url) {
-    static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
-    multi_.reset(started == CURLE_OK ? curl_multi_init() : nullptr, curl_multi_cleanup);
-    if (!multi_) {
-        fail("libcurl cannot start");
-    }
+ApiClient::ApiClient(ApiOptions options)
+    : options_(std::move(options)), url_(options_.base_url), loop_(std::make_unique<CurlLoop>()) {
     headers_ = make_headers(options_.api_key);
 }
 
 ApiClient::~ApiClient() {
     for (const Call& call : calls_) {
-        curl_multi_remove_handle(multi_.get(), call.curl.get());
+        curl_multi_remove_handle(loop_->multi(), call.curl.get());
     }
 }
 
+std::size_t ApiClient::receive(char* data, std::size_t /*one*/, std::size_t size, void* call) {
+    Call& receiver = *static_cast<Call*>(call);
+    long status = 0;
+    curl_easy_getinfo(receiver.curl.get(), CURLINFO_RESPONSE_CODE, &status);
+    if (receiver.on_data && status == 200) {
+        receiver.on_data({data, size});
+        return size;
+    }
+    receiver.reply.append(data, size);
+    return receiver.reply.size() > kLargestReply ? 0 : size;
+}
+
 void ApiClient::send(std::string_view route, std::string body, OnReply on_reply) {
+    stream(route, std::move(body), nullptr, std::move(on_reply));
+}
+
+void ApiClient::stream(std::string_view route, std::string body, OnData on_data, OnReply on_reply) {
     Call& call = calls_.emplace_back();
+    call.place = std::prev(calls_.end());
     call.request = std::move(body);
+    call.on_data = std::move(on_data);
     call.on_reply = std::move(on_reply);
 
     CURL* curl = call.curl.get();
@@ -93,8 +101,8 @@ void ApiClient::send(std::string_view route, std::string body, OnReply on_reply)
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT, static_cast<long>(options_.timeout.count()));
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &call.reply);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &call);
     if (!call.request.empty()) {
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, call.request.c_str());
     }
@@ -104,19 +112,17 @@ void ApiClient::send(std::string_view route, std::string body, OnReply on_reply)
     if (const char* file = std::getenv("SSL_CERT_FILE"); file != nullptr && *file != '\0') {
         curl_easy_setopt(curl, CURLOPT_CAINFO, file);
     }
+    curl_multi_add_handle(loop_->multi(), curl);
 }
 
 int ApiClient::open_requests() const {
     return static_cast<int>(calls_.size());
 }
 
-void ApiClient::poll() {
+void ApiClient::poll(Clock::time_point deadline) {
     start_due_calls();
-    int running = 0;
-    curl_multi_perform(multi_.get(), &running);
-    if (!finish_calls()) {
-        curl_multi_poll(multi_.get(), nullptr, 0, kPollMilliseconds, nullptr);
-    }
+    loop_->run_once(std::min(deadline, Clock::now() + kLongestPoll));
+    finish_calls();
 }
 
 ApiReply ApiClient::fetch(std::string_view route, std::string body) {
@@ -130,26 +136,20 @@ ApiReply ApiClient::fetch(std::string_view route, std::string body) {
 }
 
 void ApiClient::start_due_calls() {
-    const Clock::time_point now = Clock::now();
-    for (Call& call : calls_) {
-        if (call.due && *call.due <= now) {
-            call.due.reset();
-            call.reply.clear();
-            curl_multi_add_handle(multi_.get(), call.curl.get());
-        }
+    while (!waiting_.empty() && waiting_.begin()->first <= Clock::now()) {
+        Call& call = *waiting_.extract(waiting_.begin()).mapped();
+        call.reply.clear();
+        curl_multi_add_handle(loop_->multi(), call.curl.get());
     }
 }
 
-bool ApiClient::finish_calls() {
-    bool any = false;
+void ApiClient::finish_calls() {
     int left = 0;
-    while (const CURLMsg* message = curl_multi_info_read(multi_.get(), &left)) {
+    while (const CURLMsg* message = curl_multi_info_read(loop_->multi(), &left)) {
         void* call = nullptr;
         curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &call);
         finish(*static_cast<Call*>(call), message->data.result);
-        any = true;
     }
-    return any;
 }
 
 void ApiClient::finish(Call& call, int curl_result) {
@@ -158,13 +158,13 @@ void ApiClient::finish(Call& call, int curl_result) {
     curl_off_t retry_after = 0;
     curl_easy_getinfo(call.curl.get(), CURLINFO_RESPONSE_CODE, &status);
     curl_easy_getinfo(call.curl.get(), CURLINFO_RETRY_AFTER, &retry_after);
-    curl_multi_remove_handle(multi_.get(), call.curl.get());
+    curl_multi_remove_handle(loop_->multi(), call.curl.get());
 
-    if (call.retries < options_.retries && worth_retrying(result, status)) {
+    if (!call.on_data && call.retries < options_.retries && worth_retrying(result, status)) {
         const std::chrono::milliseconds asked =
             std::chrono::seconds(std::clamp<curl_off_t>(retry_after, 0, 3600));
         const auto backoff = options_.retry_delay * (1 << std::min(call.retries++, 16));
-        call.due = Clock::now() + std::min(std::max(asked, backoff), kLongestDelay);
+        waiting_.emplace(Clock::now() + std::min(std::max(asked, backoff), kLongestDelay), &call);
         return;
     }
 
@@ -176,7 +176,7 @@ void ApiClient::finish(Call& call, int curl_result) {
         hide_key(reply.body, options_.api_key);
     }
     const OnReply on_reply = std::move(call.on_reply);
-    calls_.remove_if([&](const Call& other) { return &other == &call; });
+    calls_.erase(call.place);
     on_reply(std::move(reply));
 }
 

@@ -2,64 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
-
 #include "base/error.h"
 #include "base/json.h"
 #include "base/strings.h"
-#include "text/utf8.h"
 
 namespace halfbyte::eval {
 namespace {
-
-constexpr std::size_t kLongestDetail = 300;
-
-Json parse_or_null(const std::string& text) {
-    Json json = Json::parse(text, nullptr, false);
-    if (json.is_discarded()) {
-        json = nullptr;
-    }
-    return json;
-}
-
-/// Null if it is not there: a reply may have any shape.
-const Json& member(const Json& json, const char* key) {
-    static const Json missing;
-    return json.contains(key) ? json[key] : missing;
-}
-
-std::string text_of(const Json& json) {
-    return json.is_string() ? json.get<std::string>() : "";
-}
-
-int count_of(const Json& json) {
-    return json.is_number_unsigned() ? std::min<std::uint64_t>(json.get<std::uint64_t>(), 1 << 30)
-                                     : 0;
-}
-
-/// On one line.
-std::string server_message(const std::string& body) {
-    const Json json = parse_or_null(body);
-    std::string message = body;
-    for (const Json* place : {&member(json, "detail"), &member(json, "message"),
-                              &member(json, "error"), &member(member(json, "error"), "message")}) {
-        message = place->is_string() ? text_of(*place) : message;
-    }
-    std::ranges::replace_if(message, [](unsigned char byte) { return byte < ' '; }, ' ');
-    return to_valid_utf8(trimmed(message).substr(0, kLongestDetail));
-}
-
-std::string describe(const ApiReply& reply) {
-    return reply.status == 0 ? reply.body
-                             : fmt::format("HTTP {}: {}", reply.status, server_message(reply.body));
-}
-
-void check_key(const ApiReply& reply, const ApiUrl& url) {
-    if (reply.status == 401 || reply.status == 403) {
-        fail("{} refuses the request (HTTP {}); check --api-key or OPENAI_API_KEY", url.shown(),
-             reply.status);
-    }
-}
 
 /// Servers that split the reasoning off send it in a field of its own, which is left unread.
 std::string final_text(const Json& content) {
@@ -86,48 +34,16 @@ std::string parse_extra_body(const std::string& text) {
     return json.dump();
 }
 
-Endpoint::Endpoint(ApiOptions options, std::string model)
-    : client_(std::move(options)), model_(std::move(model)) {
-    const ApiReply reply = list_models();
-    const Json list = parse_or_null(reply.body);
-    const Json& data = member(list, "data");
-    const std::size_t count = data.is_array() ? data.size() : 0;
-
-    if (model_.empty() && count != 1) {
-        fail("{}/models {}; name the model with --model", client_.url().shown(),
-             reply.status == 200 ? fmt::format("lists {} models", count)
-                                 : fmt::format("answers HTTP {}", reply.status));
-    }
-    if (model_.empty()) {
-        model_ = text_of(member(data[0], "id"));
-    }
-    for (std::size_t i = 0; i < count; ++i) {
-        const int length = std::max(count_of(member(data[i], "max_model_len")),
-                                    count_of(member(data[i], "context_length")));
-        if (length > 0 && (count == 1 || member(data[i], "id") == model_)) {
-            context_length_ = length;
-        }
-    }
-}
-
-ApiReply Endpoint::list_models() {
-    ApiReply reply = client_.fetch("/models");
-    if (reply.status == 0 || (reply.status >= 500 && reply.status != 501)) {
-        fail("{} does not answer: {}", client_.url().shown(), describe(reply));
-    }
-    if (model_.empty()) {  // a key may be good for generating and not for listing
-        check_key(reply, client_.url());
-    }
-    return reply;
-}
+Endpoint::Endpoint(ApiOptions options, const std::string& model)
+    : client_(std::move(options)), model_(find_model(client_, model)) {}
 
 void Endpoint::check_alive() {
-    list_models();
+    find_model(client_, model_.name);
 }
 
 std::string Endpoint::request_body(const Query& query) const {
     const Decoding& decoding = query.decoding;
-    Json body = {{"model", model_}, {"temperature", decoding.temperature}};
+    Json body = {{"model", model_.name}, {"temperature", decoding.temperature}};
     if (query.chat) {
         body["messages"].push_back({{"role", "user"}, {"content", query.prompt}});
     } else {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/api_client.h"
+#include "client/replies.h"
 
 namespace halfbyte::eval {
 
@@ -42,10 +43,10 @@ struct Response {
 class Endpoint {
 public:
     /// Asks the server for its models. With no name, it must have only one.
-    Endpoint(ApiOptions options, std::string model);
+    Endpoint(ApiOptions options, const std::string& model);
 
-    const std::string& model() const { return model_; }
-    std::optional<int> context_length() const { return context_length_; }
+    const std::string& model() const { return model_.name; }
+    std::optional<int> context_length() const { return model_.context_length; }
     ApiClient& client() { return client_; }
 
     /// `ApiClient::poll` calls `on_response`, and throws if no query could ever succeed.
@@ -58,13 +59,11 @@ public:
     void check_alive();
 
 private:
-    ApiReply list_models();
     std::string request_body(const Query& query) const;
     Response read_reply(const ApiReply& reply, bool chat) const;
 
     ApiClient client_;
-    std::string model_;
-    std::optional<int> context_length_;
+    ListedModel model_;
 };
 
 }  // namespace halfbyte::eval

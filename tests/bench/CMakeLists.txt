@@ -1,1 +1,1 @@
-halfbyte_test(bench USES hb_bench)
+halfbyte_test(bench USES hb_bench hb_server)

@@ -1,0 +1,136 @@
+"""Checks `halfbyte bench` against a mock of known timing, or against SGLang's client.
+
+    python3 -m benchmarks.bench_accuracy mock
+    python3 -m benchmarks.bench_accuracy sglang --python PYTHON_WITH_SGLANG
+
+Prints a table, and exits with 1 if a figure is further off than the target.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .servers import HALFBYTE, Json, Server, halfbyte, running
+
+MOCK = [sys.executable, Path(__file__).with_name("timed_mock.py")]
+SHARED_FIGURES = ["output_throughput", "median_ttft_ms", "median_tpot_ms", "median_e2e_latency_ms"]
+
+
+@dataclass(frozen=True)
+class Row:
+    case: str
+    figure: str
+    expected: float
+    measured: float
+
+
+def result_of(command: Sequence[object]) -> Json:
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "result.json"
+        words = [*map(str, command), "--output-file", str(file)]
+        ending = subprocess.run(words, capture_output=True, text=True, check=False)
+        if ending.returncode != 0:
+            raise SystemExit(f"{words[0]} failed:\n{ending.stderr[-2000:]}")
+        return dict(json.loads(file.read_text()))
+
+
+def bench(server: Server, flags: str) -> Json:
+    return result_of([HALFBYTE, "bench", "--base-url", server.url, *flags.split()])
+
+
+def paced(rate: int, prompts: int, tokens: int, ttft: float, tpot: float) -> Iterator[Row]:
+    with running([*MOCK, "--ttft", ttft, "--tpot", tpot, "--tokens-a-chunk", 3]) as server:
+        flags = f"--request-rate {rate} --num-prompts {prompts} --output-len {tokens}"
+        point = bench(server, flags + " --arrivals even --warmup-requests 0")["points"][0]
+    seconds = (prompts - 1) / rate + ttft + (tokens - 1) * tpot
+    case = f"{rate} requests/s, 3 tokens a chunk"
+    yield Row(case, "median_ttft_ms", 1000 * ttft, point["median_ttft_ms"])
+    yield Row(case, "median_tpot_ms", 1000 * tpot, point["median_tpot_ms"])
+    yield Row(case, "output_throughput", prompts * tokens / seconds, point["output_throughput"])
+
+
+def many_streams(streams: int, tokens: int, ttft: float, tpot: float) -> Iterator[Row]:
+    """The streams open over five seconds, and all are open before the first ends."""
+    with running([*MOCK, "--ttft", ttft, "--tpot", tpot]) as server:
+        flags = f"--request-rate {streams / 5} --num-prompts {streams} --output-len {tokens}"
+        point = bench(server, flags + " --warmup-requests 0")["points"][0]
+        most_open = server.ask("/health")["streams"]
+    case = f"{streams} streams, {streams / tpot:.0f} chunks/s"
+    seconds = 5 + ttft + (tokens - 1) * tpot
+    yield Row(case, "streams open at once", streams, most_open)
+    for name in ("median", "p99"):
+        yield Row(case, f"{name}_ttft_ms", 1000 * ttft, point[f"{name}_ttft_ms"])
+        yield Row(case, f"{name}_tpot_ms", 1000 * tpot, point[f"{name}_tpot_ms"])
+    yield Row(case, "output_throughput", streams * tokens / seconds, point["output_throughput"])
+
+
+def knee(prompts: int, ttft: float, bound: float) -> Iterator[Row]:
+    """Past the server's pace, each request waits longer than the last by the gaps' difference."""
+    with running([*MOCK, "--ttft", ttft, "--tpot", 0.001, "--one-prompt-at-a-time"]) as server:
+        flags = f"--request-rate 40 --num-prompts {prompts} --max-ttft {bound} --output-len 2"
+        found = bench(server, flags + " --arrivals even --knee-precision 0.02")["knee"]
+    gap = ttft - (bound - ttft) / (0.95 * (prompts - 1))
+    yield Row("One prompt at a time", "the knee's request_rate", 1 / gap, found["request_rate"])
+
+
+def against_mock() -> Iterator[Row]:
+    yield from paced(rate=20, prompts=60, tokens=50, ttft=0.2, tpot=0.02)
+    yield from many_streams(streams=1000, tokens=120, ttft=0.5, tpot=0.05)
+    yield from knee(prompts=100, ttft=0.02, bound=0.2)
+
+
+def against_sglang(flags: argparse.Namespace) -> Iterator[Row]:
+    """The clients take turns. The server leaves them a core, and forgets each prompt."""
+    shape = (
+        f"--random-input-len {flags.input_len} --random-output-len {flags.output_len} "
+        f"--num-prompts {flags.num_prompts} --max-concurrency {flags.max_concurrency}"
+    )
+    engine = ["--threads", 1, "--disable-radix-cache", "--speculative-algorithm", "none"]
+    ours, theirs = [], []
+    with halfbyte(flags.model, *engine) as server:
+        sglang = (
+            f"-m sglang.bench_serving --backend sglang-oai --base-url {server.url} {shape} "
+            f"--model {flags.model} --dataset-name random-ids --random-range-ratio 1 --disable-tqdm"
+        )
+        for _ in range(flags.rounds):
+            theirs.append(result_of([flags.python, *sglang.split()]))
+            ours.append(bench(server, f"{shape} --tokenizer {flags.model}")["points"][0])
+
+    for figure in ["total_output_tokens", *SHARED_FIGURES]:
+        medians = [statistics.median(run[figure] for run in runs) for runs in (theirs, ours)]
+        yield Row(f"{flags.max_concurrency} at once", figure, *medians)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("against", choices=["mock", "sglang"])
+    parser.add_argument("--python", default=sys.executable, help="one that can import sglang")
+    parser.add_argument("--model", default="models/tiny-glm")
+    parser.add_argument("--input-len", type=int, default=1024)
+    parser.add_argument("--output-len", type=int, default=128)
+    parser.add_argument("--num-prompts", type=int, default=20)
+    parser.add_argument("--max-concurrency", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=3)
+    flags = parser.parse_args()
+
+    rows, target = (
+        (against_mock(), 0.03) if flags.against == "mock" else (against_sglang(flags), 0.05)
+    )
+    worst = 0.0
+    print(f"| Case | Figure | {flags.against} | bench | Difference |\n|---|---|---|---|---|")
+    for row in rows:
+        error = row.measured / row.expected - 1
+        worst = max(worst, abs(error))
+        cells = f"{row.expected:.5g} | {row.measured:.5g} | {error:+.1%}"
+        print(f"| {row.case} | {row.figure} | {cells} |", flush=True)
+    sys.exit(worst > target)
+
+
+if __name__ == "__main__":
+    main()

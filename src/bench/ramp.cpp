@@ -1,0 +1,102 @@
+#include "bench/ramp.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "bench/knee.h"
+
+namespace halfbyte::bench {
+
+std::string figure(double value) {
+    if (value == 0 || !std::isfinite(value)) {
+        return fmt::format("{}", value);
+    }
+    const int magnitude = static_cast<int>(std::floor(std::log10(std::abs(value) * 1.0005)));
+    return fmt::format("{:.{}f}", value, std::clamp(2 - magnitude, 0, 12));
+}
+
+std::string rate_text(double rate) {
+    return fmt::format("{:.6g}", rate);
+}
+
+std::optional<std::size_t> operating_point(const Result& result) {
+    const std::vector<Point>& points = result.points;
+    std::optional<std::size_t> best;
+    if (result.bound.any()) {
+        best = knee_of(points).point;
+    } else if (!points.empty()) {
+        best = std::ranges::max_element(points, {}, &Point::output_throughput) - points.begin();
+    }
+    return best && points[*best].output_throughput > 0 ? best : std::nullopt;
+}
+
+std::vector<std::vector<std::string>> ramp_table(const Result& result) {
+    std::vector<std::vector<std::string>> table = {
+        {"Offered/s", "Served/s", "Done", "Failed", "Output tok/s", "Goodput tok/s", "TTFT p50 ms",
+         "p95", "p99", "Tok/s a user", "Cached", "Accept length", "Bound"}};
+    const Knee knee = knee_of(result.points);
+
+    for (std::size_t i = 0; i < result.points.size(); ++i) {
+        const Point& point = result.points[i];
+        const auto measured = [](double value) { return value > 0 ? figure(value) : "-"; };
+        const char* verdict = i == knee.point ? "knee" : point.meets_bound ? "met" : "broken";
+        table.push_back({
+            rate_text(point.request_rate),
+            figure(point.request_throughput),
+            std::to_string(point.completed),
+            std::to_string(point.failed()),
+            figure(point.output_throughput),
+            result.bound.any() ? figure(point.output_goodput) : "-",
+            measured(point.ttft_ms.median),
+            measured(point.ttft_ms.p95),
+            measured(point.ttft_ms.p99),
+            measured(point.tokens_per_second_per_user()),
+            point.cache_hit_rate ? fmt::format("{:.0f}%", 100 * *point.cache_hit_rate) : "-",
+            measured(point.accept_length.value_or(0)),
+            result.bound.any() ? verdict : "-",
+        });
+    }
+    return table;
+}
+
+std::string describe_knee(const Result& result) {
+    if (!result.bound.any() || result.points.empty()) {
+        return "";
+    }
+    const Knee knee = knee_of(result.points);
+    const auto rate_at = [&](std::size_t index) {
+        return rate_text(result.points[index].request_rate);
+    };
+    if (!knee.point) {
+        return fmt::format("There is no knee: even {} requests/s break the bound of {}.",
+                           rate_at(*knee.breaking_point), result.bound.describe());
+    }
+    const std::string tokens = figure(result.points[*knee.point].output_throughput);
+    if (!knee.breaking_point) {
+        return fmt::format(
+            "The bound of {} never broke, so the knee may be beyond {} requests/s and {} output "
+            "tokens/s.",
+            result.bound.describe(), rate_at(*knee.point), tokens);
+    }
+    return fmt::format(
+        "The knee is at {} requests/s and {} output tokens/s: {} requests/s break the bound of {}.",
+        rate_at(*knee.point), tokens, rate_at(*knee.breaking_point), result.bound.describe());
+}
+
+std::vector<std::string> ramp_warnings(const Result& result) {
+    std::vector<std::string> warnings;
+    if (!result.complete) {
+        warnings.emplace_back("The run was stopped before its end");
+    }
+    for (const Point& point : result.points) {
+        for (const std::string& warning : point.warnings) {
+            warnings.push_back(
+                fmt::format("At {} requests/s: {}", rate_text(point.request_rate), warning));
+        }
+    }
+    return warnings;
+}
+
+}  // namespace halfbyte::bench

@@ -1,0 +1,31 @@
+#pragma once
+
+// A result in words and cells, for the terminal and the report alike.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bench/result.h"
+
+namespace halfbyte::bench {
+
+/// At least three digits, and never an exponent: "0.0123", "4.56", "2626".
+std::string figure(double value);
+
+/// "2.4", or "inf".
+std::string rate_text(double rate);
+
+/// The point that a price should rest on: the knee, or with no bound the highest throughput.
+std::optional<std::size_t> operating_point(const Result& result);
+
+/// The heading, and a row for each point.
+std::vector<std::vector<std::string>> ramp_table(const Result& result);
+
+/// Where the knee is, or why there is none. Empty if there was no bound.
+std::string describe_knee(const Result& result);
+
+/// Those of all points, each with its rate.
+std::vector<std::string> ramp_warnings(const Result& result);
+
+}  // namespace halfbyte::bench

@@ -1,0 +1,41 @@
+#pragma once
+
+// The result file of `halfbyte bench`.
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+#include "bench/point.h"
+#include "bench/workload.h"
+
+namespace halfbyte::bench {
+
+constexpr const char* kResultFormat = "halfbyte-bench";
+constexpr int kResultVersion = 1;
+
+struct Result {
+    std::string label;
+    std::string model;
+    std::string url;
+    std::string date;
+    std::string hardware;  // as the user named it; may be empty
+    std::optional<int> gpus;
+
+    std::string workload;
+    std::optional<int> max_concurrency;
+    Bound bound;
+
+    bool complete = false;
+    std::vector<Point> points;  // slowest first
+};
+
+void write_result(const std::filesystem::path& path, const Result& result,
+                  const WorkloadOptions& workload);
+
+/// Throws nlohmann's exceptions if a field is missing or of another type.
+Result parse_result(const Json& json);
+
+}  // namespace halfbyte::bench

@@ -1,0 +1,232 @@
+#include <fmt/chrono.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ctime>
+#include <random>
+
+#include "base/log.h"
+#include "base/output_file.h"
+#include "bench/driver.h"
+#include "bench/ramp.h"
+#include "cli/commands.h"
+#include "cli/eval.h"
+#include "cli/find_config.h"
+#include "cli/interrupt.h"
+#include "cli/workload_flags.h"
+#include "eval/endpoint.h"
+#include "eval/table.h"
+
+namespace halfbyte {
+namespace {
+
+constexpr int kBenchInterrupted = 130;
+
+struct BenchOptions {
+    bench::DriverOptions driver = {.api = {.base_url = "http://127.0.0.1:30000"}};
+    std::string tokenizer;
+    int timeout_seconds = 3600;
+
+    bench::WorkloadOptions workload;
+    bench::Bound bound;
+    bench::KneeSearch search;
+    bool searches = true;
+
+    bench::Result result;  // what the user says of the system
+    std::string output_file;
+};
+
+bench::DriverOptions driver_options(const BenchOptions& options) {
+    bench::DriverOptions driver = options.driver;
+    ApiOptions& api = driver.api;
+    if (const char* key = std::getenv("OPENAI_API_KEY"); api.api_key.empty() && key != nullptr) {
+        api.api_key = key;
+    }
+    api.api_key = std::string(trimmed(api.api_key));
+    api.timeout = std::chrono::seconds(options.timeout_seconds);
+
+    bench::RequestOptions& requests = driver.requests;
+    requests.chat |= api.base_url.find("/chat/completions") != std::string::npos;
+    if (!options.tokenizer.empty()) {
+        requests.tokenizer.emplace(
+            std::filesystem::absolute(find_config(options.tokenizer)).parent_path());
+    } else if (requests.chat || requests.text_prompts) {
+        log_info("With no --tokenizer, prompts are common words, taken for a token each");
+    } else if (!requests.vocab_size) {
+        log_info("With no --tokenizer or --vocab-size, prompts are token ids below 256");
+    }
+    return driver;
+}
+
+/// A second run must not find the first one's prompts in the server's cache.
+std::uint64_t fresh_salt() {
+    std::random_device device;
+    return std::uniform_int_distribution<std::uint64_t>()(device);
+}
+
+/// A search starts where one request is open on average.
+double first_rate(const bench::Workload& workload, bool searches, double lone_seconds) {
+    if (!searches || workload.natural_rate() != bench::kUnpaced) {
+        return workload.natural_rate();
+    }
+    return lone_seconds > 0 ? std::stod(fmt::format("{:.2g}", 1 / lone_seconds)) : 1;
+}
+
+class BenchRun {
+public:
+    explicit BenchRun(const BenchOptions& options)
+        : options_(options),
+          workload_(options.workload, fresh_salt()),
+          searches_(options.bound.any() && options.searches),
+          result_(options.result) {
+        result_.workload = workload_.describe();
+        result_.max_concurrency = workload_.options().max_concurrency;
+        result_.bound = options.bound;
+        result_.date = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)));
+    }
+
+    void measure_all() {
+        if (!options_.output_file.empty()) {
+            check_result_path(options_.output_file, bench::kResultFormat);
+        }
+        std::optional<Interrupt> interrupt;
+        bench::DriverOptions driver_setup = driver_options(options_);
+        driver_setup.interrupted = [&] { return interrupt->arrived(); };
+        bench::Driver driver(std::move(driver_setup), workload_);
+        interrupt.emplace(Interrupt::Signals::keyboard_and_termination);
+
+        result_.model = driver.model();
+        result_.url = driver.url().shown() + std::string(driver.route());
+        log_info("{} at {}: {}", result_.model, result_.url, result_.workload);
+
+        std::vector<double> rates = workload_.options().request_rates;
+        const double lone_seconds = driver.warm_up();
+        if (rates.empty()) {
+            rates = {first_rate(workload_, searches_, lone_seconds)};
+        }
+        bench::KneeSearch search = options_.search;
+        search.max_points = searches_ ? search.max_points : 0;
+        bench::search_knee(rates, search, [&](double rate) { return measure(driver, rate); });
+
+        result_.complete = true;
+        save();
+    }
+
+    void print() const {
+        if (result_.points.empty()) {
+            return;
+        }
+        fmt::print("{}: {}\n\n{}\n", result_.model, result_.workload,
+                   eval::format_table(bench::ramp_table(result_)));
+        for (const std::string& warning : bench::ramp_warnings(result_)) {
+            fmt::print("Warning: {}\n", warning);
+        }
+        if (result_.bound.any()) {
+            fmt::print("{}\n", bench::describe_knee(result_));
+        }
+    }
+
+    std::size_t points() const { return result_.points.size(); }
+
+private:
+    bench::Point measure(bench::Driver& driver, double rate) {
+        bench::Point point = driver.measure(rate, options_.bound);
+        log_info("At {} requests/s: {} done, {} failed, {} output tokens/s, p95 TTFT {} ms{}",
+                 bench::rate_text(rate), point.completed, point.failed(),
+                 bench::figure(point.output_throughput), bench::figure(point.ttft_ms.p95),
+                 point.meets_bound ? "" : "; the bound is broken");
+
+        result_.points.push_back(point);
+        std::ranges::sort(result_.points, {}, &bench::Point::request_rate);
+        save();
+        if (point.completed == 0) {
+            fail("every request failed at {} requests/s", bench::rate_text(rate));
+        }
+        return point;
+    }
+
+    void save() const {
+        if (!options_.output_file.empty()) {
+            bench::write_result(options_.output_file, result_, workload_.options());
+        }
+    }
+
+    const BenchOptions& options_;
+    const bench::Workload workload_;
+    const bool searches_;
+    bench::Result result_;
+};
+
+void run_bench(const BenchOptions& options) {
+    BenchRun run(options);
+    try {
+        run.measure_all();
+    } catch (const bench::Interrupted&) {
+        log_warning("Stopped; finished points: {}", run.points());
+        run.print();
+        throw ExitStatus(kBenchInterrupted);
+    } catch (const Error&) {
+        run.print();
+        throw;
+    }
+    run.print();
+}
+
+Flags bench_server_flags(BenchOptions& options) {
+    bench::DriverOptions& driver = options.driver;
+    bench::RequestOptions& requests = driver.requests;
+    return {
+        text_flag("--base-url", "URL", driver.api.base_url, "Any OpenAI-compatible server"),
+        text_flag("--api-key", "KEY", driver.api.api_key, "Default: OPENAI_API_KEY"),
+        text_flag("--model", "NAME", driver.model, "Default: the one that the server lists"),
+        text_flag("--tokenizer", "FOLDER|ID", options.tokenizer,
+                  "The model's, to draw prompts from its whole vocabulary"),
+        number_flag("--vocab-size", requests.vocab_size, {32, 1 << 24},
+                    "Draw token ids below this. Default: the tokenizer's, or 256"),
+        switch_flag("--chat", requests.chat, true, "Use /v1/chat/completions"),
+        switch_flag("--text-prompts", requests.text_prompts, true,
+                    "Send completions text, not token ids"),
+        number_flag("--temperature", requests.temperature, {0, 100}, "0 is greedy"),
+        {"--extra-body", "JSON", "More fields for every request; null removes one", "",
+         [&requests](const std::string& text) {
+             requests.extra_body = eval::parse_extra_body(text);
+         }},
+        number_flag("--warmup-requests", driver.warmup_requests, {0, 100'000},
+                    "Sent first, and left out of the figures"),
+        number_flag("--timeout", options.timeout_seconds, {1, 1'000'000}, "Seconds for one answer"),
+    };
+}
+
+}  // namespace
+
+Command bench_command() {
+    const auto options = std::make_shared<BenchOptions>();
+
+    Flags flags;
+    add_group(flags, "The server", bench_server_flags(*options));
+    add_workload_flags(flags, options->workload);
+    add_bound_flags(flags, options->bound, options->search);
+    add_group(flags, "The bound",
+              {switch_flag("--no-search", options->searches, false,
+                           "Judge only the rates that are given")});
+    add_group(flags, "The result",
+              {
+                  output_file_flag(options->output_file),
+                  text_flag("--label", "NAME", options->result.label,
+                            "Its name in a report. Default: the file's"),
+                  text_flag("--hardware", "NAME", options->result.hardware,
+                            "What the server runs on, such as mi355x, for `cost`"),
+                  number_flag("--gpus", options->result.gpus, {1, 1'000'000}, "How many of them"),
+              });
+    return {
+        .name = "bench",
+        .summary = "Load an OpenAI-compatible server, and find its knee",
+        .example =
+            "halfbyte bench --base-url http://127.0.0.1:30000 --tokenizer zai-org/GLM-5.2 "
+            "--preset 20k --max-ttft 5 --output-file ramp.json",
+        .flags = std::move(flags),
+        .run = [options] { run_bench(*options); },
+    };
+}
+
+}  // namespace halfbyte

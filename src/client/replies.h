@@ -1,0 +1,41 @@
+#pragma once
+
+// Reading what a server sent, which may have any shape.
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+#include "client/api_client.h"
+
+namespace halfbyte {
+
+Json parse_or_null(std::string_view text);
+
+/// Null if it is not there.
+const Json& member(const Json& json, const char* key);
+
+/// Empty, or 0, for a value of another type.
+std::string text_of(const Json& json);
+int count_of(const Json& json);
+
+/// The message of an error's body, on one line.
+std::string server_message(std::string_view body);
+
+/// "HTTP 400: the prompt is too long"
+std::string describe(const ApiReply& reply);
+
+/// Throws if the server has refused the key.
+void check_key(const ApiReply& reply, const ApiUrl& url);
+
+struct ListedModel {
+    std::string name;
+    std::optional<int> context_length;
+};
+
+/// Asks the server for its models, and throws if it does not answer. With no `name`, it must have
+/// only one.
+ListedModel find_model(ApiClient& client, const std::string& name);
+
+}  // namespace halfbyte

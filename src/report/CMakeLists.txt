@@ -1,0 +1,1 @@
+halfbyte_library(report USES hb_bench hb_eval)

@@ -1,0 +1,1 @@
+halfbyte_test(report USES hb_report)

@@ -1,0 +1,140 @@
+#include <gtest/gtest.h>
+
+#include "base/files.h"
+#include "report/axis.h"
+#include "report/compose.h"
+#include "report/forms.h"
+#include "report/pricing.h"
+#include "support/errors.h"
+#include "support/temp_folder.h"
+
+namespace halfbyte::report {
+namespace {
+
+constexpr std::string_view kPlan = R"({
+    "format": "halfbyte-plan", "version": 1, "simulated": true, "model": "GLM-5.2",
+    "hardware": "b200", "gpus": 8, "workload": "20000 in", "layouts": [
+        {"name": "TP8", "tp": 8, "dp": 1, "ep": 1, "dp_attention": false, "fits": true,
+         "why_not": null, "draft_depth": 3, "weight_bytes_per_rank": 55000000000,
+         "kv_capacity_tokens": 2000000, "request_rate": 3.2, "output_throughput": 3192,
+         "median_tpot_ms": 20, "p95_ttft_ms": 4000, "single_stream_tokens_per_second": 200,
+         "usd_per_million_output_tokens": null, "limited_by": "prefill",
+         "serve_command": "halfbyte serve --tp 8"},
+        {"name": "DP8", "fits": false, "why_not": "the weights take 410 GB"}]})";
+
+bench::Point point_at(double rate, double output_throughput, bool meets_bound) {
+    return {.request_rate = rate,
+            .duration = 60,
+            .completed = 100,
+            .request_throughput = rate,
+            .output_throughput = output_throughput,
+            .ttft_ms = {1, 2, 1000 * rate, 9000},
+            .tpot_ms = {1, 10 * rate, 3, 4},
+            .meets_bound = meets_bound};
+}
+
+class Reporting : public testing::Test {
+protected:
+    std::string saved_ramp() const {
+        bench::write_result(folder / "ramp.json", ramp, {});
+        return folder / "ramp.json";
+    }
+
+    static Results priced(const std::vector<std::string>& paths, const PriceOptions& options = {}) {
+        Results results = read_results(paths);
+        price_systems(results.systems, options, true);
+        return results;
+    }
+
+    TempFolder folder;
+    const std::string plan = folder.write("plan.json", kPlan);
+    bench::Result ramp = {
+        .hardware = "mi355x",
+        .gpus = 8,
+        .workload = "10000 in",
+        .bound = {.max_ttft = 5},
+        .complete = true,
+        .points = {point_at(1, 1000, true), point_at(2.7, 2626, true), point_at(6, 2900, false)},
+    };
+};
+
+TEST_F(Reporting, PricesTheKneeAndNotTheOverloadedPoint) {
+    const std::vector<System> systems = priced({saved_ramp(), plan}).systems;
+    const eval::Table table = cost_table(systems);
+    using Row = std::vector<std::string>;
+    EXPECT_EQ(table[1], (Row{"ramp", "8 x mi355x", "1.48", "100%", "2626", "1.25", "0.00122"}));
+    EXPECT_EQ(table[2][0], "plan (simulated)");
+    EXPECT_EQ(table[2][5], "1.36");
+
+    const std::vector<std::string> notes = cost_notes(systems);
+    EXPECT_TRUE(mentions(notes[0], {"1.08 times", "plan costs $1.80", "ramp costs $1.60"}));
+    EXPECT_TRUE(mentions(notes[1], {"SemiAnalysis", "2026-04-03"}));
+    EXPECT_TRUE(mentions(cost_warnings(systems).at(0), {"differ in their workload"}));
+}
+
+TEST_F(Reporting, RefusesAPriceThatWouldMislead) {
+    EXPECT_TRUE(fails_with([&] { priced({plan}, {.hardware = {"b300"}}); }, {"ran on b200"}));
+    EXPECT_TRUE(fails_with([&] { priced({plan}, {.gpus = {4}}); }, {"ran on 8 GPUs"}));
+    EXPECT_TRUE(fails_with([&] { priced({plan}, {.usd_per_gpu_hour = {1, 2}}); }, {"2 values"}));
+
+    ramp.hardware = "";
+    EXPECT_TRUE(fails_with([&] { priced({saved_ramp()}); }, {"--price-per-gpu-hour", "mi355x"}));
+    ramp.points.front().meets_bound = false;
+    EXPECT_TRUE(fails_with([&] { priced({saved_ramp()}); }, {"no rate meets"}));
+}
+
+TEST_F(Reporting, ACostFileBringsItsPrices) {
+    write_costs(folder / "cost.json",
+                priced({saved_ramp()}, {.usd_per_gpu_hour = {3}, .utilization = {0.5}}).systems);
+    const Results results = priced({folder.path()});
+    ASSERT_EQ(results.systems.size(), 2U);
+    EXPECT_EQ(cost_table(results.systems)[2][5], "5.08");
+}
+
+TEST_F(Reporting, ShowsTheKneeAndLabelsWhatIsSimulated) {
+    const Document document = compose(priced({saved_ramp(), plan}), "Title");
+    EXPECT_TRUE(mentions(to_html(document), {">knee</text>", "Cost against speed", "(simulated)"}));
+    EXPECT_TRUE(mentions(to_markdown(document),
+                         {"| **2.7** |", "6 requests/s break the bound", "halfbyte serve --tp 8",
+                          "DP8 does not fit: the weights take 410 GB"}));
+}
+
+TEST_F(Reporting, NamesStayText) {
+    ramp.label = ramp.model = ramp.workload = "<script>\"a|b\"\n[c](d)";
+    const Document document = compose(priced({saved_ramp()}), ramp.label);
+    for (const std::string& text : {to_html(document), to_markdown(document)}) {
+        EXPECT_EQ(text.find("<script"), std::string::npos);
+    }
+    EXPECT_EQ(to_html(document).find("\"a|b"), std::string::npos);
+    EXPECT_TRUE(mentions(to_markdown(document), {R"(| &lt;script&gt;"a\|b" \[c\](d) |)"}));
+}
+
+TEST_F(Reporting, NamesWhatIsWrongWithAFile) {
+    const auto refuses = [&](std::string_view text, std::string_view why) {
+        return fails_with([&] { read_results({folder.write("x.json", text)}); }, {"x.json", why});
+    };
+    EXPECT_TRUE(refuses("[1]", "is not a result"));
+    EXPECT_TRUE(refuses(R"({"format": "halfbyte-bench", "version": 2})", "version"));
+    EXPECT_TRUE(refuses(R"({"format": "halfbyte-plan", "version": 1})", "'model' not found"));
+}
+
+TEST_F(Reporting, ReplacesOnlyAReport) {
+    const Document document = compose(priced({plan}), "Title");
+    for (const char* name : {"a.html", "a.md", "a.json"}) {
+        write_report(folder / name, document);
+        write_report(folder / name, document);
+        EXPECT_TRUE(mentions(read_file(folder / name), {"TP8"}));
+    }
+    for (const std::filesystem::path& path : {folder.write("README.md", "Mine"), {plan}}) {
+        EXPECT_TRUE(fails_with([&] { write_report(path, document); }, {"exists"}));
+    }
+}
+
+TEST(Axis, HasRoundEndsAroundItsValues) {
+    EXPECT_EQ(Axis::for_amounts({3, 7}).ticks(), (std::vector<double>{0, 2, 4, 6, 8}));
+    EXPECT_DOUBLE_EQ(Axis::for_amounts({20, 9000}).place(100), 1 / 3.0);
+    EXPECT_EQ(Axis::linear(1, 1).ticks().size(), 2U);
+}
+
+}  // namespace
+}  // namespace halfbyte::report
