@@ -6,7 +6,7 @@ WERROR ?= OFF
 JOBS ?= $(shell tools/jobs.sh)
 
 CXX_FILES = $(shell find $(wildcard src tests benchmarks) -name '*.cpp' -o -name '*.h')
-SHELL_FILES = .ci/run $(wildcard tools/*.sh)
+SHELL_FILES = .ci/run $(wildcard tools/*.sh tests/*/*.sh)
 
 # A folder that exists keeps its generator.
 CONFIGURE = cmake -S . -B build --log-level=WARNING $(if $(wildcard build/CMakeCache.txt),,-G Ninja) \
@@ -19,11 +19,11 @@ CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 
 COMPILE = cmake --build build --parallel $(JOBS)
 WITH_LINTERS = tools/venv.sh tools/requirements-lint.txt
 
-.PHONY: build run demo test test-arm conformance lint format bench clean help
+.PHONY: build run demo test test-arm test-threads conformance lint format bench clean help
 .NOTPARALLEL:
 
-build: ## Build build/halfbyte
-	@tools/packages.sh build
+build: ## Build build/halfbyte; MPI=1 adds the module for mpirun and srun
+	@tools/packages.sh build $(if $(MPI),mpi)
 	$(CONFIGURE)
 	$(COMPILE) --target halfbyte
 
@@ -35,7 +35,7 @@ demo: build ## Quantize, compare, tune, serve, measure and price the toy model, 
 	@tools/demo.sh $(ARGS)
 
 test: ## Run the C++ tests, which need no network; ARGS go to ctest
-	@tools/packages.sh build test
+	@tools/packages.sh build mpi test
 	$(CONFIGURE) -DHALFBYTE_TESTS=ON
 	$(COMPILE)
 	$(CTEST) --test-dir build $(ARGS)
@@ -46,12 +46,20 @@ test-arm: ## Cross-compile the Arm kernels and test them under QEMU; ARGS go to 
 	cmake --build build/arm --parallel $(JOBS)
 	$(CTEST) --test-dir build/arm $(ARGS)
 
+test-threads: ## Run the tests of the ranks and the thread pool under ThreadSanitizer
+	@tools/packages.sh build mpi test
+	cmake -S . -B build/threads --log-level=WARNING -G Ninja -DHALFBYTE_TESTS=ON \
+		-DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_CXX_FLAGS='-O1 -g1 -fsanitize=thread'
+	cmake --build build/threads --parallel $(JOBS) --target ranks_test
+	setarch --addr-no-randomize build/threads/tests/ranks/ranks_test --gtest_brief=1 \
+		--gtest_filter='-*Bounds*'
+
 conformance: build ## Compare with transformers and the OpenAI SDK; ARGS go to pytest
 	@tools/packages.sh python
 	tools/venv.sh tests/conformance/requirements.txt pytest -rfEs tests/conformance $(ARGS)
 
 lint: ## Check formatting, then run ruff, mypy, ShellCheck and clang-tidy
-	@tools/packages.sh build test arm python lint
+	@tools/packages.sh build mpi test arm python lint
 	@clang-format-22 --dry-run --Werror $(CXX_FILES)
 	$(WITH_LINTERS) ruff format --check
 	$(WITH_LINTERS) ruff check

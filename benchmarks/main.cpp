@@ -6,7 +6,9 @@
 #include <random>
 
 #include "base/log.h"
+#include "base/system.h"
 #include "cli/command.h"
+#include "cli/local_model.h"
 #include "cli/tuning.h"
 #include "profile/dry_run.h"
 #include "profile/machine_limits.h"
@@ -55,7 +57,7 @@ struct Timing {
 /// The prompt is random and the output sampled, so that rows spread over the experts.
 Timing time_request(const ServedModel& model, int prompt_tokens, int output_tokens,
                     std::mt19937& random) {
-    std::uniform_int_distribution<TokenId> any_token(0, model.engine.capacity().vocab_size - 1);
+    std::uniform_int_distribution<TokenId> any_token(0, model.engines.capacity().vocab_size - 1);
     GenerationRequest request = {.prompts = {{}}, .max_tokens = output_tokens};
     request.sampling.seed = random();
     std::generate_n(std::back_inserter(request.prompts[0]), prompt_tokens,
@@ -123,6 +125,7 @@ void bench(BenchOptions options) {
     if (options.model.model_path.empty()) {
         options.model.model_path = slice.emplace().folder;
     }
+    const int threads = options.model.threads.value_or(available_cores());
     LocalModel local(options.model);
     const ServedModel model = local.served();
     const ModelConfig& config = local.config();
@@ -138,14 +141,14 @@ void bench(BenchOptions options) {
 
     std::optional<Profiler> profiler;
     if (options.verify) {
-        std::unique_ptr<Backend> device = make_backend(options.model, local.threads());
+        std::unique_ptr<Backend> device = make_backend(options.model, threads);
         use_tuning_table(options.model, config, checkpoint, {}, *device);
         profiler.emplace(config, checkpoint, std::move(device),
                          sizing_for({&kVerification, 1}, config, options.model.sizing));
     }
     slice.reset();
 
-    MachineLimits limits(find_kernels(options.model.kernels), local.threads());
+    MachineLimits limits(find_kernels(options.model.kernels), threads);
     std::mt19937 random(0);
     const Summary decode = measure_rounds(options.rounds, [&] {
         const Timing timing = time_request(model, kDecodePrompt, options.output_tokens + 1, random);

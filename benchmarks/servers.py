@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import random
+import signal
 import socket
 import statistics
 import subprocess
@@ -19,8 +20,8 @@ from typing import Any
 
 HALFBYTE = Path(__file__).resolve().parents[1] / "build" / "halfbyte"
 START_SECONDS = 900
-MOST_STOLEN_SHARE = 0.05
-MOST_RETRIES = 3
+MOST_STOLEN_SHARE = 0.15
+RETRY_SECONDS = 5
 
 Json = dict[str, Any]
 
@@ -28,6 +29,7 @@ Json = dict[str, Any]
 @dataclass(frozen=True)
 class Server:
     url: str
+    pid: int
 
     def ask(self, path: str, body: Json | None = None) -> Json:
         data = None if body is None else json.dumps(body).encode()
@@ -61,11 +63,11 @@ def running(command: Sequence[object], env: Mapping[str, str] | None = None) -> 
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    server = Server(f"http://127.0.0.1:{port}")
     words = [*map(str, command), "--host", "127.0.0.1", "--port", str(port)]
 
     with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(words, stdout=log, stderr=log, env={**os.environ, **(env or {})})
+        server = Server(f"http://127.0.0.1:{port}", process.pid)
         try:
             deadline = time.monotonic() + START_SECONDS
             while not _is_ready(server):
@@ -75,7 +77,8 @@ def running(command: Sequence[object], env: Mapping[str, str] | None = None) -> 
                 time.sleep(0.02)
             yield server
         finally:
-            process.kill()
+            # A launcher that is killed outright leaves its ranks running.
+            process.send_signal(signal.SIGTERM if words[0] == "mpirun" else signal.SIGKILL)
             process.wait()
 
 
@@ -96,15 +99,18 @@ def _ticks() -> tuple[int, int]:
 
 
 def undisturbed(measure: Callable[[], float]) -> float:
-    """Measures again if the hypervisor took the CPU away meanwhile, and says if that never ends."""
-    for _ in range(1 + MOST_RETRIES):
+    """Repeats a short sample if the hypervisor took the CPU away meanwhile, or else says so."""
+    deadline = time.monotonic() + RETRY_SECONDS
+    while True:
         total, stolen = _ticks()
         value = measure()
         total_after, stolen_after = _ticks()
-        if stolen_after - stolen <= MOST_STOLEN_SHARE * (total_after - total):
+        share = (stolen_after - stolen) / max(1, total_after - total)
+        if share <= MOST_STOLEN_SHARE:
             return value
-    print("warning: a sample was kept although CPU time was stolen from it", flush=True)
-    return value
+        if time.monotonic() > deadline:
+            print(f"warning: {share:.0%} of the CPU was stolen from a sample", flush=True)
+            return value
 
 
 def in_turn(measures: Sequence[Callable[[], float]], rounds: int) -> list[list[float]]:

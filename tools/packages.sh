@@ -22,6 +22,11 @@ build   libutf8proc-dev       header:utf8proc.h
 build   libboost1.81-dev      header:boost/beast.hpp
 build   libcli11-dev          header:CLI/CLI.hpp
 build   prometheus-cpp-dev    header:prometheus/registry.h
+build   libhwloc-dev          header:hwloc.h
+mpi     libopenmpi-dev        program:mpicxx
+mpi     openmpi-bin           program:mpirun
+test    curl                  program:curl
+test    iproute2              program:ip
 test    libgtest-dev          header:gtest/gtest.h
 test    libgmock-dev          header:gmock/gmock.h
 test    libsimde-dev          header:simde/x86/avx512.h

@@ -1,7 +1,9 @@
 #include "base/stored_matrix.h"
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/numbers.h"
@@ -24,6 +26,27 @@ void copy_rows(const std::vector<Value>& from, int rows, int first, int count,
                std::vector<Value>& to) {
     const std::ptrdiff_t per_row = std::ssize(from) / rows;
     to.assign(from.begin() + first * per_row, from.begin() + (first + count) * per_row);
+}
+
+/// For values and scale codes, whose bytes are in proportion to the columns.
+void copy_columns(const MatrixBand& from, int first, std::vector<std::uint8_t> MatrixBand::* bytes,
+                  MatrixBand& to) {
+    const std::size_t from_row = (from.*bytes).size() / from.shape.rows;
+    const std::size_t to_row = (to.*bytes).size() / to.shape.rows;
+    const std::uint8_t* source = (from.*bytes).data() + from_row * first / from.shape.columns;
+    for (int row = 0; row < to.shape.rows; ++row) {
+        std::copy_n(source + row * from_row, to_row, (to.*bytes).data() + row * to_row);
+    }
+}
+
+void copy_fp8_scales(const MatrixBand& from, int first, MatrixBand& to) {
+    auto scale = to.scales.begin();
+    for (int row = 0; row < to.shape.rows; ++row) {
+        const float* source = &from.scales[row * from.shape.scales_per_row()];
+        for (int column = 0; column < to.shape.columns; column += to.shape.scale_columns) {
+            *scale++ = source[(first + column) / from.shape.scale_columns];
+        }
+    }
 }
 
 }  // namespace
@@ -131,6 +154,42 @@ StoredMatrix StoredMatrix::slice_rows(int first, int count) const {
         whole(first + offset, rows, band);
     };
     return slice;
+}
+
+StoredMatrix StoredMatrix::slice_columns(int first, int count) const {
+    ensure(first >= 0 && first + count <= shape.columns && (first | count) % kMxBlock == 0,
+           "a slice is whole blocks of its matrix");
+    MatrixShape cut = shape;
+    cut.columns = count;
+    if (shape.format == WeightFormat::fp8) {
+        cut.scale_columns = std::gcd(shape.scale_columns, std::gcd(first, count));
+    }
+
+    const auto read_cut = [whole = read, cut, first](int offset, int rows, MatrixBand& band) {
+        thread_local MatrixBand wide;
+        whole(offset, rows, wide);
+        band.resize(cut, rows);
+        copy_columns(wide, first, &MatrixBand::values, band);
+        copy_columns(wide, first, &MatrixBand::scale_codes, band);
+        if (cut.format == WeightFormat::fp8) {
+            copy_fp8_scales(wide, first, band);
+        }
+    };
+    return {name, cut, read_cut};
+}
+
+StoredMatrix StoredMatrix::padded_to(int rows) const {
+    StoredMatrix padded = *this;
+    padded.shape.rows = std::max(rows, shape.rows);
+    padded.read = [whole = *this](int first, int count, MatrixBand& band) {
+        if (first < whole.shape.rows) {
+            whole.read(first, std::min(count, whole.shape.rows - first), band);
+        } else {
+            band.resize(whole.shape, 0);
+        }
+        band.resize(whole.shape, count);
+    };
+    return padded;
 }
 
 StoredMatrix StoredMatrix::in_memory(std::string name, MatrixBand whole) {

@@ -67,6 +67,13 @@ struct StoredMatrix {
     MatrixBand read_all() const;
     StoredMatrix slice_rows(int first, int count) const;
 
+    /// Cut at multiples of 32. An FP8 scale is repeated if the cut runs through its block. Whole
+    /// rows are still read, since a row's piece is seldom as much as a page of the file.
+    StoredMatrix slice_columns(int first, int count) const;
+
+    /// With rows of zeros after its own, if it has fewer.
+    StoredMatrix padded_to(int rows) const;
+
     static StoredMatrix in_memory(std::string name, MatrixBand whole);
 };
 

@@ -54,6 +54,9 @@ void take_turn(const ServedModel& model, const ConsoleOptions& options, const st
 }
 
 void chat(const ChatOptions& options) {
+    if (follow_if_launched(options.console.model)) {
+        return;
+    }
     LocalModel local(options.console.model);
     const ServedModel model = local.served();
     if (model.chat_template == nullptr) {

@@ -58,6 +58,10 @@ void describe(CLI::App& app, const Command& command, const Command*& chosen) {
 
 }  // namespace
 
+std::string program_version() {
+    return HALFBYTE_VERSION;
+}
+
 int run_command_line(const Command& program, int argc, char** argv) {
     const Command* chosen = nullptr;
     CLI::App app(program.summary, program.name);

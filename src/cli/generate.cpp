@@ -28,6 +28,9 @@ void print_speed(const Answer& answer) {
 }
 
 void generate(GenerateOptions options) {
+    if (follow_if_launched(options.console.model)) {
+        return;
+    }
     LocalModel local(options.console.model);
     const ServedModel model = local.served();
     set_log_level(LogLevel::warning);
@@ -35,7 +38,7 @@ void generate(GenerateOptions options) {
     std::vector<TokenId> prompt = options.as_chat ? chat_prompt(model, {{"user", options.prompt}})
                                                   : model.tokenizer.encode(options.prompt, true);
     if (!options.console.max_tokens) {
-        const int room = model.engine.capacity().context_length - static_cast<int>(prompt.size());
+        const int room = model.engines.capacity().context_length - static_cast<int>(prompt.size());
         options.console.max_tokens = std::clamp(room, 1, kDefaultLength);
     }
 

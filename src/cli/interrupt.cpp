@@ -44,10 +44,14 @@ bool Interrupt::arrived() const {
     return count > 0;
 }
 
-void Interrupt::wait() const {
-    while (sem_wait(&arrivals) != 0) {
+bool Interrupt::wait_for(std::chrono::milliseconds time) const {
+    using namespace std::chrono;
+    const nanoseconds end = steady_clock::now().time_since_epoch() + time;
+    const timespec deadline = {floor<seconds>(end).count(), (end % seconds(1)).count()};
+    if (sem_clockwait(&arrivals, CLOCK_MONOTONIC, &deadline) == 0) {
+        sem_post(&arrivals);
     }
-    sem_post(&arrivals);
+    return arrived();
 }
 
 }  // namespace halfbyte

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+
 namespace halfbyte {
 
 /// While one exists, the first SIGINT or SIGTERM is only noted. A second ends the process.
@@ -13,7 +15,9 @@ public:
     ~Interrupt();
 
     bool arrived() const;
-    void wait() const;
+
+    /// Whether it arrived in that time.
+    bool wait_for(std::chrono::milliseconds time) const;
 };
 
 }  // namespace halfbyte

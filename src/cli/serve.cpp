@@ -1,5 +1,7 @@
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
+#include <thread>
 
 #include "base/log.h"
 #include "cli/commands.h"
@@ -11,12 +13,17 @@ namespace halfbyte {
 namespace {
 
 constexpr int kMaxRunning = 65'536;
+constexpr std::chrono::milliseconds kHealthInterval{100};
+
+// After a failure: long enough for open streams to get their error, and a probe its 503.
+constexpr std::chrono::seconds kTimeToTellOfFailure{2};
 
 struct ServeOptions {
     ModelOptions model;
     ServerOptions server;
     std::string name;
     std::chrono::milliseconds shutdown_timeout = std::chrono::seconds(10);
+    std::chrono::milliseconds watchdog_timeout = std::chrono::seconds(1800);
 };
 
 Flag seconds_flag(std::string names, std::chrono::milliseconds& value, std::string help) {
@@ -56,6 +63,8 @@ Flags limit_flags(ServeOptions& options) {
         seconds_flag("--stall-timeout", limits.stall_timeout, "For a reader that takes nothing"),
         seconds_flag("--shutdown-timeout", options.shutdown_timeout,
                      "For open requests to finish after SIGINT or SIGTERM"),
+        seconds_flag("--watchdog-timeout", options.watchdog_timeout,
+                     "For one step; a longer one ends the server"),
     };
 }
 
@@ -72,7 +81,27 @@ void print_first_request(const std::string& url, bool chats) {
     std::fflush(stdout);
 }
 
+/// Ends the process if the model has failed. It does not unwind, since a thread may be stuck.
+void check_health(Ranks& ranks, std::chrono::duration<double> watchdog_timeout) {
+    const EngineStats stats = ranks.engines().stats();
+    if (!stats.failure && stats.step_seconds <= watchdog_timeout.count()) {
+        return;
+    }
+    const std::string cause = stats.failure.value_or(fmt::format(
+        "a step has taken longer than --watchdog-timeout {}", watchdog_timeout.count()));
+    if (Crew* crew = ranks.crew()) {
+        crew->world().alarm().raise(cause);
+    }
+    log_error("The server stops: {}", cause);
+    std::this_thread::sleep_for(kTimeToTellOfFailure);
+    std::_Exit(EXIT_FAILURE);
+}
+
 void serve(const ServeOptions& options) {
+    if (follow_if_launched(options.model)) {
+        return;
+    }
+
     // Declared first so that it outlives the server, which listens while the model loads.
     std::optional<LocalModel> model;
     Server server(options.server);
@@ -88,9 +117,16 @@ void serve(const ServeOptions& options) {
     server.serve(served);
     print_first_request(server.url(), served.chat_template != nullptr);
 
-    interrupt.wait();
+    Ranks& ranks = model->ranks();
+    while (!interrupt.wait_for(kHealthInterval)) {
+        check_health(ranks, options.watchdog_timeout);
+    }
+    if (Crew* crew = ranks.crew()) {
+        crew->world().pulse().check_now();
+    }
     log_info("Stopping; signal again to stop at once");
     server.stop(options.shutdown_timeout);
+    check_health(ranks, options.watchdog_timeout);
 }
 
 }  // namespace

@@ -125,7 +125,8 @@ void print_ending(const TuneResult& result, double seconds, const fs::path& file
 void run_tune(const TuneArguments& arguments) {
     const Stopwatch stopwatch;
     const ModelOptions& options = arguments.model;
-    const int threads = options.threads.value_or(available_cores());
+    const Layout layout = options.ranks.chosen();
+    const int threads = options.threads.value_or(std::max(1, available_cores() / layout.ranks()));
     const std::unique_ptr<Backend> device = make_backend(options, threads);
 
     const fs::path config_file = find_config(options.model_path);
@@ -133,7 +134,7 @@ void run_tune(const TuneArguments& arguments) {
     Checkpoint checkpoint = open_checkpoint(config_file, config);
     quantize_at_load(checkpoint, config, options.quantization);
     const ModelShapes model =
-        find_shapes(config, checkpoint, *device, has_mtp_layer(config, checkpoint));
+        find_shapes(config, checkpoint, *device, has_mtp_layer(config, checkpoint), layout);
     if (model.shapes.empty()) {
         fail("there is nothing to tune: this device ({}) has one kernel for each op",
              device->describe());
@@ -180,6 +181,7 @@ Command tune_command() {
         tuning_table_flag(arguments->model),
     };
     add_group(flags, "As the model will be served", device_flags(arguments->model));
+    add_group(flags, "As the model will be served", layout_flags(arguments->model.ranks));
     return {
         .name = "tune",
         .summary = "Find this machine's fastest kernels for a model's shapes",

@@ -12,22 +12,15 @@ namespace fs = std::filesystem;
 constexpr std::string_view kAuto = "auto";
 constexpr std::string_view kNone = "none";
 
-std::string for_shell(const std::string& word) {
-    if (word.find_first_of(" \t'\"\\$&;|<>()*?[]#!`") == std::string::npos) {
-        return word;
-    }
-    std::string quoted = "'";
-    for (const char letter : word) {
-        quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-    }
-    return quoted + "'";
-}
-
 /// With the flags that change the shapes or the table.
 std::string tune_command_line(const ModelOptions& options) {
     std::string line = "halfbyte tune --model-path " + for_shell(options.model_path);
     if (options.threads) {
         line += fmt::format(" --threads {}", *options.threads);
+    }
+    if (const Layout layout = options.ranks.chosen(); layout.ranks() > 1) {
+        line += fmt::format(" --tp {} --dp {} --ep-size {}{}", layout.tp, layout.dp, layout.ep,
+                            layout.dp_attention ? " --enable-dp-attention" : "");
     }
     if (options.kernels != kAuto) {
         line += " --cpu-kernels " + options.kernels;
@@ -44,7 +37,7 @@ std::string tune_command_line(const ModelOptions& options) {
     return line;
 }
 
-TuningTable find_table(const fs::path& file, bool was_named, const Backend& device) {
+TuningTable find_table(const fs::path& file, bool was_named, const Backend& device, bool logs) {
     if (std::error_code ignored; !fs::exists(file, ignored)) {
         if (was_named) {
             fail("--tuning-table: there is no file {}; `halfbyte tune` writes one", file.string());
@@ -54,7 +47,9 @@ TuningTable find_table(const fs::path& file, bool was_named, const Backend& devi
     try {
         return read_table(file, device);
     } catch (const Error& error) {
-        log_warning("The tuning table is set aside, which costs only speed. {}", error.what());
+        if (logs) {
+            log_warning("The tuning table is set aside, which costs only speed. {}", error.what());
+        }
         return {};
     }
 }
@@ -74,17 +69,20 @@ fs::path table_path(const ModelOptions& options, const Backend& device) {
 }
 
 void use_tuning_table(const ModelOptions& options, const ModelConfig& config,
-                      const Checkpoint& checkpoint, const Speculation& speculation,
-                      Backend& device) {
-    const ModelShapes model =
-        find_shapes(config, checkpoint, device, speculation.method == DraftMethod::mtp);
+                      const Checkpoint& checkpoint, const Speculation& speculation, Backend& device,
+                      bool logs) {
+    const ModelShapes model = find_shapes(
+        config, checkpoint, device, speculation.method == DraftMethod::mtp, options.ranks.chosen());
     if (model.shapes.empty()) {
         return;
     }
     const fs::path file = table_path(options, device);
     const TuningTable table =
-        find_table(file, !file.empty() && options.tuning_table != kAuto, device);
+        find_table(file, !file.empty() && options.tuning_table != kAuto, device, logs);
     const std::vector<OpShape> untuned = apply_table(table, model, device);
+    if (!logs) {
+        return;
+    }
 
     if (options.tuning_table == kNone) {
         log_info("Tuning: off, so all {} shapes run the default kernels", untuned.size());

@@ -2,7 +2,8 @@
 
 #include <filesystem>
 
-#include "cli/local_model.h"
+#include "checkpoint/checkpoint.h"
+#include "cli/model_options.h"
 
 namespace halfbyte {
 
@@ -14,7 +15,7 @@ std::filesystem::path table_path(const ModelOptions& options, const Backend& dev
 /// Hands the tuning table to a device that is about to load this model, and logs what it lacks. A
 /// stale or damaged table is reported and not used.
 void use_tuning_table(const ModelOptions& options, const ModelConfig& config,
-                      const Checkpoint& checkpoint, const Speculation& speculation,
-                      Backend& device);
+                      const Checkpoint& checkpoint, const Speculation& speculation, Backend& device,
+                      bool logs = true);
 
 }  // namespace halfbyte

@@ -1,1 +1,1 @@
-halfbyte_library(engine USES hb_schedule hb_model)
+halfbyte_library(engine USES hb_schedule hb_model hb_groups)

@@ -87,12 +87,12 @@ std::optional<std::string> try_unlocked(std::unique_lock<std::mutex>& lock, cons
 Engine::Engine(std::unique_ptr<Executor> executor, EngineOptions options)
     : executor_(std::move(executor)),
       capacity_(executor_->capacity()),
-      options_(options),
+      options_(std::move(options)),
       scheduler_({.page_size = capacity_.page_size,
                   .pages = capacity_.pages,
                   .max_running = capacity_.max_running,
                   .chunk_size = capacity_.chunk_size,
-                  .prefix_cache = options.prefix_cache,
+                  .prefix_cache = options_.prefix_cache,
                   .speculation = capacity_.speculation}),
       thread_([this] { loop(); }) {}
 
@@ -138,6 +138,7 @@ void Engine::cancel(RequestId request) {
 EngineStats Engine::stats() const {
     const Lock lock(mutex_);
     const SchedulerStats load = scheduler_.stats();
+    const Clock::time_point now = Clock::now();
     return {.running = load.running,
             .queued = load.queued,
             .used_pages = load.used_pages,
@@ -145,15 +146,22 @@ EngineStats Engine::stats() const {
             .steps = load.steps,
             .preemptions = load.preemptions,
             .drafts = load.drafts,
-            .tokens_per_second = throughput_.rates(Clock::now()).generated,
+            .tokens_per_second = throughput_.rates(now).generated,
             .untuned_shapes = executor_->untuned_shapes(),
-            .healthy = !failure_};
+            .step_seconds = std::chrono::duration<double>(now - step_start_.value_or(now)).count(),
+            .failure = failure_ ? failure_ : executor_->failure()};
+}
+
+ReplicaOffer Engine::offer(std::span<const TokenId> prompt) const {
+    const Lock lock(mutex_);
+    return scheduler_.offer(prompt);
 }
 
 void Engine::loop() {
     Lock lock(mutex_);
     while (!stopping_ || !clients_.empty()) {
         if (clients_.empty()) {
+            executor_->rest();
             wake_.wait(lock, [this] { return stopping_ || !clients_.empty(); });
             reported_ = Clock::now();
         } else if (failure_) {
@@ -165,6 +173,7 @@ void Engine::loop() {
             step(lock);
         }
     }
+    executor_->rest();
 }
 
 void Engine::step(Lock& lock) {
@@ -180,7 +189,9 @@ void Engine::step(Lock& lock) {
     }
 
     Outcome outcome;
+    step_start_ = start;
     failure_ = try_unlocked(lock, [&] { outcome = executor_->run(*plan); });
+    step_start_.reset();
     if (failure_) {
         log_error("a step failed, and the engine serves no more requests: {}", *failure_);
         std::vector<Update> failures = end_all(Finish::error);
@@ -252,8 +263,9 @@ void Engine::report(Lock& lock) {
     // A slow terminal must not hold up the threads that submit.
     lock.unlock();
     log_info(
-        "prefill {:.1f} tok/s, decode {:.1f} tok/s, {} running, {} queued, KV cache {:.0f}% used{}",
-        rates.read, rates.generated, load.running, load.queued,
+        "{}prefill {:.1f} tok/s, decode {:.1f} tok/s, {} running, {} queued, KV cache {:.0f}% "
+        "used{}",
+        options_.log_prefix, rates.read, rates.generated, load.running, load.queued,
         100.0 * load.used_pages / capacity_.pages, speculated ? describe(drafts) : "");
     lock.lock();
 }

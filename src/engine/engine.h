@@ -21,6 +21,7 @@ namespace halfbyte {
 struct EngineOptions {
     bool prefix_cache = true;
     int max_queued = 1024;  // open requests beyond those that may run
+    std::string log_prefix;
 };
 
 struct EngineStats {
@@ -33,7 +34,8 @@ struct EngineStats {
     DraftCounts drafts;
     double tokens_per_second = 0;  // generated, over the last few seconds
     int untuned_shapes = 0;
-    bool healthy = true;  // false once a step has failed
+    double step_seconds = 0;             // that the step under way has taken so far
+    std::optional<std::string> failure;  // once a step has failed or a rank is lost
 };
 
 class QueueFull : public Error {
@@ -59,7 +61,7 @@ public:
     ~Engine();
 
     /// Takes all or none: throws QueueFull, or Error for a request that `capacity` cannot hold.
-    /// An idle engine takes any number. An unhealthy one ends each with `Finish::error`.
+    /// An idle engine takes any number. One that has failed ends each with `Finish::error`.
     std::vector<RequestId> submit(std::vector<Submission> submissions);
 
     /// Does nothing for a request that has finished.
@@ -69,6 +71,9 @@ public:
 
     /// By the time a listener hears `finish`, these no longer count its request.
     EngineStats stats() const;
+
+    ReplicaOffer offer(std::span<const TokenId> prompt) const;
+    std::vector<std::int64_t> expert_load() const { return executor_->expert_load(); }
 
 private:
     using Clock = Throughput::Clock;
@@ -99,6 +104,7 @@ private:
     std::vector<RequestId> cancellations_;
     std::optional<std::string> failure_;
     bool stopping_ = false;
+    std::optional<Clock::time_point> step_start_;
     Throughput throughput_;
     Clock::time_point reported_ = Clock::now();
     DraftCounts reported_drafts_;

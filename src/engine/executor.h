@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+#include <string>
+
 #include "schedule/plan.h"
 
 namespace halfbyte {
@@ -25,8 +28,19 @@ public:
     virtual Capacity capacity() const = 0;
     virtual Outcome run(const Plan& plan) = 0;
 
-    /// How many shapes run default kernels for want of tuning. Safe from any thread.
+    /// No plan follows for now, so a step that is shared with other executors need not wait.
+    virtual void rest() {}
+
+    // The rest are safe from any thread.
+
+    /// Why no step can succeed any more, such as a lost rank.
+    virtual std::optional<std::string> failure() const { return std::nullopt; }
+
+    /// How many shapes run default kernels for want of tuning.
     virtual int untuned_shapes() const { return 0; }
+
+    /// `Outcome::expert_load`, added up.
+    virtual std::vector<std::int64_t> expert_load() const { return {}; }
 };
 
 }  // namespace halfbyte

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "engine/group_counts.h"
+
 namespace halfbyte {
 namespace {
 
@@ -49,11 +51,12 @@ MtpDrafter::MtpDrafter(const Model& model, const Capacity& capacity) : model_(mo
     drafts_ = device.allocate<op::Picked>(kMaxDrafts * seats);
 }
 
-void MtpDrafter::run(const DraftInputs& inputs, const Verified& verified) {
+void MtpDrafter::run(const DraftInputs& inputs, const Verified& verified,
+                     std::span<const Plan> plans) {
     model_.backend.run(op::ReadClock{clock_.first_rows(1)});
     start_chains(inputs, verified);
     fill_cache(inputs, verified);
-    extend_chains(inputs, verified.sample);
+    extend_chains(inputs, verified.sample, plans);
     model_.backend.run(op::ReadClock{clock_.row_range(1, 1)});
 }
 
@@ -98,7 +101,8 @@ void MtpDrafter::fill_cache(const DraftInputs& inputs, const Verified& verified)
     }
 }
 
-void MtpDrafter::extend_chains(const DraftInputs& inputs, const op::Sample& verified) {
+void MtpDrafter::extend_chains(const DraftInputs& inputs, const op::Sample& verified,
+                               std::span<const Plan> plans) {
     Backend& device = model_.backend;
     const Ints first_pages = device.upload(inputs.chain_first_pages, chain_first_pages_);
     const Tensor<op::Pick> picks = device.upload(inputs.picks, picks_);
@@ -107,7 +111,14 @@ void MtpDrafter::extend_chains(const DraftInputs& inputs, const op::Sample& veri
 
     Floats states = chain_states_;
     int first_draft = 0;
-    for (int step = 0, rows = 0; (rows = inputs.chains_at(step)) > 0; ++step) {
+    for (int step = 0;; ++step) {
+        const GroupCounts drafting(
+            plans, [&](const PlanEntry& entry) { return entry.next_drafts > step ? 1 : 0; });
+        const std::span<const int> group_rows = drafting.totals();
+        if (std::ranges::max(group_rows) == 0) {
+            break;
+        }
+        const int rows = inputs.chains_at(step);
         const auto batch_of = [&](int which) {
             return mtp_batch(verified.batch, chain_positions_.as_column(which).first_rows(rows),
                              first_pages.first_rows(rows));
@@ -118,16 +129,16 @@ void MtpDrafter::extend_chains(const DraftInputs& inputs, const op::Sample& veri
 
         // Penalties count the drafted tokens, so they enter the history.
         device.run(op::StageTokens{batch, tokens, {}, model_.cache.history});
-        states =
-            forward(batch).run_mtp(model_.weights, model_.cache, tokens, states.first_rows(rows),
-                                   selects_once && step > 0 ? &first_batch : nullptr);
+        states = forward(batch, group_rows)
+                     .run_mtp(model_.weights, model_.cache, tokens, states.first_rows(rows),
+                              selects_once && step > 0 ? &first_batch : nullptr);
         model_.picker.run(states, in_order_,
                           {.batch = batch,
                            .picks = picks.first_rows(rows),
                            .biases = verified.biases,
                            .history = model_.cache.history,
-                           .last_sampled = tokens,
-                           .output = drafts_.row_range(first_draft, rows)});
+                           .output = drafts_.row_range(first_draft, rows)},
+                          tokens);
         first_draft += rows;
     }
 }
@@ -156,8 +167,9 @@ void MtpDrafter::move_rows(const DraftInputs::Moves& moves, const MoveBuffers& b
     }
 }
 
-Forward MtpDrafter::forward(const Batch& batch) const {
-    return {model_.config, model_.backend, batch, model_.activations};
+Forward MtpDrafter::forward(const Batch& batch, std::span<const int> group_rows) const {
+    return {model_.config, model_.backend, batch, model_.activations,
+            model_.ranks.with_rows(group_rows)};
 }
 
 }  // namespace halfbyte

@@ -21,6 +21,7 @@ public:
         const KvCache& cache;
         const Activations& activations;
         const Picker& picker;
+        const Collectives& ranks;
     };
 
     /// What the main model has left on the device.
@@ -32,8 +33,8 @@ public:
 
     MtpDrafter(const Model& model, const Capacity& capacity);
 
-    /// Enqueues the work. It overwrites the activations.
-    void run(const DraftInputs& inputs, const Verified& verified);
+    /// Enqueues the work. It overwrites the activations. `plans` are those of all attention groups.
+    void run(const DraftInputs& inputs, const Verified& verified, std::span<const Plan> plans);
 
     /// Waits for it, and adds the drafts and their time.
     void collect(const Plan& plan, const DraftInputs& inputs, Outcome& outcome) const;
@@ -48,8 +49,9 @@ private:
                    const Floats& to) const;
     void start_chains(const DraftInputs& inputs, const Verified& verified);
     void fill_cache(const DraftInputs& inputs, const Verified& verified);
-    void extend_chains(const DraftInputs& inputs, const op::Sample& verified);
-    Forward forward(const Batch& batch) const;
+    void extend_chains(const DraftInputs& inputs, const op::Sample& verified,
+                       std::span<const Plan> plans);
+    Forward forward(const Batch& batch, std::span<const int> group_rows = {}) const;
 
     Model model_;
     Tensor<double> clock_;  // at the start and at the end

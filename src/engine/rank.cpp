@@ -5,36 +5,44 @@
 #include <limits>
 
 #include "base/numbers.h"
+#include "engine/group_counts.h"
 #include "model/load_weights.h"
 
 namespace halfbyte {
 
 Rank::Rank(ModelConfig config, const Checkpoint& checkpoint, std::unique_ptr<Backend> backend,
-           const SizingOptions& options)
+           const SizingOptions& options, const RankPlace& place)
     : config_(std::move(config)),
       backend_(std::move(backend)),
-      capacity_(largest_capacity(config_, options)),
+      capacity_(largest_capacity(config_, options, place.shard.layout.attention_groups())),
       skips_rows_(options.skip_unneeded_rows && !uses_mtp()) {
-    budget_.free_at_start = backend_->free_bytes();
+    budget_.free_at_start = place.least(backend_->free_bytes());
     budget_.cache_format = backend_->cache_format(options.cache_format);
 
-    weights_ = load_weights(config_, checkpoint, *backend_, uses_mtp());
+    weights_ = load_weights(config_, checkpoint, *backend_,
+                            {.with_mtp = uses_mtp(),
+                             .shard = place.shard,
+                             .pool = place.pool,
+                             .room = budget_.free_at_start / place.held_shards,
+                             .shows_progress = place.shows_progress});
     budget_.weights = backend_->allocated_bytes();
-    const std::size_t free = backend_->free_bytes();
+    place.least(0);  // What is free can be told only when the neighbours have loaded too.
+    const std::size_t free = backend_->free_bytes() / place.neighbours;
 
-    allocate_scratch();
+    config_ = with_local_heads(config_, place.shard);
+    allocate_scratch(place);
     budget_.scratch = backend_->allocated_bytes() - budget_.weights;
 
     const std::size_t token_bytes =
         kv_bytes_per_token(config_, budget_.cache_format, uses_mtp()) + sizeof(TokenId);
-    capacity_ =
-        fit_to_memory(capacity_, options, token_bytes, free - std::min(free, budget_.scratch));
+    capacity_ = fit_to_memory(capacity_, options, token_bytes,
+                              place.least(free - std::min(free, budget_.scratch)));
     cache_ = allocate_kv_cache(config_, budget_.cache_format, capacity_.pages * capacity_.page_size,
                                *backend_, uses_mtp());
     budget_.cache = backend_->allocated_bytes() - budget_.weights - budget_.scratch;
 }
 
-void Rank::allocate_scratch() {
+void Rank::allocate_scratch(const RankPlace& place) {
     Backend& device = *backend_;
     const int seats = capacity_.max_running;
     const int rows = capacity_.max_rows();
@@ -48,7 +56,8 @@ void Rank::allocate_scratch() {
     }
 
     device.reserve(op_limits(config_, capacity_.context_length));
-    activations_ = Activations::allocate(config_, rows, device);
+    ranks_ = Collectives(place.shard, place.group, rows, config_.hidden_size, device);
+    activations_ = Activations::allocate(config_, rows, device, place.shard.layout);
     buffers_ = {
         .tokens = device.allocate<TokenId>(rows),
         .positions = device.allocate<std::int32_t>(rows),
@@ -61,36 +70,47 @@ void Rank::allocate_scratch() {
         .picked = device.allocate<op::Picked>(rows),
         .last_sampled = device.allocate<TokenId>(seats),
     };
-    picker_ = Picker(weights_.output_head, device);
+    picker_ = Picker(weights_.output_head, config_.vocab_size, ranks_, device);
     if (uses_mtp()) {
         drafter_.emplace(
-            MtpDrafter::Model{config_, device, weights_, cache_, activations_, picker_}, capacity_);
+            MtpDrafter::Model{config_, device, weights_, cache_, activations_, picker_, ranks_},
+            capacity_);
     }
 }
 
-Outcome Rank::run(const Plan& plan) {
+Outcome Rank::run_together(std::span<const Plan> plans) {
     const auto start = std::chrono::steady_clock::now();
+    const Plan& plan = plans[ranks_.shard().attention_group()];
+
+    const Ints& load = activations_.expert_load;
+    if (load) {
+        backend_->upload(std::vector<std::int32_t>(load.rows * load.row_stride), load);
+    }
 
     StepInputs inputs(plan);
     if (skips_rows_) {
         inputs.put_picked_rows_first();
     }
-    const MtpDrafter::Verified verified = run_main_model(inputs);
+    const MtpDrafter::Verified verified = run_main_model(inputs, plans);
     std::optional<DraftInputs> draft_inputs;
     if (drafter_) {
-        drafter_->run(draft_inputs.emplace(plan, inputs), verified);
+        drafter_->run(draft_inputs.emplace(plan, inputs), verified, plans);
     }
 
     Outcome outcome = collect_outcome(plan, backend_->download(verified.sample.output));
     if (drafter_) {
         drafter_->collect(plan, *draft_inputs, outcome);
     }
+    // Every rank routes every row, so one reports for all.
+    if (load && ranks_.shard().rank == 0) {
+        outcome.expert_load = backend_->download(load);
+    }
     outcome.seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     return outcome;
 }
 
-MtpDrafter::Verified Rank::run_main_model(const StepInputs& inputs) {
+MtpDrafter::Verified Rank::run_main_model(const StepInputs& inputs, std::span<const Plan> plans) {
     Backend& device = *backend_;
     const Ints tokens = device.upload(inputs.tokens, buffers_.tokens);
     const Batch batch = {
@@ -106,15 +126,18 @@ MtpDrafter::Verified Rank::run_main_model(const StepInputs& inputs) {
         .picks = device.upload(inputs.picks, buffers_.picks),
         .biases = device.upload(inputs.biases, buffers_.biases),
         .history = cache_.history,
-        .last_sampled = buffers_.last_sampled,
         .output = buffers_.picked.first_rows(picked_rows.rows),
     };
 
     device.run(op::StageTokens{batch, tokens, buffers_.last_sampled, cache_.history});
-    const Floats states = Forward(config_, device, batch, activations_)
-                              .run(weights_, cache_, tokens,
-                                   skips_rows_ ? std::optional(picked_rows.rows) : std::nullopt);
-    picker_.run(states, picked_rows, sample);
+    const GroupCounts rows(plans, [](const PlanEntry& entry) { return entry.end() - entry.start; });
+    const GroupCounts picks(plans, [](const PlanEntry& entry) {
+        return static_cast<int>(entry.targets.size()) + (entry.samples ? 1 + entry.drafts : 0);
+    });
+    const Floats states =
+        Forward(config_, device, batch, activations_, ranks_.with_rows(rows.totals()))
+            .run(weights_, cache_, tokens, skips_rows_ ? picks.totals() : std::span<const int>{});
+    picker_.run(states, picked_rows, sample, buffers_.last_sampled);
     return {tokens, states, sample};
 }
 

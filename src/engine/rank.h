@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -8,6 +9,7 @@
 #include "engine/mtp_drafter.h"
 #include "engine/sizing.h"
 #include "model/forward.h"
+#include "model/weight_pool.h"
 
 namespace halfbyte {
 
@@ -20,18 +22,38 @@ struct MemoryBudget {
     CacheFormat cache_format = CacheFormat::bf16;
 };
 
-/// A model on a device. It runs each plan as one fixed sequence of ops.
+/// Where a rank stands among others. By default it is alone.
+struct RankPlace {
+    Shard shard;
+    Group* group = nullptr;
+    WeightPool* pool = nullptr;
+
+    // In the memory that it uses.
+    int neighbours = 1;
+    int held_shards = 1;  // fewer than those, if some share their weights
+
+    bool shows_progress = true;
+
+    /// The least of all ranks' values, once each has given its own.
+    std::function<std::size_t(std::size_t)> least = std::identity{};
+};
+
+/// A model, or a shard of one, on a device. It runs each plan as one fixed sequence of ops.
 class Rank final : public Executor {
 public:
     Rank(ModelConfig config, const Checkpoint& checkpoint, std::unique_ptr<Backend> backend,
-         const SizingOptions& options);
+         const SizingOptions& options, const RankPlace& place = {});
     Rank(const Rank&) = delete;
     Rank& operator=(const Rank&) = delete;
 
     Capacity capacity() const override { return capacity_; }
     const MemoryBudget& budget() const { return budget_; }
 
-    Outcome run(const Plan& plan) override;
+    Outcome run(const Plan& plan) override { return run_together({&plan, 1}); }
+
+    /// Takes a plan for each attention group, and gives the outcome of its own.
+    Outcome run_together(std::span<const Plan> plans);
+
     int untuned_shapes() const override { return backend_->choices().untuned_shapes(); }
 
 private:
@@ -51,15 +73,16 @@ private:
     };
 
     bool uses_mtp() const { return capacity_.speculation.method == DraftMethod::mtp; }
-    void allocate_scratch();
-    MtpDrafter::Verified run_main_model(const StepInputs& inputs);
+    void allocate_scratch(const RankPlace& place);
+    MtpDrafter::Verified run_main_model(const StepInputs& inputs, std::span<const Plan> plans);
 
-    ModelConfig config_;
+    ModelConfig config_;  // with its own heads, once it has loaded
     std::unique_ptr<Backend> backend_;
     Capacity capacity_;
     bool skips_rows_;  // in the last layer. The MTP layer needs the state of every row
     MemoryBudget budget_;
 
+    Collectives ranks_;
     Weights weights_;
     Activations activations_;
     StepBuffers buffers_;

@@ -18,7 +18,7 @@ constexpr int kMaxDraftRows = 1024;
 
 }  // namespace
 
-Capacity largest_capacity(const ModelConfig& config, const SizingOptions& options) {
+Capacity largest_capacity(const ModelConfig& config, SizingOptions options, int attention_groups) {
     if (options.context_length.value_or(0) > config.max_positions) {
         fail("--context-length {} is more than the {} positions that the model's config allows",
              *options.context_length, config.max_positions);
@@ -28,6 +28,9 @@ Capacity largest_capacity(const ModelConfig& config, const SizingOptions& option
         fail("--context-length {} does not fit in --max-total-tokens {}", *options.context_length,
              *options.max_total_tokens);
     }
+
+    options.chunk_size = divide_up(std::min(options.chunk_size, kMaxChunkSize), attention_groups);
+    options.max_running = divide_up(options.max_running, attention_groups);
 
     const std::int64_t page_size = options.page_size;
     const std::int64_t context = options.context_length.value_or(config.max_positions);
@@ -44,7 +47,7 @@ Capacity largest_capacity(const ModelConfig& config, const SizingOptions& option
         .page_size = options.page_size,
         .pages = static_cast<int>(pages),
         .max_running = options.max_running,
-        .chunk_size = std::min(options.chunk_size, kMaxChunkSize),
+        .chunk_size = options.chunk_size,
         .speculation = speculation,
     };
 }

@@ -24,8 +24,10 @@ struct SizingOptions {
 };
 
 /// The capacity with a cache as large as could ever be used. Fails if the options contradict the
-/// model or one another.
-Capacity largest_capacity(const ModelConfig& config, const SizingOptions& options);
+/// model or one another. Attention groups divide the chunk and the requests, as their steps are
+/// one.
+Capacity largest_capacity(const ModelConfig& config, SizingOptions options,
+                          int attention_groups = 1);
 
 /// Shrinks the cache, and the context with it, to suit `free_bytes`. Fails rather than shrink a
 /// size that the user set.

@@ -2,7 +2,8 @@
 
 namespace halfbyte {
 
-Activations Activations::allocate(const ModelConfig& config, int rows, Backend& backend) {
+Activations Activations::allocate(const ModelConfig& config, int rows, Backend& backend,
+                                  const Layout& layout) {
     const auto floats = [&](int width) { return backend.allocate<float>(rows, width); };
     const int rope_width = config.rope.width();
 
@@ -33,10 +34,19 @@ Activations Activations::allocate(const ModelConfig& config, int rows, Backend& 
         all.index_weights = floats(indexer->heads);
         all.selected_keys = backend.allocate<std::int32_t>(rows, indexer->top_k);
     }
+
+    const int all_rows = rows * layout.attention_groups();
+    const bool gathers = all_rows > rows;
+    all.all_normed = gathers ? backend.allocate<float>(all_rows, config.hidden_size) : all.normed;
+    all.all_updates = gathers ? backend.allocate<float>(all_rows, config.hidden_size) : all.update;
     if (const auto& moe = config.moe) {
-        all.router_logits = floats(moe->experts);
-        all.chosen_experts = backend.allocate<std::int32_t>(rows, moe->top_k);
-        all.expert_weights = floats(moe->top_k);
+        all.router_logits = backend.allocate<float>(all_rows, moe->experts);
+        all.chosen_experts = backend.allocate<std::int32_t>(all_rows, moe->top_k);
+        all.expert_weights = backend.allocate<float>(all_rows, moe->top_k);
+    }
+    if (layout.ep > 1) {
+        const int layers = static_cast<int>(config.layers.size()) + 1;
+        all.expert_load = backend.allocate<std::int32_t>(layers, config.moe->experts);
     }
     if (config.mtp_layers > 0) {
         all.joint = floats(2 * config.hidden_size);
@@ -44,9 +54,12 @@ Activations Activations::allocate(const ModelConfig& config, int rows, Backend& 
     return all;
 }
 
-Activations Activations::first_rows(int rows) const {
+Activations Activations::first_rows(int rows, int all_rows) const {
     const auto cut = [rows](const auto& tensor) {
         return tensor ? tensor.first_rows(rows) : tensor;
+    };
+    const auto cut_all = [all_rows](const auto& tensor) {
+        return tensor ? tensor.first_rows(all_rows) : tensor;
     };
     return {
         .residual = cut(residual),
@@ -65,9 +78,12 @@ Activations Activations::first_rows(int rows) const {
         .index_key = cut(index_key),
         .index_weights = cut(index_weights),
         .selected_keys = cut(selected_keys),
-        .router_logits = cut(router_logits),
-        .chosen_experts = cut(chosen_experts),
-        .expert_weights = cut(expert_weights),
+        .all_normed = cut_all(all_normed),
+        .all_updates = cut_all(all_updates),
+        .router_logits = cut_all(router_logits),
+        .chosen_experts = cut_all(chosen_experts),
+        .expert_weights = cut_all(expert_weights),
+        .expert_load = expert_load,
         .joint = cut(joint),
     };
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "checkpoint/model_config.h"
+#include "model/layout.h"
 #include "ops/backend.h"
 
 namespace halfbyte {
@@ -27,15 +28,23 @@ struct Activations {
     Floats index_weights;
     Ints selected_keys;
 
+    // The feed-forward takes the rows of every attention group. With one group, the first two are
+    // `normed` and `update`.
+    Floats all_normed;
+    Floats all_updates;
     Floats router_logits;
     Ints chosen_experts;
     Floats expert_weights;
 
+    Ints expert_load;  // under expert parallelism: [layer][expert], with the MTP layer last
+
     Floats joint;  // the MTP layer's input: a token's embedding, and the state before it
 
-    static Activations allocate(const ModelConfig& config, int rows, Backend& backend);
+    static Activations allocate(const ModelConfig& config, int rows, Backend& backend,
+                                const Layout& layout = {});
 
-    Activations first_rows(int rows) const;
+    Activations first_rows(int rows) const { return first_rows(rows, rows); }
+    Activations first_rows(int rows, int all_rows) const;
 };
 
 }  // namespace halfbyte

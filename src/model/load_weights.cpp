@@ -9,88 +9,126 @@ std::size_t stored_bytes(const MatrixShape& shape) {
     return shape.rows * shape.row_bytes();
 }
 
+StoredMatrix open_shard(const Checkpoint& checkpoint, const WeightSpec& spec) {
+    const StoredMatrix whole = checkpoint.matrix(spec.name, spec.rows, spec.columns);
+    const Cut& cut = spec.cut;
+    switch (cut.axis) {
+        case Cut::Axis::rows:
+            return whole.padded_to(cut.first + cut.count).slice_rows(cut.first, cut.count);
+        case Cut::Axis::columns:
+            return whole.slice_columns(cut.first, cut.count);
+        default:
+            return whole;
+    }
+}
+
 /// Looks up every weight without reading the matrices, so a fault shows before a long load.
-std::size_t check_weights(const ModelConfig& config, const Checkpoint& checkpoint, bool with_mtp) {
+std::size_t check_weights(const ModelConfig& config, const Checkpoint& checkpoint,
+                          const LoadOptions& options) {
     std::size_t bytes = 0;
-    for (const WeightSpec& spec : weight_table(config)) {
+    for (const WeightSpec& spec : weight_table(config, options.shard)) {
         // What is stored of an MTP layer must be right, even if it is not used.
-        const bool unused = spec.mtp && !with_mtp;
+        const bool unused = spec.mtp && !options.with_mtp;
         if (unused && !checkpoint.contains(spec.tensor_name())) {
             continue;
         }
         if (!spec.is_matrix()) {
             checkpoint.vector_layout(spec.name, spec.rows);
+        } else if (unused) {
+            checkpoint.matrix_layout(spec.name, spec.rows, spec.columns);
         } else {
-            const MatrixShape shape = checkpoint.matrix(spec.name, spec.rows, spec.columns).shape;
-            bytes += unused ? 0 : stored_bytes(shape);
+            bytes += stored_bytes(open_shard(checkpoint, spec).shape);
         }
     }
     return bytes;
 }
 
+/// In one layout, a piece of a weight is known by where it starts.
+const Matrix* load_once(WeightPool* pool, const std::string& name, int first,
+                        FunctionRef<const Matrix*()> load) {
+    return pool == nullptr ? load() : pool->find_or_load(fmt::format("{} {}", name, first), load);
+}
+
 class LoadingSource final : public WeightSource {
 public:
-    LoadingSource(const Checkpoint& checkpoint, Backend& backend, std::size_t total_bytes)
-        : checkpoint_(checkpoint), backend_(backend), progress_("Loading weights", total_bytes) {}
+    LoadingSource(const Checkpoint& checkpoint, Backend& backend, const LoadOptions& options,
+                  std::size_t total_bytes)
+        : checkpoint_(checkpoint), backend_(backend), pool_(options.pool) {
+        if (options.shows_progress) {
+            progress_.emplace("Loading weights", total_bytes);
+        }
+    }
 
-    const Matrix* matrix(const WeightSpec& spec) override { return backend_.load(open(spec)); }
+    const Matrix* matrix(const WeightSpec& spec) override {
+        const StoredMatrix stored = open_shard(checkpoint_, spec);
+        count(stored);
+        return load_once(pool_, spec.name, spec.cut.first, [&] { return backend_.load(stored); });
+    }
 
     Floats vector(const WeightSpec& spec) override {
-        return backend_.constant(checkpoint_.vector(spec.name, spec.rows), spec.rows);
+        const Floats whole = backend_.constant(checkpoint_.vector(spec.name, spec.rows), spec.rows);
+        return spec.cut.axis == Cut::Axis::none ? whole
+                                                : whole.columns(spec.cut.first, spec.cut.count);
     }
 
     AbsorbedWeights absorbed(const WeightSpec& spec, int heads, int key_rows) override {
-        progress_.add(stored_bytes(checkpoint_.matrix(spec.name, spec.rows, spec.columns).shape));
-        return load_absorbed(checkpoint_, spec, heads, key_rows, backend_);
+        count(open_shard(checkpoint_, spec));
+        return load_absorbed(checkpoint_, spec, heads, key_rows, backend_, pool_);
     }
 
 private:
-    StoredMatrix open(const WeightSpec& spec) {
-        StoredMatrix stored = checkpoint_.matrix(spec.name, spec.rows, spec.columns);
-        progress_.add(stored_bytes(stored.shape));
-        return stored;
+    void count(const StoredMatrix& stored) {
+        if (progress_) {
+            progress_->add(stored_bytes(stored.shape));
+        }
     }
 
     const Checkpoint& checkpoint_;
     Backend& backend_;
-    Progress progress_;
+    WeightPool* pool_;
+    std::optional<Progress> progress_;
 };
 
 }  // namespace
 
 AbsorbedWeights load_absorbed(const Checkpoint& checkpoint, const WeightSpec& spec, int heads,
-                              int key_rows, Backend& backend) {
+                              int key_rows, Backend& backend, WeightPool* pool) {
     // The key rows end up in BF16, so quantizing them on the way would save nothing.
     const StoredMatrix keys = checkpoint.unconverted_matrix(spec.name, spec.rows, spec.columns);
     const StoredMatrix values = checkpoint.matrix(spec.name, spec.rows, spec.columns);
     const int head_rows = spec.rows / heads;
+    const int end = spec.cut.axis == Cut::Axis::none ? spec.rows : spec.cut.first + spec.cut.count;
 
     // One kind after the other, so that each op finds its heads side by side in memory.
     AbsorbedWeights weights;
-    for (int first = 0; first < spec.rows; first += head_rows) {
-        weights.query_to_latent.push_back(
-            backend.load_transposed(keys.slice_rows(first, key_rows)));
+    for (int first = spec.cut.first; first < end; first += head_rows) {
+        weights.query_to_latent.push_back(load_once(pool, spec.name, first, [&] {
+            return backend.load_transposed(keys.slice_rows(first, key_rows));
+        }));
     }
-    for (int first = 0; first < spec.rows; first += head_rows) {
-        weights.latent_to_value.push_back(
-            backend.load(values.slice_rows(first + key_rows, head_rows - key_rows)));
+    for (int first = spec.cut.first + key_rows; first < end; first += head_rows) {
+        weights.latent_to_value.push_back(load_once(pool, spec.name, first, [&] {
+            return backend.load(values.slice_rows(first, head_rows - key_rows));
+        }));
     }
     return weights;
 }
 
 Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Backend& backend,
-                     bool with_mtp) {
-    const std::size_t bytes = check_weights(config, checkpoint, with_mtp);
-    if (const std::size_t free = backend.free_bytes(); bytes > free) {
-        fail("the weights need {} of memory, but only {} is free", format_bytes(bytes),
+                     const LoadOptions& options) {
+    check_layout(config, options.shard.layout, options.with_mtp);
+    const std::size_t bytes = check_weights(config, checkpoint, options);
+    if (const std::size_t free = options.room.value_or(backend.free_bytes()); bytes > free) {
+        fail("{} weights need {} of memory, but only {} is free",
+             options.shard.layout.ranks() > 1 ? "a rank's" : "the", format_bytes(bytes),
              format_bytes(free));
     }
 
-    LoadingSource source(checkpoint, backend, bytes);
-    Weights weights = collect_weights(config, source);
+    LoadingSource source(checkpoint, backend, options, bytes);
+    Weights weights = collect_weights(config, source, options.shard);
     weights.rope_frequencies = backend.constant(config.rope.frequencies, config.rope.width() / 2);
-    if (with_mtp) {
-        weights.mtp = collect_mtp_weights(config, 0, source);
+    if (options.with_mtp) {
+        weights.mtp = collect_mtp_weights(config, 0, source, options.shard);
     }
     return weights;
 }

@@ -1,18 +1,29 @@
 #pragma once
 
+#include <optional>
+
 #include "checkpoint/checkpoint.h"
+#include "model/weight_pool.h"
 #include "model/weights.h"
 #include "ops/backend.h"
 
 namespace halfbyte {
 
+struct LoadOptions {
+    bool with_mtp = false;
+    Shard shard;
+    WeightPool* pool = nullptr;
+    std::optional<std::size_t> room;  // in bytes. Default: all that the device has free
+    bool shows_progress = true;
+};
+
 /// `WeightSource::absorbed`, from a checkpoint.
 AbsorbedWeights load_absorbed(const Checkpoint& checkpoint, const WeightSpec& spec, int heads,
-                              int key_rows, Backend& backend);
+                              int key_rows, Backend& backend, WeightPool* pool = nullptr);
 
 /// Moves a checkpoint's weights onto a device, having first checked that all are there and fit.
 Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Backend& backend,
-                     bool with_mtp = false);
+                     const LoadOptions& options = {});
 
 /// Some exports drop the layer that their config names.
 bool has_mtp_layer(const ModelConfig& config, const Checkpoint& checkpoint);

@@ -35,12 +35,12 @@ std::string_view name_of(WeightRole role) {
     return kNames.at(static_cast<std::size_t>(role));
 }
 
-std::vector<WeightSpec> weight_table(const ModelConfig& config) {
+std::vector<WeightSpec> weight_table(const ModelConfig& config, const Shard& shard) {
     ListingSource source;
-    collect_weights(config, source);
+    collect_weights(config, source, shard);
     source.in_mtp_layer = true;
     for (int layer = 0; layer < config.mtp_layers; ++layer) {
-        collect_mtp_weights(config, layer, source);
+        collect_mtp_weights(config, layer, source, shard);
     }
     return std::move(source.table);
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "checkpoint/model_config.h"
+#include "model/layout.h"
 
 namespace halfbyte {
 
@@ -30,19 +31,30 @@ constexpr bool is_mlp(WeightRole role) {
 /// In the plural, for reports.
 std::string_view name_of(WeightRole role);
 
+/// The rows or the columns of a weight that a rank holds. A vocabulary's may run past its end.
+struct Cut {
+    enum class Axis { none, rows, columns };
+
+    Axis axis = Axis::none;
+    int first = 0;
+    int count = 0;
+};
+
 struct WeightSpec {
     std::string name;  // of a matrix, its module ("lm_head"); of a vector, the tensor itself
     WeightRole role = WeightRole::norm;
     int rows = 0;
-    int columns = 0;   // 0 for a vector of `rows` values
+    int columns = 0;  // 0 for a vector of `rows` values
+    Cut cut;
     bool mtp = false;  // belongs to an MTP layer
 
     bool is_matrix() const { return columns > 0; }
     std::string tensor_name() const { return is_matrix() ? name + ".weight" : name; }
 };
 
-/// Every weight that a checkpoint with this config holds, its MTP layers' last.
-std::vector<WeightSpec> weight_table(const ModelConfig& config);
+/// Every weight that a checkpoint with this config holds, its MTP layers' last; or those of which
+/// a rank holds some.
+std::vector<WeightSpec> weight_table(const ModelConfig& config, const Shard& shard = {});
 
 /// How much of a weight the average token reads when it is decoded alone, from 0 to 1.
 double share_read_per_token(const ModelConfig& config, const WeightSpec& spec);

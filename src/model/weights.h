@@ -57,6 +57,7 @@ struct FeedForwardWeights {
 };
 
 struct LayerWeights {
+    int index = 0;
     Floats attention_norm;
     std::variant<LatentWeights, GroupedQueryWeights> attention;
     Floats feed_forward_norm;
@@ -92,7 +93,8 @@ public:
     virtual AbsorbedWeights absorbed(const WeightSpec& spec, int heads, int key_rows) = 0;
 };
 
-Weights collect_weights(const ModelConfig& config, WeightSource& source);
-MtpWeights collect_mtp_weights(const ModelConfig& config, int mtp_layer, WeightSource& source);
+Weights collect_weights(const ModelConfig& config, WeightSource& source, const Shard& shard = {});
+MtpWeights collect_mtp_weights(const ModelConfig& config, int mtp_layer, WeightSource& source,
+                               const Shard& shard = {});
 
 }  // namespace halfbyte

@@ -59,6 +59,7 @@ public:
     virtual void run(const op::StageTokens& args) = 0;
     virtual void run(const op::RecallTokens& args) = 0;
     virtual void run(const op::Embed& args) = 0;
+    virtual void run(const op::Sum& args) = 0;
     virtual void run(const op::RmsNorm& args) = 0;
     virtual void run(const op::LayerNorm& args) = 0;
     virtual void run(const op::Linear& args) = 0;
@@ -72,6 +73,7 @@ public:
     virtual void run(const op::FeedForward& args) = 0;
     virtual void run(const op::GatherRows& args) = 0;
     virtual void run(const op::Sample& args) = 0;
+    virtual void run(const op::SeatSamples& args) = 0;
     virtual void run(const op::Accept& args) = 0;
     virtual void run(const op::ReadClock& args) = 0;
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/numbers.h"
+
 namespace halfbyte {
 
 std::string OpShape::name() const {
@@ -31,7 +33,7 @@ OpShape shape_of(const op::FeedForward& args) {
             .outputs = gate.rows,
             .inputs = gate.columns,
             .matrices = routed ? static_cast<int>(args.experts.size()) : 1,
-            .top_k = routed ? args.chosen.width : 0};
+            .top_k = routed ? divide_up(args.chosen.width, args.expert_sets) : 0};
 }
 
 int bucket_of(int rows) {

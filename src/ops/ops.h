@@ -42,9 +42,17 @@ struct RecallTokens {
     Ints tokens;
 };
 
+/// The table's rows are for the tokens from `first_token`. Any other token gets zeros.
 struct Embed {
     const Matrix* table = nullptr;
     Ints tokens;
+    Floats output;
+    TokenId first_token = 0;
+};
+
+/// Adds the parts in their order. A lone part is copied bit for bit.
+struct Sum {
+    std::span<const Floats> parts;
     Floats output;
 };
 
@@ -55,10 +63,11 @@ struct Converted {
     const Matrix* like = nullptr;  // without one, nothing is there
 };
 
-/// Normalises each head. With an `addend`, first adds it to `input` in place.
+/// Normalises each head. With `addends`, which are the ranks' parts of an all-reduce, it first adds
+/// their `Sum` to `input` in place; `output` is then not `input`.
 struct RmsNorm {
     Floats input;
-    Floats addend;
+    std::span<const Floats> addends;
     Floats weight;
     float epsilon = 0;
     Floats output;
@@ -141,6 +150,7 @@ struct Route {
     float scale = 1;
     Ints experts;
     Floats weights;
+    Ints load;  // optional: a row with a count for each expert, which every choice raises
 };
 
 /// down(silu(gate(x)) * up(x))
@@ -160,6 +170,12 @@ struct FeedForward {
     const Mlp* shared = nullptr;
     Floats output;
     Converted converted;  // the input
+
+    // Under expert parallelism, `experts` is one of several sets. A choice outside it adds nothing.
+    int expert_set = 0;
+    int expert_sets = 1;
+
+    int first_expert() const { return expert_set * static_cast<int>(experts.size()); }
 };
 
 struct GatherRows {
@@ -206,8 +222,14 @@ struct Sample {
     Tensor<Pick> picks;
     Tensor<LogitBias> biases;
     Ints history;
-    Ints last_sampled;
     Tensor<Picked> output;
+};
+
+/// Notes each sampled token in its seat's row, where the next step finds it.
+struct SeatSamples {
+    Tensor<Pick> picks;
+    Tensor<Picked> picked;
+    Ints last_sampled;
 };
 
 /// A sequence's row with its last certain token, and the rows with drafts that follow it.

@@ -8,24 +8,51 @@
 
 namespace halfbyte {
 
-class RecordingBackend final : public WatchingBackend {
+namespace {
+
+SizingOptions for_each_group(SizingOptions sizing, const Layout& layout) {
+    sizing.chunk_size *= layout.attention_groups();
+    sizing.max_running *= layout.attention_groups();
+    return sizing;
+}
+
+}  // namespace
+
+class RecordingBackend final : public WatchingBackend, public Group {
 public:
-    RecordingBackend(Backend& device, CacheFormat requested)
-        : cache_format_(device.cache_format(requested)),
+    RecordingBackend(Backend& device, CacheFormat requested, const Layout& layout)
+        : group_size_(layout.attention_ranks()),
+          cache_format_(device.cache_format(requested)),
           transposed_format_(transposed_format(device)) {}
 
     std::vector<AnyOp> calls;
+    std::vector<Traffic> traffic;
 
     std::string describe() const override { return "a recorder"; }
     CacheFormat cache_format(CacheFormat /*requested*/) const override { return cache_format_; }
 
-    const Matrix* load(const StoredMatrix& stored) override {
-        return &matrices_.emplace_back(stored.shape);
-    }
+    const Matrix* load(const StoredMatrix& stored) override { return keep(stored.shape); }
 
     const Matrix* load_transposed(const StoredMatrix& stored) override {
-        return &matrices_.emplace_back(
-            MatrixShape{transposed_format_, stored.shape.columns, stored.shape.rows});
+        return keep({transposed_format_, stored.shape.columns, stored.shape.rows});
+    }
+
+    void exchange(std::span<const Floats> outgoing, std::span<Floats> incoming,
+                  FunctionRef<void()> use) override {
+        Traffic total = {calls.size()};
+        for (int peer = 1; peer < std::ssize(outgoing); ++peer) {
+            const auto values = [](const Floats& tensor) {
+                return 1.0 * tensor.rows * tensor.width;
+            };
+            if (const double most = std::max(values(outgoing[peer]), values(incoming[peer]));
+                most > 0) {
+                total.bytes += most * sizeof(float);
+                total.leaves_group = peer >= group_size_;
+                ++total.peers;
+            }
+        }
+        traffic.push_back(total);
+        use();
     }
 
     void reserve(const OpLimits& /*limits*/) override {}
@@ -46,6 +73,11 @@ private:
         Memory& memory = *reinterpret_cast<Memory*>(handle);
         memory.resize(std::max(memory.size(), offset + bytes));
         return memory.data() + offset;
+    }
+
+    const Matrix* keep(const MatrixShape& shape) {
+        allocated_ += shape.rows * shape.row_bytes();
+        return &matrices_.emplace_back(shape);
     }
 
     static WeightFormat transposed_format(Backend& device) {
@@ -73,6 +105,7 @@ private:
         }
     }
 
+    int group_size_;
     CacheFormat cache_format_;
     WeightFormat transposed_format_;
     std::deque<Matrix> matrices_;
@@ -81,18 +114,28 @@ private:
 };
 
 DryRun::DryRun(const ModelConfig& config, const Checkpoint& checkpoint, Backend& device,
-               const SizingOptions& sizing)
-    : DryRun(config, checkpoint, std::make_unique<RecordingBackend>(device, sizing.cache_format),
-             sizing) {}
+               const SizingOptions& sizing, const Layout& layout)
+    : DryRun(config, checkpoint,
+             std::make_unique<RecordingBackend>(device, sizing.cache_format, layout),
+             for_each_group(sizing, layout), layout) {}
 
 DryRun::DryRun(const ModelConfig& config, const Checkpoint& checkpoint,
-               std::unique_ptr<RecordingBackend> recorder, const SizingOptions& sizing)
-    : recorder_(*recorder), rank_(config, checkpoint, std::move(recorder), sizing) {}
+               std::unique_ptr<RecordingBackend> recorder, const SizingOptions& sizing,
+               const Layout& layout)
+    : recorder_(*recorder),
+      attention_groups_(layout.attention_groups()),
+      rank_(config, checkpoint, std::move(recorder), sizing,
+            {.shard = {layout}, .group = &recorder_, .shows_progress = false}) {}
 
 const std::vector<AnyOp>& DryRun::step(const Workload& workload) {
     recorder_.calls.clear();
-    rank_.run(plan_of(workload, rank_.capacity(), {}, 0));
+    recorder_.traffic.clear();
+    rank_.run_together(std::vector(attention_groups_, plan_of(workload, rank_.capacity(), {}, 0)));
     return recorder_.calls;
+}
+
+const std::vector<Traffic>& DryRun::traffic() const {
+    return recorder_.traffic;
 }
 
 Work DryRun::work(const AnyOp& call) {

@@ -10,16 +10,30 @@ namespace halfbyte {
 
 class RecordingBackend;
 
+/// One exchange among ranks.
+struct Traffic {
+    std::size_t calls_before = 0;
+    double bytes = 0;  // for each peer, out or in, whichever is more
+    int peers = 0;
+    bool leaves_group = false;  // its attention group
+};
+
 /// The real `Rank` on a back end that only records its calls. It reads no matrix and holds no
-/// cache, so a model of any size fits. Rows are spread over the experts at random.
+/// cache, so a model of any size fits. Rows are spread over the experts at random. It is the first
+/// rank of its layout, and every attention group takes the same steps.
 class DryRun {
 public:
     /// `device` is asked only for the formats in which it would hold things.
     DryRun(const ModelConfig& config, const Checkpoint& checkpoint, Backend& device,
-           const SizingOptions& sizing);
+           const SizingOptions& sizing, const Layout& layout = {});
 
     /// The ops of one step, in order. They last until the next.
     const std::vector<AnyOp>& step(const Workload& workload);
+
+    /// Of the last step.
+    const std::vector<Traffic>& traffic() const;
+
+    const MemoryBudget& budget() const { return rank_.budget(); }
 
     /// Of an op of the last step.
     Work work(const AnyOp& call);
@@ -29,9 +43,11 @@ public:
 
 private:
     DryRun(const ModelConfig& config, const Checkpoint& checkpoint,
-           std::unique_ptr<RecordingBackend> recorder, const SizingOptions& sizing);
+           std::unique_ptr<RecordingBackend> recorder, const SizingOptions& sizing,
+           const Layout& layout);
 
     RecordingBackend& recorder_;
+    int attention_groups_;
     Rank rank_;
 };
 

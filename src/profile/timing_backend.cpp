@@ -28,6 +28,7 @@ struct Namer {
         return {"tokens", args.tokens.rows};
     }
     TimedCall operator()(const op::Embed& args) const { return {"embedding", args.tokens.rows}; }
+    TimedCall operator()(const op::Sum& args) const { return {"gather", args.output.rows}; }
     TimedCall operator()(const op::RmsNorm& args) const { return {"norms", args.input.rows}; }
     TimedCall operator()(const op::LayerNorm& args) const { return {"norms", args.values.rows}; }
     TimedCall operator()(const op::RopeAngles& args) const { return {"RoPE", args.output.rows}; }
@@ -40,6 +41,7 @@ struct Namer {
     TimedCall operator()(const op::Route& args) const { return {"routing", args.logits.rows}; }
     TimedCall operator()(const op::GatherRows& args) const { return {"gather", args.rows.rows}; }
     TimedCall operator()(const op::Sample& args) const { return {"sampling", args.logits.rows}; }
+    TimedCall operator()(const op::SeatSamples& args) const { return {"tokens", args.picks.rows}; }
     TimedCall operator()(const op::Accept& args) const { return {"acceptance", args.chains.rows}; }
     TimedCall operator()(const op::ReadClock& /*args*/) const { return {"clock", 1}; }
 

@@ -84,12 +84,18 @@ struct Counter {
     Work operator()(const op::Rotate& args) const { return touching(args.input, args.angles); }
     Work operator()(const op::Route& args) const { return touching(args.logits); }
     Work operator()(const op::Sample& args) const { return touching(args.logits); }
+    Work operator()(const op::SeatSamples& args) const { return touching(args.picks); }
     Work operator()(const op::Accept& args) const { return touching(args.chains); }
     Work operator()(const op::ReadClock& args) const { return touching(args.output); }
 
     Work operator()(const op::RmsNorm& args) const {
         const bool in_place = args.output.memory == args.input.memory;
-        return touching(args.input, args.addend, args.weight, in_place ? Floats{} : args.output);
+        return {(args.addends.size() + (in_place ? 1 : 2)) * bytes_of(args.input) +
+                bytes_of(args.weight)};
+    }
+
+    Work operator()(const op::Sum& args) const {
+        return {(args.parts.size() + 1) * bytes_of(args.output)};
     }
 
     Work operator()(const op::GatherRows& args) const {
@@ -124,12 +130,12 @@ struct Counter {
             add_mlp(*args.shared, args.input.rows, work);
         }
         if (!args.experts.empty()) {
-            std::vector<int> rows(args.experts.size());
+            std::vector<int> rows(args.experts.size() * args.expert_sets);
             for (const std::int32_t expert : device.download(args.chosen)) {
                 ++rows[expert];
             }
-            for (std::size_t expert = 0; expert < rows.size(); ++expert) {
-                add_mlp(args.experts[expert], rows[expert], work);
+            for (std::size_t expert = 0; expert < args.experts.size(); ++expert) {
+                add_mlp(args.experts[expert], rows[args.first_expert() + expert], work);
             }
         }
         return work;

@@ -146,7 +146,7 @@ std::vector<MlpUse> CalibrationRun::enter_layer(int layer) {
 
         Forward forward(config_, device, batch, activations);
         forward.find_angles(frequencies);
-        forward.run_layer(weights, cache.layers.front(), {});
+        forward.run_layer(weights, cache.layers.front());
 
         fetch_rows(residual_, first, x.residual, device);
         fetch_rows(mlp_inputs_, first, x.normed, device);

@@ -60,6 +60,9 @@ struct Outcome {
     std::vector<OutcomeEntry> entries;  // in the plan's order
     double seconds = 0;
     double draft_seconds = 0;  // the MTP layer's part of them
+
+    /// Under expert parallelism: the rows that chose each expert, layer by layer.
+    std::vector<std::int32_t> expert_load;
 };
 
 }  // namespace halfbyte

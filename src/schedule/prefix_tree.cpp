@@ -32,6 +32,19 @@ PageTable PrefixTree::match(std::span<const TokenId> tokens) {
     return table;
 }
 
+CachedPrefix PrefixTree::peek(std::span<const TokenId> tokens) const {
+    PageId last = kRoot;
+    int start = 0;
+    for (; start + page_size_ <= std::ssize(tokens); start += page_size_) {
+        const auto found = pages_.find({last, tokens.subspan(start, page_size_)});
+        if (found == pages_.end()) {
+            break;
+        }
+        last = found->second;
+    }
+    return {start, nodes_.at(last).children};
+}
+
 std::optional<PageRef> PrefixTree::publish(PageTable& table, int index,
                                            std::span<const TokenId> tokens) {
     const Key key = key_of(table, index, tokens);

@@ -10,6 +10,11 @@
 
 namespace halfbyte {
 
+struct CachedPrefix {
+    int tokens = 0;
+    int branches = 0;  // how many other texts in the cache go on from there
+};
+
 /// The prefix cache: a tree of full pages, each found by its parent and its own tokens.
 ///
 /// Whoever holds a cached page holds its ancestors too, in one `PageTable`. So the page that has
@@ -20,6 +25,9 @@ public:
 
     /// The cached pages that cover the longest prefix of `tokens`.
     PageTable match(std::span<const TokenId> tokens);
+
+    /// What `match` would find. It changes nothing, not even what is evicted next.
+    CachedPrefix peek(std::span<const TokenId> tokens) const;
 
     /// Caches page `index` of a sequence, whose earlier pages are cached. If the cache has an
     /// identical page, the table takes that one instead, and its own is returned.

@@ -116,6 +116,12 @@ SchedulerStats Scheduler::stats() const {
             .drafts = drafts_};
 }
 
+ReplicaOffer Scheduler::offer(std::span<const TokenId> prompt) const {
+    return {.prefix = tree_.peek(prompt),
+            .open_requests = static_cast<int>(running_.size() + waiting_.size()),
+            .held_pages = pool_.used_pages() + pool_.idle_pages()};
+}
+
 /// Returns whether there were pages for everyone.
 bool Scheduler::plan_running(Sketch& sketch) {
     bool roomy = true;

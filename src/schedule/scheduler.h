@@ -10,6 +10,7 @@
 #include "schedule/page_pool.h"
 #include "schedule/plan.h"
 #include "schedule/prefix_tree.h"
+#include "schedule/replica_choice.h"
 #include "schedule/sequence.h"
 
 namespace halfbyte {
@@ -58,6 +59,7 @@ public:
     std::vector<Update> commit(Outcome outcome);
 
     SchedulerStats stats() const;
+    ReplicaOffer offer(std::span<const TokenId> prompt) const;
 
 private:
     struct Running {

@@ -1,7 +1,7 @@
 #include "server/api_error.h"
 
 #include "base/log.h"
-#include "engine/engine.h"
+#include "engine/replicas.h"
 
 namespace halfbyte {
 

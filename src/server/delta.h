@@ -17,7 +17,8 @@ struct OutputToken {
 
 /// What one choice has gained. A choice's first delta comes with its first token, or its end.
 struct Delta {
-    int index = 0;     // prompt * choices + choice
+    int index = 0;  // prompt * choices + choice
+    int replica = 0;
     std::string text;  // whole characters; empty while they are held back
 
     /// The tokens behind the text, and the end token. Those wholly inside a stop string are left

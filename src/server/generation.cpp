@@ -6,7 +6,6 @@
 #include <random>
 #include <utility>
 
-#include "engine/engine.h"
 #include "server/text_decoder.h"
 
 namespace halfbyte {
@@ -85,7 +84,7 @@ private:
 
 Generation::Generation(const ServedModel& model, const GenerationRequest& request,
                        std::function<void()> wake)
-    : engine_(model.engine),
+    : engines_(model.engines),
       choices_(request.choices),
       mailbox_(std::make_shared<Mailbox>(std::move(wake))) {
     const TextDecoder::Rules rules{request.stop_tokens, request.stop_strings,
@@ -96,7 +95,7 @@ Generation::Generation(const ServedModel& model, const GenerationRequest& reques
         for (int choice = 0; choice < request.choices; ++choice) {
             const int index = static_cast<int>(submissions.size());
             submissions.push_back(
-                {engine_request(request, prompt, choice, engine_.capacity().context_length),
+                {engine_request(request, prompt, choice, engines_.capacity().context_length),
                  [mailbox = mailbox_, index](Update update, double queue_seconds) {
                      mailbox->put({index, std::move(update), queue_seconds});
                  }});
@@ -104,7 +103,7 @@ Generation::Generation(const ServedModel& model, const GenerationRequest& reques
         }
     }
     unfinished_ = submissions.size();
-    ids_ = engine_.submit(std::move(submissions));
+    tickets_ = engines_.submit(std::move(submissions), request.replica);
 }
 
 Generation::~Generation() {
@@ -123,9 +122,10 @@ std::vector<Delta> Generation::poll() {
             continue;
         }
         if (delta->finish && still_running) {
-            engine_.cancel(ids_[letter.index]);
+            engines_.cancel(tickets_[letter.index]);
         }
         delta->index = letter.index;
+        delta->replica = tickets_[letter.index].replica;
         delta->queue_seconds = delta->first ? letter.queue_seconds : 0;
         account_for(*delta);
         deltas.push_back(std::move(*delta));
@@ -143,8 +143,8 @@ std::vector<Delta> Generation::wait() {
 }
 
 void Generation::cancel() {
-    for (const RequestId id : ids_) {
-        engine_.cancel(id);
+    for (const Replicas::Ticket ticket : tickets_) {
+        engines_.cancel(ticket);
     }
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/replicas.h"
 #include "server/delta.h"
 #include "server/served_model.h"
 
@@ -24,6 +25,7 @@ struct GenerationRequest {
     std::vector<std::string> stop_strings;  // none may be empty
     bool skip_special_tokens = true;
     bool score_prompt = false;
+    std::optional<int> replica;  // without it, they are routed
 };
 
 /// The model's sampling defaults and end tokens, with a random seed and no prompt yet.
@@ -46,7 +48,7 @@ struct Usage {
 /// `cancel` is for any thread; the rest is for one thread at a time.
 class Generation {
 public:
-    /// Throws what Engine::submit throws. `wake` runs on the engine's thread when there is
+    /// Throws what Replicas::submit throws. `wake` runs on the engine's thread when there is
     /// something new to `poll`, and must neither block nor touch this object.
     Generation(const ServedModel& model, const GenerationRequest& request,
                std::function<void()> wake = {});
@@ -74,11 +76,11 @@ private:
 
     void account_for(const Delta& delta);
 
-    Engine& engine_;
+    Replicas& engines_;
     int choices_;
     std::shared_ptr<Mailbox> mailbox_;
     std::vector<TextDecoder> decoders_;
-    std::vector<RequestId> ids_;
+    std::vector<Replicas::Ticket> tickets_;
     std::size_t unfinished_ = 0;
     Usage usage_;
 };

@@ -19,6 +19,8 @@
 
 #include "base/log.h"
 
+#include "base/strings.h"
+
 namespace halfbyte {
 namespace {
 
@@ -401,9 +403,15 @@ void Connection::dispatch() {
     chunked_ = message.version() >= 11;
     head_only_ = message.method() == http::verb::head;
 
+    std::map<std::string, std::string> headers;
+    for (const auto& field : message) {
+        headers.emplace(ascii_lower_case(field.name_string()), field.value());
+    }
+
     exchange_ = std::make_shared<Handle>(*this);
     site_.handlers.request({.method = head_only_ ? "GET" : std::string(message.method_string()),
                             .path = path_of(message.target()),
+                            .headers = std::move(headers),
                             .body = std::move(message.body()),
                             .arrival = Clock::now()},
                            exchange_);

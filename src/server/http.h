@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -14,7 +15,8 @@ namespace halfbyte {
 
 struct HttpRequest {
     std::string method;
-    std::string path;  // percent-decoded, without the query
+    std::string path;                            // percent-decoded, without the query
+    std::map<std::string, std::string> headers;  // names in lower case
     std::string body;
     std::chrono::steady_clock::time_point arrival;
 };

@@ -6,7 +6,7 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
-#include "engine/engine.h"
+#include "engine/replicas.h"
 
 namespace halfbyte {
 namespace {
@@ -76,18 +76,39 @@ void record_drafts(const DraftCounts& drafts, int depth, ModelRegistry& series) 
     }
 }
 
+/// Written directly: GLM-5.2 has 19,000 of these, too many to look up one by one at each scrape.
+std::string render_expert_load(const ServedModel& model) {
+    constexpr std::string_view kName = "sglang:expert_tokens_total";
+    const std::vector<std::int64_t> load = model.engines.expert_load();
+    if (load.empty()) {
+        return "";
+    }
+    std::string name;
+    for (const char letter : model.name) {
+        name +=
+            letter == '\n' ? "\\n" : std::string(letter == '"' || letter == '\\', '\\') + letter;
+    }
+
+    std::string text =
+        fmt::format("# HELP {0} Rows routed to an expert.\n# TYPE {0} counter\n", kName);
+    for (int index = 0; index < std::ssize(load); ++index) {
+        const int expert = index % model.experts;
+        if (load[index] > 0) {
+            text += fmt::format(R"({}{{model_name="{}",layer="{}",expert="{}",ep_rank="{}"}} {})"
+                                "\n",
+                                kName, name, index / model.experts, expert,
+                                expert * model.layout.ep / model.experts, load[index]);
+        }
+    }
+    return text;
+}
+
 }  // namespace
 
 struct Metrics::Series : ModelRegistry {
     using ModelRegistry::ModelRegistry;
 
-    Gauge& running = gauge("num_running_reqs", "Requests in the running batch.");
-    Gauge& queued = gauge("num_queue_reqs", "Requests waiting to run.");
-    Gauge& used_tokens = gauge("num_used_tokens", "Cache slots held by requests.");
-    Gauge& token_usage = gauge("token_usage", "Share of the cache held by requests.");
-    Gauge& throughput = gauge("gen_throughput", "Tokens generated a second, lately.");
     Gauge& hit_rate = gauge("cache_hit_rate", "Share of all prompt tokens found in the cache.");
-    Gauge& retracted = gauge("num_retracted_reqs", "Preemptions so far.");
     Gauge& untuned = gauge("num_untuned_shapes", "Shapes that the tuning table lacks.");
 
     Counter& prompt_tokens = counter("prompt_tokens_total", "Prompt tokens, cached or not.");
@@ -103,37 +124,50 @@ struct Metrics::Series : ModelRegistry {
 };
 
 Metrics::Metrics(const ServedModel& model)
-    : engine_(model.engine), series_(std::make_unique<Series>(model.name)) {
-    const Capacity& capacity = engine_.capacity();
-    series_->gauge("max_total_num_tokens", "Slots in the cache.")
-        .Set(static_cast<double>(capacity.pages) * capacity.page_size);
-    series_
-        ->gauge("cache_config_info", "The cache's geometry, in the labels.",
-                {{"page_size", std::to_string(capacity.page_size)},
-                 {"num_pages", std::to_string(capacity.pages)}})
-        .Set(1);
-}
+    : model_(model), series_(std::make_unique<Series>(model.name)) {}
 
 Metrics::~Metrics() = default;
 
 std::string Metrics::render() {
     const std::lock_guard lock(rendering_);
-    const EngineStats stats = engine_.stats();
-    const double used_pages = stats.used_pages;
-    const double prompt_tokens = series_->prompt_tokens.Value();
+    for (int replica = 0; replica < model_.engines.size(); ++replica) {
+        record_replica(replica);
+    }
 
-    series_->running.Set(stats.running);
-    series_->queued.Set(stats.queued);
-    series_->used_tokens.Set(used_pages * engine_.capacity().page_size);
-    series_->token_usage.Set(used_pages / engine_.capacity().pages);
-    series_->throughput.Set(stats.tokens_per_second);
+    const EngineStats stats = model_.engines.stats();
+    const double prompt_tokens = series_->prompt_tokens.Value();
     series_->hit_rate.Set(prompt_tokens > 0 ? series_->cached_tokens.Value() / prompt_tokens : 0);
-    series_->retracted.Set(static_cast<double>(stats.preemptions));
     series_->untuned.Set(stats.untuned_shapes);
-    if (const int depth = engine_.capacity().speculation.depth; depth > 0) {
+    if (const int depth = model_.engines.capacity().speculation.depth; depth > 0) {
         record_drafts(stats.drafts, depth, *series_);
     }
-    return series_->render();
+    return series_->render() + render_expert_load(model_);
+}
+
+void Metrics::record_replica(int replica) {
+    const Capacity& capacity = model_.engines.capacity();
+    const EngineStats stats = model_.engines[replica].stats();
+    const double page_size = capacity.page_size;
+
+    prometheus::Labels labels;
+    if (model_.engines.size() > 1) {
+        labels["dp_rank"] = std::to_string(replica);
+    }
+    const auto set = [&](const char* name, const char* help, double value) {
+        series_->gauge(name, help, labels).Set(value);
+    };
+    set("num_running_reqs", "Requests in the running batch.", stats.running);
+    set("num_queue_reqs", "Requests waiting to run.", stats.queued);
+    set("num_used_tokens", "Cache slots held by requests.", stats.used_pages * page_size);
+    set("max_total_num_tokens", "Slots in the cache.", capacity.pages * page_size);
+    set("token_usage", "Share of the cache held by requests.",
+        static_cast<double>(stats.used_pages) / capacity.pages);
+    set("gen_throughput", "Tokens generated a second, lately.", stats.tokens_per_second);
+    set("num_retracted_reqs", "Preemptions so far.", static_cast<double>(stats.preemptions));
+
+    labels["page_size"] = std::to_string(capacity.page_size);
+    labels["num_pages"] = std::to_string(capacity.pages);
+    set("cache_config_info", "The cache's geometry, in the labels.", 1);
 }
 
 RequestMeter::RequestMeter(Metrics& metrics, const GenerationRequest& request, Time arrival)

@@ -24,7 +24,9 @@ private:
     friend class RequestMeter;
     struct Series;
 
-    const Engine& engine_;
+    void record_replica(int replica);
+
+    const ServedModel& model_;
     std::unique_ptr<Series> series_;
     std::mutex rendering_;
 };

@@ -7,7 +7,7 @@
 #include <utility>
 #include <variant>
 
-#include "engine/engine.h"
+#include "engine/replicas.h"
 #include "server/openai/openai.h"
 #include "server/sglang/sglang.h"
 #include "server/text_routes.h"
@@ -34,7 +34,7 @@ struct Route {
 };
 
 HttpResponse report_health(const Status& status, std::string_view /*rest*/) {
-    if (!status.model.engine.stats().healthy) {
+    if (status.model.engines.stats().failure) {
         throw ApiError(503, "The engine has failed; the server's log has the cause.");
     }
     return {.body = R"({"status":"ok"})"};
@@ -99,6 +99,30 @@ HttpResponse wrong_method(const Route& route) {
     return response;
 }
 
+/// The header beats the body's fields, as in SGLang.
+std::optional<int> pinned_replica(const HttpRequest& request, const Field& body, int replicas) {
+    if (const auto header = request.headers.find("x-data-parallel-rank");
+        header != request.headers.end()) {
+        for (int replica = 0; replica < replicas; ++replica) {
+            if (header->second == std::to_string(replica)) {
+                return replica;
+            }
+        }
+        throw ApiError(
+            400,
+            fmt::format(
+                "X-Data-Parallel-Rank must be a whole number from 0 to {}, but is '{:.32}'.",
+                replicas - 1, header->second),
+            "X-Data-Parallel-Rank");
+    }
+    for (const char* name : {"routed_dp_rank", "data_parallel_rank"}) {
+        if (const Field field = body[name]) {
+            return field.integer(0, replicas - 1);
+        }
+    }
+    return std::nullopt;
+}
+
 void answer_post(const Route& route, const HttpRequest& request,
                  const std::shared_ptr<Exchange>& exchange, const ReplyContext& context,
                  const Limits& limits) {
@@ -111,6 +135,8 @@ void answer_post(const Route& route, const HttpRequest& request,
             exchange->respond({.body = (*convert)(body.root(), context.model, limits)});
         } else {
             Call call = std::get<Generate>(route.action)(body.root(), context.model, limits);
+            call.request.replica =
+                pinned_replica(request, body.root(), context.model.engines.size());
             start_reply(context, std::move(call), exchange, request.arrival);
         }
     } catch (const std::exception&) {

@@ -3,20 +3,23 @@
 #include <string>
 
 #include "checkpoint/generation_config.h"
+#include "model/layout.h"
 
 namespace halfbyte {
 
 class ChatTemplate;
-class Engine;
+class Replicas;
 class Tokenizer;
 
 /// A loaded model. What it refers to must outlive the server.
 struct ServedModel {
     std::string name;
-    Engine& engine;
+    Replicas& engines;
     const Tokenizer& tokenizer;
     const ChatTemplate* chat_template = nullptr;  // without one, chat requests are refused
     GenerationConfig defaults;
+    Layout layout;
+    int experts = 0;  // in a layer
 };
 
 }  // namespace halfbyte

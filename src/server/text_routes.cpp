@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "engine/engine.h"
+#include "engine/replicas.h"
 #include "server/openai/openai.h"
 #include "text/tokenizer.h"
 
@@ -22,7 +22,7 @@ std::string answer_tokenize(const Field& body, const ServedModel& model, const L
         body["add_special_tokens"].boolean_or(!chat));
     return to_text({{"tokens", tokens},
                     {"count", tokens.size()},
-                    {"max_model_len", model.engine.capacity().context_length}});
+                    {"max_model_len", model.engines.capacity().context_length}});
 }
 
 std::string answer_detokenize(const Field& body, const ServedModel& model,

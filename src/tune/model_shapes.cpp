@@ -19,15 +19,17 @@ std::vector<MatrixShape> shapes_of(const op::Mlp& mlp) {
     return shapes;
 }
 
-/// Nothing unless the call is a product of so many rows.
-std::optional<ModelShape> product_of(const AnyOp& call, int rows) {
-    if (const auto* args = std::get_if<op::Linear>(&call); args && args->input.rows == rows) {
+/// Nothing unless the call is a product of so many rows from each attention group that it serves.
+std::optional<ModelShape> product_of(const AnyOp& call, int rows, int groups) {
+    if (const auto* args = std::get_if<op::Linear>(&call);
+        args && (args->input.rows == rows || args->input.rows == rows * groups)) {
         return ModelShape{shape_of(*args)};
     }
     if (const auto* args = std::get_if<op::HeadLinear>(&call); args && args->input.rows == rows) {
         return ModelShape{shape_of(*args)};
     }
-    if (const auto* args = std::get_if<op::FeedForward>(&call); args && args->input.rows == rows) {
+    if (const auto* args = std::get_if<op::FeedForward>(&call);
+        args && args->input.rows == rows * groups) {
         ModelShape product = {shape_of(*args)};
         if (!args->experts.empty()) {
             product.routed = shapes_of(args->experts.front());
@@ -41,7 +43,8 @@ std::optional<ModelShape> product_of(const AnyOp& call, int rows) {
 }
 
 /// Adds the products that get one row for each stream, and returns their work.
-Work add_step(DryRun& dry_run, const Workload& step, std::map<OpShape, ModelShape>& found) {
+Work add_step(DryRun& dry_run, const Workload& step, int groups,
+              std::map<OpShape, ModelShape>& found) {
     struct Tally {
         int calls = 0;
         Work work;
@@ -49,7 +52,7 @@ Work add_step(DryRun& dry_run, const Workload& step, std::map<OpShape, ModelShap
     std::map<OpShape, Tally> tallies;
     Work total;
     for (const AnyOp& call : dry_run.step(step)) {
-        if (const std::optional<ModelShape> product = product_of(call, step.streams)) {
+        if (const std::optional<ModelShape> product = product_of(call, step.streams, groups)) {
             found.try_emplace(product->shape, *product);
             const Work work = dry_run.work(call);
             ++tallies[product->shape].calls;
@@ -74,7 +77,7 @@ Work add_step(DryRun& dry_run, const Workload& step, std::map<OpShape, ModelShap
 }  // namespace
 
 ModelShapes find_shapes(const ModelConfig& config, const Checkpoint& checkpoint, Backend& device,
-                        bool with_mtp) {
+                        bool with_mtp, const Layout& layout) {
     std::vector<Workload> steps;
     for (const int rows : kRowBuckets) {
         steps.push_back({.streams = rows, .depth = 1});
@@ -86,12 +89,12 @@ ModelShapes find_shapes(const ModelConfig& config, const Checkpoint& checkpoint,
     if (with_mtp) {
         sizing.speculation = {.method = DraftMethod::mtp, .depth = 1};
     }
-    DryRun dry_run(config, checkpoint, device, sizing);
+    DryRun dry_run(config, checkpoint, device, sizing, layout);
 
     ModelShapes model;
     std::map<OpShape, ModelShape> found;
     for (const Workload& step : steps) {
-        const Work work = add_step(dry_run, step, found);
+        const Work work = add_step(dry_run, step, layout.attention_groups(), found);
         if (step == steps.front()) {
             model.step_bytes = static_cast<std::size_t>(work.bytes);
         }

@@ -5,6 +5,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/model_config.h"
+#include "model/layout.h"
 #include "ops/backend.h"
 
 namespace halfbyte {
@@ -33,6 +34,6 @@ struct ModelShapes {
 
 /// From a dry run at every bucket. Shapes that `device` can run in only one way are left out.
 ModelShapes find_shapes(const ModelConfig& config, const Checkpoint& checkpoint, Backend& device,
-                        bool with_mtp);
+                        bool with_mtp, const Layout& layout = {});
 
 }  // namespace halfbyte

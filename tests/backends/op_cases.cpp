@@ -217,17 +217,18 @@ OpCase embed_case(WeightFormat format) {
     return {fmt::format("embed {}", name_of(format)), 7, 0, false, prepare};
 }
 
-OpCase rms_norm_case(int heads, bool adds) {
+OpCase rms_norm_case(int heads, int addends) {
     constexpr int kRows = 11;
     const auto prepare = [=](Backend& backend) -> RunRows {
-        return [&backend, heads, adds](int first, int count) {
+        return [&backend, heads, addends](int first, int count) {
             Inputs make(backend);
             const auto rows = [&](float size) {
                 return make.floats(kRows, heads * 96, size)
                     .split_heads(heads)
                     .row_range(first, count);
             };
-            const op::RmsNorm args = {rows(0.01F), adds ? rows(0.01F) : Floats{},
+            const std::array parts = {rows(0.01F), rows(0.01F), rows(0.01F)};
+            const op::RmsNorm args = {rows(0.01F), std::span(parts).first(addends),
                                       make.floats(1, 96), 1e-5F, rows(1)};
             backend.run(args);
 
@@ -238,7 +239,8 @@ OpCase rms_norm_case(int heads, bool adds) {
             return results;
         };
     };
-    return {fmt::format("rms norm of {} heads", heads), kRows, kFloatError, false, prepare};
+    return {fmt::format("rms norm of {} heads and {} addends", heads, addends), kRows, kFloatError,
+            false, prepare};
 }
 
 /// Experts take their formats from `formats` in turn, matrix by matrix.
@@ -415,8 +417,9 @@ std::vector<OpCase> op_cases() {
     cases.push_back(feed_forward_case({mxfp4, bf16, fp8, f16, f32}, 35, 64, 6, true));
     cases.push_back(feed_forward_case({f32}, 4, 64, 9, false));
     cases.push_back(feed_forward_case({f16}, 9, 64, 0, true));
-    cases.push_back(rms_norm_case(1, true));
-    cases.push_back(rms_norm_case(3, false));
+    cases.push_back(rms_norm_case(1, 1));
+    cases.push_back(rms_norm_case(1, 3));
+    cases.push_back(rms_norm_case(3, 0));
     cases.push_back(sample_case(1003, 9));
     cases.push_back(sample_case(1003, 0));
     cases.push_back(score_case(5));

@@ -36,7 +36,6 @@ std::vector<op::Picked> pick_all(const std::vector<float>& logits,
                             backend->constant(picks, 1),
                             backend->constant(biases, 1),
                             backend->constant(history, 1),
-                            backend->allocate<TokenId>(1),
                             output});
     return backend->download(output);
 }

@@ -21,9 +21,12 @@ std::vector<char*> null_terminated(std::vector<std::string>& words) {
 
 }  // namespace
 
-Program::Program(std::vector<std::string> arguments, const std::string& input) {
+Program::Program(std::vector<std::string> arguments, const std::string& input,
+                 const std::vector<std::string>& launcher) {
     arguments.insert(arguments.begin(), HALFBYTE_PROGRAM);
-    std::vector<std::string> environment = {"HF_HUB_OFFLINE=1", "HOME=" + folder_.path().string()};
+    arguments.insert(arguments.begin(), launcher.begin(), launcher.end());
+    std::vector<std::string> environment = {"HF_HUB_OFFLINE=1", "PATH=/usr/bin:/bin",
+                                            "HOME=" + folder_.path().string()};
 
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
@@ -31,8 +34,8 @@ Program::Program(std::vector<std::string> arguments, const std::string& input) {
     posix_spawn_file_actions_addopen(&files, 1, folder_.write("out", "").c_str(), O_WRONLY, 0);
     posix_spawn_file_actions_addopen(&files, 2, folder_.write("err", "").c_str(), O_WRONLY, 0);
     const int failure =
-        posix_spawn(&process_, HALFBYTE_PROGRAM, &files, nullptr, null_terminated(arguments).data(),
-                    null_terminated(environment).data());
+        posix_spawn(&process_, arguments[0].c_str(), &files, nullptr,
+                    null_terminated(arguments).data(), null_terminated(environment).data());
     posix_spawn_file_actions_destroy(&files);
     ensure(failure == 0, "the program starts");
 }

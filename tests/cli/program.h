@@ -17,10 +17,12 @@ struct Ending {
     std::string err;
 };
 
-/// The real `halfbyte`, in a process of its own and with the hub switched off.
+/// The real `halfbyte`, in a process of its own and with the hub switched off. A `launcher`
+/// is a command that starts it, with its full path.
 class Program {
 public:
-    explicit Program(std::vector<std::string> arguments, const std::string& input = "");
+    explicit Program(std::vector<std::string> arguments, const std::string& input = "",
+                     const std::vector<std::string>& launcher = {});
     Program(const Program&) = delete;
     Program& operator=(const Program&) = delete;
     ~Program();
@@ -28,6 +30,7 @@ public:
     /// What it has printed so far.
     std::string out() const;
 
+    pid_t id() const { return process_; }
     void signal(int number) const;
     Ending wait();
 

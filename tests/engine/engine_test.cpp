@@ -191,14 +191,14 @@ TEST(Engine, AFailedStepEndsEveryRequestAndLaterOnesToo) {
     Ticket running = submit(engine, long_request());
     gate.wait_until_reached();
     Ticket queued = submit(engine, long_request());
-    EXPECT_TRUE(engine.stats().healthy);
+    EXPECT_FALSE(engine.stats().failure);
     gate.open();
 
     for (const Ending& ending :
          {running.ending.get(), queued.ending.get(), submit(engine, long_request()).ending.get()}) {
         EXPECT_EQ(ending.answer.finish, Finish::error);
         EXPECT_EQ(ending.error, "the engine has failed: the device is gone");
-        EXPECT_FALSE(ending.stats.healthy);
+        EXPECT_TRUE(ending.stats.failure);
         EXPECT_EQ(ending.stats.used_pages, 0);
     }
 }
@@ -215,7 +215,7 @@ TEST(Engine, AListenerThatThrowsLosesOnlyItsOwnRequest) {
 
     EXPECT_EQ(submit(engine, long_request()).ending.get().answer.finish, Finish::length);
     EXPECT_EQ(finish.get_future().get(), Finish::cancelled);
-    EXPECT_TRUE(engine.stats().healthy);
+    EXPECT_FALSE(engine.stats().failure);
 }
 
 TEST(Engine, EveryListenerHearsTheEndBeforeTheEngineIsGone) {

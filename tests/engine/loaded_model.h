@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "engine/engine.h"
 #include "engine/rank.h"
+#include "engine/replicas.h"
 
 namespace halfbyte {
 
@@ -22,9 +22,14 @@ class LoadedModel {
 public:
     LoadedModel(const std::filesystem::path& folder, std::unique_ptr<Backend> backend,
                 const SizingOptions& sizing, const EngineOptions& options = {})
-        : engine_(std::make_unique<Rank>(read_model_config(folder / "config.json"),
-                                         Checkpoint(folder), std::move(backend), sizing),
-                  options) {}
+        : engines_(std::make_unique<Rank>(read_model_config(folder / "config.json"),
+                                          Checkpoint(folder), std::move(backend), sizing),
+                   options) {}
+
+    explicit LoadedModel(std::vector<std::unique_ptr<Executor>> executors)
+        : engines_(std::move(executors), {}) {}
+
+    Replicas& engines() { return engines_; }
 
     /// Submits the requests together, and returns each one's updates joined into one.
     std::vector<Update> run(const std::vector<Request>& requests) {
@@ -41,7 +46,7 @@ public:
                      }
                  }});
         }
-        engine_.submit(std::move(submissions));
+        engines_.submit(std::move(submissions));
 
         std::vector<Update> results(endings.size());
         std::ranges::transform(endings, results.begin(), &std::future<Update>::get);
@@ -50,7 +55,7 @@ public:
 
     Update run(const Request& request) { return run(std::vector{request}).front(); }
 
-    EngineStats stats() const { return engine_.stats(); }
+    EngineStats stats() const { return engines_.stats(); }
 
 private:
     static void append(const Update& next, Update& all) {
@@ -61,7 +66,7 @@ private:
         all.error = next.error;
     }
 
-    Engine engine_;
+    Replicas engines_;
 };
 
 }  // namespace halfbyte

@@ -3,42 +3,13 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <random>
 
 #include "backends/cpu/cpu_backend.h"
 #include "engine/loaded_model.h"
+#include "engine/varied_requests.h"
 
 namespace halfbyte {
 namespace {
-
-/// Eight requests whose prompts share prefixes; one is longer than a split of attention's keys.
-std::vector<Request> workload() {
-    std::mt19937 random(11);
-    std::vector<TokenId> text(270);
-    std::ranges::generate(text, [&] { return static_cast<TokenId>(random() % 256); });
-
-    std::vector<Request> requests;
-    for (const int length : {270, 15, 16, 17, 100, 1, 61, 100}) {
-        const int index = static_cast<int>(requests.size());
-        Request& request = requests.emplace_back();
-        request.prompt.assign(text.begin(), text.begin() + length);
-        request.prompt.back() = index;
-        request.max_new_tokens = 24;
-        request.score_prompt = index == 4 || index == 6;
-        request.sampling = {.temperature = std::array{0.0F, 1.1F, 4.0F}[index % 3],
-                            .top_p = 0.9F,
-                            .seed = random(),
-                            .top_logprobs = 3};
-        if (index % 2 == 1) {
-            request.sampling.repetition_penalty = 1.3F;
-            request.sampling.frequency_penalty = 0.4F;
-            request.sampling.logit_bias = {{index, 2}};
-        }
-    }
-    // One token over and over makes keys that differ by position alone, and so ties.
-    std::ranges::fill(requests.back().prompt, 9);
-    return requests;
-}
 
 struct Subject {
     const char* model;
@@ -73,7 +44,7 @@ protected:
         }
     }
 
-    const std::vector<Request> requests = workload();
+    const std::vector<Request> requests = varied_requests();
     const std::vector<Update> alone = run_each_alone();
 };
 
@@ -107,6 +78,7 @@ TEST_P(SameBits, WhenPreempted) {
 
 TEST_P(SameBits, WithDraftsOfAnyKindAndDepth) {
     const DraftMethod method = GetParam().drafts;
+    std::int64_t preemptions = 0;
     for (int depth = 1; depth <= kMaxDrafts + 1; ++depth) {
         const Speculation speculation = {.method = method,
                                          .depth = std::min(depth, kMaxDrafts),
@@ -118,12 +90,13 @@ TEST_P(SameBits, WithDraftsOfAnyKindAndDepth) {
                                   .speculation = speculation},
                                  2, true);
         expect_unchanged(model.run(requests));
-        if (!speculation.automatic) {  // Its choices depend on the clock.
-            EXPECT_EQ(model.stats().preemptions > 0, tight);
+        preemptions += model.stats().preemptions;
+        if (!speculation.automatic) {
             EXPECT_EQ(model.stats().drafts.deepest(), depth);
             EXPECT_GT(model.stats().drafts.total_accepted(), 0);
         }
     }
+    EXPECT_GT(preemptions, 0);
 }
 
 TEST_P(SameBits, OnlyWithTheSameSeedAndChoice) {

@@ -156,8 +156,8 @@ TEST(Generation, AStopStringCancelsItsChoiceInTheEngine) {
     EXPECT_EQ(generation.usage().completion_tokens, 2);
 
     model.executor.resume();
-    EXPECT_TRUE(eventually([&] { return model.engine.stats().running == 0; }));
-    EXPECT_LE(model.engine.stats().steps, 6);
+    EXPECT_TRUE(eventually([&] { return model.engines.stats().running == 0; }));
+    EXPECT_LE(model.engines.stats().steps, 6);
 }
 
 }  // namespace

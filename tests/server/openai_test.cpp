@@ -301,7 +301,7 @@ TEST_F(Api, AWrongFieldIsNamed) {
         EXPECT_EQ(error["param"], wrong.param);
         EXPECT_TRUE(mentions(error["message"].get<std::string>(), {wrong.param, wrong.reason}));
     }
-    EXPECT_EQ(model.engine.stats().steps, 0);
+    EXPECT_EQ(model.engines.stats().steps, 0);
 }
 
 TEST_F(Api, ListsHaveLimits) {

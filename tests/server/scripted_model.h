@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/engine.h"
+#include "engine/replicas.h"
 #include "server/served_model.h"
 #include "text/tokenizer.h"
 
@@ -72,13 +72,13 @@ private:
 struct ScriptedModel {
     ScriptedModel() : ScriptedModel(std::make_unique<ScriptedExecutor>()) {}
     explicit ScriptedModel(std::unique_ptr<ScriptedExecutor> owned)
-        : executor(*owned), engine(std::move(owned), {.max_queued = 2}) {}
+        : executor(*owned), engines(std::move(owned), {.max_queued = 2}) {}
     ~ScriptedModel() { executor.resume(); }
 
     ScriptedExecutor& executor;
-    Engine engine;
+    Replicas engines;
     ServedModel served{.name = "org/tiny",
-                       .engine = engine,
+                       .engines = engines,
                        .tokenizer = tiny_tokenizer(),
                        .defaults = {.sampling = {.temperature = 0.5F, .top_k = 40, .top_p = 0.75F},
                                     .stop_tokens = {kEndToken}}};

@@ -14,16 +14,16 @@ class Leaving : public Api, public testing::WithParamInterface<bool> {
 protected:
     /// With the engine paused inside a step.
     void leave_and_expect(int still_running) {
-        const std::int64_t steps = model.engine.stats().steps;
+        const std::int64_t steps = model.engines.stats().steps;
         client.reset();
         ASSERT_TRUE(eventually([&] { return metric("num_aborted_requests_total") == 1; }));
 
         model.executor.pause_after(2);
         EXPECT_TRUE(eventually([&] {
-            const EngineStats stats = model.engine.stats();
+            const EngineStats stats = model.engines.stats();
             return stats.running == still_running && stats.queued == 0;
         }));
-        EXPECT_LE(model.engine.stats().steps, steps + 2);
+        EXPECT_LE(model.engines.stats().steps, steps + 2);
     }
 
     std::optional<Client> client{server->port()};
@@ -78,7 +78,7 @@ TEST_F(Api, StoppingCancelsOpenRequests) {
     model.executor.wait_until_paused();
     server.reset();
     model.executor.pause_after(2);
-    EXPECT_TRUE(eventually([&] { return model.engine.stats().running == 0; }));
+    EXPECT_TRUE(eventually([&] { return model.engines.stats().running == 0; }));
 }
 
 TEST_F(Api, AFullQueueIsRefusedBeforeAnyStreamByte) {

@@ -43,7 +43,7 @@ TEST_F(Speculating, AnEndTokenInARunBeatsTheLengthLimitAndEndsTheCount) {
     EXPECT_EQ(answer["choices"][0]["text"], "_x");
     EXPECT_EQ(answer["choices"][0]["finish_reason"], "stop");
     EXPECT_EQ(answer["usage"]["completion_tokens"], 3);
-    EXPECT_EQ(model.engine.stats().steps, 2);
+    EXPECT_EQ(model.engines.stats().steps, 2);
 }
 
 TEST_F(Speculating, AcceptanceIsReportedEverywhere) {

@@ -21,16 +21,22 @@ inline testing::AssertionResult mentions(std::string_view text,
     return testing::AssertionSuccess();
 }
 
+/// The message of the `Error` that `action` throws.
+template <class Action>
+std::string error_of(const Action& action) {
+    try {
+        action();
+    } catch (const Error& error) {
+        return error.what();
+    }
+    return "no error was thrown";
+}
+
 /// For `EXPECT_TRUE`: `action` throws an `Error` whose message holds every one of `parts`.
 template <class Action>
 testing::AssertionResult fails_with(const Action& action,
                                     std::initializer_list<std::string_view> parts) {
-    try {
-        action();
-    } catch (const Error& error) {
-        return mentions(error.what(), parts);
-    }
-    return testing::AssertionFailure() << "no error was thrown";
+    return mentions(error_of(action), parts);
 }
 
 }  // namespace halfbyte

@@ -173,6 +173,30 @@ RECIPES = {
         shards=3,
         features={"sparsity": dict(index_topk=4096), "indexer bias": r"k_norm\.bias"},
     ),
+    "glm-wide": Recipe(
+        22,
+        _GLM
+        | dict(
+            hidden_size=128,
+            vocab_size=387,
+            num_hidden_layers=3,
+            num_attention_heads=8,
+            num_key_value_heads=8,
+            v_head_dim=32,
+            q_lora_rank=64,
+            moe_intermediate_size=256,
+            indexer_types=["full", "shared", "full"],
+            mlp_layer_types=["dense", "sparse", "sparse"],
+        ),
+        storage=lambda: in_rotation(
+            {
+                r"layers\.2\.mlp\.experts\.[0-3]\.": Format.FP8_BLOCK,
+                r"mlp\.experts\.": Format.MXFP4,
+                "lm_head": Format.FP8_BLOCK,
+            }
+        ),
+        quantization=Quantization.QUARK,
+    ),
     "glm4-moe-lite": Recipe(
         31,
         _latent_config(
@@ -341,5 +365,27 @@ RECIPES = {
             "un-normalised weights": dict(norm_topk_prob=True),
             "output bias": r"o_proj\.bias",
         },
+    ),
+    "qwen3-moe-wide": Recipe(
+        45,
+        _config(
+            "qwen3_moe",
+            "Qwen3Moe",
+            num_hidden_layers=2,
+            intermediate_size=128,
+            mlp_only_layers=[0],
+            decoder_sparse_step=1,
+            tie_word_embeddings=True,
+            num_attention_heads=4,
+            num_key_value_heads=2,
+            head_dim=32,
+            attention_bias=True,
+            num_experts=4,
+            num_experts_per_tok=2,
+            moe_intermediate_size=128,
+            norm_topk_prob=True,
+            rope_parameters=dict(rope_theta=1_000_000.0, rope_type="default"),
+        ),
+        features={"output bias": r"o_proj\.bias"},
     ),
 }

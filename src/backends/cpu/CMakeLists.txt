@@ -2,6 +2,12 @@ halfbyte_library(cpu USES hb_host
                  X86_ONLY kernels_x86.cpp kernels/sse2.cpp kernels/avx*.cpp
                  ARM_ONLY kernels_arm.cpp kernels/neon*.cpp)
 
+# Under ThreadSanitizer, watching the inner loops too would take minutes to compile and to run.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+    file(GLOB kernels kernels/*.cpp)
+    set_source_files_properties(${kernels} PROPERTIES COMPILE_FLAGS -fno-sanitize=thread)
+endif()
+
 # Only these files may use more than baseline x86-64; kernels_x86.cpp picks among them at run time.
 set(avx2 -mavx2 -mfma -mf16c)
 set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)

@@ -61,13 +61,6 @@ public:
 
     using HostBackend::run;
 
-    void run(const op::Embed& args) override {
-        for_each_row(args.tokens.rows, [&](int row) {
-            PackedMatrix::of(args.table)
-                .decode_row(value_at(args.tokens, row), at(args.output, row));
-        });
-    }
-
     void run(const op::RmsNorm& args) override {
         const Kernels& kernels = machine_.kernels;
         const int width = args.input.width;
@@ -75,8 +68,9 @@ public:
         for_each_row(args.input.rows, [&](int row) {
             for (int head = 0; head < args.input.heads; ++head) {
                 float* input = at(args.input, row, head).data();
-                if (args.addend) {
-                    kernels.add_scaled(input, 1, at(args.addend, row, head).data(), width);
+                if (!args.addends.empty()) {
+                    const auto sum = add_parts(args.addends, row, head, at(args.output, row, head));
+                    kernels.add_scaled(input, 1, sum.data(), width);
                 }
                 kernels.rms_norm(input, at(args.weight, 0).data(), args.epsilon, width,
                                  at(args.output, row, head).data());
@@ -117,6 +111,10 @@ private:
                 work(row);
             }
         });
+    }
+
+    void decode_row(const Matrix* matrix, int row, std::span<float> out) const override {
+        PackedMatrix::of(matrix).decode_row(row, out);
     }
 
     const LogitMath& logit_math() const override { return machine_.kernels.logits; }

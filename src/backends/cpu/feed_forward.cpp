@@ -30,7 +30,10 @@ void FeedForwardOp::sort_by_expert(const op::FeedForward& args) {
     const auto for_each_choice = [&](const auto& visit) {
         for (int row = 0; row < args.input.rows; ++row) {
             for (int i = 0; i < args.chosen.width && !args.experts.empty(); ++i) {
-                visit(at(args.chosen, row)[i], row, at(args.weights, row)[i]);
+                const int expert = at(args.chosen, row)[i] - args.first_expert();
+                if (expert >= 0 && expert < shared) {
+                    visit(expert, row, at(args.weights, row)[i]);
+                }
             }
             if (args.shared != nullptr) {
                 visit(shared, row, 1.0F);

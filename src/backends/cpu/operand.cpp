@@ -51,22 +51,24 @@ void Operand::copy(int row, const Operand& from, int from_row) const {
     kernel_->copy(source.first, source.stride, row_bytes_, target.first, target.stride);
 }
 
-InputRows::InputRows(const Floats& values, const op::Converted& converted) : values_(values) {
-    if (converted.like != nullptr) {
-        converted_.emplace(PackedMatrix::of(converted.like).kernel(), values.rows, values.width,
-                           TileRows{}, reinterpret_cast<std::byte*>(at(converted.room, 0).data()));
-    }
+InputRows::InputRows(const Floats& values, const op::Converted& converted)
+    : values_(values),
+      room_(converted.room),
+      kernel_(converted.like == nullptr ? nullptr : &PackedMatrix::of(converted.like).kernel()) {}
+
+Operand InputRows::converted(int row) const {
+    return {*kernel_, 1, values_.width, {}, reinterpret_cast<std::byte*>(at(room_, row).data())};
 }
 
 void InputRows::convert(int row) const {
-    if (converted_) {
-        converted_->set(row, at(values_, row).data(), 0, values_.width);
+    if (kernel_ != nullptr) {
+        converted(row).set(0, at(values_, row).data(), 0, values_.width);
     }
 }
 
 void InputRows::fill(const Operand& operand, int operand_row, int row, int head) const {
-    if (converted_ && converted_->kernel() == operand.kernel()) {
-        operand.copy(operand_row, *converted_, row);
+    if (kernel_ == operand.kernel()) {
+        operand.copy(operand_row, converted(row), 0);
         return;
     }
     // A head's rows are short and far apart, which the hardware's prefetcher cannot follow.

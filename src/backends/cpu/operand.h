@@ -90,8 +90,12 @@ public:
     void fill(const Operand& operand, int operand_row, int row, int head = 0) const;
 
 private:
+    /// Each row has its own, so that any range of the rows can be converted alone.
+    Operand converted(int row) const;
+
     Floats values_;
-    std::optional<Operand> converted_;
+    Floats room_;
+    const ProductKernel* kernel_;  // that the room is for, if any
 };
 
 /// Calls `fill(operand, row)` for every row of every operand, a whole tile on one thread.

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "backends/host/cache_codec.h"
@@ -49,6 +50,45 @@ void HostBackend::run(const op::RecallTokens& args) {
         const RowContext context(args.batch, row);
         value_at(args.tokens, row) = value_at(args.history, context.slot(context.position()));
     }
+}
+
+void HostBackend::run(const op::Embed& args) {
+    for_each_row(args.tokens.rows, [&](int row) {
+        const int index = value_at(args.tokens, row) - args.first_token;
+        if (index >= 0 && index < args.table->rows) {
+            decode_row(args.table, index, at(args.output, row));
+        } else {
+            std::ranges::fill(at(args.output, row), 0);
+        }
+    });
+}
+
+std::span<const float> HostBackend::add_parts(std::span<const Floats> parts, int row, int head,
+                                              std::span<float> room) {
+    constexpr std::size_t kRun = 32;  // of a fixed length and kept apart, so that it vectorises
+    if (parts.size() == 1) {
+        return at(parts.front(), row, head);
+    }
+    for (std::size_t first = 0; first < room.size(); first += kRun) {
+        std::array<float, kRun> sums{};
+        for (const Floats& part : parts) {
+            const float* values = &at(part, row, head)[first];
+            for (std::size_t i = 0; i < kRun; ++i) {
+                sums[i] += values[i];
+            }
+        }
+        std::ranges::copy(sums, &room[first]);
+    }
+    return room;
+}
+
+void HostBackend::run(const op::Sum& args) {
+    for_each_row(args.output.rows, [&](int row) {
+        const auto output = at(args.output, row);
+        if (const auto sum = add_parts(args.parts, row, 0, output); sum.data() != output.data()) {
+            std::memcpy(output.data(), sum.data(), sum.size_bytes());
+        }
+    });
 }
 
 void HostBackend::run(const op::LayerNorm& args) {
@@ -125,6 +165,11 @@ void HostBackend::run(const op::Store& args) {
 
 void HostBackend::run(const op::Route& args) {
     for_each_row(args.logits.rows, [&](int row) { route_row(args, row); });
+    for (int row = 0; args.load && row < args.logits.rows; ++row) {
+        for (const std::int32_t expert : at(args.experts, row)) {
+            ++at(args.load, 0)[expert];
+        }
+    }
 }
 
 void HostBackend::run(const op::GatherRows& args) {
@@ -136,6 +181,15 @@ void HostBackend::run(const op::GatherRows& args) {
 
 void HostBackend::run(const op::Sample& args) {
     for_each_row(args.logits.rows, [&](int row) { pick_token(args, row, logit_math()); });
+}
+
+void HostBackend::run(const op::SeatSamples& args) {
+    for (int row = 0; row < args.picks.rows; ++row) {
+        const op::Pick& pick = value_at(args.picks, row);
+        if (pick.target == op::kNoTarget && pick.seat != op::kNoSeat) {
+            value_at(args.last_sampled, pick.seat) = value_at(args.picked, row).token.id;
+        }
+    }
 }
 
 void HostBackend::run(const op::Accept& args) {

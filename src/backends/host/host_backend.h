@@ -19,8 +19,10 @@ public:
     std::size_t free_bytes() const final;
 
     using Backend::run;
+    void run(const op::Embed& args) final;
     void run(const op::StageTokens& args) final;
     void run(const op::RecallTokens& args) final;
+    void run(const op::Sum& args) final;
     void run(const op::LayerNorm& args) final;
     void run(const op::RopeAngles& args) final;
     void run(const op::Rotate& args) final;
@@ -28,12 +30,19 @@ public:
     void run(const op::Route& args) final;
     void run(const op::GatherRows& args) final;
     void run(const op::Sample& args) final;
+    void run(const op::SeatSamples& args) final;
     void run(const op::Accept& args) final;
     void run(const op::ReadClock& args) final;
 
 protected:
     /// Calls `work` once for each row, in any order and on any thread.
     virtual void for_each_row(int rows, FunctionRef<void(int)> work) = 0;
+
+    virtual void decode_row(const Matrix* matrix, int row, std::span<float> out) const = 0;
+
+    /// The sum of one head of the parts: a lone part itself, or else written to `room`.
+    static std::span<const float> add_parts(std::span<const Floats> parts, int row, int head,
+                                            std::span<float> room);
 
     virtual const LogitMath& logit_math() const { return kPlainLogitMath; }
 

@@ -241,9 +241,6 @@ void pick_token(const op::Sample& args, int index, const LogitMath& math) {
             token.logprob -= log_total;
         }
     }
-    if (pick.target == op::kNoTarget && pick.seat != op::kNoSeat) {
-        value_at(args.last_sampled, pick.seat) = picked.token.id;
-    }
 }
 
 }  // namespace halfbyte

@@ -167,7 +167,7 @@ void add_expert(const op::FeedForward& args, int expert) {
     std::vector<std::pair<int, float>> users;
     for (int row = 0; row < args.input.rows; ++row) {
         for (int choice = 0; choice < args.chosen.width; ++choice) {
-            if (at(args.chosen, row)[choice] == expert) {
+            if (at(args.chosen, row)[choice] == args.first_expert() + expert) {
                 inputs.push_back(copy_of(at(args.input, row)));
                 users.emplace_back(row, at(args.weights, row)[choice]);
             }
@@ -203,18 +203,13 @@ public:
 
     using HostBackend::run;
 
-    void run(const op::Embed& args) override {
-        for (int row = 0; row < args.tokens.rows; ++row) {
-            band_of(args.table).decode_row(value_at(args.tokens, row), at(args.output, row));
-        }
-    }
-
     void run(const op::RmsNorm& args) override {
         for (int row = 0; row < args.input.rows; ++row) {
             for (int head = 0; head < args.input.heads; ++head) {
                 const auto input = at(args.input, row, head);
-                if (args.addend) {
-                    add_scaled(input, 1, at(args.addend, row, head));
+                if (!args.addends.empty()) {
+                    add_scaled(input, 1,
+                               add_parts(args.addends, row, head, at(args.output, row, head)));
                 }
                 const float mean = dot(input, input) / static_cast<float>(input.size());
                 const float scale = 1 / std::sqrt(mean + args.epsilon);
@@ -272,6 +267,10 @@ private:
         for (int row = 0; row < rows; ++row) {
             work(row);
         }
+    }
+
+    void decode_row(const Matrix* matrix, int row, std::span<float> out) const override {
+        band_of(matrix).decode_row(row, out);
     }
 
     ActivationFormat activations_;

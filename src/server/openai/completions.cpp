@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/engine.h"
+#include "engine/replicas.h"
 #include "server/openai/format.h"
 #include "server/openai/openai.h"
 #include "server/openai/request.h"

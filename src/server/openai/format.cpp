@@ -5,7 +5,7 @@
 #include <ctime>
 #include <random>
 
-#include "engine/engine.h"
+#include "engine/replicas.h"
 #include "server/openai/openai.h"
 
 namespace halfbyte::openai {
@@ -42,7 +42,7 @@ Json model_json(const ServedModel& model, std::int64_t created) {
             {"object", "model"},
             {"created", created},
             {"owned_by", "halfbyte"},
-            {"max_model_len", model.engine.capacity().context_length}};
+            {"max_model_len", model.engines.capacity().context_length}};
 }
 
 /// Has room for every member, because an ordered object copies its values when it grows.

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "engine/engine.h"
+#include "engine/replicas.h"
 #include "text/tokenizer.h"
 
 namespace halfbyte::openai {
@@ -148,7 +148,7 @@ void read_stop_tokens(const Field& body, int vocab_size, std::vector<TokenId>& t
 
 GenerationRequest read_shared_fields(const Field& body, const ServedModel& model,
                                      const Limits& limits) {
-    const int vocab_size = model.engine.capacity().vocab_size;
+    const int vocab_size = model.engines.capacity().vocab_size;
     GenerationRequest request = default_request(model);
     if (const Field n = body["n"]) {
         request.choices = n.integer(1, limits.choices);
@@ -178,7 +178,7 @@ std::vector<std::vector<TokenId>> read_prompts(std::span<const Field> prompts,
     for (const Field& prompt : prompts) {
         tokens.push_back(prompt.is_string()
                              ? model.tokenizer.encode(prompt.string(), add_special_tokens)
-                             : prompt.token_ids(model.engine.capacity().vocab_size));
+                             : prompt.token_ids(model.engines.capacity().vocab_size));
     }
     return tokens;
 }
@@ -190,7 +190,7 @@ Field max_tokens_field(const Field& body) {
 
 void check_lengths(const GenerationRequest& request, const ServedModel& model, const Field& prompt,
                    const Field& max_tokens) {
-    const int context_length = model.engine.capacity().context_length;
+    const int context_length = model.engines.capacity().context_length;
     const int output = request.max_tokens.value_or(1);
     for (const std::vector<TokenId>& tokens : request.prompts) {
         if (tokens.empty()) {

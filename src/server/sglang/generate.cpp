@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/engine.h"
+#include "engine/replicas.h"
 #include "server/openai/format.h"
 #include "server/openai/openai.h"
 #include "server/openai/request.h"
@@ -26,7 +26,7 @@ public:
     GenerateFormat(const ServedModel& model, const GenerationRequest& request, bool as_list,
                    const LogprobOptions& logprobs)
         : tokenizer_(model.tokenizer),
-          speculates_(model.engine.capacity().speculation.method != DraftMethod::none),
+          speculates_(model.engines.capacity().speculation.method != DraftMethod::none),
           prompts_(request.prompts),
           choices_(request.choices),
           as_list_(as_list),
@@ -67,7 +67,8 @@ private:
                      {"finish_reason", finish_reason(choice)},
                      {"prompt_tokens", prompt.size()},
                      {"completion_tokens", choice.generated},
-                     {"cached_tokens", choice.cached_tokens}};
+                     {"cached_tokens", choice.cached_tokens},
+                     {"dp_rank", choice.replica}};
         if (speculates_) {
             meta["spec_accept_length"] = choice.drafts.accept_length();
             meta["spec_accept_rate"] = choice.drafts.accept_rate();

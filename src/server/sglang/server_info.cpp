@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "engine/engine.h"
+#include "engine/replicas.h"
 #include "server/sglang/sglang.h"
 
 namespace halfbyte::sglang {
@@ -34,16 +34,22 @@ Json internal_state(const EngineStats& stats, const Speculation& speculation) {
 }  // namespace
 
 std::string server_info(const ServedModel& model) {
-    const Capacity& capacity = model.engine.capacity();
+    const Capacity& capacity = model.engines.capacity();
     Json info = {{"served_model_name", model.name},
                  {"context_length", capacity.context_length},
                  {"max_total_num_tokens", capacity.pages * capacity.page_size},
                  {"page_size", capacity.page_size},
                  {"max_running_requests", capacity.max_running},
-                 {"chunked_prefill_size", capacity.chunk_size}};
+                 {"chunked_prefill_size", capacity.chunk_size},
+                 {"tp_size", model.layout.tp},
+                 {"dp_size", model.engines.size()},
+                 {"ep_size", model.layout.ep},
+                 {"enable_dp_attention", model.layout.dp_attention}};
     add_speculation(capacity.speculation, info);
-    info["internal_states"] =
-        Json::array({internal_state(model.engine.stats(), capacity.speculation)});
+    for (int replica = 0; replica < model.engines.size(); ++replica) {
+        info["internal_states"].push_back(
+            internal_state(model.engines[replica].stats(), capacity.speculation));
+    }
     return to_text(info);
 }
 

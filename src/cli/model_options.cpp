@@ -1,0 +1,106 @@
+#include "cli/model_options.h"
+
+#include <algorithm>
+
+#include "backends/cpu/cpu_backend.h"
+#include "cli/tuning.h"
+
+namespace halfbyte {
+namespace {
+
+constexpr int kMaxThreads = 4096;
+constexpr int kMaxPageSize = 64;
+
+Flag chunk_size_flag(int& size) {
+    Flag flag = number_flag("--chunked-prefill-size", size, {},
+                            "Prompt tokens read in one step; -1 for the most");
+    flag.set = [&size, set = flag.set](const std::string& text) {
+        if (text == "-1") {
+            size = kMaxChunkSize;
+        } else {
+            set(text);
+        }
+    };
+    return flag;
+}
+
+}  // namespace
+
+Flag model_path_flag(std::string& path) {
+    return text_flag("--model-path,--model", "FOLDER|ID", path,
+                     "A checkpoint's folder, or its id on the Hugging Face hub");
+}
+
+Flag chat_template_flag(std::string& file) {
+    return text_flag("--chat-template", "FILE", file,
+                     "A Jinja template to use instead of the model's");
+}
+
+Flag all_rows_flag(ModelOptions& options) {
+    return switch_flag("--compute-all-rows", options.sizing.skip_unneeded_rows, false,
+                       "For benchmarks: run all of the last layer for tokens that need no logits");
+}
+
+Flags device_flags(ModelOptions& options) {
+    return {
+        choice_flag("--device", options.device,
+                    {{"auto", Device::cpu}, {"cpu", Device::cpu}, {"reference", Device::reference}},
+                    "reference is plain float32, and slow"),
+        number_flag("--threads", options.threads, {1, kMaxThreads},
+                    "Of each rank. Default: its share of the physical cores"),
+        text_flag(
+            "--cpu-kernels", "NAME", options.kernels,
+            "avx512-bf16, avx512-vnni, avx2 or sse2; on Arm, neon-i8mm, neon-dotprod or neon"),
+        choice_flag("--quantization", options.quantization.format,
+                    {{"none", std::nullopt},
+                     {"mxfp4", WeightFormat::mxfp4},
+                     {"fp8", WeightFormat::fp8},
+                     {"modelopt_fp4", WeightFormat::nvfp4}},
+                    "mxfp4 quantizes the experts at load; the others must be stored so"),
+        choice_flag(
+            "--dense-quantization", options.quantization.dense,
+            {{"none", std::nullopt}, {"int8", WeightFormat::int8}, {"mxfp4", WeightFormat::mxfp4}},
+            "Quantize at load the matrices that are left in BF16"),
+        choice_flag("--activation-dtype", options.activations,
+                    {{"auto", ActivationFormat::wide}, {"fp4", ActivationFormat::fp4}},
+                    "fp4 models GPU engines' rounding, with --device reference"),
+        choice_flag("--kv-cache-dtype", options.sizing.cache_format,
+                    {{"auto", CacheFormat::bf16},
+                     {"bf16", CacheFormat::bf16},
+                     {"fp8_e4m3", CacheFormat::fp8_e4m3}},
+                    "auto is bf16"),
+    };
+}
+
+Flags engine_flags(ModelOptions& options) {
+    SizingOptions& sizing = options.sizing;
+    const Flags cache = {
+        number_flag("--context-length", sizing.context_length, {},
+                    "Default: the smaller of the model's and the cache's"),
+        number_flag("--max-total-tokens", sizing.max_total_tokens, {},
+                    "Size of the KV cache. Default: up to half of the free memory"),
+        chunk_size_flag(sizing.chunk_size),
+        number_flag("--page-size", sizing.page_size, {1, kMaxPageSize}, "Tokens in a cache page"),
+        switch_flag("--disable-radix-cache", options.engine.prefix_cache, false,
+                    "Do not reuse the KV of earlier prompts"),
+        all_rows_flag(options),
+        tuning_table_flag(options),
+    };
+    Flags flags = device_flags(options);
+    flags.insert(flags.end(), cache.begin(), cache.end());
+    std::ranges::move(speculation_flags(options.speculation), std::back_inserter(flags));
+    std::ranges::move(rank_flags(options.ranks), std::back_inserter(flags));
+    return flags;
+}
+
+std::unique_ptr<Backend> make_backend(const ModelOptions& options, int threads) {
+    if (options.device == Device::reference) {
+        return make_reference_backend(options.activations);
+    }
+    if (options.activations == ActivationFormat::fp4) {
+        fail("--activation-dtype fp4 needs --device reference");
+    }
+    return make_cpu_backend(find_kernels(options.kernels), threads);
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,172 @@
+#include "cli/ranks.h"
+
+#include <csignal>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/system.h"
+#include "checkpoint/hub.h"
+#include "cli/command.h"
+#include "cli/tuning.h"
+#include "groups/launcher.h"
+#include "model/load_weights.h"
+
+namespace halfbyte {
+namespace {
+
+/// Of the config, every tensor's header and a sample of the values, which tells fine-tunes apart.
+std::string fingerprint(const std::filesystem::path& folder, const Checkpoint& checkpoint) {
+    constexpr std::size_t kSampledTensors = 512;
+    constexpr std::uint64_t kSampleBytes = 1024;
+
+    std::string text = read_file(folder / "config.json");
+    const std::vector<StoredTensor>& tensors = checkpoint.tensors();
+    const std::size_t stride = tensors.size() / kSampledTensors | 1;
+    for (std::size_t index = 0; index < tensors.size(); ++index) {
+        const StoredTensor& tensor = tensors[index];
+        text += tensor.name + tensor.dtype + format_shape(tensor.shape);
+        if (index % stride == 0) {
+            std::vector<std::uint8_t> sample(std::min(kSampleBytes, tensor.bytes));
+            tensor.read((tensor.bytes - sample.size()) / 2, sample);
+            text.append(sample.begin(), sample.end());
+        }
+    }
+    return fmt::format("{:016x}", std::hash<std::string>{}(text));
+}
+
+Crew::Settings settings_of(const ModelOptions& options, const SizingOptions& sizing) {
+    const auto number = [](std::optional<int> value) {
+        return value ? std::to_string(*value) : "the default";
+    };
+    const auto format = [](std::optional<WeightFormat> value) {
+        return std::string(value ? name_of(*value) : "none");
+    };
+    const Speculation& speculation = sizing.speculation;
+    return {
+        // The version sorts first, since another release might compare other things.
+        {"--version", program_version()},
+        {"their layout", options.ranks.chosen().name()},
+        {"their device or its kernels", make_backend(options, 1)->describe()},
+        {"their --quantization", format(options.quantization.format)},
+        {"their --dense-quantization", format(options.quantization.dense)},
+        {"their --kv-cache-dtype", std::string(name_of(sizing.cache_format))},
+        {"their --chunked-prefill-size", number(sizing.chunk_size)},
+        {"their --max-running-requests", number(sizing.max_running)},
+        {"their --page-size", number(sizing.page_size)},
+        {"their --max-total-tokens", number(sizing.max_total_tokens)},
+        {"their --context-length", number(sizing.context_length)},
+        {"their --compute-all-rows", sizing.skip_unneeded_rows ? "off" : "on"},
+        {"their --disable-radix-cache", options.engine.prefix_cache ? "off" : "on"},
+        {"their --speculative-algorithm",
+         std::array{"none", "EAGLE", "NGRAM"}[static_cast<int>(speculation.method)]},
+        {"their --speculative-num-steps",
+         speculation.automatic ? "auto" : number(speculation.depth)},
+    };
+}
+
+std::unique_ptr<World> make_world(const LayoutOptions& options) {
+    const auto timeout = std::chrono::round<std::chrono::milliseconds>(
+        std::chrono::duration<double>(options.rank_timeout));
+    if (!find_launch()) {
+        return std::make_unique<World>(options.chosen().ranks(), timeout);
+    }
+    return std::make_unique<World>(join_launch(), timeout);
+}
+
+void log_sizes(const MemoryBudget& budget, const Capacity& capacity, const ModelConfig& config,
+               const ModelOptions& options) {
+    const SizingOptions& asked = options.sizing;
+    const Layout layout = options.ranks.chosen();
+
+    log_info("Memory: {} free; weights {}, scratch {}, KV cache {}",
+             format_bytes(budget.free_at_start), format_bytes(budget.weights),
+             format_bytes(budget.scratch), format_bytes(budget.cache));
+    log_info("KV cache: {} tokens in {}{}, pages of {}; context length {}",
+             capacity.pages * capacity.page_size, name_of(budget.cache_format),
+             layout.dp > 1 ? " for each DP rank" : "", capacity.page_size, capacity.context_length);
+
+    if (budget.cache_format != asked.cache_format && asked.cache_format != CacheFormat::bf16) {
+        log_warning("This device keeps its cache in {}, not {}", name_of(budget.cache_format),
+                    name_of(asked.cache_format));
+    }
+    if (!asked.context_length && capacity.context_length < config.max_positions) {
+        log_info("The model allows a context of {}, but the cache holds no more than {}",
+                 config.max_positions, capacity.context_length);
+    }
+    if (layout.dp_attention) {
+        log_info("Each attention group runs up to {} requests, and reads {} prompt tokens a step",
+                 capacity.max_running, capacity.chunk_size);
+    } else if (capacity.chunk_size < asked.chunk_size) {
+        log_info("Prompts are read {} tokens at a time: chunks of {} would be no faster",
+                 capacity.chunk_size, asked.chunk_size);
+    }
+}
+
+}  // namespace
+
+Ranks::Ranks(const ModelOptions& options, const std::filesystem::path& folder,
+             const ModelConfig& config) {
+    Checkpoint checkpoint(folder);
+    for (const std::string& pattern : checkpoint.dead_exclude_patterns()) {
+        log_warning("config.json excludes \"{}\" from quantization, which matches no tensor",
+                    pattern);
+    }
+    log_info("Model: {}, {} layers, {} of weights in {}", config.model_type, config.layers.size(),
+             format_bytes(checkpoint.total_bytes()), folder.string());
+    quantize_at_load(checkpoint, config, options.quantization);
+
+    const Layout layout = options.ranks.chosen();
+    SizingOptions sizing = options.sizing;
+    sizing.speculation = choose_speculation(options.speculation, has_mtp_layer(config, checkpoint));
+    check_layout(config, layout, sizing.speculation.method == DraftMethod::mtp);
+
+    const auto load = [&](const Crew::Post& post) {
+        std::unique_ptr<Backend> backend =
+            make_backend(options, options.threads.value_or(post.cores));
+        if (post.nodes.empty()) {
+            log_info("Device: {}", backend->describe());
+        } else {
+            log_info("Rank {} of {}: NUMA node {}{}; {}", post.rank, layout.name(),
+                     post.nodes.front(),
+                     post.nodes.size() > 1 ? fmt::format(" to {}", post.nodes.back()) : "",
+                     backend->describe());
+        }
+        use_tuning_table(options, config, checkpoint, sizing.speculation, *backend, post.rank == 0);
+        return std::make_unique<Rank>(config, checkpoint, std::move(backend), sizing, post.place);
+    };
+
+    MemoryBudget budget;
+    if (layout.ranks() == 1 && !find_launch()) {
+        std::unique_ptr<Rank> rank = load({.cores = available_cores()});
+        budget = rank->budget();
+        engines_.emplace(std::move(rank), options.engine);
+    } else {
+        Crew::Settings settings = settings_of(options, sizing);
+        settings["their checkpoint"] = fingerprint(folder, checkpoint);
+        crew_ = std::make_unique<Crew>(make_world(options.ranks), layout, settings, load);
+        if (!crew_->world().is_local(0)) {
+            return;
+        }
+        budget = crew_->budget();
+        engines_.emplace(crew_->executors(), options.engine);
+    }
+    log_sizes(budget, engines_->capacity(), config, options);
+}
+
+bool follow_if_launched(const ModelOptions& options) {
+    check_launcher(options.ranks);
+    if (find_launch().value_or(Launch{}).rank == 0) {
+        return false;
+    }
+    set_log_level(LogLevel::error);
+    const std::filesystem::path folder = resolve_model(options.model_path);
+    Ranks ranks(options, folder, read_model_config(folder / "config.json"));
+
+    // A launcher signals every process. The leader's open requests need this one until they end.
+    std::signal(SIGINT, SIG_IGN);
+    std::signal(SIGTERM, SIG_IGN);
+    ranks.crew()->wait();
+    return true;
+}
+
+}  // namespace halfbyte

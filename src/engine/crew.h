@@ -1,0 +1,76 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "engine/rank.h"
+#include "groups/world.h"
+
+namespace halfbyte {
+
+/// The ranks that run in this process, each on a thread of its own.
+class Crew {
+public:
+    struct Post {
+        int rank = 0;
+        int cores = 1;           // its fair share of the machine
+        std::vector<int> nodes;  // NUMA nodes
+        RankPlace place;
+    };
+
+    /// Runs on the rank's thread, which is bound to its nodes by then.
+    using LoadRank = std::function<std::unique_ptr<Rank>(const Post&)>;
+
+    /// What all processes must agree on, by name.
+    using Settings = std::map<std::string, std::string>;
+
+    /// Returns when every rank has loaded, and fails if any has failed.
+    Crew(std::unique_ptr<World> world, const Layout& layout, const Settings& settings,
+         const LoadRank& load);
+
+    /// On the leader, dismisses all ranks. The executors must be gone.
+    ~Crew();
+
+    World& world() { return *world_; }
+
+    /// For the leader: one for each data-parallel rank.
+    std::vector<std::unique_ptr<Executor>> executors();
+
+    /// For the others: waits to be dismissed, and fails if the alarm is raised first.
+    void wait();
+
+    /// Of all the ranks in this process together.
+    MemoryBudget budget() const;
+
+private:
+    struct Member {
+        Post post;
+        std::unique_ptr<Group> group;
+        std::unique_ptr<Rank> model;
+        std::thread thread;
+    };
+
+    void work(Member& member, const Settings& settings, const LoadRank& load);
+    void check_settings(int rank, const Settings& settings);
+    void take_place(Member& member);
+    void wait_for_all(const int& counter);
+    void stop();
+
+    std::unique_ptr<World> world_;
+    Layout layout_;
+    std::map<int, Member> members_;
+
+    std::mutex mutex_;
+    std::condition_variable changed_;
+    std::map<int, WeightPool> pools_;  // by NUMA node
+    int loaded_ = 0;
+    int ended_ = 0;
+};
+
+}  // namespace halfbyte

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "engine/engine.h"
+
+namespace halfbyte {
+
+/// An engine for each data-parallel rank, behind one door. Every method is thread-safe.
+class Replicas {
+public:
+    struct Ticket {
+        int replica = 0;
+        RequestId request{};
+    };
+
+    Replicas(std::unique_ptr<Executor> executor, const EngineOptions& options);
+
+    /// They all have the same capacity.
+    Replicas(std::vector<std::unique_ptr<Executor>> executors, const EngineOptions& options);
+
+    /// As `Engine::submit`. Unless they are pinned, each prompt goes where `choose_replica` says.
+    std::vector<Ticket> submit(std::vector<Engine::Submission> submissions,
+                               std::optional<int> pinned = std::nullopt);
+    void cancel(Ticket ticket) { engines_[ticket.replica].cancel(ticket.request); }
+
+    int size() const { return static_cast<int>(engines_.size()); }
+    Engine& operator[](int replica) { return engines_[replica]; }
+    const Engine& operator[](int replica) const { return engines_[replica]; }
+
+    /// Of each.
+    const Capacity& capacity() const { return engines_.front().capacity(); }
+
+    /// Of all together.
+    EngineStats stats() const;
+    std::vector<std::int64_t> expert_load() const;
+
+private:
+    std::vector<int> route(const std::vector<Engine::Submission>& submissions);
+
+    std::deque<Engine> engines_;
+    std::mutex routing_;
+    int turn_ = 0;
+};
+
+}  // namespace halfbyte

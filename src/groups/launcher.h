@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "groups/wire.h"
+
+namespace halfbyte {
+
+struct Launch {
+    int rank = 0;
+    int processes = 1;
+};
+
+/// What `mpirun` or `srun` says in the environment, if it started several processes.
+std::optional<Launch> find_launch();
+
+/// Loads the MPI module from beside the program, and joins the other processes.
+std::unique_ptr<Wire> join_launch();
+
+}  // namespace halfbyte

@@ -1,0 +1,135 @@
+#include "groups/pulse.h"
+
+#include <pthread.h>
+
+#include <utility>
+
+#include "groups/channel.h"
+
+namespace halfbyte {
+namespace {
+
+constexpr std::chrono::milliseconds kBeat{100};
+constexpr int kBeatsOfAShortSilence = 5;
+
+double seconds_of(int beats) {
+    return std::chrono::duration<double>(beats * kBeat).count();
+}
+
+}  // namespace
+
+Pulse::Pulse(Wire* wire, std::chrono::milliseconds timeout, Alarm& alarm)
+    : wire_(wire), most_beats_(std::max<int>(2, timeout / kBeat)), alarm_(alarm) {
+    for (int rank = 0; wire != nullptr && rank < wire->size(); ++rank) {
+        if ((rank == 0) != (wire->rank() == 0)) {
+            peers_[rank] = {};
+        }
+    }
+    thread_ = std::thread([this] { beat_until_stopped(); });
+}
+
+Pulse::~Pulse() {
+    {
+        const std::lock_guard lock(mutex_);
+        stopping_ = true;
+    }
+    stop_.notify_one();
+    thread_.join();
+}
+
+Pulse::Step::Step(Pulse& pulse, int rank) : pulse_(pulse), rank_(rank) {
+    Stepping stepping;
+    pthread_getcpuclockid(pthread_self(), &stepping.clock);
+    const std::lock_guard lock(pulse_.mutex_);
+    pulse_.stepping_[rank_] = stepping;
+}
+
+Pulse::Step::~Step() {
+    const std::lock_guard lock(pulse_.mutex_);
+    pulse_.stepping_.erase(rank_);
+}
+
+void Pulse::check_now() {
+    const std::lock_guard lock(mutex_);
+    check_silence(kBeatsOfAShortSilence);
+}
+
+void Pulse::beat_until_stopped() {
+    std::unique_lock lock(mutex_);
+    // An alarm gets one last beat, so that the others hear its cause.
+    for (bool last = false; !last;) {
+        last = stop_.wait_for(lock, kBeat, [this] { return stopping_; });
+        for (auto& [rank, stepping] : stepping_) {
+            watch(rank, stepping);
+        }
+        for (auto& [rank, peer] : peers_) {
+            try {
+                ++peer.silent_beats;
+                while (receive_pulse(rank, peer)) {
+                    peer.silent_beats = 0;
+                }
+                if (!last || alarm_.cause()) {
+                    send_pulse(rank, peer);
+                }
+            } catch (const std::exception& error) {
+                peer = {};
+                alarm_.raise(fmt::format("rank {} cannot be reached: {}", rank, error.what()));
+            }
+        }
+        check_silence(most_beats_);
+    }
+}
+
+void Pulse::watch(int rank, Stepping& stepping) {
+    timespec time = {};
+    clock_gettime(stepping.clock, &time);
+    const auto used = std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+    stepping.idle_beats = std::exchange(stepping.used, used) == used ? stepping.idle_beats + 1 : 0;
+    if (stepping.idle_beats == most_beats_) {
+        alarm_.raise(fmt::format("rank {} is stuck: it has done nothing for {} s inside a step",
+                                 rank, seconds_of(most_beats_)));
+    }
+}
+
+void Pulse::send_pulse(int rank, Peer& peer) {
+    if (peer.sending && wire_->has_finished(*peer.sending)) {
+        peer.sending.reset();
+    }
+    if (!peer.sending && peer.sent.empty()) {
+        peer.sent = alarm_.cause().value_or("");
+        peer.sending =
+            wire_->start_send(rank, tag_of(Channel::pulses), std::as_bytes(std::span(peer.sent)));
+    }
+}
+
+bool Pulse::receive_pulse(int rank, Peer& peer) {
+    constexpr int kTag = tag_of(Channel::pulses);
+    if (!peer.receiving) {
+        const std::optional<std::size_t> bytes = wire_->peek(rank, kTag);
+        if (!bytes) {
+            return false;
+        }
+        peer.received.resize(*bytes);
+        peer.receiving =
+            wire_->start_receive(rank, kTag, std::as_writable_bytes(std::span(peer.received)));
+    }
+    if (!wire_->has_finished(*peer.receiving)) {
+        return false;
+    }
+    peer.receiving.reset();
+    if (!peer.received.empty()) {
+        alarm_.raise(peer.received);
+    }
+    return true;
+}
+
+void Pulse::check_silence(int most_beats) {
+    for (const auto& [rank, peer] : peers_) {
+        if (peer.silent_beats > most_beats) {
+            alarm_.raise(fmt::format("rank {} is lost: nothing has been heard of it for {} s", rank,
+                                     seconds_of(most_beats)));
+        }
+    }
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,174 @@
+#include "model/collectives.h"
+
+#include <array>
+#include <numeric>
+
+#include "base/numbers.h"
+
+namespace halfbyte {
+namespace {
+
+// From this many rows, each member adds up a share of them and passes that on. It takes a second
+// round, but the bytes no longer grow with the ranks. The order of adding is the same.
+constexpr int kRowsForTwoRounds = 16;
+
+Floats cut(const Floats& tensor, RowRange rows) {
+    return tensor.row_range(rows.first, rows.count);
+}
+
+}  // namespace
+
+struct Collectives::Exchange {
+    void expect(int from, int rows, int width) {
+        incoming[from] = {.rows = rows, .width = width, .row_stride = width};
+    }
+
+    void run(const Collectives& ranks, FunctionRef<void()> use) {
+        const Shard& shard = ranks.shard_;
+        incoming[shard.rank] = outgoing[shard.rank];
+        ranks.group_->exchange(std::span(outgoing).first(shard.layout.tp),
+                               std::span(incoming).first(shard.layout.tp), use);
+    }
+
+    std::array<Floats, kMaxGroupSize> outgoing;
+    std::array<Floats, kMaxGroupSize> incoming;
+};
+
+Collectives::Collectives(const Shard& shard, Group* group, int most_rows, int width,
+                         Backend& backend)
+    : shard_(shard), group_(group), backend_(&backend) {
+    ensure(group != nullptr || shard.layout.tp == 1, "ranks that share a model have a group");
+    if (members() > 1) {
+        summed_share_ = backend.allocate<float>(divide_up(most_rows, members()), width);
+    }
+}
+
+Collectives Collectives::with_rows(std::span<const int> group_rows) const {
+    Collectives copy = *this;
+    copy.group_rows_ = group_rows;
+    return copy;
+}
+
+int Collectives::all_rows(int own_rows) const {
+    return group_rows_.empty() ? own_rows : std::reduce(group_rows_.begin(), group_rows_.end());
+}
+
+RowRange Collectives::share_of(int rank, int rows) const {
+    const int member = rank % members();
+    const int first = divide_up(member * rows, members());
+    return {first, divide_up((member + 1) * rows, members()) - first};
+}
+
+RowRange Collectives::rows_of_group(int rank) const {
+    const auto before = group_rows_.first(rank / members());
+    return {std::reduce(before.begin(), before.end()), group_rows_[before.size()]};
+}
+
+void Collectives::sum_in_group(const Floats& part, UseParts use) const {
+    sum(part, false, use);
+}
+
+void Collectives::sum_over_all(const Floats& part_of_all_rows, UseParts use) const {
+    sum(part_of_all_rows, members() < shard_.layout.tp, use);
+}
+
+void Collectives::sum(const Floats& part, bool over_all, UseParts use) const {
+    const int first = over_all ? 0 : first_member();
+    const int ranks = over_all ? shard_.layout.tp : members();
+    if (ranks == 1) {
+        use(0, {&part, 1});
+        return;
+    }
+
+    const auto rows_of = [&](int rank) {
+        return over_all ? rows_of_group(rank) : RowRange{0, part.rows};
+    };
+    const auto in_two_rounds = [&](int rows) {
+        return ranks > 2 && members() > 1 && rows >= kRowsForTwoRounds;
+    };
+
+    Exchange exchange;
+    for (int rank = first; rank < first + ranks; ++rank) {
+        const Floats rows = cut(part, rows_of(rank));
+        exchange.outgoing[rank] =
+            in_two_rounds(rows.rows) ? cut(rows, share_of(rank, rows.rows)) : rows;
+    }
+    const int arriving = exchange.outgoing[shard_.rank].rows;
+    for (int rank = first; rank < first + ranks; ++rank) {
+        exchange.expect(rank, arriving, part.width);
+    }
+
+    const auto parts = std::span(exchange.incoming).subspan(first, ranks);
+    const int own_rows = rows_of(shard_.rank).count;
+    if (!in_two_rounds(own_rows)) {
+        exchange.run(*this, [&] { use(0, parts); });
+        return;
+    }
+    const Floats summed = summed_share_.first_rows(arriving);
+    exchange.run(*this, [&] { backend_->run(op::Sum{parts, summed}); });
+    pass_shares(summed, own_rows, use);
+}
+
+void Collectives::pass_shares(const Floats& own, int rows, UseParts use) const {
+    const int end = first_member() + members();
+    Exchange exchange;
+    for (int rank = first_member(); rank < end; ++rank) {
+        exchange.outgoing[rank] = own;
+        exchange.expect(rank, share_of(rank, rows).count, own.width);
+    }
+    exchange.run(*this, [&] {
+        for (int rank = first_member(); rank < end; ++rank) {
+            if (exchange.incoming[rank].rows > 0) {
+                use(share_of(rank, rows).first, {&exchange.incoming[rank], 1});
+            }
+        }
+    });
+}
+
+/// Each rank gets the other groups' rows from the ranks that have its own place in them.
+void Collectives::gather_groups(const Floats& own_rows, const Floats& all_rows) const {
+    const int first = shard_.rank % members();
+    Exchange exchange;
+    for (int rank = first; rank < shard_.layout.tp; rank += members()) {
+        exchange.outgoing[rank] = own_rows;
+        exchange.expect(rank, rows_of_group(rank).count, own_rows.width);
+    }
+    exchange.run(*this, [&] {
+        for (int rank = first; rank < shard_.layout.tp; rank += members()) {
+            backend_->run(
+                op::Sum{{&exchange.incoming[rank], 1}, cut(all_rows, rows_of_group(rank))});
+        }
+    });
+}
+
+void Collectives::gather_columns(const Floats& own_columns, const Floats& whole_rows) const {
+    if (members() == 1) {
+        return;
+    }
+    const int width = own_columns.width;
+    Exchange exchange;
+    for (int rank = first_member(); rank < first_member() + members(); ++rank) {
+        exchange.outgoing[rank] = cut(own_columns, share_of(rank, own_columns.rows));
+        exchange.expect(rank, whole_rows.rows, width);
+    }
+    exchange.run(*this, [&] {
+        for (int member = 0; member < members(); ++member) {
+            backend_->run(op::Sum{{&exchange.incoming[first_member() + member], 1},
+                                  whole_rows.columns(member * width, width)});
+        }
+    });
+}
+
+void Collectives::gather_shares(const Floats& rows) const {
+    if (members() == 1) {
+        return;
+    }
+    const RowRange own = own_share(rows.rows);
+    pass_shares(cut(rows, own), rows.rows, [&](int first, std::span<const Floats> share) {
+        if (first != own.first || own.count == 0) {
+            backend_->run(op::Sum{share, rows.row_range(first, share.front().rows)});
+        }
+    });
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <span>
+
+#include "model/layout.h"
+#include "ops/backend.h"
+#include "ops/group.h"
+
+namespace halfbyte {
+
+struct RowRange {
+    int first = 0;
+    int count = 0;
+};
+
+/// What the ranks of one copy of the model do together. A rank that is alone does nothing.
+///
+/// The members of an attention group hold the same rows. The feed-forward is divided among all the
+/// ranks, and takes every group's rows, one group after the other.
+class Collectives {
+public:
+    /// Gets the ranks' parts of a sum, in rank order, for this group's rows from `first_row`.
+    using UseParts = FunctionRef<void(int first_row, std::span<const Floats> parts)>;
+
+    Collectives() = default;
+
+    /// `most_rows` is of one group.
+    Collectives(const Shard& shard, Group* group, int most_rows, int width, Backend& backend);
+
+    const Shard& shard() const { return shard_; }
+
+    /// For a pass in which the attention groups have so many rows. The list must outlive it.
+    Collectives with_rows(std::span<const int> group_rows) const;
+    int all_rows(int own_rows) const;
+
+    void sum_in_group(const Floats& part, UseParts use) const;
+    void sum_over_all(const Floats& part_of_all_rows, UseParts use) const;
+    void gather_groups(const Floats& own_rows, const Floats& all_rows) const;
+
+    // The members can divide rows among themselves, so that one decides each for all.
+
+    RowRange own_share(int rows) const { return share_of(shard_.rank, rows); }
+
+    /// Gives this member its share of the rows, with every member's columns side by side.
+    void gather_columns(const Floats& own_columns, const Floats& whole_rows) const;
+
+    /// Fills in the other members' shares.
+    void gather_shares(const Floats& rows) const;
+
+private:
+    struct Exchange;
+
+    int members() const { return shard_.layout.attention_ranks(); }
+    int first_member() const { return shard_.attention_group() * members(); }
+    RowRange share_of(int rank, int rows) const;
+    RowRange rows_of_group(int rank) const;
+
+    void sum(const Floats& part, bool over_all, UseParts use) const;
+    void pass_shares(const Floats& own, int rows, UseParts use) const;
+
+    Shard shard_;
+    Group* group_ = nullptr;
+    Backend* backend_ = nullptr;
+    Floats summed_share_;
+    std::span<const int> group_rows_;
+};
+
+}  // namespace halfbyte
