@@ -98,12 +98,12 @@ private:
 
 CompiledGrammar::CompiledGrammar(OutputGrammar grammar,
                                  std::shared_ptr<const Vocabulary> vocabulary,
-                                 std::size_t most_growth)
+                                 std::size_t most_growth, const Deadline& deadline)
     : grammar_(std::move(grammar)),
       vocabulary_(std::move(vocabulary)),
       most_growth_(most_growth),
       automaton_(std::make_shared<TokenAutomaton>(grammar_, *vocabulary_)) {
-    automaton_->warm_up();
+    automaton_->warm_up(deadline);
     learned_bytes_ = automaton_->bytes();
     full_at_ = learned_bytes_ + most_growth_;
 }

@@ -15,7 +15,7 @@ class CompiledGrammar {
 public:
     /// Once states and masks have grown by `most_growth` bytes, they are forgotten.
     CompiledGrammar(OutputGrammar grammar, std::shared_ptr<const Vocabulary> vocabulary,
-                    std::size_t most_growth);
+                    std::size_t most_growth, const Deadline& deadline);
 
     static std::shared_ptr<const Constraint> constraint(std::shared_ptr<CompiledGrammar> grammar,
                                                         std::optional<int> thinking_budget);

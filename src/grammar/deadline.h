@@ -16,8 +16,10 @@ class Deadline {
 public:
     explicit Deadline(std::chrono::milliseconds limit) : limit_(limit) {}
 
+    bool has_passed() const { return std::chrono::steady_clock::now() - start_ >= limit_; }
+
     void check() const {
-        if (std::chrono::steady_clock::now() - start_ >= limit_) {
+        if (has_passed()) {
             throw OutOfTime(fmt::format("compiling the grammar takes more than the limit of {} ms",
                                         limit_.count()));
         }

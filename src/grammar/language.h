@@ -11,12 +11,15 @@
 
 namespace halfbyte::grammar {
 
+class TooManyStates : public Error {
+public:
+    using Error::Error;
+};
+
 /// A regular set of texts, as a deterministic automaton over characters. It starts in state 0, and
 /// every move leads on to a state that accepts.
 class Language {
 public:
-    static constexpr int kMaxStates = 50'000;
-
     struct Move {
         CharRange chars;
         int target = 0;
@@ -43,6 +46,9 @@ public:
     const std::vector<State>& states() const { return states_; }
 
 private:
+    static constexpr std::size_t kMaxStates = 50'000;
+    static constexpr std::size_t kMaxMoves = 2'000'000;
+
     /// Drops the moves that lead nowhere.
     explicit Language(std::vector<State> states);
 
@@ -63,10 +69,10 @@ Language Language::explore(const Key& start, const Deadline& deadline, const Des
 
     state_of(start);
     std::vector<State> states;
-    while (states.size() < keys.size()) {
+    for (std::size_t moves = 0; states.size() < keys.size(); moves += states.back().moves.size()) {
         deadline.check();
-        if (keys.size() > kMaxStates) {
-            fail("it needs more than {} states", kMaxStates);
+        if (keys.size() > kMaxStates || moves > kMaxMoves) {
+            throw TooManyStates("it needs too many states");
         }
         states.push_back(describe(*keys[states.size()], state_of));
     }

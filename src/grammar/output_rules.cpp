@@ -87,13 +87,13 @@ struct GrammarCompiler::Parts {
         : tokenizer(tokenizer), vocab_size(vocab_size), limits(limits), cache(limits.cache_bytes) {}
 
     std::shared_ptr<CompiledGrammar> compile(const OutputRules& rules) {
-        grammar::OutputGrammar grammar =
-            build_grammar(rules, tokenizer, limits, grammar::Deadline(limits.compile_time));
+        const grammar::Deadline deadline(limits.compile_time);
+        grammar::OutputGrammar grammar = build_grammar(rules, tokenizer, limits, deadline);
         std::call_once(indexed, [&] {
             vocabulary = std::make_shared<const grammar::Vocabulary>(tokenizer, vocab_size);
         });
         return std::make_shared<CompiledGrammar>(std::move(grammar), vocabulary,
-                                                 limits.cache_bytes / kCacheParts);
+                                                 limits.cache_bytes / kCacheParts, deadline);
     }
 
     Tokenizer tokenizer;

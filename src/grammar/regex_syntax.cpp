@@ -11,6 +11,7 @@ namespace {
 
 constexpr int kDeepestGroup = 64;
 constexpr int kMostRepeats = 100'000;
+constexpr std::size_t kMostRanges = 1'000'000;  // a short name may stand for hundreds
 
 const CharSet kDigitChars = {{'0', '9'}};
 const CharSet kWordChars = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
@@ -54,6 +55,10 @@ private:
         while (!rest_.empty() && rest_[0] != '|' && rest_[0] != ')') {
             deadline_.check();
             RegexNode part = atom(depth);
+            ranges_ += part.chars.ranges().size();
+            if (ranges_ > kMostRanges) {
+                fail("it has more than {} ranges of characters", kMostRanges);
+            }
             if (std::optional<RegexNode> repeat = quantifier()) {
                 if (rest_.starts_with('+')) {
                     unsupported("a possessive quantifier");
@@ -319,6 +324,7 @@ private:
     std::string_view source_;
     std::string_view rest_;
     const Deadline& deadline_;
+    std::size_t ranges_ = 0;
 };
 
 }  // namespace

@@ -9,7 +9,7 @@
 namespace halfbyte::grammar {
 namespace {
 
-// What warming up may spend: about 30 ms at worst, with 150,000 tokens.
+// What warming up may spend.
 constexpr std::size_t kWarmStates = 1500;
 constexpr int kWarmMasks = 24;
 
@@ -106,11 +106,14 @@ SharedMask TokenAutomaton::shared(TokenMask mask) {
         ->second;
 }
 
-void TokenAutomaton::warm_up() {
+void TokenAutomaton::warm_up(const Deadline& deadline) {
     std::vector<State> queue = {Automaton::kStart};
     std::set<State> seen = {Automaton::kDead, Automaton::kStart};
     int made = 0;
     for (std::size_t i = 0; i < std::min(queue.size(), kWarmStates) && made < kWarmMasks; ++i) {
+        if (deadline.has_passed()) {
+            return;
+        }
         // Escapes and indents would use up the states, and their masks are quick.
         int characters = 0;
         for (Symbol symbol = ' '; symbol < kEndToken; ++symbol) {

@@ -26,7 +26,7 @@ public:
     SharedMask mask_of_only(TokenId token);
 
     /// Makes some of the masks that are slow to make, nearest the start first.
-    void warm_up();
+    void warm_up(const Deadline& deadline);
 
     bool is_reasoning(State state) const { return automaton_.is_reasoning(state); }
     State import(const TokenAutomaton& other, State state) {

@@ -74,8 +74,6 @@ void ValueRules::refuse(const Shape& shape, const Has& has, std::string_view key
 }
 
 void ValueRules::fill(const Job& job) {
-    const int start = network_.start(job.rule);
-    const int end = network_.end(job.rule);
     const bool objects_only = job.form == Form::json_object || job.form == Form::tagged_object;
 
     for (const Shape& shape : shapes_of(job.schemas, *document_, deadline_)) {
@@ -91,25 +89,36 @@ void ValueRules::fill(const Job& job) {
         }
 
         const Types types = objects_only ? shape.types() & kObject : shape.intended_types();
-        if ((types & kNull) != 0) {
-            network_.text(start, "null", end);
+        try {
+            add_types(shape, types, job);
+        } catch (const TooManyStates&) {
+            fail("the keywords at {} of {} cannot be enforced together: they need too many states",
+                 shape.parts.back()->place, document_->name());
         }
-        if ((types & kBoolean) != 0) {
-            network_.text(start, "true", end);
-            network_.text(start, "false", end);
-        }
-        if ((types & kNumber) != 0) {
-            network_.call(start, number(shape), end);
-        }
-        if ((types & kString) != 0) {
-            network_.call(start, string(shape, job.form == Form::tagged_value), end);
-        }
-        if ((types & kArray) != 0) {
-            network_.call(start, array(shape), end);
-        }
-        if ((types & kObject) != 0) {
-            network_.call(start, object(shape, job.form == Form::tagged_object), end);
-        }
+    }
+}
+
+void ValueRules::add_types(const Shape& shape, Types types, const Job& job) {
+    const int start = network_.start(job.rule);
+    const int end = network_.end(job.rule);
+    if ((types & kNull) != 0) {
+        network_.text(start, "null", end);
+    }
+    if ((types & kBoolean) != 0) {
+        network_.text(start, "true", end);
+        network_.text(start, "false", end);
+    }
+    if ((types & kNumber) != 0) {
+        network_.call(start, number(shape), end);
+    }
+    if ((types & kString) != 0) {
+        network_.call(start, string(shape, job.form == Form::tagged_value), end);
+    }
+    if ((types & kArray) != 0) {
+        network_.call(start, array(shape), end);
+    }
+    if ((types & kObject) != 0) {
+        network_.call(start, object(shape, job.form == Form::tagged_object), end);
     }
 }
 

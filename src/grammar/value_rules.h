@@ -45,6 +45,8 @@ private:
     void add_constants(const Shape& shape, const std::vector<const Constant*>& constants,
                        const Job& job);
 
+    void add_types(const Shape& shape, Types types, const Job& job);
+
     int number(const Shape& shape);
     int string(const Shape& shape, bool tagged);
     int array(const Shape& shape);

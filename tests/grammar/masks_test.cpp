@@ -74,7 +74,8 @@ TEST(Masks, OfRejectedDraftsLeaveNoTrace) {
 }
 
 TEST(Masks, AreTheSameWhenThreadsShareAFullCache) {
-    const TestVocabulary forgetful("models/tiny-glm", {.cache_bytes = 400'000});
+    const TestVocabulary forgetful("models/tiny-glm",
+                                   {.compile_time = std::chrono::hours(1), .cache_bytes = 400'000});
     const OutputRules rules = schema_rules(kBounded);
     std::vector<std::jthread> threads;
     threads.reserve(4);
@@ -93,9 +94,10 @@ TEST(Masks, TakeBoundedMemory) {
     const TestVocabulary& words = tagged_vocabulary();
     OutputRules rules = schema_rules(R"({"items":{"maxLength":5000}})");
     rules.end_tokens = {words.end};
+    const grammar::Deadline deadline(std::chrono::hours(1));
     const auto compiled = std::make_shared<grammar::CompiledGrammar>(
-        build_grammar(rules, words.tokenizer, {}, grammar::Deadline(std::chrono::hours(1))),
-        std::make_shared<grammar::Vocabulary>(words.tokenizer, words.size), kGrowth);
+        build_grammar(rules, words.tokenizer, {}, deadline),
+        std::make_shared<grammar::Vocabulary>(words.tokenizer, words.size), kGrowth, deadline);
     const std::size_t at_first = compiled->bytes();
 
     const auto matcher = grammar::CompiledGrammar::constraint(compiled, {})->start();

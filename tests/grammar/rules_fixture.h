@@ -22,7 +22,8 @@ inline bool allows(const SharedMask& mask, TokenId token) {
 
 /// A tokenizer and its compiler, as if for a model with some ids that have no token.
 struct TestVocabulary {
-    explicit TestVocabulary(const char* folder, const GrammarLimits& limits = {})
+    explicit TestVocabulary(const char* folder,
+                            const GrammarLimits& limits = {.compile_time = std::chrono::hours(1)})
         : tokenizer(folder),
           size(tokenizer.vocab_size() + 5),
           end(*tokenizer.find("<|endoftext|>")),

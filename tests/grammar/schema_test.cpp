@@ -205,6 +205,10 @@ TEST(Schema, Limits) {
     EXPECT_TRUE(is_refused(nested(50'000), {"limit of 32"}));
     EXPECT_TRUE(is_refused(schema_rules("{}" + std::string(1 << 20, ' ')), {"limit is 1048576"}));
 
+    EXPECT_TRUE(
+        is_refused(schema_rules(R"({"items":{"allOf":[{"multipleOf":997},{"multipleOf":991}]}})"),
+                   {"at #/items/", "too many states"}));
+
     const TestVocabulary hasty("models/tiny-glm", {.compile_time = {}});
     EXPECT_TRUE(fails_with([&] { hasty.start(schema_rules("{}")); }, {"limit of 0 ms"}));
 }
