@@ -67,6 +67,7 @@ void DraftInputs::add_chain(const PlanEntry& entry, const StepInputs& step,
     lengths.push_back(entry.next_drafts);
 
     pick.row = static_cast<int>(picks.size());
+    pick.first_mask_word = op::kNoMask;  // That mask is for another position.
     pick.seat = pick.row;
     picks.push_back(pick);
 }

@@ -65,6 +65,8 @@ void Rank::allocate_scratch(const RankPlace& place) {
         .read_only = device.allocate<std::int32_t>(rows),
         .page_tables = device.allocate<std::int32_t>(static_cast<int>(table_pages)),
         .biases = device.allocate<LogitBias>(seats * kMaxLogitBiases),
+        .masks = device.allocate<std::uint32_t>((seats + capacity_.speculation.rows) *
+                                                divide_up(config_.vocab_size, 32)),
         .picked_rows = device.allocate<std::int32_t>(rows),
         .picks = device.allocate<op::Pick>(rows),
         .picked = device.allocate<op::Picked>(rows),
@@ -127,6 +129,7 @@ MtpDrafter::Verified Rank::run_main_model(const StepInputs& inputs, std::span<co
         .biases = device.upload(inputs.biases, buffers_.biases),
         .history = cache_.history,
         .output = buffers_.picked.first_rows(picked_rows.rows),
+        .masks = device.upload(inputs.masks, buffers_.masks),
     };
 
     device.run(op::StageTokens{batch, tokens, buffers_.last_sampled, cache_.history});

@@ -65,6 +65,7 @@ private:
         Ints read_only;
         Ints page_tables;
         Tensor<LogitBias> biases;
+        Tensor<std::uint32_t> masks;
         Ints picked_rows;
         Tensor<op::Pick> picks;
 

@@ -23,9 +23,9 @@ auto fields(Is<Sampling> auto& sampling) {
 
 auto fields(Is<PlanEntry> auto& entry) {
     auto& [request, seat, start, tokens, pages, first_scored_row, targets, samples, prompt_length,
-           sampling, drafts, replays, mtp_entries, next_drafts] = entry;
+           sampling, drafts, masks, replays, mtp_entries, next_drafts] = entry;
     return std::tie(request, seat, start, tokens, pages, first_scored_row, targets, samples,
-                    prompt_length, sampling, drafts, replays, mtp_entries, next_drafts);
+                    prompt_length, sampling, drafts, masks, replays, mtp_entries, next_drafts);
 }
 
 auto fields(Is<Plan> auto& plan) {

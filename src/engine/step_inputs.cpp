@@ -74,11 +74,20 @@ void StepInputs::add_picks(const PlanEntry& entry, int first_row) {
     }
     if (entry.samples) {
         biases.insert(biases.end(), sampling.logit_bias.begin(), sampling.logit_bias.end());
-        const int end = static_cast<int>(tokens.size());
-        for (int row = end - 1 - entry.drafts; row < end; ++row) {
-            add(row, op::kNoTarget);
+        const int first_sampled = static_cast<int>(tokens.size()) - 1 - entry.drafts;
+        for (int i = 0; i <= entry.drafts; ++i) {
+            pick.first_mask_word = entry.masks.empty() ? op::kNoMask : add_mask(entry.masks[i]);
+            add(first_sampled + i, op::kNoTarget);
         }
     }
+}
+
+int StepInputs::add_mask(const SharedMask& mask) {
+    if (!mask) {
+        return op::kNoMask;
+    }
+    masks.insert(masks.end(), mask->begin(), mask->end());
+    return static_cast<int>(masks.size() - mask->size());
 }
 
 void StepInputs::put_picked_rows_first() {

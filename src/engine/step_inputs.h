@@ -24,6 +24,7 @@ struct StepInputs {
 
     std::vector<std::int32_t> page_tables;
     std::vector<LogitBias> biases;
+    std::vector<std::uint32_t> masks;  // end to end
 
     // One for each row that needs logits.
     std::vector<std::int32_t> picked_rows;
@@ -39,6 +40,7 @@ struct StepInputs {
 private:
     void add_rows(const PlanEntry& entry);
     void add_picks(const PlanEntry& entry, int first_row);
+    int add_mask(const SharedMask& mask);
 };
 
 ScoredToken scored_token(const op::Picked& picked, const Sampling& sampling);

@@ -187,6 +187,7 @@ struct GatherRows {
 
 inline constexpr TokenId kNoTarget = -1;
 inline constexpr int kNoSeat = -1;
+inline constexpr int kNoMask = -1;
 
 /// What to do with one row of logits: `Sampling`, made flat for a device.
 struct Pick {
@@ -207,6 +208,10 @@ struct Pick {
     std::uint64_t seed = 0;
     int choice = 0;
     int top_logprobs = 0;
+
+    /// Token t may be sampled only if bit t % 32 of word `first_mask_word + t / 32` of the masks is
+    /// set. This applies after penalties and bias, and leaves log-probabilities as they are.
+    int first_mask_word = kNoMask;
 };
 
 struct Picked {
@@ -223,6 +228,7 @@ struct Sample {
     Tensor<LogitBias> biases;
     Ints history;
     Tensor<Picked> output;
+    Tensor<std::uint32_t> masks;
 };
 
 /// Notes each sampled token in its seat's row, where the next step finds it.

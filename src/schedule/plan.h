@@ -35,6 +35,8 @@ struct PlanEntry {
     /// their own, and the samples count up to the first that is not the next row's token.
     int drafts = 0;
 
+    std::vector<SharedMask> masks;  // one for each row that samples, or none
+
     // The rest is for the MTP layer.
 
     /// The first row is run only for its state: its slot is filled already, and may be shared.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/sampling.h"
+#include "schedule/constraint.h"
 
 namespace halfbyte {
 
@@ -18,6 +19,7 @@ struct Request {
     int max_new_tokens = 0;            // 0 only reads (and may score) the prompt
     std::vector<TokenId> stop_tokens;  // the one that ends the output is delivered too
     bool score_prompt = false;
+    std::shared_ptr<const Constraint> constraint;  // on the output; may be null
 };
 
 enum class Finish { stop, length, cancelled, error };

@@ -14,6 +14,7 @@ Sequence::Sequence(RequestId id, Request request, DraftMethod method)
       max_new_tokens_(request.max_new_tokens),
       stop_tokens_(std::move(request.stop_tokens)),
       sampling_(std::make_shared<const Sampling>(std::move(request.sampling))),
+      matcher_(request.constraint ? request.constraint->start() : nullptr),
       end_scored_(request.score_prompt ? prompt_length_ - 1 : 0),
       method_(method) {}
 
@@ -22,7 +23,8 @@ std::span<const TokenId> Sequence::reusable() const {
 }
 
 int Sequence::lacking() const {
-    if (speculating_) {
+    // A mask depends on the token before it.
+    if (speculating_ || (matcher_ && pending_samples_ > 0)) {
         return 0;
     }
     // Nothing follows the last token of the output, so it needs no KV.
@@ -50,6 +52,9 @@ PlanEntry Sequence::plan(int rows) {
                     .replays = std::exchange(must_replay_, false)};
     planned_ += rows;
     pending_samples_ += entry.samples ? 1 : 0;
+    if (matcher_ && entry.samples) {
+        entry.masks = matcher_->masks({});
+    }
 
     entry.tokens.reserve(rows);
     for (int position = entry.start; position < planned_; ++position) {
@@ -71,11 +76,13 @@ std::vector<TokenId> Sequence::drafts_after(const PlanEntry& entry, int most) {
         return {};
     }
     most = std::min(most, longest() - known() - 1);
-    if (method_ == DraftMethod::ngram) {
-        return ngrams_.propose(tokens_, most);
+    std::vector<TokenId> drafts =
+        method_ == DraftMethod::ngram ? ngrams_.propose(tokens_, most) : mtp_drafts_;
+    drafts.resize(std::min<std::ptrdiff_t>(most, std::ssize(drafts)));
+    if (matcher_) {
+        drafts.resize(matcher_->masks(drafts).size() - 1);
     }
-    return {mtp_drafts_.begin(),
-            mtp_drafts_.begin() + std::min<std::ptrdiff_t>(most, std::ssize(mtp_drafts_))};
+    return drafts;
 }
 
 int Sequence::room_for_next_drafts(const PlanEntry& entry, int drafts) const {
@@ -90,6 +97,9 @@ void Sequence::speculate(PlanEntry& entry, std::span<const TokenId> drafts, int 
     entry.tokens.insert(entry.tokens.end(), drafts.begin(), drafts.end());
     entry.drafts = static_cast<int>(drafts.size());
     entry.next_drafts = next_drafts;
+    if (matcher_ && !drafts.empty()) {
+        entry.masks = matcher_->masks(drafts);
+    }
     planned_ = entry.end();
     speculating_ = entry.drafts > 0 || next_drafts > 0;
 }
@@ -109,9 +119,11 @@ Update Sequence::commit(int rows, int drafts, OutcomeEntry outcome) {
     ensure(sampled.empty() != samples && std::ssize(sampled) <= 1 + drafts,
            "tokens are sampled where they were planned");
 
+    bool stuck = false;
     for (std::size_t i = 0; i < sampled.size(); ++i) {
         tokens_.push_back(sampled[i].id);
-        if (is_stop(sampled[i])) {
+        stuck = matcher_ && !matcher_->advance(sampled[i].id);
+        if (stuck || is_stop(sampled[i])) {
             sampled.resize(i + 1);
         }
     }
@@ -130,7 +142,11 @@ Update Sequence::commit(int rows, int drafts, OutcomeEntry outcome) {
         mtp_drafts_.push_back(draft.id);
     }
 
-    Update added = update(finish(sampled));
+    Update added = update(stuck ? Finish::error : finish(sampled));
+    if (stuck) {
+        added.error = "no token of the model's vocabulary can continue the constrained output";
+        sampled.pop_back();
+    }
     added.prompt_scores = std::move(outcome.scores);
     added.tokens = std::move(sampled);
     added.drafts = drafts;

@@ -40,7 +40,8 @@ public:
     /// The next `rows` rows. Their seat and pages are the caller's to add.
     PlanEntry plan(int rows);
 
-    /// Up to `most` guesses at what follows `entry`, which is the last that was planned.
+    /// Up to `most` guesses at what follows `entry`, which is the last that was planned. They
+    /// end before one that the constraint forbids.
     std::vector<TokenId> drafts_after(const PlanEntry& entry, int most);
 
     /// How many guesses could still be of use if they were made after `entry` and these drafts.
@@ -70,6 +71,7 @@ private:
     int max_new_tokens_;
     std::vector<TokenId> stop_tokens_;
     std::shared_ptr<const Sampling> sampling_;
+    std::unique_ptr<Matcher> matcher_;  // if the output is constrained; it has read all of it
 
     int computed_ = 0;
     int planned_ = 0;

@@ -371,6 +371,7 @@ OpCase sample_case(int vocab, float spread) {
     constexpr int kRows = 96;
     const auto prepare = [=](Backend& backend) -> RunRows {
         Inputs make(backend);
+        const int words = (vocab + 31) / 32;
         std::vector<op::Pick> picks(kRows);
         for (int i = 0; i < kRows; ++i) {
             picks[i] = {.seat = op::kNoSeat,
@@ -379,14 +380,24 @@ OpCase sample_case(int vocab, float spread) {
                         .top_p = std::array{1.0F, 0.9F, 0.3F}[i % 3],
                         .min_p = i % 7 == 0 ? 0.2F : 0,
                         .seed = static_cast<std::uint64_t>(i),
-                        .top_logprobs = 3};
+                        .top_logprobs = 3,
+                        .first_mask_word = i < kRows / 2 ? op::kNoMask : i % 2 * words};
         }
+
+        // One mask leaves most tokens, and one fewer than a top-k of 100 asks for.
+        std::vector<std::uint32_t> masks(2 * words);
+        for (int i = 0; i < words; ++i) {
+            masks[i] = i % 3 == 0 ? ~0U : 0x9E3779B9U * i;
+            masks[words + i] = i % 5 == 0 ? 0x10021 : 0;
+        }
+        const auto device_masks = backend.constant(masks, 1);
         const op::Sample all = {make.batch({0}), make.floats(kRows, vocab, spread),
                                 backend.constant(picks, 1)};
         return [=, &backend](int first, int count) {
             op::Sample some = {all.batch, all.logits.row_range(first, count),
                                all.picks.row_range(first, count)};
             some.output = backend.allocate<op::Picked>(count);
+            some.masks = device_masks;
             backend.run(some);
             std::vector<float> ids;
             for (const op::Picked& picked : backend.download(some.output)) {

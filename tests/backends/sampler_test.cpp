@@ -10,6 +10,9 @@
 namespace halfbyte {
 namespace {
 
+// The mask of a pick that has one.
+constexpr std::uint32_t kSomeTokens = 0b1101;
+
 std::vector<float> logs_of(std::vector<float> odds) {
     for (float& value : odds) {
         value = std::log(value) + 3;
@@ -36,7 +39,8 @@ std::vector<op::Picked> pick_all(const std::vector<float>& logits,
                             backend->constant(picks, 1),
                             backend->constant(biases, 1),
                             backend->constant(history, 1),
-                            output});
+                            output,
+                            backend->constant<std::uint32_t>({kSomeTokens}, 1)});
     return backend->download(output);
 }
 
@@ -147,6 +151,23 @@ TEST(Sampler, PicksNothingFromBrokenLogits) {
     EXPECT_TRUE(pick_all({1, 2}, {op::Pick{}})[0].finite);
     EXPECT_FALSE(pick_all({1, NAN}, {op::Pick{}})[0].finite);
     EXPECT_FALSE(pick_all({INFINITY, 1}, {op::Pick{}})[0].finite);
+}
+
+TEST(SamplerMask, ComesBeforeTheCuts) {
+    const std::vector<float> odds = {0.05, 0.6, 0.2, 0.1, 0.05};
+    expect_draws(odds, {.first_mask_word = 0}, {1, 0, 4, 2, 0});
+    expect_draws(odds, {.top_k = 2, .first_mask_word = 0}, {0, 0, 4, 2, 0});
+    expect_draws(odds, {.top_p = 0.7, .first_mask_word = 0}, {0, 0, 4, 2, 0});
+    expect_draws(odds, {.min_p = 0.4, .first_mask_word = 0}, {0, 0, 4, 2, 0});
+    expect_draws(odds, {.temperature = 3e38, .top_k = 4, .first_mask_word = 0}, {1, 0, 1, 1, 0});
+}
+
+TEST(SamplerMask, OutranksBiasAndLeavesLogprobs) {
+    const op::Pick pick = {.biases = 1, .temperature = 0, .top_logprobs = 1, .first_mask_word = 0};
+    const op::Picked picked = pick_all(logs_of({0.1, 0.6, 0.3}), {pick}, {0}, {{1, 100}}).at(0);
+    EXPECT_EQ(picked.token.id, 2);
+    EXPECT_NEAR(picked.token.logprob, std::log(0.3), 1e-6);
+    EXPECT_EQ(picked.top[0].id, 1);
 }
 
 }  // namespace

@@ -1,1 +1,1 @@
-halfbyte_test(engine USES hb_engine hb_cpu hb_reference hb_emulation)
+halfbyte_test(engine USES hb_engine hb_grammar hb_cpu hb_reference hb_emulation)

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <numbers>
 #include <optional>
 #include <ranges>
@@ -18,6 +19,9 @@ namespace {
 
 // After a skip, this many tokens are looked at one by one.
 constexpr int kStretch = 32;
+
+// The logit of a masked token. It is finite, or it would look like a fault.
+constexpr float kMasked = std::numeric_limits<float>::lowest();
 
 /// Calls `visit` with every token that `skip` does not pass over.
 template <class Skip, class Visit>
@@ -80,6 +84,23 @@ void apply_penalties(const op::Sample& args, const op::Pick& pick, std::span<flo
     }
 }
 
+void apply_mask(const op::Sample& args, const op::Pick& pick, std::span<float> logits) {
+    for (std::size_t first = 0; first < logits.size(); first += 32) {
+        const std::uint32_t word =
+            value_at(args.masks, pick.first_mask_word + static_cast<int>(first / 32));
+        const auto some = logits.subspan(first, std::min<std::size_t>(32, logits.size() - first));
+        if (word == 0) {
+            std::ranges::fill(some, kMasked);
+            continue;
+        }
+        for (std::uint32_t masked = ~word; masked != 0; masked &= masked - 1) {
+            if (const std::size_t bit = std::countr_zero(masked); bit < some.size()) {
+                some[bit] = kMasked;
+            }
+        }
+    }
+}
+
 /// Draws by Gumbel-max from the tokens that top-k, top-p and min-p leave. Those are always the
 /// best ones, so a threshold describes them, and the logits need no sorting and no change.
 class Draw {
@@ -114,7 +135,7 @@ public:
     /// Keeps the tokens that rank before this one, which with `itself` at 1 stays too.
     void keep_before(TokenId token, int itself) {
         level_ = logits_[token];
-        ties_end_ = token + itself;
+        ties_end_ = level_ == kMasked ? 0 : token + itself;
     }
 
     /// `floor` is the least scaled logit that may win.
@@ -155,7 +176,7 @@ private:
     LogitScale scale_;
     CounterRng noise_;
 
-    float level_ = -kInfinity;
+    float level_ = kMasked;
     TokenId ties_end_ = 0;
 };
 
@@ -200,7 +221,7 @@ TokenId draw(const op::Pick& pick, int position, const Logits& logits, const Log
 }
 
 TokenId sample(const op::Sample& args, const op::Pick& pick, Logits logits, const LogitMath& math) {
-    if (has_penalties(pick) || pick.biases > 0) {
+    if (has_penalties(pick) || pick.biases > 0 || pick.first_mask_word != op::kNoMask) {
         thread_local std::vector<float> changed;
         changed.assign(logits.values.begin(), logits.values.end());
         if (has_penalties(pick)) {
@@ -209,6 +230,9 @@ TokenId sample(const op::Sample& args, const op::Pick& pick, Logits logits, cons
         for (int i = 0; i < pick.biases; ++i) {
             const LogitBias& bias = value_at(args.biases, pick.first_bias + i);
             changed[bias.id] += bias.bias;
+        }
+        if (pick.first_mask_word != op::kNoMask) {
+            apply_mask(args, pick, changed);
         }
         logits = {changed, math.largest(changed.data(), args.logits.width)};
     }

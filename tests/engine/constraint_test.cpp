@@ -1,0 +1,129 @@
+#include <gtest/gtest.h>
+
+#include <regex>
+
+#include "backends/cpu/cpu_backend.h"
+#include "engine/loaded_model.h"
+#include "engine/step_codec.h"
+#include "grammar/output_rules.h"
+#include "schedule/scheduler.h"
+#include "text/tokenizer.h"
+
+namespace halfbyte {
+namespace {
+
+class Constrained : public testing::Test {
+protected:
+    static constexpr int kVocabSize = 384;
+
+    Request request(OutputRules rules, std::uint64_t seed = 0) const {
+        rules.end_tokens = {token("<|endoftext|>")};
+        return {.prompt = {1, 2, 3},
+                .sampling = {.temperature = 2, .seed = seed},
+                .max_new_tokens = 120,
+                .stop_tokens = rules.end_tokens,
+                .constraint = compiler.compile(rules)};
+    }
+
+    TokenId token(std::string_view text) const { return tokenizer.find(text).value(); }
+
+    LoadedModel load(const SizingOptions& sizing) const {
+        return {folder, make_cpu_backend(find_kernels("auto"), 1), sizing};
+    }
+
+    const std::filesystem::path folder = kFixtureModels / "glm-quark-mxfp4";
+    const Tokenizer tokenizer{folder};
+    const GrammarCompiler compiler{tokenizer, kVocabSize};
+};
+
+TEST_F(Constrained, OutputIsTheSameUnderDraftsAndPreemption) {
+    const std::string form = "([ab]{2}=[^<]{2},){8}";
+    std::vector<Request> requests;
+    for (int seed = 0; seed < 8; ++seed) {
+        requests.push_back(
+            request({.reasoning = {.start = ReasoningRules::Start::inside, .budget = seed},
+                     .answer = {AnswerRules::Form::regex, form}},
+                    seed));
+    }
+    requests.push_back(request({}));
+
+    const std::vector<Update> plain = load({.max_running = 1}).run(requests);
+    for (int seed = 0; seed < 8; ++seed) {
+        std::string text;
+        for (const ScoredToken& sampled : plain[seed].tokens) {
+            text += tokenizer.bytes_of(sampled.id);
+        }
+        const std::regex bytes("</think>\n{0,2}([ab]{2}=[^<]{2,8},){8}<\\|endoftext\\|>$");
+        EXPECT_TRUE(std::regex_search(text, bytes)) << text;
+        const auto closed =
+            std::ranges::find(plain[seed].tokens, token("</think>"), &ScoredToken::id);
+        EXPECT_LE(closed - plain[seed].tokens.begin(), seed);
+    }
+
+    for (const Speculation& speculation : {mtp(5), Speculation{DraftMethod::ngram, 5}}) {
+        LoadedModel model = load({.max_running = 9,
+                                  .page_size = 4,
+                                  .max_total_tokens = 200,
+                                  .speculation = speculation});
+        const std::vector<Update> drafted = model.run(requests);
+        for (std::size_t i = 0; i < requests.size(); ++i) {
+            EXPECT_EQ(drafted[i].tokens, plain[i].tokens) << i;
+        }
+        EXPECT_GT(model.stats().drafts.total_accepted(), 0);
+        EXPECT_GT(model.stats().preemptions, 0);
+    }
+}
+
+Outcome outcome_of(TokenId sampled, const std::vector<TokenId>& drafts = {}) {
+    OutcomeEntry entry = {.sampled = {{sampled}}};
+    for (const TokenId draft : drafts) {
+        entry.drafts.push_back({draft});
+    }
+    return {{entry}};
+}
+
+TEST_F(Constrained, ReasoningGoesOnWhenItsDraftedEndIsRejected) {
+    Scheduler scheduler(
+        {.page_size = 4, .pages = 64, .max_running = 1, .chunk_size = 8, .speculation = mtp(3)});
+    scheduler.submit(request({.reasoning = {ReasoningRules::Start::inside},
+                              .answer = {AnswerRules::Form::json_object}}));
+    const auto allows = [&](const SharedMask& mask, std::string_view text) {
+        return (mask->at(token(text) / 32) >> token(text) % 32 & 1) != 0;
+    };
+    scheduler.plan();
+    scheduler.commit(outcome_of(token("h"), {token("</think>"), token("S"), token("{")}));
+
+    // As another rank gets it.
+    const PlanEntry entry = decode_plans(encode_plans({*scheduler.plan()})).at(0).entries.at(0);
+    EXPECT_EQ(entry.tokens, (std::vector{token("h"), token("</think>")}));
+    ASSERT_EQ(entry.masks.size(), 2);
+    EXPECT_TRUE(allows(entry.masks[0], "S"));
+    EXPECT_FALSE(allows(entry.masks[1], "S"));
+    EXPECT_TRUE(allows(entry.masks[1], "{"));
+
+    scheduler.commit(outcome_of(token("m")));
+    const SharedMask still_reasoning = scheduler.plan()->entries.at(0).masks.at(0);
+    EXPECT_TRUE(allows(still_reasoning, "S"));
+    EXPECT_FALSE(allows(still_reasoning, "<|endoftext|>"));
+}
+
+TEST_F(Constrained, StepWaitsForTheTokenBeforeIt) {
+    Scheduler scheduler({.page_size = 4, .pages = 64, .max_running = 1, .chunk_size = 8});
+    scheduler.submit(request({.answer = {AnswerRules::Form::json_object}}));
+    EXPECT_TRUE(scheduler.plan());
+    EXPECT_FALSE(scheduler.plan());
+    scheduler.commit(outcome_of(token("{")));
+    EXPECT_TRUE(scheduler.plan());
+}
+
+TEST_F(Constrained, ForbiddenTokenIsNeverDelivered) {
+    Scheduler scheduler({.page_size = 4, .pages = 64, .max_running = 1, .chunk_size = 8});
+    scheduler.submit(request({.answer = {AnswerRules::Form::json_object}}));
+    scheduler.plan();
+    const Update update = scheduler.commit(outcome_of(token("S"))).at(0);
+    EXPECT_EQ(update.finish, Finish::error);
+    EXPECT_TRUE(update.tokens.empty());
+}
+
+}  // namespace
+}  // namespace halfbyte
