@@ -83,8 +83,11 @@ Outcome outcome_of(TokenId sampled, const std::vector<TokenId>& drafts = {}) {
 }
 
 TEST_F(Constrained, ReasoningGoesOnWhenItsDraftedEndIsRejected) {
-    Scheduler scheduler(
-        {.page_size = 4, .pages = 64, .max_running = 1, .chunk_size = 8, .speculation = mtp(3)});
+    Scheduler scheduler({.page_size = 4,
+                         .pages = 64,
+                         .max_running = 1,
+                         .chunk_size = 8,
+                         .speculation = {.method = DraftMethod::mtp, .depth = 3, .rows = 3}});
     scheduler.submit(request({.reasoning = {ReasoningRules::Start::inside},
                               .answer = {AnswerRules::Form::json_object}}));
     const auto allows = [&](const SharedMask& mask, std::string_view text) {
