@@ -6,7 +6,7 @@ option(HALFBYTE_TESTS "Build the tests" OFF)
 include(cmake/toolchain.cmake)
 include(cmake/targets.cmake)
 
-foreach(part base checkpoint text schedule grammar ops backends groups model engine profile synth quantize tune server client eval bench report cli)
+foreach(part base checkpoint text schedule grammar ops backends groups model engine profile synth quantize tune server client eval bench report plan cli)
     add_subdirectory(src/${part})
 endforeach()
 
@@ -19,7 +19,7 @@ if(HALFBYTE_TESTS)
     enable_testing()
     find_package(GTest REQUIRED)
 
-    foreach(part support emulation base checkpoint text schedule grammar backends model engine ranks profile synth quantize tune server eval bench report cli)
+    foreach(part support emulation base checkpoint text schedule grammar backends model engine ranks profile synth quantize tune server eval bench report plan cli)
         add_subdirectory(tests/${part})
     endforeach()
 endif()

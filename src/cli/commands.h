@@ -16,5 +16,6 @@ Command tune_command();
 Command bench_command();
 Command cost_command();
 Command report_command();
+Command plan_command();
 
 }  // namespace halfbyte

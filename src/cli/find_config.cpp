@@ -1,6 +1,8 @@
 #include "cli/find_config.h"
 
+#include "base/log.h"
 #include "checkpoint/hub.h"
+#include "tune/declared_checkpoint.h"
 
 namespace halfbyte {
 
@@ -19,6 +21,22 @@ std::filesystem::path find_config(const std::string& model_path) {
     } catch (const Found& found) {
         return found.file;
     }
+}
+
+Checkpoint stored_or_declared(const std::filesystem::path& config_file, const ModelConfig& config) {
+    if (config_file.filename() == "config.json") {
+        Checkpoint stored =
+            Checkpoint::open_despite_damage(std::filesystem::absolute(config_file).parent_path());
+        if (stored.problems().empty()) {
+            return stored;
+        }
+        if (stored.file_count() > 0 ||
+            std::filesystem::exists(config_file.parent_path() / kSingleWeightsFile)) {
+            log_warning("{}", summarize_problems(stored.problems()));
+        }
+    }
+    log_info("Without the weights, their formats are taken from {}", config_file.string());
+    return declared_checkpoint(config_file, config);
 }
 
 }  // namespace halfbyte

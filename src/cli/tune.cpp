@@ -11,7 +11,6 @@
 #include "model/load_weights.h"
 #include "profile/timing.h"
 #include "quantize/output_file.h"
-#include "tune/declared_checkpoint.h"
 #include "tune/tuner.h"
 
 namespace halfbyte {
@@ -27,21 +26,6 @@ struct TuneArguments {
     double budget = 300;
     bool retune = false;
 };
-
-Checkpoint open_checkpoint(const fs::path& config_file, const ModelConfig& config) {
-    if (config_file.filename() == "config.json") {
-        Checkpoint stored =
-            Checkpoint::open_despite_damage(fs::absolute(config_file).parent_path());
-        if (stored.problems().empty()) {
-            return stored;
-        }
-        if (stored.file_count() > 0 || fs::exists(config_file.parent_path() / kSingleWeightsFile)) {
-            log_warning("{}", summarize_problems(stored.problems()));
-        }
-    }
-    log_info("Without the weights, their formats are taken from {}", config_file.string());
-    return declared_checkpoint(config_file, config);
-}
 
 /// The table that a run adds to. No other run can have it meanwhile.
 class OpenTable {
@@ -131,7 +115,7 @@ void run_tune(const TuneArguments& arguments) {
 
     const fs::path config_file = find_config(options.model_path);
     const ModelConfig config = read_model_config(config_file);
-    Checkpoint checkpoint = open_checkpoint(config_file, config);
+    Checkpoint checkpoint = stored_or_declared(config_file, config);
     quantize_at_load(checkpoint, config, options.quantization);
     const ModelShapes model =
         find_shapes(config, checkpoint, *device, has_mtp_layer(config, checkpoint), layout);
