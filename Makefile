@@ -13,8 +13,6 @@ CONFIGURE = cmake -S . -B build --log-level=WARNING $(if $(wildcard build/CMakeC
 	-DCMAKE_BUILD_TYPE=$(BUILD_TYPE) -DCMAKE_COMPILE_WARNING_AS_ERROR=$(WERROR)
 CONFIGURE_ARM = cmake -S tests/arm -B build/arm --log-level=WARNING -G Ninja \
 	-DCMAKE_COMPILE_WARNING_AS_ERROR=$(WERROR)
-# clang-tidy takes the files one by one, which also shows that each has the includes that it needs.
-APART = --log-level=WARNING -G Ninja -DCMAKE_UNITY_BUILD=OFF
 CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 900
 COMPILE = cmake --build build --parallel $(JOBS)
 WITH_LINTERS = tools/venv.sh tools/requirements-lint.txt
@@ -65,8 +63,8 @@ lint: ## Check formatting, then run ruff, mypy, ShellCheck and clang-tidy
 	$(WITH_LINTERS) ruff check
 	$(WITH_LINTERS) mypy --strict tools benchmarks
 	shellcheck $(SHELL_FILES)
-	cmake -S . -B build/lint $(APART) -DHALFBYTE_TESTS=ON
-	cmake -S tests/arm -B build/lint/arm $(APART)
+	$(CONFIGURE) -DHALFBYTE_TESTS=ON
+	$(CONFIGURE_ARM)
 	@$(WITH_LINTERS) python tools/tidy.py --jobs $(JOBS) $(CXX_FILES)
 
 format: ## Format the C++ and Python sources

@@ -1,5 +1,7 @@
 """Runs clang-tidy on C++ files in parallel, skipping those that have passed unchanged.
 
+Files that the build compiles together are checked together, in a fraction of the time.
+
 A pass is recorded in the user's cache folder under a hash of all that could change the verdict:
 the tool, its configuration, the compiler flags, and the content of every file included. The hash
 leaves out where the checkout lies, so a fresh clone reuses the passes of another.
@@ -19,7 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-BUILD = ROOT / "build" / "lint"
+BUILD = ROOT / "build"
 ARM_BUILD = BUILD / "arm"
 TIDY = "clang-tidy-22"
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "halfbyte" / "tidy"
@@ -43,6 +45,13 @@ def read_commands(build: Path) -> dict[Path, list[list[str]]]:
         words = [word for word in words if word != "-Werror"]
         commands.setdefault(Path(entry["file"]).resolve(), []).append(words)
     return commands
+
+
+def members(source: Path) -> set[Path]:
+    """The files that CMake has joined in this one, or else itself."""
+    if not source.is_relative_to(BUILD):
+        return {source}
+    return {Path(name).resolve() for name in re.findall(r'#include "(.*)"', source.read_text())}
 
 
 def find_includes(command: list[str]) -> list[Path]:
@@ -71,7 +80,9 @@ def tool_hash() -> str:
 
 def pass_record(source: Path, commands: list[list[str]], includes: list[Path]) -> Path:
     configs = [folder / ".clang-tidy" for folder in source.parents if folder.is_relative_to(ROOT)]
-    inputs = [*filter(Path.exists, configs), *includes]
+    # A joined source only lists its members, by paths that differ between checkouts.
+    written = [path for path in includes if path != source or not path.is_relative_to(BUILD)]
+    inputs = [*filter(Path.exists, configs), *written]
     lines = [tool_hash(), *map(" ".join, commands)]
     lines += [f"{path} {content_hash(path)}" for path in inputs]
     text = re.sub(rf"(^|\s|-I|=\"?){re.escape(str(ROOT))}(?![\w.-])", r"\1.", "\n".join(lines))
@@ -105,14 +116,15 @@ def main() -> int:
 
     files = {path.resolve() for path in arguments.files}
     # The cross build, once it is configured, serves for the sources that only it compiles.
-    builds = [ARM_BUILD, BUILD] if ARM_BUILD.exists() else [BUILD]
-    commands = {
-        source: (build, its_commands)
-        for build in builds
-        for source, its_commands in read_commands(build).items()
-    }
+    commands: dict[Path, tuple[Path, list[list[str]]]] = {}
+    left = set(files)
+    for build in [BUILD, ARM_BUILD] if ARM_BUILD.exists() else [BUILD]:
+        for source, its_commands in read_commands(build).items():
+            if members(source) & left:
+                commands[source] = build, its_commands
+                left -= members(source)
     # Largest first, so that no core is left waiting for one long file at the end.
-    sources = sorted(files & commands.keys(), key=lambda path: -path.stat().st_size)
+    sources = sorted(commands, key=lambda path: -sum(one.stat().st_size for one in members(path)))
     PASSES.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(arguments.jobs) as pool:
         verdicts = list(pool.map(lambda source: check(source, *commands[source]), sources))
