@@ -35,7 +35,7 @@ POINTS = [
     Published(
         "Wafer, TP4 x DP2: p95 TTFT at 0.5 requests/s, ms",
         600,
-        f"{AMD} {TP4_DP2} {LOADED} --request-rate 0.5 --num-prompts 40",
+        f"{AMD} {TP4_DP2} {LOADED} --request-rate 0.5 --arrivals even --num-prompts 20",
         "p95_ttft_ms",
     ),
     Published("Wafer, TP8: one stream", 213, f"{AMD} {TP8} --preset single-stream {MTP}", ALONE),

@@ -170,26 +170,26 @@ Forecast forecast(const Layout& layout, const ModelConfig& config, const Checkpo
         .acceptance = Acceptance::from_length(question.accept_length),
         .vocab_size = config.vocab_size};
 
-    for (const Candidate& candidate :
-         candidates_of(deployment, sizing, config, demand, workload, question)) {
+    const std::vector<Candidate> candidates =
+        candidates_of(deployment, sizing, config, demand, workload, question);
+    for (const Candidate& candidate : candidates) {
         result.single_stream_speed =
             std::max(result.single_stream_speed, single_stream_speed(candidate.deployment, demand));
+    }
 
-        // A closed loop is a steady state, whose order of the depths is known already.
-        const bool is_first = result.limited_by.empty();
-        if (is_closed_loop(workload) && result.request_rate > 0) {
-            continue;
-        }
+    // The less promising depths are tried for as long as each is better than the last.
+    for (const Candidate& candidate : candidates) {
         const std::optional<Reach> reach =
             reach_of(candidate, workload, question, result.request_rate);
-        if (reach && (is_first || reach->request_rate > result.request_rate)) {
-            result.draft_depth = candidate.deployment.depth();
-            result.request_rate = reach->request_rate;
-            result.output_throughput = reach->request_rate * demand.output;
-            result.median_tpot_ms = reach->point.tpot_ms.median;
-            result.p95_ttft_ms = reach->point.ttft_ms.p95;
-            result.limited_by = reach->limited_by;
+        if (!reach || (reach->request_rate <= result.request_rate && !result.limited_by.empty())) {
+            break;
         }
+        result.draft_depth = candidate.deployment.depth();
+        result.request_rate = reach->request_rate;
+        result.output_throughput = reach->request_rate * demand.output;
+        result.median_tpot_ms = reach->point.tpot_ms.median;
+        result.p95_ttft_ms = reach->point.ttft_ms.p95;
+        result.limited_by = reach->limited_by;
     }
     return result;
 }

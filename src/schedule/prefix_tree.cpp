@@ -12,9 +12,14 @@ bool PrefixTree::Key::operator==(const Key& other) const {
 }
 
 std::size_t PrefixTree::HashKey::operator()(const Key& key) const {
-    auto hash = static_cast<std::uint64_t>(key.parent);
-    for (const TokenId token : key.tokens) {
-        hash = CounterRng(hash).bits(token);
+    // Each pair of tokens is mixed with its place alone, so the mixes need not wait for each other.
+    const CounterRng mixer(static_cast<std::uint64_t>(key.parent));
+    const std::size_t half = (key.tokens.size() + 1) / 2;
+    std::uint64_t hash = 0;
+    for (std::size_t i = 0; i < half; ++i) {
+        const auto low = static_cast<std::uint32_t>(key.tokens[i]);
+        const auto high = static_cast<std::uint64_t>(key.tokens[key.tokens.size() - 1 - i]);
+        hash += mixer.bits(i << 56 ^ high << 28 ^ low);
     }
     return hash;
 }

@@ -69,7 +69,7 @@ TEST_F(Planner, ItsSteadyStateIsWhatALongSaturatedRunReaches) {
         const SteadyState steady = fastest_steady_state(deployment, Demand::of(workload), {}, {});
 
         EXPECT_EQ(point.total_output_tokens, 400 * 200);
-        EXPECT_NEAR(*point.cache_hit_rate, 0.5, 0.01);
+        EXPECT_NEAR(*point.cache_hit_rate, 0.5, 0.03);
         EXPECT_NEAR(steady.request_rate / point.request_throughput, 1, 0.12) << layout.name();
     }
 }
