@@ -10,6 +10,7 @@
 #include "cli/command.h"
 #include "cli/local_model.h"
 #include "cli/tuning.h"
+#include "masks.h"
 #include "profile/dry_run.h"
 #include "profile/machine_limits.h"
 #include "profile/profiler.h"
@@ -32,6 +33,7 @@ struct BenchOptions {
     int prompt_tokens = 512;
     int output_tokens = 32;
     bool verify = false;
+    bool masks = false;
 };
 
 /// The default checkpoint of `halfbyte synth`, for as long as this lives.
@@ -130,6 +132,10 @@ void bench(BenchOptions options) {
     const ServedModel model = local.served();
     const ModelConfig& config = local.config();
     set_log_level(LogLevel::warning);
+    if (options.masks) {
+        bench_masks(model, options.rounds, options.output_tokens);
+        return;
+    }
 
     Checkpoint checkpoint(local.folder());
     quantize_at_load(checkpoint, config, options.model.quantization);
@@ -183,6 +189,7 @@ Command bench_command(BenchOptions& options) {
         number_flag("--output-tokens", options.output_tokens, {1, 1 << 20}, "For decode"),
         switch_flag("--verify", options.verify, true,
                     "Also time a step with five drafts; it loads the model once more"),
+        switch_flag("--masks", options.masks, true, "Time the masks of a JSON schema instead"),
     };
     add_group(flags, "Engine", engine_flags(options.model));
     options.model.speculation.method =

@@ -39,6 +39,7 @@ protected:
 TEST_F(Constrained, OutputIsTheSameUnderDraftsAndPreemption) {
     const std::string form = "([ab]{2}=[^<]{2},){8}";
     std::vector<Request> requests;
+    requests.reserve(9);
     for (int seed = 0; seed < 8; ++seed) {
         requests.push_back(
             request({.reasoning = {.start = ReasoningRules::Start::inside, .budget = seed},
