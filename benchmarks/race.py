@@ -9,56 +9,21 @@ of the hub model need its hub-bf16.gguf and hub-mxfp4.gguf in that folder, from 
 import argparse
 import contextlib
 import functools
-import random
 import re
 import statistics
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .servers import HALFBYTE, Server, halfbyte, in_turn, ratio_cell, running
+from .measures import Measure, decode, decode_at_depth, prefill, random_prompt
+from .servers import HALFBYTE, halfbyte, in_turn, ratio_cell, running
 from .slice_gguf import Slice, write_gguf
 
 HUB_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PEER_FLAGS = "-rtr -fa on -b 2048 -ub 2048 --cache-ram 0 --no-warmup --log-disable"
 PEER_SLICE_FLAGS = "-mla 3 -ctk q8_0"
 PEER_ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
-
-Measure = Callable[[Server], float]
-
-
-def random_prompt(tokens: int) -> list[int]:
-    return [random.randrange(300, 8000) for _ in range(tokens)]
-
-
-def prefill(tokens: int) -> Measure:
-    return lambda server: tokens / server.seconds_for([random_prompt(tokens)], 1)
-
-
-def decode(tokens: int, streams: int = 1) -> Measure:
-    """The time that more tokens add to requests for one."""
-
-    def measure(server: Server) -> float:
-        first, more = (
-            server.seconds_for([random_prompt(4) for _ in range(streams)], count)
-            for count in (1, 1 + tokens)
-        )
-        return streams * tokens / (more - first)
-
-    return measure
-
-
-def decode_at_depth(depth: int, tokens: int) -> Measure:
-    """Each server reads the prompt once, and then has it in its cache."""
-    prompt = [random_prompt(depth)]
-    read_once = functools.cache(lambda server: server.seconds_for(prompt, 1))
-
-    def measure(server: Server) -> float:
-        read_once(server)
-        return tokens / (server.seconds_for(prompt, 1 + tokens) - server.seconds_for(prompt, 1))
-
-    return measure
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import re
 import statistics
 from pathlib import Path
 
-from .race import decode, prefill, random_prompt
+from .measures import decode, prefill, random_prompt
 from .servers import HALFBYTE, Server, in_turn, ratio_cell, running
 
 MPIRUN = "mpirun --allow-run-as-root --bind-to none --mca btl self,vader -n 2".split()

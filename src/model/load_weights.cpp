@@ -10,7 +10,7 @@ std::size_t stored_bytes(const MatrixShape& shape) {
 }
 
 StoredMatrix open_shard(const Checkpoint& checkpoint, const WeightSpec& spec) {
-    const StoredMatrix whole = checkpoint.matrix(spec.name, spec.rows, spec.columns);
+    StoredMatrix whole = checkpoint.matrix(spec.name, spec.rows, spec.columns);
     const Cut& cut = spec.cut;
     switch (cut.axis) {
         case Cut::Axis::rows:
