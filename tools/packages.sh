@@ -21,6 +21,7 @@ build   libpcre2-dev          header:pcre2.h
 build   libutf8proc-dev       header:utf8proc.h
 build   libboost1.81-dev      header:boost/beast.hpp
 build   libcli11-dev          header:CLI/CLI.hpp
+build   libyaml-cpp-dev       header:yaml-cpp/yaml.h
 build   prometheus-cpp-dev    header:prometheus/registry.h
 build   libhwloc-dev          header:hwloc.h
 mpi     libopenmpi-dev        program:mpicxx

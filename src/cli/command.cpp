@@ -5,15 +5,27 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "cli/launch_line.h"
+
 namespace halfbyte {
 namespace {
 
 constexpr int kFailed = 1;
 constexpr int kWrongArguments = 2;
 
+void set_flag(const Flag& flag, const std::string& value) {
+    try {
+        flag.set(value);
+    } catch (const Error& error) {
+        throw CLI::ValidationError(flag.names.substr(0, flag.names.find(',')), error.what());
+    }
+}
+
 void add_flag(CLI::App& app, const Flag& flag) {
     if (flag.value_name.empty()) {
-        app.add_flag_callback(flag.names, [&flag] { flag.set(""); }, flag.help)->group(flag.group);
+        app.add_flag_callback(
+               flag.names, [&flag] { set_flag(flag, ""); }, flag.help)
+            ->group(flag.group);
         return;
     }
     if (flag.repeats && !flag.names.starts_with('-')) {
@@ -26,11 +38,7 @@ void add_flag(CLI::App& app, const Flag& flag) {
         return;
     }
     const auto set = [&flag](const CLI::results_t& values) {
-        try {
-            flag.set(values.back());
-        } catch (const Error& error) {
-            throw CLI::ValidationError(flag.names.substr(0, flag.names.find(',')), error.what());
-        }
+        set_flag(flag, values.back());
         return true;
     };
     app.add_option(flag.names, set, flag.help)
@@ -56,6 +64,22 @@ void describe(CLI::App& app, const Command& command, const Command*& chosen) {
     app.require_subcommand(0, 1);
 }
 
+std::vector<std::string> plain_arguments(const Command& program, std::vector<std::string> words) {
+    const auto launcher = std::ranges::find(program.subcommands, true, &Command::launches);
+    if (words.empty() || launcher == program.subcommands.end()) {
+        return words;
+    }
+    if (words.front() == launcher->name) {
+        words.erase(words.begin());
+    } else if (!words.front().starts_with("--") ||
+               is_among(words.front(), {"--help", "--version"})) {
+        return words;
+    }
+    words = expand_launch_line(launcher->flags, words);
+    words.insert(words.begin(), launcher->name);
+    return words;
+}
+
 }  // namespace
 
 std::string program_version() {
@@ -70,7 +94,11 @@ int run_command_line(const Command& program, int argc, char** argv) {
     describe(app, program, chosen);
 
     try {
-        app.parse(argc, argv);
+        const std::vector<std::string> words = plain_arguments(program, {argv + 1, argv + argc});
+        app.parse(std::vector(words.rbegin(), words.rend()));  // CLI11 takes them from the back
+    } catch (const Error& error) {
+        fmt::print(stderr, "{}\nRun with --help for more information.\n", error.what());
+        return kWrongArguments;
     } catch (const CLI::ParseError& error) {
         return app.exit(error) == 0 ? 0 : kWrongArguments;
     }

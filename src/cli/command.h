@@ -17,6 +17,9 @@ struct Command {
     Flags flags;
     std::function<void()> run;  // after the flags are set; it throws to fail
     std::vector<Command> subcommands;
+
+    /// It takes SGLang's launch lines, and is the command when the arguments begin with a flag.
+    bool launches = false;
 };
 
 /// Thrown by a command that has done its work and gives its finding as the exit status.

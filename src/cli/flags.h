@@ -22,8 +22,10 @@ struct Flag {
     std::string default_value;
     std::function<void(const std::string& value)> set;  // throws Error for a wrong value
     bool required = false;
-    bool repeats = false;  // `set` sees every value, in the order of the command line
-    std::string group = "Options";
+    bool repeats = false;           // `set` sees every value, in the order of the command line
+    std::string group = "Options";  // empty hides it from the help
+
+    bool takes_list() const { return value_name.ends_with("..."); }
 };
 
 using Flags = std::vector<Flag>;

@@ -67,6 +67,7 @@ Flags device_flags(ModelOptions& options) {
         choice_flag("--kv-cache-dtype", options.sizing.cache_format,
                     {{"auto", CacheFormat::bf16},
                      {"bf16", CacheFormat::bf16},
+                     {"bfloat16", CacheFormat::bf16},
                      {"fp8_e4m3", CacheFormat::fp8_e4m3}},
                     "auto is bf16"),
     };

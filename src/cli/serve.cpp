@@ -6,7 +6,10 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
+#include "cli/launch_line.h"
 #include "cli/local_model.h"
+#include "cli/presentation.h"
+#include "cli/sglang_flags.h"
 #include "server/server.h"
 
 namespace halfbyte {
@@ -21,6 +24,8 @@ constexpr std::chrono::seconds kTimeToTellOfFailure{2};
 struct ServeOptions {
     ModelOptions model;
     ServerOptions server;
+    Presentation api;
+    SglangOptions sglang;
     std::string name;
     std::chrono::milliseconds shutdown_timeout = std::chrono::seconds(10);
     std::chrono::milliseconds watchdog_timeout = std::chrono::seconds(1800);
@@ -57,6 +62,15 @@ Flags limit_flags(ServeOptions& options) {
                     "Entries of logit_bias"),
         number_flag("--max-stop-strings", limits.stop_strings, {}, "In a request"),
         number_flag("--max-stop-string-bytes", limits.stop_string_bytes, {}, "Of each"),
+        number_flag("--max-schema-depth", limits.grammar.schema_depth, {1, 256},
+                    "Of a JSON schema"),
+        number_flag("--max-schema-bytes", limits.grammar.schema_bytes, {},
+                    "Of a schema or a regex"),
+        number_flag("--grammar-cache-bytes", limits.grammar.cache_bytes, {},
+                    "For compiled grammars and their masks"),
+        seconds_flag("--grammar-timeout", limits.grammar.compile_time, "To compile a grammar"),
+        seconds_flag("--keep-alive-interval", limits.keep_alive_interval,
+                     "Of silence, after which a stream gets a comment"),
         seconds_flag("--header-timeout", limits.header_timeout, "To send the headers"),
         seconds_flag("--body-timeout", limits.body_timeout, "To send the body"),
         seconds_flag("--idle-timeout", limits.idle_timeout, "Between a connection's requests"),
@@ -102,16 +116,16 @@ void serve(const ServeOptions& options) {
         return;
     }
 
+    apply_sglang_options(options.sglang, options.model.model_path);
+
     // Declared first so that it outlives the server, which listens while the model loads.
     std::optional<LocalModel> model;
     Server server(options.server);
 
     model.emplace(options.model);
-    const ServedModel served =
+    ServedModel served =
         model->served(options.name.empty() ? options.model.model_path : options.name);
-    if (served.chat_template == nullptr) {
-        log_warning("The model has no chat template, so chats are refused; see --chat-template");
-    }
+    present_model(served, options.api, options.model, model->folder());
 
     const Interrupt interrupt(Interrupt::Signals::keyboard_and_termination);
     server.serve(served);
@@ -141,16 +155,20 @@ Command serve_command() {
         text_flag("--served-model-name", "NAME", options->name,
                   "The name in the API. Default: the model path"),
         chat_template_flag(options->model.chat_template),
+        config_flag(),
     };
+    add_group(flags, "API", api_flags(options->api, options->server));
     add_group(flags, "Engine", engine_flags(options->model));
     add_group(flags, "Limits", limit_flags(*options));
+    add_group(flags, "", sglang_flags(options->sglang));  // they would drown the help
 
     return {
         .name = "serve",
-        .summary = "Serve a model over the OpenAI API",
+        .summary = "Serve a model over the OpenAI, Anthropic and SGLang APIs",
         .example = "halfbyte serve --model-path HuggingFaceTB/SmolLM2-135M-Instruct --port 30000",
         .flags = std::move(flags),
         .run = [options] { serve(*options); },
+        .launches = true,
     };
 }
 

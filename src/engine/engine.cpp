@@ -135,12 +135,18 @@ void Engine::cancel(RequestId request) {
     }
 }
 
+int Engine::flush_cache() {
+    const Lock lock(mutex_);
+    return scheduler_.flush_cache();
+}
+
 EngineStats Engine::stats() const {
     const Lock lock(mutex_);
     const SchedulerStats load = scheduler_.stats();
     const Clock::time_point now = Clock::now();
     return {.running = load.running,
             .queued = load.queued,
+            .queued_tokens = load.queued_tokens,
             .used_pages = load.used_pages,
             .cached_pages = load.cached_pages,
             .steps = load.steps,

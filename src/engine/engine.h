@@ -27,6 +27,7 @@ struct EngineOptions {
 struct EngineStats {
     int running = 0;
     int queued = 0;
+    std::int64_t queued_tokens = 0;
     int used_pages = 0;    // held by requests
     int cached_pages = 0;  // held by the prefix cache alone
     std::int64_t steps = 0;
@@ -66,6 +67,9 @@ public:
 
     /// Does nothing for a request that has finished.
     void cancel(RequestId request);
+
+    /// As `Scheduler::flush_cache`.
+    int flush_cache();
 
     const Capacity& capacity() const { return capacity_; }
 

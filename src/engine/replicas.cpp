@@ -82,6 +82,7 @@ EngineStats Replicas::stats() const {
         const EngineStats stats = engine.stats();
         total.running += stats.running;
         total.queued += stats.queued;
+        total.queued_tokens += stats.queued_tokens;
         total.used_pages += stats.used_pages;
         total.cached_pages += stats.cached_pages;
         total.steps += stats.steps;

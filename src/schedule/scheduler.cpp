@@ -106,9 +106,22 @@ std::vector<Update> Scheduler::commit(Outcome outcome) {
     return updates;
 }
 
+int Scheduler::flush_cache() {
+    const int pages = pool_.idle_pages();
+    while (pool_.idle_pages() > 0) {
+        tree_.evict();
+    }
+    return pages;
+}
+
 SchedulerStats Scheduler::stats() const {
+    std::int64_t queued_tokens = 0;
+    for (const auto& [request, sequence] : waiting_) {
+        queued_tokens += std::ssize(sequence.tokens());
+    }
     return {.running = static_cast<int>(running_.size()),
             .queued = static_cast<int>(waiting_.size()),
+            .queued_tokens = queued_tokens,
             .used_pages = pool_.used_pages(),
             .cached_pages = pool_.idle_pages(),
             .steps = steps_,

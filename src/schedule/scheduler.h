@@ -27,6 +27,7 @@ struct SchedulerOptions {
 struct SchedulerStats {
     int running = 0;
     int queued = 0;
+    std::int64_t queued_tokens = 0;
     int used_pages = 0;    // held by requests, or by steps in flight
     int cached_pages = 0;  // held by the prefix cache alone
     std::int64_t steps = 0;
@@ -57,6 +58,9 @@ public:
 
     /// Takes the outcome of the oldest step in flight, and returns what is new to each request.
     std::vector<Update> commit(Outcome outcome);
+
+    /// Evicts every page that only the prefix cache holds, and says how many.
+    int flush_cache();
 
     SchedulerStats stats() const;
     ReplicaOffer offer(std::span<const TokenId> prompt) const;

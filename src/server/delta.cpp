@@ -13,9 +13,14 @@ void Delta::append(Delta next) {
     text += next.text;
     tokens.insert(tokens.end(), std::make_move_iterator(next.tokens.begin()),
                   std::make_move_iterator(next.tokens.end()));
+    for (const OutputPart& part : next.parts) {
+        append_part(parts, part);
+    }
     generated += next.generated;
+    reasoning_tokens += next.reasoning_tokens;
     drafts += next.drafts;
     finish = next.finish;
+    called = next.called;
     stop_string = std::move(next.stop_string);
     error = std::move(next.error);
 }

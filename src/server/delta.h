@@ -7,6 +7,7 @@
 
 #include "schedule/request.h"
 #include "schedule/speculation.h"
+#include "text/output/output_part.h"
 
 namespace halfbyte {
 
@@ -19,12 +20,14 @@ struct OutputToken {
 struct Delta {
     int index = 0;  // prompt * choices + choice
     int replica = 0;
-    std::string text;  // whole characters; empty while they are held back
+    std::string text;   // of the answer, in whole characters; empty while they are held back
+    OutputParts parts;  // the same text, in its place among the reasoning and the calls
 
     /// The tokens behind the text, and the end token. Those wholly inside a stop string are left
     /// out, so tokens are held back along with their text.
     std::vector<OutputToken> tokens;
-    int generated = 0;  // new tokens for the usage, shown or not
+    int generated = 0;         // new tokens for the usage, shown or not
+    int reasoning_tokens = 0;  // of those
     DraftCounts drafts;
 
     bool first = false;  // the next three are set in the first delta alone
@@ -33,6 +36,7 @@ struct Delta {
     double queue_seconds = 0;
 
     std::optional<Finish> finish;  // set in the last delta, and only there
+    bool called = false;           // it ended its turn with a call that is whole
     std::string stop_string;       // the one that ended the text, if any did
     std::string error;
 

@@ -1,11 +1,13 @@
 #include "server/field.h"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <cmath>
 #include <unordered_map>
 #include <utility>
 
+#include "base/strings.h"
 #include "server/api_error.h"
 
 namespace halfbyte {
@@ -139,6 +141,10 @@ std::vector<Field> Field::items(int at_most) const {
     return items;
 }
 
+std::vector<Field> Field::items_or_none(int at_most) const {
+    return value_ == nullptr ? std::vector<Field>() : items(at_most);
+}
+
 const Json& Field::json() const {
     if (value_ == nullptr) {
         refuse("is required");
@@ -154,6 +160,14 @@ const Json& Field::object() const {
 const std::string& Field::string() const {
     require(json().is_string(), "a string");
     return value_->get_ref<const std::string&>();
+}
+
+const std::string& Field::one_of(std::initializer_list<std::string_view> words) const {
+    if (!is_among(string(), words)) {
+        refuse(fmt::format(R"(must be "{}" or "{}")",
+                           fmt::join(words.begin(), words.end() - 1, R"(", ")"), words.end()[-1]));
+    }
+    return string();
 }
 
 bool Field::boolean_or(bool fallback) const {
@@ -203,6 +217,15 @@ Json parse_client_json(std::string_view text, int max_depth) {
     JsonBuilder builder(max_depth);
     Json::sax_parse(text, &builder);
     return builder.take();
+}
+
+Json parse_object(std::string_view text, int max_depth) {
+    try {
+        Json json = parse_client_json(text, max_depth);
+        return json.is_object() ? std::move(json) : Json();
+    } catch (const Error&) {
+        return nullptr;
+    }
 }
 
 RequestBody::RequestBody(std::string_view text, int max_depth) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <limits>
 #include <memory>
 #include <string>
@@ -27,10 +28,12 @@ public:
 
     Field operator[](std::string_view key) const;
     std::vector<Field> items(int at_most = kNoLimit) const;
+    std::vector<Field> items_or_none(int at_most = kNoLimit) const;
 
     const Json& json() const;
     const Json& object() const;
     const std::string& string() const;
+    const std::string& one_of(std::initializer_list<std::string_view> words) const;
     bool boolean_or(bool fallback) const;
     int integer(int min, int max) const;
     float number(float min, float max) const;
@@ -52,6 +55,9 @@ private:
 
 /// Parses JSON from a client in linear time. Throws Error if it is invalid or nested too deeply.
 Json parse_client_json(std::string_view text, int max_depth);
+
+/// Null unless `text` is a valid JSON object.
+Json parse_object(std::string_view text, int max_depth);
 
 /// A request's parsed body.
 class RequestBody {

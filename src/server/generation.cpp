@@ -23,7 +23,8 @@ Request engine_request(const GenerationRequest& request, const std::vector<Token
                    .sampling = request.sampling,
                    .max_new_tokens = request.max_tokens.value_or(room),
                    .stop_tokens = request.stop_tokens,
-                   .score_prompt = request.score_prompt};
+                   .score_prompt = request.score_prompt,
+                   .constraint = request.constraint};
     result.sampling.choice = choice;
     return result;
 }
@@ -88,7 +89,7 @@ Generation::Generation(const ServedModel& model, const GenerationRequest& reques
       choices_(request.choices),
       mailbox_(std::make_shared<Mailbox>(std::move(wake))) {
     const TextDecoder::Rules rules{request.stop_tokens, request.stop_strings,
-                                   request.skip_special_tokens};
+                                   request.skip_special_tokens, request.parser};
     std::vector<Engine::Submission> submissions;
     for (const std::vector<TokenId>& prompt : request.prompts) {
         usage_.prompt_tokens += std::ssize(prompt);
@@ -150,6 +151,7 @@ void Generation::cancel() {
 
 void Generation::account_for(const Delta& delta) {
     usage_.completion_tokens += delta.generated;
+    usage_.reasoning_tokens += delta.reasoning_tokens;
     if (delta.index % choices_ == 0) {
         usage_.cached_tokens += delta.cached_tokens;
     }

@@ -10,9 +10,11 @@
 #include "engine/replicas.h"
 #include "server/delta.h"
 #include "server/served_model.h"
+#include "text/output/output_parser.h"
 
 namespace halfbyte {
 
+class Constraint;
 class TextDecoder;
 
 /// What every protocol and command asks for: `choices` continuations of each prompt.
@@ -25,6 +27,8 @@ struct GenerationRequest {
     std::vector<std::string> stop_strings;  // none may be empty
     bool skip_special_tokens = true;
     bool score_prompt = false;
+    ParserRules parser;
+    std::shared_ptr<const Constraint> constraint;
     std::optional<int> replica;  // without it, they are routed
 };
 
@@ -36,6 +40,7 @@ struct Usage {
     std::int64_t prompt_tokens = 0;
     std::int64_t cached_tokens = 0;
     std::int64_t completion_tokens = 0;
+    std::int64_t reasoning_tokens = 0;  // of the completion's
 };
 
 /// A request running in the engine, read as text. The decoding happens on the reader's thread.

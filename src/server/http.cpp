@@ -18,7 +18,6 @@
 #include <thread>
 
 #include "base/log.h"
-
 #include "base/strings.h"
 
 namespace halfbyte {
@@ -105,17 +104,25 @@ private:
 
     void enter(State state, milliseconds timeout) {
         state_ = state;
-        close_in(timeout);
+        set_deadline(timeout);
     }
 
-    void close_in(milliseconds timeout) {
+    void set_deadline(milliseconds timeout) {
         timer_.expires_after(timeout);
         timer_.async_wait([self = shared_from_this()](error_code error) {
             // The deadline may have moved while this call was already queued.
             if (!error && self->timer_.expiry() <= Clock::now()) {
-                self->close();
+                self->reach_deadline();
             }
         });
+    }
+
+    void reach_deadline() {
+        if (state_ == State::answering && streaming_ && sending_.empty()) {
+            write(": keep-alive\n\n");
+        } else {
+            close();
+        }
     }
 
     void clear_deadline() { timer_.expires_at(Clock::time_point::max()); }
@@ -215,8 +222,9 @@ private:
         state_ = State::answering;
         keep_alive_ = false;
         head_only_ = false;
+        const std::string path = path_of(parser_->get().target());
         parser_.reset();
-        respond(site_.handlers.error(error));
+        respond(site_.handlers.error(path, error));
     }
 
     // Writing answers
@@ -239,6 +247,7 @@ private:
 
     void begin_stream() {
         keep_alive_ = keep_alive_ && chunked_;
+        streaming_ = true;
         const HttpResponse response{
             .content_type = "text/event-stream; charset=utf-8",
             .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}};
@@ -257,6 +266,7 @@ private:
 
     void end_answer(std::string_view last_bytes) {
         state_ = State::flushing;
+        streaming_ = false;
         end_exchange();
         send(last_bytes);
     }
@@ -280,7 +290,7 @@ private:
             return;
         }
         if (state_ != State::body) {
-            close_in(site_.limits.stall_timeout);
+            set_deadline(site_.limits.stall_timeout);
         }
         socket_.async_write_some(asio::buffer(sending_) + sent_,
                                  [self = shared_from_this()](error_code error, std::size_t bytes) {
@@ -295,7 +305,9 @@ private:
 
     void flushed() {
         sending_.shrink_to_fit();
-        if (state_ == State::answering) {
+        if (state_ == State::answering && streaming_) {
+            set_deadline(site_.limits.keep_alive_interval);
+        } else if (state_ == State::answering) {
             clear_deadline();
         } else if (state_ == State::flushing) {
             after_answer();
@@ -333,6 +345,7 @@ private:
     bool keep_alive_ = false;
     bool chunked_ = false;
     bool head_only_ = false;
+    bool streaming_ = false;
 
     std::string sending_;
     std::size_t sent_ = 0;

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -37,7 +38,7 @@ public:
 
     virtual void respond(HttpResponse response) = 0;
 
-    /// Sends the head of a 200 response of server-sent events.
+    /// Sends the head of a 200 response of server-sent events. A long silence gets a comment.
     virtual void begin_stream() = 0;
     virtual void write(std::string events) = 0;
     virtual void end_stream() = 0;
@@ -50,7 +51,9 @@ public:
 /// Both run on the one thread that does all the I/O, so they must be quick.
 struct HttpHandlers {
     std::function<void(HttpRequest, const std::shared_ptr<Exchange>&)> request;
-    std::function<HttpResponse(const ApiError&)> error;  // words the refusal of bad HTTP
+
+    /// Words the refusal of bad HTTP. The path is empty if it has not been read.
+    std::function<HttpResponse(std::string_view path, const ApiError&)> error;
 };
 
 /// HTTP/1.1 with keep-alive. It must outlive every Exchange that it hands out.

@@ -26,7 +26,7 @@ public:
     Reply(std::unique_ptr<ReplyFormat> format, bool stream, std::shared_ptr<Exchange> exchange)
         : format_(std::move(format)), stream_(stream), exchange_(std::move(exchange)) {}
 
-    void start(const ReplyContext& context, const GenerationRequest& request,
+    void start(const ReplyContext& context, const GenerationRequest& request, bool metered,
                RequestMeter::Time arrival) {
         // The first token may come before this function ends.
         const std::lock_guard lock(mutex_);
@@ -34,11 +34,13 @@ public:
                             [&writers = context.writers, weak = weak_from_this()] {
                                 writers.post([weak] { advance_if_alive(weak); });
                             });
-        meter_.emplace(context.metrics, request, arrival);
+        if (metered) {
+            meter_.emplace(context.metrics, request, arrival);
+        }
+        stream_interval_ = context.stream_interval;
+        unsent_.resize(request.prompts.size() * request.choices);
         if (stream_) {
             exchange_->begin_stream();
-        } else {
-            choices_.resize(request.prompts.size() * request.choices);
         }
     }
 
@@ -68,12 +70,14 @@ private:
 
     void deliver(Delta delta) {
         throw_if_failed(delta);
-        meter_->record(delta);
-        if (stream_) {
-            exchange_->write(format_->events(delta));
-        } else {
-            Delta& choice = choices_[delta.index];
-            choice.append(std::move(delta));
+        if (meter_) {
+            meter_->record(delta);
+        }
+        Delta& choice = unsent_[delta.index];
+        choice.append(std::move(delta));
+        if (stream_ && (choice.first || choice.finish || choice.generated >= stream_interval_)) {
+            exchange_->write(format_->events(choice));
+            choice = {.index = choice.index, .replica = choice.replica};
         }
     }
 
@@ -83,7 +87,7 @@ private:
             exchange_->write(format_->closing_events(generation_->usage()));
             exchange_->end_stream();
         } else {
-            exchange_->respond({.body = format_->body(choices_, generation_->usage())});
+            exchange_->respond({.body = format_->body(unsent_, generation_->usage())});
         }
     }
 
@@ -104,7 +108,8 @@ private:
     std::mutex mutex_;
     std::optional<RequestMeter> meter_;
     std::optional<Generation> generation_;
-    std::vector<Delta> choices_;
+    std::vector<Delta> unsent_;  // of each choice
+    int stream_interval_ = 1;
     bool answered_ = false;
 };
 
@@ -113,7 +118,7 @@ private:
 void start_reply(const ReplyContext& context, Call call, const std::shared_ptr<Exchange>& exchange,
                  std::chrono::steady_clock::time_point arrival) {
     const auto reply = std::make_shared<Reply>(std::move(call.format), call.stream, exchange);
-    reply->start(context, call.request, arrival);
+    reply->start(context, call.request, call.metered, arrival);
     exchange->keep_until_end(reply);
 }
 

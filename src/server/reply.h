@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
+#include "grammar/output_rules.h"
 #include "server/generation.h"
 #include "server/http.h"
 
@@ -32,12 +34,15 @@ struct Call {
     GenerationRequest request;
     bool stream = false;
     std::unique_ptr<ReplyFormat> format;
+    std::optional<OutputRules> rules;  // to be compiled into the request's constraint
+    bool metered = true;
 };
 
 struct ReplyContext {
     const ServedModel& model;
     Metrics& metrics;
     WorkerPool& writers;
+    int stream_interval;  // the tokens that a chunk waits for, but for the first and the last
 };
 
 /// Submits the call and returns; `writers` send the answer as it comes. The call is cancelled if

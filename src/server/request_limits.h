@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "base/sampling.h"
+#include "grammar/output_rules.h"
 
 namespace halfbyte {
 
@@ -18,6 +19,9 @@ struct Limits {
     std::chrono::milliseconds idle_timeout = std::chrono::seconds(900);
     std::chrono::milliseconds stall_timeout = std::chrono::seconds(60);
 
+    /// The silence after which a stream gets a comment. Long, since some clients fail on one.
+    std::chrono::milliseconds keep_alive_interval = std::chrono::seconds(240);
+
     int json_depth = 128;
     int messages = 20'000;
     int tools = 512;
@@ -27,6 +31,7 @@ struct Limits {
     int logit_biases = kMaxLogitBiases;  // can only be lowered
     int stop_strings = 16;
     int stop_string_bytes = 256;
+    GrammarLimits grammar;
 };
 
 }  // namespace halfbyte

@@ -7,7 +7,9 @@
 #include <utility>
 #include <variant>
 
+#include "base/strings.h"
 #include "engine/replicas.h"
+#include "server/anthropic/anthropic.h"
 #include "server/openai/openai.h"
 #include "server/sglang/sglang.h"
 #include "server/text_routes.h"
@@ -23,14 +25,24 @@ struct Status {
 };
 
 using Report = HttpResponse (*)(const Status&, std::string_view rest_of_path);
+using Probe = Call (*)(const ServedModel&);
+using Order = std::string (*)(const ServedModel&);  // by GET or POST, whatever the body
 using Convert = std::string (*)(const Field& body, const ServedModel&, const Limits&);
 using Generate = Call (*)(const Field& body, const ServedModel&, const Limits&);
 
 struct Route {
     std::string_view path;  // one that ends in a slash takes whatever follows
-    std::variant<Report, Convert, Generate> action;
+    std::variant<Report, Probe, Order, Convert, Generate> action;
 
-    const char* method() const { return std::holds_alternative<Report>(action) ? "GET" : "POST"; }
+    const char* method() const {
+        return std::holds_alternative<Report>(action) || std::holds_alternative<Probe>(action)
+                   ? "GET"
+                   : "POST";
+    }
+
+    bool takes(std::string_view given) const {
+        return given == method() || (given == "GET" && std::holds_alternative<Order>(action));
+    }
 };
 
 HttpResponse report_health(const Status& status, std::string_view /*rest*/) {
@@ -59,28 +71,36 @@ HttpResponse report_model(const Status& status, std::string_view name) {
     return {.body = openai::model_card(status.model, status.created)};
 }
 
-HttpResponse report_tokenizer(const Status& status, std::string_view /*rest*/) {
-    return {.body = answer_tokenizer_info(status.model)};
-}
-
-HttpResponse report_server(const Status& status, std::string_view /*rest*/) {
-    return {.body = sglang::server_info(status.model)};
+template <std::string (*describe)(const ServedModel&)>
+HttpResponse report(const Status& status, std::string_view /*rest*/) {
+    return {.body = describe(status.model)};
 }
 
 constexpr std::array kRoutes = {
     Route{"/v1/chat/completions", openai::read_chat},
     Route{"/v1/completions", openai::read_completion},
+    Route{"/v1/responses", openai::read_response},
+    Route{"/v1/messages", anthropic::read_messages},
+    Route{"/v1/messages/count_tokens", anthropic::count_tokens},
     Route{"/v1/models", report_models},
     Route{"/v1/models/", report_model},
     Route{"/generate", sglang::read_generate},
-    Route{"/server_info", report_server},
-    Route{"/get_server_info", report_server},
+    Route{"/server_info", report<sglang::server_info>},
+    Route{"/get_server_info", report<sglang::server_info>},
+    Route{"/model_info", report<sglang::model_info>},
+    Route{"/get_model_info", report<sglang::model_info>},
+    Route{"/get_load", report<sglang::load_list>},
+    Route{"/v1/loads", report<sglang::load_report>},
+    Route{"/flush_cache", sglang::flush_cache},
+    Route{"/reset_prefix_cache", sglang::flush_cache},
     Route{"/health", report_health},
+    Route{"/health_generate", sglang::probe},
+    Route{kLivenessPath, report_health},
     Route{"/metrics", report_metrics},
     Route{"/tokenize", answer_tokenize},
     Route{"/detokenize", answer_detokenize},
     Route{"/apply-template", answer_apply_template},
-    Route{"/tokenizer_info", report_tokenizer},
+    Route{"/tokenizer_info", report<answer_tokenizer_info>},
 };
 
 const Route& find_route(std::string_view path) {
@@ -93,8 +113,8 @@ const Route& find_route(std::string_view path) {
 }
 
 HttpResponse wrong_method(const Route& route) {
-    HttpResponse response = openai::error_response(
-        {405, fmt::format("{} takes only {} requests.", route.path, route.method())});
+    HttpResponse response = error_response_for(
+        route.path, {405, fmt::format("{} takes only {} requests.", route.path, route.method())});
     response.headers.emplace_back("Allow", route.method());
     return response;
 }
@@ -123,64 +143,98 @@ std::optional<int> pinned_replica(const HttpRequest& request, const Field& body,
     return std::nullopt;
 }
 
-void answer_post(const Route& route, const HttpRequest& request,
-                 const std::shared_ptr<Exchange>& exchange, const ReplyContext& context,
-                 const Limits& limits) {
-    if (exchange->ended()) {
-        return;
-    }
-    try {
-        const RequestBody body(request.body, limits.json_depth);
-        if (const Convert* convert = std::get_if<Convert>(&route.action)) {
-            exchange->respond({.body = (*convert)(body.root(), context.model, limits)});
-        } else {
-            Call call = std::get<Generate>(route.action)(body.root(), context.model, limits);
-            call.request.replica =
-                pinned_replica(request, body.root(), context.model.engines.size());
-            start_reply(context, std::move(call), exchange, request.arrival);
-        }
-    } catch (const std::exception&) {
-        exchange->respond(openai::error_response(current_api_error()));
-    }
-}
-
 int pool_size() {
     return std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / 4, 4, 16);
 }
 
 }  // namespace
 
-Routes::Routes(ServedModel model, const Limits& limits)
+bool is_probe(std::string_view path) {
+    return is_among(path, {"/health", "/health_generate", kLivenessPath});
+}
+
+HttpResponse error_response_for(std::string_view path, const ApiError& error) {
+    return path.starts_with("/v1/messages") ? anthropic::error_response(error)
+                                            : openai::error_response(error);
+}
+
+Routes::Routes(ServedModel model, const ServerOptions& options)
     : model_(std::move(model)),
-      limits_(limits),
+      limits_(options.limits),
+      stream_interval_(options.stream_interval),
       created_(std::time(nullptr)),
       metrics_(model_),
+      grammar_(model_.tokenizer, model_.engines.capacity().vocab_size, limits_.grammar),
       writers_(pool_size()),
+      compilers_(pool_size()),
       readers_(pool_size()) {
-    limits_.top_logprobs = std::min(limits.top_logprobs, kMaxTopLogprobs);
-    limits_.logit_biases = std::min(limits.logit_biases, kMaxLogitBiases);
+    limits_.top_logprobs = std::min(limits_.top_logprobs, kMaxTopLogprobs);
+    limits_.logit_biases = std::min(limits_.logit_biases, kMaxLogitBiases);
 }
 
 void Routes::handle(HttpRequest request, const std::shared_ptr<Exchange>& exchange) {
-    try {
-        const Route& route = find_route(request.path);
-        if (request.method != route.method()) {
-            exchange->respond(wrong_method(route));
-        } else if (const Report* report = std::get_if<Report>(&route.action)) {
-            const std::string_view rest = std::string_view(request.path).substr(route.path.size());
-            exchange->respond((*report)({model_, metrics_, created_}, rest));
+    const Route& route = find_route(request.path);
+    const auto visit = std::make_shared<const Visit>(Visit{std::move(request), exchange});
+    const Status status{model_, metrics_, created_};
+
+    if (!route.takes(visit->request.method)) {
+        exchange->respond(wrong_method(route));
+    } else if (const Report* report = std::get_if<Report>(&route.action)) {
+        exchange->respond((*report)(status, visit->request.path.substr(route.path.size())));
+    } else if (const Probe* probe = std::get_if<Probe>(&route.action)) {
+        // Behind a long prefill a probe would time out. The watchdog finds a step that is stuck.
+        const EngineStats stats = model_.engines.stats();
+        if (stats.failure || stats.running + stats.queued > 0) {
+            exchange->respond(report_health(status, ""));
         } else {
-            readers_.post([this, &route, request = std::move(request), exchange] {
-                answer_post(route, request, exchange, {model_, metrics_, writers_}, limits_);
-            });
+            start((*probe)(model_), visit);
         }
-    } catch (const std::exception&) {
-        exchange->respond(openai::error_response(current_api_error()));
+    } else if (const Order* order = std::get_if<Order>(&route.action)) {
+        run_on(readers_, visit, [=, this] { exchange->respond({.body = (*order)(model_)}); });
+    } else if (const Convert* convert = std::get_if<Convert>(&route.action)) {
+        run_on(readers_, visit, [=, this] {
+            const RequestBody body(visit->request.body, limits_.json_depth);
+            exchange->respond({.body = (*convert)(body.root(), model_, limits_)});
+        });
+    } else {
+        run_on(readers_, visit, [this, visit, &route] {
+            const RequestBody body(visit->request.body, limits_.json_depth);
+            Call call = std::get<Generate>(route.action)(body.root(), model_, limits_);
+            call.request.replica =
+                pinned_replica(visit->request, body.root(), model_.engines.size());
+            start(std::move(call), visit);
+        });
     }
+}
+
+void Routes::run_on(WorkerPool& pool, const SharedVisit& visit, std::function<void()> work) {
+    pool.post([visit, work = std::move(work)] {
+        try {
+            if (!visit->exchange->ended()) {
+                work();
+            }
+        } catch (const std::exception&) {
+            visit->exchange->respond(error_response_for(visit->request.path, current_api_error()));
+        }
+    });
+}
+
+void Routes::start(Call call, const SharedVisit& visit) {
+    if (!call.rules) {
+        start_reply({model_, metrics_, writers_, stream_interval_}, std::move(call),
+                    visit->exchange, visit->request.arrival);
+        return;
+    }
+    run_on(compilers_, visit, [this, visit, waiting = std::make_shared<Call>(std::move(call))] {
+        waiting->request.constraint = grammar_.compile(*waiting->rules);
+        waiting->rules.reset();
+        start(std::move(*waiting), visit);
+    });
 }
 
 void Routes::stop() {
     readers_.stop();
+    compilers_.stop();
     writers_.stop();
 }
 

@@ -1,15 +1,31 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "checkpoint/generation_config.h"
 #include "model/layout.h"
+#include "text/output/markup.h"
 
 namespace halfbyte {
 
 class ChatTemplate;
 class Replicas;
 class Tokenizer;
+
+/// What routers and gateways are told about a model. It changes no answer.
+struct ModelCard {
+    std::string path;
+    std::string type;
+    std::vector<std::string> architectures;
+    std::string quantization;  // of most of the weights, as OpenRouter names it
+
+    // In US dollars for a million tokens
+    double input_price = 0;
+    double output_price = 0;
+    std::optional<double> cached_input_price;
+};
 
 /// A loaded model. What it refers to must outlive the server.
 struct ServedModel {
@@ -20,6 +36,8 @@ struct ServedModel {
     GenerationConfig defaults;
     Layout layout;
     int experts = 0;  // in a layer
+    Markup markup;
+    ModelCard card;
 };
 
 }  // namespace halfbyte

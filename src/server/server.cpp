@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "server/openai/openai.h"
+#include "server/api_key.h"
 #include "server/routes.h"
 
 namespace halfbyte {
@@ -31,16 +31,15 @@ class Server::Impl {
 public:
     explicit Impl(const ServerOptions& options)
         : host_(without_brackets(options.host)),
-          limits_(options.limits),
-          http_(
-              host_, options.port, limits_,
-              {.request = std::bind_front(&Impl::handle, this), .error = openai::error_response}) {
+          options_(options),
+          http_(host_, options.port, options.limits,
+                {.request = std::bind_front(&Impl::handle, this), .error = error_response_for}) {
         allow_many_connections();
     }
 
     void serve(ServedModel model) {
         ensure(!routes_, "a server is given one model");
-        routes_.emplace(std::move(model), limits_);
+        routes_.emplace(std::move(model), options_);
         ready_ = true;
     }
 
@@ -60,15 +59,25 @@ public:
 
 private:
     void handle(HttpRequest request, const std::shared_ptr<Exchange>& exchange) {
-        if (ready_) {
-            routes_->handle(std::move(request), exchange);
-        } else {
-            exchange->respond(openai::error_response({503, "The model is still loading."}));
+        const std::string path = request.path;
+        try {
+            if (!options_.api_key.empty() && !is_probe(path)) {
+                check_api_key(request, options_.api_key);
+            }
+            if (ready_) {
+                routes_->handle(std::move(request), exchange);
+            } else if (path == kLivenessPath) {
+                exchange->respond({.body = R"({"status":"loading"})"});
+            } else {
+                throw ApiError(503, "The model is still loading.");
+            }
+        } catch (const std::exception&) {
+            exchange->respond(error_response_for(path, current_api_error()));
         }
     }
 
     std::string host_;
-    Limits limits_;
+    ServerOptions options_;
     std::optional<Routes> routes_;
     std::atomic<bool> ready_ = false;
     HttpServer http_;

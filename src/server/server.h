@@ -11,7 +11,9 @@ namespace halfbyte {
 
 struct ServerOptions {
     std::string host = "127.0.0.1";
-    int port = 30000;  // 0 takes any free port
+    int port = 30000;         // 0 takes any free port
+    std::string api_key;      // empty for none
+    int stream_interval = 1;  // tokens in a chunk
     Limits limits;
 };
 

@@ -13,7 +13,7 @@ std::size_t count_characters(std::string_view utf8) {
 }
 
 TextDecoder::TextDecoder(const Tokenizer& tokenizer, Rules rules)
-    : tokenizer_(&tokenizer), rules_(std::move(rules)) {}
+    : tokenizer_(&tokenizer), rules_(std::move(rules)), parser_(rules_.parser) {}
 
 std::optional<Delta> TextDecoder::push(Update update) {
     if (finished_) {
@@ -43,38 +43,60 @@ std::optional<Delta> TextDecoder::push(Update update) {
         end(*update.finish, delta);
     }
     finished_ = delta.finish.has_value();
+    delta.called = delta.finish == Finish::stop && last_call_whole_;
     return delta;
 }
 
 void TextDecoder::read(ScoredToken token, Delta& delta) {
     const TokenId id = token.id;
-    ++delta.generated;
-    held_tokens_.push_back({std::move(token), released_characters_ + count_characters(held_text_)});
+    const bool was_reasoning = parser_.in_reasoning();
+    held_tokens_.push_back({std::move(token), released_characters_ + count_characters(held_text_) +
+                                                  parser_.held_bytes()});
 
     if (std::ranges::count(rules_.stop_tokens, id) > 0) {
         end(Finish::stop, delta);
-        return;
+    } else {
+        const std::string_view bytes = tokenizer_->bytes_of(id);
+        const bool hidden = rules_.skip_special_tokens && tokenizer_->is_special(id) &&
+                            !(rules_.parser.parses() && is_marker(bytes));
+        add_parts(parser_.push(hidden ? "" : utf8_.push(bytes)), delta);
     }
-    const bool hidden = rules_.skip_special_tokens && tokenizer_->is_special(id);
-    add_text(hidden ? "" : utf8_.push(tokenizer_->bytes_of(id)), delta);
+    ++delta.generated;
+    delta.reasoning_tokens += was_reasoning || parser_.in_reasoning() ? 1 : 0;
 }
 
-void TextDecoder::add_text(std::string_view text, Delta& delta) {
+void TextDecoder::add_parts(const OutputParts& parts, Delta& delta) {
+    for (const OutputPart& part : parts) {
+        if (delta.finish) {
+            return;
+        }
+        if (part.kind == OutputPart::Kind::answer) {
+            add_answer(part.text, delta);
+        } else {
+            release_all(delta);
+            append_part(delta.parts, part);
+            last_call_whole_ = part.whole;
+        }
+    }
+    if (!delta.finish) {
+        release(find_partial_stop(), delta);
+    }
+}
+
+void TextDecoder::add_answer(std::string_view text, Delta& delta) {
     held_text_ += text;
     if (const std::string* stop = find_stop()) {
         release(held_text_.find(*stop), delta);
         delta.stop_string = *stop;
         delta.finish = Finish::stop;
-    } else {
-        release(find_partial_stop(), delta);
     }
 }
 
 void TextDecoder::end(Finish finish, Delta& delta) {
-    add_text(utf8_.finish(), delta);
+    add_parts(parser_.push(utf8_.finish()), delta);
+    add_parts(parser_.finish(finish == Finish::stop), delta);
     if (!delta.finish) {
-        release(held_text_.size(), delta);
-        std::ranges::move(held_tokens_, std::back_inserter(delta.tokens));
+        release_all(delta);
         delta.finish = finish;
     }
 }
@@ -82,6 +104,7 @@ void TextDecoder::end(Finish finish, Delta& delta) {
 void TextDecoder::release(std::size_t bytes, Delta& delta) {
     const std::string_view text = std::string_view(held_text_).substr(0, bytes);
     delta.text += text;
+    append_part(delta.parts, {OutputPart::Kind::answer, std::string(text)});
     released_characters_ += count_characters(text);
     held_text_.erase(0, bytes);
 
@@ -91,6 +114,11 @@ void TextDecoder::release(std::size_t bytes, Delta& delta) {
         delta.tokens.push_back(std::move(held_tokens_.front()));
         held_tokens_.pop_front();
     }
+}
+
+void TextDecoder::release_all(Delta& delta) {
+    release(held_text_.size(), delta);
+    std::ranges::move(std::exchange(held_tokens_, {}), std::back_inserter(delta.tokens));
 }
 
 const std::string* TextDecoder::find_stop() const {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "server/delta.h"
+#include "text/output/output_parser.h"
 #include "text/utf8.h"
 
 namespace halfbyte {
@@ -22,8 +23,9 @@ class TextDecoder {
 public:
     struct Rules {
         std::vector<TokenId> stop_tokens;
-        std::vector<std::string> stop_strings;
+        std::vector<std::string> stop_strings;  // they count in the answer alone
         bool skip_special_tokens = true;
+        ParserRules parser;
     };
 
     TextDecoder(const Tokenizer& tokenizer, Rules rules);
@@ -33,21 +35,25 @@ public:
 
 private:
     void read(ScoredToken token, Delta& delta);
-    void add_text(std::string_view text, Delta& delta);
+    void add_parts(const OutputParts& parts, Delta& delta);
+    void add_answer(std::string_view text, Delta& delta);
     void end(Finish finish, Delta& delta);
     void release(std::size_t bytes, Delta& delta);
+    void release_all(Delta& delta);
     const std::string* find_stop() const;
     std::size_t find_partial_stop() const;
 
     const Tokenizer* tokenizer_;
     Rules rules_;
     Utf8Stream utf8_;
+    OutputParser parser_;
     std::vector<ScoredToken> prompt_scores_;
 
     std::string held_text_;  // may yet turn out to begin a stop string
     std::deque<OutputToken> held_tokens_;
     std::size_t released_characters_ = 0;
 
+    bool last_call_whole_ = false;
     bool started_ = false;
     bool finished_ = false;
 };

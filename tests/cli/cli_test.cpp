@@ -28,13 +28,6 @@ Exchange known_exchange() {
     return {chat.at("messages").at(0).at("content"), Tokenizer(kGlm).decode(ids, true)};
 }
 
-int port_of(const Program& server) {
-    const std::string sign = "Ready on http://127.0.0.1:";
-    EXPECT_TRUE(eventually([&] { return server.out().find("}'\n") != std::string::npos; }));
-    const std::string out = server.out();
-    return std::stoi(out.substr(out.find(sign) + sign.size()));
-}
-
 TEST(Generate, PrintsWhatTransformersGenerates) {
     const Exchange exchange = known_exchange();
     const Ending ending =

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/files.h"
+#include "support/client.h"
 
 namespace halfbyte {
 namespace {
@@ -60,6 +61,15 @@ Ending Program::wait() {
     waitpid(std::exchange(process_, 0), &status, 0);
     return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), out(),
             read_text_file(folder_ / "err")};
+}
+
+int port_of(const Program& server) {
+    const std::string sign = "Ready on http://127.0.0.1:";
+    if (!eventually([&] { return server.out().find("}'\n") != std::string::npos; })) {
+        fail("the server did not start");
+    }
+    const std::string out = server.out();
+    return std::stoi(out.substr(out.find(sign) + sign.size()));
 }
 
 }  // namespace halfbyte

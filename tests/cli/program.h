@@ -39,6 +39,9 @@ private:
     pid_t process_ = 0;
 };
 
+/// Waits until `halfbyte serve` is ready.
+int port_of(const Program& server);
+
 inline Ending run(std::vector<std::string> arguments, const std::string& input = "") {
     return Program(std::move(arguments), input).wait();
 }

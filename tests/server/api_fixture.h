@@ -36,6 +36,11 @@ protected:
         Json body = Json::parse(path == kCompletions
                                     ? R"({"prompt": [1, 2, 3]})"
                                     : R"({"messages": [{"role": "user", "content": "hi"}]})");
+        if (path.starts_with("/v1/messages")) {
+            body["max_tokens"] = 1000;
+        } else if (path == "/v1/responses") {
+            body = {{"input", "hi"}};
+        }
         body.update(Json::parse(fmt::format("{{{}}}", fields)));
         return body.dump();
     }

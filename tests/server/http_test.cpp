@@ -18,7 +18,8 @@ class Http : public testing::Test {
 protected:
     void start(const std::string& host = "127.0.0.1") {
         server.emplace(host, 0, limits,
-                       HttpHandlers{std::bind_front(&Http::handle, this), [](const ApiError& e) {
+                       HttpHandlers{std::bind_front(&Http::handle, this),
+                                    [](std::string_view /*path*/, const ApiError& e) {
                                         return HttpResponse{e.status, e.what()};
                                     }});
     }
@@ -92,6 +93,18 @@ TEST_F(Http, StreamsEachWriteAtOnceAndKeepsTheConnection) {
     exchange->write("too late");
     EXPECT_EQ(client.read_chunk(), "");
     EXPECT_EQ(client.get("/next").body, "GET /next ");
+}
+
+TEST_F(Http, ASilentStreamGetsComments) {
+    limits.keep_alive_interval = std::chrono::milliseconds(1);
+    start();
+    Client client(server->port());
+    const auto exchange = hold(client);
+    exchange->begin_stream();
+    client.read_head();
+    EXPECT_EQ(client.read_chunk(), ": keep-alive\n\n");
+    EXPECT_EQ(client.read_chunk(), ": keep-alive\n\n");
+    EXPECT_FALSE(exchange->ended());
 }
 
 TEST_F(Http, StreamsWithoutChunksToAnOldClient) {

@@ -33,7 +33,8 @@ TEST_F(Api, AChatHasOpenAisShapeAndCountsTheEndToken) {
         "message": {"role": "assistant", "content": "Yes"},
         "logprobs": null, "finish_reason": "stop"}])"));
     EXPECT_EQ(answer["usage"], parse(R"({"prompt_tokens": 6, "completion_tokens": 4,
-        "total_tokens": 10, "prompt_tokens_details": {"cached_tokens": 0}})"));
+        "total_tokens": 10, "prompt_tokens_details": {"cached_tokens": 0},
+        "completion_tokens_details": {"reasoning_tokens": 0}})"));
     EXPECT_EQ(ask(kChat)["usage"]["prompt_tokens_details"]["cached_tokens"], 4);
 }
 
@@ -268,15 +269,20 @@ TEST_F(Api, AWrongFieldIsNamed) {
         {kChat, message(R"("content": 5)"), "messages[0].content", "string"},
         {kChat, message(R"("content": [{"type": "image_url"}])"), "messages[0].content[0]",
          "not supported"},
-        {kChat, message(R"("tool_calls": [{"function": {"name": "f", "arguments": "{"}}])"),
-         "messages[0].tool_calls[0].function.arguments", "not valid JSON"},
+        {kChat, message(R"("tool_calls": [{"function": {"name": "f", "arguments": 1}}])"),
+         "messages[0].tool_calls[0].function.arguments", "object"},
         {kChat, R"("tools": [{"type": "web_search"}])", "tools[0].type", "not supported"},
         {kChat, R"("tools": [{"function": {}}])", "tools[0].function.name", "required"},
-        {kChat, R"("tools": [{}], "parallel_tool_calls": false)", "parallel_tool_calls", "false"},
-        {kChat, R"("tool_choice": "required")", "tool_choice", "not supported"},
-        {kChat, R"("tool_choice": {"function": {"name": "f"}})", "tool_choice", "not supported"},
-        {kChat, R"("response_format": {"type": "json_object"})", "response_format",
+        {kChat, R"("tools": [{"function": {"name": "f"}}, {"function": {"name": "f"}}])",
+         "tools[1].function.name", "earlier tool"},
+        {kChat, R"("tools": [{"function": {"name": "f"}}], "parallel_tool_calls": false)", "tools",
+         "--tool-call-parser"},
+        {kChat, R"("tool_choice": "required")", "tool_choice", "no tool"},
+        {kChat, R"("tool_choice": "always")", "tool_choice", R"("auto" or "required")"},
+        {kChat, R"("tool_choice": {"function": {"name": "f"}})", "tool_choice", "not among"},
+        {kChat, R"("response_format": {"type": "structural_tag"})", "response_format.type",
          "not supported"},
+        {kChat, R"("thinking_budget": 1.5)", "thinking_budget", "integer"},
         {kChat, R"("chat_template": "x")", "chat_template", "not supported"},
         {kChat, R"("chat_template_kwargs": [])", "chat_template_kwargs", "object"},
         {kCompletions, R"("prompt": null)", "prompt", "required"},
@@ -290,7 +296,8 @@ TEST_F(Api, AWrongFieldIsNamed) {
         {kCompletions, R"("best_of": 2)", "best_of", "not supported"},
         {kCompletions, R"("suffix": "x")", "suffix", "not supported"},
         {kCompletions, R"("min_tokens": 1)", "min_tokens", "not supported"},
-        {kCompletions, R"("regex": "a+")", "regex", "not supported"},
+        {kCompletions, R"("ebnf": "a")", "ebnf", "not supported"},
+        {kCompletions, R"("regex": "a", "json_schema": "{}")", "regex", "another schema"},
         {"/detokenize", R"("tokens": "a")", "tokens", "token ids"},
     };
     for (const Case& wrong : cases) {
@@ -346,6 +353,9 @@ TEST_F(Api, DescribesItsModel) {
     Json card = parse(get("/v1/models").body)["data"][0];
     EXPECT_EQ(card["id"], "org/tiny");
     EXPECT_EQ(card["max_model_len"], 60'000);
+    EXPECT_EQ(card["context_length"], 60'000);
+    EXPECT_EQ(card["pricing"]["prompt"], "0");
+    EXPECT_EQ(card["supported_features"], Json({"json_mode", "structured_outputs", "logprobs"}));
     EXPECT_EQ(parse(get("/v1/models/org%2Ftiny").body), card);
     EXPECT_EQ(get("/v1/models/other").status, 404);
 }

@@ -124,6 +124,38 @@ TEST_F(Api, IsUnavailableUntilItHasAModel) {
     EXPECT_EQ(get("/health").status, 200);
 }
 
+TEST_F(Api, IsLiveWhileItLoads) {
+    server.emplace(options);
+    EXPECT_EQ(get("/livez").status, 200);
+}
+
+TEST_F(Api, AKeyGuardsEveryRouteButTheProbes) {
+    options.api_key = "sesame";
+    restart();
+    const auto status = [&](std::string_view header) {
+        Client client(server->port());
+        client.send(fmt::format("GET /v1/models HTTP/1.1\r\n{}\r\n\r\n", header));
+        return client.read_answer().status;
+    };
+    for (const char* right :
+         {"Authorization: Bearer sesame", "authorization: bearer  sesame", "X-Api-Key: sesame",
+          "Authorization: Bearer x\r\nx-api-key: sesame"}) {
+        EXPECT_EQ(status(right), 200) << right;
+    }
+    for (const char* wrong : {"Authorization: Bearer sesam", "Authorization: sesame",
+                              "X-Api-Key:", "X-Api-Key: sesamesesame", "X-Api-Key: Sesame"}) {
+        EXPECT_EQ(status(wrong), 401) << wrong;
+    }
+    for (const char* path : {"/metrics", "/server_info", "/flush_cache", "/health/../metrics"}) {
+        EXPECT_EQ(get(path).status, 401) << path;
+    }
+    EXPECT_TRUE(mentions(post(kChat, "").body, {"invalid_api_key"}));
+    EXPECT_TRUE(mentions(post("/v1/messages", "").body, {R"("type":"error")", "authentication"}));
+    for (const char* path : {"/health", "/health_generate", "/livez"}) {
+        EXPECT_EQ(get(path).status, 200) << path;
+    }
+}
+
 TEST_F(Api, UnknownRoutesAndMethodsAreRefused) {
     EXPECT_EQ(get("/v1/nothing").status, 404);
     EXPECT_TRUE(Json::parse(get("/%FF").body).contains("error"));

@@ -110,5 +110,59 @@ TEST_F(Speculating, GenerateNamesAWrongField) {
     EXPECT_EQ(culprit(R"("text": "a", "sampling_params": {"top_p": 2})"), "sampling_params.top_p");
 }
 
+TEST_F(Api, FlushingEmptiesThePrefixCacheAndSparesARunningRequest) {
+    const auto cached = [&] {
+        return ask(kChat)["usage"]["prompt_tokens_details"]["cached_tokens"];
+    };
+    for (const char* path : {"/flush_cache?timeout=30", "/reset_prefix_cache"}) {
+        cached();
+        EXPECT_EQ(cached(), 4);
+        EXPECT_EQ(Json::parse(Client(server->port()).post(path, "").body)["flushed_tokens"], 4);
+        EXPECT_EQ(cached(), 0);
+    }
+
+    model.executor.say(spell("abc"));
+    model.executor.pause_after(1);
+    Client client(server->port());
+    client.send_post(kChat, request(kChat, ""));
+    model.executor.wait_until_paused();
+    EXPECT_EQ(Json::parse(get("/flush_cache").body)["flushed_tokens"], 0);
+    model.executor.resume();
+    EXPECT_TRUE(mentions(client.read_answer().body, {"abc"}));
+}
+
+TEST_F(Api, LoadCountsRunningAndWaitingTokensAndAProbeDoesNotWaitForThem) {
+    model.executor.pause_after(0);
+    const Client client(server->port());
+    client.send_post(kCompletions, request(kCompletions, R"("n": 3)"));
+    model.executor.wait_until_paused();
+
+    EXPECT_EQ(Json::parse(get("/get_load").body), Json::parse(R"([
+        {"dp_rank": 0, "num_reqs": 3, "num_waiting_reqs": 1, "num_tokens": 11}])"));
+    const Json report = Json::parse(get("/v1/loads?include=core").body);
+    EXPECT_EQ(report["loads"][0]["num_total_tokens"], 11);
+    EXPECT_EQ(report["aggregate"]["total_tokens"], 11);
+    EXPECT_EQ(get("/health_generate").status, 200);
+}
+
+TEST_F(Api, AProbeOfAnIdleServerGeneratesAToken) {
+    EXPECT_EQ(get("/health_generate").status, 200);
+    EXPECT_EQ(model.engines.stats().steps, 1);
+    EXPECT_EQ(metric("num_requests_total"), 0);
+    model.executor.inject(ScriptedExecutor::Fault::not_finite);
+    EXPECT_EQ(get("/health_generate").status, 503);
+}
+
+TEST_F(Api, AStreamIntervalJoinsTheChunksAfterTheFirst) {
+    options.stream_interval = 3;
+    restart();
+    model.executor.say(spell("abcdefgh"));
+    Json texts;
+    for (const Json& chunk : stream(kCompletions)) {
+        texts.push_back(chunk["choices"][0]["text"]);
+    }
+    EXPECT_EQ(texts, Json({"a", "bcd", "efg", "h"}));
+}
+
 }  // namespace
 }  // namespace halfbyte

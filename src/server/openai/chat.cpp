@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "server/openai/chat_prompt.h"
 #include "server/openai/format.h"
 #include "server/openai/openai.h"
 #include "server/openai/request.h"
@@ -11,29 +12,56 @@ namespace {
 
 class ChatFormat : public Format {
 public:
-    ChatFormat(const Field& body, const ServedModel& model, bool logprobs)
-        : Format({"chatcmpl", "chat.completion", "chat.completion.chunk"}, body, model),
+    ChatFormat(const Field& body, const ServedModel& model, int choices, bool logprobs)
+        : Format({"chatcmpl-", "chat.completion", "chat.completion.chunk"}, body, model),
           tokenizer_(model.tokenizer),
-          logprobs_(logprobs) {}
+          logprobs_(logprobs),
+          calls_begun_(choices) {}
 
     std::string events(const Delta& delta) override {
         std::string events;
         // Not sooner: benchmarks take the first chunk for the first token.
         if (delta.first) {
-            events = chunk(make_choice(delta.index, "delta", message(""), nullptr, std::nullopt));
+            const Json opening = {{"role", "assistant"}, {"content", ""}};
+            events = chunk(make_choice({.index = delta.index}, "delta", opening, nullptr));
         }
-        return events + chunk(make_choice(delta.index, "delta", {{"content", delta.text}},
-                                          logprobs(delta), delta.finish));
+        Json change = Json::object();
+        if (!delta.text.empty() || delta.parts.empty()) {
+            change["content"] = delta.text;
+        }
+        add_parts(delta.parts, &calls_begun_[delta.index], change);
+        return events + chunk(make_choice(delta, "delta", std::move(change), logprobs(delta)));
     }
 
 private:
     Json whole_choice(const Delta& choice) const override {
-        return make_choice(choice.index, "message", message(choice.text), logprobs(choice),
-                           choice.finish);
+        Json message = {{"role", "assistant"}, {"content", choice.text}};
+        add_parts(choice.parts, nullptr, message);
+        if (choice.text.empty() && message.contains("tool_calls")) {
+            message["content"] = nullptr;
+        }
+        return make_choice(choice, "message", std::move(message), logprobs(choice));
     }
 
-    static Json message(const std::string& text) {
-        return {{"role", "assistant"}, {"content", text}};
+    /// A stream numbers its calls in `calls_begun`, and gives each id and name once.
+    static void add_parts(const OutputParts& parts, int* calls_begun, Json& message) {
+        for (const OutputPart& part : parts) {
+            if (part.kind == OutputPart::Kind::reasoning) {
+                message["reasoning_content"] = part.text;
+            } else if (part.kind == OutputPart::Kind::call) {
+                Json call = Json::object();
+                if (calls_begun != nullptr) {
+                    call["index"] = part.name.empty() ? *calls_begun - 1 : (*calls_begun)++;
+                }
+                if (!part.name.empty()) {
+                    call["id"] = random_id("call_");
+                    call["type"] = "function";
+                    call["function"]["name"] = part.name;
+                }
+                call["function"]["arguments"] = part.text;
+                message["tool_calls"].push_back(std::move(call));
+            }
+        }
     }
 
     Json logprobs(const Delta& delta) const {
@@ -61,19 +89,10 @@ private:
 
     const Tokenizer& tokenizer_;
     bool logprobs_;
+    std::vector<int> calls_begun_;  // in each choice's stream
 };
 
 void refuse_unsupported_chat_fields(const Field& body) {
-    const Field choice = body["tool_choice"];
-    if (choice && choice.json() != "auto" && choice.json() != "none") {
-        refuse_unsupported(choice, R"(other than "auto" or "none")");
-    }
-    const bool may_call =
-        body["tools"] && !body["tools"].json().empty() && !(choice && choice.json() == "none");
-    if (const Field parallel = body["parallel_tool_calls"];
-        !parallel.boolean_or(true) && may_call) {
-        refuse_unsupported(parallel, "set to false");
-    }
     if (const Field modalities = body["modalities"];
         modalities && modalities.json() != Json::array({"text"})) {
         refuse_unsupported(modalities, "other than text");
@@ -91,7 +110,6 @@ void refuse_unsupported_chat_fields(const Field& body) {
 Call read_chat(const Field& body, const ServedModel& model, const Limits& limits) {
     refuse_unsupported_chat_fields(body);
     GenerationRequest request = read_shared_fields(body, model, limits);
-    const bool stream = body["stream"].boolean_or(false);
     const Field max_tokens = max_tokens_field(body);
     if (max_tokens) {
         request.max_tokens = max_tokens.integer(1, kNoLimit);
@@ -104,12 +122,11 @@ Call read_chat(const Field& body, const ServedModel& model, const Limits& limits
         }
     }
 
-    // The template writes its own special tokens.
-    const bool add_special_tokens = body["add_special_tokens"].boolean_or(false);
-    request.prompts.push_back(
-        model.tokenizer.encode(render_chat(body, model, limits), add_special_tokens));
-    check_lengths(request, model, body["messages"], max_tokens);
-    return {std::move(request), stream, std::make_unique<ChatFormat>(body, model, logprobs)};
+    auto format = std::make_unique<ChatFormat>(body, model, request.choices, logprobs);
+    Call call = make_call(read_conversation(body, limits), std::move(request), model, body);
+    check_lengths(call.request, model, body["messages"], max_tokens);
+    call.format = std::move(format);
+    return call;
 }
 
 }  // namespace halfbyte::openai

@@ -99,7 +99,7 @@ public:
     /// `echoes` is empty, or has one for each prompt.
     CompletionFormat(const Field& body, const ServedModel& model, int choices,
                      std::vector<Echo> echoes)
-        : Format({"cmpl", "text_completion", "text_completion"}, body, model),
+        : Format({"cmpl-", "text_completion", "text_completion"}, body, model),
           tokenizer_(model.tokenizer),
           choices_(choices),
           logprobs_(body["logprobs"]),
@@ -112,8 +112,7 @@ private:
         const Echo* echo = echoes_.empty() ? nullptr : &echoes_[delta.index / choices_];
         const std::string text =
             echo != nullptr && delta.first ? echo->text + delta.text : delta.text;
-        return make_choice(delta.index, "text", text, logprobs_ ? logprobs(delta, echo) : Json(),
-                           delta.finish);
+        return make_choice(delta, "text", text, logprobs_ ? logprobs(delta, echo) : Json());
     }
 
     Json logprobs(const Delta& delta, const Echo* echo) const {
@@ -167,7 +166,7 @@ Call read_completion(const Field& body, const ServedModel& model, const Limits& 
     auto format = std::make_unique<CompletionFormat>(
         body, model, request.choices,
         echo ? make_echoes(prompts, request, model.tokenizer) : std::vector<Echo>());
-    return {std::move(request), stream, std::move(format)};
+    return {std::move(request), stream, std::move(format), plain_text_rules(body, model)};
 }
 
 }  // namespace halfbyte::openai

@@ -5,7 +5,6 @@
 #include <ctime>
 #include <random>
 
-#include "engine/replicas.h"
 #include "server/openai/openai.h"
 
 namespace halfbyte::openai {
@@ -16,6 +15,9 @@ Json or_null(const std::string& text) {
 }
 
 const char* error_type(int status) {
+    if (status == 401) {
+        return "authentication_error";
+    }
     if (status == 429) {
         return "rate_limit_error";
     }
@@ -30,19 +32,22 @@ Json error_json(const ApiError& error) {
               {"code", or_null(error.code)}}}};
 }
 
+Json finish_reason_json(const Delta& delta) {
+    if (!delta.finish) {
+        return nullptr;
+    }
+    if (delta.finish != Finish::stop) {
+        return "length";
+    }
+    return delta.called ? "tool_calls" : "stop";
+}
+
 Json usage_json(const Usage& usage) {
     return {{"prompt_tokens", usage.prompt_tokens},
             {"completion_tokens", usage.completion_tokens},
             {"total_tokens", usage.prompt_tokens + usage.completion_tokens},
-            {"prompt_tokens_details", {{"cached_tokens", usage.cached_tokens}}}};
-}
-
-Json model_json(const ServedModel& model, std::int64_t created) {
-    return {{"id", model.name},
-            {"object", "model"},
-            {"created", created},
-            {"owned_by", "halfbyte"},
-            {"max_model_len", model.engines.capacity().context_length}};
+            {"prompt_tokens_details", {{"cached_tokens", usage.cached_tokens}}},
+            {"completion_tokens_details", {{"reasoning_tokens", usage.reasoning_tokens}}}};
 }
 
 /// Has room for every member, because an ordered object copies its values when it grows.
@@ -61,25 +66,20 @@ std::string event(const Json& data) {
 
 std::string random_id(std::string_view prefix) {
     std::random_device source;
-    return fmt::format("{}-{:08x}{:08x}{:08x}", prefix, source(), source(), source());
+    return fmt::format("{}{:08x}{:08x}{:08x}", prefix, source(), source(), source());
 }
 
 std::string error_events(const ApiError& error) {
     return event(error_json(error)) + kDoneEvent;
 }
 
-std::string model_card(const ServedModel& model, std::int64_t created) {
-    return to_text(model_json(model, created));
-}
-
-std::string model_list(const ServedModel& model, std::int64_t created) {
-    return to_text({{"object", "list"}, {"data", Json::array({model_json(model, created)})}});
-}
-
 HttpResponse error_response(const ApiError& error) {
     HttpResponse response{.status = error.status, .body = to_text(error_json(error))};
     if (error.status == 429 || error.status == 503) {
         response.headers.emplace_back("Retry-After", "1");
+    }
+    if (error.status == 401) {
+        response.headers.emplace_back("WWW-Authenticate", "Bearer");
     }
     return response;
 }
@@ -126,13 +126,12 @@ std::string Format::chunk(Json choice) const {
     return event(data);
 }
 
-Json Format::make_choice(int index, const char* key, Json content, Json logprobs,
-                         std::optional<Finish> finish) {
+Json Format::make_choice(const Delta& delta, const char* key, Json content, Json logprobs) {
     Json choice = roomy_object();
-    choice["index"] = index;
+    choice["index"] = delta.index;
     choice[key] = std::move(content);
     choice["logprobs"] = std::move(logprobs);
-    choice["finish_reason"] = finish ? Json(finish == Finish::stop ? "stop" : "length") : Json();
+    choice["finish_reason"] = finish_reason_json(delta);
     return choice;
 }
 

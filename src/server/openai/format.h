@@ -39,8 +39,7 @@ protected:
     /// The event for one choice's share of a stream.
     std::string chunk(Json choice) const;
 
-    static Json make_choice(int index, const char* key, Json content, Json logprobs,
-                            std::optional<Finish> finish);
+    static Json make_choice(const Delta& delta, const char* key, Json content, Json logprobs);
 
 private:
     Json envelope(const char* object, Json choices) const;

@@ -12,6 +12,7 @@ namespace halfbyte::openai {
 
 Call read_chat(const Field& body, const ServedModel& model, const Limits& limits);
 Call read_completion(const Field& body, const ServedModel& model, const Limits& limits);
+Call read_response(const Field& body, const ServedModel& model, const Limits& limits);
 
 /// A chat request, put through the model's template.
 std::string render_chat(const Field& body, const ServedModel& model, const Limits& limits);

@@ -25,7 +25,6 @@ constexpr std::initializer_list<const char*> kUnsupported = {"allowed_token_ids"
                                                              "guided_json",
                                                              "guided_regex",
                                                              "include_stop_str_in_output",
-                                                             "json_schema",
                                                              "logits_processors",
                                                              "lora_path",
                                                              "min_new_tokens",
@@ -33,7 +32,6 @@ constexpr std::initializer_list<const char*> kUnsupported = {"allowed_token_ids"
                                                              "no_stop_trim",
                                                              "prompt_embeds",
                                                              "prompt_logprobs",
-                                                             "regex",
                                                              "return_hidden_states",
                                                              "stop_regex",
                                                              "structural_tag",
@@ -52,12 +50,16 @@ bool asks_for_nothing(const Json& value) {
 
 void refuse_unsupported_fields(const Field& body, int choices) {
     refuse_unless_empty(body, kUnsupported);
-    if (const Field format = body["response_format"]; format && format["type"].string() != "text") {
-        refuse_unsupported(format, "of a type other than \"text\"");
-    }
     if (const Field best_of = body["best_of"]; best_of && best_of.integer(1, kNoLimit) > choices) {
         refuse_unsupported(best_of, "above 'n'");
     }
+}
+
+void demand(const Field& field, AnswerRules demanded, AnswerRules& rules) {
+    if (rules.form != AnswerRules::Form::free) {
+        field.refuse("cannot be given along with another schema or regex");
+    }
+    rules = std::move(demanded);
 }
 
 void read_number(const Field& field, float min, float max, float& value) {
@@ -118,20 +120,6 @@ void read_sampling(const Field& body, int vocab_size, const Limits& limits, Samp
     }
 }
 
-std::vector<std::string> read_stop_strings(const Field& field, const Limits& limits) {
-    std::vector<std::string> stops;
-    for (const Field& item :
-         field.is_string() ? std::vector{field} : field.items(limits.stop_strings)) {
-        const std::string& stop = item.string();
-        if (stop.empty() || std::ssize(stop) > limits.stop_string_bytes) {
-            field.refuse(fmt::format("must have from 1 to {} bytes in each string, not {}",
-                                     limits.stop_string_bytes, stop.size()));
-        }
-        stops.push_back(stop);
-    }
-    return stops;
-}
-
 void read_stop_tokens(const Field& body, int vocab_size, std::vector<TokenId>& tokens) {
     if (body["ignore_eos"].boolean_or(false)) {
         tokens.clear();
@@ -160,6 +148,68 @@ GenerationRequest read_shared_fields(const Field& body, const ServedModel& model
         request.stop_strings = read_stop_strings(stop, limits);
     }
     request.skip_special_tokens = body["skip_special_tokens"].boolean_or(true);
+    return request;
+}
+
+AnswerRules read_answer_rules(const Field& body) {
+    using Form = AnswerRules::Form;
+
+    AnswerRules rules;
+    const Field format = body["response_format"];
+    read_answer_format(format, format["json_schema"]["schema"], rules);
+    if (const Field schema = body["json_schema"]; schema && schema.json() != Json("")) {
+        demand(schema,
+               {Form::json_schema, schema.is_string() ? schema.string() : to_text(schema.object())},
+               rules);
+    }
+    if (const Field regex = body["regex"]; regex && !regex.string().empty()) {
+        demand(regex, {Form::regex, regex.string()}, rules);
+    }
+    return rules;
+}
+
+void read_answer_format(const Field& format, const Field& schema, AnswerRules& rules) {
+    if (!format || format["type"].string() == "text") {
+        return;
+    }
+    if (format["type"].string() == "json_object") {
+        demand(format, {AnswerRules::Form::json_object}, rules);
+    } else if (format["type"].string() == "json_schema") {
+        demand(format, {AnswerRules::Form::json_schema, to_text(schema.object())}, rules);
+    } else {
+        refuse_unsupported(format["type"], R"(other than "text", "json_object" or "json_schema")");
+    }
+}
+
+std::optional<OutputRules> plain_text_rules(const Field& body, const ServedModel& model) {
+    AnswerRules answer = read_answer_rules(body);
+    if (answer.form == AnswerRules::Form::free) {
+        return std::nullopt;
+    }
+    return OutputRules{.answer = std::move(answer), .end_tokens = model.defaults.stop_tokens};
+}
+
+std::vector<std::string> read_stop_strings(const Field& field, const Limits& limits) {
+    std::vector<std::string> stops;
+    for (const Field& item :
+         field.is_string() ? std::vector{field} : field.items(limits.stop_strings)) {
+        const std::string& stop = item.string();
+        if (stop.empty() || std::ssize(stop) > limits.stop_string_bytes) {
+            field.refuse(fmt::format("must have from 1 to {} bytes in each string, not {}",
+                                     limits.stop_string_bytes, stop.size()));
+        }
+        stops.push_back(stop);
+    }
+    return stops;
+}
+
+GenerationRequest read_single_choice_fields(const Field& body, const ServedModel& model,
+                                            const Limits& limits) {
+    refuse_unless_empty(body, {"logprobs", "top_logprobs"});
+    GenerationRequest request = read_shared_fields(body, model, limits);
+    if (request.choices > 1) {
+        refuse_unsupported(body["n"], "above 1");
+    }
     return request;
 }
 

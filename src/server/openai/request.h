@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <span>
 
 #include "server/field.h"
@@ -12,6 +13,22 @@ namespace halfbyte::openai {
 /// The fields that chats and completions share: all but prompts, lengths and log-probabilities.
 GenerationRequest read_shared_fields(const Field& body, const ServedModel& model,
                                      const Limits& limits);
+
+/// What `response_format`, or SGLang's `json_schema` or `regex`, demands of the answer.
+AnswerRules read_answer_rules(const Field& body);
+
+/// An object with a `type` and, if that is "json_schema", the schema in `schema`.
+void read_answer_format(const Field& format, const Field& schema, AnswerRules& rules);
+
+/// Those demands, on an output that has neither reasoning nor calls. Nothing if there are none.
+std::optional<OutputRules> plain_text_rules(const Field& body, const ServedModel& model);
+
+/// A string or a list.
+std::vector<std::string> read_stop_strings(const Field& field, const Limits& limits);
+
+/// For a protocol whose answer has room for one choice and no log-probabilities.
+GenerationRequest read_single_choice_fields(const Field& body, const ServedModel& model,
+                                            const Limits& limits);
 
 /// One field for each prompt: a string or an array of ids.
 std::vector<Field> split_batch(const Field& prompt, const Limits& limits);

@@ -140,7 +140,7 @@ private:
     int choices_;
     bool as_list_;
     LogprobOptions logprobs_;
-    std::string id_ = openai::random_id("gen");
+    std::string id_ = openai::random_id("gen-");
     std::vector<Delta> so_far_;
 };
 
@@ -164,8 +164,8 @@ LogprobOptions read_logprobs(const Field& body, const Limits& limits, Generation
 Call read_generate(const Field& body, const ServedModel& model, const Limits& limits) {
     openai::refuse_unless_empty(
         body, {"audio_data", "custom_logit_processor", "image_data", "input_embeds", "lora_path",
-               "return_hidden_states", "return_routed_experts", "session_params",
-               "token_ids_logprob", "video_data"});
+               "require_reasoning", "return_hidden_states", "return_routed_experts",
+               "session_params", "token_ids_logprob", "video_data"});
     if (body["text"] && body["input_ids"]) {
         body["input_ids"].refuse("cannot be given along with 'text'");
     }
@@ -183,7 +183,8 @@ Call read_generate(const Field& body, const ServedModel& model, const Limits& li
 
     const bool as_list = &prompts.front().json() != &input.json() || request.choices > 1;
     auto format = std::make_unique<GenerateFormat>(model, request, as_list, logprobs);
-    return {std::move(request), body["stream"].boolean_or(false), std::move(format)};
+    return {std::move(request), body["stream"].boolean_or(false), std::move(format),
+            openai::plain_text_rules(parameters, model)};
 }
 
 }  // namespace halfbyte::sglang

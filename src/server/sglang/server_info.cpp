@@ -35,7 +35,9 @@ Json internal_state(const EngineStats& stats, const Speculation& speculation) {
 
 std::string server_info(const ServedModel& model) {
     const Capacity& capacity = model.engines.capacity();
-    Json info = {{"served_model_name", model.name},
+    Json info = {{"model_path", model.card.path},
+                 {"tokenizer_path", model.card.path},
+                 {"served_model_name", model.name},
                  {"context_length", capacity.context_length},
                  {"max_total_num_tokens", capacity.pages * capacity.page_size},
                  {"page_size", capacity.page_size},

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "cli/flags.h"
+#include "cli/model_options.h"
+#include "server/served_model.h"
+#include "server/server.h"
+
+namespace halfbyte {
+
+/// How the API presents a model. What is not set is detected from its template.
+struct Presentation {
+    std::optional<bool> reasoning;
+    std::optional<CallSyntax> calls;
+    ModelCard card;
+};
+
+Flags api_flags(Presentation& options, ServerOptions& server);
+
+/// Gives `model` its markup, which it logs, and its card.
+void present_model(ServedModel& model, const Presentation& options, const ModelOptions& loaded,
+                   const std::filesystem::path& folder);
+
+}  // namespace halfbyte

@@ -1,0 +1,240 @@
+#include "engine/replicas.h"
+#include "server/anthropic/anthropic.h"
+#include "server/conversation.h"
+#include "server/openai/request.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+
+namespace halfbyte::anthropic {
+namespace {
+
+/// Claude Code heads its system prompt with a line that changes with every request, and would make
+/// each turn miss the prefix cache.
+std::string_view without_billing_line(std::string_view text) {
+    if (!text.starts_with("x-anthropic-billing-header:")) {
+        return text;
+    }
+    const std::size_t end = text.find('\n');
+    return end == std::string_view::npos ? "" : text.substr(end + 1);
+}
+
+const std::string& block_text(const Field& block) {
+    const std::string& type = block["type"].string();
+    if (type == "document" && block["source"]["type"].string() == "text") {
+        return block["source"]["data"].string();
+    }
+    if (type == "tool_reference") {
+        return block["tool_name"].string();
+    }
+    if (type != "text") {
+        openai::refuse_unsupported(block, fmt::format("of type \"{:.32}\"", type));
+    }
+    return block["text"].string();
+}
+
+void add_line(std::string& text, std::string_view line) {
+    text += text.empty() || line.empty() ? "" : "\n";
+    text += line;
+}
+
+/// A string, or blocks of text.
+std::string joined_text(const Field& content, bool is_system) {
+    std::string text;
+    for (const Field& piece :
+         content.is_string() ? std::vector{content} : content.items_or_none()) {
+        const std::string& own = piece.is_string() ? piece.string() : block_text(piece);
+        add_line(text, is_system ? without_billing_line(own) : own);
+    }
+    return text;
+}
+
+class MessagesReader {
+public:
+    MessagesReader(const Field& body, const ServedModel& model, const Limits& limits)
+        : conversation_(start_conversation(body, "messages")),
+          defers_tools_(model.chat_template != nullptr &&
+                        model.chat_template->source(true).find("tool_reference") !=
+                            std::string::npos) {
+        openai::refuse_unless_empty(body, {"container", "mcp_servers"});
+        read_output_config(body);
+        for (const Field& tool : body["tools"].items_or_none(limits.tools)) {
+            read_tool(tool);
+        }
+        read_tool_choice(body["tool_choice"]);
+
+        read_system(body["system"]);
+        for (const Field& message : body["messages"].items(limits.messages)) {
+            read_message(message);
+        }
+        if (body["messages"].json().empty()) {
+            body["messages"].refuse("must hold at least one message");
+        }
+        take_prefill();
+    }
+
+    Conversation take() { return std::move(conversation_); }
+
+private:
+    void read_output_config(const Field& body) {
+        const Field config = body["output_config"];
+        conversation_.set_effort(config["effort"]);
+        // In this API a model thinks only when asked, and clients count on text in the first block.
+        conversation_.set_thinking(conversation_.settings.contains("reasoning_effort") ||
+                                   conversation_.rules.reasoning.budget);
+
+        const Field format = config["format"] ? config["format"] : body["output_format"];
+        openai::read_answer_format(format, format["schema"], conversation_.rules.answer);
+    }
+
+    void read_tool(const Field& tool) {
+        if (const Field type = tool["type"]; type && type.string() != "custom") {
+            conversation_.skip_tool(type.string());
+            return;
+        }
+        Json declaration = declare_function(tool["name"].string(), tool["description"],
+                                            &tool["input_schema"].object());
+        if (defers_tools_ && tool["defer_loading"].boolean_or(false)) {
+            declaration["function"]["defer_loading"] = true;
+        }
+        conversation_.add_tool(std::move(declaration), tool["name"], tool["input_schema"],
+                               tool["strict"].boolean_or(false));
+    }
+
+    void read_tool_choice(const Field& choice) {
+        if (!choice) {
+            return;
+        }
+        ToolRules& rules = conversation_.rules.tools;
+        rules.parallel = !choice["disable_parallel_tool_use"].boolean_or(false);
+        const std::string& type = choice["type"].one_of({"auto", "any", "tool", "none"});
+        if (type == "tool") {
+            rules.choice = ToolRules::Choice::named;
+            rules.name = choice["name"].string();
+        } else if (type != "auto") {
+            rules.choice = type == "any" ? ToolRules::Choice::required : ToolRules::Choice::none;
+        }
+    }
+
+    void read_system(const Field& content) {
+        if (std::string text = joined_text(content, true); !text.empty()) {
+            conversation_.add_message("system", std::move(text));
+        }
+    }
+
+    void read_message(const Field& message) {
+        const std::string role = read_role(message["role"], {"user", "assistant", "system"});
+        const Field content = message["content"];
+        if (role == "system") {
+            read_system(content);
+        } else if (role == "user") {
+            read_user_turn(content);
+        } else if (content.is_string()) {
+            conversation_.add_answer(content.string());
+        } else {
+            for (const Field& block : content.items()) {
+                read_assistant_block(block);
+            }
+        }
+    }
+
+    /// Results come first, since they must follow their calls.
+    void read_user_turn(const Field& content) {
+        if (content.is_string()) {
+            conversation_.add_message("user", content.string());
+            return;
+        }
+        std::string text;
+        bool has_results = false;
+        for (const Field& block : content.items()) {
+            if (block["type"].string() == "tool_result") {
+                conversation_.add_tool_result(block["tool_use_id"].string(),
+                                              result_content(block["content"]));
+                has_results = true;
+            } else {
+                add_line(text, block_text(block));
+            }
+        }
+        if (!text.empty() || !has_results) {
+            conversation_.add_message("user", std::move(text));
+        }
+    }
+
+    /// A tool search finds deferred tools, which GLM-5.2's template then declares in its result.
+    Json result_content(const Field& content) const {
+        Json references = Json::array();
+        if (defers_tools_ && content.is_array()) {
+            for (const Field& block : content.items()) {
+                if (!block.is_string() && block["type"].string() == "tool_reference") {
+                    references.push_back({{"type", "tool_reference"}, {"name", block_text(block)}});
+                }
+            }
+        }
+        return references.empty() ? Json(joined_text(content, false)) : std::move(references);
+    }
+
+    void read_assistant_block(const Field& block) {
+        const std::string& type = block["type"].string();
+        if (type == "thinking") {
+            conversation_.add_reasoning(block["thinking"].string());
+        } else if (type == "tool_use") {
+            conversation_.add_call(block["id"].string(), block["name"].string(),
+                                   block["input"].object());
+        } else if (type != "redacted_thinking") {  // only Anthropic can read those
+            conversation_.add_answer(block_text(block));
+        }
+    }
+
+    /// The model continues a last message that is the assistant's text.
+    void take_prefill() {
+        Json::array_t& messages = conversation_.messages;
+        if (messages.size() > 1 && messages.back()["role"] == "assistant" &&
+            !messages.back().contains("tool_calls")) {
+            conversation_.prefill = messages.back()["content"];
+            messages.pop_back();
+        }
+    }
+
+    Conversation conversation_;
+    bool defers_tools_;
+};
+
+/// Claude Code knows these wordings, and compacts its history or asks for less.
+void check_room(const GenerationRequest& request, const ServedModel& model) {
+    const int context = model.engines.capacity().context_length;
+    const std::int64_t prompt = std::ssize(request.prompts.front());
+    if (prompt >= context) {
+        throw ApiError(
+            400, fmt::format("prompt is too long: {} tokens > {} maximum", prompt, context - 1));
+    }
+    if (prompt + *request.max_tokens > context) {
+        throw ApiError(
+            400, fmt::format("input length and `max_tokens` exceed context limit: {} + {} > {}",
+                             prompt, *request.max_tokens, context));
+    }
+}
+
+}  // namespace
+
+Call read_messages(const Field& body, const ServedModel& model, const Limits& limits) {
+    GenerationRequest request = openai::read_single_choice_fields(body, model, limits);
+    request.max_tokens = body["max_tokens"].integer(0, kNoLimit);
+    if (const Field stops = body["stop_sequences"]) {
+        request.stop_strings = openai::read_stop_strings(stops, limits);
+    }
+
+    Conversation conversation = MessagesReader(body, model, limits).take();
+    std::vector<std::string> warnings = conversation.warnings;
+    Call call = make_call(std::move(conversation), std::move(request), model, body);
+    check_room(call.request, model);
+    call.format =
+        make_format(model, limits, call.request.prompts.front().size(), std::move(warnings));
+    return call;
+}
+
+std::string count_tokens(const Field& body, const ServedModel& model, const Limits& limits) {
+    Conversation conversation = MessagesReader(body, model, limits).take();
+    const std::string prompt = render_prompt(conversation, model, body);
+    return to_text({{"input_tokens", model.tokenizer.encode(prompt, false).size()}});
+}
+
+}  // namespace halfbyte::anthropic

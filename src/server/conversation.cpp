@@ -1,0 +1,319 @@
+#include "server/conversation.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/log.h"
+#include "server/openai/request.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+
+namespace halfbyte {
+namespace {
+
+using Choice = ToolRules::Choice;
+
+std::string_view text_member(const Json& object, std::string_view key) {
+    const auto member = object.find(key);
+    return member != object.end() && member->is_string() ? member->get_ref<const std::string&>()
+                                                         : std::string_view();
+}
+
+Json& assistant_turn(Conversation& conversation) {
+    Json::array_t& messages = conversation.messages;
+    if (messages.empty() || text_member(messages.back(), "role") != "assistant") {
+        conversation.add_message("assistant", "");
+        messages.back().get_ref<Json::object_t&>().reserve(4);  // growing copies the values
+    }
+    return messages.back();
+}
+
+void add_paragraph(Json& member, std::string_view text) {
+    if (member.is_null()) {
+        member = "";
+    }
+    auto& joined = member.get_ref<std::string&>();
+    joined += joined.empty() || text.empty() ? "" : "\n";
+    joined += text;
+}
+
+/// Templates show no ids, so only its place ties a result to its call. Clients that run calls at
+/// the same time send the results as they come.
+void order_tool_results(Json::array_t& messages) {
+    const auto is_result = [](const Json& message) {
+        return text_member(message, "role") == "tool";
+    };
+    for (auto turn = messages.begin(); turn != messages.end(); ++turn) {
+        const auto calls = turn->find("tool_calls");
+        if (calls == turn->end() || calls->size() < 2 || is_result(*turn)) {
+            continue;
+        }
+        std::unordered_map<std::string_view, std::size_t> places;
+        for (const Json& call : *calls) {
+            places.emplace(text_member(call, "id"), places.size());
+        }
+        const auto place = [&](const Json& result) {
+            const auto found = places.find(text_member(result, "tool_call_id"));
+            return found == places.end() ? places.size() : found->second;
+        };
+        if (places.size() == calls->size()) {
+            std::stable_sort(turn + 1, std::find_if_not(turn + 1, messages.end(), is_result),
+                             [&](const Json& a, const Json& b) { return place(a) < place(b); });
+        }
+    }
+}
+
+/// Under OpenAI's, Anthropic's, Z.ai's, SGLang's, vLLM's and OpenRouter's names.
+void read_thinking(const Field& body, Conversation& conversation) {
+    const Field thinking = body["thinking"];
+    const Field reasoning = body["reasoning"];
+    if (thinking) {
+        conversation.set_thinking(thinking["type"].one_of({"enabled", "adaptive", "disabled"}) !=
+                                  "disabled");
+    }
+    for (const Field& enabled : {body["enable_thinking"], reasoning["enabled"]}) {
+        if (enabled) {
+            conversation.set_thinking(enabled.boolean_or(true));
+        }
+    }
+    conversation.set_effort(body["reasoning_effort"]);
+    conversation.set_effort(reasoning["effort"]);
+
+    for (const Field& budget :
+         {body["custom_params"]["thinking_budget"], reasoning["max_tokens"],
+          thinking["budget_tokens"], body["thinking_token_budget"], body["thinking_budget"]}) {
+        if (budget) {
+            const int tokens = budget.integer(-1, kNoLimit);
+            conversation.rules.reasoning.budget = tokens < 0 ? std::nullopt : std::optional(tokens);
+        }
+    }
+}
+
+bool constrains_calls(const ToolRules& rules) {
+    return !rules.tools.empty() && (rules.choice != Choice::automatic || !rules.parallel ||
+                                    std::ranges::any_of(rules.tools, &ToolRule::strict));
+}
+
+void settle_tool_rules(ToolRules& rules, const ServedModel& model, const Field& body) {
+    if (rules.choice == Choice::required && rules.tools.empty()) {
+        body["tool_choice"].refuse("demands a call, but there is no tool");
+    }
+    if (rules.choice == Choice::named &&
+        std::ranges::count(rules.tools, rules.name, &ToolRule::name) == 0) {
+        body["tool_choice"].refuse(
+            fmt::format("names \"{:.200}\", which is not among the tools", rules.name));
+    }
+    if (model.markup.calls == CallSyntax::none) {
+        if (rules.choice != Choice::none && constrains_calls(rules)) {
+            body["tools"].refuse(
+                "cannot be required, named, strict or held to one call, because the model's "
+                "syntax for calls is not known; see --tool-call-parser",
+                "unsupported_value");
+        }
+        rules.tools.clear();
+    }
+    rules.syntax =
+        model.markup.calls == CallSyntax::json ? ToolRules::Syntax::json : ToolRules::Syntax::glm;
+}
+
+ReasoningRules::Start as_rule(ReasoningStart start) {
+    switch (start) {
+        case ReasoningStart::inside:
+            return ReasoningRules::Start::inside;
+        case ReasoningStart::optional:
+            return ReasoningRules::Start::optional;
+        default:
+            return ReasoningRules::Start::none;
+    }
+}
+
+void add_prefill(const Conversation& conversation, const Field& messages, std::string& prompt) {
+    const OutputRules& rules = conversation.rules;
+    if (rules.answer.form != AnswerRules::Form::free || rules.tools.choice == Choice::required ||
+        rules.tools.choice == Choice::named) {
+        messages.refuse("cannot end with the assistant's text when a format or a call is demanded");
+    }
+    if (reasoning_start(prompt) == ReasoningStart::inside) {
+        prompt += kThinkClose;
+    }
+    prompt += conversation.prefill;
+}
+
+}  // namespace
+
+void Conversation::set_effort(const Field& effort) {
+    if (effort) {
+        settings.emplace("reasoning_effort", effort.string());
+        if (effort.string() == "none") {
+            set_thinking(false);
+        }
+    }
+}
+
+void Conversation::add_message(std::string_view role, std::string content) {
+    messages.push_back({{"role", role}, {"content", std::move(content)}});
+}
+
+void Conversation::add_tool_result(const std::string& call_id, Json content) {
+    messages.push_back(
+        {{"role", "tool"}, {"tool_call_id", call_id}, {"content", std::move(content)}});
+}
+
+void Conversation::add_reasoning(std::string_view text) {
+    add_paragraph(assistant_turn(*this)["reasoning_content"], text);
+}
+
+void Conversation::add_answer(std::string_view text) {
+    add_paragraph(assistant_turn(*this)["content"], text);
+}
+
+void Conversation::add_call(const std::string& id, const std::string& name, Json arguments) {
+    assistant_turn(*this)["tool_calls"].push_back(
+        {{"id", id},
+         {"type", "function"},
+         {"function", {{"name", name}, {"arguments", std::move(arguments)}}}});
+}
+
+void Conversation::add_tool(Json declaration, const Field& name, const Field& parameters,
+                            bool strict) {
+    if (name.string().empty()) {
+        name.refuse("must not be empty");
+    }
+    if (parameters) {
+        parameters.object();
+    }
+    const Json& function = declaration.at("function");
+    const std::string own_name = function.at("name");
+    Json schema = function.value("parameters", Json());
+    rules.tools.tools.push_back({own_name, schema.is_null() ? "" : to_text(schema), strict});
+    if (!schemas.emplace(own_name, std::move(schema)).second) {
+        name.refuse("is the name of an earlier tool too");
+    }
+    tools.push_back(std::move(declaration));
+}
+
+void Conversation::skip_tool(std::string_view type) {
+    warnings.push_back(fmt::format("A tool of type {} was skipped: this server runs no tools.",
+                                   to_text(type.substr(0, 64))));
+}
+
+Conversation start_conversation(const Field& body, const char* source) {
+    if (const Field field = body["chat_template"]) {
+        openai::refuse_unsupported(field, "in a request");
+    }
+    const Field kwargs = body["chat_template_kwargs"];
+    for (const char* reserved : {"messages", "tools"}) {
+        if (kwargs[reserved]) {
+            kwargs[reserved].refuse("belongs at the top of the request");
+        }
+    }
+
+    Conversation conversation{.source = source};
+    if (kwargs) {
+        conversation.settings = kwargs.object();
+    }
+    conversation.settings.emplace("add_generation_prompt",
+                                  body["add_generation_prompt"].boolean_or(true));
+    if (const Field documents = body["documents"]) {
+        conversation.settings.emplace("documents", Json(documents.json()));
+    }
+    read_thinking(body, conversation);
+    conversation.rules.answer = openai::read_answer_rules(body);
+    return conversation;
+}
+
+Json declare_function(const std::string& name, const Field& description, const Json* parameters) {
+    Json function = {{"name", name}};
+    if (description) {
+        function["description"] = description.string();
+    }
+    if (parameters != nullptr) {
+        function["parameters"] = *parameters;
+    }
+    return {{"type", "function"}, {"function", std::move(function)}};
+}
+
+std::string read_role(const Field& role, std::initializer_list<std::string_view> roles) {
+    return role.one_of(roles) == "developer" ? "system" : role.string();
+}
+
+Json read_arguments(const Field& arguments, const Limits& limits) {
+    if (!arguments || (arguments.is_string() && arguments.string().empty())) {
+        return Json::object();
+    }
+    if (!arguments.is_string()) {
+        return arguments.object();
+    }
+    // Agents send back the calls that were cut or malformed too. A refusal would end their work.
+    Json parsed = parse_object(arguments.string(), limits.json_depth);
+    return parsed.is_null() ? Json{{"arguments", arguments.string()}} : std::move(parsed);
+}
+
+std::string render_prompt(Conversation& conversation, const ServedModel& model, const Field& body) {
+    const Field source = body[conversation.source];
+    if (conversation.messages.empty()) {
+        source.refuse("must hold at least one message");
+    }
+    if (model.chat_template == nullptr) {
+        source.refuse(
+            "cannot be used, because the model has no chat template: use /v1/completions, or "
+            "start the server with --chat-template");
+    }
+
+    order_tool_results(conversation.messages);
+    Json variables = conversation.settings;
+    if (!conversation.tools.empty() && conversation.rules.tools.choice != Choice::none) {
+        variables["tools"] = std::move(conversation.tools);
+    }
+    variables["messages"] = std::move(conversation.messages);
+
+    std::string prompt;
+    try {
+        prompt = model.chat_template->render(variables);
+    } catch (const Error& error) {
+        source.refuse(fmt::format("was refused by the chat template: {}", error.what()));
+    }
+    if (!conversation.prefill.empty()) {
+        add_prefill(conversation, source, prompt);
+    }
+    return prompt;
+}
+
+Call make_call(Conversation conversation, GenerationRequest request, const ServedModel& model,
+               const Field& body) {
+    OutputRules& rules = conversation.rules;
+    settle_tool_rules(rules.tools, model, body);
+    const std::string prompt = render_prompt(conversation, model, body);
+    // The template writes its own special tokens.
+    request.prompts.push_back(
+        model.tokenizer.encode(prompt, body["add_special_tokens"].boolean_or(false)));
+    if (!conversation.warnings.empty()) {
+        log_warning("{}", conversation.warnings.front());
+    }
+
+    const bool may_reason = model.markup.reasoning && conversation.prefill.empty();
+    const ReasoningStart start = may_reason ? reasoning_start(prompt) : ReasoningStart::none;
+    rules.reasoning.start = as_rule(start);
+    rules.end_tokens = model.defaults.stop_tokens;
+    if (rules.reasoning.budget && !model.markup.reasoning &&
+        detect_markup(*model.chat_template).reasoning) {
+        throw ApiError(400, "A thinking budget cannot be enforced under --reasoning-parser none.");
+    }
+
+    const bool may_call = !rules.tools.tools.empty() && rules.tools.choice != Choice::none;
+    const bool formed = rules.answer.form != AnswerRules::Form::free;
+    const bool separate = body["separate_reasoning"].boolean_or(true);
+    request.parser = {.reasoning = separate ? start : ReasoningStart::none,
+                      .calls = may_call ? model.markup.calls : CallSyntax::none,
+                      .schemas = std::make_shared<Json>(std::move(conversation.schemas)),
+                      .formed_answer = formed && separate};
+
+    Call call{.request = std::move(request), .stream = body["stream"].boolean_or(false)};
+    if (formed || constrains_calls(rules.tools) ||
+        (rules.reasoning.budget && start != ReasoningStart::none)) {
+        call.rules = std::move(rules);
+    }
+    return call;
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,212 @@
+#include <nlohmann/json.hpp>
+
+#include "server/block_format.h"
+#include "server/openai/format.h"
+#include "server/openai/openai.h"
+#include "server/openai/responses.h"
+
+namespace halfbyte::openai {
+namespace {
+
+Json response_usage(const Usage& usage) {
+    return {{"input_tokens", usage.prompt_tokens},
+            {"input_tokens_details",
+             {{"cached_tokens", usage.cached_tokens}, {"cache_write_tokens", 0}}},
+            {"output_tokens", usage.completion_tokens},
+            {"output_tokens_details", {{"reasoning_tokens", usage.reasoning_tokens}}},
+            {"total_tokens", usage.prompt_tokens + usage.completion_tokens}};
+}
+
+/// Empty if the call was cut, so that no client runs a part of it.
+std::string custom_input(const OutputPart& call) {
+    const Json input = parse_object(call.text, 1);
+    if (!call.whole) {
+        return "";
+    }
+    return input.size() == 1 && input.front().is_string() ? input.front().get<std::string>()
+                                                          : call.text;
+}
+
+class ResponseFormat : public BlockFormat {
+public:
+    ResponseFormat(Json echo, ClientTools tools)
+        : echo_(std::move(echo)), tools_(std::move(tools)) {}
+
+    std::string body(std::span<const Delta> choices, const Usage& usage) const override {
+        return to_text(finished(choices.front(), usage));
+    }
+
+    HttpResponse error(const ApiError& error) const override { return error_response(error); }
+
+    /// The SDK's stream helper waits for this event even if the status is "incomplete".
+    std::string closing_events(const Usage& usage) override {
+        return numbered("response.completed", {{"response", finished(streamed(), usage)}});
+    }
+
+    std::string error_events(const ApiError& error) override {
+        const std::string opening = sequence_ == 0 ? opening_events({}) : "";
+        Json failed = response("failed");
+        failed["error"] = {{"code", "server_error"}, {"message", error.what()}};
+        return opening + numbered("response.failed", {{"response", std::move(failed)}});
+    }
+
+private:
+    using Kind = OutputPart::Kind;
+
+    Json response(const char* status) const {
+        Json answer = echo_;
+        answer.update({{"status", status},
+                       {"error", nullptr},
+                       {"incomplete_details", nullptr},
+                       {"usage", nullptr},
+                       {"output", Json::array()}});
+        return answer;
+    }
+
+    Json finished(const Delta& output, const Usage& usage) const {
+        const bool cut = output.finish == Finish::length;
+        Json answer = response(cut ? "incomplete" : "completed");
+        if (cut) {
+            answer["incomplete_details"] = {{"reason", "max_output_tokens"}};
+        }
+        answer["usage"] = response_usage(usage);
+        for (std::size_t index = 0; index < output.parts.size(); ++index) {
+            answer["output"].push_back(closed_item(index, output));
+        }
+        return answer;
+    }
+
+    Json closed_item(std::size_t index, const Delta& output) const {
+        const OutputPart& block = output.parts[index];
+        const bool cut = block.kind == Kind::call
+                             ? !block.whole
+                             : index + 1 == output.parts.size() && output.finish == Finish::length;
+        return item(index, block, cut ? "incomplete" : "completed");
+    }
+
+    Json item(std::size_t index, const OutputPart& block, const char* status) const {
+        Json item = {{"id", id_of("item", index)}, {"type", "message"}, {"status", status}};
+        if (block.kind == Kind::call) {
+            describe_call(index, block, item);
+            return item;
+        }
+        if (block.kind == Kind::reasoning) {
+            item["type"] = "reasoning";
+            item["summary"] = Json::array();
+        } else {
+            item["role"] = "assistant";
+        }
+        item["content"] = block.text.empty() ? Json::array() : Json::array({content_part(block)});
+        return item;
+    }
+
+    void describe_call(std::size_t index, const OutputPart& call, Json& item) const {
+        const ClientTool tool = tool_of(call);
+        item["type"] = tool.custom ? "custom_tool_call" : "function_call";
+        item["call_id"] = id_of("call", index);
+        item["name"] = tool.name;
+        if (!tool.space.empty()) {
+            item["namespace"] = tool.space;
+        }
+        item[tool.custom ? "input" : "arguments"] = tool.custom ? custom_input(call) : call.text;
+    }
+
+    static Json content_part(const OutputPart& block) {
+        if (block.kind == Kind::reasoning) {
+            return {{"type", "reasoning_text"}, {"text", block.text}};
+        }
+        return {{"type", "output_text"}, {"text", block.text}, {"annotations", Json::array()}};
+    }
+
+    ClientTool tool_of(const OutputPart& call) const {
+        const auto found = tools_.find(call.name);
+        return found == tools_.end() ? ClientTool{call.name} : found->second;
+    }
+
+    std::string id_of(std::string_view prefix, std::size_t index) const {
+        return fmt::format("{}_{}{}", prefix, salt_, index);
+    }
+
+    std::string opening_events(const Delta& /*first*/) override {
+        const Json members = {{"response", response("in_progress")}};
+        const std::string created = numbered("response.created", members);
+        return created + numbered("response.in_progress", members);
+    }
+
+    std::string open_block(std::size_t index, const OutputPart& block) override {
+        const OutputPart empty{.kind = block.kind, .name = block.name};
+        std::string events =
+            numbered("response.output_item.added",
+                     {{"output_index", index}, {"item", item(index, empty, "in_progress")}});
+        if (block.kind != Kind::call) {
+            events += part_event("content_part.added", index, "part", content_part(empty));
+        }
+        return events;
+    }
+
+    std::string grow_block(std::size_t index, const OutputPart& addition) override {
+        if (addition.kind != Kind::call) {
+            return part_event(text_event(addition, "delta"), index, "delta", addition.text);
+        }
+        return tool_of(streamed().parts[index]).custom
+                   ? ""
+                   : item_event("function_call_arguments.delta", index, {{"delta", addition.text}});
+    }
+
+    std::string close_block(std::size_t index, const OutputPart& block) override {
+        std::string events;
+        if (block.kind != Kind::call) {
+            events = part_event(text_event(block, "done"), index, "text", block.text);
+            events += part_event("content_part.done", index, "part", content_part(block));
+        } else if (const ClientTool tool = tool_of(block); tool.custom) {
+            const std::string input = custom_input(block);
+            events = item_event("custom_tool_call_input.delta", index, {{"delta", input}});
+            events += item_event("custom_tool_call_input.done", index, {{"input", input}});
+        } else {
+            events = item_event("function_call_arguments.done", index,
+                                {{"name", tool.name}, {"arguments", block.text}});
+        }
+        return events +
+               numbered("response.output_item.done",
+                        {{"output_index", index}, {"item", closed_item(index, streamed())}});
+    }
+
+    static std::string text_event(const OutputPart& block, std::string_view stage) {
+        return fmt::format("{}_text.{}", block.kind == Kind::answer ? "output" : "reasoning",
+                           stage);
+    }
+
+    std::string part_event(const std::string& type, std::size_t index, const char* key,
+                           Json value) {
+        Json members = {{"content_index", 0}, {key, std::move(value)}};
+        if (type.starts_with("output_text")) {
+            members["logprobs"] = Json::array();
+        }
+        return item_event(type, index, members);
+    }
+
+    std::string item_event(const std::string& type, std::size_t index, const Json& members) {
+        Json all = {{"item_id", id_of("item", index)}, {"output_index", index}};
+        all.update(members);
+        return numbered("response." + type, all);
+    }
+
+    std::string numbered(const std::string& type, const Json& members) {
+        Json data = {{"type", type}, {"sequence_number", sequence_++}};
+        data.update(members);
+        return typed_event(data);
+    }
+
+    Json echo_;
+    ClientTools tools_;
+    std::string salt_ = random_id("");
+    int sequence_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<ReplyFormat> make_response_format(Json echo, ClientTools tools) {
+    return std::make_unique<ResponseFormat>(std::move(echo), std::move(tools));
+}
+
+}  // namespace halfbyte::openai

@@ -1,0 +1,203 @@
+#include <ctime>
+
+#include "base/strings.h"
+#include "server/openai/chat_prompt.h"
+#include "server/openai/format.h"
+#include "server/openai/openai.h"
+#include "server/openai/request.h"
+#include "server/openai/responses.h"
+
+namespace halfbyte::openai {
+namespace {
+
+std::string flat_name(const std::string& space, const std::string& name) {
+    return space.empty() || space.ends_with("__") ? space + name : space + "__" + name;
+}
+
+std::string flat_name(const Field& item) {
+    return flat_name(item["namespace"] ? item["namespace"].string() : "", item["name"].string());
+}
+
+/// A string, or parts of text.
+std::string item_text(const Field& content) {
+    if (content.is_string()) {
+        return content.string();
+    }
+    std::string text;
+    for (const Field& part : content.items_or_none()) {
+        const std::string& type = part["type"].string();
+        if (!type.ends_with("text") && type != "refusal") {
+            refuse_unsupported(part, fmt::format("of type \"{:.32}\"", type));
+        }
+        text += text.empty() ? "" : "\n";
+        text += part[type == "refusal" ? "refusal" : "text"].string();
+    }
+    return text;
+}
+
+class ResponsesReader {
+public:
+    ResponsesReader(const Field& body, const Limits& limits)
+        : conversation(start_conversation(body, "input")), limits_(limits) {
+        const Field format = body["text"]["format"];
+        read_answer_format(format, format["schema"], conversation.rules.answer);
+        for (const Field& tool : body["tools"].items_or_none(limits.tools)) {
+            read_tool(tool, "");
+        }
+        read_tool_choice(body, conversation);
+        if (const Field choice = body["tool_choice"]; !choice.is_string() && choice["namespace"]) {
+            conversation.rules.tools.name = flat_name(choice);
+        }
+
+        if (const Field instructions = body["instructions"]) {
+            conversation.add_message("system", instructions.string());
+        }
+        if (const Field input = body["input"]; input.is_string()) {
+            conversation.add_message("user", input.string());
+        } else {
+            for (const Field& item : input.items(limits.messages)) {
+                read_item(item);
+            }
+        }
+    }
+
+    Conversation conversation;
+    ClientTools tools;
+
+private:
+    void read_tool(const Field& tool, const std::string& space) {
+        const std::string& type = tool["type"].string();
+        if (type == "namespace") {
+            for (const Field& member : tool["tools"].items(limits_.tools)) {
+                read_tool(member, tool["name"].string());
+            }
+            return;
+        }
+        if (type != "function" && type != "custom") {
+            conversation.skip_tool(type);
+            return;
+        }
+        if (std::ssize(tools) == limits_.tools) {
+            tool.refuse(fmt::format("is over the limit of {} tools", limits_.tools));
+        }
+
+        const std::string name = flat_name(space, tool["name"].string());
+        const bool custom = type == "custom";
+        const Field parameters = tool["parameters"];
+        const Json own = custom ? custom_parameters(tool["format"]) : Json();
+        const Json* schema = parameters ? &parameters.object() : nullptr;
+        conversation.add_tool(declare_function(name, tool["description"], custom ? &own : schema),
+                              tool["name"], parameters, tool["strict"].boolean_or(false));
+        tools[name] = {tool["name"].string(), space, custom};
+    }
+
+    Json custom_parameters(const Field& format) {
+        std::string description = "The tool's input, as plain text.";
+        if (const Field definition = format["definition"]) {
+            description += fmt::format(" It must follow this {} grammar:\n{}",
+                                       format["syntax"].string(), definition.string());
+            conversation.warnings.emplace_back(
+                "A custom tool's grammar is shown to the model, but not enforced.");
+        }
+        return {{"type", "object"},
+                {"properties", {{"input", {{"type", "string"}, {"description", description}}}}},
+                {"required", Json::array({"input"})}};
+    }
+
+    void read_item(const Field& item) {
+        const std::string type = item["type"] ? item["type"].string() : "message";
+        if (type == "message") {
+            read_message_item(item);
+        } else if (type == "reasoning") {
+            const std::string text = item_text(item["content"]);
+            conversation.add_reasoning(text.empty() ? item_text(item["summary"]) : text);
+        } else if (type == "function_call") {
+            conversation.add_call(item["call_id"].string(), flat_name(item),
+                                  read_arguments(item["arguments"], limits_));
+        } else if (type == "custom_tool_call") {
+            conversation.add_call(item["call_id"].string(), flat_name(item),
+                                  {{"input", item["input"].string()}});
+        } else if (is_among(type, {"function_call_output", "custom_tool_call_output"})) {
+            conversation.add_tool_result(item["call_id"].string(), item_text(item["output"]));
+        } else if (type != "web_search_call") {  // which holds no result
+            refuse_unsupported(item, fmt::format("of type \"{:.32}\"", type));
+        }
+    }
+
+    void read_message_item(const Field& item) {
+        const std::string role =
+            read_role(item["role"], {"system", "developer", "user", "assistant"});
+        if (role == "assistant") {
+            conversation.add_answer(item_text(item["content"]));
+        } else {
+            conversation.add_message(role, item_text(item["content"]));
+        }
+    }
+
+    const Limits& limits_;
+};
+
+void refuse_stored_state(const Field& body) {
+    for (const char* name : {"previous_response_id", "conversation", "prompt"}) {
+        if (const Field field = body[name]) {
+            field.refuse("is not supported, since nothing is stored: send the whole history",
+                         "unsupported_value");
+        }
+    }
+    refuse_unless_empty(body, {"background"});
+    for (const Field& included : body["include"].items_or_none()) {
+        if (included.string() == "message.output_text.logprobs") {
+            refuse_unsupported(included);
+        }
+    }
+}
+
+Json echo_request(const Field& body, const ServedModel& model, const Conversation& conversation) {
+    Json echo = {{"id", random_id("resp_")},
+                 {"object", "response"},
+                 {"created_at", std::time(nullptr)},
+                 {"model", model.name},
+                 {"store", false},
+                 {"previous_response_id", nullptr},
+                 {"instructions", nullptr},
+                 {"max_output_tokens", nullptr},
+                 {"temperature", model.defaults.sampling.temperature},
+                 {"top_p", model.defaults.sampling.top_p},
+                 {"reasoning", nullptr},
+                 {"text", {{"format", {{"type", "text"}}}}},
+                 {"metadata", Json::object()},
+                 {"parallel_tool_calls", true},
+                 {"tool_choice", "auto"},
+                 {"tools", Json::array()}};
+    for (const char* name :
+         {"instructions", "max_output_tokens", "temperature", "top_p", "reasoning", "text",
+          "metadata", "parallel_tool_calls", "tool_choice", "tools"}) {
+        if (const Field field = body[name]) {
+            echo[name] = field.json();
+        }
+    }
+    if (!conversation.warnings.empty()) {
+        echo["warnings"] = conversation.warnings;
+    }
+    return echo;
+}
+
+}  // namespace
+
+Call read_response(const Field& body, const ServedModel& model, const Limits& limits) {
+    refuse_stored_state(body);
+    GenerationRequest request = read_single_choice_fields(body, model, limits);
+    const Field max_tokens = body["max_output_tokens"];
+    if (max_tokens) {
+        request.max_tokens = max_tokens.integer(1, kNoLimit);
+    }
+
+    ResponsesReader reader(body, limits);
+    Json echo = echo_request(body, model, reader.conversation);
+    Call call = make_call(std::move(reader.conversation), std::move(request), model, body);
+    check_lengths(call.request, model, body["input"], max_tokens);
+    call.format = make_response_format(std::move(echo), std::move(reader.tools));
+    return call;
+}
+
+}  // namespace halfbyte::openai

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "text/output/argument_types.h"
+#include "text/output/scanning.h"
+
+namespace halfbyte {
+
+/// Turns the text of one <arg_value> into JSON. GLM writes a string raw and any other value as
+/// JSON, so only the schema can tell the string "7" from the number. Text is held back no longer
+/// than it takes to decide that.
+class ArgumentValue {
+public:
+    explicit ArgumentValue(ArgumentTypes types) : types_(std::move(types)) {}
+
+    /// Each returns the JSON that is now certain.
+    std::string push(std::string_view text);
+    std::string finish();
+
+    /// Inside a string of a JSON array or object, where markers are only text.
+    bool in_json_string() const { return tracker_.in_string(); }
+
+private:
+    enum class Form { undecided, string, container };
+
+    std::string push_byte(char byte);
+    Form decide(char byte) const;
+    bool may_be_other_than_string(char byte) const;
+    std::string held_as_json() const;
+
+    ArgumentTypes types_;
+    Form form_ = Form::undecided;
+    std::string held_;
+    JsonTracker tracker_;
+};
+
+}  // namespace halfbyte

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+
+#include "base/json.h"
+#include "text/output/output_part.h"
+
+namespace halfbyte {
+
+/// Reads what follows one <tool_call>. It adds no part before it has the tool's name.
+class CallReader {
+public:
+    enum class Status {
+        reading,
+        ended,
+        not_a_call,  // it has added nothing, and the bytes are ordinary text
+    };
+
+    virtual ~CallReader() = default;
+
+    virtual Status push(char byte, OutputParts& parts) = 0;
+
+    /// The model has ended its turn without </tool_call>. The call is whole if that is all it
+    /// lacks.
+    virtual Status end_of_turn(OutputParts& parts) = 0;
+};
+
+/// `schemas` maps each tool's name to its parameters, and must outlive the reader.
+std::unique_ptr<CallReader> make_glm_call_reader(const Json& schemas);
+std::unique_ptr<CallReader> make_json_call_reader();
+
+}  // namespace halfbyte

@@ -1,0 +1,154 @@
+#include "text/output/output_parser.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace halfbyte {
+
+OutputParser::OutputParser(ParserRules rules)
+    : rules_(std::move(rules)),
+      state_(rules_.reasoning == ReasoningStart::none ? State::answer : State::opening) {}
+
+OutputParts OutputParser::push(std::string_view text) {
+    if (rules_.parses()) {
+        read(text);
+    } else {
+        append_part(parts_, {OutputPart::Kind::answer, std::string(text)});
+    }
+    return std::exchange(parts_, {});
+}
+
+OutputParts OutputParser::finish(bool end_of_turn) {
+    if (state_ == State::opening) {
+        leave_opening();
+    }
+    if (state_ == State::reasoning) {
+        const std::string held = scanner_.take_held();
+        append_part(parts_, {OutputPart::Kind::reasoning, held});
+        if (end_of_turn) {
+            state_ = State::answer;
+            read(reasoning_ + held);
+        }
+    }
+    while (state_ == State::call && end_of_turn) {
+        leave_call(call_->end_of_turn(parts_));
+    }
+    if (state_ == State::answer) {
+        write_answer(scanner_.take_held());
+        append_part(parts_, {OutputPart::Kind::answer, after_call_ ? "" : blanks_});
+    }
+    return std::exchange(parts_, {});
+}
+
+bool OutputParser::in_reasoning() const {
+    return state_ == State::reasoning ||
+           (state_ == State::opening && rules_.reasoning == ReasoningStart::inside);
+}
+
+std::size_t OutputParser::held_bytes() const {
+    return in_reasoning() ? 0 : blanks_.size() + scanner_.held().size();
+}
+
+void OutputParser::read(std::string_view text) {
+    for (const char byte : text) {
+        switch (state_) {
+            case State::opening:
+                read_opening(byte);
+                break;
+            case State::reasoning:
+                read_reasoning(byte);
+                break;
+            case State::answer:
+                read_answer(byte);
+                break;
+            case State::call:
+                call_text_ += byte;
+                leave_call(call_->push(byte, parts_));
+                break;
+        }
+    }
+}
+
+/// A model may write <think> although the prompt has done so.
+void OutputParser::read_opening(char byte) {
+    if (is_blank(byte) && scanner_.held().empty()) {
+        blanks_ += byte;
+        return;
+    }
+    const MarkerScanner::Step step = scanner_.push(byte, {kThinkOpen});
+    if (!step.marker.empty()) {
+        blanks_.clear();
+        state_ = State::reasoning;
+    } else if (!step.text.empty()) {
+        blanks_ += step.text;
+        leave_opening();
+    }
+}
+
+void OutputParser::leave_opening() {
+    const std::string text = std::exchange(blanks_, {}) + scanner_.take_held();
+    state_ = rules_.reasoning == ReasoningStart::inside ? State::reasoning : State::answer;
+    read(text);
+}
+
+void OutputParser::read_reasoning(char byte) {
+    const MarkerScanner::Step step = scanner_.push(byte, {kThinkClose});
+    reasoning_ += step.text;
+    append_part(parts_, {OutputPart::Kind::reasoning, step.text});
+    if (!step.marker.empty()) {
+        state_ = State::answer;
+        newlines_to_skip_ = 2;
+    }
+}
+
+void OutputParser::read_answer(char byte) {
+    if (byte == '\n' && newlines_to_skip_ > 0) {
+        --newlines_to_skip_;
+        return;
+    }
+    newlines_to_skip_ = 0;
+
+    if (rules_.calls == CallSyntax::none || (rules_.formed_answer && answered_)) {
+        write_answer(scanner_.take_held() + byte);
+        append_part(parts_, {OutputPart::Kind::answer, std::exchange(blanks_, {})});
+        return;
+    }
+    const MarkerScanner::Step step = scanner_.push(byte, {kCallOpen});
+    write_answer(step.text);
+    if (!step.marker.empty()) {
+        state_ = State::call;
+        call_ = rules_.calls == CallSyntax::glm ? make_glm_call_reader(*rules_.schemas)
+                                                : make_json_call_reader();
+    }
+}
+
+void OutputParser::write_answer(std::string_view text) {
+    for (const char byte : text) {
+        blanks_ += byte;
+        if (!is_blank(byte)) {
+            append_part(parts_, {OutputPart::Kind::answer, std::exchange(blanks_, {})});
+            answered_ = true;
+            after_call_ = false;
+        }
+    }
+}
+
+void OutputParser::leave_call(CallReader::Status status) {
+    if (status == CallReader::Status::reading) {
+        return;
+    }
+    state_ = State::answer;
+    const std::string text = std::exchange(call_text_, {});
+    if (status == CallReader::Status::ended) {
+        blanks_.clear();
+        after_call_ = true;
+    } else {
+        // Its end may be the start of a real call.
+        const std::size_t tail = std::min(text.rfind('<'), text.size());
+        write_answer(kCallOpen);
+        write_answer(text.substr(0, tail));
+        read(text.substr(tail));
+    }
+}
+
+}  // namespace halfbyte

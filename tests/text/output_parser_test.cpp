@@ -1,0 +1,272 @@
+#include "text/output/output_parser.h"
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+#include <nlohmann/json.hpp>
+
+#include <filesystem>
+#include <random>
+
+#include "support/temp_folder.h"
+#include "text/chat_template.h"
+#include "text/utf8.h"
+
+namespace halfbyte {
+namespace {
+
+ParserRules rules_for(CallSyntax calls, ReasoningStart reasoning = ReasoningStart::none) {
+    static const auto schemas = std::make_shared<const Json>(Json::parse(R"({
+        "list_jobs": null,
+        "my tool": {},
+        "f": {"$defs": {"count": {"type": "integer"}, "loop": {"$ref": "#/$defs/loop"}},
+              "properties": {
+                  "text": {"type": "string"},
+                  "int": {"type": "integer"},
+                  "flag": {"type": "boolean"},
+                  "opt": {"type": "object"},
+                  "list": {"anyOf": [{"type": "array"}, {"type": "null"}]},
+                  "ref": {"$ref": "#/$defs/count"},
+                  "all": {"allOf": [{"type": ["string", "integer"]}, {"type": "string"}]},
+                  "loop": {"$ref": "#/$defs/loop"},
+                  "maybe": {"type": ["string", "null"]},
+                  "id": {"oneOf": [{"type": "string"}, {"type": "integer"}]},
+                  "pick": {"enum": ["1", 2]}}},
+        "g": {"$ref": "#/definitions/a",
+              "definitions": {"a": {"additionalProperties": {"type": "string"}}}}})"));
+    return {reasoning, calls, schemas};
+}
+
+/// Such as "[think:hm][4][f{...}]". A call that is not whole has no closing bracket.
+std::string shown(const OutputParts& parts) {
+    std::string text;
+    for (const OutputPart& part : parts) {
+        const bool open = part.kind == OutputPart::Kind::call && !part.whole;
+        text += part.kind == OutputPart::Kind::reasoning ? "[think:" : "[";
+        text += part.name + part.text + (open ? "" : "]");
+    }
+    return text;
+}
+
+OutputParts parse_pieces(const ParserRules& rules, const std::vector<std::string_view>& pieces,
+                         bool end_of_turn) {
+    OutputParser parser(rules);
+    OutputParts joined;
+    const auto add = [&](const OutputParts& parts) {
+        for (const OutputPart& part : parts) {
+            EXPECT_FALSE(find_invalid_utf8(part.text));
+            append_part(joined, part);
+        }
+    };
+    for (const std::string_view piece : pieces) {
+        add(parser.push(piece));
+    }
+    add(parser.finish(end_of_turn));
+    return joined;
+}
+
+/// Also checks that a cut between any two characters changes nothing.
+std::string parsed(const ParserRules& rules, std::string_view text, bool end_of_turn = true) {
+    const OutputParts whole = parse_pieces(rules, {text}, end_of_turn);
+    for (std::size_t cut = 0; cut < text.size(); cut += first_char(text.substr(cut)).size) {
+        EXPECT_EQ(parse_pieces(rules, {text.substr(0, cut), text.substr(cut)}, end_of_turn), whole);
+    }
+    return shown(whole);
+}
+
+std::string tagged(std::string_view key, std::string_view value) {
+    return fmt::format("<arg_key>{}</arg_key><arg_value>{}</arg_value>", key, value);
+}
+
+/// The JSON that a value becomes.
+std::string typed(std::string_view key, std::string_view value, std::string_view tool = "f") {
+    const std::string call =
+        parsed(rules_for(CallSyntax::glm),
+               fmt::format("<tool_call>{}{}</tool_call>", tool, tagged(key, value)));
+    const std::size_t start = call.find(':') + 1;
+    return call.substr(start, call.size() - start - 2);
+}
+
+TEST(GlmCalls, StringsAreKeptByteForByte) {
+    for (const char* text :
+         {"20_26", "007", "1e3", "[1]", "null", "\tif a<b:\n", " x ", "\"q\"", "", "a\\n\r\x01",
+          "é🦀", "</arg_val", "<tool_call></think></tool_call>"}) {
+        EXPECT_EQ(Json::parse(typed("text", text)), text);
+    }
+}
+
+TEST(GlmCalls, OtherValuesAreTypedByTheSchema) {
+    EXPECT_EQ(typed("int", "3"), "3");
+    EXPECT_EQ(typed("int", " 123456789012345678901234567890\n"), "123456789012345678901234567890");
+    EXPECT_EQ(typed("flag", "false"), "false");
+    EXPECT_EQ(typed("list", "null"), "null");
+    EXPECT_EQ(typed("list", R"(["</arg_value>", 2])"), R"(["</arg_value>", 2])");
+    EXPECT_EQ(typed("opt", R"({"a":{"b":1}})"), R"({"a":{"b":1}})");
+    EXPECT_EQ(typed("ref", "3"), "3");
+    EXPECT_EQ(typed("all", "3"), R"("3")");
+    EXPECT_EQ(typed("any", "3", "g"), R"("3")");
+}
+
+TEST(GlmCalls, AValueThatMayBeAStringIsOneUnlessItIsAnotherAllowedType) {
+    EXPECT_EQ(typed("maybe", "null"), "null");
+    EXPECT_EQ(typed("maybe", "nullable"), R"("nullable")");
+    EXPECT_EQ(typed("maybe", "3"), R"("3")");
+    EXPECT_EQ(typed("id", "7"), "7");
+    EXPECT_EQ(typed("id", "007"), R"("007")");
+    EXPECT_EQ(typed("id", "1.5"), R"("1.5")");
+    EXPECT_EQ(typed("pick", "1"), R"("1")");
+    EXPECT_EQ(typed("pick", "2"), "2");
+    EXPECT_EQ(typed("loop", "[1]"), "[1]");
+    EXPECT_EQ(typed("unknown", "[x"), R"("[x")");
+    EXPECT_EQ(typed("k", "true", "unknown_tool"), "true");
+}
+
+TEST(GlmCalls, CommonSlipsStillGiveValidJson) {
+    EXPECT_EQ(typed("int", "many"), R"("many")");
+    EXPECT_EQ(typed("flag", "True"), "true");
+    EXPECT_EQ(typed("opt", "{'a': 1}"), R"("{'a': 1}")");
+    EXPECT_EQ(typed("opt", "{\"a\": \"x\ny\"}}, \"int\": 2"), R"({"a": "x\ny"})");
+}
+
+TEST(GlmCalls, ArgumentsComeAsTheyAreWritten) {
+    for (const auto& [key, start, json] : {std::tuple{"text", "12", R"({"text":"12)"},
+                                           {"maybe", "abc", R"({"maybe":"abc)"},
+                                           {"list", "[1, 2", R"({"list":[1, 2)"}}) {
+        OutputParser parser(rules_for(CallSyntax::glm));
+        const std::string text =
+            fmt::format("<tool_call>f<arg_key>{}</arg_key><arg_value>{}", key, start);
+        EXPECT_EQ(parser.push(text).at(0).text, json);
+    }
+}
+
+TEST(GlmCalls, CallsAreSeparateAndLoseOnlyTheWhitespaceAroundThem) {
+    const ParserRules rules = rules_for(CallSyntax::glm);
+    EXPECT_EQ(
+        parsed(rules, "Look.\n<tool_call>f\n" + tagged("text", "a") + "\n" + tagged("int", "1") +
+                          "\n</tool_call>\n<tool_call>list_jobs</tool_call>\n"),
+        R"([Look.][f{"text":"a","int":1}][list_jobs{}])");
+    EXPECT_EQ(parsed(rules, "<tool_call>my tool</tool_call> Done. \n"), "[my tool{}][ Done. \n]");
+}
+
+TEST(GlmCalls, ACutCallIsNeverClosed) {
+    const ParserRules rules = rules_for(CallSyntax::glm);
+    const std::string inside = "<tool_call>f<arg_key>text</arg_key><arg_value>rm build/tm";
+    EXPECT_EQ(parsed(rules, inside, false), R"([f{"text":"rm build/tm)");
+    EXPECT_EQ(parsed(rules, inside, true), R"([f{"text":"rm build/tm)");
+    EXPECT_EQ(parsed(rules, inside + "</arg_value>", false), R"([f{"text":"rm build/tm")");
+    EXPECT_EQ(parsed(rules, inside + "</arg_value>", true), R"([f{"text":"rm build/tm"}])");
+    EXPECT_EQ(parsed(rules, "a<tool_call>list_jo", false), "[a]");
+}
+
+TEST(GlmCalls, ProseAboutTheTagIsText) {
+    ParserRules rules = rules_for(CallSyntax::glm);
+    for (const std::string text : {"Use <tool_call> tags here.", "`<tool_call>`", "a <tool_"}) {
+        EXPECT_EQ(parsed(rules, text), "[" + text + "]");
+    }
+    EXPECT_EQ(parsed(rules, "<tool_call><tool_call>f</tool_call>"), "[<tool_call>][f{}]");
+
+    rules.formed_answer = true;
+    EXPECT_EQ(parsed(rules, R"("<tool_call>f</tool_call>" )"), R"(["<tool_call>f</tool_call>" ])");
+    EXPECT_EQ(parsed(rules, "<tool_call>f</tool_call>"), "[f{}]");
+}
+
+TEST(JsonCalls, TakeTheFormsThatModelsWrite) {
+    const auto call = [](const std::string& json, bool closed = true) {
+        return parsed(rules_for(CallSyntax::json),
+                      "<tool_call>\n" + json + (closed ? "\n</tool_call>\n" : ""), closed);
+    };
+    EXPECT_EQ(call(R"({"name": "f", "arguments": {"text": "</tool_call>}\"", "opt": {"a": [1]}}})"),
+              R"([f{"text": "</tool_call>}\"", "opt": {"a": [1]}}])");
+    EXPECT_EQ(call(R"({"arguments": {"name": "x"}, "name": "f"})"), R"([f{"name": "x"}])");
+    EXPECT_EQ(call(R"({"name": "f", "arguments": "{\"int\": 1}"})"), R"([f{"int": 1}])");
+    EXPECT_EQ(call(R"({"name": "list_jobs"})"), "[list_jobs{}]");
+    EXPECT_EQ(call(R"({"name": "f", "arguments": {"int": 1})"), R"([f{"int": 1}])");
+    EXPECT_EQ(call(R"({"name": "f", "arguments": {"text": "rm b)", false), R"([f{"text": "rm b)");
+    EXPECT_EQ(call("no call"), "[<tool_call>\nno call\n</tool_call>\n]");
+    EXPECT_EQ(call("{}"), "[<tool_call>\n{}\n</tool_call>\n]");
+}
+
+TEST(Reasoning, IsSplitFromTheAnswer) {
+    const ParserRules inside = rules_for(CallSyntax::glm, ReasoningStart::inside);
+    EXPECT_EQ(parsed(inside, " a<b\n</think>\n\n 4</think>"), "[think: a<b\n][ 4</think>]");
+    EXPECT_EQ(parsed(inside, "<think>hm</think>4"), "[think:hm][4]");
+    EXPECT_EQ(parsed(inside, "<tool_call>f</tool_call></think>4"),
+              "[think:<tool_call>f</tool_call>][4]");
+
+    const ParserRules optional = rules_for(CallSyntax::none, ReasoningStart::optional);
+    EXPECT_EQ(parsed(optional, "\n<think>hm</think>4"), "[think:hm][4]");
+    EXPECT_EQ(parsed(optional, "\n<b><think>4"), "[\n<b><think>4]");
+    EXPECT_EQ(parsed(optional, " <thi"), "[ <thi]");
+}
+
+TEST(Reasoning, ThatTheModelNeverClosesIsItsAnswerUnlessItWasCut) {
+    const ParserRules rules = rules_for(CallSyntax::glm, ReasoningStart::inside);
+    EXPECT_EQ(parsed(rules, "Blue."), "[think:Blue.][Blue.]");
+    EXPECT_EQ(parsed(rules, "Blue.</thi", false), "[think:Blue.</thi]");
+    EXPECT_EQ(parsed(rules, "<tool_call>f</tool_call>"), "[think:<tool_call>f</tool_call>][f{}]");
+}
+
+TEST(Reasoning, StartsAsThePromptLeavesIt) {
+    EXPECT_EQ(reasoning_start("<|assistant|><think>\n"), ReasoningStart::inside);
+    EXPECT_EQ(reasoning_start("<think>\n\n</think>\n\n"), ReasoningStart::none);
+    EXPECT_EQ(reasoning_start("<|user|><think><|assistant|>"), ReasoningStart::optional);
+}
+
+TEST(OutputParser, AnyJumbleOfMarkupParsesAlikeHoweverItIsCut) {
+    const std::vector<std::string> words = {"<think>",
+                                            "</think>",
+                                            "<tool_call>",
+                                            "<tool_call>f",
+                                            "</tool_call>",
+                                            "<arg_key>text",
+                                            "<arg_key>opt",
+                                            "</arg_key>",
+                                            "<arg_value>",
+                                            "</arg_value>",
+                                            "{",
+                                            "}",
+                                            "\"",
+                                            "\\",
+                                            "<",
+                                            "\n",
+                                            "é",
+                                            R"({"name": "f")",
+                                            R"(, "arguments": {)",
+                                            "1"};
+    std::mt19937 random(7);
+    for (int round = 0; round < 150; ++round) {
+        std::string text;
+        for (int word = 0; word < 12; ++word) {
+            text += words[random() % words.size()];
+        }
+        parsed(rules_for(round % 2 == 0 ? CallSyntax::glm : CallSyntax::json,
+                         static_cast<ReasoningStart>(round % 3)),
+               text, round % 5 != 0);
+    }
+}
+
+TEST(Markup, IsDetectedFromTheTemplate) {
+    const TempFolder folder;
+    const auto detected = [&](const std::filesystem::path& file) {
+        const Markup markup = detect_markup(*ChatTemplate::load("models/tiny-glm", file));
+        return std::pair(markup.reasoning, markup.calls);
+    };
+    EXPECT_EQ(detected("models/tiny-glm/chat_template.jinja"), std::pair(true, CallSyntax::glm));
+    EXPECT_EQ(detected(folder.write("a", R"(<tool_call>{"name": , "arguments": })")),
+              std::pair(false, CallSyntax::json));
+    EXPECT_EQ(detected(folder.write("b", "{{ messages }}")), std::pair(false, CallSyntax::none));
+
+    const std::filesystem::path real = "../shared/data/templates";
+    if (!std::filesystem::exists(real)) {
+        GTEST_SKIP() << "the published templates are not in " << real;
+    }
+    for (const char* name : {"GLM-4.6.jinja", "GLM-4.7-Flash.jinja", "GLM-5.2.jinja"}) {
+        EXPECT_EQ(detected(real / name), std::pair(true, CallSyntax::glm));
+    }
+    EXPECT_EQ(detected(real / "Qwen-Qwen3-0.6B.jinja"), std::pair(true, CallSyntax::json));
+    EXPECT_EQ(detected(real / "Qwen3-Coder.jinja"), std::pair(false, CallSyntax::none));
+    EXPECT_EQ(detected(real / "deepseek-ai-DeepSeek-V3.2.jinja"),
+              std::pair(true, CallSyntax::none));
+}
+
+}  // namespace
+}  // namespace halfbyte
