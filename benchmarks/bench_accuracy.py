@@ -19,7 +19,8 @@ from pathlib import Path
 from .servers import HALFBYTE, Json, Server, halfbyte, running
 
 MOCK = [sys.executable, Path(__file__).with_name("timed_mock.py")]
-SHARED_FIGURES = ["output_throughput", "median_ttft_ms", "median_tpot_ms", "median_e2e_latency_ms"]
+SGLANG_CLIENT = "sglang.benchmark.server_traffic"  # bench_serving, as SGLang 1.0 names it
+SHARED_FIGURES = ["total_input_tokens", "total_output_tokens", "output_throughput", "median_ttft_ms", "median_tpot_ms", "median_e2e_latency_ms"]
 
 
 @dataclass(frozen=True)
@@ -95,14 +96,15 @@ def against_sglang(flags: argparse.Namespace) -> Iterator[Row]:
     ours, theirs = [], []
     with halfbyte(flags.model, *engine) as server:
         sglang = (
-            f"-m sglang.bench_serving --backend sglang-oai --base-url {server.url} {shape} "
-            f"--model {flags.model} --dataset-name random-ids --random-range-ratio 1 --disable-tqdm"
+            f"-m {SGLANG_CLIENT} --backend sglang --base-url {server.url} {shape} "
+            f"--model {flags.model} --dataset-name random-ids --random-range-ratio 1 "
+            "--tokenize-prompt --disable-tqdm"
         )
         for _ in range(flags.rounds):
             theirs.append(result_of([flags.python, *sglang.split()]))
             ours.append(bench(server, f"{shape} --tokenizer {flags.model}")["points"][0])
 
-    for figure in ["total_output_tokens", *SHARED_FIGURES]:
+    for figure in SHARED_FIGURES:
         medians = [statistics.median(run[figure] for run in runs) for runs in (theirs, ours)]
         yield Row(f"{flags.max_concurrency} at once", figure, *medians)
 
@@ -111,12 +113,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("against", choices=["mock", "sglang"])
     parser.add_argument("--python", default=sys.executable, help="one that can import sglang")
-    parser.add_argument("--model", default="models/tiny-glm")
-    parser.add_argument("--input-len", type=int, default=1024)
-    parser.add_argument("--output-len", type=int, default=128)
-    parser.add_argument("--num-prompts", type=int, default=20)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--input-len", type=int, default=64)
+    parser.add_argument("--output-len", type=int, default=32)
+    parser.add_argument("--num-prompts", type=int, default=12)
     parser.add_argument("--max-concurrency", type=int, default=4)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     flags = parser.parse_args()
 
     rows, target = (
