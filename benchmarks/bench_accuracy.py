@@ -20,7 +20,13 @@ from .servers import HALFBYTE, Json, Server, halfbyte, running
 
 MOCK = [sys.executable, Path(__file__).with_name("timed_mock.py")]
 SGLANG_CLIENT = "sglang.benchmark.server_traffic"  # bench_serving, as SGLang 1.0 names it
-SHARED_FIGURES = ["total_input_tokens", "total_output_tokens", "output_throughput", "median_ttft_ms", "median_tpot_ms", "median_e2e_latency_ms"]
+SHARED_FIGURES = [
+    "total_output_tokens",
+    "output_throughput",
+    "median_ttft_ms",
+    "median_tpot_ms",
+    "median_e2e_latency_ms",
+]
 
 
 @dataclass(frozen=True)
@@ -86,27 +92,39 @@ def against_mock() -> Iterator[Row]:
     yield from knee(prompts=100, ttft=0.02, bound=0.2)
 
 
-def against_sglang(flags: argparse.Namespace) -> Iterator[Row]:
-    """The clients take turns. The server leaves them a core, and forgets each prompt."""
-    shape = (
-        f"--random-input-len {flags.input_len} --random-output-len {flags.output_len} "
-        f"--num-prompts {flags.num_prompts} --max-concurrency {flags.max_concurrency}"
+def in_turn_with_sglang(
+    case: str, server: Server, shape: str, backend: str, rounds: int, flags: argparse.Namespace
+) -> Iterator[Row]:
+    sglang = (
+        f"-m {SGLANG_CLIENT} --backend {backend} --base-url {server.url} --model {flags.model} "
+        f"{shape} --dataset-name random-ids --random-range-ratio 1 --disable-tqdm"
     )
-    engine = ["--threads", 1, "--disable-radix-cache", "--speculative-algorithm", "none"]
     ours, theirs = [], []
-    with halfbyte(flags.model, *engine) as server:
-        sglang = (
-            f"-m {SGLANG_CLIENT} --backend sglang --base-url {server.url} {shape} "
-            f"--model {flags.model} --dataset-name random-ids --random-range-ratio 1 "
-            "--tokenize-prompt --disable-tqdm"
-        )
-        for _ in range(flags.rounds):
-            theirs.append(result_of([flags.python, *sglang.split()]))
-            ours.append(bench(server, f"{shape} --tokenizer {flags.model}")["points"][0])
-
+    for _ in range(rounds):
+        theirs.append(result_of([flags.python, *sglang.split()]))
+        ours.append(bench(server, f"{shape} --tokenizer {flags.model}")["points"][0])
     for figure in SHARED_FIGURES:
         medians = [statistics.median(run[figure] for run in runs) for runs in (theirs, ours)]
-        yield Row(f"{flags.max_concurrency} at once", figure, *medians)
+        yield Row(case, figure, *medians)
+
+
+def against_sglang(flags: argparse.Namespace) -> Iterator[Row]:
+    lengths = "--random-input-len 64 --random-output-len 32"
+    with running([*MOCK, "--ttft", 0.2, "--tpot", 0.01]) as server:
+        shape = f"{lengths} --num-prompts 24 --max-concurrency 8"
+        yield from in_turn_with_sglang("Mock, 8 at once", server, shape, "sglang-oai", 1, flags)
+
+    # The server leaves the client a core, and forgets the prompts, which SGLang's client repeats.
+    engine = ["--threads", 1, "--disable-radix-cache", "--speculative-algorithm", "none"]
+    with halfbyte(flags.model, *engine) as server:
+        yield from in_turn_with_sglang(
+            f"halfbyte, {flags.at_once} at once",
+            server,
+            f"{lengths} --num-prompts {flags.num_prompts} --max-concurrency {flags.at_once}",
+            "sglang --tokenize-prompt",  # its only way to send prompts of an exact length
+            flags.rounds,
+            flags,
+        )
 
 
 def main() -> None:
@@ -114,11 +132,9 @@ def main() -> None:
     parser.add_argument("against", choices=["mock", "sglang"])
     parser.add_argument("--python", default=sys.executable, help="one that can import sglang")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--input-len", type=int, default=64)
-    parser.add_argument("--output-len", type=int, default=32)
-    parser.add_argument("--num-prompts", type=int, default=12)
-    parser.add_argument("--max-concurrency", type=int, default=4)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--num-prompts", type=int, default=4)
+    parser.add_argument("--at-once", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=3)
     flags = parser.parse_args()
 
     rows, target = (

@@ -38,7 +38,7 @@ engine=(--model-path mxfp4 --tuning-table tuning.json)
 show halfbyte tune "${engine[@]}" --threads 1 --time-budget 20
 
 step "Serve with MTP, the FP8 cache and two replicas"
-serve=(halfbyte serve "${engine[@]}" --port 0 --dp 2 --threads 2 --kv-cache-dtype fp8_e4m3
+serve=(halfbyte serve "${engine[@]}" --port 0 --dp 2 --threads 1 --kv-cache-dtype fp8_e4m3
     --speculative-algorithm NEXTN "$@")
 printf '\n$ %s &\n' "${serve[*]}"
 : >serve.log
@@ -52,10 +52,10 @@ until url=$(sed -n 's/^Ready on \(.*\)\. Try.*/\1/p' serve.log) && [[ -n $url ]]
 done
 sed '/^Ready on/,$d' serve.log
 
-step "Ramp to the knee, on the 20k workload at a fiftieth of its size"
-show halfbyte bench --base-url "$url" --tokenizer mxfp4 --preset 20k --scale 0.02 \
-    --max-ttft 0.25 --duration 5 --label tiny-glm --hardware "CPU core" --gpus 2 \
-    --output-file results/ramp.json
+step "Ramp to the knee, on short prompts of which 60% are cached"
+show halfbyte bench --base-url "$url" --tokenizer mxfp4 --chat --input-len 400 --output-len 100 \
+    --cache-hit-rate 0.6 --request-rate 5,10,15,20 --duration 5 --max-ttft 0.25 \
+    --label tiny-glm --hardware "CPU core" --gpus 2 --output-file results/ramp.json
 
 step "Price it, at a made-up 5 cents an hour for a core"
 show halfbyte cost results/ramp.json --price-per-gpu-hour 0.05 --output-file results/cost.json

@@ -74,6 +74,10 @@ std::string describe_knee(const Result& result) {
                            rate_at(*knee.breaking_point), result.bound.describe());
     }
     const std::string tokens = figure(result.points[*knee.point].output_throughput);
+    if (result.points[*knee.point].request_rate == kUnpaced) {
+        return fmt::format("The bound of {} holds with no pacing, at {} output tokens/s.",
+                           result.bound.describe(), tokens);
+    }
     if (!knee.breaking_point) {
         return fmt::format(
             "The bound of {} never broke, so the knee may be beyond {} requests/s and {} output "

@@ -187,15 +187,19 @@ std::vector<Request> Workload::prefix_requests() const {
     return requests;
 }
 
+void Workload::check_rate(double rate) const {
+    if (options_.duration && rate == kUnpaced && !options_.max_concurrency) {
+        fail("--duration needs a --request-rate or a --max-concurrency");
+    }
+}
+
 int Workload::conversations(double rate) const {
     const int most = trace_.empty() ? kMaxRequests : static_cast<int>(trace_.size());
     double requests = 0;
     if (options_.num_prompts) {
         requests = *options_.num_prompts;
     } else if (options_.duration) {
-        if (rate == kUnpaced && !options_.max_concurrency) {
-            fail("--duration needs a --request-rate or a --max-concurrency");
-        }
+        check_rate(rate);
         requests = std::round(rate * *options_.duration);
     } else if (!trace_.empty()) {
         requests = most;

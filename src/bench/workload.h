@@ -88,6 +88,9 @@ public:
     /// The rate to use when none is given: a trace's own, or else `kUnpaced`.
     double natural_rate() const;
 
+    /// Throws if a run at this rate would have no end.
+    void check_rate(double rate) const;
+
     /// One short request for each shared prefix, to be served before anything is measured.
     std::vector<Request> prefix_requests() const;
 

@@ -100,6 +100,9 @@ public:
         log_info("{} at {}: {}", result_.model, result_.url, result_.workload);
 
         std::vector<double> rates = workload_.options().request_rates;
+        if (!rates.empty() || !searches_) {  // flags that cannot work must not wait for the warm-up
+            workload_.check_rate(rates.empty() ? workload_.natural_rate() : rates.back());
+        }
         const double lone_seconds = driver.warm_up();
         if (rates.empty()) {
             rates = {first_rate(workload_, searches_, lone_seconds)};

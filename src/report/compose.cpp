@@ -139,22 +139,37 @@ void add_series(const System& system, int color, Plot& latency, Plot& speed, Plo
     }
 }
 
-/// Only systems under one workload and bound belong in one chart.
 std::string terms_of(const System& system) {
     return joined({system.workload, system.ramp ? system.ramp->bound.describe() : ""});
 }
 
+/// Only systems under one workload and bound belong in one chart. A plan joins its workload's
+/// first.
+std::vector<std::vector<int>> chart_groups(const std::vector<System>& systems) {
+    std::vector<std::vector<int>> groups;
+    for (const bool measured : {true, false}) {
+        for (int i = 0; i < std::ssize(systems); ++i) {
+            if (systems[i].ramp.has_value() != measured) {
+                continue;
+            }
+            const auto group = std::ranges::find_if(groups, [&](const std::vector<int>& members) {
+                const System& first = systems[members.front()];
+                return measured ? terms_of(first) == terms_of(systems[i])
+                                : first.workload == systems[i].workload;
+            });
+            (group == groups.end() ? groups.emplace_back() : *group).push_back(i);
+        }
+    }
+    return groups;
+}
+
 void add_curves(const std::vector<System>& systems, Document& document) {
-    std::vector<bool> drawn(systems.size());
-    for (std::size_t first = 0; first < systems.size(); ++first) {
+    for (const std::vector<int>& group : chart_groups(systems)) {
         Plot latency = {"Latency against load", "requests/s offered", "p95 TTFT, ms"};
         Plot speed = {"Speed against load", "requests/s offered", "tokens/s a user"};
         Plot cost = {"Cost against speed", "tokens/s a user", "$ a million output tokens"};
-        for (std::size_t i = first; i < systems.size() && !drawn[first]; ++i) {
-            if (terms_of(systems[i]) == terms_of(systems[first])) {
-                add_series(systems[i], static_cast<int>(i), latency, speed, cost);
-                drawn[i] = i != first;
-            }
+        for (const int i : group) {
+            add_series(systems[i], i, latency, speed, cost);
         }
         Charts charts;
         for (Plot* plot : {&latency, &speed, &cost}) {
@@ -164,7 +179,7 @@ void add_curves(const std::vector<System>& systems, Document& document) {
             }
         }
         if (!charts.charts.empty()) {
-            document.sections.push_back({terms_of(systems[first]), {std::move(charts)}});
+            document.sections.push_back({terms_of(systems[group.front()]), {std::move(charts)}});
         }
     }
 }

@@ -85,7 +85,7 @@ std::string compare_costs(const System& first, const System& other) {
         "{0} costs ${3}, or if one of {1} costs ${4}.",
         dearer.name, cheaper.name, usd_per_million(dearer) / usd_per_million(cheaper),
         figure(break_even(dearer, cheaper)), figure(break_even(cheaper, dearer)),
-        first.simulated || other.simulated ? " (simulated)" : "");
+        first.simulated || other.simulated ? ", by simulation" : "");
 }
 
 void warn_of_unequal_terms(const System& first, const System& other,

@@ -99,6 +99,13 @@ TEST_F(Reporting, ShowsTheKneeAndLabelsWhatIsSimulated) {
                           "DP8 does not fit: the weights take 410 GB"}));
 }
 
+TEST_F(Reporting, OnlySystemsUnderOneWorkloadShareCharts) {
+    const auto sections = [&] { return compose(priced({plan, saved_ramp()}), "").sections.size(); };
+    const std::size_t apart = sections();
+    ramp.workload = "20000 in";
+    EXPECT_EQ(sections(), apart - 1);
+}
+
 TEST_F(Reporting, NamesStayText) {
     ramp.label = ramp.model = ramp.workload = "<script>\"a|b\"\n[c](d)";
     const Document document = compose(priced({saved_ramp()}), ramp.label);
