@@ -9,6 +9,7 @@ from typing import Any, cast
 
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n"
 CHUNK = b'data: {"choices": [{"index": 0, "text": " word", "finish_reason": null}]}\n\n'
+DONE = b"data: [DONE]\n\n"
 
 
 @dataclass
@@ -55,7 +56,11 @@ class Connection(asyncio.Protocol):
         mock.most_streams = max(mock.most_streams, mock.streams)
 
         self.tokens = request["max_tokens"]
-        self.usage = {"prompt_tokens": len(request["prompt"]), "completion_tokens": self.tokens}
+        self.ending = DONE
+        if request.get("stream_options", {}).get("include_usage"):
+            usage = {"prompt_tokens": len(request["prompt"]), "completion_tokens": self.tokens}
+            chunk = json.dumps({"choices": [], "usage": usage})
+            self.ending = f"data: {chunk}\n\n".encode() + DONE
         self.first_token_at = max(self.loop.time(), mock.reader_free_at) + mock.ttft
         if mock.one_prompt_at_a_time:
             mock.reader_free_at = self.first_token_at
@@ -69,8 +74,7 @@ class Connection(asyncio.Protocol):
             due = self.first_token_at + (token - 1) * self.mock.tpot
             self.loop.call_at(due, self.send_up_to, token)
             return
-        usage = json.dumps({"choices": [], "usage": self.usage}).encode()
-        self.transport.write(CHUNK + b"data: " + usage + b"\n\ndata: [DONE]\n\n")
+        self.transport.write(CHUNK + self.ending)
         self.transport.close()
         self.mock.streams -= 1
 
