@@ -55,8 +55,9 @@ Flags device_flags(ModelOptions& options) {
                     {{"none", std::nullopt},
                      {"mxfp4", WeightFormat::mxfp4},
                      {"fp8", WeightFormat::fp8},
-                     {"modelopt_fp4", WeightFormat::nvfp4}},
-                    "mxfp4 quantizes the experts at load; the others must be stored so"),
+                     {"modelopt_fp4", WeightFormat::nvfp4},
+                     {"quark", std::nullopt}},
+                    "mxfp4 quantizes the experts at load; fp8 and modelopt_fp4 must be stored so"),
         choice_flag(
             "--dense-quantization", options.quantization.dense,
             {{"none", std::nullopt}, {"int8", WeightFormat::int8}, {"mxfp4", WeightFormat::mxfp4}},

@@ -25,10 +25,11 @@ constexpr Hints kHints[] = {
      "enable-flashinfer-allreduce-fusion disable-custom-all-reduce enable-symm-mem "
      "enable-nccl-nvls "
      "enable-dp-lm-head enable-dp-attention-local-control-broadcast enable-two-batch-overlap "
-     "enable-p2p-check nccl-port= dist-timeout=",
+     "enable-attn-tp-input-scattered enable-p2p-check nccl-port= dist-timeout=",
      "has no effect: ranks exchange data through halfbyte's own collectives"},
     {"cuda-graph-max-bs= cuda-graph-max-bs-decode= cuda-graph-bs= disable-cuda-graph "
-     "disable-piecewise-cuda-graph",
+     "cuda-graph-bs-decode= cuda-graph-backend-prefill= cuda-graph-backend-decode= "
+     "disable-prefill-cuda-graph disable-piecewise-cuda-graph",
      "has no effect: there are no CUDA graphs to configure"},
     {"enable-hierarchical-cache hicache-ratio= hicache-size= hicache-write-policy= "
      "hicache-io-backend= hicache-mem-layout= hicache-storage-backend= "
@@ -40,7 +41,7 @@ constexpr Hints kHints[] = {
     {"max-prefill-tokens=", "has no effect: --chunked-prefill-size alone bounds a step"},
     {"schedule-policy= schedule-conservativeness= scheduler-recv-interval= "
      "num-continuous-decode-steps= disable-overlap-schedule enable-prefill-delayer "
-     "load-balance-method= radix-eviction-policy=",
+     "prefill-max-requests= load-balance-method= radix-eviction-policy=",
      "has no effect: the scheduler has one policy"},
     {"tokenizer-worker-num=", "has no effect: a pool of threads reads the requests"},
     {"model-loader-extra-config= weight-loader-prefetch-checkpoints weight-loader-disable-mmap",
@@ -67,6 +68,8 @@ constexpr Unsupported kUnsupportedFlags[] = {
     {"dtype=", "auto,bfloat16", "weights keep the checkpoint's types"},
     {"load-format=", "auto,safetensors,fastsafetensors", "only safetensors are loaded"},
     {"pp-size= pipeline-parallel-size=", "1", "there is no pipeline parallelism"},
+    {"attn-cp-size=", "1", "there is no context parallelism"},
+    {"revision=", "main", "download that revision, and give its folder as --model-path"},
     {"disaggregation-mode=", "null", "prefill and decode run in one server"},
     {"tokenizer-mode=", "auto", "the tokenizer is the checkpoint's tokenizer.json"},
     {"skip-tokenizer-init", "", "the tokenizer is the checkpoint's tokenizer.json"},
