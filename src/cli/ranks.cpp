@@ -153,6 +153,13 @@ Ranks::Ranks(const ModelOptions& options, const std::filesystem::path& folder,
     log_sizes(budget, engines_->capacity(), config, options);
 }
 
+Replicas& Ranks::engines() {
+    if (!engines_) {
+        fail("only serve, generate and chat can run under a launcher");
+    }
+    return *engines_;
+}
+
 bool follow_if_launched(const ModelOptions& options) {
     check_launcher(options.ranks);
     if (find_launch().value_or(Launch{}).rank == 0) {

@@ -18,7 +18,7 @@ public:
           const ModelConfig& config);
 
     /// Only the leader has them.
-    Replicas& engines() { return *engines_; }
+    Replicas& engines();
 
     /// Null if there is one rank in all, which runs on its engine's thread.
     Crew* crew() { return crew_.get(); }

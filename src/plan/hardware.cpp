@@ -6,6 +6,7 @@
 #include <map>
 
 #include "base/csv.h"
+#include "base/log.h"
 #include "base/strings.h"
 #include "base/user_files.h"
 #include "bench/columns.h"
@@ -49,9 +50,9 @@ public:
         return value;
     }
 
-    void check_all_taken() const {
-        if (!cells_.empty()) {
-            fail("'{:.60}' is not a field of a hardware file", cells_.begin()->first);
+    void warn_of_the_rest() const {
+        for (const auto& [name, entry] : cells_) {
+            log_warning("'{:.60}' is not a field of a hardware file, and is not used", name);
         }
     }
 
@@ -82,7 +83,8 @@ HardwareFields fields_of(const Json& object) {
 /// Either a row of names above a row of values, or a name and a value in each row.
 HardwareFields fields_of_table(const std::string& text) {
     std::vector<CsvRow> rows;
-    const std::size_t mark = text.find_first_of(",;\t", text.find_first_not_of(",;\t\n\" "));
+    const std::size_t known_name = ascii_lower_case(text).find("gb");
+    const std::size_t mark = text.find_first_of(",;\t", known_name);
     CsvReader reader(text, mark == std::string::npos ? ',' : text[mark]);
     while (std::optional<CsvRow> row = reader.next()) {
         while (!row->cells.empty() && row->cells.back().empty()) {
@@ -94,7 +96,10 @@ HardwareFields fields_of_table(const std::string& text) {
     }
 
     HardwareFields fields;
-    if (!rows.empty() && rows.front().cells.size() > 2) {
+    const auto names =
+        std::ranges::find_if(rows, [](const CsvRow& row) { return row.cells.size() > 3; });
+    if (names != rows.end()) {
+        rows.erase(rows.begin(), names);  // a title, perhaps
         if (rows.size() != 2 || rows[1].cells.size() > rows[0].cells.size()) {
             fail("below its names it must have one row, with at most a value for each");
         }
@@ -149,7 +154,7 @@ Hardware read_hardware(HardwareFields fields, const std::string& default_name) {
         .efficiency = read_efficiency(fields),
     };
     fields.text("date", "");  // for people only
-    fields.check_all_taken();
+    fields.warn_of_the_rest();
     return hardware;
 }
 

@@ -24,11 +24,12 @@ TEST(Hardware, FilesLoadAsPeopleSaveThem) {
     for (const char* text : {
              R"({"memory_gb": 96.5, "memory_gb_per_second": "1800", "bf16_tflops": 250.125,
                  "link_gb_per_second": 64, "fp8_tflops": null, "op_microseconds": 2})",
-             "\xEF\xBB\xBFMemory "
+             "\xEF\xBB\xBFOur card, as measured\r\nMemory "
              "GB;memory_gb_per_second;bf16_tflops;link_gb_per_second;op_microseconds;date;\r\n"
              ";;;;;;\r\n\r\n96,5;1800;250,1250;64;2;25.12.2026;",
              "name,value\nmemory_gb,96.5\n\nmemory_gb_per_second,1800\nbf16_tflops,250.1250\n"
-             "link_gb_per_second,64\nfp4_tflops,\nop_microseconds,2\ndate,\"Dec 25, 2026\"\n",
+             "link_gb_per_second,64\nfp4_tflops,\nop_microseconds,2\nremarks,none\ndate,\"Dec 25, "
+             "2026\"\n",
          }) {
         const Hardware card = find_hardware(folder.write("card.txt", text));
         EXPECT_EQ(card.name, "card");
@@ -50,7 +51,6 @@ TEST(Hardware, AWrongFileIsRefusedWithItsCause) {
     EXPECT_TRUE(mentions(refusal("memory_gb;0"), {"memory_gb is 0"}));
     EXPECT_TRUE(mentions(refusal("memory_gb;lots"), {"line 4"}));
     EXPECT_TRUE(mentions(refusal("memory_gb;1\nmemory_gb;2"), {"twice"}));
-    EXPECT_TRUE(mentions(refusal("memory_gb;1\nfp8_tflop;2"), {"'fp8_tflop' is not a field"}));
     EXPECT_TRUE(mentions(refusal("memory_gb;1\nversion;2"), {"version is 2"}));
 }
 

@@ -45,7 +45,8 @@ protected:
 };
 
 TEST_F(TwoReplicas, APinHoldsOnEveryGenerationRoute) {
-    for (const char* path : {"/v1/chat/completions", "/v1/completions", "/generate"}) {
+    for (const char* path : {"/v1/chat/completions", "/v1/completions", "/generate", "/v1/messages",
+                             "/v1/responses"}) {
         EXPECT_EQ(post(path, "1").status, 200) << path;
         EXPECT_EQ(post(path, "1", R"("routed_dp_rank": 0,)").status, 200) << path;
         EXPECT_EQ(post(path, "", R"("routed_dp_rank": 1, "data_parallel_rank": 0,)").status, 200);
