@@ -77,6 +77,10 @@ TEST(Launcher, GivesTheSameBitsAsThreads) {
     RankedServer processes(flags, mpirun(4));
 
     EXPECT_EQ(processes.answer(), threads.answer());
+    EXPECT_THAT(Client(processes.port)
+                    .post("/v1/completions", R"({"prompt": ["A", "B"], "regex": "[x-z]{7}!"})")
+                    .body,
+                testing::ContainsRegex(R"("text":"[x-z]{7}!".*"text":"[x-z]{7}!")"));
     EXPECT_THAT(Client(processes.port).get("/metrics").body,
                 testing::ContainsRegex(
                     R"(expert_tokens_total.*layer="1",expert="[67]",ep_rank="3". [1-9])"));
