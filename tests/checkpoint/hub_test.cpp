@@ -108,7 +108,9 @@ TEST_F(Hub, TellsFoldersFromIdsWithoutAskingTheHub) {
 }
 
 TEST_F(Hub, RefusesAnUnsupportedModelBeforeFetchingItsWeights) {
-    options.check_config = [](const fs::path& file) { fail("cannot run {}", read_text_file(file)); };
+    options.check_config = [](const fs::path& file) {
+        fail("cannot run {}", read_text_file(file));
+    };
     EXPECT_TRUE(is_refused({"org/model", "cannot run {}"}));
     EXPECT_TRUE(shard_ranges().empty());
 }

@@ -28,9 +28,10 @@ protected:
     /// The body suits every generation route.
     Answer post(std::string_view path, std::string_view pin, std::string_view fields = "") {
         const std::string body = fmt::format(
-            R"({{"{}": "hi", "text": "hi", "max_tokens": 4, {}
+            R"({{"{}": "hi", "max_tokens": 4, {}
                  "messages": [{{"role": "user", "content": "hi"}}]}})",
-            path == "/v1/completions" ? "prompt" : "input", fields);
+            path == "/v1/completions" ? "prompt" : (path == "/generate" ? "text" : "input"),
+            fields);
         Client client(server.port());
         client.send(fmt::format("POST {} HTTP/1.1\r\nHost: x\r\n{}Content-Length: {}\r\n\r\n{}",
                                 path,
