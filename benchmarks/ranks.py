@@ -13,7 +13,7 @@ from pathlib import Path
 from .measures import decode, prefill, random_prompt
 from .servers import HALFBYTE, Server, in_turn, ratio_cell, running
 
-MPIRUN = "mpirun --allow-run-as-root --bind-to none --mca btl self,vader -n 2".split()
+MPIRUN = "mpirun --allow-run-as-root --bind-to none --mca btl self,vader -n 2"
 ROWS = {"prefill 512": prefill(512), "decode": decode(32), "decode, 16 streams": decode(8, 16)}
 
 
@@ -32,7 +32,7 @@ def main() -> None:
 
     serve = [HALFBYTE, "serve", "--model-path", arguments.model, "--speculative-algorithm", "none"]
     two_ranks = [*serve, "--tp", 2, "--threads", 1]
-    commands = ([*serve, "--threads", 2], two_ranks, [*MPIRUN, *two_ranks])
+    commands = ([*serve, "--threads", 2], two_ranks, [*MPIRUN.split(), *two_ranks])
 
     with contextlib.ExitStack() as stack:
         servers = [stack.enter_context(running(command)) for command in commands]

@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from pydoc_data.topics import topics
+from typing import cast
 
 from transformers import AutoTokenizer
 
@@ -29,10 +30,10 @@ Encode = Callable[[str], list[int]]
 
 def translated_messages(language: str) -> str:
     try:
-        catalog = gettext.translation("coreutils", "/usr/share/locale", [language])._catalog
+        messages = gettext.translation("coreutils", "/usr/share/locale", [language])
     except FileNotFoundError:
         raise SystemExit(f"the CJK text needs coreutils' messages in {language}") from None
-    return "\n".join(catalog.values())
+    return "\n".join(vars(messages)["_catalog"].values())
 
 
 def sample_texts() -> dict[str, str]:
@@ -69,10 +70,12 @@ def main() -> None:
     with halfbyte(HUB_MODEL, "--threads", 1) as server:
 
         def ours(prompt: str) -> list[int]:
-            return server.ask("/tokenize", dict(prompt=prompt, add_special_tokens=False))["tokens"]
+            body = dict(prompt=prompt, add_special_tokens=False)
+            return cast(list[int], server.ask("/tokenize", body)["tokens"])
 
         def theirs(prompt: str) -> list[int]:
-            return peer.encode_batch_fast([prompt], add_special_tokens=False)[0].ids
+            encodings = peer.encode_batch_fast([prompt], add_special_tokens=False)
+            return cast(list[int], encodings[0].ids)
 
         print("| Text | kB | halfbyte, MB/s | tokenizers, MB/s | Ratio |\n|---|---|---|---|---|")
         for name, text in sample_texts().items():

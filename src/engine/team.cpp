@@ -58,6 +58,7 @@ private:
 
     void step(Lock& lock) {
         std::vector<Plan> plans;
+        plans.reserve(lanes_.size());
         for (Lane& lane : lanes_) {
             plans.push_back(std::exchange(lane.plan, std::nullopt).value_or(Plan{}));
         }
