@@ -19,7 +19,7 @@ if(HALFBYTE_TESTS)
     enable_testing()
     find_package(GTest REQUIRED)
 
-    foreach(part support emulation base checkpoint text schedule grammar backends model engine ranks profile synth quantize tune server eval bench report plan cli)
+    foreach(part support emulation base checkpoint text schedule grammar backends model engine ranks profile synth quantize tune server eval bench report plan gpu cli)
         add_subdirectory(tests/${part})
     endforeach()
 endif()

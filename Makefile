@@ -22,8 +22,8 @@ PYTEST_ARGS = $(if $(ARGS),$(ARGS) || [ $$? = 5 ])
 .PHONY: build run demo test test-arm test-threads conformance lint format bench clean help
 .NOTPARALLEL:
 
-build: ## Build build/halfbyte; MPI=1 adds the module for mpirun and srun
-	@tools/packages.sh build $(if $(MPI),mpi)
+build: ## Build build/halfbyte; GPU=1 adds the kernels for GPUs, MPI=1 the module for mpirun
+	@tools/packages.sh build $(if $(GPU),gpu) $(if $(MPI),mpi)
 	$(CONFIGURE)
 	$(COMPILE) --target halfbyte
 
@@ -35,7 +35,7 @@ demo: build ## Quantize, compare, tune, serve, measure and price the toy model, 
 	@tools/demo.sh $(ARGS)
 
 test: ## Run the C++ tests, which need no network; ARGS go to ctest
-	@tools/packages.sh build mpi test
+	@tools/packages.sh build gpu mpi test
 	$(CONFIGURE) -DHALFBYTE_TESTS=ON
 	$(COMPILE)
 	$(CTEST) --test-dir build $(ARGS)

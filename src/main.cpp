@@ -9,8 +9,8 @@ int main(int argc, char** argv) {
         .example = "halfbyte serve --model-path HuggingFaceTB/SmolLM2-135M-Instruct",
         .subcommands = {serve_command(), generate_command(), chat_command(), inspect_command(),
                         synth_command(), quantize_command(), eval_command(), profile_command(),
-                        tune_command(), bench_command(), cost_command(), report_command(),
-                        plan_command()},
+                        tune_command(), selftest_command(), bench_command(), cost_command(),
+                        report_command(), plan_command()},
     };
     return run_command_line(program, argc, argv);
 }

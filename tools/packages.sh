@@ -28,6 +28,10 @@ mpi     libopenmpi-dev        program:mpicxx
 mpi     openmpi-bin           program:mpirun
 test    curl                  program:curl
 test    iproute2              program:ip
+build   libboost-context1.81-dev header:boost/context/fiber.hpp
+gpu     clang-22              program:clang++-22
+gpu     lld-22                program:ld.lld-22
+hip     libamdhip64-dev       -
 test    libgtest-dev          header:gtest/gtest.h
 test    libgmock-dev          header:gmock/gmock.h
 test    libsimde-dev          header:simde/x86/avx512.h

@@ -13,6 +13,7 @@ Command quantize_command();
 Command eval_command();
 Command profile_command();
 Command tune_command();
+Command selftest_command();
 Command bench_command();
 Command cost_command();
 Command report_command();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/cpu_backend.h"
+#include "cli/gpus.h"
 #include "cli/tuning.h"
 
 namespace halfbyte {
@@ -44,8 +45,15 @@ Flag all_rows_flag(ModelOptions& options) {
 Flags device_flags(ModelOptions& options) {
     return {
         choice_flag("--device", options.device,
-                    {{"auto", Device::cpu}, {"cpu", Device::cpu}, {"reference", Device::reference}},
-                    "reference is plain float32, and slow"),
+                    {{"auto", Device::automatic},
+                     {"cpu", Device::cpu},
+                     {"hip", Device::hip},
+                     {"cuda", Device::cuda},
+                     {"reference", Device::reference},
+                     {"emulated-gfx950", Device::emulated_gfx950},
+                     {"emulated-gfx942", Device::emulated_gfx942},
+                     {"emulated-sm_90", Device::emulated_sm_90}},
+                    "auto is a GPU if there is one. The last four are for checking, and slow"),
         number_flag("--threads", options.threads, {1, kMaxThreads},
                     "Of each rank. Default: its share of the physical cores"),
         text_flag(
@@ -63,8 +71,11 @@ Flags device_flags(ModelOptions& options) {
             {{"none", std::nullopt}, {"int8", WeightFormat::int8}, {"mxfp4", WeightFormat::mxfp4}},
             "Quantize at load the matrices that are left in BF16"),
         choice_flag("--activation-dtype", options.activations,
-                    {{"auto", ActivationFormat::wide}, {"fp4", ActivationFormat::fp4}},
-                    "fp4 models GPU engines' rounding, with --device reference"),
+                    {{"auto", ActivationFormat::wide},
+                     {"bf16", ActivationFormat::bf16},
+                     {"fp8", ActivationFormat::fp8},
+                     {"fp4", ActivationFormat::fp4}},
+                    "Into MXFP4 weights, on a GPU. --device reference models fp8 and fp4"),
         choice_flag("--kv-cache-dtype", options.sizing.cache_format,
                     {{"auto", CacheFormat::bf16},
                      {"bf16", CacheFormat::bf16},
@@ -80,7 +91,10 @@ Flags engine_flags(ModelOptions& options) {
         number_flag("--context-length", sizing.context_length, {},
                     "Default: the smaller of the model's and the cache's"),
         number_flag("--max-total-tokens", sizing.max_total_tokens, {},
-                    "Size of the KV cache. Default: up to half of the free memory"),
+                    "Size of the KV cache. Default: as --mem-fraction-static allows, or on the CPU "
+                    "up to half of the free memory"),
+        number_flag("--mem-fraction-static", options.gpu_memory_fraction, {0.01, 1},
+                    "The share of a GPU's free memory for the weights, scratch and KV cache"),
         chunk_size_flag(sizing.chunk_size),
         number_flag("--page-size", sizing.page_size, {1, kMaxPageSize}, "Tokens in a cache page"),
         switch_flag("--disable-radix-cache", options.engine.prefix_cache, false,
@@ -96,11 +110,14 @@ Flags engine_flags(ModelOptions& options) {
 }
 
 std::unique_ptr<Backend> make_backend(const ModelOptions& options, int threads) {
-    if (options.device == Device::reference) {
+    if (is_gpu(chosen_device(options))) {
+        return open_gpu(options);
+    }
+    if (options.device == Device::reference && options.activations != ActivationFormat::bf16) {
         return make_reference_backend(options.activations);
     }
-    if (options.activations == ActivationFormat::fp4) {
-        fail("--activation-dtype fp4 needs --device reference");
+    if (options.activations != ActivationFormat::wide) {
+        fail("--activation-dtype needs --device reference, for fp8 and fp4, or a GPU");
     }
     return make_cpu_backend(find_kernels(options.kernels), threads);
 }

@@ -15,7 +15,16 @@
 
 namespace halfbyte {
 
-enum class Device { cpu, reference };
+enum class Device {
+    automatic,
+    cpu,
+    reference,
+    hip,
+    cuda,
+    emulated_gfx950,
+    emulated_gfx942,
+    emulated_sm_90
+};
 
 struct ModelOptions {
     std::string model_path;
@@ -25,6 +34,7 @@ struct ModelOptions {
     std::optional<int> threads;
     std::string tuning_table = "auto";
     ActivationFormat activations = ActivationFormat::wide;
+    double gpu_memory_fraction = 0.9;
     LoadQuantization quantization;
     SizingOptions sizing;
     EngineOptions engine;

@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "checkpoint/hub.h"
 #include "cli/commands.h"
+#include "cli/gpus.h"
 #include "cli/tuning.h"
 #include "model/load_weights.h"
 #include "profile/machine_limits.h"
@@ -62,7 +63,11 @@ void print_profiles(const std::vector<StepProfile>& profiles) {
 }
 
 void profile(const ProfileOptions& options) {
-    const ModelOptions& model = options.model;
+    ModelOptions model = options.model;
+    if (is_gpu(model.device)) {
+        fail("profile knows only the CPU's limits; `halfbyte selftest` times a GPU's ops");
+    }
+    model.device = model.device == Device::automatic ? Device::cpu : model.device;
     const std::filesystem::path folder = resolve_model(model.model_path);
     const ModelConfig config = read_model_config(folder / "config.json");
     const std::vector<Workload> workloads = workloads_of(options, config);

@@ -7,6 +7,7 @@
 #include "base/system.h"
 #include "checkpoint/hub.h"
 #include "cli/command.h"
+#include "cli/gpus.h"
 #include "cli/tuning.h"
 #include "groups/launcher.h"
 #include "model/load_weights.h"
@@ -120,9 +121,17 @@ Ranks::Ranks(const ModelOptions& options, const std::filesystem::path& folder,
     sizing.speculation = choose_speculation(options.speculation, has_mtp_layer(config, checkpoint));
     check_layout(config, layout, sizing.speculation.method == DraftMethod::mtp);
 
+    const bool on_gpu = is_gpu(chosen_device(options));
+    if (on_gpu) {
+        sizing.memory_fraction = options.gpu_memory_fraction;
+    }
+
+    World* world = nullptr;
     const auto load = [&](const Crew::Post& post) {
+        RankPlace place = post.place;
         std::unique_ptr<Backend> backend =
-            make_backend(options, options.threads.value_or(post.cores));
+            on_gpu ? start_gpu_rank(options, post.rank, world, place)
+                   : make_backend(options, options.threads.value_or(post.cores));
         if (post.nodes.empty()) {
             log_info("Device: {}", backend->describe());
         } else {
@@ -132,7 +141,7 @@ Ranks::Ranks(const ModelOptions& options, const std::filesystem::path& folder,
                      backend->describe());
         }
         use_tuning_table(options, config, checkpoint, sizing.speculation, *backend, post.rank == 0);
-        return std::make_unique<Rank>(config, checkpoint, std::move(backend), sizing, post.place);
+        return std::make_unique<Rank>(config, checkpoint, std::move(backend), sizing, place);
     };
 
     MemoryBudget budget;
@@ -143,7 +152,9 @@ Ranks::Ranks(const ModelOptions& options, const std::filesystem::path& folder,
     } else {
         Crew::Settings settings = settings_of(options, sizing);
         settings["their checkpoint"] = fingerprint(folder, checkpoint);
-        crew_ = std::make_unique<Crew>(make_world(options.ranks), layout, settings, load);
+        std::unique_ptr<World> made = make_world(options.ranks);
+        world = made.get();
+        crew_ = std::make_unique<Crew>(std::move(made), layout, settings, load);
         if (!crew_->world().is_local(0)) {
             return;
         }

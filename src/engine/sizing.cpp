@@ -62,12 +62,14 @@ Capacity fit_to_memory(Capacity largest, const SizingOptions& options, std::size
         fail(
             "a KV cache of {} tokens needs {}, but the weights and scratch leave {} free; lower "
             "--max-total-tokens, --context-length or --chunked-prefill-size, or use "
-            "--kv-cache-dtype fp8_e4m3",
-            least_tokens, format_bytes(least_pages * page_bytes), format_bytes(free_bytes));
+            "--kv-cache-dtype fp8_e4m3{}",
+            least_tokens, format_bytes(least_pages * page_bytes), format_bytes(free_bytes),
+            options.memory_fraction ? " or a higher --mem-fraction-static" : "");
     }
 
     // By default half is left for requests, the page cache and whatever else runs on the machine.
-    const std::size_t pages = std::max(least_pages, free_bytes / 2 / page_bytes);
+    const std::size_t pages =
+        std::max(least_pages, free_bytes / (options.memory_fraction ? 1 : 2) / page_bytes);
 
     Capacity capacity = largest;
     capacity.pages = static_cast<int>(std::min<std::size_t>(pages, largest.pages));

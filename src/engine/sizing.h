@@ -21,6 +21,7 @@ struct SizingOptions {
     std::optional<int> context_length;
     Speculation speculation;  // less its rows, which follow from the rest
     bool skip_unneeded_rows = true;
+    std::optional<double> memory_fraction;  // of a device whose memory nothing else needs
 };
 
 /// The capacity with a cache as large as could ever be used. Fails if the options contradict the

@@ -18,7 +18,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 add_library(hb_base STATIC fmt_library.cpp ${src}/base/error.cpp ${src}/base/progress.cpp
                            ${src}/base/stored_matrix.cpp ${src}/base/system.cpp)
 target_include_directories(hb_base PUBLIC ${src})
-foreach(part ops backends/host backends/reference backends/cpu)
+foreach(part ops backends/host backends/reference backends/cases backends/cpu)
     add_subdirectory(${src}/${part} src/${part})
 endforeach()
 add_subdirectory(${tests}/emulation emulation)
@@ -28,9 +28,8 @@ add_library(gtest STATIC ${GTEST_SOURCES}/src/gtest-all.cc ${GTEST_SOURCES}/src/
 target_include_directories(gtest SYSTEM PUBLIC ${GTEST_SOURCES}/include PRIVATE ${GTEST_SOURCES})
 target_compile_options(gtest PUBLIC -O0)
 
-add_executable(backends_test ${tests}/backends/host_test.cpp ${tests}/backends/op_cases.cpp
-                             ${tests}/backends/ops_test.cpp)
-target_link_libraries(backends_test PRIVATE hb_cpu hb_reference hb_emulation gtest)
+add_executable(backends_test ${tests}/backends/host_test.cpp ${tests}/backends/ops_test.cpp)
+target_link_libraries(backends_test PRIVATE hb_cases hb_cpu hb_reference hb_emulation gtest)
 
 add_executable(list_kernels list_kernels.cpp)
 target_link_libraries(list_kernels PRIVATE hb_cpu)

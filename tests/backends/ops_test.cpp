@@ -6,8 +6,8 @@
 #include <cstring>
 #include <map>
 
+#include "backends/cases/op_cases.h"
 #include "backends/cpu/cpu_backend.h"
-#include "backends/op_cases.h"
 #include "backends/reference/reference_backend.h"
 #include "base/numbers.h"
 #include "emulation/kernels_under_test.h"
@@ -16,12 +16,9 @@
 namespace halfbyte {
 namespace {
 
-constexpr OpLimits kLimits = {
-    .context_length = 40'000, .attended_keys = 600, .shared_heads = 64, .head_width = 576};
-
 std::unique_ptr<Backend> cpu(const Kernels& kernels, int threads) {
     auto backend = make_cpu_backend(kernels, threads);
-    backend->reserve(kLimits);
+    backend->reserve(kCaseLimits);
     return backend;
 }
 
@@ -31,16 +28,6 @@ const std::vector<float>& reference_results(const OpCase& op_case) {
         known[op_case.name] = op_case.prepare(*make_reference_backend())(0, op_case.rows);
     }
     return known[op_case.name];
-}
-
-double relative_error(const std::vector<float>& got, const std::vector<float>& wanted) {
-    double error = 0;
-    double size = 0;
-    for (std::size_t i = 0; i < wanted.size(); ++i) {
-        error += std::pow(got.at(i) - wanted[i], 2);
-        size += std::pow(wanted[i], 2);
-    }
-    return std::sqrt(error / size);
 }
 
 class CpuOps : public testing::TestWithParam<const Kernels*> {

@@ -6,7 +6,7 @@
 #include "backends/host/cache_codec.h"
 #include "backends/host/host_backend.h"
 #include "backends/host/host_view.h"
-#include "base/numbers.h"
+#include "base/mxfp8.h"
 
 namespace halfbyte {
 namespace {
@@ -17,11 +17,11 @@ struct PlainMatrix final : Matrix {
     PlainMatrix(const StoredMatrix& stored, ActivationFormat activations)
         : Matrix(stored.shape),
           band(stored.read_all()),
-          rounds_inputs(activations == ActivationFormat::fp4 &&
-                        stored.shape.format == WeightFormat::mxfp4) {}
+          inputs(stored.shape.format == WeightFormat::mxfp4 ? activations
+                                                            : ActivationFormat::wide) {}
 
     MatrixBand band;
-    bool rounds_inputs;
+    ActivationFormat inputs;
 };
 
 const MatrixBand& band_of(const Matrix* matrix) {
@@ -58,15 +58,17 @@ std::vector<Vector> multiply(const Matrix* matrix, const std::vector<Vector>& in
     return outputs;
 }
 
-void round_to_mxfp4(std::span<float> values) {
+void round_to_mx(std::span<float> values, bool to_fp4) {
     for (; !values.empty(); values = values.subspan(kMxBlock)) {
         const auto block = values.first(kMxBlock);
         const auto magnitude = [](float value) { return std::abs(value); };
         const float largest = magnitude(std::ranges::max(block, {}, magnitude));
-        const float scale = from_e8m0(even_scale_code(largest));
+        const float scale =
+            from_e8m0(to_fp4 ? even_scale_code(largest) : mxfp8_scale_code(largest));
         for (float& value : block) {
             if (std::isfinite(value)) {
-                value = kE2m1Values[round_to_e2m1(value / scale).code] * scale;
+                value = scale * (to_fp4 ? kE2m1Values[round_to_e2m1(value / scale).code]
+                                        : from_e4m3(to_e4m3(value / scale)));
             }
         }
     }
@@ -74,8 +76,11 @@ void round_to_mxfp4(std::span<float> values) {
 
 /// A linear layer: `multiply`, after any rounding that the matrix wants of its inputs.
 std::vector<Vector> apply_linear(const Matrix* matrix, std::vector<Vector> inputs) {
-    if (static_cast<const PlainMatrix*>(matrix)->rounds_inputs) {
-        std::ranges::for_each(inputs, round_to_mxfp4);
+    const ActivationFormat format = static_cast<const PlainMatrix*>(matrix)->inputs;
+    if (format == ActivationFormat::fp8 || format == ActivationFormat::fp4) {
+        for (Vector& input : inputs) {
+            round_to_mx(input, format == ActivationFormat::fp4);
+        }
     }
     return multiply(matrix, inputs);
 }
@@ -184,9 +189,10 @@ public:
     explicit ReferenceBackend(ActivationFormat activations) : activations_(activations) {}
 
     std::string describe() const override {
-        return fmt::format(
-            "reference, plain float32 on one thread{}",
-            activations_ == ActivationFormat::fp4 ? "; MXFP4 by FP4 activations" : "");
+        constexpr std::array kRounding = {"", "", "; MXFP4 by FP8 activations",
+                                          "; MXFP4 by FP4 activations"};
+        return fmt::format("reference, plain float32 on one thread{}",
+                           kRounding.at(static_cast<std::size_t>(activations_)));
     }
 
     CacheFormat cache_format(CacheFormat /*requested*/) const override { return CacheFormat::f32; }

@@ -6,9 +6,9 @@
 
 namespace halfbyte {
 
-/// With `fp4`, the input of each MXFP4 linear layer is rounded to MXFP4 by Quark's rule, as engines
-/// on GPUs with FP4 instructions round it.
-enum class ActivationFormat { wide, fp4 };
+/// What the input of each MXFP4 linear layer is rounded to. `wide` leaves it to the device, `fp8`
+/// is MXFP8, and `fp4` is MXFP4 by Quark's rule. The reference rounds only for those two.
+enum class ActivationFormat { wide, bf16, fp8, fp4 };
 
 /// Plain float32 on one thread, the cache too. It defines every op, and is slow.
 std::unique_ptr<Backend> make_reference_backend(

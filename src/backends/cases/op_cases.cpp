@@ -1,13 +1,12 @@
-#include "backends/op_cases.h"
+#include "backends/cases/op_cases.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
 #include <numeric>
-#include <random>
 
-#include "base/numbers.h"
+#include "backends/cases/case_inputs.h"
+#include "backends/cases/light_cases.h"
 
 namespace halfbyte {
 namespace {
@@ -17,7 +16,6 @@ using enum WeightFormat;
 constexpr double kFloatError = 1e-5;
 constexpr double kBf16Error = 4e-3;  // some CPUs round the activations to BF16
 constexpr double kInt8Error = 8e-3;
-constexpr int kPageSize = 3;
 
 double product_error(WeightFormat format) {
     if (format == mxfp4 || format == nvfp4 || format == int8) {
@@ -26,126 +24,17 @@ double product_error(WeightFormat format) {
     return format == bf16 || format == fp8 ? kBf16Error : kFloatError;
 }
 
-/// Seeded inputs on a back end.
-class Inputs {
-public:
-    explicit Inputs(Backend& backend) : backend_(backend) {}
-
-    Floats floats(int rows, int width, float size = 1) {
-        std::vector<float> values(static_cast<std::size_t>(rows) * width);
-        for (float& value : values) {
-            value = uniform() * size;
-        }
-        return backend_.constant(values, width);
+/// For a case whose weights are in this format, and which has so many products in a row.
+OpCase allow_narrowing(WeightFormat format, OpCase op_case, int products = 1) {
+    if (format == f32 || format == f16) {
+        op_case.narrowed_tolerance = products * kBf16Error;
     }
-
-    /// No back end rounds these, so none has an excuse to rank them differently.
-    Floats bf16_floats(int rows, int width) {
-        std::vector<float> values(static_cast<std::size_t>(rows) * width);
-        std::ranges::generate(values, [&] { return from_bf16(to_bf16(uniform())); });
-        return backend_.constant(values, width);
-    }
-
-    /// `count` different numbers below `bound`, in rising order.
-    std::vector<std::int32_t> choose(int count, int bound) {
-        std::vector<std::int32_t> numbers = shuffled(bound);
-        numbers.resize(std::min(count, bound));
-        std::ranges::sort(numbers);
-        numbers.resize(count);
-        return numbers;
-    }
-
-    StoredMatrix stored(WeightFormat format, int rows, int columns) {
-        MatrixBand band = {.shape = {format, rows, columns, format == fp8 ? 64 : 0}};
-        band.values.resize(value_bytes(format, static_cast<std::size_t>(rows) * columns));
-        const auto fill = [&](auto draw) {
-            for (std::size_t i = 0; i < band.values.size(); i += sizeof draw()) {
-                const auto code = draw();
-                std::memcpy(&band.values[i], &code, sizeof code);
-            }
-        };
-        const int scales = rows * band.shape.scales_per_row();
-        if (format == f32) {
-            fill([&] { return uniform() / 8; });
-        } else if (format == bf16) {
-            fill([&] { return to_bf16(uniform() / 8); });
-        } else if (format == f16) {
-            fill([&] { return static_cast<std::uint16_t>(random_() & 0xAFFF); });
-        } else if (format == fp8) {
-            fill([&] { return static_cast<std::uint8_t>(random_() % 127 | (random_() & 0x80)); });
-            std::generate_n(std::back_inserter(band.scales), scales,
-                            [&] { return (2 + uniform()) / 2000; });
-        } else if (format == int8) {
-            fill([&] { return static_cast<std::uint8_t>(random_()); });
-            for (int i = 0; i < scales; ++i) {
-                band.scale_codes.push_back(random_());
-                band.scale_codes.push_back(0x3A);
-            }
-        } else if (format == nvfp4) {
-            fill([&] { return static_cast<std::uint8_t>(random_()); });
-            std::generate_n(std::back_inserter(band.scale_codes), scales,
-                            [&] { return random_() % 24; });
-            band.shape.tensor_scale = {1.1F, 1.7F};
-        } else {
-            fill([&] { return static_cast<std::uint8_t>(random_()); });
-            std::generate_n(std::back_inserter(band.scale_codes), scales,
-                            [&] { return 120 + random_() % 4; });
-        }
-        return StoredMatrix::in_memory("random", std::move(band));
-    }
-
-    const Matrix* matrix(WeightFormat format, int rows, int columns) {
-        return backend_.load(stored(format, rows, columns));
-    }
-
-    /// Rows at these positions of one sequence, whose pages are scattered.
-    Batch batch(const std::vector<std::int32_t>& positions) {
-        const int pages = std::ranges::max(positions) / kPageSize + 1;
-        std::vector<std::int32_t> tables = shuffled(pages);
-        tables.insert(tables.begin(), -1);
-        return {backend_.constant(positions, 1),
-                backend_.constant(std::vector<std::int32_t>(positions.size(), 1), 1),
-                backend_.constant(tables, 1), kPageSize};
-    }
-
-    /// A cache with a vector at every position that the batch can see.
-    Cache cache(const Batch& batch, const CacheShape& shape, bool repeating = false) {
-        std::vector<std::int32_t> positions((batch.page_tables.rows - 1) * kPageSize);
-        std::iota(positions.begin(), positions.end(), 0);
-        const int length = static_cast<int>(positions.size());
-        const Batch whole = {backend_.constant(positions, 1),
-                             backend_.constant(std::vector<std::int32_t>(length, 1), 1),
-                             batch.page_tables, kPageSize};
-
-        Floats values = floats(length, shape.heads * shape.width).split_heads(shape.heads);
-        values.row_stride = repeating ? 0 : values.row_stride;
-        const Cache cache = {backend_.allocate_bytes(shape.token_bytes() * length), shape};
-        backend_.run(op::Store{whole, values, cache});
-        return cache;
-    }
-
-private:
-    float uniform() { return static_cast<float>(random_()) * 0x1p-31F - 1; }
-
-    std::vector<std::int32_t> shuffled(int count) {
-        std::vector<std::int32_t> numbers(count);
-        std::iota(numbers.begin(), numbers.end(), 0);
-        std::ranges::shuffle(numbers, random_);
-        return numbers;
-    }
-
-    Backend& backend_;
-    std::mt19937 random_{7};
-};
-
-Batch rows_of(const Batch& batch, int first, int count) {
-    return {batch.positions.row_range(first, count), batch.first_pages.row_range(first, count),
-            batch.page_tables, batch.page_size};
+    return op_case;
 }
 
 OpCase linear_case(WeightFormat format, int rows, int outputs, int columns, bool biased) {
     const auto prepare = [=](Backend& backend) -> RunRows {
-        Inputs make(backend);
+        CaseInputs make(backend);
         const op::Linear all = {make.floats(rows, columns), make.matrix(format, outputs, columns),
                                 biased ? make.floats(1, outputs) : Floats{},
                                 backend.allocate<float>(rows, outputs)};
@@ -156,8 +45,9 @@ OpCase linear_case(WeightFormat format, int rows, int outputs, int columns, bool
             return backend.download(output);
         };
     };
-    return {fmt::format("linear {} {}x{}x{}", name_of(format), rows, outputs, columns), rows,
-            product_error(format), rows > 1000, prepare};
+    return allow_narrowing(
+        format, {fmt::format("linear {} {}x{}x{}", name_of(format), rows, outputs, columns), rows,
+                 product_error(format), rows > 1000, prepare});
 }
 
 /// Every product at its largest, where a narrow integer sum would overflow.
@@ -186,7 +76,7 @@ OpCase extreme_case(WeightFormat format, std::uint8_t highest, std::uint8_t lowe
 OpCase head_linear_case(WeightFormat format, bool transposed) {
     constexpr int kRows = 14;
     const auto prepare = [=](Backend& backend) -> RunRows {
-        Inputs make(backend);
+        CaseInputs make(backend);
         std::vector<const Matrix*> matrices(3);
         for (const Matrix*& matrix : matrices) {
             matrix = transposed ? backend.load_transposed(make.stored(format, 96, 64))
@@ -200,28 +90,30 @@ OpCase head_linear_case(WeightFormat format, bool transposed) {
             return backend.download(output);
         };
     };
-    return {fmt::format("head linear {}{}", name_of(format), transposed ? " transposed" : ""),
-            kRows, transposed ? kBf16Error : product_error(format), false, prepare};
+    return allow_narrowing(
+        format, {fmt::format("head linear {}{}", name_of(format), transposed ? " transposed" : ""),
+                 kRows, transposed ? kBf16Error : product_error(format), false, prepare});
 }
 
 OpCase embed_case(WeightFormat format) {
     const auto prepare = [=](Backend& backend) -> RunRows {
-        const Matrix* table = Inputs(backend).matrix(format, 45, 160);
-        const Ints tokens = backend.constant<TokenId>({44, 0, 17, 31, 32, 9, 9}, 1);
+        const Matrix* table = CaseInputs(backend).matrix(format, 45, 160);
+        const Ints tokens = backend.constant<TokenId>({47, 3, 20, 34, 35, 12, 2, 48}, 1);
         return [&backend, table, tokens](int first, int count) {
             const Floats output = backend.allocate<float>(count, 160);
-            backend.run(op::Embed{table, tokens.row_range(first, count), output});
+            backend.run(op::Embed{table, tokens.row_range(first, count), output, 3});
             return backend.download(output);
         };
     };
-    return {fmt::format("embed {}", name_of(format)), 7, 0, false, prepare};
+    return allow_narrowing(format,
+                           {fmt::format("embed {}", name_of(format)), 8, 0, false, prepare});
 }
 
 OpCase rms_norm_case(int heads, int addends) {
     constexpr int kRows = 11;
     const auto prepare = [=](Backend& backend) -> RunRows {
         return [&backend, heads, addends](int first, int count) {
-            Inputs make(backend);
+            CaseInputs make(backend);
             const auto rows = [&](float size) {
                 return make.floats(kRows, heads * 96, size)
                     .split_heads(heads)
@@ -243,11 +135,18 @@ OpCase rms_norm_case(int heads, int addends) {
             false, prepare};
 }
 
+struct ExpertShape {
+    int width = 32;
+    int shared_width = 96;
+    int top_k = 3;
+    int sets = 1;  // of which the case has the last
+};
+
 /// Experts take their formats from `formats` in turn, matrix by matrix.
 OpCase feed_forward_case(std::vector<WeightFormat> formats, int rows, int hidden, int experts,
-                         bool shared) {
+                         bool shared, ExpertShape shape = {}) {
     const auto prepare = [=](Backend& backend) -> RunRows {
-        Inputs make(backend);
+        CaseInputs make(backend);
         std::size_t turn = 0;
         const auto mlp = [&](int width) {
             const auto next = [&] { return formats[turn++ % formats.size()]; };
@@ -255,29 +154,66 @@ OpCase feed_forward_case(std::vector<WeightFormat> formats, int rows, int hidden
                            make.matrix(next(), hidden, width)};
         };
         std::vector<op::Mlp> mlps;
-        std::generate_n(std::back_inserter(mlps), experts, [&] { return mlp(32); });
-        mlps.push_back(mlp(96));
+        std::generate_n(std::back_inserter(mlps), experts, [&] { return mlp(shape.width); });
+        mlps.push_back(mlp(shape.shared_width));
 
         std::vector<std::int32_t> choices;
         for (int row = 0; row < rows; ++row) {
-            std::ranges::copy(make.choose(3, std::max(experts, 3)), std::back_inserter(choices));
+            std::ranges::copy(make.choose(shape.top_k, std::max(experts * shape.sets, shape.top_k)),
+                              std::back_inserter(choices));
         }
-        const Ints chosen = backend.constant(choices, 3);
-        const Floats weights = make.floats(rows, 3);
+        const Ints chosen = backend.constant(choices, shape.top_k);
+        const Floats weights = make.floats(rows, shape.top_k);
         const Floats input = make.floats(rows, hidden);
         const Floats output = make.floats(rows, hidden);
 
         return [=, &backend](int first, int count) {
-            backend.run(
-                op::FeedForward{input.row_range(first, count), std::span(mlps).first(experts),
-                                chosen.row_range(first, count), weights.row_range(first, count),
-                                shared ? &mlps.back() : nullptr, output.row_range(first, count)});
+            backend.run(op::FeedForward{input.row_range(first, count),
+                                        std::span(mlps).first(experts),
+                                        chosen.row_range(first, count),
+                                        weights.row_range(first, count),
+                                        shared ? &mlps.back() : nullptr,
+                                        output.row_range(first, count),
+                                        {},
+                                        shape.sets - 1,
+                                        shape.sets});
             return backend.download(output.row_range(first, count));
         };
     };
-    return {fmt::format("feed-forward of {} experts from {}, {} rows", experts, name_of(formats[0]),
-                        rows),
-            rows, 3 * product_error(std::ranges::max(formats)), rows > 1000, prepare};
+    const WeightFormat narrowest = std::ranges::max(formats);
+    return allow_narrowing(narrowest,
+                           {fmt::format("feed-forward of {} experts from {}, {} rows", experts,
+                                        name_of(formats[0]), rows),
+                            rows, 3 * product_error(narrowest), rows > 1000, prepare},
+                           3);
+}
+
+/// The norm converts its output for the first matrix, and the second may want it otherwise.
+OpCase converted_case(WeightFormat first_format, WeightFormat second_format) {
+    constexpr int kRows = 5;
+    constexpr int kWidth = 224;
+    const auto prepare = [=](Backend& backend) -> RunRows {
+        CaseInputs make(backend);
+        const std::array matrices = {make.matrix(first_format, 16, kWidth),
+                                     make.matrix(second_format, 16, kWidth)};
+        const Floats input = make.floats(kRows, kWidth);
+        const Floats weight = make.floats(1, kWidth);
+        return [=, &backend](int first, int count) {
+            const Floats normed = backend.allocate<float>(count, kWidth);
+            const op::Converted converted = {backend.allocate<float>(count, kWidth), matrices[0]};
+            const Floats output = backend.allocate<float>(count, 32);
+            backend.run(
+                op::RmsNorm{input.row_range(first, count), {}, weight, 1e-5F, normed, converted});
+            for (const int i : {0, 1}) {
+                backend.run(
+                    op::Linear{normed, matrices[i], {}, output.columns(16 * i, 16), converted});
+            }
+            return backend.download(output);
+        };
+    };
+    return {
+        fmt::format("norm, then linear {} and {}", name_of(first_format), name_of(second_format)),
+        kRows, kInt8Error, false, prepare};
 }
 
 struct AttentionShape {
@@ -292,7 +228,7 @@ OpCase attention_case(CacheFormat format, AttentionShape shape,
                       const std::vector<std::int32_t>& positions) {
     const int rows = static_cast<int>(positions.size());
     const auto prepare = [=](Backend& backend) -> RunRows {
-        Inputs make(backend);
+        CaseInputs make(backend);
         const Batch batch = make.batch(positions);
         const Cache values = make.cache(batch, {format, shape.kv_heads, shape.width});
         const std::vector<Cache> keys =
@@ -311,7 +247,7 @@ OpCase attention_case(CacheFormat format, AttentionShape shape,
 
         return [=, &backend](int first, int count) {
             const Floats output = backend.allocate<float>(count, shape.heads * shape.width);
-            backend.run(op::Attend{rows_of(batch, first, count),
+            backend.run(op::Attend{batch_rows(batch, first, count),
                                    queries.row_range(first, count).split_heads(shape.heads), keys,
                                    values, selected ? selected.row_range(first, count) : selected,
                                    0.2F, output.split_heads(shape.heads)});
@@ -323,19 +259,26 @@ OpCase attention_case(CacheFormat format, AttentionShape shape,
             rows, 2 * kBf16Error, rows > 100, prepare};
 }
 
-OpCase select_case(CacheFormat format, bool all_tied, const std::vector<std::int32_t>& positions) {
+struct IndexerShape {
+    int heads = 7;
+    int width = 32;
+    int top_k = 16;
+};
+
+OpCase select_case(CacheFormat format, bool all_tied, const std::vector<std::int32_t>& positions,
+                   IndexerShape shape = {}) {
     const int rows = static_cast<int>(positions.size());
-    const int heads = rows > 100 ? 1 : 7;
+    const int heads = rows > 100 ? 1 : shape.heads;
     const auto prepare = [=](Backend& backend) -> RunRows {
-        Inputs make(backend);
+        CaseInputs make(backend);
         const Batch batch = make.batch(positions);
-        const Cache keys = make.cache(batch, {format, 1, 32}, all_tied);
-        const Floats queries = make.bf16_floats(rows, heads * 32).split_heads(heads);
+        const Cache keys = make.cache(batch, {format, 1, shape.width}, all_tied);
+        const Floats queries = make.bf16_floats(rows, heads * shape.width).split_heads(heads);
         const Floats weights = make.floats(rows, heads);
 
         return [=, &backend](int first, int count) {
-            const Ints selected = backend.allocate<std::int32_t>(count, 16);
-            backend.run(op::SelectKeys{rows_of(batch, first, count),
+            const Ints selected = backend.allocate<std::int32_t>(count, shape.top_k);
+            backend.run(op::SelectKeys{batch_rows(batch, first, count),
                                        queries.row_range(first, count),
                                        weights.row_range(first, count), keys, selected});
             const std::vector<std::int32_t> found = backend.download(selected);
@@ -349,7 +292,7 @@ OpCase select_case(CacheFormat format, bool all_tied, const std::vector<std::int
 
 OpCase score_case(int vocab) {
     const auto prepare = [=](Backend& backend) -> RunRows {
-        const Floats logits = Inputs(backend).floats(4, vocab, 12);
+        const Floats logits = CaseInputs(backend).floats(4, vocab, 12);
         const auto picks = backend.constant(std::vector<op::Pick>(4, {.target = vocab - 1}), 1);
         return [=, &backend](int first, int count) {
             const auto output = backend.allocate<op::Picked>(count);
@@ -370,7 +313,7 @@ OpCase score_case(int vocab) {
 OpCase sample_case(int vocab, float spread) {
     constexpr int kRows = 96;
     const auto prepare = [=](Backend& backend) -> RunRows {
-        Inputs make(backend);
+        CaseInputs make(backend);
         const int words = (vocab + 31) / 32;
         std::vector<op::Pick> picks(kRows);
         for (int i = 0; i < kRows; ++i) {
@@ -428,6 +371,17 @@ std::vector<OpCase> op_cases() {
     cases.push_back(feed_forward_case({mxfp4, bf16, fp8, f16, f32}, 35, 64, 6, true));
     cases.push_back(feed_forward_case({f32}, 4, 64, 9, false));
     cases.push_back(feed_forward_case({f16}, 9, 64, 0, true));
+    cases.push_back(feed_forward_case({bf16}, 6, 64, 4, false, {.sets = 2}));
+
+    // Long enough for a GPU to split the sums, and with more rows than one of its blocks takes.
+    for (const WeightFormat format : {bf16, fp8, mxfp4, nvfp4, int8}) {
+        cases.push_back(linear_case(format, 3, 24, 1184, false));
+    }
+    cases.push_back(linear_case(mxfp4, 70, 136, 288, false));
+    cases.push_back(feed_forward_case({mxfp4}, 2, 1056, 3, true, {.width = 64, .top_k = 2}));
+    cases.push_back(converted_case(mxfp4, bf16));
+    cases.push_back(converted_case(fp8, mxfp4));
+    std::ranges::move(light_cases(), std::back_inserter(cases));
     cases.push_back(rms_norm_case(1, 1));
     cases.push_back(rms_norm_case(1, 3));
     cases.push_back(rms_norm_case(3, 0));
@@ -449,6 +403,8 @@ std::vector<OpCase> op_cases() {
     }
     cases.push_back(attention_case(CacheFormat::bf16, {20, 1, 32, 32, 300}, edges));
     cases.push_back(select_case(CacheFormat::bf16, true, edges));
+    cases.push_back(attention_case(CacheFormat::fp8_e4m3, {8, 1, 512, 64, 40}, {2, 70}));
+    cases.push_back(select_case(CacheFormat::fp8_e4m3, false, {30, 600}, {32, 128, 100}));
 
     cases.push_back(linear_case(f32, 1100, 8, 4096, false));
     cases.push_back(feed_forward_case({f16}, 1100, 2048, 4, true));
@@ -456,6 +412,46 @@ std::vector<OpCase> op_cases() {
         attention_case(CacheFormat::bf16, {64, 1, 512, 64}, std::vector<std::int32_t>(140, 4)));
     cases.push_back(select_case(CacheFormat::bf16, true, std::vector<std::int32_t>(150, 30'000)));
     return cases;
+}
+
+std::vector<OpCase> full_size_cases() {
+    constexpr int kHidden = 6144;
+    constexpr ExpertShape kExperts = {.width = 256, .shared_width = 256, .top_k = 8};
+    constexpr AttentionShape kLatent = {8, 1, 512, 64, 2048};
+    const auto named = [](std::string name, OpCase op_case) {
+        op_case.name = std::move(name);
+        op_case.large = true;
+        return op_case;
+    };
+    std::vector<std::int32_t> prompt(32);
+    std::iota(prompt.begin(), prompt.end(), 8192);
+
+    // Ties among so many scores are too close for two orders of adding to break them alike.
+    OpCase indexer = select_case(CacheFormat::fp8_e4m3, false, {32'767}, {32, 128, 2048});
+    indexer.tolerance = 1e-3;
+    return {
+        named("q_a_proj BF16, 1 row", linear_case(bf16, 1, 2048, kHidden, false)),
+        named("o_proj FP8, 6 rows", linear_case(fp8, 6, kHidden, 2048, false)),
+        named("o_proj BF16, 128 rows", linear_case(bf16, 128, kHidden, 2048, false)),
+        named("MoE MXFP4, 1 row", feed_forward_case({mxfp4}, 1, kHidden, 32, true, kExperts)),
+        named("MoE MXFP4, 8 of 32 experts, 64 rows",
+              feed_forward_case({mxfp4}, 64, kHidden, 32, true, kExperts)),
+        named("attention FP8, 2048 keys, 1 row",
+              attention_case(CacheFormat::fp8_e4m3, kLatent, {8192})),
+        named("attention FP8, 2048 keys, 32 rows",
+              attention_case(CacheFormat::fp8_e4m3, kLatent, prompt)),
+        named("indexer FP8, 32768 keys, 1 row", indexer),
+    };
+}
+
+double relative_error(const std::vector<float>& got, const std::vector<float>& wanted) {
+    double error = 0;
+    double size = 0;
+    for (std::size_t i = 0; i < wanted.size(); ++i) {
+        error += std::pow(got.at(i) - wanted[i], 2);
+        size += std::pow(wanted[i], 2);
+    }
+    return std::sqrt(error / size);
 }
 
 }  // namespace halfbyte

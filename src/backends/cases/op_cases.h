@@ -19,9 +19,22 @@ struct OpCase {
 
     /// Puts the same seeded inputs on any back end.
     std::function<RunRows(Backend&)> prepare;
+
+    /// If larger, the tolerance for a back end that holds F16 and F32 weights in BF16.
+    double narrowed_tolerance = 0;
 };
+
+/// What a back end must reserve for any of the cases.
+inline constexpr OpLimits kCaseLimits = {
+    .context_length = 40'000, .attended_keys = 2048, .shared_heads = 64, .head_width = 576};
 
 /// The one list that every back end is compared with the reference on.
 std::vector<OpCase> op_cases();
+
+/// The hot ops as one of eight ranks meets them in GLM-5.2.
+std::vector<OpCase> full_size_cases();
+
+/// The RMS of the error, relative to that of `wanted`.
+double relative_error(const std::vector<float>& got, const std::vector<float>& wanted);
 
 }  // namespace halfbyte

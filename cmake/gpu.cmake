@@ -1,0 +1,74 @@
+set(HALFBYTE_CHIPS gfx950 gfx942 sm_90 CACHE INTERNAL "")
+set(HALFBYTE_GPU_SOURCES ${PROJECT_SOURCE_DIR}/src/backends/gpu CACHE INTERNAL "")
+
+# The kernels for the emulator, once for each chip, with any further flags. Sets NAME_objects.
+function(halfbyte_emulated_kernels name)
+    foreach(chip ${HALFBYTE_CHIPS})
+        add_library(${name}_${chip} OBJECT ${HALFBYTE_GPU_SOURCES}/emulator/bodies.cpp)
+        target_link_libraries(${name}_${chip} PRIVATE hb_ops)
+        target_compile_definitions(${name}_${chip} PRIVATE
+                                   HALFBYTE_CHIP_HEADER="backends/gpu/chips/${chip}.h")
+        target_compile_options(${name}_${chip} PRIVATE -fno-strict-aliasing -Wno-unknown-pragmas
+                                                       ${ARGN})
+        set_target_properties(${name}_${chip} PROPERTIES UNITY_BUILD OFF)
+        list(APPEND objects $<TARGET_OBJECTS:${name}_${chip}>)
+    endforeach()
+    set(${name}_objects ${objects} PARENT_SCOPE)
+endfunction()
+
+# Compiles the kernels for the real chips, into gpu/ of the build folder, and writes a source that
+# embeds them. Clang does it all, with no vendor's toolkit.
+function(halfbyte_code_objects source)
+    find_program(HALFBYTE_GPU_COMPILER clang++-22)
+    find_program(HALFBYTE_GPU_LINKER ld.lld-22)
+    set(folder ${PROJECT_BINARY_DIR}/gpu)
+    file(MAKE_DIRECTORY ${folder})
+
+    set(chips ${HALFBYTE_CHIPS})
+    if(NOT HALFBYTE_GPU_COMPILER OR NOT HALFBYTE_GPU_LINKER)
+        message(NOTICE "Without clang-22 and lld-22, the kernels for gfx950, gfx942 and sm_90 are "
+                       "left out, and GPUs are only emulated. `make build GPU=1` adds them.")
+        set(chips "")
+    endif()
+
+    set(files "")
+    foreach(chip ${chips})
+        if(chip MATCHES "^gfx")
+            set(assembly ${folder}/kernels-${chip}.s)
+            set(file ${folder}/kernels-${chip}.co)
+            set(flags -x hip -nogpuinc -nogpulib ${HALFBYTE_GPU_SOURCES}/device/amd.hip)
+            add_custom_command(
+                OUTPUT ${file}
+                COMMAND ${HALFBYTE_GPU_COMPILER} --target=amdgcn-amd-amdhsa -mcpu=${chip} -nogpulib
+                        ${assembly} -o ${file}
+                DEPENDS ${assembly}
+                VERBATIM)
+        else()
+            # The driver compiles PTX for the chip that it finds, Blackwell too.
+            set(assembly ${folder}/kernels-${chip}.ptx)
+            set(file ${assembly})
+            set(flags -x cuda -nocudainc -nocudalib --cuda-path=${folder} --cuda-feature=+ptx81
+                      ${HALFBYTE_GPU_SOURCES}/device/nvidia.cu)
+        endif()
+        add_custom_command(
+            OUTPUT ${assembly}
+            COMMAND ${HALFBYTE_GPU_COMPILER} ${flags} --offload-device-only --offload-arch=${chip} -S
+                    -std=c++20 -O3 -ffp-contract=off -fno-strict-aliasing -DFMT_CONSTEVAL=
+                    -Wno-deprecated-literal-operator -I${PROJECT_SOURCE_DIR}/src
+                    "-DHALFBYTE_CHIP_HEADER=\"backends/gpu/chips/${chip}.h\""
+                    -MD -MF ${assembly}.d -MT ${assembly} -o ${assembly}
+            DEPFILE ${assembly}.d
+            COMMENT "Compiling the kernels for ${chip}"
+            VERBATIM)
+        list(APPEND files ${file})
+    endforeach()
+
+    set(template ${HALFBYTE_GPU_SOURCES}/vendors/code_objects.cpp.in)
+    set(script ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+    add_custom_command(
+        OUTPUT ${source}
+        COMMAND ${CMAKE_COMMAND} "-DFILES=${files}" -DTEMPLATE=${template} -DOUTPUT=${source} -P
+                ${script}
+        DEPENDS ${files} ${template} ${script}
+        VERBATIM)
+endfunction()

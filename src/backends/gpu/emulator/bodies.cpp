@@ -1,0 +1,37 @@
+// Compiled once for each chip, whose header the build names.
+
+#include "backends/gpu/emulator/instructions.h"
+
+#include HALFBYTE_CHIP_HEADER
+
+#include "backends/gpu/kernels/all.h"
+
+namespace halfbyte::gpu::HALFBYTE_CHIP {
+namespace {
+
+template <class Arguments, auto kFunction>
+constexpr emulator::KernelBody body_of() {
+    using Shared = SharedOf<decltype(kFunction)>;
+    return {[](const void* arguments, void* shared) {
+                kFunction(*static_cast<const Arguments*>(arguments), *static_cast<Shared*>(shared));
+            },
+            sizeof(Shared)};
+}
+
+#define HALFBYTE_BODY(name, Arguments, function) body_of<Arguments, function>(),
+constexpr std::array kBodies = {HALFBYTE_CHIP_KERNELS(HALFBYTE_BODY)};
+
+static_assert(kBodies.size() == kernel_count(Chip::HALFBYTE_CHIP));
+static_assert(kWaves == waves_in_block(Chip::HALFBYTE_CHIP));
+
+}  // namespace
+}  // namespace halfbyte::gpu::HALFBYTE_CHIP
+
+namespace halfbyte::gpu::emulator {
+
+template <>
+std::span<const KernelBody> bodies<Chip::HALFBYTE_CHIP>() {
+    return HALFBYTE_CHIP::kBodies;
+}
+
+}  // namespace halfbyte::gpu::emulator

@@ -1,0 +1,127 @@
+#include "backends/gpu/emulator/emulated_driver.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <vector>
+
+#include "backends/gpu/emulator/lanes.h"
+#include "base/system.h"
+
+namespace halfbyte::gpu {
+namespace {
+
+constexpr std::size_t kEmulatedMemory = std::size_t{4} << 30;
+
+// So small that tests meet both few and many rows, and ops that take several turns.
+constexpr int kEmulatedUnits = 8;
+constexpr std::size_t kEmulatedWorkspace = std::size_t{16} << 20;
+
+std::span<const emulator::KernelBody> bodies_of(Chip chip) {
+    switch (chip) {
+        case Chip::gfx950:
+            return emulator::bodies<Chip::gfx950>();
+        case Chip::gfx942:
+            return emulator::bodies<Chip::gfx942>();
+        default:
+            return emulator::bodies<Chip::sm_90>();
+    }
+}
+
+/// Like a real one, it keeps the arguments that it was captured with.
+class EmulatedGraph final : public Graph {
+public:
+    EmulatedGraph(Driver& driver, std::span<const Launch> launches)
+        : driver_(driver), launches_(launches.begin(), launches.end()) {
+        for (Launch& launch : launches_) {
+            const auto* first = static_cast<const std::byte*>(launch.arguments);
+            launch.arguments =
+                arguments_.emplace_back(first, first + signature_of(launch.kernel).argument_bytes)
+                    .data();
+        }
+    }
+
+    void launch() override { driver_.launch(launches_); }
+
+private:
+    Driver& driver_;
+    std::vector<Launch> launches_;
+    std::vector<std::vector<std::byte>> arguments_;
+};
+
+class EmulatedDriver final : public Driver {
+public:
+    EmulatedDriver(Chip chip, int ordinal, std::size_t* traffic)
+        : info_{.chip = chip,
+                .name = "a GPU emulated on the CPU",
+                .emulated = true,
+                .ordinal = ordinal,
+                .compute_units = kEmulatedUnits,
+                .workspace_bytes = kEmulatedWorkspace},
+          processor_(kThreads / waves_in_block(chip)),
+          traffic_(traffic) {}
+
+    const DeviceInfo& info() const override { return info_; }
+
+    std::size_t free_bytes() const override { return memory_bytes_ - used_bytes_; }
+
+    // Each is an allocation of its own, so that AddressSanitizer sees a step past its end.
+    std::byte* allocate(std::size_t bytes) override {
+        void* memory = bytes <= free_bytes() ? std::calloc(bytes, 1) : nullptr;
+        if (memory == nullptr) {
+            fail("the emulated GPU has no room for {} more", format_bytes(bytes));
+        }
+        used_bytes_ += bytes;
+        return allocations_.emplace_back(static_cast<std::byte*>(memory)).get();
+    }
+
+    std::byte* allocate_signals(std::size_t bytes) override { return allocate(bytes); }
+    void reach(int /*ordinal*/) override {}
+    void* stream() override { return this; }
+
+    void upload(std::span<const std::byte> from, std::byte* to) override {
+        std::ranges::copy(from, to);
+    }
+
+    void download(const std::byte* from, std::span<std::byte> to) override {
+        std::copy_n(from, to.size(), to.begin());
+    }
+
+    void launch(std::span<const Launch> launches) override {
+        for (const Launch& launch : launches) {
+            const auto& body = bodies_of(info_.chip)[static_cast<std::size_t>(launch.kernel)];
+            try {
+                const std::size_t bytes = processor_.run(body, launch, traffic_ != nullptr);
+                if (traffic_ != nullptr) {
+                    *traffic_ += bytes;
+                }
+            } catch (const Error& error) {
+                fail("the emulated kernel {} failed: {}", signature_of(launch.kernel).name,
+                     error.what());
+            }
+        }
+    }
+
+    std::unique_ptr<Graph> capture(std::span<const Launch> launches) override {
+        return std::make_unique<EmulatedGraph>(*this, launches);
+    }
+
+private:
+    struct Free {
+        void operator()(std::byte* memory) const { std::free(memory); }
+    };
+
+    DeviceInfo info_;
+    emulator::Processor processor_;
+    std::size_t* traffic_;
+    std::vector<std::unique_ptr<std::byte, Free>> allocations_;
+    std::size_t memory_bytes_ = std::min(available_memory(), kEmulatedMemory);
+    std::size_t used_bytes_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> make_emulated_driver(Chip chip, int ordinal, std::size_t* traffic) {
+    return std::make_unique<EmulatedDriver>(chip, ordinal, traffic);
+}
+
+}  // namespace halfbyte::gpu

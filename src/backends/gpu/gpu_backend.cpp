@@ -1,0 +1,306 @@
+#include "backends/gpu/gpu_backend.h"
+
+#include <algorithm>
+
+#include "backends/host/host_backend.h"
+
+namespace halfbyte {
+namespace {
+
+using gpu::Kernel;
+using gpu::kThreads;
+
+constexpr int kBlocksForEachUnit = 4;
+
+ActivationFormat choose_activations(ActivationFormat asked, gpu::Chip chip) {
+    if (asked == ActivationFormat::wide) {
+        return has_fp4_instruction(chip) ? ActivationFormat::fp8 : ActivationFormat::bf16;
+    }
+    if (asked == ActivationFormat::fp8 && !has_fp4_instruction(chip)) {
+        fail("--activation-dtype fp8 needs the FP4 matrix instruction of gfx950, which {} lacks",
+             name_of(chip));
+    }
+    return asked;
+}
+
+/// No kernel reads the length of the page tables. It grows, and would make each step a new graph.
+Batch steady(Batch batch) {
+    batch.page_tables.rows = 0;
+    return batch;
+}
+
+template <class Op>
+Op with_steady_batch(Op args) {
+    args.batch = steady(args.batch);
+    return args;
+}
+
+Batch some_rows(const Batch& batch, int first, int count) {
+    Batch some = steady(batch);
+    some.positions = batch.positions.row_range(first, count);
+    some.first_pages = batch.first_pages.row_range(first, count);
+    return some;
+}
+
+gpu::Grid thread_for_each(int items) {
+    return {divide_up(items, kThreads)};
+}
+
+gpu::CacheView view_of(const Cache& cache) {
+    const CacheShape& shape = cache.shape;
+    ensure(shape.format != CacheFormat::f32 && shape.width % kMxBlock == 0,
+           "a GPU's cache holds whole blocks of BF16 or FP8");
+    return {
+        {reinterpret_cast<std::byte*>(cache.memory), static_cast<std::int64_t>(shape.token_bytes()),
+         static_cast<std::int64_t>(shape.vector_bytes())},
+        shape.width,
+        shape.format == CacheFormat::fp8_e4m3};
+}
+
+gpu::Parts parts_of(std::span<const Floats> tensors) {
+    gpu::Parts parts;
+    for (const Floats& tensor : tensors) {
+        ensure(tensor.row_stride == tensors.front().row_stride &&
+                   tensor.head_stride == tensors.front().head_stride,
+               "the parts of a sum are laid out alike");
+        parts.row_stride = tensor.row_stride;
+        parts.head_stride = tensor.head_stride;
+        parts.data.at(parts.count++) = gpu::address_of(tensor);
+    }
+    return parts;
+}
+
+void check_limit(std::string_view what, int size, int most) {
+    if (size > most) {
+        fail("the GPU kernels take at most {} {}, but the model has {}", most, what, size);
+    }
+}
+
+}  // namespace
+
+GpuBackend::GpuBackend(std::unique_ptr<gpu::Driver> driver, ActivationFormat activations)
+    : device_(std::move(driver)),
+      activations_(choose_activations(activations, device_.info().chip)),
+      multiplier_(device_, activations_) {}
+
+Group* GpuBackend::keep(std::unique_ptr<Group> group) {
+    group_ = std::move(group);
+    return group_.get();
+}
+
+std::string GpuBackend::describe() const {
+    constexpr std::array kNames = {"", "BF16", "FP8", "FP4"};
+    return fmt::format("{}, {} kernels; MXFP4 by {} activations; F16 and F32 weights held in BF16",
+                       device_.info().name, name_of(device_.info().chip),
+                       kNames.at(static_cast<std::size_t>(activations_)));
+}
+
+std::vector<std::string> GpuBackend::variants(const OpShape& /*shape*/, int /*rows*/) const {
+    return gpu::tiling_names();
+}
+
+CacheFormat GpuBackend::cache_format(CacheFormat requested) const {
+    return requested == CacheFormat::f32 ? CacheFormat::bf16 : requested;
+}
+
+const Matrix* GpuBackend::load(const StoredMatrix& stored) {
+    return matrices_.emplace_back(std::make_unique<gpu::PackedWeight>(stored, device_)).get();
+}
+
+const Matrix* GpuBackend::load_transposed(const StoredMatrix& stored) {
+    return load(transpose(stored, WeightFormat::bf16));
+}
+
+void GpuBackend::reserve(const OpLimits& limits) {
+    check_limit("values in a cached key", limits.head_width, gpu::kMostCachedWidth);
+    limits_ = limits;
+    device_.reserve_workspace(
+        std::max(device_.info().workspace_bytes, 2 * sizeof(float) * limits.context_length));
+}
+
+DeviceMemory* GpuBackend::allocate_bytes(std::size_t bytes) {
+    return reinterpret_cast<DeviceMemory*>(device_.allocate(bytes));
+}
+
+void GpuBackend::upload_bytes(std::span<const std::byte> from, DeviceMemory* to,
+                              std::size_t offset) {
+    device_.upload(from, reinterpret_cast<std::byte*>(to) + offset);
+}
+
+void GpuBackend::download_bytes(DeviceMemory* from, std::size_t offset, std::span<std::byte> to) {
+    device_.download(reinterpret_cast<std::byte*>(from) + offset, to);
+}
+
+int GpuBackend::blocks_to_fill(int others, int most) const {
+    const int wanted = kBlocksForEachUnit * device_.info().compute_units / std::max(others, 1);
+    return std::max(1, std::min(wanted, most));
+}
+
+void GpuBackend::run(const op::StageTokens& args) {
+    device_.launch(Kernel::stage_tokens, thread_for_each(args.batch.rows()),
+                   with_steady_batch(args));
+}
+
+void GpuBackend::run(const op::RecallTokens& args) {
+    device_.launch(Kernel::recall_tokens, thread_for_each(args.batch.rows()),
+                   with_steady_batch(args));
+}
+
+void GpuBackend::run(const op::SeatSamples& args) {
+    device_.launch(Kernel::seat_samples, thread_for_each(args.picks.rows), args);
+}
+
+void GpuBackend::run(const op::Accept& args) {
+    device_.launch(Kernel::accept, thread_for_each(args.chains.rows), with_steady_batch(args));
+}
+
+void GpuBackend::run(const op::ReadClock& args) {
+    device_.launch(Kernel::read_clock, {}, args);
+}
+
+void GpuBackend::run(const op::Embed& args) {
+    const gpu::PackedWeight& table = gpu::packed(args.table);
+    device_.launch(Kernel::embed, {args.tokens.rows},
+                   gpu::EmbedRows{table.weight, table.reader, args.tokens,
+                                  gpu::in_pieces(args.output), args.first_token});
+}
+
+void GpuBackend::run(const op::Sum& args) {
+    device_.launch(Kernel::sum, {args.output.rows, divide_up(args.output.width, kThreads)},
+                   gpu::SumParts{parts_of(args.parts), args.output});
+}
+
+void GpuBackend::run(const op::GatherRows& args) {
+    device_.launch(Kernel::gather_rows, {args.rows.rows, divide_up(args.input.width, kThreads)},
+                   args);
+}
+
+void GpuBackend::run(const op::RmsNorm& args) {
+    gpu::Normalize norm = {.input = gpu::in_pieces(args.input),
+                           .addends = parts_of(args.addends),
+                           .weight = gpu::address_of(gpu::in_pieces(args.weight)),
+                           .epsilon = args.epsilon,
+                           .output = gpu::in_pieces(args.output)};
+    if (args.converted.like != nullptr) {
+        norm.encoding = multiplier_.input_encoding(args.converted.like);
+        norm.encoded = gpu::byte_rows(gpu::in_pieces(args.converted.room));
+    }
+    device_.launch(Kernel::rms_norm, {args.input.rows, args.input.heads}, norm);
+}
+
+void GpuBackend::run(const op::LayerNorm& args) {
+    device_.launch(Kernel::layer_norm, {args.values.rows}, args);
+}
+
+void GpuBackend::run(const op::RopeAngles& args) {
+    device_.launch(Kernel::rope_angles, {args.positions.rows}, args);
+}
+
+void GpuBackend::run(const op::Rotate& args) {
+    const int pairs = args.input.heads * args.input.width / 2;
+    device_.launch(Kernel::rotate, {args.input.rows, divide_up(pairs, kThreads)}, args);
+}
+
+void GpuBackend::run(const op::Store& args) {
+    device_.launch(
+        Kernel::store, {args.batch.rows(), args.values.heads},
+        gpu::StoreRows{steady(args.batch), gpu::in_pieces(args.values), view_of(args.cache)});
+}
+
+void GpuBackend::run(const op::Linear& args) {
+    multiplier_.run(args, choices().find(shape_of(args), args.input.rows));
+}
+
+void GpuBackend::run(const op::HeadLinear& args) {
+    multiplier_.run(args, choices().find(shape_of(args), args.input.rows));
+}
+
+void GpuBackend::run(const op::FeedForward& args) {
+    check_limit("experts", static_cast<int>(args.experts.size()), gpu::kMostExperts);
+    multiplier_.run(args, choices().find(shape_of(args), args.input.rows));
+}
+
+void GpuBackend::run(const op::Route& args) {
+    check_limit("experts", args.logits.width, gpu::kMostExperts);
+    device_.launch(Kernel::route, {args.logits.rows}, args);
+}
+
+void GpuBackend::run(const op::SelectKeys& args) {
+    check_limit("heads in the indexer", args.queries.heads, gpu::kMostIndexHeads);
+    check_limit("values in a key of the indexer", args.queries.width, gpu::kMostIndexWidth);
+    const int context = limits_.context_length;
+    const int most = device_.workspace().rows_that_fit(args.batch.rows(), sizeof(float) * context);
+
+    for (int first = 0; first < args.batch.rows(); first += most) {
+        const int rows = std::min(most, args.batch.rows() - first);
+        const gpu::IndexKeys some = {.batch = some_rows(args.batch, first, rows),
+                                     .queries = gpu::in_pieces(args.queries).row_range(first, rows),
+                                     .head_weights = args.head_weights.row_range(first, rows),
+                                     .keys = view_of(args.keys),
+                                     .scores = device_.workspace().tensor<float>(rows, context),
+                                     .selected = args.selected.row_range(first, rows)};
+        device_.launch(Kernel::score_keys,
+                       {blocks_to_fill(rows, divide_up(context, kThreads)), rows}, some);
+        device_.launch(Kernel::select_keys, {rows}, some);
+    }
+}
+
+void GpuBackend::run(const op::Attend& args) {
+    const bool is_latent = args.keys.front().memory == args.values.memory;
+    ensure(args.keys.size() == (is_latent ? 2 : 1), "a token has two cached vectors");
+    const int cached_heads = args.values.shape.heads;
+    gpu::AttendKeys attend = {.batch = steady(args.batch),
+                              .queries = gpu::in_pieces(args.queries),
+                              .first = view_of(args.keys.front()),
+                              .second = view_of(is_latent ? args.keys.back() : args.values),
+                              .first_value = is_latent ? 0 : args.queries.width,
+                              .shared_heads = args.queries.heads / cached_heads,
+                              .selected = args.selected,
+                              .scale = args.scale,
+                              .output = args.output};
+    check_limit("values in a cached key and value", attend.first.width + attend.second.width,
+                gpu::kMostCachedWidth);
+    check_limit("values in a cached value", args.output.width, gpu::kMostValueWidth);
+
+    // With too few rows to fill the device, their splits are spread over it.
+    const int rows = args.batch.rows();
+    const int head_tiles = cached_heads * divide_up(attend.shared_heads, gpu::kTile);
+    const int most_splits =
+        divide_up(args.selected ? args.selected.width : limits_.context_length, gpu::kSplitKeys);
+    const std::size_t split_floats = std::size_t{1} * rows * args.queries.heads * most_splits *
+                                     (args.output.width + gpu::kSplitTail);
+    const bool spreads = most_splits > 1 && rows * head_tiles < device_.info().compute_units &&
+                         device_.workspace().has_room_for(sizeof(float) * split_floats);
+    if (!spreads) {
+        device_.launch(Kernel::attend, {1, head_tiles, rows}, attend);
+        return;
+    }
+    attend.splits = device_.workspace().take<float>(split_floats);
+    attend.most_splits = most_splits;
+    device_.launch(Kernel::attend,
+                   {blocks_to_fill(rows * head_tiles, most_splits), head_tiles, rows}, attend);
+    device_.launch(Kernel::merge_splits, {rows, args.queries.heads}, attend);
+}
+
+void GpuBackend::run(const op::Sample& args) {
+    const int vocab = args.logits.width;
+    const int most =
+        device_.workspace().rows_that_fit(args.logits.rows, (sizeof(float) + sizeof(int)) * vocab);
+
+    for (int first = 0; first < args.logits.rows; first += most) {
+        const int rows = std::min(most, args.logits.rows - first);
+        op::Sample some = with_steady_batch(args);
+        some.logits = args.logits.row_range(first, rows);
+        some.picks = args.picks.row_range(first, rows);
+        some.output = args.output.row_range(first, rows);
+        some.biases.rows = 0;  // as with the page tables
+        some.masks.rows = 0;
+
+        gpu::Workspace room = device_.workspace();
+        device_.launch(Kernel::sample, {rows},
+                       gpu::SampleRows{some, room.tensor<float>(rows, vocab),
+                                       room.tensor<std::int32_t>(rows, vocab)});
+    }
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,218 @@
+#pragma once
+
+// A block samples or scores one row of logits, by the rules of backends/host/sampler.cpp.
+
+#include "backends/gpu/kernels/memory.h"
+#include "base/counter_rng.h"
+
+namespace halfbyte::gpu::HALFBYTE_CHIP {
+
+struct Candidate {
+    double score;
+    std::int64_t id;
+};
+
+/// Passes over a row of logits. Every thread gets each result.
+class LogitRow {
+public:
+    HALFBYTE_DEVICE LogitRow(const float* values, int size, TopShared& shared)
+        : values_(values), size_(size), shared_(&shared) {}
+
+    HALFBYTE_DEVICE float operator[](TokenId id) const { return load<float>(values_ + id); }
+    HALFBYTE_DEVICE Standing standing(TokenId id) const { return standing_of((*this)[id], id); }
+
+    HALFBYTE_DEVICE bool is_finite() const {
+        Word largest = 0;
+        for (TokenId id = thread(); id < size_; id += kThreads) {
+            largest = greater(largest, magnitude_bits((*this)[id]));
+        }
+        return reduce_block(largest, kLargest, shared_->waves) < kInfinityBits;
+    }
+
+    /// Zero if there is no such token.
+    HALFBYTE_DEVICE Standing best_below(Standing limit) const {
+        Standing best = 0;
+        for (TokenId id = thread(); id < size_; id += kThreads) {
+            const Standing own = standing(id);
+            best = own < limit ? greater(best, own) : best;
+        }
+        return reduce_block(best, kLargest, shared_->waves);
+    }
+
+    HALFBYTE_DEVICE TokenId best() const { return index_of(best_below(~Standing{0})); }
+
+    /// Of the tokens from `cutoff` up. Each weighs exp((logit - largest) * factor).
+    HALFBYTE_DEVICE double weight(Standing cutoff, float largest, float factor) const {
+        double total = 0;
+        for (TokenId id = thread(); id < size_; id += kThreads) {
+            total += standing(id) >= cutoff ? exponential(((*this)[id] - largest) * factor) : 0;
+        }
+        return reduce_block(total, kAdd, shared_->waves);
+    }
+
+    HALFBYTE_DEVICE TokenId draw(const op::Pick& pick, int position) const {
+        const TokenId first = best();
+        if (pick.temperature == 0) {
+            return first;
+        }
+        const float largest = (*this)[first];
+        const float factor = 1 / pick.temperature;
+        const float floor = pick.min_p > 0 ? static_cast<float>(logarithm(pick.min_p)) : -kInfinity;
+        const CounterRng noise = CounterRng(pick.seed).fork(pick.choice).fork(position);
+
+        Standing cutoff = 0;
+        if (pick.top_k > 0 && pick.top_k < size_) {
+            cutoff = find_cutoff(values_, size_, pick.top_k, *shared_);
+        }
+        const double nucleus = pick.top_p < 1 ? pick.top_p * weight(cutoff, largest, factor) : 0;
+
+        // A winner is in the nucleus if the tokens above it weigh less than top_p; if not, nothing
+        // below it is either, and the same noise picks among the rest.
+        while (true) {
+            const TokenId id = winner(cutoff, largest, factor, floor, noise, first);
+            if (pick.top_p >= 1 || id == first) {
+                return id;
+            }
+            cutoff = standing(id) + 1;
+            if (weight(cutoff, largest, factor) < nucleus) {
+                return id;
+            }
+        }
+    }
+
+private:
+    /// By Gumbel-max.
+    HALFBYTE_DEVICE TokenId winner(Standing cutoff, float largest, float factor, float floor,
+                                   const CounterRng& noise, TokenId fallback) const {
+        Candidate best = {-std::numeric_limits<float>::max(), fallback};
+        for (TokenId id = thread(); id < size_; id += kThreads) {
+            const float logit = ((*this)[id] - largest) * factor;
+            if (logit < floor || standing(id) < cutoff) {
+                continue;
+            }
+            // The noise is below -log(1 - u), so the leading bits spare most tokens two logs.
+            const std::uint64_t bits = noise.bits(id);
+            if (logit + std::numbers::ln2 * (std::countl_one(bits) + 1) > best.score) {
+                const double score = logit - logarithm(-logarithm(CounterRng::to_uniform(bits)));
+                best = score > best.score ? Candidate{score, id} : best;
+            }
+        }
+        const auto better = [](Candidate one, Candidate other) {
+            return one.score > other.score || (one.score == other.score && one.id < other.id)
+                       ? one
+                       : other;
+        };
+        return static_cast<TokenId>(reduce_block(best, better, shared_->waves).id);
+    }
+
+    const float* values_;
+    int size_;
+    TopShared* shared_;
+};
+
+HALFBYTE_DEVICE bool has_penalties(const op::Pick& pick) {
+    return pick.repetition_penalty != 1 || pick.frequency_penalty != 0 ||
+           pick.presence_penalty != 0;
+}
+
+HALFBYTE_DEVICE void apply_penalties(const SampleRows& args, const op::Pick& pick, float* logits) {
+    // A count is twice the token's uses in the output, plus 1 if it is in the prompt.
+    int* counts = at(args.uses, block().x);
+    for (TokenId id = thread(); id < args.op.logits.width; id += kThreads) {
+        counts[id] = 0;
+    }
+    barrier();
+    const Context context(args.op.batch, pick.row);
+    const auto count_of = [&](int position) {
+        return counts + *at(args.op.history, context.slot(position));
+    };
+    const int prompt = lesser(pick.prompt_length, context.position + 1);
+    for (int position = thread(); position < prompt; position += kThreads) {
+        *count_of(position) = 1;
+    }
+    barrier();
+    for (int position = prompt + thread(); position <= context.position; position += kThreads) {
+        isa::count_up(count_of(position), 2);
+    }
+    barrier();
+
+    for (TokenId id = thread(); id < args.op.logits.width; id += kThreads) {
+        if (const int count = isa::count_up(counts + id, 0); count > 0) {
+            float logit = logits[id];
+            logit = logit > 0 ? logit / pick.repetition_penalty : logit * pick.repetition_penalty;
+            logit = lesser(greater(logit, -1e30F), 1e30F);  // an extreme penalty must not overflow
+            if (const int uses = count / 2; uses > 0) {
+                logit -= pick.frequency_penalty * static_cast<float>(uses) + pick.presence_penalty;
+            }
+            logits[id] = logit;
+        }
+    }
+}
+
+/// The logits to draw from. A thread changes only the tokens that it reads in every pass.
+HALFBYTE_DEVICE const float* change_logits(const SampleRows& args, const op::Pick& pick) {
+    const float* logits = at(args.op.logits, block().x);
+    if (!has_penalties(pick) && pick.biases == 0 && pick.first_mask_word == op::kNoMask) {
+        return logits;
+    }
+    float* changed = at(args.changed, block().x);
+    for (TokenId id = thread(); id < args.op.logits.width; id += kThreads) {
+        changed[id] = logits[id];
+    }
+    if (has_penalties(pick)) {
+        apply_penalties(args, pick, changed);
+    }
+    for (int i = 0; i < pick.biases; ++i) {
+        if (const LogitBias bias = *at(args.op.biases, pick.first_bias + i);
+            bias.id % kThreads == thread()) {
+            changed[bias.id] += bias.bias;
+        }
+    }
+    if (pick.first_mask_word != op::kNoMask) {
+        const Word* mask = at(args.op.masks, pick.first_mask_word);
+        for (TokenId id = thread(); id < args.op.logits.width; id += kThreads) {
+            if ((mask[id / 32] >> id % 32 & 1) == 0) {
+                changed[id] = -kInfinity;
+            }
+        }
+    }
+    barrier();
+    return changed;
+}
+
+HALFBYTE_DEVICE void sample(const SampleRows& args, TopShared& shared) {
+    const int size = args.op.logits.width;
+    const op::Pick pick = *at(args.op.picks, block().x);
+    const LogitRow logits(at(args.op.logits, block().x), size, shared);
+    op::Picked& picked = *at(args.op.output, block().x);
+
+    const bool finite = logits.is_finite();
+    if (thread() == 0) {
+        picked = {.finite = finite};
+    }
+    if (!finite) {
+        return;
+    }
+    Standing next = logits.best_below(~Standing{0});
+    const float largest = logits[index_of(next)];
+    const float log_total = largest + static_cast<float>(logarithm(logits.weight(0, largest, 1)));
+
+    TokenId id = pick.target;
+    if (id == op::kNoTarget) {
+        id = LogitRow(change_logits(args, pick), size, shared)
+                 .draw(pick, *at(args.op.batch.positions, pick.row));
+    }
+    if (thread() == 0) {
+        picked.token = {id, logits[id] - log_total};
+    }
+    for (int place = 0; place < pick.top_logprobs; ++place) {
+        next = place == 0 ? next : logits.best_below(next);
+        if (thread() == 0) {
+            picked.top[place] =
+                next == 0 ? TokenLogprob{0, -kInfinity}
+                          : TokenLogprob{index_of(next), logits[index_of(next)] - log_total};
+        }
+    }
+}
+
+}  // namespace halfbyte::gpu::HALFBYTE_CHIP

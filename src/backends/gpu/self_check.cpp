@@ -1,0 +1,103 @@
+#include "backends/gpu/self_check.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace halfbyte {
+namespace {
+
+bool ends_with_bits(const std::vector<float>& all, const std::vector<float>& last) {
+    return last.size() <= all.size() && std::memcmp(&all[all.size() - last.size()], last.data(),
+                                                    sizeof(float) * last.size()) == 0;
+}
+
+}  // namespace
+
+SelfCheck::SelfCheck(GpuBackend& backend) : backend_(backend) {
+    backend.reserve(kCaseLimits);
+    backend.choices().on_untuned = [this](const OpShape& shape) { shapes_.insert(shape); };
+}
+
+SelfCheck::Verdict SelfCheck::check(const OpCase& op_case) {
+    Verdict verdict = {.error = kNan,
+                       .tolerance = std::max(op_case.tolerance, op_case.narrowed_tolerance)};
+    std::optional<std::string> fault;
+    try {
+        fault = find_fault(op_case, verdict);
+    } catch (const Error& error) {
+        fault = error.what();
+    }
+    choose_tiling(0, op_case.rows);
+    if (fault) {
+        verdict.failure = fmt::format("{} in \"{}\": {}", suspect_kernels(), op_case.name, *fault);
+    }
+    return verdict;
+}
+
+std::optional<std::string> SelfCheck::find_fault(const OpCase& op_case, Verdict& verdict) {
+    const int rows = op_case.rows;
+    const std::vector<float> wanted =
+        op_case.prepare(*make_reference_backend(backend_.activations()))(0, rows);
+    const RunRows run = op_case.prepare(backend_);
+    const std::vector<float> got = run(0, rows);
+    verdict.error = relative_error(got, wanted);
+    if (!(verdict.error <= verdict.tolerance)) {
+        return fmt::format("the error is {:.2g}, and at most {:.2g} is allowed", verdict.error,
+                           verdict.tolerance);
+    }
+    const bool multiplies =
+        (backend_.device().counts().kernels >> static_cast<int>(gpu::Kernel::split_bf16)).any();
+    pass_kernels();
+
+    if (!ends_with_bits(got, run(rows - 1, 1))) {
+        return "a row alone has other bits than in company";
+    }
+    pass_kernels();
+
+    const std::vector<std::string> tilings = gpu::tiling_names();
+    for (int tiling = 1; multiplies && !op_case.large && tiling < std::ssize(tilings); ++tiling) {
+        choose_tiling(tiling, rows);
+        if (!ends_with_bits(got, run(0, rows))) {
+            return fmt::format("the tiling {} gives other bits", tilings[tiling]);
+        }
+        pass_kernels();
+    }
+    return std::nullopt;
+}
+
+void SelfCheck::check_all() {
+    for (const OpCase& op_case : op_cases()) {
+        const auto failure = op_case.large ? std::nullopt : check(op_case).failure;
+        if (failure) {
+            const bool scaled = failure->find("mxfp4_by") != std::string::npos;
+            fail("the GPU fails its self-check, so it serves nothing. Kernel {}. {}", *failure,
+                 scaled ? "--activation-dtype bf16 does without that kernel"
+                        : "`halfbyte selftest` shows every case");
+        }
+    }
+}
+
+void SelfCheck::choose_tiling(int tiling, int rows) {
+    for (const OpShape& shape : shapes_) {
+        backend_.choices().set(shape, bucket_of(rows), tiling);
+    }
+}
+
+void SelfCheck::pass_kernels() {
+    passed_ |= std::exchange(backend_.device().counts().kernels, {});
+}
+
+std::string SelfCheck::suspect_kernels() {
+    const gpu::KernelSet launched = std::exchange(backend_.device().counts().kernels, {});
+    const gpu::KernelSet unproven = launched & ~passed_;
+    std::string names;
+    for (std::size_t kernel = 0; kernel < launched.size(); ++kernel) {
+        if ((unproven.any() ? unproven : launched)[kernel]) {
+            names += fmt::format("{}{}", names.empty() ? "" : " or ", gpu::kKernels[kernel].name);
+        }
+    }
+    return names;
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,109 @@
+#include "cli/gpus.h"
+
+#include "backends/gpu/emulator/emulated_driver.h"
+#include "backends/gpu/peer_group.h"
+#include "backends/gpu/self_check.h"
+#include "backends/gpu/vendors/collectives.h"
+#include "backends/gpu/vendors/vendor_driver.h"
+#include "base/log.h"
+#include "groups/launcher.h"
+
+namespace halfbyte {
+namespace {
+
+// A device waits this long for another, besides the time that a rank may be silent.
+constexpr double kLongestStepSeconds = 60;
+
+std::optional<gpu::Vendor> vendor_of(Device device) {
+    if (device != Device::hip && device != Device::cuda) {
+        return std::nullopt;
+    }
+    return device == Device::hip ? gpu::Vendor::hip : gpu::Vendor::cuda;
+}
+
+Device look_for_gpu() {
+    for (const Device device : {Device::hip, Device::cuda}) {
+        gpu::VendorApi api;
+        try {
+            api = gpu::load_api(*vendor_of(device));
+            gpu::count_devices(api);
+        } catch (const Error&) {
+            continue;  // Most machines have no such GPU. --device hip or cuda gives the reason.
+        }
+        try {
+            gpu::find_device(api, 0);
+            return device;
+        } catch (const Error& error) {
+            log_warning("A GPU is left unused: {}", error.what());
+        }
+    }
+    return Device::cpu;
+}
+
+std::unique_ptr<gpu::Driver> open_driver(Device device, int rank, std::size_t* traffic) {
+    if (const std::optional<gpu::Vendor> vendor = vendor_of(device)) {
+        const gpu::VendorApi api = gpu::load_api(*vendor);
+        const auto launch = find_launch();
+        return gpu::make_vendor_driver(api, launch ? launch->rank % gpu::count_devices(api) : rank);
+    }
+    const int chip = static_cast<int>(device) - static_cast<int>(Device::emulated_gfx950);
+    return gpu::make_emulated_driver(gpu::kChips.at(chip), rank, traffic);
+}
+
+std::unique_ptr<Group> join_gpus(const ModelOptions& options, gpu::Device& device, int rank,
+                                 World& world, const RankPlace& place) {
+    const int member = place.shard.rank;
+    const int members = place.shard.layout.tp;
+    if (!world.spans_processes()) {
+        return gpu::make_peer_group(device, *place.group, member, members,
+                                    options.ranks.rank_timeout + kLongestStepSeconds);
+    }
+    const std::optional<gpu::Vendor> vendor = vendor_of(chosen_device(options));
+    if (!vendor) {
+        fail("emulated GPUs can share a model only in one process, without a launcher");
+    }
+    return gpu::make_library_group(
+        gpu::load_collectives(*vendor), device, member, members,
+        [&](std::string own) { return world.all_gather(rank, std::move(own))[rank - member]; });
+}
+
+}  // namespace
+
+Device chosen_device(const ModelOptions& options) {
+    if (options.device != Device::automatic) {
+        return options.device;
+    }
+    static const Device found = look_for_gpu();
+    return found;
+}
+
+bool is_gpu(Device device) {
+    return device >= Device::hip;
+}
+
+std::unique_ptr<GpuBackend> open_gpu(const ModelOptions& options, int rank, std::size_t* traffic) {
+    return std::make_unique<GpuBackend>(open_driver(chosen_device(options), rank, traffic),
+                                        options.activations);
+}
+
+std::unique_ptr<Backend> start_gpu_rank(const ModelOptions& options, int rank, World* world,
+                                        RankPlace& place) {
+    {
+        const std::unique_ptr<GpuBackend> trial = open_gpu(options, rank);
+        if (rank == 0) {
+            log_info("Self-check: comparing the GPU's kernels with the reference");
+        }
+        SelfCheck(*trial).check_all();
+    }
+
+    std::unique_ptr<GpuBackend> backend = open_gpu(options, rank);
+    place.pool = nullptr;
+    place.neighbours = 1;
+    place.held_shards = 1;
+    if (place.shard.layout.tp > 1) {
+        place.group = backend->keep(join_gpus(options, backend->device(), rank, *world, place));
+    }
+    return backend;
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "backends/gpu/gpu_backend.h"
+#include "cli/model_options.h"
+#include "engine/crew.h"
+
+namespace halfbyte {
+
+/// What `--device` comes to on this machine. `auto` is a GPU that the program has kernels for, and
+/// else the CPU.
+Device chosen_device(const ModelOptions& options);
+
+bool is_gpu(Device device);
+
+/// The chosen device must be a GPU. A rank takes the one with its own number, and a process under
+/// a launcher takes its turn among those that it sees. `traffic` is for an emulated one.
+std::unique_ptr<GpuBackend> open_gpu(const ModelOptions& options, int rank = 0,
+                                     std::size_t* traffic = nullptr);
+
+/// Opens a rank's GPU once its kernels have passed their check, and makes `place` fit it.
+/// `world` is null for a lone rank.
+std::unique_ptr<Backend> start_gpu_rank(const ModelOptions& options, int rank, World* world,
+                                        RankPlace& place);
+
+}  // namespace halfbyte

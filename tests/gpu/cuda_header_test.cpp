@@ -1,0 +1,49 @@
+#include <filesystem>
+
+#include "backends/gpu/vendors/collectives.h"
+#include "gpu/called_alike.h"
+
+#ifdef HALFBYTE_CUDA_FOLDER
+#include <cuda.h>
+#if __has_include(<nccl.h>)
+#define HALFBYTE_HAS_NCCL
+#include <nccl.h>
+#endif
+#endif
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+namespace halfbyte::gpu {
+namespace {
+
+#define HALFBYTE_EXPECT_CUDA(field, Type, hip, cuda) HALFBYTE_EXPECT(field, Type, cuda)
+
+TEST(VendorHeaders, Cuda) {
+#ifdef HALFBYTE_CUDA_FOLDER
+    HALFBYTE_COMMON_CALLS(HALFBYTE_EXPECT_CUDA)
+    HALFBYTE_CUDA_CALLS(HALFBYTE_EXPECT)
+    EXPECT_EQ(kNonBlockingStream, CU_STREAM_NON_BLOCKING);
+    EXPECT_EQ(kCaptureOnThisThread, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+    EXPECT_EQ(kPeerAlreadyReached, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
+    EXPECT_EQ(kCudaComputeUnits, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+
+    constexpr const char* kStub = HALFBYTE_CUDA_FOLDER "/lib64/stubs/libcuda.so";
+    if (std::filesystem::exists(kStub)) {
+        EXPECT_NO_THROW(load_api(Vendor::cuda, {"the toolkit's stub", {kStub}}));
+    }
+#else
+    GTEST_SKIP() << "CUDA's header is not installed";
+#endif
+}
+
+TEST(VendorHeaders, Nccl) {
+#ifdef HALFBYTE_HAS_NCCL
+    HALFBYTE_COLLECTIVE_CALLS(HALFBYTE_EXPECT)
+    EXPECT_EQ(kCollectiveFloat, ncclFloat32);
+#else
+    GTEST_SKIP() << "NCCL's header is not installed";
+#endif
+}
+
+}  // namespace
+}  // namespace halfbyte::gpu

@@ -1,0 +1,74 @@
+// The emulator is worth only as much as the faults that it finds.
+
+#include <gtest/gtest.h>
+
+#include <numeric>
+
+#include "backends/gpu/emulator/instructions.h"
+#include "support/errors.h"
+
+namespace halfbyte::gpu {
+namespace {
+
+using Numbers = std::array<int, kThreads>;
+using Body = void (*)(const void*, void*);
+
+Numbers& numbers_in(const void* memory) {
+    return *static_cast<Numbers*>(const_cast<void*>(memory));
+}
+
+Numbers run_block(Body body, int lanes = 64) {
+    alignas(Words) Numbers numbers = {};
+    emulator::Processor(lanes).run({body, sizeof(Numbers)}, {.arguments = &numbers}, false);
+    return numbers;
+}
+
+template <bool kWaits>
+void reverse_threads(const void* output, void* shared) {
+    numbers_in(shared)[isa::thread()] = isa::thread();
+    if (kWaits) {
+        isa::barrier();
+    }
+    numbers_in(output)[isa::thread()] = numbers_in(shared)[kThreads - 1 - isa::thread()];
+}
+
+TEST(Emulator, ShowsAMissingBarrier) {
+    Numbers reversed = {};
+    std::iota(reversed.rbegin(), reversed.rend(), 0);
+    for (const int lanes : {32, 64}) {
+        EXPECT_EQ(run_block(reverse_threads<true>, lanes), reversed);
+        EXPECT_NE(run_block(reverse_threads<false>, lanes), reversed);
+    }
+}
+
+TEST(Emulator, RefusesWhatAChipWouldHangOrFaultOn) {
+    const Body split_wave = [](const void*, void*) {
+        if (isa::thread() % 2 == 0) {
+            isa::swap_lanes(1, 1);
+        }
+    };
+    const Body split_block = [](const void*, void*) {
+        if (isa::thread() < 64) {
+            isa::barrier();
+        }
+    };
+    const Body misaligned = [](const void* output, void*) {
+        isa::load<Words>(&numbers_in(output)[1]);
+    };
+    EXPECT_TRUE(fails_with([&] { run_block(split_wave); }, {"part of a wave"}));
+    EXPECT_TRUE(fails_with([&] { run_block(split_block); }, {"part of a block"}));
+    EXPECT_TRUE(fails_with([&] { run_block(misaligned); }, {"not aligned"}));
+}
+
+TEST(Emulator, CountsEachLineOnceForReadingAndOnceForWriting) {
+    alignas(64) Numbers numbers = {};
+    const Body body = [](const void* memory, void*) {
+        Numbers& all = numbers_in(memory);
+        isa::store(&all[isa::thread() % 16], isa::load<int>(&all[isa::thread()]));
+    };
+    EXPECT_EQ(emulator::Processor(64).run({body, 1}, {.grid = {3}, .arguments = &numbers}, true),
+              sizeof numbers + 64);
+}
+
+}  // namespace
+}  // namespace halfbyte::gpu

@@ -1,0 +1,175 @@
+// The fixture checkpoints on emulated chips, through the real engine.
+
+#include <gtest/gtest.h>
+
+#include <numeric>
+
+#include "backends/gpu/emulator/emulated_driver.h"
+#include "backends/gpu/gpu_backend.h"
+#include "backends/gpu/peer_group.h"
+#include "engine/crew.h"
+#include "engine/expected.h"
+#include "engine/loaded_model.h"
+#include "engine/varied_requests.h"
+
+namespace halfbyte {
+namespace {
+
+using gpu::Chip;
+
+std::unique_ptr<GpuBackend> emulated(Chip chip, int ordinal = 0) {
+    return std::make_unique<GpuBackend>(gpu::make_emulated_driver(chip, ordinal));
+}
+
+/// Over the prompts that keep clear of ties in the router and the indexer.
+double mean_error(LoadedModel& model, const std::string& fixture) {
+    std::vector<float> errors;
+    for (const Expected& expected : read_expected(kFixtureModels / fixture)) {
+        if (expected.name.starts_with("wide")) {
+            add_errors(expected, model.run(scoring_request(expected, 1)), errors);
+        }
+    }
+    const double mean = std::reduce(errors.begin(), errors.end(), 0.0) / errors.size();
+    fmt::print("{}: mean error {:.4f}\n", fixture, mean);
+    return mean;
+}
+
+double mean_error(Chip chip, const std::string& fixture, CacheFormat cache = CacheFormat::bf16) {
+    LoadedModel model(kFixtureModels / fixture, emulated(chip),
+                      {.cache_format = cache, .chunk_size = 70, .max_running = 1});
+    return mean_error(model, fixture);
+}
+
+/// Short ones, with every kind of sampling.
+std::vector<Request> few_requests() {
+    const std::vector<Request> all = varied_requests();
+    std::vector<Request> requests = {all[1], all[3], all[5], all[6]};
+    for (Request& request : requests) {
+        request.max_new_tokens = 6;
+    }
+    return requests;
+}
+
+void expect_same_bits(const std::vector<Update>& results, const std::vector<Update>& alone) {
+    for (std::size_t i = 0; i < alone.size(); ++i) {
+        EXPECT_EQ(results[i].tokens.size(), 6) << results[i].error;
+        EXPECT_TRUE(results[i].tokens == alone[i].tokens) << "request " << i;
+        EXPECT_TRUE(results[i].prompt_scores == alone[i].prompt_scores) << "request " << i;
+    }
+}
+
+std::vector<Update> run_one_by_one(LoadedModel& model) {
+    std::vector<Update> results;
+    for (const Request& request : few_requests()) {
+        results.push_back(model.run(request));
+    }
+    return results;
+}
+
+class GpuModel : public testing::TestWithParam<Chip> {};
+
+TEST_P(GpuModel, ServesTheGlmCheckpointsWithinTheBound) {
+    for (const char* fixture : {"glm-bf16", "glm-quark-mxfp4", "glm-fp8"}) {
+        EXPECT_LT(mean_error(GetParam(), fixture), 0.12) << fixture;
+    }
+}
+
+// The chips share them out, unless HALFBYTE_EVERY_CHIP is set.
+TEST_P(GpuModel, ServesTheOtherArchitecturesWithinTheBound) {
+    const std::array fixtures = {"glm-mixed", "glm4-moe-lite", "deepseek-v3", "deepseek-v32",
+                                 "llama",     "qwen2",         "qwen3",       "qwen3-moe"};
+    for (std::size_t i = 0; i < fixtures.size(); ++i) {
+        if (gpu::kChips[i % gpu::kChips.size()] == GetParam() ||
+            std::getenv("HALFBYTE_EVERY_CHIP")) {
+            EXPECT_LT(mean_error(GetParam(), fixtures[i]), 0.12) << fixtures[i];
+        }
+    }
+}
+
+TEST_P(GpuModel, GivesTheSameBitsInACrowdInChunksAndWithDrafts) {
+    const auto folder = kFixtureModels / "glm-quark-mxfp4";
+    SizingOptions sizing = {
+        .cache_format = CacheFormat::fp8_e4m3, .max_running = 4, .max_total_tokens = 1024};
+    LoadedModel plain(folder, emulated(GetParam()), sizing, {.prefix_cache = false});
+
+    sizing.chunk_size = 23;
+    sizing.page_size = 4;
+    sizing.speculation = mtp(2);
+    LoadedModel busy(folder, emulated(GetParam()), sizing);
+    expect_same_bits(busy.run(few_requests()), run_one_by_one(plain));
+    EXPECT_EQ(busy.stats().drafts.deepest(), 2);
+}
+
+/// As the command line joins them.
+struct GpuRanks {
+    GpuRanks(Chip chip, const std::string& fixture, const Layout& layout,
+             const SizingOptions& sizing)
+        : config(read_model_config(kFixtureModels / fixture / "config.json")),
+          checkpoint(kFixtureModels / fixture),
+          crew(std::make_unique<World>(layout.ranks(), std::chrono::seconds(300)), layout, {},
+               [&](const Crew::Post& post) {
+                   auto backend = emulated(chip, post.rank);
+                   RankPlace place = post.place;
+                   place.pool = nullptr;
+                   place.group = backend->keep(gpu::make_peer_group(
+                       backend->device(), *place.group, place.shard.rank, layout.tp, 300));
+                   return std::make_unique<Rank>(config, checkpoint, std::move(backend), sizing,
+                                                 place);
+               }),
+          model(crew.executors()) {}
+
+    ModelConfig config;
+    Checkpoint checkpoint;
+    Crew crew;
+    LoadedModel model;
+};
+
+TEST_P(GpuModel, RunsOnTwoRanksOverPeerMemory) {
+    const std::string fixture = "glm-quark-mxfp4";
+    GpuRanks ranks(
+        GetParam(), fixture, {.tp = 2},
+        {.chunk_size = 70, .max_running = 4, .max_total_tokens = 1024, .speculation = mtp(1)});
+    EXPECT_LT(mean_error(ranks.model, fixture), 0.12);
+    expect_same_bits(ranks.model.run(few_requests()), run_one_by_one(ranks.model));
+}
+
+INSTANTIATE_TEST_SUITE_P(Emulated, GpuModel, testing::ValuesIn(gpu::kChips),
+                         [](const auto& info) { return std::string(name_of(info.param)); });
+
+TEST(GpuModelOnOneChip, KeepsAnFp8CacheWithinItsBound) {
+    EXPECT_LT(mean_error(Chip::gfx950, "glm-quark-mxfp4", CacheFormat::fp8_e4m3), 0.17);
+}
+
+TEST(GpuModelOnOneChip, RunsExpertsAndAttentionOnDifferentRanks) {
+    GpuRanks ranks(
+        Chip::gfx950, "glm-quark-mxfp4", {.tp = 2, .dp = 2, .ep = 2, .dp_attention = true},
+        {.chunk_size = 70, .max_running = 4, .max_total_tokens = 1024, .speculation = mtp(1)});
+    expect_same_bits(ranks.model.run(few_requests()), run_one_by_one(ranks.model));
+}
+
+TEST(GpuModelOnOneChip, TakesItsFractionOfTheMemory) {
+    const auto folder = kFixtureModels / "glm-bf16";
+    const Rank rank(read_model_config(folder / "config.json"), Checkpoint(folder),
+                    emulated(Chip::gfx950), {.memory_fraction = 0.05});
+    const MemoryBudget& budget = rank.budget();
+    const auto taken = static_cast<double>(budget.weights + budget.scratch + budget.cache);
+    EXPECT_NEAR(taken / static_cast<double>(budget.free_at_start), 0.05, 0.001);
+}
+
+TEST(GpuModelOnOneChip, ReplaysDecodeAndDraftStepsAsGraphs) {
+    auto backend = emulated(Chip::gfx950);
+    const gpu::Device::Counts& counts = backend->device().counts();
+    LoadedModel model(kFixtureModels / "glm-quark-mxfp4", std::move(backend),
+                      {.max_running = 1, .page_size = 2, .speculation = mtp(2)},
+                      {.prefix_cache = false});
+    model.run(Request{.prompt = {1, 2, 3}, .max_new_tokens = 8});
+
+    // Other tokens, and more pages than the first had.
+    const gpu::Device::Counts before = counts;
+    model.run(Request{.prompt = {4, 5, 6}, .max_new_tokens = 16});
+    EXPECT_GT(counts.launched_in_graphs - before.launched_in_graphs,
+              20 * (counts.launched_singly - before.launched_singly));
+}
+
+}  // namespace
+}  // namespace halfbyte

@@ -1,0 +1,138 @@
+"""Checks the compiled GPU kernels, and prints what each takes of its chip.
+
+Usage: python3 tools/gpu_kernels.py build/gpu
+
+It fails if a kernel spills registers or keeps anything on a stack, or if a kernel that multiplies
+lacks its chip's matrix instruction. NVIDIA's registers are allocated only when PTX is compiled
+further, so they are checked where `ptxas` is installed.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+THREADS = 256
+MULTIPLYING = re.compile(r"split_|staged_|attend|score_keys")
+BF16_INSTRUCTIONS = {
+    "gfx950": "v_mfma_f32_16x16x32_bf16",
+    "gfx942": "v_mfma_f32_16x16x16_bf16",
+    "sm_90": "mma.sync.aligned.m16n8k16",
+}
+# Operand format 4 is FP4. The weights are A, whose format is `cbsz`.
+FP4_INSTRUCTIONS = {
+    "by_fp8": r"v_mfma_scale_f32_16x16x128_f8f6f4 .* cbsz:4$",
+    "by_fp4": r"v_mfma_scale_f32_16x16x128_f8f6f4 .* cbsz:4 blgp:4$",
+}
+
+
+@dataclass(frozen=True)
+class Usage:
+    registers: int
+    shared_bytes: int
+    blocks: int  # that fit on one compute unit
+    spilled: int
+
+
+def number(pattern: str, text: str) -> int:
+    found = re.search(pattern, text)
+    if found is None:
+        raise SystemExit(f"the compiler's output has nothing like {pattern}")
+    return int(found[1])
+
+
+def sections(start: str, text: str) -> dict[str, str]:
+    """The text after each match of `start`, by the kernel that it names."""
+    pieces = re.split(start, text, flags=re.MULTILINE)
+    return dict(zip(pieces[1::2], pieces[2::2], strict=True))
+
+
+def amd_usage(assembly: str) -> dict[str, Usage]:
+    notes = sections(r"^ +\.name: +hb_(\w+)$", assembly)
+    return {
+        name: Usage(
+            registers=number(r"; TotalNumVgprs: (\d+)", code),
+            shared_bytes=number(r"; LDSByteSize: (\d+)", code),
+            # Waves for each of a unit's four SIMDs, and a block has four.
+            blocks=number(r"; Occupancy: (\d+)", code),
+            spilled=number(r"; ScratchSize: (\d+)", code)
+            + number(r"\.vgpr_spill_count: +(\d+)", notes[name])
+            + number(r"\.sgpr_spill_count: +(\d+)", notes[name]),
+        )
+        for name, code in sections(r"^hb_(\w+):", assembly).items()
+    }
+
+
+def nvidia_usage(ptx: Path, chip: str) -> dict[str, Usage]:
+    command = ["ptxas", "--verbose", f"--gpu-name={chip}", "--output-file", os.devnull, str(ptx)]
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode != 0:
+        raise SystemExit(f"ptxas refuses the kernels for {chip}:\n{result.stderr}")
+
+    usage = {}
+    for name, text in sections(r"Compiling entry function 'hb_(\w+)'", result.stderr).items():
+        registers = number(r"Used (\d+) registers", text)
+        shared = number(r"(\d+) bytes smem", text + " 0 bytes smem")
+        by_registers = 65536 // (THREADS * -(-registers // 8) * 8)
+        blocks = min(2048 // THREADS, by_registers, 228 * 1024 // (shared + 1024))
+        spilled = number(r"(\d+) bytes stack frame", text) + number(r"(\d+) bytes spill st", text)
+        usage[name] = Usage(registers, shared, blocks, spilled)
+    return usage
+
+
+def missing_instructions(chip: str, kernels: dict[str, str]) -> list[str]:
+    wanted = {name: BF16_INSTRUCTIONS[chip] for name in kernels if MULTIPLYING.match(name)}
+    if chip == "gfx950":
+        for suffix, instruction in FP4_INSTRUCTIONS.items():
+            wanted |= {f"{kind}_mxfp4_{suffix}": instruction for kind in ("split", "staged")}
+    return [
+        f"{chip}: {name} lacks {instruction}"
+        for name, instruction in wanted.items()
+        if not re.search(instruction, kernels.get(name, ""), flags=re.MULTILINE)
+    ]
+
+
+def print_table(usage: dict[str, dict[str, Usage]]) -> None:
+    print("Registers of a lane / KiB of shared memory / blocks on a compute unit\n")
+    print(f"| Kernel | {' | '.join(usage)} |\n|{'---|' * (len(usage) + 1)}")
+    for name in usage["gfx950"]:
+        cells = [
+            f"{own.registers} / {own.shared_bytes / 1024:.0f} / {own.blocks}" if own else ""
+            for own in (kernels.get(name) for kernels in usage.values())
+        ]
+        print(f"| `{name}` | {' | '.join(cells)} |")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder: Path = parser.parse_args().folder
+
+    faults = []
+    usage = {}
+    for chip in ("gfx950", "gfx942"):
+        assembly = (folder / f"kernels-{chip}.s").read_text()
+        faults += missing_instructions(chip, sections(r"^hb_(\w+):", assembly))
+        usage[chip] = amd_usage(assembly)
+
+    ptx = folder / "kernels-sm_90.ptx"
+    faults += missing_instructions("sm_90", sections(r"\.entry hb_(\w+)\(", ptx.read_text()))
+    if shutil.which("ptxas"):
+        known = subprocess.run(["ptxas", "--help"], capture_output=True, text=True).stdout
+        usage |= {chip: nvidia_usage(ptx, chip) for chip in ("sm_90", "sm_100") if chip in known}
+    else:
+        print("Without ptxas, NVIDIA's registers are not checked.\n")
+
+    print_table(usage)
+    for chip, kernels in usage.items():
+        faults += [f"{chip}: {name} spills" for name, own in kernels.items() if own.spilled]
+    print(*faults, sep="\n", file=sys.stderr)
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
