@@ -93,8 +93,15 @@ Flags engine_flags(ModelOptions& options) {
         number_flag("--max-total-tokens", sizing.max_total_tokens, {},
                     "Size of the KV cache. Default: as --mem-fraction-static allows, or on the CPU "
                     "up to half of the free memory"),
-        number_flag("--mem-fraction-static", options.gpu_memory_fraction, {0.01, 1},
-                    "The share of a GPU's free memory for the weights, scratch and KV cache"),
+        number_flag(
+            "--mem-fraction-static", options.gpu_memory_fraction, {0.01, 1},
+            "The share of a GPU's free memory for the weights, scratch and KV cache. Default: 0.9"),
+        switch_flag("--enable-hierarchical-cache", sizing.host_cache.enabled, true,
+                    "Keep the pages that a GPU evicts in host memory"),
+        number_flag("--hicache-ratio", sizing.host_cache.ratio, {0.01, 1000},
+                    "Its size, over that of the GPU's cache"),
+        number_flag("--hicache-size", sizing.host_cache.gigabytes, {0, 1e6},
+                    "Or else in GB for each rank; 0 goes by the ratio"),
         chunk_size_flag(sizing.chunk_size),
         number_flag("--page-size", sizing.page_size, {1, kMaxPageSize}, "Tokens in a cache page"),
         switch_flag("--disable-radix-cache", options.engine.prefix_cache, false,

@@ -34,7 +34,7 @@ struct ModelOptions {
     std::optional<int> threads;
     std::string tuning_table = "auto";
     ActivationFormat activations = ActivationFormat::wide;
-    double gpu_memory_fraction = 0.9;
+    std::optional<double> gpu_memory_fraction;
     LoadQuantization quantization;
     SizingOptions sizing;
     EngineOptions engine;

@@ -1,6 +1,7 @@
 #include "cli/ranks.h"
 
 #include <csignal>
+#include <utility>
 
 #include "base/files.h"
 #include "base/log.h"
@@ -53,6 +54,10 @@ Crew::Settings settings_of(const ModelOptions& options, const SizingOptions& siz
         {"their --kv-cache-dtype", std::string(name_of(sizing.cache_format))},
         {"their --chunked-prefill-size", number(sizing.chunk_size)},
         {"their --max-running-requests", number(sizing.max_running)},
+        {"their hierarchical cache",
+         sizing.host_cache.enabled ? fmt::format("a ratio of {} or {} GB", sizing.host_cache.ratio,
+                                                 sizing.host_cache.gigabytes)
+                                   : "none"},
         {"their --page-size", number(sizing.page_size)},
         {"their --max-total-tokens", number(sizing.max_total_tokens)},
         {"their --context-length", number(sizing.context_length)},
@@ -63,6 +68,19 @@ Crew::Settings settings_of(const ModelOptions& options, const SizingOptions& siz
         {"their --speculative-num-steps",
          speculation.automatic ? "auto" : number(speculation.depth)},
     };
+}
+
+constexpr double kGpuMemoryFraction = 0.9;
+
+void drop_gpu_flags(const ModelOptions& options, SizingOptions& sizing) {
+    if (options.gpu_memory_fraction) {
+        log_info(
+            "--mem-fraction-static has no effect on the CPU; --max-total-tokens sizes its cache");
+    }
+    if (std::exchange(sizing.host_cache.enabled, false)) {
+        log_info(
+            "--enable-hierarchical-cache has no effect on the CPU, whose cache is in host memory");
+    }
 }
 
 std::unique_ptr<World> make_world(const LayoutOptions& options) {
@@ -86,6 +104,10 @@ void log_sizes(const MemoryBudget& budget, const Capacity& capacity, const Model
              capacity.pages * capacity.page_size, name_of(budget.cache_format),
              layout.dp > 1 ? " for each DP rank" : "", capacity.page_size, capacity.context_length);
 
+    if (capacity.host_pages > 0) {
+        log_info("Hierarchical cache: {} tokens in host memory",
+                 std::int64_t{capacity.host_pages} * capacity.page_size);
+    }
     if (budget.cache_format != asked.cache_format && asked.cache_format != CacheFormat::bf16) {
         log_warning("This device keeps its cache in {}, not {}", name_of(budget.cache_format),
                     name_of(asked.cache_format));
@@ -123,7 +145,9 @@ Ranks::Ranks(const ModelOptions& options, const std::filesystem::path& folder,
 
     const bool on_gpu = is_gpu(chosen_device(options));
     if (on_gpu) {
-        sizing.memory_fraction = options.gpu_memory_fraction;
+        sizing.memory_fraction = options.gpu_memory_fraction.value_or(kGpuMemoryFraction);
+    } else {
+        drop_gpu_flags(options, sizing);
     }
 
     World* world = nullptr;

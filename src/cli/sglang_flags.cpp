@@ -30,14 +30,11 @@ constexpr Hints kHints[] = {
     {"cuda-graph-max-bs= cuda-graph-max-bs-decode= cuda-graph-bs= disable-cuda-graph "
      "cuda-graph-bs-decode= cuda-graph-backend-prefill= cuda-graph-backend-decode= "
      "disable-prefill-cuda-graph disable-piecewise-cuda-graph",
-     "has no effect: there are no CUDA graphs to configure"},
-    {"enable-hierarchical-cache hicache-ratio= hicache-size= hicache-write-policy= "
+     "has no effect: a GPU's graphs are captured by themselves"},
+    {"hicache-write-policy= "
      "hicache-io-backend= hicache-mem-layout= hicache-storage-backend= "
      "hicache-storage-prefetch-policy= hicache-storage-backend-extra-config=",
-     "has no effect on the CPU, whose cache is in host memory already"},
-    {"mem-fraction-static=",
-     "has no effect on the CPU, whose cache is in host memory already; --max-total-tokens sizes "
-     "it"},
+     "has no effect: pages move to host memory as they are evicted, and no further"},
     {"max-prefill-tokens=", "has no effect: --chunked-prefill-size alone bounds a step"},
     {"schedule-policy= schedule-conservativeness= scheduler-recv-interval= "
      "num-continuous-decode-steps= disable-overlap-schedule enable-prefill-delayer "

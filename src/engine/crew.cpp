@@ -172,6 +172,7 @@ void Crew::take_place(Member& member) {
         .neighbours = neighbours,
         .held_shards =
             world_->spans_processes() ? neighbours : static_cast<int>(held_shards.size()),
+        .on_host = neighbours,
         .shows_progress = post.rank == 0,
         .least = least,
     };

@@ -93,7 +93,8 @@ Engine::Engine(std::unique_ptr<Executor> executor, EngineOptions options)
                   .max_running = capacity_.max_running,
                   .chunk_size = capacity_.chunk_size,
                   .prefix_cache = options_.prefix_cache,
-                  .speculation = capacity_.speculation}),
+                  .speculation = capacity_.speculation,
+                  .host_pages = capacity_.host_pages}),
       thread_([this] { loop(); }) {}
 
 Engine::~Engine() {

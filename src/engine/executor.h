@@ -16,6 +16,7 @@ struct Capacity {
     int max_running = 0;
     int chunk_size = 0;
     Speculation speculation;
+    int host_pages = 0;
 
     int max_rows() const { return chunk_size + max_running + speculation.rows; }
 };

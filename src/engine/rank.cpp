@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/numbers.h"
+#include "base/system.h"
 #include "engine/group_counts.h"
 #include "model/load_weights.h"
 
@@ -41,6 +42,13 @@ Rank::Rank(ModelConfig config, const Checkpoint& checkpoint, std::unique_ptr<Bac
                               place.least(free - std::min(free, budget_.scratch + spared)));
     cache_ = allocate_kv_cache(config_, budget_.cache_format, capacity_.pages * capacity_.page_size,
                                *backend_, uses_mtp());
+    if (options.host_cache.enabled) {
+        capacity_.host_pages =
+            count_host_pages(options.host_cache, capacity_.pages, token_bytes * capacity_.page_size,
+                             available_memory() / place.on_host);
+        host_pages_.emplace(cache_, capacity_.pages, capacity_.page_size, capacity_.host_pages,
+                            *backend_);
+    }
     budget_.cache = backend_->allocated_bytes() - budget_.weights - budget_.scratch;
 }
 
@@ -85,6 +93,10 @@ void Rank::allocate_scratch(const RankPlace& place) {
 Outcome Rank::run_together(std::span<const Plan> plans) {
     const auto start = std::chrono::steady_clock::now();
     const Plan& plan = plans[ranks_.shard().attention_group()];
+
+    if (host_pages_) {
+        host_pages_->move(plan.moves);
+    }
 
     const Ints& load = activations_.expert_load;
     if (load) {

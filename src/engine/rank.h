@@ -6,6 +6,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "engine/executor.h"
+#include "engine/host_pages.h"
 #include "engine/mtp_drafter.h"
 #include "engine/sizing.h"
 #include "model/forward.h"
@@ -32,6 +33,7 @@ struct RankPlace {
     int neighbours = 1;
     int held_shards = 1;  // fewer than those, if some share their weights
 
+    int on_host = 1;  // ranks, whatever memory they use
     bool shows_progress = true;
 
     /// The least of all ranks' values, once each has given its own.
@@ -89,6 +91,7 @@ private:
     StepBuffers buffers_;
     Picker picker_;
     KvCache cache_;
+    std::optional<HostPages> host_pages_;
     std::optional<MtpDrafter> drafter_;
 };
 

@@ -77,4 +77,19 @@ Capacity fit_to_memory(Capacity largest, const SizingOptions& options, std::size
     return capacity;
 }
 
+int count_host_pages(const HostCacheOptions& options, int device_pages, std::size_t page_bytes,
+                     std::size_t free_bytes) {
+    const double wanted = options.gigabytes > 0
+                              ? options.gigabytes * 1e9 / static_cast<double>(page_bytes)
+                              : options.ratio * device_pages;
+    const auto pages = static_cast<int>(std::clamp<double>(wanted, 1, kMaxSlots));
+    if (pages * page_bytes > free_bytes) {
+        fail(
+            "the hierarchical cache needs {} of host memory for each rank, but {} is free; lower "
+            "--hicache-ratio or --hicache-size",
+            format_bytes(pages * page_bytes), format_bytes(free_bytes));
+    }
+    return pages;
+}
+
 }  // namespace halfbyte

@@ -12,6 +12,13 @@ namespace halfbyte {
 /// Scratch grows with the chunk, and longer chunks than this gain nothing.
 inline constexpr int kMaxChunkSize = 4096;
 
+/// The cache's second tier, in host memory.
+struct HostCacheOptions {
+    bool enabled = false;
+    double ratio = 2;      // of its pages to the device's
+    double gigabytes = 0;  // of each rank. If not 0, it counts instead of the ratio
+};
+
 struct SizingOptions {
     CacheFormat cache_format = CacheFormat::bf16;
     int chunk_size = 512;
@@ -22,6 +29,7 @@ struct SizingOptions {
     Speculation speculation;  // less its rows, which follow from the rest
     bool skip_unneeded_rows = true;
     std::optional<double> memory_fraction;  // of a device whose memory nothing else needs
+    HostCacheOptions host_cache;
 };
 
 /// The capacity with a cache as large as could ever be used. Fails if the options contradict the
@@ -34,5 +42,9 @@ Capacity largest_capacity(const ModelConfig& config, SizingOptions options,
 /// size that the user set.
 Capacity fit_to_memory(Capacity largest, const SizingOptions& options, std::size_t token_bytes,
                        std::size_t free_bytes);
+
+/// Fails if they need more than `free_bytes` of host memory.
+int count_host_pages(const HostCacheOptions& options, int device_pages, std::size_t page_bytes,
+                     std::size_t free_bytes);
 
 }  // namespace halfbyte

@@ -29,8 +29,8 @@ auto fields(Is<PlanEntry> auto& entry) {
 }
 
 auto fields(Is<Plan> auto& plan) {
-    auto& [entries] = plan;
-    return std::tie(entries);
+    auto& [entries, moves] = plan;
+    return std::tie(entries, moves);
 }
 
 auto fields(Is<ScoredToken> auto& token) {

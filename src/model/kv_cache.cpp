@@ -52,9 +52,12 @@ std::size_t kv_bytes_per_token(const ModelConfig& config, CacheFormat format, bo
 
 KvCache allocate_kv_cache(const ModelConfig& config, CacheFormat format, int slots,
                           Backend& backend, bool mtp) {
+    std::vector<Cache> allocations;
     KvCache cache = lay_out(config, format, mtp, [&](const CacheShape& shape) {
-        return Cache{backend.allocate_bytes(shape.token_bytes() * slots), shape};
+        return allocations.emplace_back(
+            Cache{backend.allocate_bytes(shape.token_bytes() * slots), shape});
     });
+    cache.allocations = std::move(allocations);
     cache.history = backend.allocate<TokenId>(slots);
     return cache;
 }

@@ -20,6 +20,7 @@ struct KvCache {
     std::vector<LayerCache> layers;
     Ints history;  // the tokens themselves
     LayerCache mtp;
+    std::vector<Cache> allocations;  // each cache of those layers, once
 };
 
 std::size_t kv_bytes_per_token(const ModelConfig& config, CacheFormat format, bool mtp = false);

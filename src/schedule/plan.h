@@ -47,8 +47,16 @@ struct PlanEntry {
     int end() const { return start + static_cast<int>(tokens.size()); }
 };
 
+/// A copy between a page of the device and a place in host memory.
+struct PageMove {
+    PageId page{};
+    int place = 0;
+    bool to_host = false;
+};
+
 struct Plan {
     std::vector<PlanEntry> entries;
+    std::vector<PageMove> moves;  // made in order, before the entries run
 };
 
 struct OutcomeEntry {

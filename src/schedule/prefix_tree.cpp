@@ -61,6 +61,8 @@ std::optional<PageRef> PrefixTree::publish(PageTable& table, int index,
     Node& node = nodes_[page];
     node.parent = key.parent;
     node.tokens.assign(key.tokens.begin(), key.tokens.end());
+    const HostTier::Copy* saved = host_.find(nodes_.at(node.parent).id, key.tokens);
+    node.id = saved != nullptr ? saved->id : PrefixId{++last_id_};
     ++nodes_.at(node.parent).children;
     pages_.emplace(Key{node.parent, node.tokens}, page);
     pool_.keep(page);
@@ -75,6 +77,51 @@ void PrefixTree::withdraw(const PageTable& table, int published) {
         }
         erase(page);
     }
+}
+
+void PrefixTree::evict() {
+    const PageId page = pool_.longest_idle();
+    const Node& node = nodes_.at(page);
+    host_.save(page, nodes_.at(node.parent).id, node.tokens, node.id);
+    erase(page);
+}
+
+void PrefixTree::flush() {
+    while (pool_.idle_pages() > 0) {
+        erase(pool_.longest_idle());
+    }
+    host_.drop_copies();
+}
+
+void PrefixTree::hold_saved(const PageTable& matched, std::span<const TokenId> tokens) {
+    const auto page_of = [&](int index) { return tokens.subspan(index * page_size_, page_size_); };
+    std::vector<PrefixId> parents = {
+        nodes_.at(matched.size() == 0 ? kRoot : matched[matched.size() - 1]).id};
+    int index = matched.size();
+    for (; (index + 1) * page_size_ <= std::ssize(tokens); ++index) {
+        const HostTier::Copy* saved = host_.find(parents.back(), page_of(index));
+        if (saved == nullptr) {
+            break;
+        }
+        parents.push_back(saved->id);
+    }
+    // From the end, since a page is of no use without those before it.
+    while (--index >= matched.size()) {
+        host_.touch(parents[index - matched.size()], page_of(index));
+    }
+}
+
+int PrefixTree::restore(PageTable& table, int cached, std::span<const TokenId> tokens) {
+    for (; (cached + 1) * page_size_ <= std::ssize(tokens); ++cached) {
+        const Key key = key_of(table, cached, tokens);
+        const HostTier::Copy* saved = host_.find(nodes_.at(key.parent).id, key.tokens);
+        if (saved == nullptr) {
+            break;
+        }
+        host_.restore(*saved, table[cached]);
+        ensure(!publish(table, cached, tokens), "a restored page has no twin on the device");
+    }
+    return cached;
 }
 
 PrefixTree::Key PrefixTree::key_of(const PageTable& table, int index,

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "schedule/host_tier.h"
 #include "schedule/page_pool.h"
 
 namespace halfbyte {
@@ -21,7 +22,8 @@ struct CachedPrefix {
 /// been idle longest is always a leaf, and eviction needs no search.
 class PrefixTree {
 public:
-    PrefixTree(PagePool& pool, int page_size) : pool_(pool), page_size_(page_size) {}
+    PrefixTree(PagePool& pool, int page_size, int host_pages = 0)
+        : pool_(pool), page_size_(page_size), host_(host_pages) {}
 
     /// The cached pages that cover the longest prefix of `tokens`.
     PageTable match(std::span<const TokenId> tokens);
@@ -36,8 +38,20 @@ public:
     /// Uncaches those of a table's `published` pages that nothing else depends on.
     void withdraw(const PageTable& table, int published);
 
-    /// Frees the page that has been idle longest.
-    void evict() { erase(pool_.longest_idle()); }
+    /// Frees the page that has been idle longest, which moves to host memory if there is any.
+    void evict();
+
+    /// Evicts every idle page, and empties host memory.
+    void flush();
+
+    /// Puts last in line for eviction the pages in host memory that go on from a `match`.
+    void hold_saved(const PageTable& matched, std::span<const TokenId> tokens);
+
+    /// Fills and caches the table's fresh pages, after its `cached` ones, for as long as host
+    /// memory has them. Returns how many are cached then.
+    int restore(PageTable& table, int cached, std::span<const TokenId> tokens);
+
+    std::vector<PageMove> take_moves() { return host_.take_moves(); }
 
 private:
     static constexpr PageId kRoot{-1};
@@ -57,6 +71,7 @@ private:
         PageId parent = kRoot;
         std::vector<TokenId> tokens;  // the key in `pages_` points here
         int children = 0;
+        PrefixId id = PrefixId::none;
     };
 
     Key key_of(const PageTable& table, int index, std::span<const TokenId> tokens) const;
@@ -64,6 +79,8 @@ private:
 
     PagePool& pool_;
     int page_size_;
+    HostTier host_;
+    std::uint64_t last_id_ = 0;
     std::unordered_map<PageId, Node> nodes_{{kRoot, Node{}}};
     std::unordered_map<Key, PageId, HashKey> pages_;
 };

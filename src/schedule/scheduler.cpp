@@ -25,7 +25,7 @@ bool says_nothing(const Update& update) {
 Scheduler::Scheduler(const SchedulerOptions& options)
     : options_(checked(options)),
       pool_(options.pages),
-      tree_(pool_, options.page_size),
+      tree_(pool_, options.page_size, options.host_pages),
       depth_policy_(options.speculation.depth) {
     for (int seat = options.max_running - 1; seat >= 0; --seat) {
         free_seats_.push_back(seat);
@@ -76,6 +76,7 @@ std::optional<Plan> Scheduler::plan() {
         step.shares.push_back({entry.request, entry.end() - entry.start, entry.drafts});
         step.draft_steps = std::max(step.draft_steps, entry.next_drafts);
     }
+    sketch.plan.moves = tree_.take_moves();
     return std::move(sketch.plan);
 }
 
@@ -108,9 +109,7 @@ std::vector<Update> Scheduler::commit(Outcome outcome) {
 
 int Scheduler::flush_cache() {
     const int pages = pool_.idle_pages();
-    while (pool_.idle_pages() > 0) {
-        tree_.evict();
-    }
+    tree_.flush();
     return pages;
 }
 
@@ -163,15 +162,17 @@ void Scheduler::admit_waiting(Sketch& sketch) {
          --seats) {
         auto& [request, sequence] = *next;
         PageTable pages = tree_.match(sequence.reusable());
-        const int cached_pages = pages.size();
+        int cached_pages = pages.size();
         if (is_being_filled(sequence.reusable(), cached_pages)) {
             ++next;
             continue;
         }
+        tree_.hold_saved(pages, sequence.reusable());
         if (!grow(pages, static_cast<int>(sequence.tokens().size()))) {
             return;  // Smaller requests that overtook it could starve it.
         }
 
+        cached_pages = tree_.restore(pages, cached_pages, sequence.reusable());
         sequence.start(cached_pages * options_.page_size);
         Running admitted{std::move(sequence), free_seats_.back(), std::move(pages), cached_pages};
         free_seats_.pop_back();

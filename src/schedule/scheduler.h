@@ -22,6 +22,7 @@ struct SchedulerOptions {
     int chunk_size = 0;  // rows a step, besides those of sequences that lack just one token
     bool prefix_cache = true;
     Speculation speculation;
+    int host_pages = 0;  // for what the prefix cache evicts
 };
 
 struct SchedulerStats {

@@ -57,10 +57,10 @@ TEST(Launch, ARecipeForGlmWorksAsItIs) {
     EXPECT_EQ(server.info["architectures"], Json::array({"GlmMoeDsaForCausalLM"}));
     EXPECT_EQ(server.card["quantization"], "bf16");
     EXPECT_EQ(server.card["pricing"]["prompt"], "0.0000014");
-    EXPECT_TRUE(mentions(server.log,
-                         {"--dsa-prefill-backend has no effect", "--enable-metrics is always on",
-                          "--mem-fraction-static has no effect on the CPU",
-                          "--hicache-ratio has no effect on the CPU", "in GLM's syntax"}));
+    EXPECT_TRUE(mentions(
+        server.log, {"--dsa-prefill-backend has no effect", "--enable-metrics is always on",
+                     "--mem-fraction-static has no effect on the CPU",
+                     "--enable-hierarchical-cache has no effect on the CPU", "in GLM's syntax"}));
 }
 
 TEST(Launch, WhatWouldChangeResultsIsRefusedByName) {

@@ -147,6 +147,43 @@ TEST(GpuModelOnOneChip, RunsExpertsAndAttentionOnDifferentRanks) {
     expect_same_bits(ranks.model.run(few_requests()), run_one_by_one(ranks.model));
 }
 
+TEST(GpuModelOnOneChip, RestoresIndexerKeysAndDraftStateFromHostMemory) {
+    const auto folder = kFixtureModels / "glm-quark-mxfp4";
+    Rank rank(read_model_config(folder / "config.json"), Checkpoint(folder), emulated(Chip::gfx950),
+              {.cache_format = CacheFormat::fp8_e4m3,
+               .max_running = 1,
+               .page_size = 1,
+               .max_total_tokens = 48,
+               .speculation = mtp(2),
+               .host_cache = {.enabled = true}});
+    const Capacity capacity = rank.capacity();
+    Scheduler scheduler({capacity.page_size, capacity.pages, 1, capacity.chunk_size, true,
+                         capacity.speculation, capacity.host_pages});
+
+    // Samples and drafts, with their log-probabilities. The penalty reads the cached tokens.
+    int cached_tokens = 0;
+    const auto run = [&](TokenId first, int length) {
+        std::vector<TokenId> prompt(length);
+        std::iota(prompt.begin(), prompt.end(), first);
+        scheduler.submit({.prompt = prompt,
+                          .sampling = {.repetition_penalty = 9, .temperature = 0},
+                          .max_new_tokens = 4});
+        std::vector<ScoredToken> tokens;
+        while (const std::optional<Plan> plan = scheduler.plan()) {
+            const Outcome outcome = rank.run(*plan);
+            std::ranges::copy(outcome.entries[0].sampled, std::back_inserter(tokens));
+            std::ranges::copy(outcome.entries[0].drafts, std::back_inserter(tokens));
+            cached_tokens = scheduler.commit(outcome).at(0).cached_tokens;
+        }
+        return tokens;
+    };
+    const std::vector<ScoredToken> cold = run(10, 40);
+    EXPECT_GT(cold.size(), 4);
+    run(100, 44);
+    EXPECT_TRUE(run(10, 40) == cold);
+    EXPECT_EQ(cached_tokens, 39);
+}
+
 TEST(GpuModelOnOneChip, TakesItsFractionOfTheMemory) {
     const auto folder = kFixtureModels / "glm-bf16";
     const Rank rank(read_model_config(folder / "config.json"), Checkpoint(folder),
