@@ -31,6 +31,11 @@ function(halfbyte_code_objects source)
         set(chips "")
     endif()
 
+    # Clang writes no list of a device's includes.
+    set(src ${PROJECT_SOURCE_DIR}/src)
+    file(GLOB inputs CONFIGURE_DEPENDS ${src}/base/*.h ${src}/ops/*.h ${src}/backends/gpu/chips/*
+         ${src}/backends/gpu/device/* ${src}/backends/gpu/kernels/*)
+
     set(files "")
     foreach(chip ${chips})
         if(chip MATCHES "^gfx")
@@ -56,8 +61,8 @@ function(halfbyte_code_objects source)
                     -std=c++20 -O3 -ffp-contract=off -fno-strict-aliasing -DFMT_CONSTEVAL=
                     -Wno-deprecated-literal-operator -I${PROJECT_SOURCE_DIR}/src
                     "-DHALFBYTE_CHIP_HEADER=\"backends/gpu/chips/${chip}.h\""
-                    -MD -MF ${assembly}.d -MT ${assembly} -o ${assembly}
-            DEPFILE ${assembly}.d
+                    -o ${assembly}
+            DEPENDS ${inputs}
             COMMENT "Compiling the kernels for ${chip}"
             VERBATIM)
         list(APPEND files ${file})
