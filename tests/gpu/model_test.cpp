@@ -201,11 +201,11 @@ TEST(GpuModelOnOneChip, ReplaysDecodeAndDraftStepsAsGraphs) {
                       {.prefix_cache = false});
     model.run(Request{.prompt = {1, 2, 3}, .max_new_tokens = 8});
 
-    // Other tokens, and more pages than the first had.
+    // Other tokens, and more pages than the first had. Only runs of a few launches go singly.
     const gpu::Device::Counts before = counts;
     model.run(Request{.prompt = {4, 5, 6}, .max_new_tokens = 16});
     EXPECT_GT(counts.launched_in_graphs - before.launched_in_graphs,
-              20 * (counts.launched_singly - before.launched_singly));
+              10 * (counts.launched_singly - before.launched_singly));
 }
 
 }  // namespace

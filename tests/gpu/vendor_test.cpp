@@ -211,7 +211,7 @@ TEST_F(VendorDrivers, RunOpsAndGraphsOnEachChipFromAnyThread) {
 
 TEST_F(VendorDrivers, CopyMoreThanTheirPinnedMemoryHolds) {
     std::vector<std::uint64_t> values((std::size_t{65} << 20) / sizeof(std::uint64_t));
-    for (std::size_t i = 0; i < values.size(); i += 1000) {
+    for (std::size_t i = 0; i < values.size(); i += 1001) {
         values[i] = i;
     }
     GpuBackend backend(open(Vendor::hip));
