@@ -44,7 +44,7 @@ function(halfbyte_code_objects source)
             set(flags -x hip -nogpuinc -nogpulib ${HALFBYTE_GPU_SOURCES}/device/amd.hip)
             add_custom_command(
                 OUTPUT ${file}
-                COMMAND ${HALFBYTE_GPU_COMPILER} --target=amdgcn-amd-amdhsa -mcpu=${chip} -nogpulib
+                COMMAND ${HALFBYTE_GPU_COMPILER} --target=amdgcn-amd-amdhsa -mcpu=${chip}
                         ${assembly} -o ${file}
                 DEPENDS ${assembly}
                 VERBATIM)
