@@ -106,7 +106,7 @@ inline Rows byte_rows(const Floats& tensor) {
 }
 
 /// For a tensor that a kernel reads or writes in pieces.
-inline const Floats& in_pieces(const Floats& tensor) {
+inline Floats in_pieces(const Floats& tensor) {
     ensure((tensor.offset | tensor.row_stride | tensor.head_stride) % 4 == 0 &&
                tensor.width % kPiece == 0,
            "a tensor's rows are whole pieces, aligned to 16 bytes");

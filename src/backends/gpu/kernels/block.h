@@ -47,7 +47,7 @@ inline constexpr auto kLargest = [](auto left, auto right) { return left < right
 
 template <class Value>
 HALFBYTE_DEVICE Value swap_lanes(Value value, int distance) {
-    auto words = std::bit_cast<std::array<Word, sizeof(Value) / sizeof(Word)>>(value);
+    auto words = std::bit_cast<std::array<Word, sizeof(Value) / 4>>(value);
 #pragma unroll
     for (Word& word : words) {
         word = isa::swap_lanes(word, distance);
