@@ -64,7 +64,7 @@ std::unique_ptr<Group> join_gpus(const ModelOptions& options, gpu::Device& devic
     }
     return gpu::make_library_group(
         gpu::load_collectives(*vendor), device, member, members,
-        [&](std::string own) { return world.all_gather(rank, std::move(own))[rank - member]; });
+        [&](const std::string& own) { return world.all_gather(rank, own)[rank - member]; });
 }
 
 }  // namespace
