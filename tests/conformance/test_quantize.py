@@ -56,13 +56,14 @@ def test_a_killed_run_resumes_to_the_same_bytes(scratch):
     with subprocess.Popen([PROGRAM, *command, "--output", killed]) as process:
         while not (killed / "quantize-progress.json").exists() and process.poll() is None:
             time.sleep(0.005)
-        # However fast the machine is, a save falls due while the run stands still.
-        process.send_signal(signal.SIGSTOP)
-        time.sleep(2.1)
-        process.send_signal(signal.SIGCONT)
+        # However fast the machine is, a save falls due while the run stands still. The first pause
+        # can come before the run has started its clock.
         while saved_steps(killed) == 0 and process.poll() is None:
-            time.sleep(0.005)
-        time.sleep(0.1)  # so that it has written more than it has saved
+            process.send_signal(signal.SIGSTOP)
+            time.sleep(2.1)
+            process.send_signal(signal.SIGCONT)
+            time.sleep(0.05)
+        time.sleep(0.02)  # so that it has written more than it has saved
         process.kill()
     assert saved_steps(killed) > 0
     assert not (killed / "config.json").exists()
