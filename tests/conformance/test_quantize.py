@@ -62,7 +62,9 @@ def test_a_killed_run_resumes_to_the_same_bytes(scratch):
             process.send_signal(signal.SIGSTOP)
             time.sleep(2.1)
             process.send_signal(signal.SIGCONT)
-            time.sleep(0.05)
+            next_pause = time.monotonic() + 0.2
+            while saved_steps(killed) == 0 and time.monotonic() < next_pause:
+                time.sleep(0.005)
         time.sleep(0.02)  # so that it has written more than it has saved
         process.kill()
     assert saved_steps(killed) > 0
