@@ -112,21 +112,66 @@ std::vector<RequestId> Engine::submit(std::vector<Submission> submissions) {
     }
 
     const Lock lock(mutex_);
-    const SchedulerStats load = scheduler_.stats();
-    const int open = load.running + load.queued;
-    if (open > 0 && open + std::ssize(submissions) - capacity_.max_running > options_.max_queued) {
-        throw QueueFull(
-            fmt::format("the queue is full: at most {} requests may wait", options_.max_queued));
-    }
+    const std::vector<int> unread = count_unread(submissions);
+    check_room(static_cast<int>(submissions.size()), unread.empty() ? 0 : unread.front());
 
-    std::vector<RequestId> ids;
-    ids.reserve(submissions.size());
-    for (Submission& submission : submissions) {
-        ids.push_back(scheduler_.submit(std::move(submission.request)));
-        clients_.emplace(ids.back(), Client{std::move(submission.listener), Clock::now()});
+    std::vector<RequestId> ids(submissions.size());
+    for (std::size_t i = 0; i < submissions.size(); ++i) {
+        ids[i] = scheduler_.submit(std::move(submissions[i].request));
+        clients_.emplace(ids[i],
+                         Client{std::move(submissions[i].listener), Clock::now(), unread[i]});
     }
     wake_.notify_one();
     return ids;
+}
+
+std::vector<int> Engine::count_unread(const std::vector<Submission>& submissions) const {
+    std::vector<int> unread(submissions.size());
+    for (std::size_t i = 0; i < submissions.size(); ++i) {
+        const Request& request = submissions[i].request;
+        // The choices of one prompt read it once.
+        if (i == 0 || request.prompt != submissions[i - 1].request.prompt) {
+            const int cached =
+                scheduler_.offer({request.prompt, request.cache_scope}).prefix.tokens;
+            unread[i] =
+                static_cast<int>(request.prompt.size()) - (request.score_prompt ? 0 : cached);
+        }
+    }
+    return unread;
+}
+
+void Engine::check_room(int requests, int first_unread) const {
+    const SchedulerStats load = scheduler_.stats();
+    const int open = load.running + load.queued;
+    if (open == 0) {
+        return;
+    }
+    if (const int excess = open + requests - capacity_.max_running - options_.max_queued;
+        excess > 0) {
+        throw QueueFull(
+            fmt::format("the queue is full: at most {} requests may wait", options_.max_queued),
+            forecast_.seconds_to_finish(excess));
+    }
+    if (options_.max_wait_seconds <= 0) {
+        return;
+    }
+
+    std::int64_t unread = 0;
+    for (const auto& [request, client] : clients_) {
+        unread += client.unread;
+    }
+    const int must_finish = load.crowded ? load.queued + 1 : open + 1 - capacity_.max_running;
+    const double wait = std::max(forecast_.seconds_to_read(unread),
+                                 forecast_.seconds_to_finish(std::max(must_finish, 0)));
+    const double total = wait + forecast_.seconds_to_read(first_unread);
+
+    // With nobody ahead, a long prompt would do no better later.
+    if (wait > 0 && total > options_.max_wait_seconds) {
+        throw QueueFull(fmt::format("the first token would take about {:.1f} s, and the limit is "
+                                    "{:g} s",
+                                    total, options_.max_wait_seconds),
+                        std::min(wait, total - options_.max_wait_seconds));
+    }
 }
 
 void Engine::cancel(RequestId request) {
@@ -159,7 +204,7 @@ EngineStats Engine::stats() const {
             .failure = failure_ ? failure_ : executor_->failure()};
 }
 
-ReplicaOffer Engine::offer(std::span<const TokenId> prompt) const {
+ReplicaOffer Engine::offer(const ScopedTokens& prompt) const {
     const Lock lock(mutex_);
     return scheduler_.offer(prompt);
 }
@@ -193,7 +238,9 @@ void Engine::step(Lock& lock) {
     for (const PlanEntry& entry : plan->entries) {
         Client& client = clients_.at(entry.request);
         client.started = client.started.value_or(start);
+        client.unread = std::max(entry.prompt_length - entry.end(), 0);
     }
+    const bool crowded = scheduler_.stats().crowded;
 
     Outcome outcome;
     step_start_ = start;
@@ -208,8 +255,14 @@ void Engine::step(Lock& lock) {
         return;
     }
 
-    throughput_.add(measure(*plan, outcome, start));
-    deliver(lock, scheduler_.commit(std::move(outcome)));
+    const Throughput::Step work = measure(*plan, outcome, start);
+    const double seconds = outcome.seconds;
+    std::vector<Update> updates = scheduler_.commit(std::move(outcome));
+    const auto finished =
+        std::ranges::count_if(updates, [](const Update& each) { return each.finish.has_value(); });
+    throughput_.add(work);
+    forecast_.observe({seconds, work.read, static_cast<int>(finished), crowded});
+    deliver(lock, std::move(updates));
     report(lock);
 }
 

@@ -14,13 +14,15 @@
 #include "base/error.h"
 #include "engine/executor.h"
 #include "engine/throughput.h"
+#include "engine/wait_forecast.h"
 #include "schedule/scheduler.h"
 
 namespace halfbyte {
 
 struct EngineOptions {
     bool prefix_cache = true;
-    int max_queued = 1024;  // open requests beyond those that may run
+    int max_queued = 1024;        // open requests beyond those that may run
+    double max_wait_seconds = 0;  // predicted for a first token; 0 is no limit
     std::string log_prefix;
 };
 
@@ -41,7 +43,10 @@ struct EngineStats {
 
 class QueueFull : public Error {
 public:
-    using Error::Error;
+    QueueFull(const std::string& message, double seconds)
+        : Error(message), retry_after_seconds(seconds) {}
+
+    double retry_after_seconds;  // predicted; 0 if there is nothing to go by
 };
 
 /// The thread that joins the scheduler to an executor. Every method is thread-safe.
@@ -76,7 +81,7 @@ public:
     /// By the time a listener hears `finish`, these no longer count its request.
     EngineStats stats() const;
 
-    ReplicaOffer offer(std::span<const TokenId> prompt) const;
+    ReplicaOffer offer(const ScopedTokens& prompt) const;
     std::vector<std::int64_t> expert_load() const { return executor_->expert_load(); }
 
 private:
@@ -86,8 +91,12 @@ private:
     struct Client {
         Listener listener;
         Clock::time_point submitted;
+        int unread = 0;  // tokens of its prompt that no step has been given, and the cache lacked
         std::optional<Clock::time_point> started;
     };
+
+    std::vector<int> count_unread(const std::vector<Submission>& submissions) const;
+    void check_room(int requests, int first_unread) const;
 
     void loop();
     void step(Lock& lock);
@@ -110,6 +119,7 @@ private:
     bool stopping_ = false;
     std::optional<Clock::time_point> step_start_;
     Throughput throughput_;
+    WaitForecast forecast_;
     Clock::time_point reported_ = Clock::now();
     DraftCounts reported_drafts_;
 

@@ -64,7 +64,7 @@ std::vector<int> Replicas::route(const std::vector<Engine::Submission>& submissi
             routes.push_back(routes.back());
         } else {
             for (int replica = 0; replica < size(); ++replica) {
-                offers[replica] = engines_[replica].offer(prompt);
+                offers[replica] = engines_[replica].offer({prompt, submission.request.cache_scope});
                 offers[replica].open_requests += routed[replica];
             }
             routes.push_back(choose_replica(offers, std::max<int>(1, prompt.size()), turn_));

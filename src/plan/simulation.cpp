@@ -81,7 +81,7 @@ private:
         std::vector<ReplicaOffer> offers(replicas_.size());
         if (offers.size() > 1) {
             std::ranges::transform(replicas_, offers.begin(), [&](const Replica& replica) {
-                return replica.scheduler.offer(request.prompt);
+                return replica.scheduler.offer({request.prompt});
             });
         }
         Replica& replica = replicas_[choose_replica(offers, tokens, id)];

@@ -3,11 +3,13 @@
 #include <cstdint>
 #include <list>
 #include <map>
-#include <span>
+#include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "schedule/plan.h"
+#include "schedule/scoped_tokens.h"
 
 namespace halfbyte {
 
@@ -25,14 +27,14 @@ public:
 
     explicit HostTier(int pages) : pages_(pages) {}
 
-    /// Of the page with these tokens that follows `parent`, or null.
-    const Copy* find(PrefixId parent, std::span<const TokenId> tokens) const;
+    /// Of the page with this text that follows `parent`, or null.
+    const Copy* find(PrefixId parent, const ScopedTokens& text) const;
 
     /// Counts as a use, so the copy is the last to be dropped. There must be one.
-    void touch(PrefixId parent, std::span<const TokenId> tokens);
+    void touch(PrefixId parent, const ScopedTokens& text);
 
     /// Has the device's page copied here, unless it is already.
-    void save(PageId page, PrefixId parent, std::span<const TokenId> tokens, PrefixId id);
+    void save(PageId page, PrefixId parent, const ScopedTokens& text, PrefixId id);
 
     void restore(const Copy& copy, PageId page) { moves_.push_back({page, copy.place, false}); }
 
@@ -45,7 +47,11 @@ public:
     std::vector<PageMove> take_moves() { return std::exchange(moves_, {}); }
 
 private:
-    using Key = std::pair<PrefixId, std::vector<TokenId>>;
+    using Key = std::tuple<PrefixId, std::vector<TokenId>, std::string>;
+
+    static Key key_of(PrefixId parent, const ScopedTokens& text) {
+        return {parent, {text.tokens.begin(), text.tokens.end()}, std::string(text.scope)};
+    }
 
     struct Entry {
         Copy copy;

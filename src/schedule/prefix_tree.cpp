@@ -7,28 +7,24 @@
 
 namespace halfbyte {
 
-bool PrefixTree::Key::operator==(const Key& other) const {
-    return parent == other.parent && std::ranges::equal(tokens, other.tokens);
-}
-
 std::size_t PrefixTree::HashKey::operator()(const Key& key) const {
     // Each pair of tokens is mixed with its place alone, so the mixes need not wait for each other.
     const CounterRng mixer(static_cast<std::uint64_t>(key.parent));
-    const std::size_t half = (key.tokens.size() + 1) / 2;
-    std::uint64_t hash = 0;
+    const auto [tokens, scope] = key.text;
+    const std::size_t half = (tokens.size() + 1) / 2;
+    std::uint64_t hash = scope.empty() ? 0 : std::hash<std::string_view>()(scope);
     for (std::size_t i = 0; i < half; ++i) {
-        const auto low = static_cast<std::uint32_t>(key.tokens[i]);
-        const auto high = static_cast<std::uint64_t>(key.tokens[key.tokens.size() - 1 - i]);
+        const auto low = static_cast<std::uint32_t>(tokens[i]);
+        const auto high = static_cast<std::uint64_t>(tokens[tokens.size() - 1 - i]);
         hash += mixer.bits(i << 56 ^ high << 28 ^ low);
     }
     return hash;
 }
 
-PageTable PrefixTree::match(std::span<const TokenId> tokens) {
-    const int full_pages = static_cast<int>(tokens.size()) / page_size_;
+PageTable PrefixTree::match(const ScopedTokens& text) {
     PageTable table;
-    while (table.size() < full_pages) {
-        const auto found = pages_.find(key_of(table, table.size(), tokens));
+    while (table.size() < text.full_pages(page_size_)) {
+        const auto found = pages_.find(key_of(table, table.size(), text));
         if (found == pages_.end()) {
             break;
         }
@@ -37,22 +33,21 @@ PageTable PrefixTree::match(std::span<const TokenId> tokens) {
     return table;
 }
 
-CachedPrefix PrefixTree::peek(std::span<const TokenId> tokens) const {
+CachedPrefix PrefixTree::peek(const ScopedTokens& text) const {
     PageId last = kRoot;
-    int start = 0;
-    for (; start + page_size_ <= std::ssize(tokens); start += page_size_) {
-        const auto found = pages_.find({last, tokens.subspan(start, page_size_)});
+    int index = 0;
+    for (; index < text.full_pages(page_size_); ++index) {
+        const auto found = pages_.find({last, text.page(index, page_size_)});
         if (found == pages_.end()) {
             break;
         }
         last = found->second;
     }
-    return {start, nodes_.at(last).children};
+    return {index * page_size_, nodes_.at(last).children};
 }
 
-std::optional<PageRef> PrefixTree::publish(PageTable& table, int index,
-                                           std::span<const TokenId> tokens) {
-    const Key key = key_of(table, index, tokens);
+std::optional<PageRef> PrefixTree::publish(PageTable& table, int index, const ScopedTokens& text) {
+    const Key key = key_of(table, index, text);
     if (const auto twin = pages_.find(key); twin != pages_.end()) {
         return table.replace(index, pool_.share(twin->second));
     }
@@ -60,11 +55,12 @@ std::optional<PageRef> PrefixTree::publish(PageTable& table, int index,
     const PageId page = table[index];
     Node& node = nodes_[page];
     node.parent = key.parent;
-    node.tokens.assign(key.tokens.begin(), key.tokens.end());
-    const HostTier::Copy* saved = host_.find(nodes_.at(node.parent).id, key.tokens);
+    node.tokens.assign(key.text.tokens.begin(), key.text.tokens.end());
+    node.scope = key.text.scope;
+    const HostTier::Copy* saved = host_.find(nodes_.at(node.parent).id, key.text);
     node.id = saved != nullptr ? saved->id : PrefixId{++last_id_};
     ++nodes_.at(node.parent).children;
-    pages_.emplace(Key{node.parent, node.tokens}, page);
+    pages_.emplace(Key{node.parent, node.text()}, page);
     pool_.keep(page);
     return std::nullopt;
 }
@@ -82,7 +78,7 @@ void PrefixTree::withdraw(const PageTable& table, int published) {
 void PrefixTree::evict() {
     const PageId page = pool_.longest_idle();
     const Node& node = nodes_.at(page);
-    host_.save(page, nodes_.at(node.parent).id, node.tokens, node.id);
+    host_.save(page, nodes_.at(node.parent).id, node.text(), node.id);
     erase(page);
 }
 
@@ -93,12 +89,12 @@ void PrefixTree::flush() {
     host_.drop_copies();
 }
 
-void PrefixTree::hold_saved(const PageTable& matched, std::span<const TokenId> tokens) {
-    const auto page_of = [&](int index) { return tokens.subspan(index * page_size_, page_size_); };
+void PrefixTree::hold_saved(const PageTable& matched, const ScopedTokens& text) {
+    const auto page_of = [&](int index) { return text.page(index, page_size_); };
     std::vector<PrefixId> parents = {
         nodes_.at(matched.size() == 0 ? kRoot : matched[matched.size() - 1]).id};
     int index = matched.size();
-    for (; (index + 1) * page_size_ <= std::ssize(tokens); ++index) {
+    for (; index < text.full_pages(page_size_); ++index) {
         const HostTier::Copy* saved = host_.find(parents.back(), page_of(index));
         if (saved == nullptr) {
             break;
@@ -111,30 +107,29 @@ void PrefixTree::hold_saved(const PageTable& matched, std::span<const TokenId> t
     }
 }
 
-int PrefixTree::restore(PageTable& table, int cached, std::span<const TokenId> tokens) {
-    for (; (cached + 1) * page_size_ <= std::ssize(tokens); ++cached) {
-        const Key key = key_of(table, cached, tokens);
-        const HostTier::Copy* saved = host_.find(nodes_.at(key.parent).id, key.tokens);
+int PrefixTree::restore(PageTable& table, int cached, const ScopedTokens& text) {
+    for (; cached < text.full_pages(page_size_); ++cached) {
+        const Key key = key_of(table, cached, text);
+        const HostTier::Copy* saved = host_.find(nodes_.at(key.parent).id, key.text);
         if (saved == nullptr) {
             break;
         }
         host_.restore(*saved, table[cached]);
-        ensure(!publish(table, cached, tokens), "a restored page has no twin on the device");
+        ensure(!publish(table, cached, text), "a restored page has no twin on the device");
     }
     return cached;
 }
 
 PrefixTree::Key PrefixTree::key_of(const PageTable& table, int index,
-                                   std::span<const TokenId> tokens) const {
-    const int start = index * page_size_;
-    return {index == 0 ? kRoot : table[index - 1], tokens.subspan(start, page_size_)};
+                                   const ScopedTokens& text) const {
+    return {index == 0 ? kRoot : table[index - 1], text.page(index, page_size_)};
 }
 
 void PrefixTree::erase(PageId page) {
     const Node& node = nodes_.at(page);
     ensure(node.children == 0, "only a leaf leaves the prefix tree");
     --nodes_.at(node.parent).children;
-    pages_.erase(Key{node.parent, node.tokens});
+    pages_.erase(Key{node.parent, node.text()});
     nodes_.erase(page);
     pool_.forget(page);
 }

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 #include <optional>
-#include <span>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -25,15 +25,15 @@ public:
     PrefixTree(PagePool& pool, int page_size, int host_pages = 0)
         : pool_(pool), page_size_(page_size), host_(host_pages) {}
 
-    /// The cached pages that cover the longest prefix of `tokens`.
-    PageTable match(std::span<const TokenId> tokens);
+    /// The cached pages that cover the longest prefix of `text`.
+    PageTable match(const ScopedTokens& text);
 
     /// What `match` would find. It changes nothing, not even what is evicted next.
-    CachedPrefix peek(std::span<const TokenId> tokens) const;
+    CachedPrefix peek(const ScopedTokens& text) const;
 
     /// Caches page `index` of a sequence, whose earlier pages are cached. If the cache has an
     /// identical page, the table takes that one instead, and its own is returned.
-    std::optional<PageRef> publish(PageTable& table, int index, std::span<const TokenId> tokens);
+    std::optional<PageRef> publish(PageTable& table, int index, const ScopedTokens& text);
 
     /// Uncaches those of a table's `published` pages that nothing else depends on.
     void withdraw(const PageTable& table, int published);
@@ -45,11 +45,11 @@ public:
     void flush();
 
     /// Puts last in line for eviction the pages in host memory that go on from a `match`.
-    void hold_saved(const PageTable& matched, std::span<const TokenId> tokens);
+    void hold_saved(const PageTable& matched, const ScopedTokens& text);
 
     /// Fills and caches the table's fresh pages, after its `cached` ones, for as long as host
     /// memory has them. Returns how many are cached then.
-    int restore(PageTable& table, int cached, std::span<const TokenId> tokens);
+    int restore(PageTable& table, int cached, const ScopedTokens& text);
 
     std::vector<PageMove> take_moves() { return host_.take_moves(); }
 
@@ -58,9 +58,9 @@ private:
 
     struct Key {
         PageId parent;
-        std::span<const TokenId> tokens;
+        ScopedTokens text;
 
-        bool operator==(const Key& other) const;
+        bool operator==(const Key& other) const = default;
     };
 
     struct HashKey {
@@ -69,12 +69,16 @@ private:
 
     struct Node {
         PageId parent = kRoot;
-        std::vector<TokenId> tokens;  // the key in `pages_` points here
+        std::vector<TokenId> tokens;
+        std::string scope;
         int children = 0;
         PrefixId id = PrefixId::none;
+
+        /// The key in `pages_` points here.
+        ScopedTokens text() const { return {tokens, scope}; }
     };
 
-    Key key_of(const PageTable& table, int index, std::span<const TokenId> tokens) const;
+    Key key_of(const PageTable& table, int index, const ScopedTokens& text) const;
     void erase(PageId page);
 
     PagePool& pool_;

@@ -20,6 +20,7 @@ struct Request {
     std::vector<TokenId> stop_tokens;  // the one that ends the output is delivered too
     bool score_prompt = false;
     std::shared_ptr<const Constraint> constraint;  // on the output; may be null
+    std::string cache_scope;  // it shares cached pages only with requests that have the same
 };
 
 enum class Finish { stop, length, cancelled, error };

@@ -58,9 +58,7 @@ std::optional<Update> Scheduler::cancel(RequestId request) {
 
 std::optional<Plan> Scheduler::plan() {
     Sketch sketch{.budget = options_.chunk_size};
-    if (plan_running(sketch)) {
-        admit_waiting(sketch);
-    }
+    short_of_pages_ = !plan_running(sketch) || !admit_waiting(sketch);
     if (sketch.plan.entries.empty()) {
         return std::nullopt;
     }
@@ -121,6 +119,7 @@ SchedulerStats Scheduler::stats() const {
     return {.running = static_cast<int>(running_.size()),
             .queued = static_cast<int>(waiting_.size()),
             .queued_tokens = queued_tokens,
+            .crowded = free_seats_.empty() || (short_of_pages_ && !running_.empty()),
             .used_pages = pool_.used_pages(),
             .cached_pages = pool_.idle_pages(),
             .steps = steps_,
@@ -128,7 +127,7 @@ SchedulerStats Scheduler::stats() const {
             .drafts = drafts_};
 }
 
-ReplicaOffer Scheduler::offer(std::span<const TokenId> prompt) const {
+ReplicaOffer Scheduler::offer(const ScopedTokens& prompt) const {
     return {.prefix = tree_.peek(prompt),
             .open_requests = static_cast<int>(running_.size() + waiting_.size()),
             .held_pages = pool_.used_pages() + pool_.idle_pages()};
@@ -155,7 +154,8 @@ bool Scheduler::plan_running(Sketch& sketch) {
     return roomy;
 }
 
-void Scheduler::admit_waiting(Sketch& sketch) {
+/// Likewise.
+bool Scheduler::admit_waiting(Sketch& sketch) {
     // A request that is held back keeps its claim on a seat, which also bounds this loop.
     auto seats = free_seats_.size();
     for (auto next = waiting_.begin(); next != waiting_.end() && seats > 0 && sketch.budget > 0;
@@ -169,7 +169,7 @@ void Scheduler::admit_waiting(Sketch& sketch) {
         }
         tree_.hold_saved(pages, sequence.reusable());
         if (!grow(pages, static_cast<int>(sequence.tokens().size()))) {
-            return;  // Smaller requests that overtook it could starve it.
+            return false;  // Smaller requests that overtook it could starve it.
         }
 
         cached_pages = tree_.restore(pages, cached_pages, sequence.reusable());
@@ -179,6 +179,7 @@ void Scheduler::admit_waiting(Sketch& sketch) {
         add_rows(running_.emplace(request, std::move(admitted)).first->second, sketch);
         next = waiting_.erase(next);
     }
+    return true;
 }
 
 void Scheduler::add_rows(Running& running, Sketch& sketch) {
@@ -228,18 +229,17 @@ void Scheduler::add_drafts(Plan& plan) {
     }
 }
 
-/// Whether rows already planned will put this page of `tokens` in the cache. Only prompts count:
+/// Whether rows already planned will put this page of `text` in the cache. Only prompts count:
 /// to wait for another request's output would be to advance at the pace of decoding.
-bool Scheduler::is_being_filled(std::span<const TokenId> tokens, int page) const {
+bool Scheduler::is_being_filled(const ScopedTokens& text, int page) const {
     const int end = (page + 1) * options_.page_size;
-    if (!options_.prefix_cache || end > std::ssize(tokens)) {
+    if (!options_.prefix_cache || end > std::ssize(text.tokens)) {
         return false;
     }
     return std::ranges::any_of(running_, [&](const auto& entry) {
         const Sequence& other = entry.second.sequence;
-        return other.computed() < end && end <= other.planned() &&
-               end <= std::ssize(other.prompt()) &&
-               std::ranges::equal(other.prompt().first(end), tokens.first(end));
+        return other.computed() < end && end <= other.planned() && end <= other.prompt_length() &&
+               other.text().first(end) == text.first(end);
     });
 }
 
@@ -310,7 +310,7 @@ void Scheduler::publish_full_pages(Running& running) {
     const int full_pages = running.sequence.computed() / options_.page_size;
     PageTable duplicates;
     for (; running.published < full_pages; ++running.published) {
-        if (auto own = tree_.publish(running.pages, running.published, running.sequence.tokens())) {
+        if (auto own = tree_.publish(running.pages, running.published, running.sequence.text())) {
             duplicates.append(std::move(*own));
         }
     }

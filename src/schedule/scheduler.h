@@ -29,6 +29,7 @@ struct SchedulerStats {
     int running = 0;
     int queued = 0;
     std::int64_t queued_tokens = 0;
+    bool crowded = false;  // the last plan left no seat free, or a request without its pages
     int used_pages = 0;    // held by requests, or by steps in flight
     int cached_pages = 0;  // held by the prefix cache alone
     std::int64_t steps = 0;
@@ -64,7 +65,7 @@ public:
     int flush_cache();
 
     SchedulerStats stats() const;
-    ReplicaOffer offer(std::span<const TokenId> prompt) const;
+    ReplicaOffer offer(const ScopedTokens& prompt) const;
 
 private:
     struct Running {
@@ -92,10 +93,10 @@ private:
     };
 
     bool plan_running(Sketch& sketch);
-    void admit_waiting(Sketch& sketch);
+    bool admit_waiting(Sketch& sketch);
     void add_rows(Running& running, Sketch& sketch);
     void add_drafts(Plan& plan);
-    bool is_being_filled(std::span<const TokenId> tokens, int page) const;
+    bool is_being_filled(const ScopedTokens& text, int page) const;
 
     int pages_for(int tokens) const;
     bool grow(PageTable& table, int tokens);
@@ -118,6 +119,7 @@ private:
     std::vector<int> free_seats_;
     std::deque<Step> in_flight_;
 
+    bool short_of_pages_ = false;
     std::uint64_t submitted_ = 0;
     std::int64_t steps_ = 0;
     std::int64_t preemptions_ = 0;

@@ -10,6 +10,7 @@ namespace halfbyte {
 Sequence::Sequence(RequestId id, Request request, DraftMethod method)
     : id_(id),
       tokens_(std::move(request.prompt)),
+      cache_scope_(std::move(request.cache_scope)),
       prompt_length_(known()),
       max_new_tokens_(request.max_new_tokens),
       stop_tokens_(std::move(request.stop_tokens)),
@@ -18,8 +19,8 @@ Sequence::Sequence(RequestId id, Request request, DraftMethod method)
       end_scored_(request.score_prompt ? prompt_length_ - 1 : 0),
       method_(method) {}
 
-std::span<const TokenId> Sequence::reusable() const {
-    return tokens().first(next_scored_ < end_scored_ ? next_scored_ : known() - 1);
+ScopedTokens Sequence::reusable() const {
+    return text().first(next_scored_ < end_scored_ ? next_scored_ : known() - 1);
 }
 
 int Sequence::lacking() const {

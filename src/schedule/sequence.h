@@ -7,6 +7,7 @@
 
 #include "schedule/ngram_index.h"
 #include "schedule/plan.h"
+#include "schedule/scoped_tokens.h"
 
 namespace halfbyte {
 
@@ -20,11 +21,12 @@ public:
 
     /// The prompt and the committed output.
     std::span<const TokenId> tokens() const { return tokens_; }
-    std::span<const TokenId> prompt() const { return tokens().first(prompt_length_); }
+    ScopedTokens text() const { return {tokens_, cache_scope_}; }
+    int prompt_length() const { return prompt_length_; }
     int generated() const { return known() - prompt_length_; }
 
     /// The tokens whose KV may come from the cache, because no sample or score needs their rows.
-    std::span<const TokenId> reusable() const;
+    ScopedTokens reusable() const;
 
     /// Positions with KV: now, and once the steps in flight have run.
     int computed() const { return computed_; }
@@ -67,6 +69,7 @@ private:
 
     RequestId id_;
     std::vector<TokenId> tokens_;
+    std::string cache_scope_;
     int prompt_length_;
     int max_new_tokens_;
     std::vector<TokenId> stop_tokens_;

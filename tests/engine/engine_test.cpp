@@ -156,6 +156,44 @@ TEST(Engine, LimitsTheQueue) {
     gate.open();
 }
 
+TEST(Engine, RefusesARequestWhoseFirstTokenWouldComeTooLate) {
+    Gate gate;
+    bool stalls = false;
+    Engine engine(executor([&, stall = gate.hook()] { stalls ? stall() : void(); }),
+                  {.max_wait_seconds = 8});
+
+    // The fake model says that a step of four rows takes 1.04 s.
+    const auto prompt_of = [](int tokens, TokenId token) {
+        return Request{.prompt = std::vector(tokens, token)};
+    };
+    submit(engine, prompt_of(20, 0)).ending.get();
+    stalls = true;
+    engine.submit({unheard(prompt_of(24, 1))});
+    gate.wait_until_reached();
+
+    try {
+        engine.submit({unheard(prompt_of(20, 2))});
+        ADD_FAILURE() << "20 tokens ahead and 20 of its own take 10.4 s";
+    } catch (const QueueFull& refusal) {
+        EXPECT_NEAR(refusal.retry_after_seconds, 2.4, 1e-6);
+        EXPECT_STREQ(refusal.what(),
+                     "the first token would take about 10.4 s, and the limit is 8 s");
+    }
+    EXPECT_NO_THROW(engine.submit({unheard(prompt_of(22, 0))})) << "most of this one is cached";
+    gate.open();
+}
+
+TEST(WaitForecast, LearnsHowOftenAPlaceComesFreeFromCrowdedStepsAlone) {
+    WaitForecast forecast;
+    forecast.observe({.seconds = 50, .finished = 1});
+    EXPECT_EQ(forecast.seconds_to_finish(3), 0);
+
+    for (int step = 1; step <= 400; ++step) {
+        forecast.observe({.seconds = 0.5, .finished = step % 4 == 0 ? 1 : 0, .crowded = true});
+    }
+    EXPECT_NEAR(forecast.seconds_to_finish(3), 6, 0.3);
+}
+
 TEST(Engine, TakesABatchLargerThanTheQueueWhenIdle) {
     Engine engine(executor(), {.max_queued = 1});
     EXPECT_EQ(engine.submit(std::vector(9, unheard(long_request()))).size(), 9);

@@ -23,9 +23,10 @@ public:
           host_(host_pages) {}
 
     /// Returns how many of their tokens were cached.
-    int run(const std::vector<std::vector<TokenId>>& prompts) {
+    int run(const std::vector<std::vector<TokenId>>& prompts, const std::string& scope = "") {
         for (const std::vector<TokenId>& prompt : prompts) {
-            texts_[scheduler.submit({.prompt = prompt, .max_new_tokens = 1})] = prompt;
+            texts_[scheduler.submit(
+                {.prompt = prompt, .max_new_tokens = 1, .cache_scope = scope})] = prompt;
         }
         int cached = 0;
         while (const std::optional<Plan> plan = scheduler.plan()) {
@@ -83,6 +84,18 @@ TEST(HostTier, BringsBackWhatTheDeviceEvictedUntilItIsFlushed) {
         EXPECT_EQ(model.run({other}), 0);
         EXPECT_EQ(model.run({prompt}), 0);
     }
+}
+
+TEST(HostTier, KeepsScopesApart) {
+    TieredModel model(3, 16);
+    const std::vector<TokenId> prompt = {1, 2, 3, 4, 5};
+    model.run({prompt}, "a");
+    model.run({{9, 9, 9, 9, 9}});
+
+    EXPECT_EQ(model.run({prompt}, "b"), 0);
+    EXPECT_EQ(model.restored, 0);
+    EXPECT_EQ(model.run({prompt}, "a"), 4);
+    EXPECT_EQ(model.restored, 2);
 }
 
 TEST(HostTier, PutsEveryPageInItsPlaceOnRandomWorkloads) {

@@ -57,7 +57,7 @@ private:
 
         std::vector<ReplicaOffer> offers(schedulers_.size());
         std::ranges::transform(schedulers_, offers.begin(),
-                               [&](const Scheduler& each) { return each.offer(talk.tokens); });
+                               [&](const Scheduler& each) { return each.offer({talk.tokens}); });
         const int replica = choose_replica(offers, std::ssize(talk.tokens), turn_++);
         const RequestId id = schedulers_[replica].submit(
             {.prompt = talk.tokens, .max_new_tokens = static_cast<int>(5 + random_() % 20)});

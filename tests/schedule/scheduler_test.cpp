@@ -57,6 +57,25 @@ struct Rig {
     std::map<RequestId, int> cached_tokens;
 };
 
+TEST(Scheduler, SharesPagesOnlyWithinAScope) {
+    Rig rig(kRoomy);
+    const auto submit = [&](const std::string& scope) {
+        return rig.scheduler.submit(
+            {.prompt = {1, 2, 3, 0, 1}, .max_new_tokens = 1, .cache_scope = scope});
+    };
+    submit("a");
+    submit("b");
+    EXPECT_EQ(rig.step(), (Rows{5, 5})) << "one waited for the other's pages";
+
+    const std::vector<TokenId> prompt = {1, 2, 3, 0, 1};
+    EXPECT_EQ(rig.scheduler.offer({prompt, "a"}).prefix.tokens, 4);
+    EXPECT_EQ(rig.scheduler.offer({prompt, "c"}).prefix.tokens, 0);
+    submit("b");
+    submit("");
+    submit("a");
+    EXPECT_EQ(rig.step(), (Rows{1, 5, 1}));
+}
+
 TEST(Scheduler, DecodesBesideAChunkedPrefill) {
     Rig rig(roomy_but(&SchedulerOptions::chunk_size, 3));
     rig.submit({1, 2}, 9);
