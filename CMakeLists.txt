@@ -6,7 +6,7 @@ option(HALFBYTE_TESTS "Build the tests" OFF)
 include(cmake/toolchain.cmake)
 include(cmake/targets.cmake)
 
-foreach(part base checkpoint text schedule grammar ops backends groups model engine profile synth quantize tune server client eval bench report plan cli)
+foreach(part base checkpoint text schedule grammar ops backends groups model engine profile synth quantize tune server load client eval bench report plan cli)
     add_subdirectory(src/${part})
 endforeach()
 

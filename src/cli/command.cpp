@@ -82,10 +82,6 @@ std::vector<std::string> plain_arguments(const Command& program, std::vector<std
 
 }  // namespace
 
-std::string program_version() {
-    return HALFBYTE_VERSION;
-}
-
 int run_command_line(const Command& program, int argc, char** argv) {
     const Command* chosen = nullptr;
     CLI::App app(program.summary, program.name);

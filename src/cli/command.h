@@ -29,8 +29,6 @@ struct ExitStatus : std::exception {
     int status;
 };
 
-std::string program_version();
-
 /// Returns the exit status: 0, 1 if the command failed, or 2 if the arguments were wrong.
 int run_command_line(const Command& program, int argc, char** argv);
 

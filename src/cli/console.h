@@ -7,7 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/local_model.h"
+#include "cli/model_flags.h"
+#include "load/local_model.h"
 #include "server/generation.h"
 
 namespace halfbyte {

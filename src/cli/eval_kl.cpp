@@ -5,9 +5,10 @@
 #include "base/user_files.h"
 #include "checkpoint/hub.h"
 #include "cli/eval.h"
-#include "cli/local_model.h"
+#include "cli/model_flags.h"
 #include "eval/kl.h"
 #include "eval/kl_report.h"
+#include "load/local_model.h"
 #include "model/load_weights.h"
 
 namespace halfbyte {

@@ -1,8 +1,9 @@
 #pragma once
 
-#include "cli/local_model.h"
+#include "cli/model_flags.h"
 #include "eval/endpoint.h"
 #include "eval/result_file.h"
+#include "load/local_model.h"
 #include "server/server.h"
 
 namespace halfbyte {

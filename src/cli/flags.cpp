@@ -24,15 +24,4 @@ Flag text_flag(std::string names, std::string value_name, std::string& value, st
             [&value](const std::string& text) { value = text; }};
 }
 
-std::string for_shell(const std::string& word) {
-    if (word.find_first_of(" \t'\"\\$&;|<>()*?[]#!`") == std::string::npos) {
-        return word;
-    }
-    std::string quoted = "'";
-    for (const char letter : word) {
-        quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-    }
-    return quoted + "'";
-}
-
 }  // namespace halfbyte

@@ -35,9 +35,6 @@ void add_group(Flags& flags, const std::string& heading, Flags more);
 
 Flag required(Flag flag);
 
-/// Quoted if need be, for a command line that is printed.
-std::string for_shell(const std::string& word);
-
 // Each of these writes to `value`, which must outlive the flag, and shows it as the default.
 
 Flag switch_flag(std::string names, bool& value, bool when_given, std::string help);

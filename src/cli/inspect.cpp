@@ -6,7 +6,8 @@
 #include "base/progress.h"
 #include "checkpoint/hub.h"
 #include "cli/commands.h"
-#include "cli/local_model.h"
+#include "cli/model_flags.h"
+#include "load/local_model.h"
 #include "model/kv_cache.h"
 
 namespace halfbyte {

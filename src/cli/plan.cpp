@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/find_config.h"
 #include "cli/workload_flags.h"
+#include "load/shell.h"
 #include "model/load_weights.h"
 #include "plan/forecast_report.h"
 #include "plan/planned_formats.h"

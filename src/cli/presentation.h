@@ -5,7 +5,7 @@
 #include <string>
 
 #include "cli/flags.h"
-#include "cli/model_options.h"
+#include "load/model_options.h"
 #include "server/served_model.h"
 #include "server/server.h"
 

@@ -9,7 +9,8 @@
 #include "checkpoint/hub.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
-#include "cli/local_model.h"
+#include "cli/model_flags.h"
+#include "load/local_model.h"
 
 namespace halfbyte {
 namespace {

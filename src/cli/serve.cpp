@@ -5,17 +5,18 @@
 
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/follower.h"
 #include "cli/interrupt.h"
 #include "cli/launch_line.h"
-#include "cli/local_model.h"
+#include "cli/model_flags.h"
 #include "cli/presentation.h"
 #include "cli/sglang_flags.h"
+#include "load/local_model.h"
 #include "server/server.h"
 
 namespace halfbyte {
 namespace {
 
-constexpr int kMaxRunning = 65'536;
 constexpr std::chrono::milliseconds kHealthInterval{100};
 
 // After a failure: long enough for open streams to get their error, and a probe its 503.
@@ -44,8 +45,8 @@ Flag seconds_flag(std::string names, std::chrono::milliseconds& value, std::stri
 Flags limit_flags(ServeOptions& options) {
     Limits& limits = options.server.limits;
     return {
-        number_flag("--max-running-requests", options.model.sizing.max_running, {1, kMaxRunning},
-                    "Requests in one batch"),
+        number_flag("--max-running-requests", options.model.sizing.max_running,
+                    {1, kMaxRunningRequests}, "Requests in one batch"),
         number_flag("--max-queued-requests", options.model.engine.max_queued, {0, 1 << 24},
                     "Requests that may wait; more get 429"),
         number_flag("--max-body-bytes", limits.body_bytes, {}, "Of a request"),

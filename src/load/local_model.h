@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "cli/ranks.h"
+#include "load/ranks.h"
 #include "server/served_model.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"

@@ -1,16 +1,12 @@
-#include "cli/ranks.h"
+#include "load/ranks.h"
 
-#include <csignal>
 #include <utility>
 
 #include "base/files.h"
 #include "base/log.h"
 #include "base/system.h"
-#include "checkpoint/hub.h"
-#include "cli/command.h"
-#include "cli/gpus.h"
-#include "cli/tuning.h"
-#include "groups/launcher.h"
+#include "load/gpus.h"
+#include "load/tuning.h"
 #include "model/load_weights.h"
 
 namespace halfbyte {
@@ -46,7 +42,7 @@ Crew::Settings settings_of(const ModelOptions& options, const SizingOptions& siz
     const Speculation& speculation = sizing.speculation;
     return {
         // The version sorts first, since another release might compare other things.
-        {"--version", program_version()},
+        {"--version", HALFBYTE_VERSION},
         {"their layout", options.ranks.chosen().name()},
         {"their device or its kernels", make_backend(options, 1)->describe()},
         {"their --quantization", format(options.quantization.format)},
@@ -86,7 +82,7 @@ void drop_gpu_flags(const ModelOptions& options, SizingOptions& sizing) {
 std::unique_ptr<World> make_world(const LayoutOptions& options) {
     const auto timeout = std::chrono::round<std::chrono::milliseconds>(
         std::chrono::duration<double>(options.rank_timeout));
-    if (!find_launch()) {
+    if (!options.launch()) {
         return std::make_unique<World>(options.chosen().ranks(), timeout);
     }
     return std::make_unique<World>(join_launch(), timeout);
@@ -169,7 +165,7 @@ Ranks::Ranks(const ModelOptions& options, const std::filesystem::path& folder,
     };
 
     MemoryBudget budget;
-    if (layout.ranks() == 1 && !find_launch()) {
+    if (layout.ranks() == 1 && !options.ranks.launch()) {
         std::unique_ptr<Rank> rank = load({.cores = available_cores()});
         budget = rank->budget();
         engines_.emplace(std::move(rank), options.engine);
@@ -193,22 +189,6 @@ Replicas& Ranks::engines() {
         fail("only serve, generate and chat can run under a launcher");
     }
     return *engines_;
-}
-
-bool follow_if_launched(const ModelOptions& options) {
-    check_launcher(options.ranks);
-    if (find_launch().value_or(Launch{}).rank == 0) {
-        return false;
-    }
-    set_log_level(LogLevel::error);
-    const std::filesystem::path folder = resolve_model(options.model_path);
-    Ranks ranks(options, folder, read_model_config(folder / "config.json"));
-
-    // A launcher signals every process. The leader's open requests need this one until they end.
-    std::signal(SIGINT, SIG_IGN);
-    std::signal(SIGTERM, SIG_IGN);
-    ranks.crew()->wait();
-    return true;
 }
 
 }  // namespace halfbyte

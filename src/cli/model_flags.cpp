@@ -1,15 +1,12 @@
-#include "cli/model_options.h"
+#include "cli/model_flags.h"
 
 #include <algorithm>
 
-#include "backends/cpu/cpu_backend.h"
-#include "cli/gpus.h"
-#include "cli/tuning.h"
+#include "cli/speculation_flags.h"
 
 namespace halfbyte {
 namespace {
 
-constexpr int kMaxThreads = 4096;
 constexpr int kMaxPageSize = 64;
 
 Flag chunk_size_flag(int& size) {
@@ -42,6 +39,11 @@ Flag all_rows_flag(ModelOptions& options) {
                        "For benchmarks: run all of the last layer for tokens that need no logits");
 }
 
+Flag tuning_table_flag(ModelOptions& options) {
+    return text_flag("--tuning-table", "FILE|auto|none", options.tuning_table,
+                     "auto is this device's, under ~/.cache/halfbyte");
+}
+
 Flags device_flags(ModelOptions& options) {
     return {
         choice_flag("--device", options.device,
@@ -54,7 +56,7 @@ Flags device_flags(ModelOptions& options) {
                      {"emulated-gfx942", Device::emulated_gfx942},
                      {"emulated-sm_90", Device::emulated_sm_90}},
                     "auto is a GPU if there is one. The last four are for checking, and slow"),
-        number_flag("--threads", options.threads, {1, kMaxThreads},
+        number_flag("--threads", options.threads, {1, kMaxRankThreads},
                     "Of each rank. Default: its share of the physical cores"),
         text_flag(
             "--cpu-kernels", "NAME", options.kernels,
@@ -114,19 +116,6 @@ Flags engine_flags(ModelOptions& options) {
     std::ranges::move(speculation_flags(options.speculation), std::back_inserter(flags));
     std::ranges::move(rank_flags(options.ranks), std::back_inserter(flags));
     return flags;
-}
-
-std::unique_ptr<Backend> make_backend(const ModelOptions& options, int threads) {
-    if (is_gpu(chosen_device(options))) {
-        return open_gpu(options);
-    }
-    if (options.device == Device::reference && options.activations != ActivationFormat::bf16) {
-        return make_reference_backend(options.activations);
-    }
-    if (options.activations != ActivationFormat::wide) {
-        fail("--activation-dtype needs --device reference, for fp8 and fp4, or a GPU");
-    }
-    return make_cpu_backend(find_kernels(options.kernels), threads);
 }
 
 }  // namespace halfbyte

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "backends/gpu/gpu_backend.h"
-#include "cli/model_options.h"
 #include "engine/crew.h"
+#include "load/model_options.h"
 
 namespace halfbyte {
 

@@ -1,4 +1,4 @@
-#include "cli/local_model.h"
+#include "load/local_model.h"
 
 #include <algorithm>
 

@@ -3,11 +3,9 @@
 #include <filesystem>
 
 #include "checkpoint/checkpoint.h"
-#include "cli/model_options.h"
+#include "load/model_options.h"
 
 namespace halfbyte {
-
-Flag tuning_table_flag(ModelOptions& options);
 
 /// The file that the options name, or else the device's own. Empty if there is to be none.
 std::filesystem::path table_path(const ModelOptions& options, const Backend& device);

@@ -5,15 +5,19 @@
 #include <string>
 
 #include "backends/reference/reference_backend.h"
-#include "cli/flags.h"
-#include "cli/layout_flags.h"
-#include "cli/speculation_flags.h"
 #include "engine/engine.h"
 #include "engine/sizing.h"
+#include "groups/launcher.h"
+#include "load/speculation_options.h"
+#include "model/layout.h"
 #include "ops/backend.h"
 #include "quantize/at_load.h"
 
 namespace halfbyte {
+
+inline constexpr int kMaxRankThreads = 4096;
+inline constexpr int kMaxReplicas = 256;
+inline constexpr int kMaxRunningRequests = 65'536;
 
 enum class Device {
     automatic,
@@ -24,6 +28,20 @@ enum class Device {
     emulated_gfx950,
     emulated_gfx942,
     emulated_sm_90
+};
+
+/// SGLang's flags, as they were given.
+struct LayoutOptions {
+    Layout layout;
+    bool experts_on_all_ranks = false;
+    int nodes = 1;
+    double rank_timeout = 5;
+    bool joins_launcher = true;  // false in a library, whose host program may use MPI for itself
+
+    Layout chosen() const;
+
+    /// This process's place among those that share the model. Nothing if it is alone.
+    std::optional<Launch> launch() const;
 };
 
 struct ModelOptions {
@@ -41,16 +59,6 @@ struct ModelOptions {
     SpeculationOptions speculation;
     LayoutOptions ranks;
 };
-
-Flag model_path_flag(std::string& path);
-Flag chat_template_flag(std::string& file);
-Flag all_rows_flag(ModelOptions& options);
-
-/// Where and in what precision the model runs.
-Flags device_flags(ModelOptions& options);
-
-/// Those, the size of the cache, speculation and ranks.
-Flags engine_flags(ModelOptions& options);
 
 std::unique_ptr<Backend> make_backend(const ModelOptions& options, int threads);
 

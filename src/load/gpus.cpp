@@ -1,12 +1,12 @@
-#include "cli/gpus.h"
+#include "load/gpus.h"
 
 #include "backends/gpu/emulator/emulated_driver.h"
 #include "backends/gpu/peer_group.h"
 #include "backends/gpu/self_check.h"
+#include "backends/gpu/vendors/code_objects.h"
 #include "backends/gpu/vendors/collectives.h"
 #include "backends/gpu/vendors/vendor_driver.h"
 #include "base/log.h"
-#include "groups/launcher.h"
 
 namespace halfbyte {
 namespace {
@@ -40,10 +40,24 @@ Device look_for_gpu() {
     return Device::cpu;
 }
 
-std::unique_ptr<gpu::Driver> open_driver(Device device, int rank, std::size_t* traffic) {
+/// Said first, or the user would install a driver only to learn this.
+void require_kernels(gpu::Vendor vendor) {
+    const bool amd = vendor == gpu::Vendor::hip;
+    if (gpu::code_object(amd ? gpu::Chip::gfx950 : gpu::Chip::sm_90).empty()) {
+        fail(
+            "this halfbyte was built without kernels for {} GPUs, which take clang-22 and lld-22; "
+            "`make build GPU=1` adds them",
+            amd ? "AMD" : "NVIDIA");
+    }
+}
+
+std::unique_ptr<gpu::Driver> open_driver(const ModelOptions& options, int rank,
+                                         std::size_t* traffic) {
+    const Device device = chosen_device(options);
     if (const std::optional<gpu::Vendor> vendor = vendor_of(device)) {
+        require_kernels(*vendor);
         const gpu::VendorApi api = gpu::load_api(*vendor);
-        const auto launch = find_launch();
+        const std::optional<Launch> launch = options.ranks.launch();
         return gpu::make_vendor_driver(api, launch ? launch->rank % gpu::count_devices(api) : rank);
     }
     const int chip = static_cast<int>(device) - static_cast<int>(Device::emulated_gfx950);
@@ -82,8 +96,7 @@ bool is_gpu(Device device) {
 }
 
 std::unique_ptr<GpuBackend> open_gpu(const ModelOptions& options, int rank, std::size_t* traffic) {
-    return std::make_unique<GpuBackend>(open_driver(chosen_device(options), rank, traffic),
-                                        options.activations);
+    return std::make_unique<GpuBackend>(open_driver(options, rank, traffic), options.activations);
 }
 
 std::unique_ptr<Backend> start_gpu_rank(const ModelOptions& options, int rank, World* world,

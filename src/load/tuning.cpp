@@ -1,7 +1,8 @@
-#include "cli/tuning.h"
+#include "load/tuning.h"
 
 #include "base/log.h"
 #include "base/strings.h"
+#include "load/shell.h"
 #include "tune/tuning_table.h"
 
 namespace halfbyte {
@@ -55,11 +56,6 @@ TuningTable find_table(const fs::path& file, bool was_named, const Backend& devi
 }
 
 }  // namespace
-
-Flag tuning_table_flag(ModelOptions& options) {
-    return text_flag("--tuning-table", "FILE|auto|none", options.tuning_table,
-                     "auto is this device's, under ~/.cache/halfbyte");
-}
 
 fs::path table_path(const ModelOptions& options, const Backend& device) {
     if (options.tuning_table == kAuto) {

@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
-#include "cli/model_options.h"
 #include "engine/crew.h"
 #include "engine/replicas.h"
+#include "load/model_options.h"
 
 namespace halfbyte {
 
@@ -27,9 +27,5 @@ private:
     std::unique_ptr<Crew> crew_;
     std::optional<Replicas> engines_;
 };
-
-/// If a launcher started this process and it is not the leader, runs its rank until the leader
-/// stops, and returns true.
-bool follow_if_launched(const ModelOptions& options);
 
 }  // namespace halfbyte

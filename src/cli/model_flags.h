@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "cli/flags.h"
+#include "cli/layout_flags.h"
+#include "load/model_options.h"
+
+namespace halfbyte {
+
+Flag model_path_flag(std::string& path);
+Flag chat_template_flag(std::string& file);
+Flag all_rows_flag(ModelOptions& options);
+Flag tuning_table_flag(ModelOptions& options);
+
+/// Where and in what precision the model runs.
+Flags device_flags(ModelOptions& options);
+
+/// Those, the size of the cache, speculation and ranks.
+Flags engine_flags(ModelOptions& options);
+
+}  // namespace halfbyte

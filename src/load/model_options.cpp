@@ -1,0 +1,32 @@
+#include "load/model_options.h"
+
+#include "backends/cpu/cpu_backend.h"
+#include "load/gpus.h"
+
+namespace halfbyte {
+
+Layout LayoutOptions::chosen() const {
+    Layout result = layout;
+    result.ep = experts_on_all_ranks ? layout.tp : layout.ep;
+    result.dp_attention = layout.dp_attention && layout.dp > 1;
+    return result;
+}
+
+std::optional<Launch> LayoutOptions::launch() const {
+    return joins_launcher ? find_launch() : std::nullopt;
+}
+
+std::unique_ptr<Backend> make_backend(const ModelOptions& options, int threads) {
+    if (is_gpu(chosen_device(options))) {
+        return open_gpu(options);
+    }
+    if (options.device == Device::reference && options.activations != ActivationFormat::bf16) {
+        return make_reference_backend(options.activations);
+    }
+    if (options.activations != ActivationFormat::wide) {
+        fail("--activation-dtype needs --device reference, for fp8 and fp4, or a GPU");
+    }
+    return make_cpu_backend(find_kernels(options.kernels), threads);
+}
+
+}  // namespace halfbyte
