@@ -16,7 +16,7 @@ CONFIGURE_ARM = cmake -S tests/arm -B build/arm --log-level=WARNING -G Ninja \
 CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 900
 COMPILE = cmake --build build --parallel $(JOBS)
 WITH_LINTERS = tools/venv.sh tools/requirements-lint.txt
-# A filter may leave one of the two suites with no test, for which pytest exits with 5.
+# A filter may leave one of the suites with no test, for which pytest exits with 5.
 PYTEST_ARGS = $(if $(ARGS),$(ARGS) || [ $$? = 5 ])
 
 .PHONY: build run demo test test-arm test-threads conformance lint format bench clean help
@@ -55,10 +55,12 @@ test-threads: ## Run the tests of the ranks and the thread pool under ThreadSani
 		--gtest_filter='-*Bounds*'
 
 conformance: build ## Compare with transformers, and run real clients; ARGS go to pytest
-	@tools/packages.sh python
+	@tools/packages.sh python browser
 	tools/venv.sh tests/conformance/requirements.txt pytest -rfEs tests/conformance $(PYTEST_ARGS)
 	PIP_NO_DEPS=1 tools/venv.sh tests/conformance/requirements-clients.txt \
 		pytest -rfEs tests/conformance/clients $(PYTEST_ARGS)
+	tools/venv.sh tests/conformance/requirements-page.txt \
+		pytest -rfEs tests/conformance/page $(PYTEST_ARGS)
 
 lint: ## Check formatting, then run ruff, mypy, ShellCheck and clang-tidy
 	@tools/packages.sh build mpi test arm python lint

@@ -42,6 +42,8 @@ arm     googletest            -
 python  python3               program:python3
 python  python3-venv          module:ensurepip
 python  ca-certificates       -
+browser chromium              program:chromium
+browser fonts-dejavu-core     -
 lint    clang-format-22       program:clang-format-22
 lint    clang-tidy-22         program:clang-tidy-22
 lint    shellcheck            program:shellcheck

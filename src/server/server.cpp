@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "server/api_key.h"
+#include "server/page/page.h"
 #include "server/routes.h"
 
 namespace halfbyte {
@@ -61,6 +62,11 @@ private:
     void handle(HttpRequest request, const std::shared_ptr<Exchange>& exchange) {
         const std::string path = request.path;
         try {
+            // It asks for the key itself, and waits for the model.
+            if (path == "/" && request.method == "GET") {
+                exchange->respond(page_response());
+                return;
+            }
             if (!options_.api_key.empty() && !is_probe(path)) {
                 check_api_key(request, options_.api_key);
             }

@@ -52,8 +52,8 @@ def stop(process: subprocess.Popen[bytes]) -> None:
 
 
 @contextlib.contextmanager
-def running_server(model_path: str | Path, *flags: object) -> Iterator[str]:
-    port = free_port()
+def running_server(model_path: str | Path, *flags: object, port: int = 0) -> Iterator[str]:
+    port = port or free_port()
     url = f"http://127.0.0.1:{port}"
     command = [PROGRAM, "serve", "--model-path", model_path, "--port", port, *flags]
     with tempfile.NamedTemporaryFile(suffix=".log") as log:

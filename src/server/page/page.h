@@ -1,0 +1,10 @@
+#pragma once
+
+#include "server/http.h"
+
+namespace halfbyte {
+
+/// The chat and the plots. It is the same for every model and holds no secret.
+HttpResponse page_response();
+
+}  // namespace halfbyte
