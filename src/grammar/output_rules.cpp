@@ -40,6 +40,13 @@ std::string cache_key(const OutputRules& rules) {
     return key;
 }
 
+void check_reasoning(const ReasoningRules& reasoning) {
+    if (reasoning.start != ReasoningRules::Start::none &&
+        (reasoning.open.empty() || reasoning.close.empty())) {
+        fail("reasoning needs markers that are not empty");
+    }
+}
+
 /// The grammars that were used last.
 class GrammarCache {
 public:
@@ -86,8 +93,9 @@ struct GrammarCompiler::Parts {
     Parts(const Tokenizer& tokenizer, int vocab_size, const GrammarLimits& limits)
         : tokenizer(tokenizer), vocab_size(vocab_size), limits(limits), cache(limits.cache_bytes) {}
 
-    std::shared_ptr<CompiledGrammar> compile(const OutputRules& rules) {
-        const grammar::Deadline deadline(limits.compile_time);
+    std::shared_ptr<CompiledGrammar> compile(const OutputRules& rules,
+                                             const grammar::Deadline& deadline) {
+        check_reasoning(rules.reasoning);
         grammar::OutputGrammar grammar = build_grammar(rules, tokenizer, limits, deadline);
         std::call_once(indexed, [&] {
             vocabulary = std::make_shared<const grammar::Vocabulary>(tokenizer, vocab_size);
@@ -119,18 +127,32 @@ std::shared_ptr<const Constraint> GrammarCompiler::compile(const OutputRules& ru
     if (reasoning.budget.value_or(0) < 0) {
         fail("the thinking budget is {}, but must not be negative", *reasoning.budget);
     }
-    if (reasoning.start != ReasoningRules::Start::none &&
-        (reasoning.open.empty() || reasoning.close.empty())) {
-        fail("reasoning needs markers that are not empty");
-    }
 
     std::string key = cache_key(rules);
     std::shared_ptr<CompiledGrammar> compiled = parts_->cache.find(key);
     if (!compiled) {
-        compiled = parts_->compile(rules);
+        compiled = parts_->compile(rules, grammar::Deadline(parts_->limits.compile_time));
     }
     parts_->cache.remember(std::move(key), compiled);
     return CompiledGrammar::constraint(std::move(compiled), reasoning.budget);
+}
+
+bool GrammarCompiler::prepare(const OutputRules& rules, std::chrono::milliseconds patience) const {
+    std::string key = cache_key(rules);
+    if (!grammar::constrains_anything(rules) || parts_->cache.find(key)) {
+        return true;
+    }
+    const grammar::Deadline deadline(std::min(patience, parts_->limits.compile_time));
+    try {
+        std::shared_ptr<CompiledGrammar> compiled = parts_->compile(rules, deadline);
+        if (deadline.has_passed()) {
+            return false;  // It lacks masks, which steps would have to wait for.
+        }
+        parts_->cache.remember(std::move(key), std::move(compiled));
+        return true;
+    } catch (const Error&) {
+        return !deadline.has_passed();
+    }
 }
 
 }  // namespace halfbyte

@@ -113,6 +113,9 @@ public:
     /// "the keyword 'contains' at #/properties/tags of the schema cannot be enforced".
     std::shared_ptr<const Constraint> compile(const OutputRules& rules) const;
 
+    /// Works for about `patience` at most. True if `compile` will now return or throw as quickly.
+    bool prepare(const OutputRules& rules, std::chrono::milliseconds patience) const;
+
 private:
     struct Parts;
     std::unique_ptr<Parts> parts_;

@@ -213,5 +213,18 @@ TEST(Schema, Limits) {
     EXPECT_TRUE(fails_with([&] { hasty.start(schema_rules("{}")); }, {"limit of 0 ms"}));
 }
 
+TEST(GrammarCompiler, GivesUpPreparingWhatOutlastsItsPatience) {
+    using namespace std::chrono_literals;
+    const TestVocabulary vocabulary("models/tiny-glm", {.compile_time = 1h});
+    const GrammarCompiler& compiler = vocabulary.compiler;
+    OutputRules rules = schema_rules("{}");
+    rules.end_tokens = {vocabulary.end};
+    EXPECT_FALSE(compiler.prepare(rules, 0ms));
+    EXPECT_FALSE(compiler.prepare(rules, 0ms));
+    EXPECT_TRUE(compiler.prepare(rules, 1h));
+    EXPECT_TRUE(compiler.prepare(rules, 0ms)) << "it is in the cache";
+    EXPECT_TRUE(compiler.prepare(schema_rules("{"), 1h)) << "its refusal is quick";
+}
+
 }  // namespace
 }  // namespace halfbyte
