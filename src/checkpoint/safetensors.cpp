@@ -15,6 +15,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "checkpoint/header_limit.h"
 
 namespace halfbyte {
 namespace {
@@ -89,9 +90,9 @@ std::string read_header_text(const WeightsFile& file) {
 
     std::uint64_t length = 0;
     std::memcpy(&length, start.data(), kLengthBytes);
-    if (length > kMaxSafetensorsHeaderBytes) {
+    if (length > safetensors_header_limit) {
         fail("{}: its header claims {} bytes, over the limit of {}; the file is damaged", path,
-             length, kMaxSafetensorsHeaderBytes);
+             length, safetensors_header_limit);
     }
     if (length > file.size() - kLengthBytes) {
         fail(

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "base/log.h"
+#include "checkpoint/header_limit.h"
 #include "cli/commands.h"
 #include "cli/follower.h"
 #include "cli/interrupt.h"
@@ -13,6 +14,7 @@
 #include "cli/sglang_flags.h"
 #include "load/local_model.h"
 #include "server/server.h"
+#include "text/jinja/budget.h"
 
 namespace halfbyte {
 namespace {
@@ -70,6 +72,12 @@ Flags limit_flags(ServeOptions& options) {
         number_flag("--grammar-cache-bytes", limits.grammar.cache_bytes, {},
                     "For compiled grammars and their masks"),
         seconds_flag("--grammar-timeout", limits.grammar.compile_time, "To compile a grammar"),
+        number_flag("--max-template-steps", jinja::render_limits.steps, {1, 1'000'000'000'000},
+                    "To render a chat"),
+        number_flag("--max-template-bytes", jinja::render_limits.bytes, {1, jinja::kMaxBytes},
+                    "Of a rendered chat"),
+        number_flag("--max-safetensors-header-bytes", safetensors_header_limit, {},
+                    "Of a file of weights"),
         seconds_flag("--keep-alive-interval", limits.keep_alive_interval,
                      "Of silence, after which a stream gets a comment"),
         seconds_flag("--header-timeout", limits.header_timeout, "To send the headers"),

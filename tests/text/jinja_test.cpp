@@ -115,7 +115,7 @@ TEST(JinjaLimits, Steps) {
         {"10000000 steps"}));
 
     Budget budget;
-    for (std::size_t step = 0; step < kMaxSteps; ++step) {
+    for (std::size_t step = 0; step < render_limits.steps; ++step) {
         budget.step();
     }
     EXPECT_TRUE(fails_with([&] { budget.step(); }, {"steps"}));

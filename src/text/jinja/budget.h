@@ -8,9 +8,8 @@
 
 namespace halfbyte::jinja {
 
-inline constexpr std::size_t kMaxSteps = 10'000'000;
-/// Of the output, and of any one value with all that it holds.
-inline constexpr std::size_t kMaxBytes = std::size_t{64} << 20;
+/// The most that `RenderLimits::bytes` may be.
+inline constexpr std::size_t kMaxBytes = std::size_t{1} << 30;
 /// What an item of a list or dict counts as, besides its text.
 inline constexpr std::size_t kItemBytes = 16;
 /// Of values within values, and of the template's syntax.
@@ -18,9 +17,18 @@ inline constexpr int kMaxNesting = 200;
 /// Of blocks and expressions being run, through all macro calls.
 inline constexpr int kMaxRecursion = 1200;
 
+struct RenderLimits {
+    std::size_t steps = 10'000'000;
+    std::size_t bytes = std::size_t{64} << 20;  // of the output, and of any value with all it holds
+};
+
+/// For the whole process. Change them only before any template is read.
+inline RenderLimits render_limits;
+
 inline void check_size(std::size_t bytes) {
-    if (bytes > kMaxBytes) {
-        fail("the output or a value exceeds the limit of {} MiB", kMaxBytes >> 20);
+    if (bytes > render_limits.bytes) {
+        fail("the output or a value exceeds the limit of {:g} MiB",
+             static_cast<double>(render_limits.bytes) / (1 << 20));
     }
 }
 
@@ -49,8 +57,8 @@ public:
 
     void touch(std::size_t bytes) {
         spent_ += bytes;
-        if (spent_ > kMaxSteps * kBytesPerStep) {
-            fail("rendering exceeds the limit of {} steps", kMaxSteps);
+        if (spent_ > render_limits.steps * kBytesPerStep) {
+            fail("rendering exceeds the limit of {} steps", render_limits.steps);
         }
     }
 
