@@ -140,6 +140,11 @@ std::vector<int> Engine::count_unread(const std::vector<Submission>& submissions
     return unread;
 }
 
+void Engine::check_room() const {
+    const Lock lock(mutex_);
+    check_room(1, 0);
+}
+
 void Engine::check_room(int requests, int first_unread) const {
     const SchedulerStats load = scheduler_.stats();
     const int open = load.running + load.queued;

@@ -70,6 +70,9 @@ public:
     /// An idle engine takes any number. One that has failed ends each with `Finish::error`.
     std::vector<RequestId> submit(std::vector<Submission> submissions);
 
+    /// Throws QueueFull if `submit` would refuse even the smallest request.
+    void check_room() const;
+
     /// Does nothing for a request that has finished.
     void cancel(RequestId request);
 

@@ -51,6 +51,19 @@ std::vector<Replicas::Ticket> Replicas::submit(std::vector<Engine::Submission> s
     return tickets;
 }
 
+void Replicas::check_room() const {
+    for (const Engine& engine : engines_) {
+        try {
+            engine.check_room();
+            return;
+        } catch (const QueueFull&) {
+            if (&engine == &engines_.back()) {
+                throw;
+            }
+        }
+    }
+}
+
 std::vector<int> Replicas::route(const std::vector<Engine::Submission>& submissions) {
     std::vector<int> routes;
     std::vector<int> routed(size());

@@ -26,6 +26,10 @@ public:
     /// As `Engine::submit`. Unless they are pinned, each prompt goes where `choose_replica` says.
     std::vector<Ticket> submit(std::vector<Engine::Submission> submissions,
                                std::optional<int> pinned = std::nullopt);
+
+    /// Throws QueueFull if no replica has room.
+    void check_room() const;
+
     void cancel(Ticket ticket) { engines_[ticket.replica].cancel(ticket.request); }
 
     int size() const { return static_cast<int>(engines_.size()); }
