@@ -32,6 +32,11 @@ Setting look_up(const Flags& flags, const std::string& given) {
             }
         }
     }
+    // What follows the name may be a key.
+    if (const std::size_t end = given.find_first_of(" \t:="); end != std::string::npos) {
+        fail("{} is joined to what follows it: a flag and its value must be given apart",
+             given.substr(0, end));
+    }
     if (candidates.empty()) {
         fail("{} is not a known flag", given);
     }
@@ -92,7 +97,9 @@ YAML::Node load_yaml(const std::string& file) {
         }
         return documents.front();
     } catch (const YAML::Exception& error) {
-        fail("{}: line {}: is not valid YAML: {}", file, error.mark.line + 1, error.msg);
+        // After a colon it quotes the file, which may hold a key.
+        fail("{}: line {}: is not valid YAML: {}", file, error.mark.line + 1,
+             error.msg.substr(0, error.msg.find(':')));
     }
 }
 
@@ -149,14 +156,18 @@ std::vector<std::string> expand_launch_line(const Flags& flags,
                                             const std::vector<std::string>& arguments) {
     std::vector<Setting> from_files;
     std::vector<Setting> given;
+    std::string place = "after the command";
     for (std::size_t next = 0; next < arguments.size();) {
         if (is_among(arguments[next], {"-h", "--help"})) {
             return {"--help"};
         }
         if (!arguments[next].starts_with("--")) {
-            fail("'{}' is neither a flag nor the value of one", arguments[next]);
+            // Not quoted, since it may be a key.
+            fail("the word {} is neither a flag nor the value of one", place);
         }
         Setting setting = read_flag(flags, arguments, next);
+        place = fmt::format("after {}{}", setting.name,
+                            setting.flag->value_name.empty() ? "" : " and its value");
         if (setting.name == kConfigName) {
             std::ranges::move(read_config(flags, setting.value), std::back_inserter(from_files));
         } else {

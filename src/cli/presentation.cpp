@@ -12,17 +12,6 @@
 namespace halfbyte {
 namespace {
 
-/// An empty one, from a variable that was not set, must not leave the server open.
-Flag api_key_flag(std::string& key) {
-    const auto set = [&key](const std::string& text) {
-        if (text.empty() || text != trimmed(text)) {
-            fail("must not be empty, or begin or end with a space");
-        }
-        key = text;
-    };
-    return {"--api-key", "KEY", "Demanded of every request but the health probes", "", set};
-}
-
 Markup choose_markup(const Presentation& options, const ChatTemplate& chat_template) {
     const Markup detected = detect_markup(chat_template);
     const Markup markup{options.reasoning.value_or(detected.reasoning),
@@ -67,7 +56,6 @@ std::string main_format(const Inspection& inspection, const LoadQuantization& at
 Flags api_flags(Presentation& options, ServerOptions& server) {
     const Range<double> dollars{0, 1e6};
     return {
-        api_key_flag(server.api_key),
         choice_flag("--tool-call-parser", options.calls,
                     {{"auto", std::nullopt},
                      {"none", CallSyntax::none},

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "checkpoint/header_limit.h"
+#include "cli/access_flags.h"
 #include "cli/commands.h"
 #include "cli/follower.h"
 #include "cli/interrupt.h"
@@ -27,6 +28,7 @@ constexpr std::chrono::seconds kTimeToTellOfFailure{2};
 struct ServeOptions {
     ModelOptions model;
     ServerOptions server;
+    KeyOptions keys;
     Presentation api;
     SglangOptions sglang;
     std::string name;
@@ -51,7 +53,13 @@ Flags limit_flags(ServeOptions& options) {
                     {1, kMaxRunningRequests}, "Requests in one batch"),
         number_flag("--max-queued-requests", options.model.engine.max_queued, {0, 1 << 24},
                     "Requests that may wait; more get 429"),
-        number_flag("--max-body-bytes", limits.body_bytes, {}, "Of a request"),
+        number_flag("--max-predicted-ttft", options.model.engine.max_wait_seconds, {0, 1e7},
+                    "Seconds; a request whose first token would take longer gets 429. 0 is off"),
+        number_flag("--max-connections", limits.connections, {1, 1 << 24}, "Open at once"),
+        number_flag("--max-buffered-bytes", limits.buffered_bytes, {},
+                    "Of all requests that are arriving or wait to be read"),
+        number_flag("--max-body-bytes", limits.body_bytes, {1, std::size_t{1} << 40},
+                    "Of a request"),
         number_flag("--max-header-bytes", limits.header_bytes, {1, 1 << 30}, "Of a request"),
         number_flag("--max-unread-bytes", limits.unread_bytes, {}, "Of a stream"),
         number_flag("--max-json-depth", limits.json_depth, {1, 1024}, "Of a request"),
@@ -65,6 +73,9 @@ Flags limit_flags(ServeOptions& options) {
                     "Entries of logit_bias"),
         number_flag("--max-stop-strings", limits.stop_strings, {}, "In a request"),
         number_flag("--max-stop-string-bytes", limits.stop_string_bytes, {}, "Of each"),
+        number_flag("--max-stop-token-ids", limits.stop_tokens, {}, "In a request"),
+        number_flag("--max-cache-salt-bytes", limits.cache_salt_bytes, {},
+                    "Of cache_salt, and of extra_key"),
         number_flag("--max-schema-depth", limits.grammar.schema_depth, {1, 256},
                     "Of a JSON schema"),
         number_flag("--max-schema-bytes", limits.grammar.schema_bytes, {},
@@ -91,16 +102,17 @@ Flags limit_flags(ServeOptions& options) {
     };
 }
 
-void print_first_request(const std::string& url, bool chats) {
+void print_first_request(const std::string& url, bool chats, bool needs_key) {
     const char* route = chats ? "chat/completions" : "completions";
     const char* input = chats
                             ? R"("messages": [{"role": "user", "content": "Why is the sky blue?"}])"
                             : R"("prompt": "The sky is blue because")";
+    const char* key = needs_key ? "    -H \"Authorization: Bearer $HALFBYTE_API_KEY\" \\\n" : "";
     fmt::print(
         "\nReady on {0}. Try:\n\n"
-        "  curl -N {0}/v1/{1} -H 'Content-Type: application/json' \\\n"
+        "  curl -N {0}/v1/{1} -H 'Content-Type: application/json' \\\n{3}"
         "    -d '{{{2}, \"max_tokens\": 64, \"stream\": true}}'\n\n",
-        url, route, input);
+        url, route, input, key);
     std::fflush(stdout);
 }
 
@@ -120,16 +132,18 @@ void check_health(Ranks& ranks, std::chrono::duration<double> watchdog_timeout) 
     std::_Exit(EXIT_FAILURE);
 }
 
-void serve(const ServeOptions& options) {
+void serve(ServeOptions& options) {
     if (follow_if_launched(options.model)) {
         return;
     }
 
     apply_sglang_options(options.sglang, options.model.model_path);
+    options.server.keys = read_keys(options.keys);
 
     // Declared first so that it outlives the server, which listens while the model loads.
     std::optional<LocalModel> model;
     Server server(options.server);
+    log_access(options.server.keys, server.is_on_loopback());
 
     model.emplace(options.model);
     ServedModel served =
@@ -138,7 +152,8 @@ void serve(const ServeOptions& options) {
 
     const Interrupt interrupt(Interrupt::Signals::keyboard_and_termination);
     server.serve(served);
-    print_first_request(server.url(), served.chat_template != nullptr);
+    print_first_request(server.url(), served.chat_template != nullptr,
+                        !options.server.keys.tenants.empty());
 
     Ranks& ranks = model->ranks();
     while (!interrupt.wait_for(kHealthInterval)) {
@@ -166,6 +181,7 @@ Command serve_command() {
         chat_template_flag(options->model.chat_template),
         config_flag(),
     };
+    add_group(flags, "Access", access_flags(options->keys, options->server.allowed));
     add_group(flags, "API", api_flags(options->api, options->server));
     add_group(flags, "Engine", engine_flags(options->model));
     add_group(flags, "Limits", limit_flags(*options));

@@ -81,7 +81,6 @@ constexpr Unsupported kUnsupportedFlags[] = {
     {"allow-auto-truncate", "", "a prompt is never cut"},
     {"enable-lora lora-paths=", "", "there are no LoRA adapters"},
     {"is-embedding enable-multimodal", "", "models read and write only text"},
-    {"admin-api-key=", "", "there is one key, --api-key"},
 };
 
 Flag bare_flag(std::string word) {

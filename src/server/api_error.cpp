@@ -1,9 +1,23 @@
 #include "server/api_error.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "base/log.h"
-#include "engine/replicas.h"
+#include "engine/engine.h"
 
 namespace halfbyte {
+namespace {
+
+/// OpenAI's and Anthropic's SDKs pass over a longer one.
+constexpr double kLongestRetryAfter = 60;
+
+/// The JSON library's messages may quote the request, so only their code is kept.
+std::string_view cause_for_log(std::string_view message) {
+    return message.starts_with("[json.") ? message.substr(0, message.find(']') + 1) : message;
+}
+
+}  // namespace
 
 ApiError current_api_error() {
     try {
@@ -11,11 +25,14 @@ ApiError current_api_error() {
     } catch (const ApiError& error) {
         return error;
     } catch (const QueueFull& error) {
-        return {429, error.what(), "", "queue_full"};
+        ApiError refusal(429, error.what(), "", "queue_full");
+        refusal.retry_after_seconds = static_cast<int>(
+            std::clamp(std::ceil(error.retry_after_seconds), 1.0, kLongestRetryAfter));
+        return refusal;
     } catch (const Error& error) {
         return {400, error.what()};
     } catch (const std::exception& error) {
-        log_error("A request failed inside the server: {}", error.what());
+        log_error("A request failed inside the server: {}", cause_for_log(error.what()));
         return {500, "The server failed to handle the request; its log has the cause."};
     }
 }

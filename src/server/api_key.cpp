@@ -1,22 +1,23 @@
 #include "server/api_key.h"
 
+#include <span>
+
 #include "base/strings.h"
+#include "server/http.h"
 
 namespace halfbyte {
 namespace {
 
-/// Its time does not tell how much of `given` is right.
+/// It takes the same time however much of `given` is right.
 bool is_same_secret(std::string_view given, std::string_view secret) {
+    if (given.empty()) {
+        return false;
+    }
     volatile std::size_t difference = given.size() ^ secret.size();
-    for (std::size_t i = 0; i < given.size(); ++i) {
-        difference = difference | static_cast<unsigned char>(given[i] ^ secret[i % secret.size()]);
+    for (std::size_t i = 0; i < secret.size(); ++i) {
+        difference = difference | static_cast<unsigned char>(given[i % given.size()] ^ secret[i]);
     }
     return difference == 0;
-}
-
-std::string_view header_or_empty(const HttpRequest& request, const std::string& name) {
-    const auto header = request.headers.find(name);
-    return header == request.headers.end() ? std::string_view() : header->second;
 }
 
 std::string_view bearer_token(std::string_view authorization) {
@@ -26,17 +27,41 @@ std::string_view bearer_token(std::string_view authorization) {
                : "";
 }
 
+/// The place of the request's key, from 1, or else 0. Every key is compared, whichever matches.
+std::size_t find_key(const HttpRequest& request, std::span<const std::string> keys) {
+    std::size_t found = 0;
+    for (const std::string_view given :
+         {request.header("x-api-key"), bearer_token(request.header("authorization"))}) {
+        for (std::size_t i = 0; i < keys.size(); ++i) {
+            found = is_same_secret(given, keys[i]) ? i + 1 : found;
+        }
+    }
+    return found;
+}
+
 }  // namespace
 
-void check_api_key(const HttpRequest& request, std::string_view key) {
-    ensure(!key.empty(), "a key is not empty");
-    if (!is_same_secret(bearer_token(header_or_empty(request, "authorization")), key) &&
-        !is_same_secret(header_or_empty(request, "x-api-key"), key)) {
+std::string authorize(const HttpRequest& request, Access access, const ApiKeys& keys) {
+    if (access == Access::open) {
+        return "";
+    }
+    const std::size_t tenant = find_key(request, keys.tenants);
+    const std::size_t admin = find_key(request, keys.admins);
+    if (admin > 0) {
+        return fmt::format("admin {}", admin);
+    }
+
+    const bool needs_admin = access == Access::admin && !keys.admins.empty();
+    if (tenant > 0 && needs_admin) {
+        throw ApiError(403, "This route needs the admin's API key.", "", "admin_key_required");
+    }
+    if (tenant == 0 && (needs_admin || !keys.tenants.empty())) {
         throw ApiError(401,
                        "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY' or "
                        "'x-api-key: KEY'.",
                        "", "invalid_api_key");
     }
+    return tenant > 0 ? fmt::format("tenant {}", tenant) : "";
 }
 
 }  // namespace halfbyte

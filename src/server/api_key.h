@@ -1,12 +1,23 @@
 #pragma once
 
-#include <string_view>
-
-#include "server/http.h"
+#include <string>
+#include <vector>
 
 namespace halfbyte {
 
-/// Throws a 401 unless the request has `key`, as a bearer token or in x-api-key.
-void check_api_key(const HttpRequest& request, std::string_view key);
+struct HttpRequest;
+
+/// Who may use a route.
+enum class Access { tenant, admin, open };
+
+/// Each key is a tenant. None is empty.
+struct ApiKeys {
+    std::vector<std::string> tenants;  // with none, ordinary routes are open
+    std::vector<std::string> admins;   // with none, admin routes are ordinary
+};
+
+/// A name for the holder of the request's key, which is a bearer token or in x-api-key. It reveals
+/// nothing of the key, and is empty for a request without one. Throws a 401 or a 403.
+std::string authorize(const HttpRequest& request, Access access, const ApiKeys& keys);
 
 }  // namespace halfbyte

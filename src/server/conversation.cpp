@@ -288,7 +288,8 @@ Call make_call(Conversation conversation, GenerationRequest request, const Serve
     request.prompts.push_back(
         model.tokenizer.encode(prompt, body["add_special_tokens"].boolean_or(false)));
     if (!conversation.warnings.empty()) {
-        log_warning("{}", conversation.warnings.front());
+        // The warnings themselves quote the request.
+        log_warning("A request's tool is skipped or not enforced; its answer's warnings say which");
     }
 
     const bool may_reason = model.markup.reasoning && conversation.prefill.empty();

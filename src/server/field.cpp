@@ -130,9 +130,7 @@ Field Field::operator[](std::string_view key) const {
 
 std::vector<Field> Field::items(int at_most) const {
     require(json().is_array(), "an array");
-    if (std::cmp_greater(value_->size(), at_most)) {
-        refuse(fmt::format("has {} entries, over the limit of {}", value_->size(), at_most));
-    }
+    limit_entries(at_most);
     std::vector<Field> items;
     items.reserve(value_->size());
     for (const Json& item : *value_) {
@@ -201,6 +199,12 @@ std::vector<TokenId> Field::token_ids(int end) const {
         ids.push_back(item.get<TokenId>());
     }
     return ids;
+}
+
+void Field::limit_entries(int at_most) const {
+    if (std::cmp_greater(json().size(), at_most)) {
+        refuse(fmt::format("has {} entries, over the limit of {}", value_->size(), at_most));
+    }
 }
 
 void Field::refuse(std::string_view problem, std::string code) const {

@@ -41,6 +41,9 @@ public:
     /// Each is below `end`.
     std::vector<TokenId> token_ids(int end) const;
 
+    /// Refuses an array or an object that has more.
+    void limit_entries(int at_most) const;
+
     /// `problem` continues a sentence that begins with the field's name.
     [[noreturn]] void refuse(std::string_view problem, std::string code = {}) const;
 

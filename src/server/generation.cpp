@@ -16,8 +16,9 @@ std::uint64_t random_seed() {
     return std::uint64_t{source()} << 32 | source();
 }
 
-Request engine_request(const GenerationRequest& request, const std::vector<TokenId>& prompt,
-                       int choice, int context_length) {
+Request engine_request(const GenerationRequest& request, std::size_t which, int choice,
+                       int context_length) {
+    const std::vector<TokenId>& prompt = request.prompts[which];
     const int room = std::max(1, context_length - static_cast<int>(prompt.size()));
     Request result{.prompt = prompt,
                    .sampling = request.sampling,
@@ -26,6 +27,9 @@ Request engine_request(const GenerationRequest& request, const std::vector<Token
                    .score_prompt = request.score_prompt,
                    .constraint = request.constraint};
     result.sampling.choice = choice;
+    if (!request.cache_scopes.empty()) {
+        result.cache_scope = request.cache_scopes.at(which);
+    }
     return result;
 }
 
@@ -91,8 +95,8 @@ Generation::Generation(const ServedModel& model, const GenerationRequest& reques
     const TextDecoder::Rules rules{request.stop_tokens, request.stop_strings,
                                    request.skip_special_tokens, request.parser};
     std::vector<Engine::Submission> submissions;
-    for (const std::vector<TokenId>& prompt : request.prompts) {
-        usage_.prompt_tokens += std::ssize(prompt);
+    for (std::size_t prompt = 0; prompt < request.prompts.size(); ++prompt) {
+        usage_.prompt_tokens += std::ssize(request.prompts[prompt]);
         for (int choice = 0; choice < request.choices; ++choice) {
             const int index = static_cast<int>(submissions.size());
             submissions.push_back(

@@ -30,6 +30,9 @@ struct GenerationRequest {
     ParserRules parser;
     std::shared_ptr<const Constraint> constraint;
     std::optional<int> replica;  // without it, they are routed
+
+    /// Of each prompt, or none. Only prompts with the same one share cached pages.
+    std::vector<std::string> cache_scopes;
 };
 
 /// The model's sampling defaults and end tokens, with a random seed and no prompt yet.

@@ -20,13 +20,26 @@ struct HttpRequest {
     std::map<std::string, std::string> headers;  // names in lower case
     std::string body;
     std::chrono::steady_clock::time_point arrival;
+    std::string peer;      // the client's address
+    bool surplus = false;  // its connection is one too many, and closes after the answer
+
+    /// While this lives, the body counts towards `Limits::buffered_bytes`.
+    std::shared_ptr<void> allowance;
+
+    /// Empty if it is absent.
+    std::string_view header(const std::string& name) const {
+        const auto found = headers.find(name);
+        return found == headers.end() ? std::string_view() : found->second;
+    }
 };
+
+using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
 
 struct HttpResponse {
     int status = 200;
     std::string body;
     std::string content_type = "application/json";
-    std::vector<std::pair<std::string, std::string>> headers;
+    HttpHeaders headers;
 };
 
 /// The way back to the client of one request: either `respond`, or `begin_stream`, any number of
@@ -48,12 +61,20 @@ public:
     virtual bool ended() const = 0;
 };
 
-/// Both run on the one thread that does all the I/O, so they must be quick.
+/// All run on the one thread that does the I/O, so they must be quick.
 struct HttpHandlers {
     std::function<void(HttpRequest, const std::shared_ptr<Exchange>&)> request;
 
-    /// Words the refusal of bad HTTP. The path is empty if it has not been read.
+    /// Words a refusal. The path is empty if it has not been read.
     std::function<HttpResponse(std::string_view path, const ApiError&)> error;
+
+    /// Sees a request whose body is still to come, and may throw an ApiError to be spared it.
+    std::function<void(const HttpRequest&)> screen = [](const HttpRequest&) {};
+
+    /// For the answer to this request, whatever that is.
+    std::function<HttpHeaders(const HttpRequest&)> headers = [](const HttpRequest&) {
+        return HttpHeaders();
+    };
 };
 
 /// HTTP/1.1 with keep-alive. It must outlive every Exchange that it hands out.
@@ -64,8 +85,10 @@ public:
     ~HttpServer();
 
     int port() const;
+    bool is_on_loopback() const;
 
-    /// Stops listening, and returns when every exchange has ended, by force after `grace`.
+    /// Returns when the answers now under way are complete, or after `grace`, with every connection
+    /// closed. Until then it still takes requests, one to a connection.
     void stop(std::chrono::milliseconds grace);
 
 private:

@@ -8,8 +8,12 @@
 
 namespace halfbyte {
 
-/// What one client may ask of the server. The queue's limit is in EngineOptions.
+/// What clients may ask of the server. The queue's limits are in EngineOptions.
 struct Limits {
+    // Of all clients together
+    std::size_t connections = 8192;
+    std::size_t buffered_bytes = 512 << 20;  // of requests that arrive, or wait to be read
+
     std::size_t body_bytes = 32 << 20;
     std::size_t header_bytes = 64 << 10;
     std::size_t unread_bytes = 4 << 20;  // of a stream whose reader has fallen behind
@@ -31,6 +35,8 @@ struct Limits {
     int logit_biases = kMaxLogitBiases;  // can only be lowered
     int stop_strings = 16;
     int stop_string_bytes = 256;
+    int stop_tokens = 1024;
+    int cache_salt_bytes = 1024;
     GrammarLimits grammar;
 };
 

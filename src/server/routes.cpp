@@ -7,15 +7,21 @@
 #include <utility>
 #include <variant>
 
-#include "base/strings.h"
 #include "engine/replicas.h"
 #include "server/anthropic/anthropic.h"
+#include "server/cache_scope.h"
 #include "server/openai/openai.h"
 #include "server/sglang/sglang.h"
 #include "server/text_routes.h"
 
 namespace halfbyte {
 namespace {
+
+/// A body of this size takes some 30 ms to parse, render and tokenize.
+constexpr std::size_t kBulkBytes = 256 << 10;
+
+/// A grammar that takes longer to compile starts again among the slow ones.
+constexpr std::chrono::milliseconds kQuickCompile{100};
 
 /// What the GET routes report on.
 struct Status {
@@ -33,6 +39,7 @@ using Generate = Call (*)(const Field& body, const ServedModel&, const Limits&);
 struct Route {
     std::string_view path;  // one that ends in a slash takes whatever follows
     std::variant<Report, Probe, Order, Convert, Generate> action;
+    Access access = Access::tenant;
 
     const char* method() const {
         return std::holds_alternative<Report>(action) || std::holds_alternative<Probe>(action)
@@ -91,11 +98,11 @@ constexpr std::array kRoutes = {
     Route{"/get_model_info", report<sglang::model_info>},
     Route{"/get_load", report<sglang::load_list>},
     Route{"/v1/loads", report<sglang::load_report>},
-    Route{"/flush_cache", sglang::flush_cache},
-    Route{"/reset_prefix_cache", sglang::flush_cache},
-    Route{"/health", report_health},
-    Route{"/health_generate", sglang::probe},
-    Route{kLivenessPath, report_health},
+    Route{"/flush_cache", sglang::flush_cache, Access::admin},
+    Route{"/reset_prefix_cache", sglang::flush_cache, Access::admin},
+    Route{"/health", report_health, Access::open},
+    Route{"/health_generate", sglang::probe, Access::open},
+    Route{kLivenessPath, report_health, Access::open},
     Route{"/metrics", report_metrics},
     Route{"/tokenize", answer_tokenize},
     Route{"/detokenize", answer_detokenize},
@@ -103,13 +110,19 @@ constexpr std::array kRoutes = {
     Route{"/tokenizer_info", report<answer_tokenizer_info>},
 };
 
+const Route* look_up_route(std::string_view path) {
+    const auto route = std::ranges::find_if(kRoutes, [&](const Route& each) {
+        return each.path.ends_with('/') ? path.starts_with(each.path) : path == each.path;
+    });
+    return route == kRoutes.end() ? nullptr : &*route;
+}
+
 const Route& find_route(std::string_view path) {
-    for (const Route& route : kRoutes) {
-        if (route.path.ends_with('/') ? path.starts_with(route.path) : path == route.path) {
-            return route;
-        }
+    const Route* route = look_up_route(path);
+    if (route == nullptr) {
+        throw ApiError(404, fmt::format("There is no route {:.200}.", path));
     }
-    throw ApiError(404, fmt::format("There is no route {:.200}.", path));
+    return *route;
 }
 
 HttpResponse wrong_method(const Route& route) {
@@ -149,8 +162,13 @@ int pool_size() {
 
 }  // namespace
 
-bool is_probe(std::string_view path) {
-    return is_among(path, {"/health", "/health_generate", kLivenessPath});
+RouteTraits traits_of(std::string_view path) {
+    const Route* route = look_up_route(path);
+    if (route == nullptr) {
+        return {.access = path == kPagePath ? Access::open : Access::tenant};
+    }
+    return {route->access, std::holds_alternative<Order>(route->action) ||
+                               std::holds_alternative<Probe>(route->action)};
 }
 
 HttpResponse error_response_for(std::string_view path, const ApiError& error) {
@@ -166,15 +184,26 @@ Routes::Routes(ServedModel model, const ServerOptions& options)
       metrics_(model_),
       grammar_(model_.tokenizer, model_.engines.capacity().vocab_size, limits_.grammar),
       writers_(pool_size()),
+      slow_compilers_(pool_size()),
       compilers_(pool_size()),
+      bulk_readers_(pool_size()),
       readers_(pool_size()) {
     limits_.top_logprobs = std::min(limits_.top_logprobs, kMaxTopLogprobs);
     limits_.logit_biases = std::min(limits_.logit_biases, kMaxLogitBiases);
 }
 
-void Routes::handle(HttpRequest request, const std::shared_ptr<Exchange>& exchange) {
+void Routes::screen(const HttpRequest& request) const {
+    if (std::holds_alternative<Generate>(find_route(request.path).action)) {
+        model_.engines.check_room();
+    }
+}
+
+void Routes::handle(HttpRequest request, std::string tenant,
+                    const std::shared_ptr<Exchange>& exchange) {
     const Route& route = find_route(request.path);
-    const auto visit = std::make_shared<const Visit>(Visit{std::move(request), exchange});
+    WorkerPool& readers = readers_for(request);
+    const auto visit =
+        std::make_shared<const Visit>(Visit{std::move(request), std::move(tenant), exchange});
     const Status status{model_, metrics_, created_};
 
     if (!route.takes(visit->request.method)) {
@@ -187,28 +216,36 @@ void Routes::handle(HttpRequest request, const std::shared_ptr<Exchange>& exchan
         if (stats.failure || stats.running + stats.queued > 0) {
             exchange->respond(report_health(status, ""));
         } else {
-            start((*probe)(model_), visit);
+            submit((*probe)(model_), *visit);
         }
     } else if (const Order* order = std::get_if<Order>(&route.action)) {
-        run_on(readers_, visit, [=, this] { exchange->respond({.body = (*order)(model_)}); });
+        run_on(readers, visit, [=, this] { exchange->respond({.body = (*order)(model_)}); });
     } else if (const Convert* convert = std::get_if<Convert>(&route.action)) {
-        run_on(readers_, visit, [=, this] {
+        run_on(readers, visit, [=, this] {
             const RequestBody body(visit->request.body, limits_.json_depth);
             exchange->respond({.body = (*convert)(body.root(), model_, limits_)});
         });
     } else {
-        run_on(readers_, visit, [this, visit, &route] {
+        model_.engines.check_room();
+        run_on(readers, visit, [this, visit, &route] {
+            model_.engines.check_room();  // The queue may have filled while this one waited.
             const RequestBody body(visit->request.body, limits_.json_depth);
             Call call = std::get<Generate>(route.action)(body.root(), model_, limits_);
             call.request.replica =
                 pinned_replica(visit->request, body.root(), model_.engines.size());
+            call.request.cache_scopes =
+                read_cache_scopes(body.root(), visit->tenant, call.request.prompts.size(), limits_);
             start(std::move(call), visit);
         });
     }
 }
 
+WorkerPool& Routes::readers_for(const HttpRequest& request) {
+    return request.body.size() < kBulkBytes ? readers_ : bulk_readers_;
+}
+
 void Routes::run_on(WorkerPool& pool, const SharedVisit& visit, std::function<void()> work) {
-    pool.post([visit, work = std::move(work)] {
+    auto task = [visit, work = std::move(work)] {
         try {
             if (!visit->exchange->ended()) {
                 work();
@@ -216,26 +253,39 @@ void Routes::run_on(WorkerPool& pool, const SharedVisit& visit, std::function<vo
         } catch (const std::exception&) {
             visit->exchange->respond(error_response_for(visit->request.path, current_api_error()));
         }
-    });
+    };
+    pool.post(std::move(task), visit->tenant + " at " + visit->request.peer);
 }
 
 void Routes::start(Call call, const SharedVisit& visit) {
     if (!call.rules) {
-        start_reply({model_, metrics_, writers_, stream_interval_}, std::move(call),
-                    visit->exchange, visit->request.arrival);
+        submit(std::move(call), *visit);
         return;
     }
-    run_on(compilers_, visit, [this, visit, waiting = std::make_shared<Call>(std::move(call))] {
+    const auto waiting = std::make_shared<Call>(std::move(call));
+    const auto compile = [this, visit, waiting] {
+        model_.engines.check_room();
         waiting->request.constraint = grammar_.compile(*waiting->rules);
-        waiting->rules.reset();
-        start(std::move(*waiting), visit);
+        submit(std::move(*waiting), *visit);
+    };
+    run_on(compilers_, visit, [this, visit, waiting, compile] {
+        if (grammar_.prepare(*waiting->rules, kQuickCompile)) {
+            compile();
+        } else {
+            run_on(slow_compilers_, visit, compile);
+        }
     });
 }
 
+void Routes::submit(Call call, const Visit& visit) {
+    start_reply({model_, metrics_, writers_, stream_interval_}, std::move(call), visit.exchange,
+                visit.request.arrival);
+}
+
 void Routes::stop() {
-    readers_.stop();
-    compilers_.stop();
-    writers_.stop();
+    for (WorkerPool* pool : {&readers_, &bulk_readers_, &compilers_, &slow_compilers_, &writers_}) {
+        pool->stop();
+    }
 }
 
 }  // namespace halfbyte

@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "server/api_key.h"
+#include "base/strings.h"
 #include "server/page/page.h"
 #include "server/routes.h"
 
@@ -22,8 +22,14 @@ void allow_many_connections() {
     }
 }
 
-std::string without_brackets(const std::string& host) {
-    return host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host;
+/// Takes the brackets off an IPv6 address, and lets clients use the host's name.
+ServerOptions with_plain_host(ServerOptions options) {
+    std::string& host = options.host;
+    if (host.starts_with('[') && host.ends_with(']')) {
+        host = host.substr(1, host.size() - 2);
+    }
+    options.allowed.hosts.push_back(ascii_lower_case(host));
+    return options;
 }
 
 }  // namespace
@@ -31,61 +37,104 @@ std::string without_brackets(const std::string& host) {
 class Server::Impl {
 public:
     explicit Impl(const ServerOptions& options)
-        : host_(without_brackets(options.host)),
-          options_(options),
-          http_(host_, options.port, options.limits,
-                {.request = std::bind_front(&Impl::handle, this), .error = error_response_for}) {
+        : options_(with_plain_host(options)),
+          http_(options_.host, options.port, options.limits,
+                {.request = std::bind_front(&Impl::handle, this),
+                 .error = error_response_for,
+                 .screen = std::bind_front(&Impl::screen, this),
+                 .headers = [this](const HttpRequest& request) {
+                     return cors_headers(request, options_.allowed);
+                 }}) {
         allow_many_connections();
+        // Other machines may know the server by any name.
+        checks_host_ = http_.is_on_loopback() || !options.allowed.hosts.empty();
     }
 
     void serve(ServedModel model) {
         ensure(!routes_, "a server is given one model");
         routes_.emplace(std::move(model), options_);
-        ready_ = true;
+        phase_ = Phase::serving;
     }
 
     void stop(std::chrono::milliseconds grace) {
+        phase_ = Phase::stopping;
         http_.stop(grace);
-        if (ready_) {
+        if (routes_) {
             routes_->stop();
         }
     }
 
-    int port() const { return http_.port(); }
+    const HttpServer& http() const { return http_; }
 
     std::string url() const {
-        const bool ipv6 = host_.find(':') != std::string::npos;
-        return fmt::format("http://{}:{}", ipv6 ? "[" + host_ + "]" : host_, port());
+        const std::string& host = options_.host;
+        const bool ipv6 = host.find(':') != std::string::npos;
+        return fmt::format("http://{}:{}", ipv6 ? "[" + host + "]" : host, http_.port());
     }
 
 private:
+    enum class Phase { loading, serving, stopping };
+
+    /// The guards, which need only the request's head. Returns its tenant, or throws.
+    std::string admit(const HttpRequest& request) const {
+        const RouteTraits route = traits_of(request.path);
+        if (checks_host_) {
+            check_host(request, options_.allowed);
+        }
+        check_origin(request, route.get_acts, options_.allowed);
+
+        const Access access = is_preflight(request) ? Access::open : route.access;
+        std::string tenant = authorize(request, access, options_.keys);
+        if (request.surplus && access != Access::open) {
+            throw ApiError(429,
+                           fmt::format("The server is at its limit of {} connections.",
+                                       options_.limits.connections),
+                           "", "server_busy");
+        }
+        return tenant;
+    }
+
+    void check_serving() const {
+        if (const Phase phase = phase_; phase != Phase::serving) {
+            throw ApiError(503, phase == Phase::loading ? "The model is still loading."
+                                                        : "The server is stopping.");
+        }
+    }
+
+    void screen(const HttpRequest& request) const {
+        try {
+            admit(request);
+            check_serving();
+            routes_->screen(request);
+        } catch (const std::exception&) {
+            throw current_api_error();
+        }
+    }
+
     void handle(HttpRequest request, const std::shared_ptr<Exchange>& exchange) {
         const std::string path = request.path;
         try {
-            // It asks for the key itself, and waits for the model.
-            if (path == "/" && request.method == "GET") {
+            std::string tenant = admit(request);
+            if (is_preflight(request)) {
+                exchange->respond({.content_type = "text/plain"});
+            } else if (path == kPagePath && request.method == "GET") {
                 exchange->respond(page_response());
-                return;
-            }
-            if (!options_.api_key.empty() && !is_probe(path)) {
-                check_api_key(request, options_.api_key);
-            }
-            if (ready_) {
-                routes_->handle(std::move(request), exchange);
-            } else if (path == kLivenessPath) {
-                exchange->respond({.body = R"({"status":"loading"})"});
+            } else if (path == kLivenessPath && phase_ != Phase::serving) {
+                exchange->respond({.body = phase_ == Phase::loading ? R"({"status":"loading"})"
+                                                                    : R"({"status":"stopping"})"});
             } else {
-                throw ApiError(503, "The model is still loading.");
+                check_serving();
+                routes_->handle(std::move(request), std::move(tenant), exchange);
             }
         } catch (const std::exception&) {
             exchange->respond(error_response_for(path, current_api_error()));
         }
     }
 
-    std::string host_;
     ServerOptions options_;
     std::optional<Routes> routes_;
-    std::atomic<bool> ready_ = false;
+    std::atomic<Phase> phase_ = Phase::loading;
+    std::atomic<bool> checks_host_ = true;
     HttpServer http_;
 };
 
@@ -104,7 +153,11 @@ void Server::stop(std::chrono::milliseconds grace) {
 }
 
 int Server::port() const {
-    return impl_->port();
+    return impl_->http().port();
+}
+
+bool Server::is_on_loopback() const {
+    return impl_->http().is_on_loopback();
 }
 
 std::string Server::url() const {

@@ -4,6 +4,8 @@
 #include <memory>
 #include <string>
 
+#include "server/api_key.h"
+#include "server/origins.h"
 #include "server/request_limits.h"
 #include "server/served_model.h"
 
@@ -12,9 +14,10 @@ namespace halfbyte {
 struct ServerOptions {
     std::string host = "127.0.0.1";
     int port = 30000;         // 0 takes any free port
-    std::string api_key;      // empty for none
     int stream_interval = 1;  // tokens in a chunk
     Limits limits;
+    ApiKeys keys;
+    OriginRules allowed;
 };
 
 /// The HTTP API, served on threads of its own.
@@ -28,11 +31,12 @@ public:
     /// Call once, and `stop` the server before the model's parts are destroyed.
     void serve(ServedModel model);
 
-    /// Stops listening, gives open requests `grace` to finish and cancels the rest. After it the
-    /// model is no longer used. The destructor calls it too.
+    /// Gives open requests `grace` to finish, answering new ones with 503, and cancels the rest.
+    /// After it the model is no longer used. The destructor calls it too.
     void stop(std::chrono::milliseconds grace = {});
 
     int port() const;
+    bool is_on_loopback() const;
 
     /// Such as "http://127.0.0.1:30000" or "http://[::1]:30000".
     std::string url() const;

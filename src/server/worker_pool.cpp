@@ -4,13 +4,9 @@
 
 namespace halfbyte {
 
-WorkerPool::WorkerPool(int threads) {
+WorkerPool::WorkerPool(int threads) : most_for_one_(threads - 1) {
     for (int i = 0; i < threads; ++i) {
-        threads_.emplace_back([this] {
-            while (const std::function<void()> task = next_task()) {
-                task();
-            }
-        });
+        threads_.emplace_back([this] { work(); });
     }
 }
 
@@ -18,34 +14,64 @@ WorkerPool::~WorkerPool() {
     stop();
 }
 
-void WorkerPool::post(std::function<void()> task) {
+void WorkerPool::post(std::function<void()> task, const std::string& client) {
     const std::lock_guard lock(mutex_);
     if (!stopped_) {
-        tasks_.push_back(std::move(task));
-        changed_.notify_one();
+        const auto entry = clients_.try_emplace(client).first;
+        entry->second.tasks.push_back(std::move(task));
+        line_up(entry);
     }
 }
 
 void WorkerPool::stop() {
-    std::deque<std::function<void()>> dropped;
     {
         const std::lock_guard lock(mutex_);
         stopped_ = true;
-        dropped.swap(tasks_);
     }
     changed_.notify_all();
     threads_.clear();
+
+    // No other thread touches them any more.
+    line_.clear();
+    clients_.clear();
 }
 
-std::function<void()> WorkerPool::next_task() {
+void WorkerPool::work() {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return stopped_ || !tasks_.empty(); });
-    if (stopped_) {
-        return nullptr;
+    while (true) {
+        changed_.wait(lock, [this] { return stopped_ || !line_.empty(); });
+        if (stopped_) {
+            return;
+        }
+        const Clients::iterator client = line_.front();
+        line_.pop_front();
+        Work& own = client->second;
+        std::function<void()> task = std::move(own.tasks.front());
+        own.tasks.pop_front();
+        own.in_line = false;
+        ++own.running;
+        line_up(client);
+
+        // What the task holds may post another as it is destroyed.
+        lock.unlock();
+        std::exchange(task, nullptr)();
+        lock.lock();
+
+        --own.running;
+        line_up(client);
+        if (own.running == 0 && own.tasks.empty()) {
+            clients_.erase(client);
+        }
     }
-    std::function<void()> task = std::move(tasks_.front());
-    tasks_.pop_front();
-    return task;
+}
+
+void WorkerPool::line_up(Clients::iterator client) {
+    Work& own = client->second;
+    if (!own.in_line && !own.tasks.empty() && own.running < most_for_one_) {
+        own.in_line = true;
+        line_.push_back(client);
+        changed_.notify_one();
+    }
 }
 
 }  // namespace halfbyte

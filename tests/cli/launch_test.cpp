@@ -107,13 +107,5 @@ TEST(Launch, AWrongConfigFileIsExplained) {
     EXPECT_TRUE(mentions(refusal_of({"--config", "absent.yaml"}), {"absent.yaml"}));
 }
 
-TEST(Launch, AnApiKeyIsDemandedAndNeverLogged) {
-    Program server({"serve", "--model", kGlm, "--port", "0", "--api-key", "sesame"});
-    EXPECT_EQ(Client(port_of(server)).get("/v1/models").status, 401);
-    server.signal(SIGTERM);
-    const Ending ending = server.wait();
-    EXPECT_FALSE(mentions(ending.out + ending.err, {"sesame"}));
-}
-
 }  // namespace
 }  // namespace halfbyte

@@ -52,6 +52,10 @@ std::string Program::out() const {
     return read_text_file(folder_ / "out");
 }
 
+std::string Program::err() const {
+    return read_text_file(folder_ / "err");
+}
+
 void Program::signal(int number) const {
     kill(process_, number);
 }
@@ -59,8 +63,7 @@ void Program::signal(int number) const {
 Ending Program::wait() {
     int status = 0;
     waitpid(std::exchange(process_, 0), &status, 0);
-    return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), out(),
-            read_text_file(folder_ / "err")};
+    return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), out(), err()};
 }
 
 int port_of(const Program& server) {

@@ -29,6 +29,7 @@ public:
 
     /// What it has printed so far.
     std::string out() const;
+    std::string err() const;
 
     pid_t id() const { return process_; }
     void signal(int number) const;

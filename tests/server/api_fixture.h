@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include <nlohmann/json.hpp>
 
+#include <array>
 #include <optional>
 #include <string>
 
@@ -17,6 +18,8 @@ namespace halfbyte {
 
 inline constexpr const char* kChat = "/v1/chat/completions";
 inline constexpr const char* kCompletions = "/v1/completions";
+inline constexpr std::array kGenerationPaths = {kChat, kCompletions, "/v1/responses",
+                                                "/v1/messages", "/generate"};
 
 /// A server on a scripted model.
 class Api : public testing::Test {
@@ -40,15 +43,19 @@ protected:
             body["max_tokens"] = 1000;
         } else if (path == "/v1/responses") {
             body = {{"input", "hi"}};
+        } else if (path == "/generate") {
+            body = {{"text", "hi"}};
         }
         body.update(Json::parse(fmt::format("{{{}}}", fields)));
         return body.dump();
     }
 
-    Answer get(std::string_view path) { return Client(server->port()).get(path); }
+    Answer get(std::string_view path, std::string_view headers = "") {
+        return Client(server->port()).get(path, headers);
+    }
 
-    Answer post(std::string_view path, std::string_view fields) {
-        return Client(server->port()).post(path, request(path, fields));
+    Answer post(std::string_view path, std::string_view fields, std::string_view headers = "") {
+        return Client(server->port()).post(path, request(path, fields), headers);
     }
 
     Json ask(std::string_view path, std::string_view fields = "") {
@@ -69,8 +76,8 @@ protected:
         return chunks;
     }
 
-    double metric(std::string_view name) {
-        const std::string text = get("/metrics").body;
+    double metric(std::string_view name, std::string_view headers = "") {
+        const std::string text = get("/metrics", headers).body;
         const std::size_t line = text.find(fmt::format("\nsglang:{}{{", name));
         return std::stod(text.substr(text.find("} ", line) + 2));
     }

@@ -145,12 +145,12 @@ TEST_F(Http, RefusesWhatIsOverALimitAndNamesTheLimit) {
 }
 
 TEST_F(Http, ClosesWhenTheHeadersDoNotCome) {
-    limits.header_timeout = 20ms;
+    limits.header_timeout = 200ms;
     start();
     EXPECT_EQ(Client(server->port()).read_to_end(), "");
     Client client(server->port());
     client.send("GET / HT");
-    EXPECT_EQ(client.read_to_end(), "");
+    EXPECT_TRUE(mentions(client.read_to_end(), {"408", "headers", "0.2 s"}));
 }
 
 TEST_F(Http, ClosesWhenTheBodyDoesNotCome) {
@@ -158,7 +158,36 @@ TEST_F(Http, ClosesWhenTheBodyDoesNotCome) {
     start();
     Client client(server->port());
     client.send("POST / HTTP/1.1\r\nContent-Length: 5\r\n\r\nab");
-    EXPECT_EQ(client.read_to_end(), "");
+    EXPECT_TRUE(mentions(client.read_to_end(), {"408", "body", "0.02 s"}));
+}
+
+TEST_F(Http, HalfSentBodiesShareOneBudgetThatSmallRequestsNeedNoPartOf) {
+    limits.buffered_bytes = 1 << 20;
+    start();
+    const std::string large(2 << 20, 'x');
+    EXPECT_EQ(Client(server->port()).post("/", large).status, 200) << "alone, any body fits";
+
+    std::optional<Client> hoarder(server->port());
+    hoarder->send("POST / HTTP/1.1\r\nContent-Length: 9000000\r\n\r\n" + large.substr(0, 60'000));
+    const auto refusal = [&] { return Client(server->port()).post("/", large).body.substr(0, 99); };
+    EXPECT_TRUE(eventually([&] { return mentions(refusal(), {"limit of 1048576 bytes"}); }));
+    EXPECT_EQ(Client(server->port()).post("/", "small").status, 200);
+
+    hoarder.reset();
+    EXPECT_TRUE(eventually([&] { return refusal().starts_with("POST"); }));
+}
+
+TEST_F(Http, TheLongestIdleConnectionMakesWayForANewOne) {
+    limits.connections = 2;
+    start();
+    Client older(server->port());
+    older.get("/");
+    Client newer(server->port());
+    newer.get("/");
+    newer.get("/");
+    EXPECT_TRUE(mentions(Client(server->port()).get("/").head, {"keep-alive"}));
+    EXPECT_EQ(older.read_to_end(), "");
+    EXPECT_EQ(newer.get("/").status, 200);
 }
 
 TEST_F(Http, ClosesAnIdleConnectionButNotOneThatAwaitsItsAnswer) {

@@ -33,8 +33,7 @@ protected:
             path == "/v1/completions" ? "prompt" : (path == "/generate" ? "text" : "input"),
             fields);
         Client client(server.port());
-        client.send(fmt::format("POST {} HTTP/1.1\r\nHost: x\r\n{}Content-Length: {}\r\n\r\n{}",
-                                path,
+        client.send(fmt::format("POST {} HTTP/1.1\r\n{}Content-Length: {}\r\n\r\n{}", path,
                                 pin.empty() ? "" : fmt::format("X-Data-Parallel-Rank: {}\r\n", pin),
                                 body.size(), body));
         return client.read_answer();

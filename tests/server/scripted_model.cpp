@@ -44,6 +44,7 @@ Outcome ScriptedExecutor::run(const Plan& plan) {
         fail("the device is gone");
     }
     Outcome outcome;
+    outcome.seconds = step_seconds_;
     for (const PlanEntry& entry : plan.entries) {
         outcome.entries.push_back(run_entry(entry));
     }

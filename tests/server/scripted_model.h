@@ -46,6 +46,9 @@ public:
     void say(std::vector<TokenId> script);
     void inject(Fault fault);
 
+    /// Call it before the first step.
+    void claim_step_seconds(double seconds) { step_seconds_ = seconds; }
+
     /// Blocks inside the step that follows `steps` more, until `resume`.
     void pause_after(int steps);
     void wait_until_paused();
@@ -59,6 +62,7 @@ private:
     ScoredToken token_at(const PlanEntry& entry, int position) const;
 
     Capacity capacity_ = kCapacity;
+    double step_seconds_ = 0;
     std::mutex mutex_;
     std::condition_variable changed_;
     std::vector<TokenId> script_;
@@ -71,8 +75,9 @@ private:
 /// The real engine and tokenizer around a scripted executor.
 struct ScriptedModel {
     ScriptedModel() : ScriptedModel(std::make_unique<ScriptedExecutor>()) {}
-    explicit ScriptedModel(std::unique_ptr<ScriptedExecutor> owned)
-        : executor(*owned), engines(std::move(owned), {.max_queued = 2}) {}
+    explicit ScriptedModel(std::unique_ptr<ScriptedExecutor> owned,
+                           const EngineOptions& options = {.max_queued = 2})
+        : executor(*owned), engines(std::move(owned), options) {}
     ~ScriptedModel() { executor.resume(); }
 
     ScriptedExecutor& executor;

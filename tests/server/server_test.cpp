@@ -1,17 +1,29 @@
+#include <future>
+
+#include "base/strings.h"
 #include "server/api_fixture.h"
 
 namespace halfbyte {
 namespace {
 
-std::string endless(bool stream, int prompt_tokens = 3) {
-    return fmt::format(
-        R"({{"prompt": "{}", "max_tokens": 50000, "ignore_eos": true, "stream": {}}})",
-        std::string(prompt_tokens, 'x'), stream);
-}
-
-/// The parameter says whether the request streams.
-class Leaving : public Api, public testing::WithParamInterface<bool> {
+/// The parameters are a route, and whether the request streams.
+class Leaving : public Api, public testing::WithParamInterface<std::tuple<const char*, bool>> {
 protected:
+    void ask_for_no_end(int prompt_tokens = 3) {
+        const auto [path, stream] = GetParam();
+        const std::string text(prompt_tokens, 'x');
+        Json body = {{"stream", stream},
+                     {"max_tokens", 50'000},
+                     {"ignore_eos", true},
+                     {"sampling_params", {{"max_new_tokens", 50'000}, {"ignore_eos", true}}},
+                     {"messages", {{{"role", "user"}, {"content", text}}}},
+                     {"input", text}};
+        if (is_among(path, {kCompletions, "/generate"})) {
+            body["prompt"] = body["text"] = text;
+        }
+        client->send_post(path, body.dump());
+    }
+
     /// With the engine paused inside a step.
     void leave_and_expect(int still_running) {
         const std::int64_t steps = model.engines.stats().steps;
@@ -34,14 +46,14 @@ TEST_P(Leaving, WhileQueued) {
     const Client others(server->port());
     others.send_post(kCompletions, request(kCompletions, R"("n": 2, "ignore_eos": true)"));
     model.executor.wait_until_paused();
-    client->send_post(kCompletions, endless(GetParam()));
+    ask_for_no_end();
     ASSERT_TRUE(eventually([&] { return metric("num_queue_reqs") == 1; }));
     leave_and_expect(2);
 }
 
 TEST_P(Leaving, InPrefill) {
     model.executor.pause_after(2);
-    client->send_post(kCompletions, endless(GetParam(), 500));
+    ask_for_no_end(500);
     model.executor.wait_until_paused();
     EXPECT_GT(metric("token_usage"), 0);
     leave_and_expect(0);
@@ -50,7 +62,7 @@ TEST_P(Leaving, InPrefill) {
 
 TEST_P(Leaving, InDecode) {
     model.executor.pause_after(10);
-    client->send_post(kCompletions, endless(GetParam()));
+    ask_for_no_end();
     ASSERT_TRUE(eventually([&] { return metric("generation_tokens_total") == 10; }));
     model.executor.wait_until_paused();
     EXPECT_EQ(metric("num_running_reqs"), 1);
@@ -58,7 +70,8 @@ TEST_P(Leaving, InDecode) {
     EXPECT_TRUE(eventually([&] { return metric("num_used_tokens") == 0; }));
 }
 
-INSTANTIATE_TEST_SUITE_P(Streamed, Leaving, testing::Bool());
+INSTANTIATE_TEST_SUITE_P(Routes, Leaving,
+                         testing::Combine(testing::ValuesIn(kGenerationPaths), testing::Bool()));
 
 TEST_F(Api, NoChunkComesBeforeTheFirstTokenAndHealthAnswersMeanwhile) {
     model.executor.pause_after(0);
@@ -74,27 +87,29 @@ TEST_F(Api, NoChunkComesBeforeTheFirstTokenAndHealthAnswersMeanwhile) {
 TEST_F(Api, StoppingCancelsOpenRequests) {
     model.executor.pause_after(1);
     const Client client(server->port());
-    client.send_post(kCompletions, endless(false));
+    client.send_post(kCompletions,
+                     request(kCompletions, R"("max_tokens": 50000, "ignore_eos": true)"));
     model.executor.wait_until_paused();
     server.reset();
     model.executor.pause_after(2);
     EXPECT_TRUE(eventually([&] { return model.engines.stats().running == 0; }));
 }
 
-TEST_F(Api, AFullQueueIsRefusedBeforeAnyStreamByte) {
+TEST_F(Api, WhileItDrainsItIsLiveButNotReady) {
     model.executor.pause_after(0);
-    Client first(server->port());
-    first.send_post(kCompletions, request(kCompletions, R"("n": 4)"));
+    Client open(server->port());
+    open.send_post(kChat, request(kChat, R"("stream": true)"));
     model.executor.wait_until_paused();
 
-    const Answer refused = post(kChat, R"("stream": true)");
-    EXPECT_EQ(refused.status, 429);
-    EXPECT_TRUE(mentions(refused.head, {"Retry-After: 1", "application/json"}));
-    EXPECT_TRUE(mentions(refused.body, {"rate_limit_error", "at most 2"}));
+    auto stopping = std::async(std::launch::async, [&] { server->stop(std::chrono::hours(1)); });
+    EXPECT_TRUE(eventually([&] { return mentions(get("/livez").head, {"Connection: close"}); }));
+    EXPECT_EQ(get("/health").status, 503);
+    EXPECT_EQ(get("/livez").status, 200);
+    EXPECT_TRUE(mentions(post(kChat, "").head, {"503", "Retry-After", "Connection: close"}));
 
     model.executor.resume();
-    EXPECT_EQ(first.read_answer().status, 200);
-    EXPECT_EQ(post(kChat, "").status, 200);
+    EXPECT_EQ(open.read_answer().events().back(), "[DONE]");
+    stopping.get();
 }
 
 TEST_F(Api, AFailedRequestIsAnErrorAndNeverText) {
@@ -127,33 +142,6 @@ TEST_F(Api, IsUnavailableUntilItHasAModel) {
 TEST_F(Api, IsLiveWhileItLoads) {
     server.emplace(options);
     EXPECT_EQ(get("/livez").status, 200);
-}
-
-TEST_F(Api, AKeyGuardsEveryRouteButTheProbes) {
-    options.api_key = "sesame";
-    restart();
-    const auto status = [&](std::string_view header) {
-        Client client(server->port());
-        client.send(fmt::format("GET /v1/models HTTP/1.1\r\n{}\r\n\r\n", header));
-        return client.read_answer().status;
-    };
-    for (const char* right :
-         {"Authorization: Bearer sesame", "authorization: bearer  sesame", "X-Api-Key: sesame",
-          "Authorization: Bearer x\r\nx-api-key: sesame"}) {
-        EXPECT_EQ(status(right), 200) << right;
-    }
-    for (const char* wrong : {"Authorization: Bearer sesam", "Authorization: sesame",
-                              "X-Api-Key:", "X-Api-Key: sesamesesame", "X-Api-Key: Sesame"}) {
-        EXPECT_EQ(status(wrong), 401) << wrong;
-    }
-    for (const char* path : {"/metrics", "/server_info", "/flush_cache", "/health/../metrics"}) {
-        EXPECT_EQ(get(path).status, 401) << path;
-    }
-    EXPECT_TRUE(mentions(post(kChat, "").body, {"invalid_api_key"}));
-    EXPECT_TRUE(mentions(post("/v1/messages", "").body, {R"("type":"error")", "authentication"}));
-    for (const char* path : {"/health", "/health_generate", "/livez"}) {
-        EXPECT_EQ(get(path).status, 200) << path;
-    }
 }
 
 TEST_F(Api, UnknownRoutesAndMethodsAreRefused) {

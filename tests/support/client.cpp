@@ -59,8 +59,10 @@ void Client::send(std::string_view bytes) const {
     }
 }
 
-void Client::send_post(std::string_view path, std::string_view body) const {
-    send(fmt::format("POST {} HTTP/1.1\r\nContent-Length: {}\r\n\r\n{}", path, body.size(), body));
+void Client::send_post(std::string_view path, std::string_view body,
+                       std::string_view headers) const {
+    send(fmt::format("POST {} HTTP/1.1\r\n{}Content-Length: {}\r\n\r\n{}", path, headers,
+                     body.size(), body));
 }
 
 Answer Client::read_head() {
@@ -93,13 +95,13 @@ std::string Client::read_to_end() {
     return std::exchange(input_, {});
 }
 
-Answer Client::get(std::string_view path) {
-    send(fmt::format("GET {} HTTP/1.1\r\n\r\n", path));
+Answer Client::get(std::string_view path, std::string_view headers) {
+    send(fmt::format("GET {} HTTP/1.1\r\n{}\r\n", path, headers));
     return read_answer();
 }
 
-Answer Client::post(std::string_view path, std::string_view body) {
-    send_post(path, body);
+Answer Client::post(std::string_view path, std::string_view body, std::string_view headers) {
+    send_post(path, body, headers);
     return read_answer();
 }
 

@@ -27,7 +27,10 @@ public:
     ~Client();
 
     void send(std::string_view bytes) const;
-    void send_post(std::string_view path, std::string_view body) const;
+
+    /// Each of the `headers` ends in CRLF.
+    void send_post(std::string_view path, std::string_view body,
+                   std::string_view headers = "") const;
 
     Answer read_head();
     std::string read_chunk();
@@ -36,8 +39,8 @@ public:
     /// Everything up to the server's closing the connection.
     std::string read_to_end();
 
-    Answer get(std::string_view path);
-    Answer post(std::string_view path, std::string_view body);
+    Answer get(std::string_view path, std::string_view headers = "");
+    Answer post(std::string_view path, std::string_view body, std::string_view headers = "");
 
 private:
     bool receive();

@@ -18,6 +18,9 @@ const char* error_type(int status) {
     if (status == 401) {
         return "authentication_error";
     }
+    if (status == 403) {
+        return "permission_error";
+    }
     if (status == 429) {
         return "rate_limit_error";
     }
@@ -76,7 +79,7 @@ std::string error_events(const ApiError& error) {
 HttpResponse error_response(const ApiError& error) {
     HttpResponse response{.status = error.status, .body = to_text(error_json(error))};
     if (error.status == 429 || error.status == 503) {
-        response.headers.emplace_back("Retry-After", "1");
+        response.headers.emplace_back("Retry-After", std::to_string(error.retry_after_seconds));
     }
     if (error.status == 401) {
         response.headers.emplace_back("WWW-Authenticate", "Bearer");

@@ -76,10 +76,8 @@ std::uint64_t read_seed(const Field& field) {
 }
 
 std::vector<LogitBias> read_logit_bias(const Field& field, int vocab_size, int at_most) {
-    if (std::cmp_greater(field.object().size(), at_most)) {
-        field.refuse(
-            fmt::format("has {} entries, over the limit of {}", field.object().size(), at_most));
-    }
+    field.object();
+    field.limit_entries(at_most);
     std::vector<LogitBias> biases;
     for (const auto& [key, bias] : field.object().get_ref<const Json::object_t&>()) {
         TokenId id = -1;
@@ -120,12 +118,14 @@ void read_sampling(const Field& body, int vocab_size, const Limits& limits, Samp
     }
 }
 
-void read_stop_tokens(const Field& body, int vocab_size, std::vector<TokenId>& tokens) {
+void read_stop_tokens(const Field& body, int vocab_size, const Limits& limits,
+                      std::vector<TokenId>& tokens) {
     if (body["ignore_eos"].boolean_or(false)) {
         tokens.clear();
     }
     if (const Field field = body["stop_token_ids"]) {
         const std::vector<TokenId> extra = field.token_ids(vocab_size);
+        field.limit_entries(limits.stop_tokens);
         tokens.insert(tokens.end(), extra.begin(), extra.end());
         std::ranges::sort(tokens);
         tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
@@ -143,7 +143,7 @@ GenerationRequest read_shared_fields(const Field& body, const ServedModel& model
     }
     refuse_unsupported_fields(body, request.choices);
     read_sampling(body, vocab_size, limits, request.sampling);
-    read_stop_tokens(body, vocab_size, request.stop_tokens);
+    read_stop_tokens(body, vocab_size, limits, request.stop_tokens);
     if (const Field stop = body["stop"]) {
         request.stop_strings = read_stop_strings(stop, limits);
     }

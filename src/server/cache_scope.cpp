@@ -1,0 +1,43 @@
+#include "server/cache_scope.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+namespace halfbyte {
+namespace {
+
+/// With its length, so that no part can pass for the end of another.
+std::string scope_part(std::string_view text) {
+    return fmt::format("{}:{}", text.size(), text);
+}
+
+std::string salt_part(const Field& salt, const Limits& limits) {
+    const std::string_view text = salt ? salt.string() : std::string_view();
+    if (std::cmp_greater(text.size(), limits.cache_salt_bytes)) {
+        salt.refuse(fmt::format("has {} bytes, over the limit of {}", text.size(),
+                                limits.cache_salt_bytes));
+    }
+    return scope_part(text);
+}
+
+}  // namespace
+
+std::vector<std::string> read_cache_scopes(const Field& body, std::string_view tenant,
+                                           std::size_t prompts, const Limits& limits) {
+    std::vector<std::string> scopes(prompts, scope_part(tenant));
+    for (const Field& field : {body["cache_salt"], body["extra_key"]}) {
+        const std::vector<Field> salts =
+            field.is_array() ? field.items(limits.prompts) : std::vector(prompts, field);
+        if (salts.size() != prompts) {
+            field.refuse(
+                fmt::format("must be one string, or one for each of the {} prompts", prompts));
+        }
+        for (std::size_t i = 0; i < prompts; ++i) {
+            scopes[i] += salt_part(salts[i], limits);
+        }
+    }
+    return scopes;
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,250 @@
+// The real server's keys, secrets and limits, and how it bears strain.
+
+#include <gtest/gtest.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <deque>
+#include <nlohmann/json.hpp>
+
+#include "base/files.h"
+#include "base/json.h"
+#include "base/strings.h"
+#include "cli/program.h"
+#include "support/client.h"
+#include "support/errors.h"
+
+namespace halfbyte {
+namespace {
+
+constexpr const char* kChatPath = "/v1/chat/completions";
+constexpr const char* kCompletionPath = "/v1/completions";
+
+/// `halfbyte serve` with more flags, and with variables such as "NAME=value".
+Program start_server(const std::string& flags, std::vector<std::string> environment = {}) {
+    environment.insert(environment.begin(), "/usr/bin/env");
+    return Program(
+        split_list(fmt::format("serve --model {} --port 0 --threads 1 {}", kGlm, flags), ' '), "",
+        environment);
+}
+
+int status_with_key(int port, std::string_view path, std::string_view key) {
+    return Client(port).get(path, fmt::format("x-api-key: {}\r\n", key)).status;
+}
+
+/// In bytes. `name` is a line of /proc/PID/status.
+double memory_of(const Program& program, const std::string& name) {
+    const std::string status = read_file(fmt::format("/proc/{}/status", program.id()));
+    return 1024 * std::stod(status.substr(status.find(name + ":") + name.size() + 1));
+}
+
+TEST(Keys, ComeFromAFileAsAnEditorSavedItAndFromTheEnvironment) {
+    const TempFolder folder;
+    const std::string file =
+        folder.write("keys", "\xEF\xBB\xBFone\r\n\r\n# two\r\n  th#ree  # for Ann\r\n\r\n");
+    const Program server = start_server(
+        "--api-key-file " + file, {"HALFBYTE_API_KEY=stale", "HALFBYTE_ADMIN_API_KEY=root\n"});
+    const int port = port_of(server);
+    for (const char* key : {"one", "th#ree", "root"}) {
+        EXPECT_EQ(status_with_key(port, "/v1/models", key), 200) << key;
+    }
+    for (const char* key : {"", "# two", "two", "stale"}) {
+        EXPECT_EQ(status_with_key(port, "/v1/models", key), 401) << key;
+    }
+    EXPECT_EQ(status_with_key(port, "/flush_cache", "one"), 403);
+    EXPECT_EQ(status_with_key(port, "/flush_cache", "root"), 200);
+}
+
+TEST(Keys, ASlipNeverLeavesTheServerOpenOrShowsTheKey) {
+    const TempFolder folder;
+    int files = 0;
+    const auto file = [&](const char* text) {
+        return folder.write(std::to_string(++files), text).string();
+    };
+    for (const auto& [flags, reason] : {
+             std::pair{"--api-key-file " + file("\r\n# none\r\n"), "holds no key"},
+             {"--admin-api-key-file " + file("a\nann SECRET\n"), "line 2"},
+             {"--api-key-file absent", "absent"},
+             {"--api-key-file=", "empty"},
+             {"--api-key a SECRET", "after --api-key and its value"},
+             {"--api-key:SECRET", "apart"},
+             {"--apikey=SECRET", "--apikey"},
+             {"--config " + file("api-key: *SECRET\n"), "not valid YAML"},
+             {"--config " + file("{api-key SECRET}\n"), "apart"},
+         }) {
+        const Ending ending = start_server(flags).wait();
+        EXPECT_NE(ending.status, 0) << flags;
+        EXPECT_TRUE(mentions(ending.err, {reason}));
+        EXPECT_FALSE(mentions(ending.err, {"SECRET"})) << ending.err;
+    }
+    EXPECT_TRUE(mentions(start_server("--sleep-on-idle", {"HALFBYTE_API_KEY="}).wait().err,
+                         {"HALFBYTE_API_KEY", "empty"}));
+}
+
+TEST(Secrets, AndPromptsReachNeitherTheLogNorTheInfoRoutes) {
+    const TempFolder folder;
+    Program server = start_server(
+        "--log-level debug --log-requests --api-key SECRET1 --admin-api-key SECRET2 "
+        "--api-key-file " +
+            folder.write("keys", "SECRET3").string(),
+        {"HF_TOKEN=hf_SECRET4", "HALFBYTE_API_KEY=SECRET5"});
+    const int port = port_of(server);
+    const std::string key = "Authorization: Bearer SECRET1\r\n";
+
+    const auto post = [&](const char* path, const char* fields, const std::string& headers) {
+        const std::string body = fmt::format(
+            R"({{"max_tokens": 2, "cache_salt": "SECRET", "user": "SECRET", "model": "SECRET",
+                 "messages": [{{"role": "user", "content": "SECRET"}}], {}}})",
+            fields);
+        return Client(port).post(path, body, headers).status;
+    };
+    EXPECT_EQ(post(kChatPath, R"("stream": true, "regex": "SECRET")", key), 200);
+    EXPECT_EQ(post(kCompletionPath, R"("prompt": "SECRET", "echo": true)", key), 200);
+    EXPECT_EQ(post("/generate", R"("text": "SECRET", "rid": "SECRET")", key), 200);
+    EXPECT_EQ(post("/v1/messages", R"("tools": [{"type": "SECRET"}])", key), 200);
+    EXPECT_EQ(post("/v1/responses", R"("input": "SECRET", "max_output_tokens": 2,
+                                       "tools": [{"type": "SECRET"}])",
+                   key),
+              200);
+    EXPECT_EQ(post(kChatPath, R"("regex": "(SECRET")", key), 400);
+    EXPECT_EQ(post(kChatPath, "SECRET", key), 400);
+    EXPECT_EQ(post("/SECRET?key=SECRET", "", key), 404);
+    EXPECT_EQ(post(kChatPath, "", "x-api-key: SECRET0\r\n"), 401);
+    EXPECT_EQ(post(kChatPath, "", "Origin: http://SECRET\r\n"), 403);
+    EXPECT_EQ(post(kChatPath, "", "SECRET\r\n"), 400);
+
+    std::string shown;
+    for (const char* path : {"/metrics", "/get_server_info", "/get_model_info", "/get_load",
+                             "/v1/loads", "/v1/models", "/tokenizer_info", "/health"}) {
+        const Answer answer = Client(port).get(path, key);
+        EXPECT_EQ(answer.status, 200) << path;
+        shown += answer.head + answer.body;
+    }
+    server.signal(SIGTERM);
+    const Ending ending = server.wait();
+    EXPECT_TRUE(mentions(ending.err, {"Keys: 2 for tenants", "skipped"}));
+    EXPECT_FALSE(mentions(ascii_lower_case(shown + ending.out + ending.err), {"secret"}))
+        << ending.err;
+}
+
+TEST(LimitFlags, EachMovesItsLimit) {
+    const Program server = start_server(
+        "--max-body-bytes 1001 --max-header-bytes 302 --max-json-depth 6 --max-messages 1 "
+        "--max-tools 1 --max-prompts 1 --max-choices 2 --max-top-logprobs 3 --max-logit-biases 1 "
+        "--max-stop-strings 1 --max-stop-string-bytes 4 --max-stop-token-ids 1 "
+        "--max-cache-salt-bytes 2 --max-schema-depth 2 --max-schema-bytes 55 --context-length 77 "
+        "--max-template-bytes 65536 --max-template-steps 1 --allowed-hosts a.example b.example "
+        "--allowed-origins [\"http://a.example\",\"http://b.example\"]");
+    const int port = port_of(server);
+    for (const auto& [fields, limit] : {
+             std::pair{std::string(1001, ' '), "1001 bytes"},
+             {R"("a": [[[[[[1]]]]]])", "limit of 6"},
+             {R"("messages": [1, 2])", "limit of 1"},
+             {R"("tools": [1, 2])", "limit of 1"},
+             {R"("prompt": ["a", "b"])", "limit of 1"},
+             {R"("prompt": "a", "n": 3)", "to 2"},
+             {R"("prompt": "a", "logprobs": 4)", "to 3"},
+             {R"("logit_bias": {"1": 1, "2": 2})", "limit of 1"},
+             {R"("stop": ["a", "b"])", "limit of 1"},
+             {R"("stop": "abcde")", "to 4 bytes"},
+             {R"("stop_token_ids": [1, 2])", "limit of 1"},
+             {R"("prompt": "a", "cache_salt": "abc")", "limit of 2"},
+             {R"("prompt": "a", "json_schema": {"items": {"items": {}}})", "limit of 2"},
+             {R"("prompt": "a", "regex": ")" + std::string(56, 'a') + '"', "limit is 55"},
+             {R"("prompt": [1, 2], "max_tokens": 76)", "77 tokens, but the prompt has 2"},
+             {R"("messages": [{"role": "user", "content": "a"}])", "limit of 1 steps"},
+         }) {
+        const char* path = fields.starts_with(R"("prompt")") ? kCompletionPath : kChatPath;
+        EXPECT_TRUE(mentions(Client(port).post(path, "{" + fields + "}").body, {limit}));
+    }
+    const std::string padding = fmt::format("X: {}\r\n", std::string(302, 'x'));
+    EXPECT_TRUE(mentions(Client(port).get("/health", padding).body, {"302 bytes"}));
+    EXPECT_EQ(Client(port).get("/health", "Host: b.example\r\nOrigin: http://a.example\r\n").status,
+              200);
+}
+
+TEST(LimitFlags, OfTemplatesAndWeightsMoveToo) {
+    const Program server = start_server("--max-template-bytes 65536");
+    const Json chat = {{"messages", {{{"role", "user"}, {"content", std::string(70'000, 'x')}}}}};
+    EXPECT_TRUE(mentions(Client(port_of(server)).post(kChatPath, chat.dump()).body,
+                         {"limit of 0.0625 MiB"}));
+    EXPECT_TRUE(mentions(start_server("--max-safetensors-header-bytes 99").wait().err,
+                         {"over the limit of 99"}));
+}
+
+TEST(Strain, RunningOutOfDescriptorsOnlyMakesClientsWait) {
+    Program server = start_server("--header-timeout 600");
+    const int port = port_of(server);
+    const rlimit few{24, 24};
+    ASSERT_EQ(prlimit(server.id(), RLIMIT_NOFILE, &few, nullptr), 0);
+
+    std::deque<Client> clients;
+    for (int i = 0; i < 40; ++i) {
+        clients.emplace_back(port);
+    }
+    ASSERT_TRUE(eventually([&] { return mentions(server.err(), {"Too many open files"}); }));
+    // None leaves, so each that has its answer must make way.
+    for (Client& client : clients) {
+        EXPECT_EQ(client.get("/health").status, 200);
+    }
+
+    server.signal(SIGTERM);
+    const Ending ending = server.wait();
+    EXPECT_EQ(ending.status, 0);
+    EXPECT_EQ(ending.err.find("Cannot accept"), ending.err.rfind("Cannot accept"));
+}
+
+TEST(Strain, SigtermLetsAStreamFinish) {
+    Program server = start_server("--shutdown-timeout 600");
+    Client client(port_of(server));
+    client.send_post(kCompletionPath,
+                     R"({"prompt": "Hi", "max_tokens": 300, "ignore_eos": true, "stream": true})");
+    client.read_head();
+    server.signal(SIGTERM);
+    EXPECT_TRUE(mentions(client.read_to_end(), {R"("finish_reason":"length")", "[DONE]"}));
+    EXPECT_EQ(server.wait().status, 0);
+}
+
+TEST(Strain, ManyPromptsNearTheLimitWaitTheirTurnsInASmallCache) {
+    constexpr int kContext = 1024;
+    const Program server = start_server(
+        "--max-total-tokens 1280 --context-length 1024 --chunked-prefill-size 128 "
+        "--max-running-requests 16 --max-queued-requests 0");
+    const int port = port_of(server);
+    const auto body = [](int which) {
+        std::vector<int> prompt(kContext - 8);
+        for (int i = 0; i < std::ssize(prompt); ++i) {
+            prompt[i] = (i * 7 + (i < kContext * 3 / 4 ? 0 : which)) % 256;
+        }
+        return Json({{"prompt", prompt},
+                     {"max_tokens", 8},
+                     {"ignore_eos", true},
+                     {"temperature", 0},
+                     {"logprobs", 0}})
+            .dump();
+    };
+    const auto choices = [](const Answer& answer) {
+        return Json::parse(answer.body).at("choices");
+    };
+    const Json alone = choices(Client(port).post(kCompletionPath, body(15)));
+    Client(port).get("/flush_cache");
+    const double peak_alone = memory_of(server, "VmHWM");
+
+    std::deque<Client> clients;
+    for (int which = 0; which < 16; ++which) {
+        clients.emplace_back(port).send_post(kCompletionPath, body(which));
+    }
+    Answer answer;
+    for (Client& client : clients) {
+        EXPECT_EQ(Client(port).get("/health").status, 200);
+        answer = client.read_answer();
+        EXPECT_EQ(answer.status, 200) << answer.body;
+    }
+    EXPECT_EQ(choices(answer), alone);
+#ifndef __SANITIZE_ADDRESS__  // which holds freed memory back
+    EXPECT_LT(memory_of(server, "VmHWM"), peak_alone + (8 << 20));
+#endif
+}
+
+}  // namespace
+}  // namespace halfbyte
