@@ -42,12 +42,12 @@ Device look_for_gpu() {
 
 /// Said first, or the user would install a driver only to learn this.
 void require_kernels(gpu::Vendor vendor) {
-    const bool amd = vendor == gpu::Vendor::hip;
-    if (gpu::code_object(amd ? gpu::Chip::gfx950 : gpu::Chip::sm_90).empty()) {
+    const gpu::Chip chip = vendor == gpu::Vendor::hip ? gpu::Chip::gfx950 : gpu::Chip::sm_90;
+    if (gpu::code_object(chip).empty()) {
         fail(
-            "this halfbyte was built without kernels for {} GPUs, which take clang-22 and lld-22; "
+            "this halfbyte was built without the kernels for {}, which take clang-22 and lld-22; "
             "`make build GPU=1` adds them",
-            amd ? "AMD" : "NVIDIA");
+            name_of(vendor));
     }
 }
 

@@ -1,0 +1,124 @@
+#include "api/translate.h"
+
+#include <nlohmann/json.hpp>
+
+#include "ops/group.h"
+#include "server/openai/openai.h"
+
+namespace halfbyte {
+namespace {
+
+Device to_device(LoadOptions::Device device) {
+    switch (device) {
+        case LoadOptions::Device::cpu:
+            return Device::cpu;
+        case LoadOptions::Device::hip:
+            return Device::hip;
+        case LoadOptions::Device::cuda:
+            return Device::cuda;
+        default:
+            return Device::automatic;
+    }
+}
+
+std::optional<DraftMethod> to_draft_method(LoadOptions::Drafts drafts) {
+    switch (drafts) {
+        case LoadOptions::Drafts::none:
+            return DraftMethod::none;
+        case LoadOptions::Drafts::mtp:
+            return DraftMethod::mtp;
+        case LoadOptions::Drafts::ngram:
+            return DraftMethod::ngram;
+        default:
+            return std::nullopt;
+    }
+}
+
+template <class Target>
+void set_checked(Target& target, const char* name, std::optional<int> value, int least = 1,
+                 int most = kNoLimit) {
+    if (!value) {
+        return;
+    }
+    if (*value < least || *value > most) {
+        fail("'{}' must be from {} to {}, but is {}", name, least, most, *value);
+    }
+    target = *value;
+}
+
+Json to_body(const RequestOptions& options) {
+    Json body = {{"stop", options.stop}, {"ignore_eos", options.ignore_eos}};
+    const auto add = [&body](const char* name, const auto& value) {
+        if (value) {
+            body[name] = *value;
+        }
+    };
+    add("max_tokens", options.max_tokens);
+    add("temperature", options.temperature);
+    add("top_p", options.top_p);
+    add("top_k", options.top_k);
+    add("min_p", options.min_p);
+    add("repetition_penalty", options.repetition_penalty);
+    add("frequency_penalty", options.frequency_penalty);
+    add("presence_penalty", options.presence_penalty);
+    add("seed", options.seed);
+    add("enable_thinking", options.enable_thinking);
+    return body;
+}
+
+}  // namespace
+
+ModelOptions to_model_options(const std::string& path, const LoadOptions& options) {
+    ModelOptions result{.model_path = path,
+                        .chat_template = options.chat_template,
+                        .device = to_device(options.device),
+                        .speculation = {.method = to_draft_method(options.speculative_algorithm)},
+                        .ranks = {.joins_launcher = false}};
+    SizingOptions& sizing = result.sizing;
+    if (options.kv_cache_dtype == LoadOptions::CacheType::fp8_e4m3) {
+        sizing.cache_format = CacheFormat::fp8_e4m3;
+    }
+
+    set_checked(result.threads, "threads", options.threads, 1, kMaxRankThreads);
+    set_checked(result.ranks.layout.tp, "tp", options.tp, 1, kMaxGroupSize);
+    set_checked(result.ranks.layout.dp, "dp", options.dp, 1, kMaxReplicas);
+    set_checked(sizing.context_length, "context_length", options.context_length);
+    set_checked(sizing.max_total_tokens, "max_total_tokens", options.max_total_tokens);
+    set_checked(sizing.max_running, "max_running_requests", options.max_running_requests, 1,
+                kMaxRunningRequests);
+    set_checked(result.engine.max_queued, "max_queued_requests", options.max_queued_requests, 0);
+    return result;
+}
+
+GenerationRequest to_request(const ServedModel& model, const std::string& prompt,
+                             const RequestOptions& options) {
+    if (options.enable_thinking) {
+        fail("'enable_thinking' is for a chat, since only its template can obey it");
+    }
+    Json body = to_body(options);
+    body["prompt"] = prompt;
+
+    // The adapter would default to OpenAI's 16 tokens.
+    body["max_tokens"] = options.max_tokens.value_or(1);
+    GenerationRequest request = openai::read_completion(Field(body), model, {}).request;
+    request.max_tokens = options.max_tokens;
+    return request;
+}
+
+GenerationRequest to_request(const ServedModel& model, const std::vector<ChatMessage>& messages,
+                             const RequestOptions& options) {
+    if (model.chat_template == nullptr) {
+        fail("the model has no chat template; give one in LoadOptions::chat_template");
+    }
+    Json body = to_body(options);
+    Json& turns = body["messages"] = Json::array();
+    for (const ChatMessage& message : messages) {
+        turns.push_back({{"role", message.role}, {"content", message.content}});
+        if (!message.reasoning.empty()) {
+            turns.back()["reasoning_content"] = message.reasoning;
+        }
+    }
+    return openai::read_chat(Field(body), model, {}).request;
+}
+
+}  // namespace halfbyte

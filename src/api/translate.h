@@ -1,0 +1,23 @@
+#pragma once
+
+// From the public header's options to the program's own. Each throws Error for a wrong value.
+
+#include <string>
+#include <vector>
+
+#include "halfbyte/halfbyte.h"
+#include "load/model_options.h"
+#include "server/generation.h"
+
+namespace halfbyte {
+
+ModelOptions to_model_options(const std::string& path, const LoadOptions& options);
+
+// These go through the OpenAI adapter, so that a call means just what that request would.
+
+GenerationRequest to_request(const ServedModel& model, const std::string& prompt,
+                             const RequestOptions& options);
+GenerationRequest to_request(const ServedModel& model, const std::vector<ChatMessage>& messages,
+                             const RequestOptions& options);
+
+}  // namespace halfbyte
