@@ -3,9 +3,10 @@
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 BUILD_TYPE ?= Release
 WERROR ?= OFF
+PREFIX ?= /usr/local
 JOBS ?= $(shell tools/jobs.sh)
 
-CXX_FILES = $(shell find $(wildcard src tests benchmarks) -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find $(wildcard include src tests benchmarks examples) -name '*.cpp' -o -name '*.h')
 SHELL_FILES = .ci/run $(wildcard tools/*.sh tests/*/*.sh)
 
 # A folder that exists keeps its generator.
@@ -20,12 +21,13 @@ WITH_LINTERS = tools/venv.sh tools/requirements-lint.txt
 PYTEST_ARGS = $(if $(ARGS),$(ARGS) || [ $$? = 5 ])
 
 .PHONY: build run demo test test-arm test-threads conformance lint format bench clean help
+.PHONY: install package
 .NOTPARALLEL:
 
 build: ## Build build/halfbyte; GPU=1 adds the kernels for GPUs, MPI=1 the module for mpirun
 	@tools/packages.sh build $(if $(GPU),gpu) $(if $(MPI),mpi)
 	$(CONFIGURE)
-	$(COMPILE) --target halfbyte
+	$(COMPILE) --target halfbyte halfbyte-library
 
 run: build ## Serve MODEL, a hub id or a folder, with more flags in ARGS
 	@$(if $(filter file,$(origin MODEL)),tools/serve_or_fall_back.sh,build/halfbyte serve --model-path) \
@@ -34,8 +36,18 @@ run: build ## Serve MODEL, a hub id or a folder, with more flags in ARGS
 demo: build ## Quantize, compare, tune, serve, measure and price the toy model, offline
 	@tools/demo.sh $(ARGS)
 
+install: build ## Install the program, the library and the docs in PREFIX, under DESTDIR
+	DESTDIR="$(DESTDIR)" cmake --install build --prefix "$(PREFIX)"
+
+package: GPU = 1
+package: MPI = 1
+package: build ## Make build/halfbyte_*.deb, and build/libhalfbyte-dev_*.deb for the library
+	@tools/packages.sh deb
+	tools/make_debs.sh build
+
 test: ## Run the C++ tests, which need no network; ARGS go to ctest
-	@tools/packages.sh build gpu mpi test
+	@tools/packages.sh build mpi test
+	@tools/packages.sh gpu || echo "Going on without the kernels for real GPUs, whose tests skip."
 	$(CONFIGURE) -DHALFBYTE_TESTS=ON
 	$(COMPILE)
 	$(CTEST) --test-dir build $(ARGS)

@@ -24,14 +24,15 @@ build   libcli11-dev          header:CLI/CLI.hpp
 build   libyaml-cpp-dev       header:yaml-cpp/yaml.h
 build   prometheus-cpp-dev    header:prometheus/registry.h
 build   libhwloc-dev          header:hwloc.h
+build   libboost-context1.81-dev header:boost/context/fiber.hpp
 mpi     libopenmpi-dev        program:mpicxx
 mpi     openmpi-bin           program:mpirun
-test    curl                  program:curl
-test    iproute2              program:ip
-build   libboost-context1.81-dev header:boost/context/fiber.hpp
 gpu     clang-22              program:clang++-22
 gpu     lld-22                program:ld.lld-22
 hip     libamdhip64-dev       -
+deb     dpkg-dev              program:dpkg-shlibdeps
+test    curl                  program:curl
+test    iproute2              program:ip
 test    libgtest-dev          header:gtest/gtest.h
 test    libgmock-dev          header:gmock/gmock.h
 test    libsimde-dev          header:simde/x86/avx512.h
@@ -80,6 +81,13 @@ install_packages() {
 
     # One unreachable source fails the update, though the others may have all that is needed.
     "${apt[@]}" update || true
+    for package in "$@"; do
+        if [[ -z $(apt-cache madison "$package") ]]; then
+            echo "No source of apt offers $package. It may be in the suite bookworm-security, as LLVM 22"
+            echo "is: a normal installation of Debian has that source, but debootstrap leaves it out."
+            return 1
+        fi
+    done
     if ! "${apt[@]}" install --yes --no-install-recommends --no-remove "$@"; then
         echo "The installation failed. This script never removes a package that conflicts (such as"
         echo "an older Boost). To decide for yourself, run as root: apt-get install $*"
