@@ -3,6 +3,7 @@ set(HALFBYTE_GPU_SOURCES ${PROJECT_SOURCE_DIR}/src/backends/gpu CACHE INTERNAL "
 
 # The kernels for the emulator, once for each chip, with any further flags. Sets NAME_objects.
 function(halfbyte_emulated_kernels name)
+    set(objects "")
     foreach(chip ${HALFBYTE_CHIPS})
         add_library(${name}_${chip} OBJECT ${HALFBYTE_GPU_SOURCES}/emulator/bodies.cpp)
         target_link_libraries(${name}_${chip} PRIVATE hb_ops)

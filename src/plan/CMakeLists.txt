@@ -1,6 +1,7 @@
 # The data files become strings of the program, so that it needs nothing beside it.
 file(GLOB hardware_files CONFIGURE_DEPENDS hardware/*.json)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${hardware_files} efficiency.json)
+set(hardware "")
 foreach(file ${hardware_files})
     file(READ ${file} text)
     string(APPEND hardware "R\"(${text})\",")
