@@ -82,6 +82,7 @@ make_root() {
         unshare --mount --propagation private debootstrap --variant=minbase bookworm "$base" "$mirror"
     fi
     cp -a --one-file-system "$base" "$1"
+    echo force-unsafe-io >"$1/etc/dpkg/dpkg.cfg.d/no-sync"  # the root need not outlive a crash
     pass_on_settings "$1"
 }
 

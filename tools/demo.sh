@@ -6,6 +6,7 @@ cd "$(dirname "$0")/.."
 
 problems=$PWD/models/tiny-glm/problems.jsonl
 export PATH=$PWD/build:$PATH HF_HUB_OFFLINE=1
+unset HALFBYTE_API_KEY  # which the server would demand of bench
 
 rm -rf build/demo
 mkdir -p build/demo/results

@@ -40,10 +40,11 @@ void set_checked(Target& target, const char* name, std::optional<int> value, int
     if (!value) {
         return;
     }
-    if (*value < least || *value > most) {
-        fail("'{}' must be from {} to {}, but is {}", name, least, most, *value);
+    const int number = *value;
+    if (number < least || number > most) {
+        fail("'{}' must be from {} to {}, but is {}", name, least, most, number);
     }
-    target = *value;
+    target = number;
 }
 
 Json to_body(const RequestOptions& options) {
