@@ -1,16 +1,19 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-# Sets `result` to `target` and every library of ours that it links, however indirectly.
+# Sets `result` to `target` and every library of ours that it links, or takes objects from,
+# however indirectly.
 function(halfbyte_parts_of target result)
     set(parts "")
     set(waiting ${target})
     while(waiting)
         list(POP_FRONT waiting part)
-        if(part MATCHES "^hb_" AND NOT part IN_LIST parts)
+        if(TARGET "${part}" AND part MATCHES "^hb_" AND NOT part IN_LIST parts)
             list(APPEND parts ${part})
             get_target_property(links ${part} LINK_LIBRARIES)
-            list(APPEND waiting ${links})
+            get_target_property(sources ${part} SOURCES)
+            list(TRANSFORM sources REPLACE "^\\$<TARGET_OBJECTS:(.+)>$" "\\1")
+            list(APPEND waiting ${links} ${sources})
         endif()
     endwhile()
     set(${result} ${parts} PARENT_SCOPE)
@@ -18,8 +21,6 @@ endfunction()
 
 # libhalfbyte.a gathers the objects that the program is made of, so nothing is compiled twice.
 halfbyte_parts_of(hb_api parts)
-list(TRANSFORM HALFBYTE_CHIPS PREPEND hb_emulated_ OUTPUT_VARIABLE emulated)
-list(APPEND parts ${emulated})
 list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
 add_library(halfbyte-library STATIC ${objects})
 add_dependencies(halfbyte-library ${parts})
