@@ -85,18 +85,6 @@ void drop_byte_order_marks(std::string& text) {
     }
 }
 
-std::string with_composed_accents(std::string_view text) {
-    utf8proc_uint8_t* composed = nullptr;
-    const utf8proc_ssize_t size =
-        utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text),
-                     &composed, static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
-    const std::unique_ptr<utf8proc_uint8_t, decltype(&std::free)> owner(composed, std::free);
-    if (size < 0) {
-        fail("a text cannot be read: {}", utf8proc_errmsg(size));
-    }
-    return {reinterpret_cast<const char*>(composed), static_cast<std::size_t>(size)};
-}
-
 }  // namespace
 
 std::string decode_text(std::string bytes, const std::string& name) {
@@ -124,7 +112,7 @@ std::string decode_text(std::string bytes, const std::string& name) {
     return std::move(text);
 }
 
-std::string normalize_text(std::string_view text) {
+std::string unify_line_ends(std::string_view text) {
     std::string lines;
     lines.reserve(text.size());
     for (std::size_t i = 0; i < text.size(); ++i) {
@@ -132,7 +120,22 @@ std::string normalize_text(std::string_view text) {
             lines += text[i] == '\r' ? '\n' : text[i];
         }
     }
-    return is_ascii(lines) ? lines : with_composed_accents(lines);
+    return lines;
+}
+
+std::string compose_accents(std::string_view text) {
+    if (is_ascii(text)) {
+        return std::string(text);
+    }
+    utf8proc_uint8_t* composed = nullptr;
+    const utf8proc_ssize_t size =
+        utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text),
+                     &composed, static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+    const std::unique_ptr<utf8proc_uint8_t, decltype(&std::free)> owner(composed, std::free);
+    if (size < 0) {
+        fail("a text cannot be read: {}", utf8proc_errmsg(size));
+    }
+    return {reinterpret_cast<const char*>(composed), static_cast<std::size_t>(size)};
 }
 
 }  // namespace halfbyte

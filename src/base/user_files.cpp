@@ -67,7 +67,7 @@ std::string field_of(const Json& object, const std::string& field, int line, boo
             continue;
         }
         if (value.is_string()) {
-            return normalize_text(trimmed(value.get_ref<const std::string&>()));
+            return compose_accents(unify_line_ends(trimmed(value.get_ref<const std::string&>())));
         }
         if (value.is_object() || (value.is_array() && !optional)) {
             fail("line {} has a list or an object for \"{}\", not a text", line, field);
@@ -207,18 +207,19 @@ bool looks_like_json(std::string_view text) {
     return trimmed(text.substr(text.starts_with('[') ? 1 : 0)).starts_with('{');
 }
 
-/// Puts the file's name before any error.
+std::string read_lines(const std::filesystem::path& path) {
+    return unify_line_ends(decode_text(read_file(path), path.string()));
+}
+
 template <class Read>
 auto parse_file(const std::filesystem::path& path, const Read& read) {
-    const std::string text = read_user_text(path);
-    try {
+    const std::string text = read_lines(path);
+    return naming_file(path, [&] {
         if (trimmed(text).empty()) {
             fail("is empty");
         }
         return read(text);
-    } catch (const Error& error) {
-        fail("{}: {}", path.string(), error.what());
-    }
+    });
 }
 
 std::vector<Record> read_any_records(const std::filesystem::path& path, const Fields& fields,
@@ -226,14 +227,14 @@ std::vector<Record> read_any_records(const std::filesystem::path& path, const Fi
     return parse_file(path, [&](std::string_view text) {
         const bool json = has_json_extension(path) || looks_like_json(text);
         return json ? json_records(text, fields, optional_fields)
-                    : csv_records(text, fields, optional_fields);
+                    : csv_records(compose_accents(text), fields, optional_fields);
     });
 }
 
 }  // namespace
 
 std::string read_user_text(const std::filesystem::path& path) {
-    return normalize_text(decode_text(read_file(path), path.string()));
+    return compose_accents(read_lines(path));
 }
 
 Json read_user_json(const std::filesystem::path& path) {
@@ -257,7 +258,8 @@ std::vector<Record> read_records(const std::filesystem::path& path, const Fields
 
 std::vector<std::string> read_documents(const std::filesystem::path& path) {
     if (!has_json_extension(path) && !has_extension(path, {".csv", ".tsv"})) {
-        return {parse_file(path, [](std::string_view text) { return std::string(trimmed(text)); })};
+        return {
+            parse_file(path, [](std::string_view text) { return compose_accents(trimmed(text)); })};
     }
     std::vector<std::string> documents;
     for (Record& record : read_any_records(path, {"text"})) {

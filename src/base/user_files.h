@@ -7,15 +7,26 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "base/json.h"
 
 namespace halfbyte {
+
+/// Calls `read`, and puts the file's name before any error.
+template <class Read>
+auto naming_file(const std::filesystem::path& path, const Read& read) {
+    try {
+        return read();
+    } catch (const Error& error) {
+        fail("{}: {}", path.string(), error.what());
+    }
+}
 
 /// The text as UTF-8 with composed accents and "\n" for every line end. The file may be UTF-8 or
 /// UTF-16, with or without a byte-order mark, or Windows-1252.
 std::string read_user_text(const std::filesystem::path& path);
 
-/// One JSON value, in any of those encodings.
+/// One JSON value, in any of those encodings. Its texts are left as they are.
 Json read_user_json(const std::filesystem::path& path);
 
 struct Record {

@@ -81,6 +81,12 @@ TEST_F(UserFiles, JsonReadsAsLinesOrAsAnArray) {
     EXPECT_EQ(values("a", "[\n" + first + ",\n" + second + ",\n]\n"), expected);
 }
 
+TEST_F(UserFiles, AnAccentDoesNotJoinAJsonEscape) {
+    EXPECT_EQ(values("a.jsonl", "{\"ask\": \"a\\n\u0303\", \"the end\": 1}"),
+              (Strings{"a\n\u0303", "1"}));
+    EXPECT_EQ(values("a.csv", "Ask,The End\nn\u0303,1"), (Strings{"ñ", "1"}));
+}
+
 TEST_F(UserFiles, ADamagedRecordIsNamedByItsLine) {
     EXPECT_TRUE(refuses("a.csv", "Ask,End\na,1\n", "no column named \"The End\""));
     EXPECT_TRUE(refuses("a.csv", "Ask,ask,The End\na,b,1\n", "more than one column"));
