@@ -84,8 +84,11 @@ Demand Demand::of(const bench::Workload& workload) {
         demand.shared += prefix.input_len();
     }
 
+    // Only a trace's conversations differ from each other.
     const int conversations =
-        std::min(kConversationsForAMean, workload.conversations(workload.natural_rate()));
+        workload.options().trace.empty()
+            ? 1
+            : std::min(kConversationsForAMean, workload.conversations(workload.natural_rate()));
     const double weight = 1.0 / conversations / workload.turns();
     for (int conversation = 0; conversation < conversations; ++conversation) {
         for (int turn = 0; turn < workload.turns(); ++turn) {
