@@ -16,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .servers import HALFBYTE, Json, Server, halfbyte, running
+from .servers import HALFBYTE, HUB_MODEL, Json, Server, halfbyte, running
 
 MOCK = [sys.executable, Path(__file__).with_name("timed_mock.py")]
 SGLANG_CLIENT = "sglang.benchmark.server_traffic"  # bench_serving, as SGLang 1.0 names it
@@ -99,13 +99,22 @@ def in_turn_with_sglang(
         f"-m {SGLANG_CLIENT} --backend {backend} --base-url {server.url} --model {flags.model} "
         f"{shape} --dataset-name random-ids --random-range-ratio 1 --disable-tqdm"
     )
-    ours, theirs = [], []
+    ours: list[Json] = []
+    theirs: list[Json] = []
+    clients = [
+        lambda: theirs.append(result_of([flags.python, *sglang.split()])),
+        lambda: ours.append(bench(server, f"{shape} --tokenizer {flags.model}")["points"][0]),
+    ]
     for _ in range(rounds):
-        theirs.append(result_of([flags.python, *sglang.split()]))
-        ours.append(bench(server, f"{shape} --tokenizer {flags.model}")["points"][0])
+        for client in clients:
+            client()
+        clients.reverse()
+
+    # The machine's speed drifts, so a run counts only against the other of its round.
     for figure in SHARED_FIGURES:
-        medians = [statistics.median(run[figure] for run in runs) for runs in (theirs, ours)]
-        yield Row(case, figure, *medians)
+        ratio = statistics.median(a[figure] / b[figure] for a, b in zip(ours, theirs, strict=True))
+        expected = statistics.median(run[figure] for run in theirs)
+        yield Row(case, figure, expected, expected * ratio)
 
 
 def against_sglang(flags: argparse.Namespace) -> Iterator[Row]:
@@ -131,7 +140,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("against", choices=["mock", "sglang"])
     parser.add_argument("--python", default=sys.executable, help="one that can import sglang")
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--model", default=HUB_MODEL)
     parser.add_argument("--num-prompts", type=int, default=4)
     parser.add_argument("--at-once", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=3)

@@ -17,9 +17,8 @@ import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
 
-from .servers import Json, Server, halfbyte
+from .servers import HUB_MODEL, Json, Server, halfbyte
 
-HUB_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEMPLATE = Path(__file__).resolve().parents[1] / "models/tiny-glm/chat_template.jinja"
 TASK = dict(role="user", content="Find the slow function and mend it.")
 RESULT_CHARACTERS = 1500

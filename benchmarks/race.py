@@ -17,10 +17,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .measures import Measure, decode, decode_at_depth, prefill, random_prompt
-from .servers import HALFBYTE, halfbyte, in_turn, ratio_cell, running
+from .servers import HALFBYTE, HUB_MODEL, halfbyte, in_turn, ratio_cell, running
 from .slice_gguf import Slice, write_gguf
 
-HUB_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PEER_FLAGS = "-rtr -fa on -b 2048 -ub 2048 --cache-ram 0 --no-warmup --log-disable"
 PEER_SLICE_FLAGS = "-mla 3 -ctk q8_0"
 PEER_ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 HALFBYTE = Path(__file__).resolve().parents[1] / "build" / "halfbyte"
+HUB_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 START_SECONDS = 900
 MOST_STOLEN_SHARE = 0.15
 RETRY_SECONDS = 5

@@ -10,9 +10,8 @@ import statistics
 import time
 from pathlib import Path
 
-from .servers import Json, Server, halfbyte, in_turn, ratio_cell
+from .servers import HUB_MODEL, Json, Server, halfbyte, in_turn, ratio_cell
 
-HUB_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TRAINED_MODEL = Path(__file__).resolve().parents[1] / "models" / "tiny-glm"
 ANSWER_FORMAT = "\nEnd your answer with #### and the number."
 OFF = ("--speculative-algorithm", "none")

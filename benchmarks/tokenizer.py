@@ -20,9 +20,8 @@ from typing import cast
 
 from transformers import AutoTokenizer
 
-from .servers import halfbyte, in_turn, ratio_cell
+from .servers import HUB_MODEL, halfbyte, in_turn, ratio_cell
 
-HUB_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CODE_MODULES = ("argparse", "dataclasses", "difflib", "inspect", "tarfile")
 
 Encode = Callable[[str], list[int]]

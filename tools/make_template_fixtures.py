@@ -4,6 +4,8 @@ language.json: the output for each template of jinja_cases.txt, or null where it
 conversations.json: chats that reach the branches of real chat templates.
 digests.json: for each template in the folder given, a hash of its output for each chat. Those
 templates belong to their models' authors, so none of their text is kept.
+
+tools/venv.sh tests/conformance/requirements.txt python tools/make_template_fixtures.py [FOLDER]
 """
 
 import argparse

@@ -1,6 +1,8 @@
 """Trains a small tokenizer in each model family's layout and records what transformers does.
 
 Writes tests/fixtures/tokenizers. A variant is one of those folders with some keys replaced.
+
+tools/venv.sh tests/conformance/requirements.txt python tools/make_tokenizer_fixtures.py
 """
 
 import json

@@ -1,6 +1,8 @@
 """Writes src/text/tokenizer/unicode_tables.h by asking the tokenizers library about each character.
 
 The tables hold where it differs from Unicode 14, which both Debian 12's PCRE2 and Python 3.11 know.
+
+tools/venv.sh tests/conformance/requirements.txt python tools/make_unicode_tables.py
 """
 
 import itertools
