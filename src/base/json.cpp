@@ -1,9 +1,7 @@
 #include "base/json.h"
 
-#include <nlohmann/json.hpp>
-
-#include "base/error.h"
 #include "base/files.h"
+#include "base/json_fields.h"
 
 namespace halfbyte {
 
@@ -11,8 +9,7 @@ Json read_json_file(const std::filesystem::path& path) {
     try {
         return Json::parse(read_text_file(path));
     } catch (const Json::exception& error) {
-        const std::string_view reason = error.what();
-        fail("{}: is not valid JSON: {}", path.string(), reason.substr(reason.find("] ") + 2));
+        fail("{}: is not valid JSON: {}", path.string(), reason_of(error));
     }
 }
 

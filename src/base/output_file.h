@@ -1,24 +1,48 @@
 #pragma once
 
-// Files that a command writes for the user. A result is one JSON object that starts with its
-// "format", such as "halfbyte-bench", and that format's "version".
-
+#include <cstdint>
 #include <filesystem>
+#include <span>
 #include <string_view>
 
-#include "base/json.h"
-
 namespace halfbyte {
+
+/// An open file or folder. Every failure names it and the cause.
+class OutputFile {
+public:
+    /// `flags` are those of open(2).
+    OutputFile(std::filesystem::path path, int flags);
+    OutputFile(const OutputFile&) = delete;
+    OutputFile& operator=(const OutputFile&) = delete;
+    ~OutputFile();
+
+    void resize(std::uint64_t bytes) const;
+
+    /// Thread-safe.
+    void write(std::uint64_t offset, std::span<const std::byte> bytes) const;
+
+    void append(std::string_view text) const;
+
+    /// Waits until all that was written is on the disk.
+    void sync() const;
+
+    /// False if another process holds the lock. It lasts as long as this object, or the process.
+    bool try_lock() const;
+
+private:
+    std::filesystem::path path_;
+    int descriptor_;
+};
 
 /// For the start of a long run. Makes the folders above `path`, and fails if it cannot be written.
 void check_writable(const std::filesystem::path& path);
 
-/// The same, and fails unless `path` is free, empty, or holds a result of this format.
-void check_result_path(const std::filesystem::path& path, std::string_view format);
-
-/// The file is replaced whole or not at all.
+/// Whatever happens meanwhile, the file holds either what it held before or all of `text`. A link
+/// is followed, and permissions are kept.
 void write_output_file(const std::filesystem::path& path, std::string_view text);
 
-void write_json_file(const std::filesystem::path& path, const Json& json);
+/// The same for a file's only writer, whose next draft then replaces one that a kill has left.
+void write_output_file(const std::filesystem::path& path, std::string_view text,
+                       std::string_view draft_suffix);
 
 }  // namespace halfbyte

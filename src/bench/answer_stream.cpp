@@ -1,8 +1,8 @@
 #include "bench/answer_stream.h"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
+#include "base/json_fields.h"
 #include "base/strings.h"
 #include "client/replies.h"
 

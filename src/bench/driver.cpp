@@ -151,7 +151,9 @@ void Driver::send(const Request& request, std::function<void(Answer)> on_answer)
         [this, stream](std::string_view bytes) { stream->feed(bytes, seconds_since_start()); },
         [this, stream, on_answer = std::move(on_answer)](const ApiReply& reply) {
             check_key(reply, client_.url());
-            on_answer(stream->finish(reply, seconds_since_start()));
+            Answer answer = stream->finish(reply, seconds_since_start());
+            answer.detail = client_.hide_key(answer.detail);
+            on_answer(std::move(answer));
         });
 }
 

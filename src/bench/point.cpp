@@ -6,6 +6,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/percentile.h"
+
 namespace halfbyte::bench {
 namespace {
 
@@ -13,13 +15,6 @@ constexpr double kNever = 1e300;  // finite, so that interpolating gives a numbe
 constexpr int kFewestForP95 = 20;
 constexpr double kLatenciesInARun = 10;
 constexpr double kKeepingUp = 0.9;
-
-double percentile(const std::vector<double>& sorted, double share) {
-    const double place = share * static_cast<double>(sorted.size() - 1);
-    const auto below = static_cast<std::size_t>(place);
-    const std::size_t above = std::min(below + 1, sorted.size() - 1);
-    return std::lerp(sorted[below], sorted[above], place - static_cast<double>(below));
-}
 
 double ttft_of(const Timing& timing) {
     return timing.failure.empty() ? timing.first_token - timing.due : kNever;

@@ -3,19 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "bench/knee.h"
 
 namespace halfbyte::bench {
-
-std::string figure(double value) {
-    if (value == 0 || !std::isfinite(value)) {
-        return fmt::format("{}", value);
-    }
-    const int magnitude = static_cast<int>(std::floor(std::log10(std::abs(value) * 1.0005)));
-    return fmt::format("{:.{}f}", value, std::clamp(2 - magnitude, 0, 12));
-}
 
 std::string rate_text(double rate) {
     return fmt::format("{:.6g}", rate);
@@ -32,23 +23,23 @@ std::optional<std::size_t> operating_point(const Result& result) {
     return best && points[*best].output_throughput > 0 ? best : std::nullopt;
 }
 
-std::vector<std::vector<std::string>> ramp_table(const Result& result) {
-    std::vector<std::vector<std::string>> table = {
-        {"Offered/s", "Served/s", "Done", "Failed", "Output tok/s", "Goodput tok/s", "TTFT p50 ms",
-         "p95", "p99", "Tok/s a user", "Cached", "Accept length", "Bound"}};
+TextTable ramp_table(const Result& result) {
+    TextTable table = {{"Offered/s", "Served/s", "Done", "Failed", "Output tok/s", "Goodput tok/s",
+                        "TTFT p50 ms", "p95", "p99", "Tok/s a user", "Cached", "Accept length",
+                        "Bound"}};
     const Knee knee = knee_of(result.points);
 
     for (std::size_t i = 0; i < result.points.size(); ++i) {
         const Point& point = result.points[i];
-        const auto measured = [](double value) { return value > 0 ? figure(value) : "-"; };
+        const auto measured = [](double value) { return value > 0 ? format_figure(value) : "-"; };
         const char* verdict = i == knee.point ? "knee" : point.meets_bound ? "met" : "broken";
         table.push_back({
             rate_text(point.request_rate),
-            figure(point.request_throughput),
+            format_figure(point.request_throughput),
             std::to_string(point.completed),
             std::to_string(point.failed()),
-            figure(point.output_throughput),
-            result.bound.any() ? figure(point.output_goodput) : "-",
+            format_figure(point.output_throughput),
+            result.bound.any() ? format_figure(point.output_goodput) : "-",
             measured(point.ttft_ms.median),
             measured(point.ttft_ms.p95),
             measured(point.ttft_ms.p99),
@@ -73,7 +64,7 @@ std::string describe_knee(const Result& result) {
         return fmt::format("There is no knee: even {} requests/s break the bound of {}.",
                            rate_at(*knee.breaking_point), result.bound.describe());
     }
-    const std::string tokens = figure(result.points[*knee.point].output_throughput);
+    const std::string tokens = format_figure(result.points[*knee.point].output_throughput);
     if (result.points[*knee.point].request_rate == kUnpaced) {
         return fmt::format("The bound of {} holds with no pacing, at {} output tokens/s.",
                            result.bound.describe(), tokens);

@@ -6,12 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "base/text_table.h"
 #include "bench/result.h"
 
 namespace halfbyte::bench {
-
-/// At least three digits, and never an exponent: "0.0123", "4.56", "2626".
-std::string figure(double value);
 
 /// "2.4", or "inf".
 std::string rate_text(double rate);
@@ -20,7 +18,7 @@ std::string rate_text(double rate);
 std::optional<std::size_t> operating_point(const Result& result);
 
 /// The heading, and a row for each point.
-std::vector<std::vector<std::string>> ramp_table(const Result& result);
+TextTable ramp_table(const Result& result);
 
 /// Where the knee is, or why there is none. Empty if there was no bound.
 std::string describe_knee(const Result& result);

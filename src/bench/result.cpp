@@ -1,11 +1,9 @@
 #include "bench/result.h"
 
-#include <fmt/core.h>
-#include <nlohmann/json.hpp>
-
 #include <cmath>
 
-#include "base/output_file.h"
+#include "base/json_fields.h"
+#include "base/result_file.h"
 #include "bench/knee.h"
 
 namespace halfbyte::bench {
@@ -37,16 +35,6 @@ constexpr std::pair<const char*, double Spread::*> kSpreadFigures[] = {
     {"p99_", &Spread::p99},
 };
 
-template <class Value>
-Json or_null(const std::optional<Value>& value) {
-    return value ? Json(*value) : Json();
-}
-
-template <class Value>
-std::optional<Value> unless_null(const Json& json) {
-    return json.is_null() ? std::nullopt : std::optional(json.get<Value>());
-}
-
 Json point_json(const Point& point, const Bound& bound) {
     Json json;
     json["request_rate"] = std::isfinite(point.request_rate) ? Json(point.request_rate) : Json();
@@ -77,23 +65,23 @@ Json point_json(const Point& point, const Bound& bound) {
 
 Point parse_point(const Json& json) {
     Point point;
-    point.request_rate = unless_null<double>(json.at("request_rate")).value_or(kUnpaced);
-    json.at("completed").get_to(point.completed);
-    json.at("failures").get_to(point.failures);
-    json.at("total_input_tokens").get_to(point.total_input_tokens);
-    json.at("total_output_tokens").get_to(point.total_output_tokens);
+    point.request_rate = nullable_field<double>(json, "request_rate").value_or(kUnpaced);
+    point.completed = field<int>(json, "completed");
+    point.failures = field<std::map<std::string, int>>(json, "failures");
+    point.total_input_tokens = field<std::int64_t>(json, "total_input_tokens");
+    point.total_output_tokens = field<std::int64_t>(json, "total_output_tokens");
     for (const auto& [name, figure] : kPointFigures) {
-        json.at(name).get_to(point.*figure);
+        point.*figure = field<double>(json, name);
     }
     for (const auto& [name, spread] : kPointSpreads) {
         for (const auto& [prefix, figure] : kSpreadFigures) {
-            json.at(std::string(prefix) + name).get_to(point.*spread.*figure);
+            point.*spread.*figure = field<double>(json, std::string(prefix) + name);
         }
     }
-    point.cache_hit_rate = unless_null<double>(json.at("cache_hit_rate"));
-    point.accept_length = unless_null<double>(json.at("accept_length"));
-    point.meets_bound = unless_null<bool>(json.at("meets_bound")).value_or(true);
-    json.at("warnings").get_to(point.warnings);
+    point.cache_hit_rate = nullable_field<double>(json, "cache_hit_rate");
+    point.accept_length = nullable_field<double>(json, "accept_length");
+    point.meets_bound = nullable_field<bool>(json, "meets_bound").value_or(true);
+    point.warnings = field<std::vector<std::string>>(json, "warnings");
     return point;
 }
 
@@ -129,9 +117,7 @@ Json knee_json(const Result& result) {
 
 void write_result(const std::filesystem::path& path, const Result& result,
                   const WorkloadOptions& workload) {
-    Json json;
-    json["format"] = kResultFormat;
-    json["version"] = kResultVersion;
+    Json json = new_result(kBenchFormat);
     json["label"] = result.label;
     json["model"] = result.model;
     json["url"] = result.url;
@@ -154,18 +140,18 @@ void write_result(const std::filesystem::path& path, const Result& result,
 
 Result parse_result(const Json& json) {
     Result result;
-    json.at("label").get_to(result.label);
-    json.at("model").get_to(result.model);
-    json.at("url").get_to(result.url);
-    json.at("date").get_to(result.date);
-    json.at("hardware").get_to(result.hardware);
-    result.gpus = unless_null<int>(json.at("gpus"));
-    json.at("workload").get_to(result.workload);
-    result.max_concurrency = unless_null<int>(json.at("max_concurrency"));
-    result.bound.max_ttft = unless_null<double>(json.at("max_ttft"));
-    result.bound.min_tokens_per_second = unless_null<double>(json.at("min_tokens_per_second"));
-    json.at("complete").get_to(result.complete);
-    for (const Json& point : json.at("points")) {
+    result.label = field<std::string>(json, "label");
+    result.model = field<std::string>(json, "model");
+    result.url = field<std::string>(json, "url");
+    result.date = field<std::string>(json, "date");
+    result.hardware = field<std::string>(json, "hardware");
+    result.gpus = nullable_field<int>(json, "gpus");
+    result.workload = field<std::string>(json, "workload");
+    result.max_concurrency = nullable_field<int>(json, "max_concurrency");
+    result.bound.max_ttft = nullable_field<double>(json, "max_ttft");
+    result.bound.min_tokens_per_second = nullable_field<double>(json, "min_tokens_per_second");
+    result.complete = field<bool>(json, "complete");
+    for (const Json& point : field<std::vector<Json>>(json, "points")) {
         result.points.push_back(parse_point(point));
     }
     return result;

@@ -13,9 +13,6 @@
 
 namespace halfbyte::bench {
 
-constexpr const char* kResultFormat = "halfbyte-bench";
-constexpr int kResultVersion = 1;
-
 struct Result {
     std::string label;
     std::string model;
@@ -35,7 +32,7 @@ struct Result {
 void write_result(const std::filesystem::path& path, const Result& result,
                   const WorkloadOptions& workload);
 
-/// Throws nlohmann's exceptions if a field is missing or of another type.
+/// Fails if a field is missing or of another type.
 Result parse_result(const Json& json);
 
 }  // namespace halfbyte::bench

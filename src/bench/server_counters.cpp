@@ -1,10 +1,9 @@
 #include "bench/server_counters.h"
 
-#include <nlohmann/json.hpp>
-
 #include <charconv>
 #include <cmath>
 
+#include "base/json_fields.h"
 #include "base/strings.h"
 #include "client/replies.h"
 

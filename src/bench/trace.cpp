@@ -131,11 +131,7 @@ std::vector<TraceRow> read_trace(const std::filesystem::path& path,
                                  std::optional<double> time_unit) {
     const std::vector<Record> records =
         read_records(path, {kFieldNames.front()}, {kFieldNames.begin() + 1, kFieldNames.end()});
-    try {
-        return trace_rows(records, time_unit);
-    } catch (const Error& error) {
-        fail("{}: {}", path.string(), error.what());
-    }
+    return naming_file(path, [&] { return trace_rows(records, time_unit); });
 }
 
 }  // namespace halfbyte::bench

@@ -46,19 +46,6 @@ PresetShape shape_of(Preset preset) {
     return {};
 }
 
-template <class TokenOf>
-std::vector<TokenId> draw_tokens(const Request& request, const TokenOf& token_of) {
-    std::vector<TokenId> tokens;
-    tokens.reserve(request.input_len());
-    for (const Piece& piece : request.prompt) {
-        const CounterRng text(piece.source);
-        for (int position = 0; position < piece.length; ++position) {
-            tokens.push_back(token_of(text.bits(position)));
-        }
-    }
-    return tokens;
-}
-
 void check_trace_options(const WorkloadOptions& options) {
     if (options.preset != Preset::none || options.input_len || options.output_len ||
         options.cache_hit_rate || options.turns || options.turn_len || options.think_time) {
@@ -78,14 +65,16 @@ int Request::input_len() const {
     return length;
 }
 
-std::vector<TokenId> Request::tokens(std::span<const TokenId> vocabulary) const {
-    return draw_tokens(*this,
-                       [&](std::uint64_t bits) { return vocabulary[bits % vocabulary.size()]; });
-}
-
 std::vector<TokenId> Request::tokens(int vocab_size) const {
-    return draw_tokens(*this,
-                       [&](std::uint64_t bits) { return static_cast<TokenId>(bits % vocab_size); });
+    std::vector<TokenId> tokens;
+    tokens.reserve(input_len());
+    for (const Piece& piece : prompt) {
+        const CounterRng text(piece.source);
+        for (int position = 0; position < piece.length; ++position) {
+            tokens.push_back(static_cast<TokenId>(text.bits(position) % vocab_size));
+        }
+    }
+    return tokens;
 }
 
 Workload::Workload(WorkloadOptions options, std::uint64_t salt)

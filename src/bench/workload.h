@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -61,10 +60,7 @@ struct Request {
 
     int input_len() const;
 
-    /// The prompt, drawn from `vocabulary`.
-    std::vector<TokenId> tokens(std::span<const TokenId> vocabulary) const;
-
-    /// The same, drawn from all ids below `vocab_size`.
+    /// The prompt, drawn from all ids below `vocab_size`.
     std::vector<TokenId> tokens(int vocab_size) const;
 };
 

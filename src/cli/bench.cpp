@@ -6,7 +6,7 @@
 #include <random>
 
 #include "base/log.h"
-#include "base/output_file.h"
+#include "base/result_file.h"
 #include "bench/driver.h"
 #include "bench/ramp.h"
 #include "cli/commands.h"
@@ -15,7 +15,6 @@
 #include "cli/interrupt.h"
 #include "cli/workload_flags.h"
 #include "eval/endpoint.h"
-#include "eval/table.h"
 
 namespace halfbyte {
 namespace {
@@ -87,7 +86,7 @@ public:
 
     void measure_all() {
         if (!options_.output_file.empty()) {
-            check_result_path(options_.output_file, bench::kResultFormat);
+            check_result_path(options_.output_file, kBenchFormat);
         }
         std::optional<Interrupt> interrupt;
         bench::DriverOptions driver_setup = driver_options(options_);
@@ -120,7 +119,7 @@ public:
             return;
         }
         fmt::print("{}: {}\n\n{}\n", result_.model, result_.workload,
-                   eval::format_table(bench::ramp_table(result_)));
+                   format_table(bench::ramp_table(result_)));
         for (const std::string& warning : bench::ramp_warnings(result_)) {
             fmt::print("Warning: {}\n", warning);
         }
@@ -136,7 +135,7 @@ private:
         bench::Point point = driver.measure(rate, options_.bound);
         log_info("At {} requests/s: {} done, {} failed, {} output tokens/s, p95 TTFT {} ms{}",
                  bench::rate_text(rate), point.completed, point.failed(),
-                 bench::figure(point.output_throughput), bench::figure(point.ttft_ms.p95),
+                 format_figure(point.output_throughput), format_figure(point.ttft_ms.p95),
                  point.meets_bound ? "" : "; the bound is broken");
 
         result_.points.push_back(point);

@@ -1,7 +1,7 @@
 // `cost` and `report`, which read the same files and take the same prices.
 
 #include "base/log.h"
-#include "base/output_file.h"
+#include "base/result_file.h"
 #include "bench/ramp.h"
 #include "cli/commands.h"
 #include "cli/eval.h"
@@ -85,10 +85,10 @@ void run_cost(const CostOptions& options) {
     report::price_systems(systems, options.prices, /*all=*/true);
 
     if (!options.output_file.empty()) {
-        check_result_path(options.output_file, report::kCostFormat);
+        check_result_path(options.output_file, kCostFormat);
         report::write_costs(options.output_file, systems);
     }
-    fmt::print("{}\n", eval::format_table(report::cost_table(systems)));
+    fmt::print("{}\n", format_table(report::cost_table(systems)));
     for (const std::string& note : report::cost_notes(systems)) {
         fmt::print("{}\n", note);
     }

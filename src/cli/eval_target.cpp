@@ -3,10 +3,10 @@
 #include <cstdlib>
 #include <set>
 
+#include "base/fingerprint.h"
 #include "base/strings.h"
 #include "checkpoint/hub.h"
 #include "cli/eval.h"
-#include "eval/task.h"
 
 namespace halfbyte {
 namespace {
@@ -29,7 +29,7 @@ std::string fingerprint_checkpoint(const std::filesystem::path& folder) {
     for (const std::string& file : files) {
         all += file;
     }
-    return eval::fingerprint(all);
+    return fingerprint_of(all);
 }
 
 ApiOptions remote_api(const TargetOptions& options) {

@@ -1,8 +1,8 @@
 #include <nlohmann/json.hpp>
 
 #include "backends/cpu/cpu_backend.h"
-#include "base/output_file.h"
 #include "base/progress.h"
+#include "base/result_file.h"
 #include "base/system.h"
 #include "cli/commands.h"
 #include "cli/find_config.h"
@@ -94,7 +94,7 @@ plan::Subject subject_of(const PlanOptions& options, const plan::Question& quest
 
 void run_plan(const PlanOptions& options) {
     if (!options.output_file.empty()) {
-        check_result_path(options.output_file, plan::kPlanFormat);
+        check_result_path(options.output_file, kPlanFormat);
     }
     const bench::Workload workload = planned_workload(options.workload);
     const std::filesystem::path config_file = find_config(options.model_path);

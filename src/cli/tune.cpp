@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/output_file.h"
 #include "base/system.h"
 #include "cli/commands.h"
 #include "cli/find_config.h"
@@ -11,7 +12,6 @@
 #include "load/tuning.h"
 #include "model/load_weights.h"
 #include "profile/timing.h"
-#include "quantize/output_file.h"
 #include "tune/tuner.h"
 
 namespace halfbyte {

@@ -37,15 +37,6 @@ std::shared_ptr<void> make_headers(const std::string& api_key) {
     return {list, curl_slist_free_all};
 }
 
-/// Some servers repeat a wrong key in their refusal.
-void hide_key(std::string& text, const std::string& key) {
-    std::size_t at = 0;
-    while (!key.empty() && (at = text.find(key, at)) != std::string::npos) {
-        text.replace(at, key.size(), key.size(), '*');
-        at += key.size();
-    }
-}
-
 }  // namespace
 
 struct ApiClient::Call {
@@ -135,6 +126,16 @@ ApiReply ApiClient::fetch(std::string_view route, std::string body) {
     return std::move(**result);
 }
 
+std::string ApiClient::hide_key(std::string text) const {
+    const std::string& key = options_.api_key;
+    std::size_t at = 0;
+    while (!key.empty() && (at = text.find(key, at)) != std::string::npos) {
+        text.replace(at, key.size(), key.size(), '*');
+        at += key.size();
+    }
+    return text;
+}
+
 void ApiClient::start_due_calls() {
     while (!waiting_.empty() && waiting_.begin()->first <= Clock::now()) {
         Call& call = *waiting_.extract(waiting_.begin()).mapped();
@@ -173,7 +174,7 @@ void ApiClient::finish(Call& call, int curl_result) {
         reply = {
             0, result == CURLE_WRITE_ERROR ? "The reply is too large" : curl_easy_strerror(result)};
     } else if (status != 200) {
-        hide_key(reply.body, options_.api_key);
+        reply.body = hide_key(std::move(reply.body));
     }
     const OnReply on_reply = std::move(call.on_reply);
     calls_.erase(call.place);

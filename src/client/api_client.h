@@ -59,6 +59,9 @@ public:
     /// Sends a request and polls until its reply is there.
     ApiReply fetch(std::string_view route, std::string body = "");
 
+    /// Some servers repeat the key in an error. In a reply that is not a 200, it is hidden already.
+    std::string hide_key(std::string text) const;
+
 private:
     struct Call;
 

@@ -1,10 +1,9 @@
 #include "client/replies.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/json_fields.h"
 #include "base/strings.h"
 #include "text/utf8.h"
 
@@ -21,11 +20,6 @@ Json parse_or_null(std::string_view text) {
         json = nullptr;
     }
     return json;
-}
-
-const Json& member(const Json& json, const char* key) {
-    static const Json missing;
-    return json.contains(key) ? json[key] : missing;
 }
 
 std::string text_of(const Json& json) {

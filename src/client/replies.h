@@ -13,9 +13,6 @@ namespace halfbyte {
 
 Json parse_or_null(std::string_view text);
 
-/// Null if it is not there.
-const Json& member(const Json& json, const char* key);
-
 /// Empty, or 0, for a value of another type.
 std::string text_of(const Json& json);
 int count_of(const Json& json);

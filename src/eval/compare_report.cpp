@@ -1,10 +1,9 @@
-#include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <array>
 
+#include "base/json_fields.h"
+#include "base/text_table.h"
 #include "eval/compare.h"
-#include "eval/table.h"
 
 namespace halfbyte::eval {
 namespace {
@@ -18,7 +17,7 @@ std::string name_of(const ComparedRow& row) {
 }
 
 std::string format_sources(const Comparison& comparison) {
-    Table table = {{"Side", "Task", "Model", "Answers", "Truncated", "Failed"}};
+    TextTable table = {{"Side", "Task", "Model", "Answers", "Truncated", "Failed"}};
     for (const auto* side : {&comparison.baseline, &comparison.candidate}) {
         for (const ScoreSheet& sheet : *side) {
             std::string model = sheet.model;
@@ -37,8 +36,8 @@ std::string format_sources(const Comparison& comparison) {
 }
 
 std::string format_rows(const std::vector<ComparedRow>& rows) {
-    Table table = {{"Task", "Metric", "Questions", "Baseline", "Candidate",
-                    "Difference (95% interval)", "Gained", "Lost"}};
+    TextTable table = {{"Task", "Metric", "Questions", "Baseline", "Candidate",
+                        "Difference (95% interval)", "Gained", "Lost"}};
     for (const ComparedRow& row : rows) {
         table.push_back({name_of(row), row.metric, std::to_string(row.questions),
                          format_estimate(row.baseline), format_estimate(row.candidate),
@@ -83,9 +82,6 @@ Json row_json(const ComparedRow& row) {
 }
 
 Json judgement_json(const Judgement& judgement) {
-    const auto or_null = [](std::optional<std::int64_t> count) {
-        return count ? Json(*count) : Json();
-    };
     Json json = row_json(judgement.row);
     json["verdict"] = kVerdictNames[static_cast<int>(judgement.verdict)];
     json["questions_needed"] = or_null(judgement.needed);
@@ -133,7 +129,7 @@ std::string format_comparison(const Comparison& comparison) {
 }
 
 void write_comparison(const std::filesystem::path& path, const Comparison& comparison) {
-    Json json = new_result("compare");
+    Json json = new_task_result("compare");
     json["verdict"] = kVerdictNames[static_cast<int>(comparison.verdict)];
     json["margin"] = comparison.margin;
     json["baseline"] = side_json(comparison.baseline);
@@ -145,7 +141,7 @@ void write_comparison(const std::filesystem::path& path, const Comparison& compa
         json["verdicts"].push_back(judgement_json(judgement));
     }
     json["warnings"] = comparison.warnings;
-    write_result_file(path, json);
+    write_json_file(path, json);
 }
 
 }  // namespace halfbyte::eval

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/function_ref.h"
+#include "base/percentile.h"
 
 namespace halfbyte::eval {
 namespace {
@@ -32,13 +33,6 @@ Estimate mean_of(const std::vector<TokenDivergence>& tokens,
     }
     const double error = std::sqrt(squares * kDivergenceBlocks / (kDivergenceBlocks - 1)) / count;
     return {mean, mean - kStudentT * error, mean + kStudentT * error};
-}
-
-double quantile(const std::vector<double>& sorted, double share) {
-    const double place = share * static_cast<double>(sorted.size() - 1);
-    const double below = std::floor(place);
-    return std::lerp(sorted[static_cast<std::size_t>(below)],
-                     sorted[static_cast<std::size_t>(std::ceil(place))], place - below);
 }
 
 }  // namespace
@@ -90,8 +84,8 @@ Divergence summarize(const std::vector<TokenDivergence>& tokens) {
     return {
         .tokens = std::ssize(tokens),
         .mean_kl = {kl.value, std::max(0.0, kl.low), kl.high},
-        .median_kl = quantile(sorted, 0.5),
-        .p99_kl = quantile(sorted, 0.99),
+        .median_kl = percentile(sorted, 0.5),
+        .p99_kl = percentile(sorted, 0.99),
         .max_kl = sorted.back(),
         .top1_agreement = {same.value, std::max(0.0, same.low), std::min(1.0, same.high)},
         .baseline_perplexity = std::exp(loss.value),

@@ -1,9 +1,7 @@
 #include "eval/endpoint.h"
 
-#include <nlohmann/json.hpp>
-
 #include "base/error.h"
-#include "base/json.h"
+#include "base/json_fields.h"
 #include "base/strings.h"
 
 namespace halfbyte::eval {
@@ -79,8 +77,9 @@ Response Endpoint::read_reply(const ApiReply& reply, bool chat) const {
                 .detail = server_message(reply.body)};
     }
     if (!choices.is_array() || choices.empty() || !choices[0].contains(chat ? "message" : "text")) {
-        return {.failure = "The reply is not a completion",
-                .detail = json.contains("error") ? server_message(reply.body) : ""};
+        return {
+            .failure = "The reply is not a completion",
+            .detail = json.contains("error") ? server_message(client_.hide_key(reply.body)) : ""};
     }
 
     const Json& choice = choices[0];
@@ -109,7 +108,8 @@ int Endpoint::count_chat_tokens(const std::string& message, Decoding decoding) {
         "/chat/completions", request_body({.prompt = message, .decoding = std::move(decoding)}));
     const Response response = read_reply(reply, true);
     if (!response.failure.empty()) {
-        fail("{} cannot answer a short chat: {}", client_.url().shown(), describe(reply));
+        fail("{} cannot answer a short chat: {}", client_.url().shown(),
+             client_.hide_key(describe(reply)));
     }
     return response.prompt_tokens;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/fingerprint.h"
 #include "base/strings.h"
 #include "base/user_files.h"
 
@@ -67,7 +68,7 @@ Question make_question(const std::vector<std::string>& cells, int repeat, std::u
     for (const std::string& cell : cells) {
         whole += cell + "\n";
     }
-    Question question = {.id = fingerprint(whole), .repeat = repeat};
+    Question question = {.id = fingerprint_of(whole), .repeat = repeat};
 
     std::vector<int> order = {1, 2, 3, 4};
     shuffle(order, question_rng(seed, question));

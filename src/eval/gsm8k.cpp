@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/fingerprint.h"
 #include "base/log.h"
 #include "base/strings.h"
 #include "base/user_files.h"
@@ -148,7 +149,7 @@ Task gsm8k_task(const Gsm8kOptions& options) {
         .default_max_tokens = options.chat ? kChatTokens : kCompletionTokens,
     };
     if (shots > 0) {
-        task.settings["examples"] = fingerprint(examples);
+        task.settings["examples"] = fingerprint_of(examples);
     }
     if (!options.chat) {
         task.stop = {"Question:", "</s>", "<|im_end|>"};
@@ -156,7 +157,7 @@ Task gsm8k_task(const Gsm8kOptions& options) {
     for (const Problem& problem : problems) {
         for (int repeat = 0; repeat < options.repeats; ++repeat) {
             task.questions.push_back({
-                .id = fingerprint(problem.question + "\n" + problem.number),
+                .id = fingerprint_of(problem.question + "\n" + problem.number),
                 .repeat = repeat,
                 .prompt = make_prompt(examples, problem.question, options.chat),
                 .expected = problem.number,

@@ -1,9 +1,6 @@
 #include "eval/journal.h"
 
-#include <sys/file.h>
-
-#include <cerrno>
-#include <cstring>
+#include <fcntl.h>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -42,15 +39,11 @@ Journal::Journal(std::filesystem::path result_file, TaskRun& run, bool restart)
         adopt(read_run(result_file_), result_file_);
     }
 
-    file_.reset(std::fopen(path_.c_str(), "ab"));
-    if (!file_) {
-        fail("{}: cannot be written: {}", path_.string(), std::strerror(errno));
-    }
-    if (flock(fileno(file_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (!file_.emplace(path_, O_WRONLY | O_CREAT).try_lock()) {
         fail("{}: another run is writing it", result_file_.string());
     }
     if (begun_) {
-        append("\n");  // ends an entry that a kill may have torn
+        file_->append("\n");  // ends an entry that a kill may have torn
     }
 }
 
@@ -80,24 +73,18 @@ void Journal::add(const GradedAnswer& answer) {
     // Nothing is replaced before there is a new answer, so a run that cannot start loses nothing.
     if (!begun_) {
         begun_ = true;
-        std::filesystem::resize_file(path_, 0);
-        append(journal_heading(run_));
+        file_->resize(0);
+        file_->append(journal_heading(run_));
         for (const GradedAnswer& earlier : run_.answers) {
             add(earlier);
         }
     }
-    append(journal_entry(run_, answer));
+    file_->append(journal_entry(run_, answer));
 }
 
 void Journal::finish() {
     write_run(result_file_, run_);
     std::filesystem::remove(path_);
-}
-
-void Journal::append(const std::string& text) {
-    if (std::fputs(text.c_str(), file_.get()) < 0 || std::fflush(file_.get()) != 0) {
-        fail("{}: cannot be written: {}", path_.string(), std::strerror(errno));
-    }
 }
 
 }  // namespace halfbyte::eval

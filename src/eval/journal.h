@@ -1,8 +1,8 @@
 #pragma once
 
-#include <cstdio>
-#include <memory>
+#include <optional>
 
+#include "base/output_file.h"
 #include "eval/run.h"
 
 namespace halfbyte::eval {
@@ -24,12 +24,11 @@ public:
 
 private:
     void adopt(TaskRun earlier, const std::filesystem::path& source);
-    void append(const std::string& text);
 
     std::filesystem::path result_file_;
     std::filesystem::path path_;
     TaskRun& run_;
-    std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
+    std::optional<OutputFile> file_;
     bool begun_ = false;
 };
 

@@ -20,8 +20,10 @@ class SpillFile {
 public:
     SpillFile() {
         std::string name = std::filesystem::temp_directory_path() / "halfbyte-kl-XXXXXX";
-        file_.reset(fdopen(mkstemp(name.data()), "w+b"));
+        const int descriptor = mkstemp(name.data());
+        check(descriptor >= 0);
         unlink(name.c_str());
+        file_.reset(fdopen(descriptor, "w+b"));
         check(file_ != nullptr);
     }
 

@@ -24,7 +24,7 @@ std::string format_kl(const KlResult& result) {
 
 void write_kl(const std::filesystem::path& path, const KlResult& result) {
     const Divergence& found = result.divergence;
-    Json json = new_result("kl");
+    Json json = new_task_result("kl");
     json["baseline"] = result.baseline;
     json["candidate"] = result.candidate;
     json["settings"] = result.settings;
@@ -37,7 +37,7 @@ void write_kl(const std::filesystem::path& path, const KlResult& result) {
     json["baseline_perplexity"] = found.baseline_perplexity;
     json["candidate_perplexity"] = found.candidate_perplexity;
     json["perplexity_ratio"] = found.perplexity_ratio;
-    write_result_file(path, json);
+    write_json_file(path, json);
 }
 
 }  // namespace halfbyte::eval

@@ -7,8 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/json.h"
-#include "eval/estimate.h"
+#include "base/result_file.h"
 
 namespace halfbyte::eval {
 
@@ -16,17 +15,12 @@ namespace halfbyte::eval {
 using Settings = std::map<std::string, std::string>;
 
 /// An object with the format's name, its version and the task.
-Json new_result(std::string_view task);
+Json new_task_result(std::string_view task);
 
 /// The task of one of our results, or nothing for any other JSON. Fails if its version is unknown.
 std::string task_of(const Json& json, const std::filesystem::path& path);
 
 /// For the start of a long run: fails unless `path` is free or holds a result of this task.
 void check_output_file(const std::filesystem::path& path, std::string_view task);
-
-/// The file is replaced whole or not at all.
-void write_result_file(const std::filesystem::path& path, const Json& result);
-
-void to_json(Json& json, const Estimate& estimate);
 
 }  // namespace halfbyte::eval

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "base/text_table.h"
 #include "eval/statistics.h"
-#include "eval/table.h"
 
 namespace halfbyte::eval {
 namespace {
@@ -22,7 +22,7 @@ std::string format_placements(const TaskRun& run) {
         depths.insert(placement.depth);
     }
 
-    Table table = {{"Tokens \\ depth"}};
+    TextTable table = {{"Tokens \\ depth"}};
     for (const int depth : depths) {
         table[0].push_back(fmt::format("{}%", depth));
     }
@@ -122,7 +122,7 @@ std::optional<std::string> find_difference(const Settings& one, std::string_view
 std::string format_run(const TaskRun& run) {
     const Scores scores = score_questions(run);
 
-    Table table = {{"Metric", "Accuracy (95% interval)", "No answer found"}};
+    TextTable table = {{"Metric", "Accuracy (95% interval)", "No answer found"}};
     for (std::size_t metric = 0; metric < run.metrics.size(); ++metric) {
         const auto unread = std::ranges::count_if(run.answers, [&](const GradedAnswer& answer) {
             return answer.finish == AnswerFinish::whole && !answer.grades[metric].extracted;

@@ -1,12 +1,11 @@
 #include "eval/run_file.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <array>
 #include <set>
 
 #include "base/error.h"
+#include "base/json_fields.h"
 #include "base/user_files.h"
 
 namespace halfbyte::eval {
@@ -20,7 +19,7 @@ std::string on_one_line(const Json& json) {
 }
 
 Json heading_json(const TaskRun& run) {
-    Json json = new_result(run.task);
+    Json json = new_task_result(run.task);
     json["model"] = run.model;
     json["system"] = run.system;
     json["settings"] = run.settings;
@@ -59,7 +58,7 @@ Json answer_json(const TaskRun& run, const GradedAnswer& answer) {
     json["expected"] = answer.expected;
     for (std::size_t metric = 0; metric < run.metrics.size(); ++metric) {
         const Grade& grade = answer.grades[metric];
-        json["extracted"][run.metrics[metric]] = grade.extracted ? Json(*grade.extracted) : Json();
+        json["extracted"][run.metrics[metric]] = or_null(grade.extracted);
         json["correct"][run.metrics[metric]] = grade.correct;
     }
     json["prompt_tokens"] = answer.prompt_tokens;
@@ -73,20 +72,6 @@ Json answer_json(const TaskRun& run, const GradedAnswer& answer) {
     return json;
 }
 
-/// Its error names the field, which nlohmann's does not.
-template <class Value>
-Value field(const Json& object, const std::string& name) {
-    if (!object.contains(name)) {
-        fail("\"{}\" is missing", name);
-    }
-    try {
-        return object[name].get<Value>();
-    } catch (const Json::exception& error) {
-        const std::string_view reason = error.what();
-        fail("\"{}\" is wrong: {}", name, reason.substr(reason.find("] ") + 2));
-    }
-}
-
 GradedAnswer parse_answer(const Json& json, const std::vector<std::string>& metrics) {
     GradedAnswer answer = {
         .question = field<std::string>(json, "question"),
@@ -94,8 +79,8 @@ GradedAnswer parse_answer(const Json& json, const std::vector<std::string>& metr
         .expected = field<std::string>(json, "expected"),
         .prompt_tokens = field<int>(json, "prompt_tokens"),
         .completion_tokens = field<int>(json, "completion_tokens"),
-        .error = json.contains("error") ? field<std::string>(json, "error") : "",
-        .response = json.contains("response") ? field<std::string>(json, "response") : "",
+        .error = field_or<std::string>(json, "error"),
+        .response = field_or<std::string>(json, "response"),
     };
     if (json.contains("length")) {
         answer.placement = Placement{field<int>(json, "length"), field<int>(json, "depth")};
@@ -111,9 +96,7 @@ GradedAnswer parse_answer(const Json& json, const std::vector<std::string>& metr
     for (const std::string& metric : metrics) {
         Grade& grade = answer.grades.emplace_back();
         grade.correct = field<bool>(correct, metric) && answer.finish == AnswerFinish::whole;
-        if (!field<Json>(extracted, metric).is_null()) {
-            grade.extracted = field<std::string>(extracted, metric);
-        }
+        grade.extracted = nullable_field<std::string>(extracted, metric);
     }
     return answer;
 }
@@ -145,7 +128,7 @@ void write_run(const std::filesystem::path& path, const TaskRun& run) {
     for (const GradedAnswer& answer : run.answers) {
         json["answers"].push_back(answer_json(run, answer));
     }
-    write_result_file(path, json);
+    write_json_file(path, json);
 }
 
 TaskRun parse_run(const Json& json, const std::filesystem::path& path) {
@@ -188,7 +171,8 @@ std::optional<TaskRun> parse_journal(std::string_view text, const std::filesyste
         if (!run) {
             run = parse_heading(json, path);
         } else if (json.is_object()) {
-            run->answers.push_back(parse_answer(json, run->metrics));
+            run->answers.push_back(
+                naming_file(path, [&] { return parse_answer(json, run->metrics); }));
         }
     }
     return run;

@@ -41,7 +41,7 @@ std::optional<ScoreSheet> read_sheet(const Path& path) {
 
 /// tau2-bench gives each run a folder, with a results.json in it.
 std::set<Path> results_in(const Path& folder) {
-    std::set<Path> files;
+    std::set<Path> files = json_files_in(folder);
     for (const Path& entry : std::filesystem::directory_iterator(folder)) {
         if (std::filesystem::is_directory(entry)) {
             if (std::filesystem::exists(entry / "results.json")) {
@@ -49,9 +49,6 @@ std::set<Path> results_in(const Path& folder) {
             }
         } else if (entry.extension() == ".partial") {
             fail("{}: is a run that is not finished; finish or remove it", entry.string());
-        } else if (ascii_lower_case(entry.extension().string()) == ".json" &&
-                   !entry.filename().string().starts_with('.')) {
-            files.insert(entry);
         }
     }
     return files;

@@ -2,21 +2,10 @@
 
 #include <set>
 
+#include "base/fingerprint.h"
 #include "base/log.h"
 
 namespace halfbyte::eval {
-
-std::uint64_t hash_text(std::string_view text) {
-    std::uint64_t hash = 0xCBF29CE484222325;
-    for (const unsigned char byte : text) {
-        hash = (hash ^ byte) * 0x100000001B3;
-    }
-    return hash;
-}
-
-std::string fingerprint(std::string_view text) {
-    return fmt::format("{:016x}", hash_text(text));
-}
 
 CounterRng question_rng(std::uint64_t seed, const Question& question) {
     return CounterRng(seed).fork(hash_text(question.id)).fork(question.repeat);

@@ -51,12 +51,6 @@ struct Task {
     std::vector<Question> questions;
 };
 
-/// FNV-1a: the same on every machine.
-std::uint64_t hash_text(std::string_view text);
-
-/// The hash in hexadecimal.
-std::string fingerprint(std::string_view text);
-
 /// The generator for one asking of one question, whatever its place in the file.
 CounterRng question_rng(std::uint64_t seed, const Question& question);
 

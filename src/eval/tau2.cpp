@@ -1,11 +1,10 @@
 #include "eval/tau2.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <cmath>
 
 #include "base/error.h"
+#include "base/json_fields.h"
 #include "base/log.h"
 #include "base/user_files.h"
 #include "eval/statistics.h"
@@ -19,10 +18,9 @@ constexpr double kRewardTolerance = 1e-6;  // tau2-bench's own
 
 /// Null if it is not there.
 const Json& find(const Json& json, std::initializer_list<const char*> keys) {
-    static const Json missing;
     const Json* place = &json;
     for (const char* key : keys) {
-        place = place->contains(key) ? &(*place)[key] : &missing;
+        place = &member(*place, key);
     }
     return *place;
 }
@@ -36,7 +34,7 @@ std::string as_text(const Json& json) {
 }
 
 AnswerFinish finish_of(const Json& simulation, const Json& reward) {
-    const std::string reason = as_text(find(simulation, {"termination_reason"}));
+    const std::string reason = as_text(member(simulation, "termination_reason"));
     if (reason == "max_steps" || reason == "timeout" || reason == "context_window_exceeded") {
         return AnswerFinish::truncated;
     }
@@ -45,10 +43,10 @@ AnswerFinish finish_of(const Json& simulation, const Json& reward) {
 }
 
 void add_simulation(const Json& simulation, Trials& trials, ScoreSheet& sheet) {
-    const std::string task = as_text(find(simulation, {"task_id"}));
+    const std::string task = as_text(member(simulation, "task_id"));
     const Json& reward = simulation.contains("reward_info")
                              ? find(simulation, {"reward_info", "reward"})
-                             : find(simulation, {"reward"});  // as the index has it
+                             : member(simulation, "reward");  // as the index has it
     ++sheet.answers;
     if (task.empty() || !(reward.is_number() || reward.is_null())) {
         fail("{}: simulation {} has {}", sheet.file, sheet.answers,
@@ -67,16 +65,14 @@ void add_simulation(const Json& simulation, Trials& trials, ScoreSheet& sheet) {
 Trials read_trials(const Json& json, const std::filesystem::path& path, ScoreSheet& sheet) {
     Trials trials;
     const std::filesystem::path folder = path.parent_path() / "simulations";
-    const Json& inside = find(json, {"simulations"});
+    const Json& inside = member(json, "simulations");
 
     if (inside.empty() && std::filesystem::is_directory(folder)) {
-        for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder)) {
-            if (file.extension() == ".json") {
-                add_simulation(read_user_json(file), trials, sheet);
-            }
+        for (const std::filesystem::path& file : json_files_in(folder)) {
+            add_simulation(read_user_json(file), trials, sheet);
         }
     } else {
-        for (const Json& simulation : inside.empty() ? find(json, {"simulation_index"}) : inside) {
+        for (const Json& simulation : inside.empty() ? member(json, "simulation_index") : inside) {
             add_simulation(simulation, trials, sheet);
         }
     }
@@ -88,7 +84,7 @@ Trials read_trials(const Json& json, const std::filesystem::path& path, ScoreShe
 
 void warn_if_unfinished(const Json& json, const ScoreSheet& sheet) {
     const Json& trials = find(json, {"info", "num_trials"});
-    const auto tasks = std::max(find(json, {"tasks"}).size(), sheet.scores.size());
+    const auto tasks = std::max(member(json, "tasks").size(), sheet.scores.size());
     const double planned = trials.is_number() ? trials.get<double>() * tasks : 0;
     if (sheet.answers < planned) {
         log_warning("{}: has only {} of its {} simulations", sheet.file, sheet.answers, planned);
@@ -102,15 +98,15 @@ bool is_tau2_result(const Json& json) {
 }
 
 ScoreSheet parse_tau2_result(const Json& json, const std::filesystem::path& path) {
-    const Json& info = find(json, {"info"});
+    const Json& info = member(json, "info");
     ScoreSheet sheet = {
         .file = path,
         .task = "tau2",
         .domain = as_text(find(info, {"environment_info", "domain_name"})),
         .model = as_text(find(info, {"agent_info", "llm"})),
         .settings = {{"customer", as_text(find(info, {"user_info", "llm"}))},
-                     {"commit", as_text(find(info, {"git_commit"}))},
-                     {"max-steps", as_text(find(info, {"max_steps"}))}},
+                     {"commit", as_text(member(info, "git_commit"))},
+                     {"max-steps", as_text(member(info, "max_steps"))}},
     };
     std::erase_if(sheet.settings, [](const auto& setting) { return setting.second.empty(); });
     if (sheet.domain.empty()) {

@@ -1,9 +1,9 @@
 #include "plan/forecast_report.h"
 
-#include <nlohmann/json.hpp>
-
+#include "base/json_fields.h"
 #include "base/progress.h"
-#include "eval/table.h"
+#include "base/result_file.h"
+#include "base/text_table.h"
 #include "plan/deployment.h"
 
 namespace halfbyte::plan {
@@ -45,23 +45,19 @@ std::string describe_assumptions(const Subject& subject, const Question& questio
                                             question.accept_length, Acceptance::kStatedDepth)
                               : "no speculation\n";
     if (const auto& rental = subject.rental) {
-        text += fmt::format("Price: ${} a GPU-hour ({}), at a utilisation of {}\n",
+        text += fmt::format("Price: ${} a GPU-hour ({}), at a utilization of {}\n",
                             rental->usd_per_gpu_hour, subject.price_source, rental->utilization);
     }
     return text;
-}
-
-std::string three_digits(double value) {
-    return value >= 100 ? fmt::format("{:.0f}", value) : fmt::format("{:.3g}", value);
 }
 
 }  // namespace
 
 std::string describe_forecasts(std::span<const Forecast> forecasts, const Subject& subject,
                                const Question& question) {
-    eval::Table table = {{"Layout", "Drafts", "Weights/rank", "KV tokens", "Requests/s",
-                          "Output tok/s", "TPOT ms", "p95 TTFT s", "Alone tok/s", "$/M output",
-                          "Limited by"}};
+    TextTable table = {{"Layout", "Drafts", "Weights/rank", "KV tokens", "Requests/s",
+                        "Output tok/s", "TPOT ms", "p95 TTFT s", "Alone tok/s", "$/M output",
+                        "Limited by"}};
     std::string misfits;
     for (const Forecast& one : forecasts) {
         if (!one.why_not.empty()) {
@@ -71,15 +67,15 @@ std::string describe_forecasts(std::span<const Forecast> forecasts, const Subjec
         const std::optional<double> price = price_of(one, subject);
         table.push_back({one.layout.name(), std::to_string(one.draft_depth),
                          format_bytes(one.weight_bytes_per_rank),
-                         std::to_string(one.kv_capacity_tokens), three_digits(one.request_rate),
-                         three_digits(one.output_throughput), three_digits(one.median_tpot_ms),
-                         three_digits(one.p95_ttft_ms / 1000),
-                         three_digits(one.single_stream_speed), price ? three_digits(*price) : "",
+                         std::to_string(one.kv_capacity_tokens), format_figure(one.request_rate),
+                         format_figure(one.output_throughput), format_figure(one.median_tpot_ms),
+                         format_figure(one.p95_ttft_ms / 1000),
+                         format_figure(one.single_stream_speed), price ? format_figure(*price) : "",
                          one.limited_by});
     }
 
     std::string text = describe_assumptions(subject, question) + "\n";
-    text += table.size() > 1 ? eval::format_table(table) + "\n" : "";
+    text += table.size() > 1 ? format_table(table) + "\n" : "";
     text += misfits.empty() ? "" : misfits + "\n";
     if (forecasts.front().output_throughput > 0) {
         text += fmt::format("To run the first:\n  {}\n",
@@ -92,8 +88,6 @@ std::string describe_forecasts(std::span<const Forecast> forecasts, const Subjec
 
 Json forecasts_as_json(std::span<const Forecast> forecasts, const Subject& subject,
                        const Question& question) {
-    const auto or_null = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
-
     Json layouts = Json::array();
     for (const Forecast& one : forecasts) {
         Json row = {{"name", one.layout.name()},
@@ -121,9 +115,8 @@ Json forecasts_as_json(std::span<const Forecast> forecasts, const Subject& subje
         }
         layouts.push_back(std::move(row));
     }
-    return {
-        {"format", kPlanFormat},
-        {"version", kPlanVersion},
+    Json json = new_result(kPlanFormat);
+    json.update({
         {"simulated", true},
         {"model", subject.model},
         {"hardware", question.hardware.name},
@@ -135,7 +128,10 @@ Json forecasts_as_json(std::span<const Forecast> forecasts, const Subject& subje
         {"accept_length", question.uses_mtp ? Json(question.accept_length) : Json()},
         {"price_per_gpu_hour", subject.rental ? Json(subject.rental->usd_per_gpu_hour) : Json()},
         {"price_source", subject.rental ? Json(subject.price_source) : Json()},
-        {"layouts", std::move(layouts)}};
+        {"utilization", subject.rental ? Json(subject.rental->utilization) : Json()},
+        {"layouts", std::move(layouts)},
+    });
+    return json;
 }
 
 }  // namespace halfbyte::plan

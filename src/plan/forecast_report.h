@@ -10,9 +10,6 @@
 
 namespace halfbyte::plan {
 
-inline constexpr const char* kPlanFormat = "halfbyte-plan";
-inline constexpr int kPlanVersion = 1;
-
 /// What the forecasts are of.
 struct Subject {
     std::string model;

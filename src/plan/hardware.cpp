@@ -4,6 +4,7 @@
 
 #include <array>
 #include <map>
+#include <span>
 
 #include "base/csv.h"
 #include "base/log.h"
@@ -80,8 +81,8 @@ HardwareFields fields_of(const Json& object) {
     return fields;
 }
 
-/// Either a row of names above a row of values, or a name and a value in each row.
-HardwareFields fields_of_table(const std::string& text) {
+/// The rows that are not blank, split at the separator that follows the first name with "gb" in it.
+std::vector<CsvRow> rows_of(const std::string& text) {
     std::vector<CsvRow> rows;
     const std::size_t known_name = ascii_lower_case(text).find("gb");
     const std::size_t mark = text.find_first_of(",;\t", known_name);
@@ -94,29 +95,51 @@ HardwareFields fields_of_table(const std::string& text) {
             rows.push_back(std::move(*row));
         }
     }
+    return rows;
+}
 
-    HardwareFields fields;
-    const auto names =
-        std::ranges::find_if(rows, [](const CsvRow& row) { return row.cells.size() > 3; });
-    if (names != rows.end()) {
-        rows.erase(rows.begin(), names);  // a title, perhaps
-        if (rows.size() != 2 || rows[1].cells.size() > rows[0].cells.size()) {
-            fail("below its names it must have one row, with at most a value for each");
-        }
-        for (std::size_t column = 0; column < rows[1].cells.size(); ++column) {
-            fields.add(rows[0].cells[column], rows[1].cells[column], rows[1].line, false);
-        }
-        return fields;
+HardwareFields fields_in_columns(std::span<const CsvRow> rows) {
+    if (rows.size() != 2 || rows[1].cells.size() > rows[0].cells.size()) {
+        fail("below its names it must have one row, with at most a value for each");
     }
+    HardwareFields fields;
+    for (std::size_t column = 0; column < rows[1].cells.size(); ++column) {
+        fields.add(rows[0].cells[column], rows[1].cells[column], rows[1].line, false);
+    }
+    return fields;
+}
+
+/// A row's name is in the first of its other columns.
+HardwareFields fields_in_rows(std::span<const CsvRow> rows, std::size_t value_column,
+                              std::size_t width) {
+    const std::size_t name_column = value_column == 0 ? 1 : 0;
+    HardwareFields fields;
     for (const CsvRow& row : rows) {
-        if (row.cells.size() > 2) {
-            fail("line {} has more than a name and a value", row.line);
+        if (row.cells.size() > width) {
+            fail("line {} has more than {} cells", row.line, width);
         }
-        if (row.cells.size() == 2 && ascii_lower_case(row.cells[1]) != "value") {
-            fields.add(row.cells[0], row.cells[1], row.line, false);
+        if (row.cells.size() > std::max(name_column, value_column)) {
+            fields.add(row.cells[name_column], row.cells[value_column], row.line, false);
         }
     }
     return fields;
+}
+
+/// What stands above a header is a title.
+HardwareFields fields_of_table(const std::string& text) {
+    const std::vector<CsvRow> rows = rows_of(text);
+    for (auto row = rows.begin(); row != rows.end(); ++row) {
+        const std::vector<std::string>& cells = row->cells;
+        const auto value = std::ranges::find(cells, "value", ascii_lower_case);
+        if (value != cells.end()) {
+            return fields_in_rows({row + 1, rows.end()}, value - cells.begin(),
+                                  std::max<std::size_t>(cells.size(), 2));
+        }
+        if (cells.size() > 3) {
+            return fields_in_columns({row, rows.end()});
+        }
+    }
+    return fields_in_rows(rows, 1, 2);
 }
 
 Efficiency read_efficiency(HardwareFields& fields) {
@@ -175,13 +198,12 @@ Hardware find_hardware(const std::string& name_or_file) {
         fail("--hardware must be one of {}local or a file, but is '{}'", names, name_or_file);
     }
     const std::string text = read_user_text(file);
-    const bool is_json = trimmed(text).starts_with('{') || trimmed(text).starts_with('[');
+    const bool is_json = ascii_lower_case(file.extension().string()) == ".json" ||
+                         trimmed(text).starts_with('{') || trimmed(text).starts_with('[');
     const Json json = is_json ? read_user_json(file) : Json();
-    try {
+    return naming_file(file, [&] {
         return read_hardware(is_json ? fields_of(json) : fields_of_table(text), file.stem());
-    } catch (const Error& error) {
-        fail("{}: {}", file.string(), error.what());
-    }
+    });
 }
 
 }  // namespace halfbyte::plan

@@ -19,6 +19,9 @@ namespace fs = std::filesystem;
 /// Goes up whenever the order of the steps or their results change.
 constexpr int kJournalVersion = 1;
 
+/// Marks a file that is not whole yet.
+constexpr const char* kPartialSuffix = ".partial";
+
 /// A shard has its full size from the start, but takes room only where it is written.
 std::uint64_t bytes_on_disk(const fs::path& path) {
     struct stat status = {};
@@ -150,7 +153,7 @@ void PartialOutput::save(std::size_t steps) {
         file.sync();
     }
     const Json journal = {{"version", kJournalVersion}, {"settings", settings_}, {"steps", steps}};
-    replace_file(folder_ / kQuantizeJournalFile, journal.dump(2) + "\n");
+    write_output_file(folder_ / kQuantizeJournalFile, journal.dump(2) + "\n", kPartialSuffix);
     saved_steps_ = steps;
 }
 
@@ -168,7 +171,7 @@ void PartialOutput::finish() {
     }
     for (const SideFile& file : side_files_) {
         fs::create_directories((folder_ / file.name).parent_path());
-        replace_file(folder_ / file.name, file.content);
+        write_output_file(folder_ / file.name, file.content, kPartialSuffix);
     }
     locked_folder_->sync();
     fs::remove(folder_ / kQuantizeJournalFile);

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "base/output_file.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/safetensors_writer.h"
-#include "quantize/output_file.h"
 #include "quantize/side_files.h"
 
 namespace halfbyte {

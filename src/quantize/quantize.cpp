@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/files.h"
+#include "base/fingerprint.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "quantize/convert.h"
@@ -14,24 +15,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// FNV-1a. It only has to notice an honest change.
 class Digest {
 public:
     template <class... Parts>
     void add(const Parts&... parts) {
-        (add_text(fmt::format("{} ", parts)), ...);
+        ((hash_ = hash_text(fmt::format("{} ", parts), hash_)), ...);
     }
 
     std::string text() const { return fmt::format("{:016x}", hash_); }
 
 private:
-    void add_text(const std::string& text) {
-        for (const unsigned char byte : text) {
-            hash_ = (hash_ ^ byte) * 0x100000001B3;
-        }
-    }
-
-    std::uint64_t hash_ = 0xCBF29CE484222325;
+    std::uint64_t hash_ = kHashOfNothing;
 };
 
 void copy_tensor(const StoredTensor& tensor, const PartialOutput& output) {

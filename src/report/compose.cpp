@@ -13,8 +13,6 @@
 namespace halfbyte::report {
 namespace {
 
-using bench::figure;
-
 std::string joined(std::initializer_list<std::string> parts) {
     std::string text;
     for (const std::string& part : parts) {
@@ -29,7 +27,7 @@ void add_warnings(std::vector<std::string> lines, Section& section) {
     }
 }
 
-double speed_of(const Layout& layout) {
+double speed_of(const PlannedLayout& layout) {
     return layout.median_tpot_ms > 0 ? 1000 / layout.median_tpot_ms : 0;
 }
 
@@ -41,7 +39,7 @@ std::optional<double> cost_at(const System& system, double output_throughput) {
 }
 
 std::string or_dash(std::optional<double> value) {
-    return value > 0 ? figure(*value) : "-";
+    return value > 0 ? format_figure(*value) : "-";
 }
 
 Card card_of(const System& system, int color) {
@@ -54,7 +52,7 @@ Card card_of(const System& system, int color) {
         card.figures = {{"None", system.basis}};
         return card;
     }
-    card.figures = {{figure(system.output_throughput), "output tokens/s"}};
+    card.figures = {{format_figure(system.output_throughput), "output tokens/s"}};
     if (system.ramp) {
         const bench::Result& ramp = *system.ramp;
         const bench::Point& point = ramp.points[*bench::operating_point(ramp)];
@@ -62,13 +60,13 @@ Card card_of(const System& system, int color) {
             card.figures.emplace_back(bench::rate_text(point.request_rate),
                                       "requests/s at the knee");
         } else {
-            card.figures.emplace_back(figure(point.request_throughput),
+            card.figures.emplace_back(format_figure(point.request_throughput),
                                       "requests/s, no knee found");
         }
-        card.figures.emplace_back(figure(point.ttft_ms.p95) + " ms", "p95 TTFT");
+        card.figures.emplace_back(format_figure(point.ttft_ms.p95) + " ms", "p95 TTFT");
         card.figures.emplace_back(or_dash(point.tokens_per_second_per_user()), "tokens/s a user");
     }
-    for (const Layout& layout : system.layouts) {
+    for (const PlannedLayout& layout : system.layouts) {
         if (layout.output_throughput > 0) {
             card.figures.emplace_back(layout.name, "the best layout");
             card.figures.emplace_back(or_dash(speed_of(layout)), "tokens/s a user");
@@ -76,7 +74,7 @@ Card card_of(const System& system, int color) {
         }
     }
     if (const std::optional<double> usd = cost_at(system, system.output_throughput)) {
-        card.figures.emplace_back("$" + figure(*usd), "a million output tokens");
+        card.figures.emplace_back("$" + format_figure(*usd), "a million output tokens");
     }
     return card;
 }
@@ -93,7 +91,7 @@ struct Reading {
 
 std::vector<Reading> readings_of(const System& system) {
     std::vector<Reading> readings;
-    for (const Layout& layout : system.layouts) {
+    for (const PlannedLayout& layout : system.layouts) {
         if (layout.output_throughput > 0) {
             readings.push_back({layout.request_rate, layout.p95_ttft_ms, speed_of(layout),
                                 layout.output_throughput, layout.name,
@@ -216,7 +214,7 @@ Section plan_section(const System& system) {
           "p95 TTFT ms", "Tok/s a user", "Alone", "$ a million", "Limited by"}}};
     std::vector<std::string> misfits;
     std::string command;
-    for (const Layout& layout : system.layouts) {
+    for (const PlannedLayout& layout : system.layouts) {
         if (!layout.fits) {
             misfits.push_back(fmt::format("{} does not fit: {}", layout.name, layout.why_not));
             continue;
@@ -299,11 +297,12 @@ Table divergence_table(const std::vector<Divergence>& divergences) {
     Table table = {{{"Candidate", "Baseline", "Tokens", "Mean KL, nats", "Top-1 agreement",
                      "Perplexity ratio"}}};
     for (const Divergence& row : divergences) {
-        table.rows.push_back({row.candidate, row.baseline, std::to_string(row.tokens),
-                              fmt::format("{} ({} to {})", figure(row.mean_kl.value),
-                                          figure(row.mean_kl.low), figure(row.mean_kl.high)),
-                              eval::format_estimate(row.top1_agreement),
-                              eval::format_estimate(row.perplexity_ratio)});
+        table.rows.push_back(
+            {row.candidate, row.baseline, std::to_string(row.tokens),
+             fmt::format("{} ({} to {})", format_figure(row.mean_kl.value),
+                         format_figure(row.mean_kl.low), format_figure(row.mean_kl.high)),
+             eval::format_estimate(row.top1_agreement),
+             eval::format_estimate(row.perplexity_ratio)});
     }
     return table;
 }

@@ -7,8 +7,8 @@
 #include <variant>
 #include <vector>
 
+#include "base/text_table.h"
 #include "eval/estimate.h"
-#include "eval/table.h"
 
 namespace halfbyte::report {
 
@@ -25,7 +25,7 @@ struct ShellCommand {
 };
 
 struct Table {
-    eval::Table rows;                   // the heading first
+    TextTable rows;                     // the heading first
     std::optional<std::size_t> marked;  // an index of `rows`
 };
 

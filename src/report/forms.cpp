@@ -5,12 +5,11 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/output_file.h"
+#include "base/result_file.h"
 #include "base/strings.h"
 
 namespace halfbyte::report {
 namespace {
-
-constexpr const char* kReportFormat = "halfbyte-report";
 
 Json section_json(const Section& section) {
     Json json = {{"title", section.title}};
@@ -32,7 +31,8 @@ Json section_json(const Section& section) {
 }
 
 Json document_json(const Document& document) {
-    Json json = {{"format", kReportFormat}, {"version", 1}, {"title", document.title}};
+    Json json = new_result(kReportFormat);
+    json["title"] = document.title;
     json["sections"] = Json::array();
     for (const Section& section : document.sections) {
         if (Json entry = section_json(section);

@@ -6,14 +6,11 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/output_file.h"
+#include "base/result_file.h"
 #include "base/strings.h"
-#include "bench/ramp.h"
 
 namespace halfbyte::report {
 namespace {
-
-using bench::figure;
 
 template <class Value>
 std::optional<Value> given_for(const std::vector<Value>& values, std::size_t index,
@@ -84,7 +81,7 @@ std::string compare_costs(const System& first, const System& other) {
         "Tokens from {0} cost {2:.2f} times those from {1}{5}. The two break even if a GPU-hour of "
         "{0} costs ${3}, or if one of {1} costs ${4}.",
         dearer.name, cheaper.name, usd_per_million(dearer) / usd_per_million(cheaper),
-        figure(break_even(dearer, cheaper)), figure(break_even(cheaper, dearer)),
+        format_figure(break_even(dearer, cheaper)), format_figure(break_even(cheaper, dearer)),
         first.simulated || other.simulated ? ", by simulation" : "");
 }
 
@@ -178,20 +175,21 @@ std::string describe_hardware(const System& system) {
     return fmt::format("{} x {}", *system.gpus, system.hardware);
 }
 
-eval::Table cost_table(const std::vector<System>& systems) {
-    eval::Table table = {{"System", "Hardware", "$ a GPU-hour", "Utilization", "Output tok/s",
-                          "$ a million output tokens", "$ a request"}};
+TextTable cost_table(const std::vector<System>& systems) {
+    TextTable table = {{"System", "Hardware", "$ a GPU-hour", "Utilization", "Output tok/s",
+                        "$ a million output tokens", "$ a request"}};
     for (const System* system : with_price(systems)) {
         const bench::Rental& rental = system->pricing->rental;
         table.push_back({
             system->name + (system->simulated ? " (simulated)" : ""),
             describe_hardware(*system),
-            figure(rental.usd_per_gpu_hour),
+            format_figure(rental.usd_per_gpu_hour),
             fmt::format("{:.3g}%", 100 * rental.utilization),
-            figure(system->output_throughput),
-            figure(usd_per_million(*system)),
-            system->request_throughput > 0 ? figure(rental.usd_each(system->request_throughput))
-                                           : "-",
+            format_figure(system->output_throughput),
+            format_figure(usd_per_million(*system)),
+            system->request_throughput > 0
+                ? format_figure(rental.usd_each(system->request_throughput))
+                : "-",
         });
     }
     return table;
@@ -229,7 +227,7 @@ void write_costs(const std::filesystem::path& path, const std::vector<System>& s
     const std::vector<const System*> priced = with_price(systems);
     const System& first = *priced.front();
 
-    Json json = {{"format", kCostFormat}, {"version", kCostVersion}};
+    Json json = new_result(kCostFormat);
     json["usd_per_million_output_tokens"] = usd_per_million(first);
     json["usd_per_request"] = cost_json(first)["usd_per_request"];
     for (const System* system : priced) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "eval/table.h"
+#include "base/text_table.h"
 #include "report/results.h"
 
 namespace halfbyte::report {
@@ -23,7 +23,7 @@ void price_systems(std::vector<System>& systems, const PriceOptions& options, bo
 
 // The rest pass over the systems that have no price.
 
-eval::Table cost_table(const std::vector<System>& systems);
+TextTable cost_table(const std::vector<System>& systems);
 
 /// Sentences: what each figure rests on, and how each later system compares with the first.
 std::vector<std::string> cost_notes(const std::vector<System>& systems);

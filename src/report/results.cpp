@@ -1,14 +1,13 @@
 #include "report/results.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
 #include <set>
 
 #include "base/error.h"
+#include "base/json_fields.h"
 #include "base/log.h"
+#include "base/result_file.h"
 #include "base/user_files.h"
 #include "bench/knee.h"
 #include "bench/ramp.h"
@@ -18,22 +17,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kEvalFormat = "halfbyte-eval";
-constexpr const char* kPlanFormat = "halfbyte-plan";
+using eval::Estimate;
+using List = std::vector<Json>;
 
-/// For a field that may be absent or null.
-template <class Value>
-Value value_or(const Json& json, const char* key, const Value& fallback) {
-    return json.contains(key) && !json[key].is_null() ? json[key].get<Value>() : fallback;
-}
-
-std::string text_at(const Json& json, const char* key) {
-    return value_or<std::string>(json, key, "");
-}
-
-eval::Estimate estimate_at(const Json& json, const std::string& key) {
-    const Json& estimate = json.at(key);
-    return {estimate.at("value"), estimate.at("low"), estimate.at("high")};
+std::string text_at(const Json& json, const char* name) {
+    return field<std::string>(json, name);
 }
 
 System measured_system(const Json& json, const std::string& name) {
@@ -60,6 +48,9 @@ System measured_system(const Json& json, const std::string& name) {
                                ramp.bound.any() ? "the knee" : "the fastest point",
                                bench::rate_text(point.request_rate));
     system.warnings = point.warnings;
+    if (!ramp.complete) {
+        system.warnings.emplace_back("Its run was stopped before its end");
+    }
     if (!ramp.bound.any()) {
         system.warnings.emplace_back("It was measured with no bound on latency");
     } else if (!bench::knee_of(ramp.points).breaking_point) {
@@ -68,127 +59,147 @@ System measured_system(const Json& json, const std::string& name) {
     return system;
 }
 
-Layout parse_layout(const Json& json) {
-    Layout layout = {.name = json.at("name"), .fits = json.at("fits")};
-    layout.why_not = text_at(json, "why_not");
-    if (!layout.fits) {
-        return layout;
+PlannedLayout parse_layout(const Json& json) {
+    const auto figure = [&](const char* name) { return field_or<double>(json, name); };
+    return {
+        .name = text_at(json, "name"),
+        .fits = field<bool>(json, "fits"),
+        .why_not = field_or<std::string>(json, "why_not"),
+        .draft_depth = field_or<int>(json, "draft_depth"),
+        .weight_bytes_per_rank = figure("weight_bytes_per_rank"),
+        .kv_capacity_tokens = figure("kv_capacity_tokens"),
+        .request_rate = figure("request_rate"),
+        .output_throughput = figure("output_throughput"),
+        .median_tpot_ms = figure("median_tpot_ms"),
+        .p95_ttft_ms = figure("p95_ttft_ms"),
+        .single_stream_tokens_per_second = figure("single_stream_tokens_per_second"),
+        .usd_per_million_output_tokens = figure("usd_per_million_output_tokens"),
+        .limited_by = field_or<std::string>(json, "limited_by"),
+        .serve_command = field_or<std::string>(json, "serve_command"),
+    };
+}
+
+Pricing planned_pricing(const Json& plan, const PlannedLayout& best) {
+    bench::Rental rental = {field<int>(plan, "gpus"), field<double>(plan, "price_per_gpu_hour")};
+
+    // Where the file does not state the utilization, its cost implies it.
+    rental.utilization = field_or(
+        plan, "utilization",
+        rental.usd_per_million(best.output_throughput) / best.usd_per_million_output_tokens);
+
+    const std::optional<bench::Price> listed = bench::built_in_price(text_at(plan, "hardware"));
+    if (listed && listed->usd_per_gpu_hour == rental.usd_per_gpu_hour &&
+        text_at(plan, "price_source").starts_with(listed->source)) {
+        return {rental, std::string(listed->source), std::string(listed->date)};
     }
-    layout.draft_depth = value_or(json, "draft_depth", 0);
-    layout.weight_bytes_per_rank = value_or(json, "weight_bytes_per_rank", 0.0);
-    layout.kv_capacity_tokens = value_or(json, "kv_capacity_tokens", 0.0);
-    layout.request_rate = value_or(json, "request_rate", 0.0);
-    layout.output_throughput = value_or(json, "output_throughput", 0.0);
-    layout.median_tpot_ms = value_or(json, "median_tpot_ms", 0.0);
-    layout.p95_ttft_ms = value_or(json, "p95_ttft_ms", 0.0);
-    layout.single_stream_tokens_per_second = value_or(json, "single_stream_tokens_per_second", 0.0);
-    if (const double usd = value_or(json, "usd_per_million_output_tokens", 0.0); usd > 0) {
-        layout.usd_per_million_output_tokens = usd;
-    }
-    layout.limited_by = text_at(json, "limited_by");
-    layout.serve_command = text_at(json, "serve_command");
-    return layout;
+    return {rental, "given to `plan`"};
 }
 
 System planned_system(const Json& json, const std::string& name) {
     System system = {
         .name = name,
-        .model = json.at("model"),
-        .workload = json.at("workload"),
-        .hardware = json.at("hardware"),
-        .gpus = json.at("gpus").get<int>(),
+        .model = text_at(json, "model"),
+        .workload = text_at(json, "workload"),
+        .hardware = text_at(json, "hardware"),
+        .gpus = field<int>(json, "gpus"),
         .simulated = true,
         .basis = "no layout fits and meets the bound",
     };
-    for (const Json& layout : json.at("layouts")) {
+    for (const Json& layout : field<List>(json, "layouts")) {
         system.layouts.push_back(parse_layout(layout));
     }
     const auto best = std::ranges::find_if(
-        system.layouts, [](const Layout& layout) { return layout.output_throughput > 0; });
+        system.layouts, [](const PlannedLayout& layout) { return layout.output_throughput > 0; });
     if (best == system.layouts.end()) {
         return system;
     }
     system.output_throughput = best->output_throughput;
     system.request_throughput = best->request_rate;
     system.basis = "that of the layout " + best->name;
-    if (best->usd_per_million_output_tokens) {
-        bench::Rental rental = {.gpus = *system.gpus};
-        rental.usd_per_gpu_hour =
-            rental.break_even_price(best->output_throughput, *best->usd_per_million_output_tokens);
-        system.pricing = {.rental = rental, .source = "given to `plan`"};
-
-        const std::optional<bench::Price> listed = bench::built_in_price(system.hardware);
-        if (listed && std::abs(listed->usd_per_gpu_hour - rental.usd_per_gpu_hour) < 0.005) {
-            system.pricing.reset();  // so that it is priced again, with its source
-        }
+    if (best->usd_per_million_output_tokens > 0) {
+        system.pricing = planned_pricing(json, *best);
     }
     return system;
 }
 
 System priced_system(const Json& json) {
+    const bench::Rental rental = {field<int>(json, "gpus"),
+                                  field<double>(json, "price_per_gpu_hour"),
+                                  field<double>(json, "utilization")};
     return {
-        .name = json.at("name"),
-        .model = text_at(json, "model"),
-        .workload = text_at(json, "workload"),
-        .hardware = text_at(json, "hardware"),
-        .gpus = json.at("gpus").get<int>(),
-        .simulated = json.at("simulated"),
-        .output_throughput = json.at("output_throughput"),
-        .request_throughput = value_or(json, "request_throughput", 0.0),
-        .basis = json.at("basis"),
-        .warnings = json.at("warnings").get<std::vector<std::string>>(),
-        .pricing = Pricing{{json.at("gpus"), json.at("price_per_gpu_hour"), json.at("utilization")},
-                           json.at("price_source"),
-                           text_at(json, "price_date")},
+        .name = text_at(json, "name"),
+        .model = field_or<std::string>(json, "model"),
+        .workload = field_or<std::string>(json, "workload"),
+        .hardware = field_or<std::string>(json, "hardware"),
+        .gpus = rental.gpus,
+        .simulated = field<bool>(json, "simulated"),
+        .output_throughput = field<double>(json, "output_throughput"),
+        .request_throughput = field_or<double>(json, "request_throughput"),
+        .basis = text_at(json, "basis"),
+        .warnings = field<std::vector<std::string>>(json, "warnings"),
+        .pricing = Pricing{rental, text_at(json, "price_source"),
+                           field_or<std::string>(json, "price_date")},
     };
+}
+
+std::string model_of_side(const Json& comparison, const char* side) {
+    const List files = field<List>(comparison, side);
+    return files.empty() ? "" : field_or<std::string>(files.front(), "model");
+}
+
+/// Empty if the row was not judged.
+std::string verdict_on(const Json& row, const List& verdicts) {
+    for (const Json& judged : verdicts) {
+        const auto same = [&](const char* name) {
+            return member(judged, name) == member(row, name);
+        };
+        if (same("task") && same("domain") && same("metric")) {
+            std::string verdict = text_at(judged, "verdict");
+            std::ranges::replace(verdict, '_', ' ');
+            return verdict;
+        }
+    }
+    return "";
 }
 
 void add_comparison(const Json& json, Results& results) {
     const std::string models =
-        fmt::format("{} against {}", text_at(json.at("candidate").at(0), "model"),
-                    text_at(json.at("baseline").at(0), "model"));
-    for (const Json& row : json.at("rows")) {
-        const std::string domain = text_at(row, "domain");
-        Difference difference = {
+        model_of_side(json, "candidate") + " against " + model_of_side(json, "baseline");
+    const List verdicts = field<List>(json, "verdicts");
+    for (const Json& row : field<List>(json, "rows")) {
+        const auto domain = field_or<std::string>(row, "domain");
+        results.differences.push_back({
             .models = models,
             .task = text_at(row, "task") + (domain.empty() ? "" : " " + domain),
-            .metric = row.at("metric"),
-            .questions = row.at("questions"),
-            .baseline = estimate_at(row, "baseline"),
-            .candidate = estimate_at(row, "candidate"),
-            .difference = estimate_at(row, "difference"),
-            .margin = json.at("margin"),
-        };
-        for (const Json& judged : json.at("verdicts")) {
-            if (judged.at("task") == row.at("task") && judged.at("metric") == row.at("metric") &&
-                text_at(judged, "domain") == domain) {
-                difference.verdict = judged.at("verdict");
-                std::ranges::replace(difference.verdict, '_', ' ');
-            }
-        }
-        results.differences.push_back(std::move(difference));
+            .metric = text_at(row, "metric"),
+            .questions = field<int>(row, "questions"),
+            .baseline = field<Estimate>(row, "baseline"),
+            .candidate = field<Estimate>(row, "candidate"),
+            .difference = field<Estimate>(row, "difference"),
+            .margin = field<double>(json, "margin"),
+            .verdict = verdict_on(row, verdicts),
+        });
     }
-    for (const Json& warning : json.at("warnings")) {
-        results.accuracy_warnings.push_back(warning);
-    }
+    std::ranges::move(field<std::vector<std::string>>(json, "warnings"),
+                      std::back_inserter(results.accuracy_warnings));
 }
 
 void add_eval(const Json& json, const std::string& name, Results& results) {
-    const std::string task = json.at("task");
+    const std::string task = text_at(json, "task");
     if (task == "compare") {
         add_comparison(json, results);
     } else if (task == "kl") {
-        results.divergences.push_back({json.at("baseline"), json.at("candidate"), json.at("tokens"),
-                                       estimate_at(json, "mean_kl"),
-                                       estimate_at(json, "top1_agreement"),
-                                       estimate_at(json, "perplexity_ratio")});
+        results.divergences.push_back(
+            {text_at(json, "baseline"), text_at(json, "candidate"),
+             field<std::int64_t>(json, "tokens"), field<Estimate>(json, "mean_kl"),
+             field<Estimate>(json, "top1_agreement"), field<Estimate>(json, "perplexity_ratio")});
     } else {
-        const Json& summary = json.at("summary");
-        for (const std::string metric : json.at("metrics")) {
-            results.accuracies.push_back({name, json.at("model"), task, metric,
-                                          summary.at("questions"), summary.at("truncated"),
-                                          summary.at("failed"),
-                                          estimate_at(summary.at("accuracy"), metric)});
+        const Json summary = field<Json>(json, "summary");
+        for (const std::string& metric : field<std::vector<std::string>>(json, "metrics")) {
+            results.accuracies.push_back(
+                {name, text_at(json, "model"), task, metric, field<int>(summary, "questions"),
+                 field<int>(summary, "truncated"), field<int>(summary, "failed"),
+                 field<Estimate>(member(summary, "accuracy"), metric)});
         }
     }
 }
@@ -205,12 +216,7 @@ std::vector<ResultFile> list_files(const std::vector<std::string>& paths) {
             files.push_back({path});
             continue;
         }
-        std::set<fs::path> found;
-        for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
-            if (entry.is_regular_file() && entry.path().extension() == ".json") {
-                found.insert(entry.path());
-            }
-        }
+        const std::set<fs::path> found = json_files_in(path);
         if (found.empty()) {
             fail("{}: holds no .json file", path);
         }
@@ -231,24 +237,18 @@ std::string name_of_file(const fs::path& path, const std::vector<ResultFile>& fi
 /// False if it is not one of our results.
 bool add_result(const Json& json, const std::string& name, Results& results,
                 std::vector<System>& priced) {
-    const Json format = json.contains("format") ? json["format"] : Json();
-    if (format != bench::kResultFormat && format != kPlanFormat && format != kEvalFormat &&
-        format != kCostFormat) {
-        return false;
-    }
-    if (!json.contains("version") || json["version"] != 1) {
-        fail("its \"version\" is not the number 1, the only one that this halfbyte reads");
-    }
-    if (format == bench::kResultFormat) {
+    if (is_result(json, kBenchFormat)) {
         results.systems.push_back(measured_system(json, name));
-    } else if (format == kPlanFormat) {
+    } else if (is_result(json, kPlanFormat)) {
         results.systems.push_back(planned_system(json, name));
-    } else if (format == kEvalFormat) {
+    } else if (is_result(json, kEvalFormat)) {
         add_eval(json, name, results);
-    } else {
-        for (const Json& system : json.at("systems")) {
+    } else if (is_result(json, kCostFormat)) {
+        for (const Json& system : field<List>(json, "systems")) {
             priced.push_back(priced_system(system));
         }
+    } else {
+        return false;
     }
     return true;
 }
@@ -275,23 +275,16 @@ Results read_results(const std::vector<std::string>& paths) {
     Results results;
     std::vector<System> priced;
     const std::vector<ResultFile> files = list_files(paths);
-    for (const auto& [path, named] : files) {
-        const Json json = read_user_json(path);
-        try {
-            if (add_result(json, name_of_file(path, files), results, priced)) {
-                continue;
-            }
-            if (named) {
-                fail("is not a result of halfbyte's bench, plan, eval or cost");
-            }
-            log_info("{}: passed over, as it is not a result", path.string());
-        } catch (const Json::exception& error) {
-            const std::string_view reason = error.what();
-            fail("{}: is not a whole result: {}", path.string(),
-                 reason.substr(reason.find("] ") + 2));
-        } catch (const Error& error) {
-            fail("{}: {}", path.string(), error.what());
+    for (const ResultFile& file : files) {
+        const Json json = read_user_json(file.path);
+        const std::string name = name_of_file(file.path, files);
+        if (naming_file(file.path, [&] { return add_result(json, name, results, priced); })) {
+            continue;
         }
+        if (file.named) {
+            fail("{}: is not a result of halfbyte's bench, plan, eval or cost", file.path.string());
+        }
+        log_info("{}: passed over, as it is not a result", file.path.string());
     }
     merge_prices(std::move(priced), results.systems);
     return results;

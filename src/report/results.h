@@ -13,10 +13,7 @@
 
 namespace halfbyte::report {
 
-constexpr const char* kCostFormat = "halfbyte-cost";
-constexpr int kCostVersion = 1;
-
-struct Layout {
+struct PlannedLayout {
     std::string name;
     bool fits = false;
     std::string why_not;
@@ -29,7 +26,7 @@ struct Layout {
     double median_tpot_ms = 0;
     double p95_ttft_ms = 0;
     double single_stream_tokens_per_second = 0;
-    std::optional<double> usd_per_million_output_tokens;
+    double usd_per_million_output_tokens = 0;  // 0 if the plan has no price
     std::string limited_by;
     std::string serve_command;
 };
@@ -50,12 +47,12 @@ struct System {
     bool simulated = false;
 
     std::optional<bench::Result> ramp;
-    std::vector<Layout> layouts;  // best first
+    std::vector<PlannedLayout> layouts;  // best first
 
     // Where it would be run. 0 if it has no such point, or if the requests are not known.
     double output_throughput = 0;
     double request_throughput = 0;
-    std::string basis;  // "the knee, at 2.4 requests/s", or why there is no point
+    std::string basis;  // "that of the knee, at 2.4 requests/s", or why there is no point
     std::vector<std::string> warnings;
 
     std::optional<Pricing> pricing;

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "bench/ramp.h"
 #include "report/axis.h"
 
 namespace halfbyte::report {
@@ -91,8 +90,8 @@ std::string draw_series(const Frame& frame, const Axis& across, const Axis& up, 
         const double x = frame.x(across, mark.x);
         const double y = frame.y(up, mark.y);
         const std::string note =
-            fmt::format("{}, {}: {} {}; {} {}", series.name, mark.note, bench::figure(mark.y),
-                        plot.y_label, bench::figure(mark.x), plot.x_label);
+            fmt::format("{}, {}: {} {}; {} {}", series.name, mark.note, format_figure(mark.y),
+                        plot.y_label, format_figure(mark.x), plot.x_label);
         path += fmt::format("{:.1f},{:.1f} ", x, y);
         if (!mark.flag.empty()) {
             const bool leftwards = x > frame.right - 70;

@@ -1,12 +1,9 @@
 #include "synth/output_folder.h"
 
-#include <cerrno>
-#include <cstring>
-#include <fstream>
 #include <utility>
 
 #include "base/error.h"
-#include "base/system.h"
+#include "base/output_file.h"
 
 namespace halfbyte {
 
@@ -37,18 +34,9 @@ OutputFolder::~OutputFolder() {
     }
 }
 
-void OutputFolder::require_space(std::uint64_t bytes) const {
-    require_disk_space(path_, bytes);
-}
-
 fs::path OutputFolder::write(const char* name, std::string_view text) {
     const fs::path& path = made_.emplace_back(path_ / name);
-    std::ofstream file(path, std::ios::binary);
-    file << text;
-    file.close();
-    if (!file) {
-        fail("{}: cannot be written: {}", path.string(), std::strerror(errno));
-    }
+    write_output_file(path, text);
     return path;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <string_view>
 #include <vector>
@@ -14,9 +13,6 @@ public:
     OutputFolder(const OutputFolder&) = delete;
     OutputFolder& operator=(const OutputFolder&) = delete;
     ~OutputFolder();
-
-    /// Fails, with both sizes, unless the disk has this much room.
-    void require_space(std::uint64_t bytes) const;
 
     /// Writes or replaces a file, and returns its path.
     std::filesystem::path write(const char* name, std::string_view text);

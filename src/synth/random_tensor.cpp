@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "base/counter_rng.h"
+#include "base/fingerprint.h"
 #include "base/numbers.h"
 
 // Elements are drawn as they are stored, by table look-up and with no pass through floats, so that
@@ -76,19 +77,10 @@ auto words_of(std::vector<Element> choices, CounterRng rng) {
     };
 }
 
-/// FNV-1a, since std::hash may differ between builds.
-std::uint64_t hash_of(std::string_view name) {
-    std::uint64_t hash = 0xCBF29CE484222325;
-    for (const unsigned char letter : name) {
-        hash = (hash ^ letter) * 0x100000001B3;
-    }
-    return hash;
-}
-
 }  // namespace
 
 std::vector<RandomTensor> plan_tensors(const WeightSpec& spec, WeightFormat format) {
-    if (spec.columns == 0) {
+    if (!spec.is_matrix()) {
         const char* dtype = spec.role == WeightRole::router ? "F32" : "BF16";
         return {{{spec.name, dtype, {spec.rows}},
                  spec.role == WeightRole::norm ? Content::bf16_ones : Content::zeros}};
@@ -121,7 +113,7 @@ void draw_tensor(const RandomTensor& tensor, std::uint64_t seed,
         }
     };
 
-    const CounterRng rng = CounterRng(seed).fork(hash_of(tensor.info.name));
+    const CounterRng rng = CounterRng(seed).fork(hash_text(tensor.info.name));
     switch (tensor.content) {
         case Content::zeros:
             return stream([](std::uint64_t) { return std::uint64_t{0}; });

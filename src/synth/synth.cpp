@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/progress.h"
+#include "base/system.h"
 #include "checkpoint/model_config.h"
 #include "model/weight_table.h"
 #include "synth/config_files.h"
@@ -61,7 +62,7 @@ Contents plan_contents(const ModelConfig& config, const SynthOptions& options) {
             contents.tensors.push_back(tensor);
             contents.infos.push_back(tensor.info);
         }
-        if (spec.columns > 0 && spec.role != WeightRole::embedding &&
+        if (spec.is_matrix() && spec.role != WeightRole::embedding &&
             format != WeightFormat::mxfp4) {
             contents.unquantized.push_back(spec.name);
         }
@@ -87,7 +88,7 @@ std::uint64_t write_synthetic_checkpoint(const SynthOptions& options,
 
     // The weights come last, since the folder loads as soon as they have their names.
     SafetensorsWriter writer(out, contents.infos, options.max_shard_bytes);
-    folder.require_space(writer.total_bytes());
+    require_disk_space(out, writer.total_bytes());
     Progress progress("Writing weights", writer.total_bytes());
     for (const RandomTensor& tensor : contents.tensors) {
         draw_tensor(tensor, options.seed, [&](std::span<const std::uint8_t> bytes) {

@@ -1,23 +1,20 @@
 #include "tune/tuning_table.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
 
 #include "base/files.h"
+#include "base/json_fields.h"
+#include "base/output_file.h"
+#include "base/result_file.h"
 #include "base/strings.h"
 #include "base/user_files.h"
-#include "quantize/output_file.h"
 
 namespace halfbyte {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view kFormat = "halfbyte-tuning";
-constexpr int kVersion = 1;
 
 constexpr std::array<std::string_view, 2> kOpNames = {"linear", "feed_forward"};
 
@@ -78,11 +75,8 @@ TuningTable parse_table(const std::string& text, const Backend& device) {
     if (json.is_discarded()) {
         fail("is damaged: it is not valid JSON");
     }
-    if (!json.contains("format") || json["format"] != kFormat) {
+    if (!is_result(json, kTuningFormat)) {
         fail("is not a tuning table");
-    }
-    if (const int version = json.at("version"); version != kVersion) {
-        fail("is stale: its format has version {}, not {}", version, kVersion);
     }
     if (const std::string release = json.at("halfbyte"); release != HALFBYTE_VERSION) {
         fail("is stale: halfbyte {} made it, and this is {}", release, HALFBYTE_VERSION);
@@ -140,8 +134,7 @@ TuningTable read_table(const fs::path& file, const Backend& device) {
     } catch (const Error& error) {
         fail("{}: {}", file.string(), error.what());
     } catch (const Json::exception& error) {
-        const std::string_view reason = error.what();
-        fail("{}: is damaged: {}", file.string(), reason.substr(reason.find("] ") + 2));
+        fail("{}: is damaged: {}", file.string(), reason_of(error));
     }
 }
 
@@ -151,7 +144,7 @@ bool looks_like_table(const fs::path& file) {
         return false;
     }
     const std::string text = read_file(file);
-    return text.empty() || text.find(kFormat) != std::string::npos;
+    return text.empty() || text.find(kTuningFormat.name) != std::string::npos;
 }
 
 void write_table(const TuningTable& table, const fs::path& file, const Backend& device) {
@@ -172,11 +165,11 @@ void write_table(const TuningTable& table, const fs::path& file, const Backend& 
                            {"seconds", entry.seconds}};
         lines += (lines.empty() ? "\n" : ",\n") + line.dump();
     }
-    replace_file(
+    write_output_file(
         file,
         fmt::format(R"({{"format":"{}","version":{},"halfbyte":"{}","device":{},"entries":[{}{})",
-                    kFormat, kVersion, HALFBYTE_VERSION, Json(device.tuning_key()).dump(), lines,
-                    "\n]}\n"));
+                    kTuningFormat.name, kTuningFormat.version, HALFBYTE_VERSION,
+                    Json(device.tuning_key()).dump(), lines, "\n]}\n"));
 }
 
 std::vector<OpShape> apply_table(const TuningTable& table, const ModelShapes& model,

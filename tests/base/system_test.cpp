@@ -5,6 +5,7 @@
 #include <array>
 #include <thread>
 
+#include "support/errors.h"
 #include "support/temp_folder.h"
 
 namespace halfbyte {
@@ -104,6 +105,12 @@ TEST_F(System, CoresAreBoundByTheCgroupV1Quota) {
     EXPECT_EQ(available_cores(kEightCpus, root.path()), 8);
     set("cpu,cpuacct/cpu.cfs_quota_us", "100000\n");
     EXPECT_EQ(available_cores(kEightCpus, root.path()), 2);
+}
+
+TEST_F(System, RefusesMoreThanTheDiskHolds) {
+    require_disk_space(root.path(), 1);
+    EXPECT_TRUE(fails_with([&] { require_disk_space(root.path(), std::uint64_t{1} << 62); },
+                           {"needs", "the disk has only"}));
 }
 
 TEST(ThisMachine, HasMemoryAndNoMoreCoresThanCpus) {

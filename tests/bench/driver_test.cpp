@@ -103,6 +103,7 @@ class Driving : public testing::Test {
 protected:
     DriverOptions options() const {
         return {.api = {.base_url = fmt::format("127.0.0.1:{}", server.port()),
+                        .api_key = "secret-key",
                         .timeout = std::chrono::seconds(120)}};
     }
 
@@ -118,7 +119,7 @@ protected:
             exchange->respond({400, R"({"error": {"message": "No, thanks"}})"});
         } else {
             exchange->begin_stream();
-            exchange->write(std::string(kChunk));
+            exchange->write(first_chunk);
             held.push_back(exchange);
         }
         if (held.size() == batch) {
@@ -130,6 +131,7 @@ protected:
     }
 
     std::function<bool(std::size_t)> refuses = [](std::size_t /*number*/) { return false; };
+    std::string first_chunk{kChunk};
     std::size_t batch = 1;  // no stream ends until this many are open
     std::mutex mutex;
     std::vector<std::string> bodies;
@@ -171,6 +173,12 @@ TEST_F(Driving, ReportsFailuresAndCountsThatDisagree) {
     EXPECT_TRUE(mentions(testing::PrintToString(point.warnings),
                          {"150 prompt tokens, not the 600", "90 output tokens, not the 135",
                           "50% of the prompts cached"}));
+}
+
+TEST_F(Driving, HidesTheKeyInAStreamsError) {
+    first_chunk = "data: {\"error\": \"No credit for secret-key\"}\n\n";
+    const Workload workload({.input_len = 10, .output_len = 6});
+    EXPECT_TRUE(fails_with([&] { Driver(options(), workload).warm_up(); }, {"No credit for ***"}));
 }
 
 TEST_F(Driving, StopsEarlyIfNothingCouldWork) {

@@ -14,6 +14,7 @@
 #include "eval/run_file.h"
 #include "server/http.h"
 #include "support/errors.h"
+#include "support/saved_files.h"
 #include "support/temp_folder.h"
 
 namespace halfbyte::eval {
@@ -109,6 +110,17 @@ TEST_F(Asking, OnlyAWholeFinalAnswerIsRight) {
     EXPECT_EQ(bodies.size(), 8);
 }
 
+TEST_F(Asking, AResultHoldsNoKeyAndOpensWhateverTheModelSaid) {
+    const std::vector<HttpResponse> replies = {says(R"({"content": "7\n\u0303"})"),
+                                               {200, R"({"error": "No credit for secret-key"})"}};
+    reply = [&](int question) { return replies[question]; };
+    ask(sevens(2));
+
+    const TaskRun run = read_run(result_file);
+    EXPECT_EQ(run.answers[0].response, "7\n\u0303");
+    EXPECT_TRUE(mentions(run.answers[1].error, {"No credit for ***"}));
+}
+
 TEST_F(Asking, RequestsAreConcurrentAndCarryTheFlags) {
     batch = 6;
     decoding = {.temperature = 0.5, .extra_body = R"({"top_k": 3, "model": null})"};
@@ -192,6 +204,32 @@ TEST_F(Asking, AGpqaQuestionIsNeverPrintedOrStored) {
     const std::string table = format_run(ask(gpqa_task({.data = data}, 0)));
     EXPECT_TRUE(mentions(table, {"2 questions, 8 answers", "4 x HTTP 422"}));
     EXPECT_FALSE(mentions(table + read_file(result_file), {"zebra"}));
+}
+
+TEST(SavedRuns, OpenWhole) {
+    const TempFolder folder;
+    for (const char* name : {"gsm8k.json", "recall.json"}) {
+        write_run(folder / name, read_run(kSavedFiles / name));
+        EXPECT_TRUE(keeps_every_line(kSavedFiles / name, folder / name));
+    }
+}
+
+TEST(SavedRuns, AreResumedWithTheSameQuestions) {
+    const TempFolder folder;
+    std::filesystem::copy(kSavedFiles / "journal.jsonl", folder / "a.json.partial");
+    const Task task = gsm8k_task({.data = "models/tiny-glm/problems.jsonl", .chat = true});
+    TaskRun run = new_run(task, {.max_tokens = 62});
+    run.model = "bf16";
+    run.system = {{"checkpoint", "7123bf0f0b0089a6"}};
+    const Journal journal(folder / "a.json", run, false);
+
+    ASSERT_EQ(run.answers.size(), 2);
+    EXPECT_EQ(run.answers[1].question, task.questions[0].id);
+    EXPECT_EQ(run.answers[1].finish, AnswerFinish::truncated);
+    EXPECT_TRUE(run.answers[0].grades[1].correct);
+
+    folder.write("b.json.partial", "{\"format\": \"halfbyte-eval\", \"version\": 2}\n");
+    EXPECT_TRUE(fails_with([&] { Journal(folder / "b.json", run, false); }, {"has version 2"}));
 }
 
 TEST(ApiUrls, AreTakenAsUsersPasteThem) {

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "backends/cpu/cpu_backend.h"
-#include "base/output_file.h"
+#include "base/result_file.h"
 #include "plan/forecast_report.h"
 #include "plan/planned_formats.h"
 #include "plan/simulation.h"
@@ -58,8 +58,11 @@ TEST_F(Planner, ItsSteadyStateIsWhatALongSaturatedRunReaches) {
         question.sizing.speculation = {DraftMethod::mtp, 3};
         DryRun dry_run(config, checkpoint, *device, question.sizing, layout);
         const StepCosts costs(dry_run, config, layout, question.sizing, question.hardware);
-        const Deployment deployment = {
-            layout, costs, {4, 4000, 16, 128, true, {DraftMethod::mtp, 3, false, 48}}, {0.7}, 387};
+        Deployment deployment = {layout,
+                                 costs,
+                                 {4, 40'000, 16, 128, true, {DraftMethod::mtp, 3, false, 48}},
+                                 {0.7},
+                                 387};
 
         bench::WorkloadOptions options = chats;
         options.output_len = 200;
@@ -69,8 +72,12 @@ TEST_F(Planner, ItsSteadyStateIsWhatALongSaturatedRunReaches) {
         const SteadyState steady = fastest_steady_state(deployment, Demand::of(workload), {}, {});
 
         EXPECT_EQ(point.total_output_tokens, 400 * 200);
-        EXPECT_NEAR(*point.cache_hit_rate, 0.5, 0.03);
+        EXPECT_EQ(point.cache_hit_rate, 0.5);
         EXPECT_NEAR(steady.request_rate / point.request_throughput, 1, 0.12) << layout.name();
+
+        // A cache of 50 requests forgets a prefix that none of the last 50 has chosen.
+        deployment.scheduler.pages = 4000;
+        EXPECT_LT(*simulate(deployment, workload, 1e6, {}).cache_hit_rate, 0.5);
     }
 }
 
@@ -99,6 +106,12 @@ TEST_F(Planner, ABoundLowersTheKneeAndAReplicaRaisesIt) {
     EXPECT_EQ(forecast_of({}, chats).output_throughput, 0);
 }
 
+TEST_F(Planner, TakesADurationForACountOfRequests) {
+    const Forecast found =
+        forecast_of({}, {.input_len = 20, .output_len = 10, .request_rates = {2}, .duration = 5});
+    EXPECT_EQ(found.output_throughput, 20);
+}
+
 TEST_F(Planner, DraftsOnlyIfDraftsAreAccepted) {
     EXPECT_NEAR(Acceptance::from_length(3.61).length(5), 3.61, 1e-6);
     const bench::WorkloadOptions alone = {
@@ -119,14 +132,17 @@ TEST_F(Planner, WritesAFileThatReportsRead) {
     std::vector<Forecast> forecasts = {forecast_of({.tp = 3}, chats),
                                        forecast_of({.dp = 2}, chats)};
     rank_forecasts(forecasts);
-    const Subject subject = {"wide", "chats", "halfbyte serve", bench::Rental{2, 1.8}, "a guess"};
+    const Subject subject = {"wide", "chats", "halfbyte serve", bench::Rental{2, 0.9, 0.5},
+                             "a guess"};
     const TempFolder out;
     write_json_file(out / "plan.json", forecasts_as_json(forecasts, subject, question));
 
     const report::System system = report::read_results({out / "plan.json"}).systems.at(0);
     EXPECT_TRUE(system.simulated);
     EXPECT_EQ(system.layouts.at(0).serve_command, "halfbyte serve --dp 2");
-    EXPECT_NEAR(*system.layouts.at(0).usd_per_million_output_tokens,
+    EXPECT_EQ(system.pricing->rental.usd_per_gpu_hour, 0.9);
+    EXPECT_EQ(system.pricing->rental.utilization, 0.5);
+    EXPECT_NEAR(system.layouts.at(0).usd_per_million_output_tokens,
                 1000 / forecasts[0].output_throughput, 1e-9);
     EXPECT_FALSE(system.layouts.at(1).fits);
     EXPECT_TRUE(mentions(describe_forecasts(forecasts, subject, question),

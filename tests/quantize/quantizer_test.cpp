@@ -11,6 +11,7 @@
 #include "quantize/helpers.h"
 #include "quantize/quantize.h"
 #include "support/errors.h"
+#include "support/saved_files.h"
 #include "support/temp_folder.h"
 #include "text/tokenizer.h"
 
@@ -218,6 +219,23 @@ TEST(Resume, FinishesARunThatWasKilledWhileItRenamedItsFiles) {
     const TempFolder whole;
     Quantizer(input, {}).run(whole.path());
     EXPECT_TRUE(files_of(output.path()) == files_of(whole.path()));
+}
+
+TEST(Resume, GoesOnFromASavedJournalButNotFromANewerOne) {
+    const TempFolder input(kModels / "qwen3");
+    const std::chrono::sys_seconds written(std::chrono::seconds(1'700'000'000));
+    fs::last_write_time(input / kSingleWeightsFile, std::chrono::file_clock::from_sys(written));
+    const TempFolder output;
+    const auto run = [&](int steps) {
+        Quantizer(input.path(), {.should_stop = stop_after(steps)}).run(output.path());
+    };
+    ASSERT_TRUE(fails_with([&] { run(3); }, {"interrupted"}));
+
+    output.write(kQuantizeJournalFile, R"({"version": 2})");
+    EXPECT_TRUE(fails_with([&] { run(1); }, {"another version of halfbyte"}));
+    output.write(kQuantizeJournalFile, read_file(kSavedFiles / kQuantizeJournalFile));
+    EXPECT_TRUE(fails_with([&] { run(1); }, {"interrupted"}));
+    EXPECT_TRUE(mentions(read_file(output / kQuantizeJournalFile), {R"("steps": 4)"}));
 }
 
 TEST(Resume, RefusesOtherOptionsOtherInputAndLostFiles) {

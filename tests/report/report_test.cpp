@@ -6,6 +6,7 @@
 #include "report/forms.h"
 #include "report/pricing.h"
 #include "support/errors.h"
+#include "support/saved_files.h"
 #include "support/temp_folder.h"
 
 namespace halfbyte::report {
@@ -60,7 +61,7 @@ protected:
 
 TEST_F(Reporting, PricesTheKneeAndNotTheOverloadedPoint) {
     const std::vector<System> systems = priced({saved_ramp(), plan}).systems;
-    const eval::Table table = cost_table(systems);
+    const TextTable table = cost_table(systems);
     using Row = std::vector<std::string>;
     EXPECT_EQ(table[1], (Row{"ramp", "8 x mi355x", "1.48", "100%", "2626", "1.25", "0.00122"}));
     EXPECT_EQ(table[2][0], "plan (simulated)");
@@ -83,9 +84,47 @@ TEST_F(Reporting, RefusesAPriceThatWouldMislead) {
     EXPECT_TRUE(fails_with([&] { priced({saved_ramp()}); }, {"no rate meets"}));
 }
 
+TEST_F(Reporting, APlanKeepsItsPriceApartFromItsUtilization) {
+    const auto terms = [](const PriceOptions& options) {
+        const auto row = cost_table(priced({kSavedFiles / "plan.json"}, options).systems)[1];
+        return row[2] + " at " + row[3] + ": " + row[5];
+    };
+    EXPECT_EQ(terms({}), "1.48 at 50%: 0.0968");
+    EXPECT_EQ(terms({.utilization = {0.5}}), "1.48 at 50%: 0.0968");
+    EXPECT_EQ(terms({.usd_per_gpu_hour = {2.96}}), "2.96 at 50%: 0.194");
+}
+
+TEST_F(Reporting, WarnsOfThePriceOfAStoppedRun) {
+    ramp.complete = false;
+    EXPECT_TRUE(mentions(cost_warnings(priced({saved_ramp()}).systems).at(0), {"stopped"}));
+}
+
+TEST_F(Reporting, SavedResultsOpenWhole) {
+    bench::write_result(
+        folder / "bench.json", *read_results({kSavedFiles / "bench.json"}).systems.at(0).ramp,
+        bench::Workload({.input_len = 32, .output_len = 8, .cache_hit_rate = 0.5, .num_prompts = 6})
+            .options());
+    EXPECT_TRUE(keeps_every_line(kSavedFiles / "bench.json", folder / "bench.json"));
+    write_costs(folder / "cost.json", priced({kSavedFiles / "cost.json"}).systems);
+    EXPECT_TRUE(keeps_every_line(kSavedFiles / "cost.json", folder / "cost.json"));
+
+    std::vector<std::string> files;
+    for (const char* name : {"plan", "gsm8k", "recall", "kl", "compare"}) {
+        files.push_back(kSavedFiles / fmt::format("{}.json", name));
+    }
+    EXPECT_TRUE(mentions(
+        to_markdown(compose(priced(files), "")),
+        {"| TP2, EP2 | 0 | 2.9 MB | 1048576 | 1062 | 16990 | 1.83 | 1066 | 1287 | 0.0968 | --max-",
+         "| gsm8k | bf16 | gsm8k | strict | 3 | 2 | 0 | 0.333 (0.061 to 0.792) |",
+         "| recall | bf16 | recall | recall | 2 | 0 | 0 | 1.000 (0.342 to 1.000) |",
+         "| 3 | 0.333 | 0.333 | +0.000 (-0.561 to +0.561) | 0.02 | too few questions |",
+         "| mxfp4 | bf16 | 359 | 0.0196 (0.00665 to 0.0325) |"}));
+}
+
 TEST_F(Reporting, ACostFileBringsItsPrices) {
     write_costs(folder / "cost.json",
                 priced({saved_ramp()}, {.usd_per_gpu_hour = {3}, .utilization = {0.5}}).systems);
+    folder.write("._cost.json", "What macOS leaves in an archive");
     const Results results = priced({folder.path()});
     ASSERT_EQ(results.systems.size(), 2U);
     EXPECT_EQ(cost_table(results.systems)[2][5], "5.08");
@@ -121,8 +160,10 @@ TEST_F(Reporting, NamesWhatIsWrongWithAFile) {
         return fails_with([&] { read_results({folder.write("x.json", text)}); }, {"x.json", why});
     };
     EXPECT_TRUE(refuses("[1]", "is not a result"));
-    EXPECT_TRUE(refuses(R"({"format": "halfbyte-bench", "version": 2})", "version"));
-    EXPECT_TRUE(refuses(R"({"format": "halfbyte-plan", "version": 1})", "'model' not found"));
+    EXPECT_TRUE(refuses(R"({"format": "halfbyte-bench", "version": 2})", "has version 2"));
+    EXPECT_TRUE(refuses(R"({"format": "halfbyte-plan", "version": 2})", "has version 2"));
+    EXPECT_TRUE(refuses(R"({"format": "halfbyte-cost", "version": 2})", "has version 2"));
+    EXPECT_TRUE(refuses(R"({"format": "halfbyte-plan", "version": 1})", "\"model\" is missing"));
 }
 
 TEST_F(Reporting, ReplacesOnlyAReport) {

@@ -1,10 +1,8 @@
 #include "synth/synth.h"
 
 #include <gtest/gtest.h>
-#include <sys/resource.h>
 
 #include <cmath>
-#include <csignal>
 #include <set>
 
 #include "base/files.h"
@@ -12,8 +10,8 @@
 #include "checkpoint/generation_config.h"
 #include "model/weight_table.h"
 #include "support/errors.h"
+#include "support/file_size_limit.h"
 #include "support/temp_folder.h"
-#include "synth/output_folder.h"
 #include "text/tokenizer.h"
 
 namespace halfbyte {
@@ -62,25 +60,6 @@ struct Written : TempFolder {
     std::uint64_t bytes;
     ModelConfig config;
     Checkpoint checkpoint;
-};
-
-/// Makes writes fail past a size, as on a full disk.
-class FileSizeLimit {
-public:
-    explicit FileSizeLimit(rlim_t bytes) : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
-        getrlimit(RLIMIT_FSIZE, &before_);
-        const rlimit limit = {bytes, before_.rlim_max};
-        setrlimit(RLIMIT_FSIZE, &limit);
-    }
-
-    ~FileSizeLimit() {
-        setrlimit(RLIMIT_FSIZE, &before_);
-        std::signal(SIGXFSZ, handler_);
-    }
-
-private:
-    rlimit before_ = {};
-    void (*handler_)(int);
 };
 
 TEST(Synth, WritesTheChosenShapeAndEveryWeightOfIt) {
@@ -260,14 +239,6 @@ TEST(Synth, AFailedWriteLeavesTheFolderEmpty) {
     };
     EXPECT_TRUE(fails_with(write, {"model.safetensors", "cannot be written"}));
     EXPECT_TRUE(fs::is_empty(folder.path()));
-}
-
-TEST(OutputFolder, RefusesMoreThanTheDiskHolds) {
-    const TempFolder folder;
-    const OutputFolder output(folder.path());
-    output.require_space(1);
-    EXPECT_TRUE(fails_with([&] { output.require_space(std::uint64_t{1} << 62); },
-                           {"needs", "the disk has only"}));
 }
 
 }  // namespace

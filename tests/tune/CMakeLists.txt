@@ -1,1 +1,1 @@
-halfbyte_test(tune USES hb_tune hb_reference)
+halfbyte_test(tune USES hb_tune hb_quantize hb_reference)

@@ -13,6 +13,7 @@
 #include "profile/workload.h"
 #include "quantize/at_load.h"
 #include "support/errors.h"
+#include "support/saved_files.h"
 #include "support/temp_folder.h"
 #include "tune/declared_checkpoint.h"
 #include "tune/trial.h"
@@ -49,6 +50,8 @@ public:
         : ForwardingBackend(cpu()), variants_(std::move(variants)) {}
 
     std::vector<const Matrix*> read;  // the matrix of each linear op, and each chosen expert's gate
+
+    std::string tuning_key() const override { return "scripted"; }
 
     std::vector<std::string> variants(const OpShape& /*shape*/, int /*rows*/) const override {
         std::vector<std::string> names(variants_.size());
@@ -331,6 +334,20 @@ TEST(Table, ComesBackAsWrittenAndLeavesWhatItLacksToTheDefault) {
     EXPECT_EQ(choices.find(partial, 2), 0);
     EXPECT_EQ(choices.find(missing, 1), 0);
     EXPECT_EQ(choices.untuned_shapes(), 2);
+}
+
+TEST(Table, ThatWasSavedOpensWholeIfItIsOfThisRelease) {
+    const TempFolder folder;
+    const ScriptedDevice device({steady("first", 1), steady("second", 1)});
+    write_table({}, folder / "again.json", device);
+    const auto release_of = [](const std::string& table) { return split_list(table)[2]; };
+    std::string text = read_file(kSavedFiles / "tuning.json");
+    text.replace(text.find(release_of(text)), release_of(text).size(),
+                 release_of(read_file(folder / "again.json")));
+
+    const fs::path saved = folder.write("saved.json", text);
+    write_table(read_table(saved, device), folder / "again.json", device);
+    EXPECT_TRUE(keeps_every_line(saved, folder / "again.json"));
 }
 
 TEST(Table, ThatIsStaleOrDamagedSaysWhy) {

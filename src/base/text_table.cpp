@@ -1,12 +1,13 @@
-#include "eval/table.h"
+#include "base/text_table.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
-namespace halfbyte::eval {
+namespace halfbyte {
 
-std::string format_table(const Table& table) {
+std::string format_table(const TextTable& table) {
     std::vector<std::size_t> widths(table.front().size());
     for (const auto& row : table) {
         for (std::size_t column = 0; column < row.size(); ++column) {
@@ -23,12 +24,12 @@ std::string format_table(const Table& table) {
     return text;
 }
 
-std::string format_estimate(const Estimate& estimate) {
-    return fmt::format("{:.3f} ({:.3f} to {:.3f})", estimate.value, estimate.low, estimate.high);
+std::string format_figure(double value) {
+    if (value == 0 || !std::isfinite(value)) {
+        return fmt::format("{}", value);
+    }
+    const int magnitude = static_cast<int>(std::floor(std::log10(std::abs(value) * 1.0005)));
+    return fmt::format("{:.{}f}", value, std::clamp(2 - magnitude, 0, 12));
 }
 
-std::string format_difference(const Estimate& estimate) {
-    return fmt::format("{:+.3f} ({:+.3f} to {:+.3f})", estimate.value, estimate.low, estimate.high);
-}
-
-}  // namespace halfbyte::eval
+}  // namespace halfbyte
