@@ -1,18 +1,20 @@
-"""Checks `halfbyte bench` against a mock of known timing, or against SGLang's client.
+"""Checks `halfbyte bench` against a mock of known timing, SGLang's client, or the server's clock.
 
     python3 -m benchmarks.bench_accuracy mock
     python3 -m benchmarks.bench_accuracy sglang --python PYTHON_WITH_SGLANG
+    python3 -m benchmarks.bench_accuracy server --python PYTHON_WITH_SGLANG
 
 Prints a table, and exits with 1 if a figure is further off than the target.
 """
 
 import argparse
 import json
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +29,17 @@ SHARED_FIGURES = [
     "median_tpot_ms",
     "median_e2e_latency_ms",
 ]
+SERVER_FIGURES = {
+    "mean_ttft_ms": "sglang:time_to_first_token_seconds",
+    "mean_e2e_latency_ms": "sglang:e2e_request_latency_seconds",
+}
+LENGTHS = "--random-input-len 64 --random-output-len 32"
+EXACT_PROMPTS = "sglang --tokenize-prompt"  # its client's only way to send an exact length
+
+# The server leaves the client a core, and forgets the prompts, which SGLang's client repeats.
+ENGINE = ["--threads", 1, "--disable-radix-cache", "--speculative-algorithm", "none"]
+
+Client = Callable[[], Json]
 
 
 @dataclass(frozen=True)
@@ -92,53 +105,69 @@ def against_mock() -> Iterator[Row]:
     yield from knee(prompts=100, ttft=0.02, bound=0.2)
 
 
-def in_turn_with_sglang(
-    case: str, server: Server, shape: str, backend: str, rounds: int, flags: argparse.Namespace
-) -> Iterator[Row]:
+def both_clients(
+    server: Server, shape: str, backend: str, flags: argparse.Namespace
+) -> dict[str, Client]:
     sglang = (
         f"-m {SGLANG_CLIENT} --backend {backend} --base-url {server.url} --model {flags.model} "
         f"{shape} --dataset-name random-ids --random-range-ratio 1 --disable-tqdm"
     )
-    ours: list[Json] = []
-    theirs: list[Json] = []
-    clients = [
-        lambda: theirs.append(result_of([flags.python, *sglang.split()])),
-        lambda: ours.append(bench(server, f"{shape} --tokenizer {flags.model}")["points"][0]),
-    ]
-    for _ in range(rounds):
-        for client in clients:
-            client()
-        clients.reverse()
+    return {
+        "SGLang": lambda: result_of([flags.python, *sglang.split()]),
+        "bench": lambda: bench(server, f"{shape} --tokenizer {flags.model}")["points"][0],
+    }
 
-    # The machine's speed drifts, so a run counts only against the other of its round.
+
+def compare_clients(case: str, clients: dict[str, Client], rounds: int) -> Iterator[Row]:
+    """The machine's speed drifts, so a run counts only against the other one of its round."""
+    pairs = [
+        {name: clients[name]() for name in sorted(clients, reverse=number % 2 == 1)}
+        for number in range(rounds)
+    ]
     for figure in SHARED_FIGURES:
-        ratio = statistics.median(a[figure] / b[figure] for a, b in zip(ours, theirs, strict=True))
-        expected = statistics.median(run[figure] for run in theirs)
+        ratio = statistics.median(pair["bench"][figure] / pair["SGLang"][figure] for pair in pairs)
+        expected = statistics.median(pair["SGLang"][figure] for pair in pairs)
         yield Row(case, figure, expected, expected * ratio)
 
 
-def against_sglang(flags: argparse.Namespace) -> Iterator[Row]:
-    lengths = "--random-input-len 64 --random-output-len 32"
-    with running([*MOCK, "--ttft", 0.2, "--tpot", 0.01]) as server:
-        shape = f"{lengths} --num-prompts 24 --max-concurrency 8"
-        yield from in_turn_with_sglang("Mock, 8 at once", server, shape, "sglang-oai", 1, flags)
+def chosen_shape(flags: argparse.Namespace) -> str:
+    return f"{LENGTHS} --num-prompts {flags.num_prompts} --max-concurrency {flags.at_once}"
 
-    # The server leaves the client a core, and forgets the prompts, which SGLang's client repeats.
-    engine = ["--threads", 1, "--disable-radix-cache", "--speculative-algorithm", "none"]
-    with halfbyte(flags.model, *engine) as server:
-        yield from in_turn_with_sglang(
-            f"halfbyte, {flags.at_once} at once",
-            server,
-            f"{lengths} --num-prompts {flags.num_prompts} --max-concurrency {flags.at_once}",
-            "sglang --tokenize-prompt",  # its only way to send prompts of an exact length
-            flags.rounds,
-            flags,
-        )
+
+def against_sglang(flags: argparse.Namespace) -> Iterator[Row]:
+    with running([*MOCK, "--ttft", 0.2, "--tpot", 0.01]) as server:
+        shape = f"{LENGTHS} --num-prompts 24 --max-concurrency 8"
+        clients = both_clients(server, shape, "sglang-oai", flags)
+        yield from compare_clients("Mock, 8 at once", clients, 1)
+
+    with halfbyte(flags.model, *ENGINE) as server:
+        clients = both_clients(server, chosen_shape(flags), EXACT_PROMPTS, flags)
+        yield from compare_clients(f"halfbyte, {flags.at_once} at once", clients, flags.rounds)
+
+
+def counter(page: str, name: str) -> float:
+    return sum(map(float, re.findall(rf"^{name}(?:\{{.*\}})? (\S+)$", page, re.MULTILINE)))
+
+
+def against_server(flags: argparse.Namespace) -> Iterator[Row]:
+    """Each client against the server's own times for the same requests, whatever its speed."""
+    with halfbyte(flags.model, *ENGINE) as server:
+        shape = f"{chosen_shape(flags)} --warmup-requests 0"
+        for case, client in both_clients(server, shape, EXACT_PROMPTS, flags).items():
+            before = server.read("/metrics")
+            result = client()
+            after = server.read("/metrics")
+            for figure, histogram in SERVER_FIGURES.items():
+                seconds, requests = (
+                    counter(after, histogram + part) - counter(before, histogram + part)
+                    for part in ("_sum", "_count")
+                )
+                yield Row(case, figure, 1000 * seconds / requests, result[figure])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("against", choices=["mock", "sglang"])
+    parser.add_argument("against", choices=["mock", "sglang", "server"])
     parser.add_argument("--python", default=sys.executable, help="one that can import sglang")
     parser.add_argument("--model", default=HUB_MODEL)
     parser.add_argument("--num-prompts", type=int, default=4)
@@ -146,11 +175,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     flags = parser.parse_args()
 
-    rows, target = (
-        (against_mock(), 0.03) if flags.against == "mock" else (against_sglang(flags), 0.05)
-    )
+    rows, target = {
+        "mock": (against_mock(), 0.03),
+        "sglang": (against_sglang(flags), 0.05),
+        "server": (against_server(flags), 0.05),
+    }[flags.against]
     worst = 0.0
-    print(f"| Case | Figure | {flags.against} | bench | Difference |\n|---|---|---|---|---|")
+    print(f"| Case | Figure | {flags.against} | Measured | Difference |\n|---|---|---|---|---|")
     for row in rows:
         error = row.measured / row.expected - 1
         worst = max(worst, abs(error))

@@ -32,14 +32,17 @@ class Server:
     url: str
     pid: int
 
-    def ask(self, path: str, body: Json | None = None) -> Json:
+    def read(self, path: str, body: Json | None = None) -> str:
         data = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(
             self.url + path, data, {"Content-Type": "application/json"}
         )
         without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with without_proxy.open(request, timeout=3600) as answer:
-            return dict(json.load(answer))
+            return str(answer.read().decode())
+
+    def ask(self, path: str, body: Json | None = None) -> Json:
+        return dict(json.loads(self.read(path, body)))
 
     def seconds_for(self, prompts: Sequence[list[int]], tokens: int) -> float:
         """Continues all the prompts at once. Sampling keeps the streams' experts apart."""
