@@ -27,7 +27,7 @@ public:
         std::ranges::replace_if(
             name, [](char letter) { return letter == ' ' || letter == '-'; }, '_');
         if (!text.empty() && !cells_.emplace(name, Entry{text, line, is_exact}).second) {
-            fail("{} is given twice", name);
+            fail("'{}' is given twice", name);
         }
     }
 
