@@ -3,12 +3,17 @@
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
+#include "base/live_progress.h"
+#include "base/terminal.h"
+
 namespace halfbyte {
 namespace {
 
 spdlog::logger& logger() {
     static const auto instance = [] {
-        auto created = spdlog::stderr_color_mt("halfbyte");
+        auto created =
+            spdlog::stderr_color_mt("halfbyte", takes_color(stderr) ? spdlog::color_mode::always
+                                                                    : spdlog::color_mode::never);
         created->set_pattern("%Y-%m-%d %H:%M:%S %^%l%$ %v");
         return created;
     }();
@@ -34,7 +39,10 @@ void set_log_level(LogLevel level) {
 }
 
 void log_line(LogLevel level, std::string_view line) {
-    logger().log(to_spdlog(level), spdlog::string_view_t(line.data(), line.size()));
+    if (logger().should_log(to_spdlog(level))) {
+        hide_live_progress();
+        logger().log(to_spdlog(level), spdlog::string_view_t(line.data(), line.size()));
+    }
 }
 
 }  // namespace halfbyte

@@ -1,20 +1,22 @@
 #include "base/progress.h"
 
 #include <fmt/core.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <utility>
+
+#include "base/live_progress.h"
+#include "base/terminal.h"
 
 namespace halfbyte {
 namespace {
 
 constexpr std::chrono::milliseconds kTerminalInterval{200};
 constexpr std::chrono::milliseconds kPipeInterval{5000};
+constexpr std::chrono::milliseconds kIdlePipeInterval{30'000};
 constexpr std::size_t kRateSamples = 25;
-constexpr std::size_t kWidestBar = 30;
+constexpr std::size_t kWidestBar = 20;
 
 std::string format_duration(double seconds) {
     const auto whole = static_cast<std::uint64_t>(std::min(seconds + 0.5, 1e9));
@@ -22,12 +24,6 @@ std::string format_duration(double seconds) {
         return fmt::format("{}:{:02}", whole / 60, whole % 60);
     }
     return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
-}
-
-std::size_t terminal_columns(std::FILE* terminal) {
-    winsize size{};
-    const bool known = ioctl(fileno(terminal), TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
-    return known ? size.ws_col : 80;
 }
 
 /// Stays short of the last column: a line that wraps cannot be redrawn.
@@ -54,15 +50,21 @@ Progress::Progress(std::string label, std::uint64_t total_bytes, std::FILE* out,
     : label_(std::move(label)),
       total_(total_bytes),
       out_(out),
-      on_terminal_(isatty(fileno(out)) == 1),
-      samples_{{now, 0}} {}
+      on_terminal_(takes_escape_codes(out)),
+      samples_{{now, 0}} {
+    if (out == stderr) {
+        begin_live_progress(*this);
+    }
+}
 
 Progress::Progress(std::string label, std::uint64_t total, std::string unit)
     : Progress(std::move(label), total) {
+    const std::lock_guard lock(mutex_);
     unit_ = std::move(unit);
 }
 
 Progress::~Progress() {
+    end_live_progress(*this);
     if (shown_ && on_terminal_) {
         write_now(out_, "\n");
     }
@@ -74,7 +76,9 @@ void Progress::add(std::uint64_t bytes, Clock::time_point now) {
     done_ += bytes;
     worked_ += bytes;
 
-    const auto interval = on_terminal_ ? kTerminalInterval : kPipeInterval;
+    const bool idle = shown_ && worked_ == samples_.back().worked;
+    const auto pipe_interval = idle ? kIdlePipeInterval : kPipeInterval;
+    const auto interval = on_terminal_ ? kTerminalInterval : pipe_interval;
     if (now - samples_.back().time >= interval || (finishes && shown_)) {
         draw(now);
     }
@@ -94,6 +98,10 @@ void Progress::hide() {
 }
 
 void Progress::draw(Clock::time_point now) {
+    // Drawings that showed nothing new would crowd out the samples that give a slow job's rate.
+    if (samples_.size() > 1 && samples_.back().worked == samples_[samples_.size() - 2].worked) {
+        samples_.pop_back();
+    }
     samples_.push_back({now, worked_});
     if (samples_.size() > kRateSamples) {
         samples_.pop_front();
@@ -102,14 +110,21 @@ void Progress::draw(Clock::time_point now) {
     const double fraction =
         total_ == 0 ? 1.0 : static_cast<double>(done) / static_cast<double>(total_);
     const double rate = bytes_per_second();
+    const std::chrono::duration<double> span = now - samples_.front().time;
 
-    std::string figures =
-        unit_.empty()
-            ? fmt::format("{}% of {}, {}/s", static_cast<int>(fraction * 100), format_bytes(total_),
-                          format_bytes(static_cast<std::uint64_t>(rate)))
-            : fmt::format("{} of {} {}", done, total_, unit_);
-    if (done < total_ && rate > 0) {
+    std::string figures = fmt::format("{}%", static_cast<int>(fraction * 100));
+    if (unit_.empty()) {
+        figures += fmt::format(" of {}, {}/s", format_bytes(total_),
+                               format_bytes(static_cast<std::uint64_t>(rate)));
+    } else if (unit_ != "percent") {
+        figures = fmt::format("{} of {} {}", done, total_, unit_);
+    }
+
+    // A job's first moments say little of its rate.
+    if (done < total_ && rate > 0 && (fraction >= 0.01 || span >= kPipeInterval)) {
         figures += ", " + format_duration(static_cast<double>(total_ - done) / rate) + " left";
+    } else if (done < total_) {
+        figures += ", " + format_duration(span.count()) + " so far";
     }
     if (on_terminal_) {
         const std::string line = bar_line(label_, fraction, figures, terminal_columns(out_));

@@ -3,5 +3,6 @@ find_package(yaml-cpp CONFIG REQUIRED)
 
 halfbyte_library(cli USES hb_bench hb_eval hb_load hb_plan hb_profile hb_report hb_synth)
 target_link_libraries(hb_cli PRIVATE CLI11::CLI11 yaml-cpp)
-set_source_files_properties(command.cpp PROPERTIES
-    COMPILE_DEFINITIONS HALFBYTE_VERSION="${PROJECT_VERSION}")
+# CLI11 is slow to compile, and this file seldom changes.
+set_source_files_properties(arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_compile_definitions(hb_cli PRIVATE HALFBYTE_VERSION="${PROJECT_VERSION}")

@@ -9,17 +9,14 @@
 #include "base/result_file.h"
 #include "bench/driver.h"
 #include "bench/ramp.h"
+#include "cli/client_flags.h"
 #include "cli/commands.h"
-#include "cli/eval.h"
 #include "cli/find_config.h"
 #include "cli/interrupt.h"
 #include "cli/workload_flags.h"
-#include "eval/endpoint.h"
 
 namespace halfbyte {
 namespace {
-
-constexpr int kBenchInterrupted = 130;
 
 struct BenchOptions {
     bench::DriverOptions driver = {.api = {.base_url = "http://127.0.0.1:30000"}};
@@ -38,10 +35,7 @@ struct BenchOptions {
 bench::DriverOptions driver_options(const BenchOptions& options) {
     bench::DriverOptions driver = options.driver;
     ApiOptions& api = driver.api;
-    if (const char* key = std::getenv("OPENAI_API_KEY"); api.api_key.empty() && key != nullptr) {
-        api.api_key = key;
-    }
-    api.api_key = std::string(trimmed(api.api_key));
+    api.api_key = client_key(api.api_key);
     api.timeout = std::chrono::seconds(options.timeout_seconds);
 
     bench::RequestOptions& requests = driver.requests;
@@ -166,7 +160,7 @@ void run_bench(const BenchOptions& options) {
     } catch (const bench::Interrupted&) {
         log_warning("Stopped; finished points: {}", run.points());
         run.print();
-        throw ExitStatus(kBenchInterrupted);
+        throw ExitStatus(kInterruptedStatus);
     } catch (const Error&) {
         run.print();
         throw;
@@ -179,7 +173,7 @@ Flags bench_server_flags(BenchOptions& options) {
     bench::RequestOptions& requests = driver.requests;
     return {
         text_flag("--base-url", "URL", driver.api.base_url, "Any OpenAI-compatible server"),
-        text_flag("--api-key", "KEY", driver.api.api_key, "Default: OPENAI_API_KEY"),
+        client_key_flag(driver.api.api_key),
         text_flag("--model", "NAME", driver.model, "Default: the one that the server lists"),
         text_flag("--tokenizer", "FOLDER|ID", options.tokenizer,
                   "The model's, to draw prompts from its whole vocabulary"),
@@ -189,10 +183,7 @@ Flags bench_server_flags(BenchOptions& options) {
         switch_flag("--text-prompts", requests.text_prompts, true,
                     "Send completions text, not token ids"),
         number_flag("--temperature", requests.temperature, {0, 100}, "0 is greedy"),
-        {"--extra-body", "JSON", "More fields for every request; null removes one", "",
-         [&requests](const std::string& text) {
-             requests.extra_body = eval::parse_extra_body(text);
-         }},
+        extra_body_flag(requests.extra_body),
         number_flag("--warmup-requests", driver.warmup_requests, {0, 100'000},
                     "Sent first, and left out of the figures"),
         number_flag("--timeout", options.timeout_seconds, {1, 1'000'000}, "Seconds for one answer"),

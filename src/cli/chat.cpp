@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "base/log.h"
+#include "base/suggest.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/follower.h"
@@ -30,6 +31,7 @@ std::optional<std::string> read_line() {
             fmt::print(stderr, "\n> ");
         }
         if (!std::getline(std::cin, line)) {
+            std::fputs(is_interactive() ? "\n" : "", stderr);
             return std::nullopt;
         }
         if (line.starts_with(kByteOrderMark)) {
@@ -40,17 +42,26 @@ std::optional<std::string> read_line() {
     return line;
 }
 
+bool looks_like_command(const std::string& line) {
+    return line.starts_with('/') && line.find_first_of(" /.", 1) == std::string::npos;
+}
+
 /// Leaves `messages` as they were if the turn fails.
 void take_turn(const ServedModel& model, const ConsoleOptions& options, const std::string& line,
                std::vector<Message>& messages) {
     std::vector<Message> next = messages;
     next.push_back({"user", line});
 
-    const Answer answer = print_answer(model, options, chat_prompt(model, next));
+    const std::string prompt = chat_prompt(model, next);
+    const PrintedAnswer answer =
+        print_answer(model, options, model.tokenizer.encode(prompt, false),
+                     model.markup.reasoning ? reasoning_start(prompt) : ReasoningStart::none);
     if (answer.finish == Finish::length) {
         fmt::print(stderr, "(cut at the length limit)\n");
+    } else if (answer.finish == Finish::cancelled && !is_interactive()) {
+        fail("interrupted");
     }
-    next.push_back({"assistant", answer.text});
+    next.push_back({"assistant", answer.text, answer.reasoning});
     messages = std::move(next);
 }
 
@@ -59,10 +70,8 @@ void chat(const ChatOptions& options) {
         return;
     }
     LocalModel local(options.console.model);
-    const ServedModel model = local.served();
-    if (model.chat_template == nullptr) {
-        fail("the model has no chat template; give one with --chat-template");
-    }
+    ServedModel model = local.served();
+    model.markup = detect_markup(required_chat_template(model));
     set_log_level(LogLevel::warning);
     if (is_interactive()) {
         fmt::print(stderr,
@@ -77,6 +86,11 @@ void chat(const ChatOptions& options) {
     for (auto line = read_line(); line && *line != "/exit"; line = read_line()) {
         if (*line == "/clear") {
             messages = opening;
+            continue;
+        }
+        if (is_interactive() && looks_like_command(*line)) {
+            fmt::print(stderr, "The commands are /clear and /exit{}\n",
+                       did_you_mean(*line, {"/clear", "/exit"}));
             continue;
         }
         try {

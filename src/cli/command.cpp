@@ -1,10 +1,13 @@
 #include "cli/command.h"
 
-#include <CLI/CLI.hpp>
-
 #include <algorithm>
 #include <cstdio>
 
+#include "base/suggest.h"
+#include "base/terminal.h"
+#include "cli/arguments.h"
+#include "cli/help.h"
+#include "cli/interrupt.h"
 #include "cli/launch_line.h"
 
 namespace halfbyte {
@@ -13,105 +16,109 @@ namespace {
 constexpr int kFailed = 1;
 constexpr int kWrongArguments = 2;
 
-void set_flag(const Flag& flag, const std::string& value) {
-    try {
-        flag.set(value);
-    } catch (const Error& error) {
-        throw CLI::ValidationError(flag.names.substr(0, flag.names.find(',')), error.what());
-    }
+const Command* find_subcommand(const Command& command, const std::string& name) {
+    const auto found = std::ranges::find(command.subcommands, name, &Command::name);
+    return found == command.subcommands.end() ? nullptr : &*found;
 }
 
-void add_flag(CLI::App& app, const Flag& flag) {
-    if (flag.value_name.empty()) {
-        app.add_flag_callback(
-               flag.names, [&flag] { set_flag(flag, ""); }, flag.help)
-            ->group(flag.group);
-        return;
-    }
-    if (flag.repeats && !flag.names.starts_with('-')) {
-        const auto set_all = [&flag](const std::vector<std::string>& values) {
-            std::ranges::for_each(values, flag.set);
-        };
-        app.add_option_function<std::vector<std::string>>(flag.names, set_all, flag.help)
-            ->type_name(flag.value_name)
-            ->required(flag.required);
-        return;
-    }
-    const auto set = [&flag](const CLI::results_t& values) {
-        set_flag(flag, values.back());
-        return true;
-    };
-    app.add_option(flag.names, set, flag.help)
-        ->type_name(flag.value_name)
-        ->default_str(flag.default_value)
-        ->required(flag.required)
-        ->trigger_on_parse(flag.repeats)
-        ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
-        ->group(flag.group);
-}
-
-void describe(CLI::App& app, const Command& command, const Command*& chosen) {
-    app.footer("Example:\n  " + command.example);
-    for (const Flag& flag : command.flags) {
-        add_flag(app, flag);
-    }
+[[noreturn]] void refuse_subcommand(const Command& command, const std::string& word) {
+    std::vector<std::string> known = {"--help", "--version"};
     for (const Command& subcommand : command.subcommands) {
-        describe(*app.add_subcommand(subcommand.name, subcommand.summary), subcommand, chosen);
+        known.push_back(subcommand.name);
+        if (find_subcommand(subcommand, word) != nullptr) {
+            fail("'{0}' is not a command; did you mean {1} {0}?", word, subcommand.name);
+        }
     }
-    if (command.run) {
-        app.callback([&] { chosen = &command; });
-    }
-    app.require_subcommand(0, 1);
+    const std::string name = word.substr(0, word.find('='));
+    fail("'{}' is not a command{}", name, did_you_mean(name, known));
 }
 
-std::vector<std::string> plain_arguments(const Command& program, std::vector<std::string> words) {
-    const auto launcher = std::ranges::find(program.subcommands, true, &Command::launches);
-    if (words.empty() || launcher == program.subcommands.end()) {
-        return words;
+/// Returns the exit status.
+int run_command(const Command& command, const std::string& program_name) {
+    try {
+        command.run();
+        flush_results();
+        return 0;
+    } catch (const ExitStatus& finding) {
+        return finding.status;
+    } catch (const std::exception& error) {
+        std::fflush(stdout);
+        const bool interrupted = Interrupt::last_arrived();
+        fmt::print(stderr, "{}: {}{}\n", program_name, interrupted ? "" : "error: ", error.what());
+        return interrupted ? kInterruptedStatus : kFailed;
     }
-    if (words.front() == launcher->name) {
-        words.erase(words.begin());
-    } else if (!words.front().starts_with("--") ||
-               is_among(words.front(), {"--help", "--version"})) {
-        return words;
-    }
-    words = expand_launch_line(launcher->flags, words);
-    words.insert(words.begin(), launcher->name);
-    return words;
 }
 
 }  // namespace
 
+Invocation::Invocation(const Command& program, std::vector<std::string> arguments)
+    : command(&program), path(program.name), words(std::move(arguments)) {
+    const auto enter = [this](const Command& subcommand) {
+        command = &subcommand;
+        path += " " + subcommand.name;
+    };
+
+    for (; !words.empty() && !command->subcommands.empty(); words.erase(words.begin())) {
+        if (const Command* subcommand = find_subcommand(*command, words.front())) {
+            enter(*subcommand);
+        } else if (is_among(words.front(), {"help", "--help", "-h"})) {
+            wants_help = true;
+        } else {
+            break;
+        }
+    }
+
+    // A launch line has at least a model's flag and its value.
+    const auto launcher = std::ranges::find(command->subcommands, true, &Command::launches);
+    if (launcher != command->subcommands.end() && !words.empty() &&
+        words.front().starts_with("--") &&
+        (words.size() > 1 || words.front().find('=') != std::string::npos)) {
+        enter(*launcher);
+    }
+    wants_help |= std::ranges::count(words, "--help") + std::ranges::count(words, "-h") > 0;
+}
+
+void Invocation::parse() const {
+    if (!command->subcommands.empty() && !words.empty()) {
+        refuse_subcommand(*command, words.front());
+    }
+    set_flags(command->flags,
+              command->launches ? expand_launch_line(command->flags, words) : words);
+}
+
+void flush_results() {
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+        fail("cannot write to standard output");
+    }
+}
+
 int run_command_line(const Command& program, int argc, char** argv) {
-    const Command* chosen = nullptr;
-    CLI::App app(program.summary, program.name);
-    app.set_version_flag("--version", program.name + " " HALFBYTE_VERSION);
-    app.get_formatter()->column_width(40);
-    describe(app, program, chosen);
+    const Invocation invocation(program, {argv + 1, argv + argc});
+    const Command& command = *invocation.command;
+    const auto print_help = [&](std::FILE* out) {
+        fmt::print(out, "{}", help_text(command, invocation.path, terminal_columns(out)));
+    };
 
+    if (invocation.wants_help) {
+        print_help(stdout);
+        return 0;
+    }
+    if (invocation.words == std::vector<std::string>{"--version"}) {
+        fmt::print("{} {}\n", program.name, HALFBYTE_VERSION);
+        return 0;
+    }
     try {
-        const std::vector<std::string> words = plain_arguments(program, {argv + 1, argv + argc});
-        app.parse(std::vector(words.rbegin(), words.rend()));  // CLI11 takes them from the back
+        invocation.parse();
     } catch (const Error& error) {
-        fmt::print(stderr, "{}\nRun with --help for more information.\n", error.what());
-        return kWrongArguments;
-    } catch (const CLI::ParseError& error) {
-        return app.exit(error) == 0 ? 0 : kWrongArguments;
-    }
-    if (chosen == nullptr) {
-        std::fputs(app.help().c_str(), stderr);
+        fmt::print(stderr, "{}: error: {}\nFor an example and more, run: {} --help\n", program.name,
+                   error.what(), invocation.path);
         return kWrongArguments;
     }
-
-    try {
-        chosen->run();
-    } catch (const ExitStatus& finding) {
-        return finding.status;
-    } catch (const std::exception& error) {
-        fmt::print(stderr, "{}: error: {}\n", program.name, error.what());
-        return kFailed;
+    if (!command.run) {
+        print_help(stderr);
+        return kWrongArguments;
     }
-    return 0;
+    return run_command(command, program.name);
 }
 
 }  // namespace halfbyte

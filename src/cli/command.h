@@ -29,7 +29,27 @@ struct ExitStatus : std::exception {
     int status;
 };
 
-/// Returns the exit status: 0, 1 if the command failed, or 2 if the arguments were wrong.
+/// As a shell reports a command that Ctrl-C ended.
+inline constexpr int kInterruptedStatus = 130;
+
+/// A command line, split into the command that it names and the words for that command.
+struct Invocation {
+    Invocation(const Command& program, std::vector<std::string> arguments);
+
+    /// Sets the command's flags. Throws Error for a word that is wrong.
+    void parse() const;
+
+    const Command* command;
+    std::string path;  // "halfbyte eval kl"
+    std::vector<std::string> words;
+    bool wants_help = false;
+};
+
+/// Throws Error if what was printed to stdout did not get there.
+void flush_results();
+
+/// Returns the exit status: 0, 1 if the command failed, 2 if the arguments were wrong, or
+/// kInterruptedStatus.
 int run_command_line(const Command& program, int argc, char** argv);
 
 }  // namespace halfbyte

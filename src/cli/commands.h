@@ -4,6 +4,9 @@
 
 namespace halfbyte {
 
+/// The program, with all of those below.
+Command halfbyte_command();
+
 Command serve_command();
 Command generate_command();
 Command chat_command();

@@ -4,11 +4,16 @@
 
 #include <chrono>
 #include <cstdio>
+#include <thread>
 
+#include "base/terminal.h"
+#include "cli/command.h"
 #include "cli/interrupt.h"
 
 namespace halfbyte {
 namespace {
+
+constexpr std::chrono::milliseconds kInterruptPoll{20};
 
 GenerationRequest make_request(const ServedModel& model, const ConsoleOptions& options,
                                std::vector<TokenId> prompt) {
@@ -24,11 +29,38 @@ GenerationRequest make_request(const ServedModel& model, const ConsoleOptions& o
     return request;
 }
 
-void print_now(const std::string& text) {
-    std::fwrite(text.data(), 1, text.size(), stdout);
-    if (std::fflush(stdout) != 0) {
-        fail("cannot write to standard output");
+/// A model's text must not drive the terminal. Under mpirun even a file looks like one, but stdin
+/// does not.
+void print_model_text(std::FILE* out, std::string text) {
+    if (takes_escape_codes(out) && takes_escape_codes(stdin)) {
+        std::erase_if(
+            text, [](unsigned char byte) { return byte < ' ' && byte != '\n' && byte != '\t'; });
     }
+    std::fwrite(text.data(), 1, text.size(), out);
+}
+
+void print_reasoning(const std::string& text, PrintedAnswer& answer) {
+    const bool dims = takes_color(stderr);
+    std::fputs(dims ? "\x1B[2m" : "", stderr);
+    print_model_text(stderr, text);
+    std::fputs(dims ? "\x1B[0m" : "", stderr);
+    answer.reasoning += text;
+}
+
+void print_delta(const Delta& delta, PrintedAnswer& answer) {
+    for (const OutputPart& part : delta.parts) {
+        if (part.kind == OutputPart::Kind::reasoning) {
+            print_reasoning(part.text, answer);
+        }
+    }
+    const bool reasoning_ends = answer.text.empty() && (!delta.text.empty() || delta.finish);
+    if (reasoning_ends && !answer.reasoning.empty()) {
+        std::fputs(delta.text.empty() ? "\n" : "\n\n", stderr);
+    }
+
+    answer.text += delta.text;
+    print_model_text(stdout, delta.finish ? delta.text + "\n" : delta.text);
+    flush_results();
 }
 
 }  // namespace
@@ -51,24 +83,45 @@ Flags console_flags(ConsoleOptions& options, const std::string& default_length) 
     return flags;
 }
 
-std::vector<TokenId> chat_prompt(const ServedModel& model, const std::vector<Message>& messages) {
+const ChatTemplate& required_chat_template(const ServedModel& model) {
     if (model.chat_template == nullptr) {
         fail("the model has no chat template; give one with --chat-template");
     }
-    Json variables = {{"messages", Json::array()}, {"add_generation_prompt", true}};
-    for (const Message& message : messages) {
-        variables["messages"].push_back({{"role", message.role}, {"content", message.content}});
-    }
-    return model.tokenizer.encode(model.chat_template->render(variables), false);
+    return *model.chat_template;
 }
 
-Answer print_answer(const ServedModel& model, const ConsoleOptions& options,
-                    std::vector<TokenId> prompt) {
+std::string chat_prompt(const ServedModel& model, const std::vector<Message>& messages) {
+    Json variables = {{"messages", Json::array()}, {"add_generation_prompt", true}};
+    for (const Message& message : messages) {
+        Json entry = {{"role", message.role}, {"content", message.content}};
+        if (!message.reasoning.empty()) {
+            entry["reasoning_content"] = message.reasoning;
+        }
+        variables["messages"].push_back(std::move(entry));
+    }
+    return required_chat_template(model).render(variables);
+}
+
+PrintedAnswer print_answer(const ServedModel& model, const ConsoleOptions& options,
+                           std::vector<TokenId> prompt, ReasoningStart reasoning) {
+    GenerationRequest request = make_request(model, options, std::move(prompt));
+    request.parser.reasoning = reasoning;
+
     const auto start = std::chrono::steady_clock::now();
     const Interrupt interrupt(Interrupt::Signals::keyboard);
-    Generation generation(model, make_request(model, options, std::move(prompt)));
+    Generation generation(model, request);
 
-    Answer answer;
+    // On a thread of its own, since after a long prompt the first delta may take minutes.
+    const std::jthread canceller([&](const std::stop_token& stop) {
+        while (!stop.stop_requested()) {
+            if (interrupt.wait_for(kInterruptPoll)) {
+                generation.cancel();
+                return;
+            }
+        }
+    });
+
+    PrintedAnswer answer;
     while (!generation.done()) {
         for (const Delta& delta : generation.wait()) {
             if (delta.finish == Finish::error) {
@@ -79,15 +132,10 @@ Answer print_answer(const ServedModel& model, const ConsoleOptions& options,
             if (delta.first) {
                 answer.seconds_to_first_token = answer.seconds;
             }
-            answer.text += delta.text;
             answer.finish = delta.finish.value_or(answer.finish);
-            print_now(delta.text);
-        }
-        if (interrupt.arrived()) {
-            generation.cancel();
+            print_delta(delta, answer);
         }
     }
-    print_now("\n");
     answer.usage = generation.usage();
     return answer;
 }

@@ -29,21 +29,28 @@ Flags console_flags(ConsoleOptions& options, const std::string& default_length);
 struct Message {
     std::string role;
     std::string content;
+    std::string reasoning;
 };
 
-/// The tokens that ask the model for the next message.
-std::vector<TokenId> chat_prompt(const ServedModel& model, const std::vector<Message>& messages);
+/// Throws Error if the model has none.
+const ChatTemplate& required_chat_template(const ServedModel& model);
 
-struct Answer {
+/// The text that asks the model for the next message.
+std::string chat_prompt(const ServedModel& model, const std::vector<Message>& messages);
+
+struct PrintedAnswer {
     std::string text;
+    std::string reasoning;
     Finish finish = Finish::stop;
     Usage usage;
     double seconds_to_first_token = 0;
     double seconds = 0;
 };
 
-/// Streams the continuation of `prompt` to stdout. Ctrl-C ends it early.
-Answer print_answer(const ServedModel& model, const ConsoleOptions& options,
-                    std::vector<TokenId> prompt);
+/// Streams the continuation of `prompt` to stdout, but its reasoning, if it is to be told apart,
+/// to stderr. Ctrl-C ends it early.
+PrintedAnswer print_answer(const ServedModel& model, const ConsoleOptions& options,
+                           std::vector<TokenId> prompt,
+                           ReasoningStart reasoning = ReasoningStart::none);
 
 }  // namespace halfbyte

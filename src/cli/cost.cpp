@@ -4,7 +4,6 @@
 #include "base/result_file.h"
 #include "bench/ramp.h"
 #include "cli/commands.h"
-#include "cli/eval.h"
 #include "report/compose.h"
 #include "report/forms.h"
 #include "report/pricing.h"

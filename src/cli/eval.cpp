@@ -4,13 +4,9 @@
 
 namespace halfbyte {
 
-Flag output_file_flag(std::string& path) {
-    return text_flag("--output-file", "FILE", path, "Where to write the result, as JSON");
-}
-
 Flags recorded(Flags flags, eval::Settings& given) {
     for (Flag& flag : flags) {
-        const std::string name = flag.names.substr(0, flag.names.find(',')).substr(2);
+        const std::string name = flag.name().substr(2);
         flag.set = [&given, name, set = flag.set](const std::string& text) {
             set(text);
             given[name] = text.empty() ? "yes" : text;

@@ -11,8 +11,6 @@ Command eval_recall_command();
 Command eval_kl_command();
 Command eval_compare_command();
 
-Flag output_file_flag(std::string& path);
-
 /// The same flags, which now also note in `given` what the user set.
 Flags recorded(Flags flags, eval::Settings& given);
 

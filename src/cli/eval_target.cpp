@@ -1,11 +1,10 @@
 #include "cli/eval_target.h"
 
-#include <cstdlib>
 #include <set>
 
 #include "base/fingerprint.h"
-#include "base/strings.h"
 #include "checkpoint/hub.h"
+#include "cli/client_flags.h"
 #include "cli/eval.h"
 
 namespace halfbyte {
@@ -38,10 +37,7 @@ ApiOptions remote_api(const TargetOptions& options) {
              options.local_flags.begin()->first);
     }
     ApiOptions api = options.api;
-    if (const char* key = std::getenv("OPENAI_API_KEY"); api.api_key.empty() && key != nullptr) {
-        api.api_key = key;
-    }
-    api.api_key = std::string(trimmed(api.api_key));
+    api.api_key = client_key(api.api_key);
     api.timeout = std::chrono::seconds(options.timeout_seconds.value_or(kRemoteTimeoutSeconds));
     return api;
 }
@@ -56,7 +52,7 @@ void add_target_flags(Flags& flags, TargetOptions& options) {
                   model,
                   text_flag("--base-url", "URL", options.api.base_url,
                             "Any OpenAI-compatible server, instead of a local model"),
-                  text_flag("--api-key", "KEY", options.api.api_key, "Default: OPENAI_API_KEY"),
+                  client_key_flag(options.api.api_key),
                   number_flag("--timeout", options.timeout_seconds, {1, 1'000'000},
                               "Seconds for one answer. Default: 3600, and none for a local model"),
                   number_flag("--retries", options.api.retries, {0, 100},

@@ -1,7 +1,7 @@
 // `eval gsm8k`, `eval gpqa` and `eval recall`, which differ only in their questions.
 
 #include "base/log.h"
-#include "base/strings.h"
+#include "cli/client_flags.h"
 #include "cli/eval.h"
 #include "cli/eval_target.h"
 #include "eval/ask.h"
@@ -85,10 +85,7 @@ Flags with_run_flags(Flags flags, RunOptions& options) {
                   number_flag("--temperature", decoding.temperature, {0, 100}, "0 is greedy"),
                   number_flag("--top-p", decoding.top_p, {0, 1}, "Default: the server's"),
                   number_flag("--seed", decoding.seed, {0}, "For sampling, shuffling and codes"),
-                  {"--extra-body", "JSON", "More fields for every request; null removes one", "",
-                   [&decoding](const std::string& text) {
-                       decoding.extra_body = parse_extra_body(text);
-                   }},
+                  extra_body_flag(decoding.extra_body),
               });
     add_target_flags(flags, options.target);
     return flags;

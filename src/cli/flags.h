@@ -25,6 +25,8 @@ struct Flag {
     bool repeats = false;           // `set` sees every value, in the order of the command line
     std::string group = "Options";  // empty hides it from the help
 
+    std::string name() const { return names.substr(0, names.find(',')); }
+    bool is_positional() const { return !names.starts_with('-'); }
     bool takes_list() const { return value_name.ends_with("..."); }
 };
 
@@ -35,10 +37,15 @@ void add_group(Flags& flags, const std::string& heading, Flags more);
 
 Flag required(Flag flag);
 
+// Each suggests what was meant.
+[[noreturn]] void refuse_unknown_flag(const Flags& flags, const std::string& given);
+[[noreturn]] void refuse_unknown_choice(const std::string& choices, const std::string& given);
+
 // Each of these writes to `value`, which must outlive the flag, and shows it as the default.
 
 Flag switch_flag(std::string names, bool& value, bool when_given, std::string help);
 Flag text_flag(std::string names, std::string value_name, std::string& value, std::string help);
+Flag output_file_flag(std::string& path);
 
 template <class Number>
 struct Range {
@@ -109,7 +116,7 @@ Flag choice_flag(std::string names, Value& value, std::type_identity_t<Choices<V
                 return;
             }
         }
-        fail("must be one of {}, but is '{}'", all, text);
+        refuse_unknown_choice(all, text);
     };
     return {std::move(names), all, std::move(help), choices.front().first, set};
 }

@@ -17,9 +17,9 @@ struct GenerateOptions {
     bool as_chat = false;
 };
 
-void print_speed(const Answer& answer) {
+void print_speed(const PrintedAnswer& answer) {
     const Usage& usage = answer.usage;
-    fmt::print(stderr, "{} prompt tokens in {:.2f} s, {} generated", usage.prompt_tokens,
+    fmt::print(stderr, "{} prompt token(s) in {:.2f} s, {} generated", usage.prompt_tokens,
                answer.seconds_to_first_token, usage.completion_tokens);
     if (usage.completion_tokens > 1) {
         const double seconds = answer.seconds - answer.seconds_to_first_token;
@@ -36,14 +36,16 @@ void generate(GenerateOptions options) {
     const ServedModel model = local.served();
     set_log_level(LogLevel::warning);
 
-    std::vector<TokenId> prompt = options.as_chat ? chat_prompt(model, {{"user", options.prompt}})
-                                                  : model.tokenizer.encode(options.prompt, true);
+    // A template writes its own special tokens.
+    std::vector<TokenId> prompt = model.tokenizer.encode(
+        options.as_chat ? chat_prompt(model, {{"user", options.prompt}}) : options.prompt,
+        !options.as_chat);
     if (!options.console.max_tokens) {
         const int room = model.engines.capacity().context_length - static_cast<int>(prompt.size());
         options.console.max_tokens = std::clamp(room, 1, kDefaultLength);
     }
 
-    const Answer answer = print_answer(model, options.console, std::move(prompt));
+    const PrintedAnswer answer = print_answer(model, options.console, std::move(prompt));
     if (answer.finish == Finish::cancelled) {
         fail("interrupted");
     }

@@ -2,12 +2,14 @@
 
 #include <semaphore.h>
 
+#include <atomic>
 #include <csignal>
 
 namespace halfbyte {
 namespace {
 
-// Posting a semaphore is one of the few things that a signal handler may do.
+// These are among the few things that a signal handler may touch.
+std::atomic<bool> signal_arrived;
 sem_t arrivals;
 
 void restore_defaults() {
@@ -17,12 +19,14 @@ void restore_defaults() {
 
 extern "C" void note_arrival(int /*signal*/) {
     restore_defaults();
+    signal_arrived = true;
     sem_post(&arrivals);
 }
 
 }  // namespace
 
 Interrupt::Interrupt(Signals signals) {
+    signal_arrived = false;
     sem_init(&arrivals, 0, 0);
 
     struct sigaction action = {};
@@ -39,9 +43,11 @@ Interrupt::~Interrupt() {
 }
 
 bool Interrupt::arrived() const {
-    int count = 0;
-    sem_getvalue(&arrivals, &count);
-    return count > 0;
+    return signal_arrived;
+}
+
+bool Interrupt::last_arrived() {
+    return signal_arrived;
 }
 
 bool Interrupt::wait_for(std::chrono::milliseconds time) const {

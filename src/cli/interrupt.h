@@ -16,6 +16,9 @@ public:
 
     bool arrived() const;
 
+    /// Whether one arrived for the latest of these, which may be gone by now.
+    static bool last_arrived();
+
     /// Whether it arrived in that time.
     bool wait_for(std::chrono::milliseconds time) const;
 };

@@ -38,7 +38,7 @@ Setting look_up(const Flags& flags, const std::string& given) {
              given.substr(0, end));
     }
     if (candidates.empty()) {
-        fail("{} is not a known flag", given);
+        refuse_unknown_flag(flags, given);
     }
     if (candidates.size() > 1) {
         fail("{} could mean {} or {}", given, candidates[0].name, candidates[1].name);

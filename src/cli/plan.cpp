@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "backends/cpu/cpu_backend.h"
+#include "base/log.h"
 #include "base/progress.h"
 #include "base/result_file.h"
 #include "base/system.h"
@@ -51,6 +52,8 @@ plan::Hardware planned_hardware(const PlanOptions& options) {
     if (!is_among(options.hardware, {"local", "this", "this-machine", "cpu"})) {
         return plan::find_hardware(options.hardware);
     }
+    log_info("Measuring this machine");
+
     // Ranks divide the machine.
     const int ranks = options.gpus.value_or(1);
     const int threads = available_cores();
@@ -198,7 +201,7 @@ Command plan_command() {
                     "In dollars. Default: the built-in price, if there is one"),
         number_flag("--utilization,--utilisation", options->utilization, {1e-6, 1},
                     "The share of the paid time in which there is work"),
-        text_flag("--output-file", "FILE", options->output_file, "For the result, as JSON"),
+        output_file_flag(options->output_file),
     };
     add_group(flags, "The server", planned_server_flags(*options));
     add_workload_flags(flags, options->workload);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/system.h"
 #include "checkpoint/hub.h"
 #include "cli/commands.h"
@@ -85,6 +86,7 @@ void profile(const ProfileOptions& options) {
     const std::string description = device->describe();
     use_tuning_table(model, config, checkpoint, sizing.speculation, *device);
     Profiler profiler(config, checkpoint, std::move(device), sizing, options.sampling);
+    log_info("Timing {} step(s), and this machine's limits", workloads.size());
     MachineLimits limits(find_kernels(model.kernels), threads);
     const std::vector<StepProfile> profiles =
         profiler.profile(workloads, options.rounds, [&] { return limits.measure_all(); });

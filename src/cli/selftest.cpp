@@ -1,4 +1,5 @@
 #include "backends/gpu/self_check.h"
+#include "base/log.h"
 #include "base/system.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
@@ -43,6 +44,7 @@ public:
         }
         fmt::print("Device: {}\n", gpu_ ? gpu_->describe() : open(nullptr)->describe());
         if (!gpu_) {
+            log_info("Measuring this machine's limits");
             roof_ = {MachineLimits(find_kernels(options.model.kernels), threads_).measure_all(),
                      "this machine, measured now"};
         } else if (!gpu_->device().info().emulated) {

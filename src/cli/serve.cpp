@@ -111,7 +111,8 @@ void print_first_request(const std::string& url, bool chats, bool needs_key) {
     fmt::print(
         "\nReady on {0}. Try:\n\n"
         "  curl -N {0}/v1/{1} -H 'Content-Type: application/json' \\\n{3}"
-        "    -d '{{{2}, \"max_tokens\": 64, \"stream\": true}}'\n\n",
+        "    -d '{{{2}, \"max_tokens\": 64, \"stream\": true}}'\n\n"
+        "For a chat and live plots, open {0} in a browser.\n\n",
         url, route, input, key);
     std::fflush(stdout);
 }

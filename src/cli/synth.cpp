@@ -4,6 +4,7 @@
 
 #include "base/progress.h"
 #include "cli/commands.h"
+#include "cli/interrupt.h"
 
 namespace halfbyte {
 namespace {
@@ -14,7 +15,11 @@ struct SynthArguments {
 };
 
 void synth(const SynthArguments& arguments) {
-    const std::uint64_t bytes = write_synthetic_checkpoint(arguments.options, arguments.output);
+    const Interrupt interrupt(Interrupt::Signals::keyboard_and_termination);
+    SynthOptions options = arguments.options;
+    options.should_stop = [&] { return interrupt.arrived(); };
+
+    const std::uint64_t bytes = write_synthetic_checkpoint(options, arguments.output);
     fmt::print("Wrote {} of random weights to {}\n", format_bytes(bytes), arguments.output);
 }
 

@@ -9,6 +9,7 @@
 #include "base/csv.h"
 #include "base/log.h"
 #include "base/strings.h"
+#include "base/suggest.h"
 #include "base/user_files.h"
 #include "bench/columns.h"
 
@@ -185,17 +186,20 @@ Hardware read_hardware(HardwareFields fields, const std::string& default_name) {
 
 Hardware find_hardware(const std::string& name_or_file) {
     std::string names;
+    std::vector<std::string> known = {"local"};
     for (const char* text : kBuiltInHardware) {
         Hardware hardware = read_hardware(fields_of(Json::parse(text)), "");
         if (hardware.name == ascii_lower_case(name_or_file)) {
             return hardware;
         }
         names += hardware.name + ", ";
+        known.push_back(hardware.name);
     }
 
     const std::filesystem::path file = name_or_file;
     if (std::error_code ignored; !std::filesystem::exists(file, ignored)) {
-        fail("--hardware must be one of {}local or a file, but is '{}'", names, name_or_file);
+        fail("--hardware must be one of {}local or a file, but is '{}'{}", names, name_or_file,
+             did_you_mean(name_or_file, known));
     }
     const std::string text = read_user_text(file);
     const bool is_json = ascii_lower_case(file.extension().string()) == ".json" ||

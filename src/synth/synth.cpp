@@ -92,6 +92,9 @@ std::uint64_t write_synthetic_checkpoint(const SynthOptions& options,
     Progress progress("Writing weights", writer.total_bytes());
     for (const RandomTensor& tensor : contents.tensors) {
         draw_tensor(tensor, options.seed, [&](std::span<const std::uint8_t> bytes) {
+            if (options.should_stop && options.should_stop()) {
+                fail("interrupted; nothing is kept");
+            }
             writer.write(bytes);
             progress.add(bytes.size());
         });

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 
 #include "base/stored_matrix.h"
 #include "checkpoint/safetensors_writer.h"
@@ -37,6 +38,7 @@ struct SynthOptions {
 
     SynthWidths widths;
     std::uint64_t max_shard_bytes = SafetensorsWriter::kDefaultShardBytes;
+    std::function<bool()> should_stop;  // if so, it fails
 };
 
 /// Writes a `glm_moe_dsa` model with random weights into a new or empty folder, and returns the

@@ -16,7 +16,8 @@ include(${PROJECT_SOURCE_DIR}/cmake/targets.cmake)
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 
 add_library(hb_base STATIC fmt_library.cpp ${src}/base/error.cpp ${src}/base/progress.cpp
-                           ${src}/base/stored_matrix.cpp ${src}/base/system.cpp)
+                           ${src}/base/live_progress.cpp ${src}/base/stored_matrix.cpp
+                           ${src}/base/suggest.cpp ${src}/base/system.cpp ${src}/base/terminal.cpp)
 target_include_directories(hb_base PUBLIC ${src})
 foreach(part ops backends/host backends/reference backends/cases backends/cpu)
     add_subdirectory(${src}/${part} src/${part})

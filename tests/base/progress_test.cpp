@@ -62,6 +62,19 @@ TEST(Progress, WritesOccasionalLinesToAPipeAndLeavesSkippedWorkOutOfTheRate) {
               "Loading: 100% of 100.0 MB, 6.4 MB/s\n");
 }
 
+TEST(Progress, ASlowJobIsNeitherSilentNorNoisyAndKeepsItsRate) {
+    const std::string output = piped_output_of([](Progress& job) {
+        for (int second = 1; second <= 70; ++second) {
+            job.add(second == 40 ? 10'000'000 : 0, kStart + second * 1s);
+        }
+    });
+    EXPECT_EQ(output,
+              "Loading: 0% of 100.0 MB, 0 B/s, 0:05 so far\n"
+              "Loading: 0% of 100.0 MB, 0 B/s, 0:35 so far\n"
+              "Loading: 10% of 100.0 MB, 250.0 kB/s, 6:00 left\n"
+              "Loading: 10% of 100.0 MB, 142.9 kB/s, 10:30 left\n");
+}
+
 TEST(Progress, CountsEveryThread) {
     const std::string output = piped_output_of([](Progress& job) {
         std::vector<std::jthread> threads(4);

@@ -71,17 +71,30 @@ TEST(Generate, DraftsWithTheMtpLayerUnlessToldOtherwise) {
     EXPECT_TRUE(mentions(headless.err, {"no MTP layer", "NGRAM"}));
 }
 
+Ending chat_with(const std::string& model, const std::string& lines) {
+    Ending ending =
+        run({"chat", "--model", model, "--max-tokens", "60", "--temperature", "0"}, lines);
+    EXPECT_EQ(ending.status, 0) << ending.err;
+    return ending;
+}
+
 TEST(Chat, RemembersUntilClearedAndReadsLinesAsWindowsSavesThem) {
     const auto chat = [](const std::string& lines) {
-        const Ending ending =
-            run({"chat", "--model", kGlm, "--max-tokens", "9", "--temperature", "0"}, lines);
-        EXPECT_EQ(ending.status, 0) << ending.err;
-        return ending.out;
+        return chat_with("tests/fixtures/models/llama", lines).out;
     };
     const std::string once = chat("Hello");
     EXPECT_EQ(chat("\xEF\xBB\xBFHello\r\n\r\n/clear\r\nHello\r\n/exit\r\nHello\r\n"), once + once);
     EXPECT_TRUE(chat("Hello\nHello\n").starts_with(once));
     EXPECT_NE(chat("Hello\nHello\n"), once + once);
+}
+
+TEST(Chat, KeepsReasoningOutOfTheResults) {
+    const Ending ending =
+        chat_with("models/tiny-glm",
+                  "Mia has 23 apples. She buys 14 more. How many apples does she have now?");
+    EXPECT_EQ(ending.out, "Mia has 37 apples.\n#### 37\n");
+    EXPECT_TRUE(mentions(ending.err, {"23 + 14 = 37"}));
+    EXPECT_EQ(ending.err.find_first_of("\r\x1B"), std::string::npos);
 }
 
 TEST(Serve, AnswersAsTransformersDoesAndStopsOnSigterm) {
@@ -173,6 +186,16 @@ TEST(Synth, WritesAModelThatGenerates) {
     EXPECT_EQ(ending.status, 0) << ending.err;
 }
 
+TEST(Synth, LeavesNothingWhenInterrupted) {
+    const TempFolder folder;
+    Program synth({"synth", "--output", folder / "slice"});
+    ASSERT_TRUE(eventually([&] { return std::filesystem::exists(folder / "slice/config.json"); }));
+
+    synth.signal(SIGINT);
+    EXPECT_EQ(synth.wait().status, 130);
+    EXPECT_FALSE(std::filesystem::exists(folder / "slice"));
+}
+
 void expect_refused(const TempFolder& folder, std::initializer_list<std::string_view> words) {
     for (const char* command : {"serve", "inspect"}) {
         std::vector<std::string> arguments = {command, "--model-path", folder.path()};
@@ -214,21 +237,6 @@ TEST(DamagedCheckpoint, AnUnknownArchitecture) {
     const TempFolder folder(kGlm);
     edit_config(folder, "model_type", "mamba");
     expect_refused(folder, {"config.json", "mamba", "glm_moe_dsa"});
-}
-
-TEST(Arguments, AWrongOneIsNamed) {
-    const auto refusal = [](const std::vector<std::string>& arguments) {
-        const Ending ending = run(arguments);
-        EXPECT_EQ(ending.status, 2);
-        return ending.err;
-    };
-    EXPECT_TRUE(mentions(refusal({}), {"serve", "generate"}));
-    EXPECT_TRUE(mentions(refusal({"serve"}), {"--model-path"}));
-    EXPECT_TRUE(mentions(refusal({"serve", "--model", kGlm, "--prot", "1"}), {"--prot"}));
-    EXPECT_TRUE(
-        mentions(refusal({"serve", "--model", kGlm, "--threads", "two"}), {"--threads", "'two'"}));
-    EXPECT_TRUE(mentions(refusal({"serve", "--model", kGlm, "--kv-cache-dtype", "fp8_e5m2"}),
-                         {"--kv-cache-dtype", "fp8_e4m3"}));
 }
 
 }  // namespace

@@ -86,7 +86,7 @@ TEST_F(Tune, KeepsWhatItHasWhenInterrupted) {
 
     tuner.signal(SIGINT);
     const Ending ending = tuner.wait();
-    EXPECT_EQ(ending.status, 1);
+    EXPECT_EQ(ending.status, 130);
     EXPECT_TRUE(mentions(ending.out, {"are left"}));
     EXPECT_TRUE(mentions(read_file(table), {"\"variant\""}));
 }

@@ -83,13 +83,7 @@ async function* chatChunks(body, signal) {
 /** The model's card, with `chatRefusal`: why even the simplest chat fails, or "". */
 async function fetchModel() {
   const card = (await (await request("v1/models")).json()).data[0];
-  try {
-    await request("apply-template", { messages: [{ role: "user", content: "Hello" }] });
-    return { ...card, chatRefusal: "" };
-  } catch (error) {
-    if (error.status !== 400) {
-      throw error;
-    }
-    return { ...card, chatRefusal: error.message };
-  }
+  const hello = { messages: [{ role: "user", content: "Hello" }] };
+  const failure = await request("apply-template", hello).catch((error) => error);
+  return { ...card, chatRefusal: failure.status === 400 ? failure.message : "" };
 }

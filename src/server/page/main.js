@@ -19,7 +19,8 @@ function showStatus(state, words, trouble = "") {
 }
 
 function showModel(model) {
-  const facts = [model.quantization?.toUpperCase(), `${formatNumber(model.max_model_len)} tokens of context`];
+  const context = `${formatNumber(model.max_model_len)} tokens of context`;
+  const facts = [model.quantization.toUpperCase(), context];
   document.title = `${model.id} · halfbyte`;
   setText(byId("model-name"), model.id);
   setText(byId("model-facts"), facts.filter(Boolean).join(" · "));
@@ -27,7 +28,8 @@ function showModel(model) {
 
 async function askForKey() {
   showStatus("locked", "Needs a key");
-  setText(byId("key-reason"), apiKey ? "The server refused that key." : "This server needs its API key.");
+  const reason = apiKey ? "The server refused that key." : "This server needs its API key.";
+  setText(byId("key-reason"), reason);
   byId("key").focus();
   byId("key").select();
 

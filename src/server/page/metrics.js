@@ -2,6 +2,7 @@
 
 /** Ratios are taken over this long, since one second holds few requests. */
 const RATIO_SECONDS = 10;
+const RATIO_NAME = `Last ${RATIO_SECONDS} s`;
 
 /** Sums each metric over its labels, such as the rank and the drafts' depth. */
 function parseMetrics(text) {
@@ -18,10 +19,10 @@ class Dashboard {
   constructor() {
     this.readings = []; // of the last RATIO_SECONDS, and one before
     this.plots = {
-      throughput: new Plot({ title: "Throughput", unit: "tokens/s", series: ["Generated"], leastStep: 5 }),
-      queue: new Plot({ title: "Queue", unit: "requests", series: ["Running", "Waiting"] }),
-      cache: new Plot({ title: "Cache hits", unit: "% of prompt tokens", series: ["Last 10 s"], leastStep: 50 }),
-      accept: new Plot({ title: "Accept length", unit: "tokens a step", series: ["Last 10 s"], floor: 1 }),
+      throughput: new Plot("Throughput", "tokens/s", ["Generated"], { leastStep: 5 }),
+      queue: new Plot("Queue", "requests", ["Running", "Waiting"]),
+      cache: new Plot("Cache hits", "% of prompt tokens", [RATIO_NAME], { leastStep: 50 }),
+      accept: new Plot("Accept length", "tokens a step", [RATIO_NAME], { floor: 1 }),
     };
     byId("plots").append(...Object.values(this.plots).map((plot) => plot.node));
   }
@@ -40,14 +41,17 @@ class Dashboard {
 
     const generated = sums.generation_tokens_total - previous.sums.generation_tokens_total;
     const lately = (name) => sums[name] - this.readings[0].sums[name];
+    const cachedShare = lately("cached_tokens_total") / lately("prompt_tokens_total");
+
     const { throughput, queue, cache, accept } = this.plots;
     throughput.add(time, generated / (time - previous.time));
     queue.add(time, sums.num_running_reqs, sums.num_queue_reqs);
-    cache.add(time, Math.min(100, (100 * lately("cached_tokens_total")) / lately("prompt_tokens_total")));
+    cache.add(time, 100 * Math.min(1, cachedShare));
     accept.add(time, 1 + lately("spec_accepted_tokens_total") / lately("spec_steps_total"));
 
     accept.setNote("spec_steps_total" in sums ? "" : "Speculation is off: one token a step.");
-    setText(byId("metrics-scope"), ranks > 1 ? `All clients, ${ranks} data-parallel ranks` : "All clients");
+    const scope = ranks > 1 ? `All clients, ${ranks} data-parallel ranks` : "All clients";
+    setText(byId("metrics-scope"), scope);
   }
 
   /** Leaves a gap, for a time in which nothing was read. */

@@ -11,10 +11,11 @@ function roundUp(value) {
 }
 
 const formatTick = (value) => value.toLocaleString("en", { notation: "compact" });
+const label = (words, x, y, anchor) => svg("text", { x, y, "text-anchor": anchor }, words);
 
 class Plot {
   /** The axis starts at `floor`, and has two steps of at least `leastStep`. */
-  constructor({ title, unit, series, floor = 0, leastStep = 1 }) {
+  constructor(title, unit, series, { floor = 0, leastStep = 1 } = {}) {
     Object.assign(this, { floor, leastStep });
     this.points = []; // each has a time, and a value or null for each series
     this.latest = series.map(() => html("b", {}, "–"));
@@ -23,23 +24,25 @@ class Plot {
 
     const keys = series.map((name, index) =>
       html("span", { class: `series-${index}` }, `${name} `, this.latest[index]));
-    const caption =
-      html("figcaption", { class: "row" }, html("b", {}, title), html("span", { class: "hint" }, unit));
+    const caption = [html("b", {}, title), html("span", { class: "hint" }, unit)];
     this.node = html("figure", { "aria-label": title },
-                     caption, html("p", { class: "legend" }, ...keys), this.canvas, this.note);
+                     html("figcaption", { class: "row" }, ...caption),
+                     html("p", { class: "legend" }, ...keys), this.canvas, this.note);
     new ResizeObserver(() => this.draw()).observe(this.node);
   }
 
   /** A value that is not a number, such as 0 / 0, leaves a gap. */
   add(time, ...given) {
-    const values = this.latest.map((_, index) => (Number.isFinite(given[index]) ? given[index] : null));
+    const values = this.latest.map((_, i) => (Number.isFinite(given[i]) ? given[i] : null));
     this.points = this.points.filter((point) => point.time >= time - PLOT_SECONDS);
     this.points.push({ time, values });
-    values.forEach((value, index) => setText(this.latest[index], value === null ? "–" : formatNumber(value)));
+    for (const [index, value] of values.entries()) {
+      setText(this.latest[index], value === null ? "–" : formatNumber(value));
+    }
     this.draw();
   }
 
-  /** Stands in for the plot, unless it is empty. */
+  /** A text that is not empty stands in for the plot. */
   setNote(text) {
     say(this.note, text);
   }
@@ -60,17 +63,16 @@ class Plot {
     this.canvas.replaceChildren(
       ...levels.flatMap((level) => [
         svg("path", { class: "grid", d: `M${MARGIN.left},${y(level)}H${right}` }),
-        svg("text", { x: MARGIN.left - 7, y: y(level) + 4, "text-anchor": "end" }, formatTick(level)),
+        label(formatTick(level), MARGIN.left - 7, y(level) + 4, "end"),
       ]),
-      ...TIME_TICKS.map(([age, words, anchor]) =>
-        svg("text", { x: x(age), y: height - 5, "text-anchor": anchor }, words)),
+      ...TIME_TICKS.map(([age, words, anchor]) => label(words, x(age), height - 5, anchor)),
       ...this.latest.flatMap((_, series) => this.shapesOf(series, x, y)),
     );
   }
 
   shapesOf(series, x, y) {
     return this.stretchesOf(series).flatMap((stretch) => {
-      const corners = stretch.map(({ age, value }) => `${x(age).toFixed(1)},${y(value).toFixed(1)}`);
+      const corners = stretch.map(({ age, value }) => `${x(age)},${y(value)}`);
       const line = `M${corners[0]}L${corners.join(" ")}`; // so a lone point is a dot
       const area = `${line}V${y(this.floor)}H${x(stretch[0].age)}Z`;
       return [

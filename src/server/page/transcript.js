@@ -43,7 +43,8 @@ class CallView {
     submitOnEnter(this.result);
 
     this.label = html("label", {}, `Result of ${call.name}`, this.result);
-    const title = html("p", { class: "hint" }, "Tool call", html("code", { class: "name" }, call.name));
+    const name = html("code", { class: "name" }, call.name);
+    const title = html("p", { class: "hint" }, "Tool call", name);
     this.node = html("div", { class: "call" }, title, this.arguments, this.label);
   }
 
@@ -65,7 +66,9 @@ class AnswerView {
     this.thoughts = html("div", { class: "text" });
     this.reasoning = html("details", { class: "reasoning" }, this.summary, this.thoughts);
     this.reasoning.open = AnswerView.showsReasoning;
-    this.summary.addEventListener("click", () => (AnswerView.showsReasoning = !this.reasoning.open));
+    this.summary.addEventListener("click", () => {
+      AnswerView.showsReasoning = !this.reasoning.open;
+    });
 
     this.content = html("div", { class: "content text" });
     this.sendResults = html("button", { class: "primary" }, "Send results");
@@ -149,7 +152,8 @@ class Transcript {
 
   viewOf(turn) {
     if (!this.views.has(turn)) {
-      const view = turn.role === "user" ? new QuestionView(turn) : new AnswerView(turn, this.actions);
+      const view =
+        turn.role === "user" ? new QuestionView(turn) : new AnswerView(turn, this.actions);
       this.views.set(turn, view);
       byId("transcript").append(view.node);
     }

@@ -330,15 +330,15 @@ def test_a_busy_or_lost_server_loses_nothing(visitor, serve):
 
 def test_it_asks_for_the_key(visitor, serve):
     visitor.expected_complaints = ["401"]
-    with serve(MODEL, "--threads", 1, "--api-key", "sésame") as url:
+    with serve(MODEL, "--threads", 1, "--api-key", "sesame") as url:
         visitor.open(url, status="Needs a key")
         key = visitor.tab.get_by_label("API key")
         expect(key).to_be_focused()
-        key.fill("wrong")
+        key.fill("鍵")
         key.press("Enter")
         expect(visitor.tab.get_by_text("refused that key")).to_be_visible()
 
-        key.fill("sésame")
+        key.fill("sesame")
         key.press("Enter")
         expect(key).to_be_hidden()
         visitor.ask("Hello")
