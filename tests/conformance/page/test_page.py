@@ -19,8 +19,7 @@ PROBLEM = (
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script><b>&amp;</b>"
 CHAT_ROUTE = "**/v1/chat/completions"
 
-# On a SLOW server an ENDLESS answer outlasts the test, and leaves room for no other.
-SLOW = ("--device", "reference", "--max-running-requests", 1, "--max-queued-requests", 0)
+# On a server of `serve_slowly`, such an answer outlasts the test, and leaves room for no other.
 ENDLESS = {"ignore_eos": True}
 
 expect.set_options(timeout=60_000)
@@ -111,6 +110,15 @@ def visitor(browser):
 def url(serve):
     with serve(MODEL, "--threads", 1, "--speculative-num-steps", 3) as address:
         yield address
+
+
+@pytest.fixture
+def serve_slowly(serve, tmp_path):
+    model = shutil.copytree(MODEL, tmp_path / "long")
+    config = json.loads((model / "config.json").read_text())
+    (model / "config.json").write_text(json.dumps(config | {"max_position_embeddings": 65536}))
+    flags = ("--device", "reference", "--max-running-requests", 1, "--max-queued-requests", 0)
+    return lambda *more: serve(model, *flags, *more)
 
 
 def post_chat(url, **fields):
@@ -268,8 +276,8 @@ def test_the_plots_move(visitor, url):
     expect(visitor.plot("Throughput").locator(".line")).not_to_have_attribute("d", line)
 
 
-def test_the_plots_add_up_ranks_and_say_that_speculation_is_off(visitor, serve):
-    with serve(MODEL, *SLOW, "--dp", 2, "--speculative-algorithm", "none") as url:
+def test_the_plots_add_up_ranks_and_say_that_speculation_is_off(visitor, serve_slowly):
+    with serve_slowly("--dp", 2, "--speculative-algorithm", "none") as url:
         visitor.open(url)
         expect(visitor.tab.get_by_text("2 data-parallel ranks")).to_be_visible()
         expect(visitor.tab.get_by_text("Speculation is off")).to_be_visible()
@@ -281,8 +289,8 @@ def test_the_plots_add_up_ranks_and_say_that_speculation_is_off(visitor, serve):
         visitor.tab.close()
 
 
-def test_an_answer_streams_until_it_is_stopped(visitor, serve):
-    with serve(MODEL, *SLOW) as url:
+def test_an_answer_streams_until_it_is_stopped(visitor, serve_slowly):
+    with serve_slowly() as url:
         visitor.open(url)
         visitor.add_to_chats(ENDLESS)
         visitor.send(PROBLEM)
@@ -298,9 +306,9 @@ def test_an_answer_streams_until_it_is_stopped(visitor, serve):
         visitor.tab.close()
 
 
-def test_a_busy_or_lost_server_loses_nothing(visitor, serve):
+def test_a_busy_or_lost_server_loses_nothing(visitor, serve, serve_slowly):
     visitor.expected_complaints = ["429", "503", "net::ERR_"]
-    with serve(MODEL, *SLOW, "--shutdown-timeout", 0.01) as url:
+    with serve_slowly("--shutdown-timeout", 0.01) as url:
         visitor.open(url)
         with post_chat(url, stream=True, **ENDLESS):
             visitor.send(PROBLEM)
