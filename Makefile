@@ -10,7 +10,7 @@ CXX_FILES = $(shell find $(wildcard include src tests benchmarks examples) -name
 SHELL_FILES = .ci/run $(wildcard tools/*.sh tests/*/*.sh)
 
 # A folder that exists keeps its generator.
-CONFIGURE = cmake -S . -B build --log-level=WARNING $(if $(wildcard build/CMakeCache.txt),,-G Ninja) \
+CONFIGURE = cmake -S . -B build --log-level=NOTICE $(if $(wildcard build/CMakeCache.txt),,-G Ninja) \
 	-DCMAKE_BUILD_TYPE=$(BUILD_TYPE) -DCMAKE_COMPILE_WARNING_AS_ERROR=$(WERROR)
 CONFIGURE_ARM = cmake -S tests/arm -B build/arm --log-level=WARNING -G Ninja \
 	-DCMAKE_COMPILE_WARNING_AS_ERROR=$(WERROR)

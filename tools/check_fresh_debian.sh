@@ -13,7 +13,7 @@
 #   --mirror URL, --security-mirror URL   instead of those in this machine's apt sources
 #   --base ROOT       copy this debootstrapped root instead of making one
 #   --debs FOLDER     the packages to install, without the step `package`; by default build/
-#   --ccache FOLDER   start with a copy of this compiler cache
+#   --ccache FOLDER   start with a copy of this compiler cache; set WERROR as when it was filled
 #   --ctest ARGS      for ctest, such as '-R api'
 #   --keep            leave the roots
 set -euo pipefail
@@ -43,7 +43,7 @@ exec_in() {
     for name in $(compgen -e); do
         if [[ " $CERTIFICATES " == *" $name "* ]]; then
             export "$name=/opt/certificates/$name"
-        elif [[ ! ${name^^} =~ ^(HF_.*|PIP_.*|.*_PROXY|JOBS|WERROR)$ ]]; then
+        elif [[ ! ${name^^} =~ ^(HF_.*|PIP_.*|.*_PROXY|JOBS|WERROR|LANG|LC_.*)$ ]]; then
             export -n "${name?}"
         fi
     done
