@@ -12,8 +12,14 @@
 namespace {
 
 void print(halfbyte::Stream& stream) {
+    bool reasoning = false;
     while (const std::optional<halfbyte::Chunk> chunk = stream.next()) {
         std::cerr << chunk->reasoning;
+        reasoning = reasoning || !chunk->reasoning.empty();
+        if (reasoning && !chunk->text.empty()) {
+            std::cerr << "\n\n";
+            reasoning = false;
+        }
         std::cout << chunk->text << std::flush;
     }
     std::cout << '\n';
