@@ -46,7 +46,7 @@ stage() {
 pack() {
     local root=debian/$1
     (cd "$root" && find usr -type f -print0 | sort -z | xargs -0 md5sum) >"$root/DEBIAN/md5sums"
-    dpkg-gencontrol "-p$1" "-P$root"
+    dpkg-gencontrol "-p$1" "-P$root" "-T$root.substvars"
     dpkg-deb --root-owner-group --build "$root" "$build"
 }
 
@@ -54,7 +54,7 @@ stage halfbyte program
 stage libhalfbyte-dev library
 
 # The module is loaded only under a launcher, so what it needs is only suggested.
-dpkg-shlibdeps -dDepends debian/halfbyte/usr/bin/halfbyte \
+dpkg-shlibdeps -Tdebian/halfbyte.substvars -dDepends debian/halfbyte/usr/bin/halfbyte \
     -dSuggests debian/halfbyte/usr/lib/halfbyte/libhalfbyte-mpi.so
 
 rm -f "$build"/{halfbyte,libhalfbyte-dev}_*.deb
