@@ -30,10 +30,11 @@ public:
                RequestMeter::Time arrival) {
         // The first token may come before this function ends.
         const std::lock_guard lock(mutex_);
-        generation_.emplace(context.model, request,
-                            [&writers = context.writers, weak = weak_from_this()] {
-                                writers.post([weak] { advance_if_alive(weak); });
-                            });
+        generation_.emplace(
+            context.model, request,
+            [&writers = context.writers, client = context.client, weak = weak_from_this()] {
+                writers.post([weak] { advance_if_alive(weak); }, client);
+            });
         if (metered) {
             meter_.emplace(context.metrics, request, arrival);
         }

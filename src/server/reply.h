@@ -42,6 +42,7 @@ struct ReplyContext {
     const ServedModel& model;
     Metrics& metrics;
     WorkerPool& writers;
+    std::string client;   // whose turn the writers take
     int stream_interval;  // the tokens that a chunk waits for, but for the first and the last
 };
 

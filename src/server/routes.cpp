@@ -254,7 +254,7 @@ void Routes::run_on(WorkerPool& pool, const SharedVisit& visit, std::function<vo
             visit->exchange->respond(error_response_for(visit->request.path, current_api_error()));
         }
     };
-    pool.post(std::move(task), visit->tenant + " at " + visit->request.peer);
+    pool.post(std::move(task), visit->client());
 }
 
 void Routes::start(Call call, const SharedVisit& visit) {
@@ -264,22 +264,25 @@ void Routes::start(Call call, const SharedVisit& visit) {
     }
     const auto waiting = std::make_shared<Call>(std::move(call));
     const auto compile = [this, visit, waiting] {
-        model_.engines.check_room();
         waiting->request.constraint = grammar_.compile(*waiting->rules);
         submit(std::move(*waiting), *visit);
     };
     run_on(compilers_, visit, [this, visit, waiting, compile] {
+        model_.engines.check_room();
         if (grammar_.prepare(*waiting->rules, kQuickCompile)) {
             compile();
         } else {
-            run_on(slow_compilers_, visit, compile);
+            run_on(slow_compilers_, visit, [this, compile] {
+                model_.engines.check_room();
+                compile();
+            });
         }
     });
 }
 
 void Routes::submit(Call call, const Visit& visit) {
-    start_reply({model_, metrics_, writers_, stream_interval_}, std::move(call), visit.exchange,
-                visit.request.arrival);
+    start_reply({model_, metrics_, writers_, visit.client(), stream_interval_}, std::move(call),
+                visit.exchange, visit.request.arrival);
 }
 
 void Routes::stop() {

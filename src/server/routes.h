@@ -52,6 +52,9 @@ private:
         HttpRequest request;
         std::string tenant;
         std::shared_ptr<Exchange> exchange;
+
+        /// Who takes turns with others in the pools.
+        std::string client() const { return tenant + " at " + request.peer; }
     };
     using SharedVisit = std::shared_ptr<const Visit>;
 
