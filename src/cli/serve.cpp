@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -117,6 +119,14 @@ void print_first_request(const std::string& url, bool chats, bool needs_key) {
     std::fflush(stdout);
 }
 
+/// Left alone, glibc raises these thresholds to the size of the largest body or answer so far, and
+/// each thread then keeps that much for good.
+void give_back_large_buffers() {
+    constexpr int kLargeBytes = 512 << 10;
+    mallopt(M_MMAP_THRESHOLD, kLargeBytes);
+    mallopt(M_TRIM_THRESHOLD, kLargeBytes);
+}
+
 /// Ends the process if the model has failed. It does not unwind, since a thread may be stuck.
 void check_health(Ranks& ranks, std::chrono::duration<double> watchdog_timeout) {
     const EngineStats stats = ranks.engines().stats();
@@ -151,6 +161,7 @@ void serve(ServeOptions& options) {
         model->served(options.name.empty() ? options.model.model_path : options.name);
     present_model(served, options.api, options.model, model->folder());
 
+    give_back_large_buffers();
     const Interrupt interrupt(Interrupt::Signals::keyboard_and_termination);
     server.serve(served);
     print_first_request(server.url(), served.chat_template != nullptr,
