@@ -20,7 +20,7 @@ WITH_LINTERS = tools/venv.sh tools/requirements-lint.txt
 # A filter may leave one of the suites with no test, for which pytest exits with 5.
 PYTEST_ARGS = $(if $(ARGS),$(ARGS) || [ $$? = 5 ])
 
-.PHONY: build run demo test test-arm test-threads conformance lint format bench clean help
+.PHONY: build run demo test test-arm test-threads conformance lint format bench soak clean help
 .PHONY: install package
 .NOTPARALLEL:
 
@@ -96,6 +96,10 @@ bench: ## Run the benchmarks, with flags in ARGS
 	$(CONFIGURE)
 	$(COMPILE) --target halfbyte-bench
 	build/halfbyte-bench $(ARGS)
+
+soak: build ## Load a server with good and bad clients for 15 minutes, with flags in ARGS
+	@tools/packages.sh python
+	python3 -m benchmarks.soak $(ARGS)
 
 clean: ## Remove build/
 	rm -rf build
