@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "checkpoint/file_names.h"
 #include "checkpoint/hub_cache.h"
 #include "checkpoint/hub_client.h"
 #include "checkpoint/hub_download.h"
@@ -56,12 +57,6 @@ bool is_folder(const std::string& folder_or_id) {
              folder_or_id, error.message());
     }
     return false;
-}
-
-bool stays_inside_folder(const std::string& name) {
-    const fs::path path(name);
-    return path.is_relative() && name.find('\0') == std::string::npos &&
-           std::ranges::none_of(path, [](const fs::path& part) { return part == ".."; });
 }
 
 std::set<std::string> shards_named_by(const fs::path& index) {

@@ -3,8 +3,9 @@
 #include <curl/curl.h>
 
 #include <algorithm>
-#include <cctype>
 #include <exception>
+
+#include "base/strings.h"
 
 namespace halfbyte {
 namespace {
@@ -19,12 +20,6 @@ struct Transfer {
     std::exception_ptr failure;  // an exception may not pass through libcurl
 };
 
-std::string lower_case(std::string_view text) {
-    std::string result(text);
-    std::ranges::transform(result, result.begin(), [](unsigned char c) { return std::tolower(c); });
-    return result;
-}
-
 /// "scheme://host:port". Errors show no more of a URL, which may hold a password or a signature.
 std::string origin_of(const std::string& url) {
     const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
@@ -32,7 +27,7 @@ std::string origin_of(const std::string& url) {
         char* text = nullptr;
         curl_url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT);
         const std::unique_ptr<char, decltype(&curl_free)> owner(text, curl_free);
-        return lower_case(text == nullptr ? "" : text);
+        return ascii_lower_case(text == nullptr ? "" : text);
     };
     if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK ||
         (part(CURLUPART_SCHEME) != "http" && part(CURLUPART_SCHEME) != "https")) {
@@ -50,7 +45,7 @@ std::size_t on_header(char* data, std::size_t /*one*/, std::size_t size, void* c
         std::string value(line.substr(colon + 1));
         value.erase(value.find_last_not_of(" \t\r\n") + 1);
         value.erase(0, value.find_first_not_of(" \t"));
-        transfer.response.headers[lower_case(line.substr(0, colon))] = std::move(value);
+        transfer.response.headers[ascii_lower_case(line.substr(0, colon))] = std::move(value);
     }
     return size;
 }

@@ -39,7 +39,7 @@ struct Scaling {
     /// transformers takes zero to mean "not set" in these.
     double nonzero_or(const std::string& key, double if_unset) const {
         const double value = parameters.number(key, 0, kMaxFactor, 0);
-        return value != 0 ? value : if_unset;
+        return value != 0 ? parameters.number(key, kMinFactor, kMaxFactor) : if_unset;
     }
 };
 

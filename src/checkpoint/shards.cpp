@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "checkpoint/file_names.h"
 
 namespace halfbyte {
 namespace {
@@ -67,13 +68,6 @@ void check_is_folder(const fs::path& folder) {
     fail("{}", missing);
 }
 
-/// Judges the name alone: in a hub cache, the files are links that lead out of the folder.
-bool stays_inside(const std::string& shard) {
-    const fs::path path(shard);
-    return !shard.empty() && shard.find('\0') == std::string::npos && path.is_relative() &&
-           std::find(path.begin(), path.end(), "..") == path.end();
-}
-
 ShardIndex read_index(const fs::path& path) {
     const auto index =
         nlohmann::json::parse(read_text_file(path), nullptr, /*allow_exceptions=*/false);
@@ -93,7 +87,7 @@ ShardIndex read_index(const fs::path& path) {
         shards[shard.get_ref<const std::string&>()].push_back(tensor);
     }
     for (const auto& [shard, tensors] : shards) {
-        if (!stays_inside(shard)) {
+        if (!stays_inside_folder(shard)) {
             fail("{}: the shard name \"{}\" leads outside the model's folder", path.string(),
                  shard);
         }

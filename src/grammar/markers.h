@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <string>
 #include <string_view>
 
 #include "grammar/network.h"
@@ -16,10 +15,10 @@ public:
     explicit Markers(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
 
     /// Links two nodes by the marker's token, or by its bytes if it has none.
-    int write(Network& network, int from, const std::string& marker, int to = Network::kNew);
+    int write(Network& network, int from, std::string_view marker, int to = Network::kNew);
 
     /// Links free text to a new decisive node by the marker, however it is spelled.
-    int watch(Network& network, int from, const std::string& marker);
+    int watch(Network& network, int from, std::string_view marker);
 
     const std::map<TokenId, Symbol>& symbols() const { return symbols_; }
 

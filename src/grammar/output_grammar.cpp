@@ -6,6 +6,7 @@
 
 #include "grammar/regex.h"
 #include "grammar/value_rules.h"
+#include "text/output/markup.h"
 
 namespace halfbyte::grammar {
 namespace {
@@ -13,8 +14,6 @@ namespace {
 using Choice = ToolRules::Choice;
 using Start = ReasoningRules::Start;
 
-const std::string kCallOpen = "<tool_call>";
-const std::string kCallClose = "</tool_call>";
 constexpr int kMostNewlines = 2;
 
 bool has_form(const OutputRules& rules) {
@@ -96,8 +95,8 @@ private:
         const int closed = markers_.watch(network_, text, reasoning.close);
         network_.skip(after_newlines(network_, closed, kMostNewlines), answer);
         if (constrains_calls(rules_)) {
-            markers_.watch(network_, text,
-                           kCallOpen);  // It leads nowhere: no call evades the rules.
+            // It leads nowhere: no call evades the rules.
+            markers_.watch(network_, text, kCallOpen);
         }
 
         if (reasoning.start == Start::inside) {

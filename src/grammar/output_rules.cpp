@@ -104,6 +104,11 @@ struct GrammarCompiler::Parts {
                                                  limits.cache_bytes / kCacheParts, deadline);
     }
 
+    bool can_write(std::string_view text) const {
+        const std::vector<TokenId> tokens = tokenizer.encode(text, false);
+        return !tokens.empty() && std::ranges::max(tokens) < vocab_size;
+    }
+
     Tokenizer tokenizer;
     int vocab_size;
     GrammarLimits limits;
@@ -126,6 +131,10 @@ std::shared_ptr<const Constraint> GrammarCompiler::compile(const OutputRules& ru
     const ReasoningRules& reasoning = rules.reasoning;
     if (reasoning.budget.value_or(0) < 0) {
         fail("the thinking budget is {}, but must not be negative", *reasoning.budget);
+    }
+    if (reasoning.budget && !parts_->can_write(reasoning.close)) {
+        fail("a thinking budget cannot be enforced: the model has no tokens for {}",
+             reasoning.close);
     }
 
     std::string key = cache_key(rules);

@@ -152,9 +152,10 @@ private:
     /// Between two cuts, all characters move these states alike.
     std::vector<char32_t> cuts_of(const std::vector<int>& members) const {
         std::set<char32_t> cuts;
+        std::set<const CharSet*> seen;  // A repeat has a state for each count, all with one set.
         for (const int id : members) {
             for (const Link& link : states_[id].links) {
-                if (link.needs != Kind::chars) {
+                if (link.needs != Kind::chars || !seen.insert(link.chars).second) {
                     continue;
                 }
                 for (const CharRange& range : link.chars->ranges()) {

@@ -153,8 +153,8 @@ std::string percent_decoded(std::string_view text) {
     return decoded;
 }
 
-std::string place_below(const std::string& place, const std::string& key) {
-    return place + (Json::json_pointer() / key).to_string();
+std::string path_to(const std::string& key) {
+    return (Json::json_pointer() / key).to_string();
 }
 
 }  // namespace
@@ -166,7 +166,7 @@ public:
 
     /// Works through a queue, since a chain of references may be of any length.
     void read_all() {
-        schema_at(root_, "#", 1);
+        schema_at(root_, {.path = "#"}, 1);
         for (; !queue_.empty(); queue_.pop_front()) {
             read(queue_.front());
         }
@@ -183,22 +183,22 @@ private:
         const Source& source;
         const std::string& name;
         const Json& value;
-
-        std::string place() const { return place_below(source.schema.place, name); }
     };
 
-    const Schema* schema_at(const Json& json, std::string place, int depth) {
+    /// `blank` has only its place.
+    const Schema* schema_at(const Json& json, Schema blank, int depth) {
+        deadline_.check();
         if (!json.is_object() && !json.is_boolean()) {
             fail("{} must be an object or a boolean",
-                 depth == 1 && place == "#" ? document_.name_ : place);
+                 blank.path == "#" ? document_.name_ : blank.place());
         }
         if (depth > deepest_) {
             throw TooDeep(fmt::format("{} is nested deeper than the limit of {}, at {}",
-                                      document_.name_, deepest_, place));
+                                      document_.name_, deepest_, blank.place()));
         }
         const auto [known, added] = known_.try_emplace(&json);
         if (added) {
-            Schema& schema = document_.schemas_.emplace_back(Schema{.place = std::move(place)});
+            Schema& schema = document_.schemas_.emplace_back(std::move(blank));
             known->second = &schema;
             queue_.push_back({json, schema, depth});
         }
@@ -206,11 +206,13 @@ private:
     }
 
     const Schema* subschema(const Keyword& keyword) {
-        return schema_at(keyword.value, keyword.place(), keyword.source.depth + 1);
+        return schema_at(keyword.value, {&keyword.source.schema, path_to(keyword.name)},
+                         keyword.source.depth + 1);
     }
 
     const Schema* subschema(const Keyword& keyword, const std::string& key, const Json& json) {
-        return schema_at(json, place_below(keyword.place(), key), keyword.source.depth + 1);
+        return schema_at(json, {&keyword.source.schema, path_to(keyword.name) + path_to(key)},
+                         keyword.source.depth + 1);
     }
 
     std::vector<const Schema*> subschemas(const Keyword& keyword) {
@@ -231,7 +233,7 @@ private:
         } catch (const Json::exception&) {
             fail("{} does not exist", reference);
         }
-        return schema_at(*target, reference, 1);
+        return schema_at(*target, {.path = reference}, 1);
     }
 
     /// A document often repeats its patterns.
@@ -433,7 +435,7 @@ SchemaDocument::SchemaDocument(std::string_view text, std::string name, bool str
 void SchemaDocument::cannot_enforce(const Schema& schema, std::string_view keyword,
                                     std::string_view reason) const {
     if (strict_) {
-        fail("the keyword '{}' at {} of {} cannot be enforced{}{}", keyword, schema.place, name_,
+        fail("the keyword '{}' at {} of {} cannot be enforced{}{}", keyword, schema.place(), name_,
              reason.empty() ? "" : ": ", reason);
     }
 }

@@ -38,7 +38,12 @@ struct Constant {
 
 /// One object of a schema document, its keywords checked. A null subschema was not given.
 struct Schema {
-    std::string place;  // such as "#/properties/age"
+    /// Such as "#/properties/age". It is put together only for an error, since one long name may
+    /// lie above any number of schemas.
+    std::string place() const { return parent ? parent->place() + path : path; }
+
+    const Schema* parent = nullptr;
+    std::string path;  // from the parent
 
     Types types = kAnyType;
     Types described = 0;  // the types that its keywords speak of

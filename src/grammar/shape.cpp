@@ -7,6 +7,7 @@ namespace halfbyte::grammar {
 namespace {
 
 constexpr std::size_t kMostShapes = 4096;
+constexpr std::size_t kMostParts = 256;
 constexpr std::size_t kLongestChain = 64;
 
 // How far below a `oneOf` to look for what tells its branches apart.
@@ -36,6 +37,10 @@ private:
         for (Shape& shape : shapes) {
             if (std::ranges::count(shape.parts, &schema) == 0) {
                 shape.parts.push_back(&schema);
+            }
+            if (shape.parts.size() > kMostParts) {
+                fail("more than {} schemas apply to one value, at {} of {}", kMostParts,
+                     schema.place(), document_.name());
             }
         }
         std::erase_if(shapes, [](const Shape& shape) { return shape.types() == 0; });
@@ -70,7 +75,7 @@ private:
                 all.insert(all.end(), added.begin(), added.end());
                 if (all.size() > kMostShapes) {
                     fail("the keyword '{}' at {} of {} gives more than {} alternatives",
-                         exclusive ? "oneOf" : "anyOf", schema.place, document_.name(),
+                         exclusive ? "oneOf" : "anyOf", schema.place(), document_.name(),
                          kMostShapes);
                 }
             }
@@ -91,7 +96,7 @@ private:
         deadline_.check();
         Shape both = one;
         both.parts.insert(both.parts.end(), other.parts.begin(), other.parts.end());
-        if (const auto constants = both.constants()) {
+        if (const auto constants = both.constants(deadline_)) {
             return constants->empty();
         }
 
@@ -121,9 +126,10 @@ private:
     bool have_discriminator(const Shape& one, const Shape& other, const Shape& both,
                             int depth) const {
         ShapeFinder finder(document_, deadline_, false);
-        return std::ranges::any_of(both.property_names(), [&](const std::string& name) {
-            return both.needs(name) && are_apart(finder.find(one.property(name)),
-                                                 finder.find(other.property(name)), depth - 1);
+        return std::ranges::any_of(both.required(), [&](std::string_view required) {
+            const std::string name(required);
+            return are_apart(finder.find(one.property(name, deadline_)),
+                             finder.find(other.property(name, deadline_)), depth - 1);
         });
     }
 
@@ -199,7 +205,7 @@ std::vector<const Language*> Shape::patterns() const {
 }
 
 Language Shape::strings(const Deadline& deadline) const {
-    if (const auto listed = constants()) {
+    if (const auto listed = constants(deadline)) {
         std::vector<std::string> texts;
         for (const Constant* constant : *listed) {
             if (constant->type == kString) {
@@ -215,7 +221,8 @@ Language Shape::strings(const Deadline& deadline) const {
     return strings;
 }
 
-bool Shape::fits(const Constant& constant) const {
+bool Shape::fits(const Constant& constant, const Deadline& deadline) const {
+    deadline.check();
     if ((types() & constant.type) == 0) {
         return false;
     }
@@ -231,14 +238,14 @@ bool Shape::fits(const Constant& constant) const {
            });
 }
 
-std::optional<std::vector<const Constant*>> Shape::constants() const {
+std::optional<std::vector<const Constant*>> Shape::constants(const Deadline& deadline) const {
     std::optional<std::vector<const Constant*>> kept;
     for (const Schema* part : parts) {
         for (const std::vector<Constant>& list : part->enums) {
             std::set<std::string_view> listed;
             std::vector<const Constant*> fitting;
             for (const Constant& constant : list) {
-                if (listed.insert(constant.identity).second && fits(constant)) {
+                if (listed.insert(constant.identity).second && fits(constant, deadline)) {
                     fitting.push_back(&constant);
                 }
             }
@@ -288,15 +295,19 @@ std::vector<std::string> Shape::property_names() const {
     return names;
 }
 
-bool Shape::needs(const std::string& property) const {
-    return std::ranges::any_of(parts, [&](const Schema* part) {
-        return std::ranges::count(part->required, property) > 0;
-    });
+std::set<std::string_view> Shape::required() const {
+    std::set<std::string_view> names;
+    for (const Schema* part : parts) {
+        names.insert(part->required.begin(), part->required.end());
+    }
+    return names;
 }
 
-Schemas Shape::property(const std::string& name) const {
-    return schemas_of_property(parts, &name,
-                               [&](const Language* pattern) { return pattern->contains(name); });
+Schemas Shape::property(const std::string& name, const Deadline& deadline) const {
+    return schemas_of_property(parts, &name, [&](const Language* pattern) {
+        deadline.check();
+        return pattern->contains(name);
+    });
 }
 
 Schemas Shape::undeclared_property(FunctionRef<bool(const Language*)> matches) const {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/function_ref.h"
@@ -30,18 +32,18 @@ struct Shape {
     Language strings(const Deadline& deadline) const;
 
     /// Whether it obeys every keyword but `enum`, `const` and those for arrays and objects.
-    bool fits(const Constant& constant) const;
+    bool fits(const Constant& constant, const Deadline& deadline) const;
 
     /// If a part lists the values: those that every list holds and that fit.
-    std::optional<std::vector<const Constant*>> constants() const;
+    std::optional<std::vector<const Constant*>> constants(const Deadline& deadline) const;
 
     int prefix_length() const;
     Schemas item(int index) const;
 
     /// The declared properties in their order, then others that are required.
     std::vector<std::string> property_names() const;
-    bool needs(const std::string& property) const;
-    Schemas property(const std::string& name) const;
+    std::set<std::string_view> required() const;
+    Schemas property(const std::string& name, const Deadline& deadline) const;
 
     /// For any other property, given which of `patternProperties` its name matches.
     Schemas undeclared_property(FunctionRef<bool(const Language*)> matches) const;

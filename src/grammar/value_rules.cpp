@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "grammar/regex.h"
+#include "text/output/markup.h"
 
 namespace halfbyte::grammar {
 namespace {
@@ -11,11 +12,6 @@ namespace {
 constexpr int kDeepestIndent = 32;
 constexpr std::size_t kMostDistinctItems = 12;  // each subset of them is a node
 constexpr std::size_t kMostKeyPatterns = 4;     // each subset of them is a rule
-
-const std::string kKeyOpen = "<arg_key>";
-const std::string kKeyClose = "</arg_key>";
-const std::string kValueOpen = "<arg_value>";
-const std::string kValueClose = "</arg_value>";
 
 /// Nothing, a space, or a newline and an indent.
 int add_gap_rule(Network& network) {
@@ -56,6 +52,7 @@ int ValueRules::add(const SchemaDocument& document, Form form) {
 
 /// The rule is filled later, so schemas may refer to themselves.
 int ValueRules::value(Schemas schemas, Form form) {
+    deadline_.check();
     const auto [entry, added] = values_.try_emplace({schemas, form});
     if (added) {
         entry->second = network_.add_rule();
@@ -78,7 +75,7 @@ void ValueRules::fill(const Job& job) {
 
     for (const Shape& shape : shapes_of(job.schemas, *document_, deadline_)) {
         deadline_.check();
-        if (const auto constants = shape.constants()) {
+        if (const auto constants = shape.constants(deadline_)) {
             if (job.form != Form::tagged_object) {
                 add_constants(shape, *constants, job);
                 continue;
@@ -93,7 +90,7 @@ void ValueRules::fill(const Job& job) {
             add_types(shape, types, job);
         } catch (const TooManyStates&) {
             fail("the keywords at {} of {} cannot be enforced together: they need too many states",
-                 shape.parts.back()->place, document_->name());
+                 shape.parts.back()->place(), document_->name());
         }
     }
 }
@@ -170,7 +167,7 @@ int ValueRules::string(const Shape& shape, bool tagged) {
 
 /// Nothing escapes the tag that closes a raw string, so the string must not hold it.
 int ValueRules::spelled(const Language& language, Count length, bool tagged,
-                        const std::string& closing) {
+                        std::string_view closing) {
     if (!tagged) {
         return add_spelled(network_, language, Spelling::quoted, length, deadline_);
     }
@@ -214,7 +211,7 @@ std::optional<int> ValueRules::array_of_distinct(const Shape& shape) {
     }
     std::map<std::string_view, std::string_view> items;  // by identity
     for (const Shape& item : shapes_of(shape.item(0), *document_, deadline_)) {
-        const auto constants = item.constants();
+        const auto constants = item.constants(deadline_);
         if (!constants) {
             return std::nullopt;
         }
@@ -271,10 +268,8 @@ int ValueRules::object(const Shape& shape, bool tagged) {
         }
     }
     const std::vector<std::string> names = shape.property_names();
-    int required = 0;
-    for (const std::string& name : names) {
-        required += shape.needs(name) ? 1 : 0;
-    }
+    const std::set<std::string_view> required_names = shape.required();
+    const auto required = static_cast<int>(required_names.size());
 
     int missing = required;
     const auto end_member = [&](int after, int next) {
@@ -293,7 +288,7 @@ int ValueRules::object(const Shape& shape, bool tagged) {
     for (const std::string& name : names) {
         deadline_.check();
         const int next = network_.add_node(start);
-        if (shape.needs(name)) {
+        if (required_names.contains(name)) {
             --missing;
         } else {
             network_.skip(slot, next);
@@ -302,7 +297,7 @@ int ValueRules::object(const Shape& shape, bool tagged) {
             const int member = network_.counted(slot);
             const int key = tagged ? network_.text(markers_.write(network_, member, kKeyOpen), name)
                                    : network_.text(member, json_quoted(name));
-            end_member(add_member_value(key, shape.property(name), tagged), next);
+            end_member(add_member_value(key, shape.property(name, deadline_), tagged), next);
         }
         slot = next;
     }
@@ -387,13 +382,13 @@ int ValueRules::add_member_value(int after_key, Schemas schemas, bool tagged) {
 
 bool ValueRules::allows_name(const Schemas& names, const std::string& name) const {
     return std::ranges::any_of(shapes_of(names, *document_, deadline_), [&](const Shape& shape) {
-        const auto constants = shape.constants();
+        const auto constants = shape.constants(deadline_);
         return constants ? std::ranges::any_of(*constants,
                                                [&](const Constant* constant) {
                                                    return constant->type == kString &&
                                                           constant->text == name;
                                                })
-                         : shape.fits({.type = kString, .text = name});
+                         : shape.fits({.type = kString, .text = name}, deadline_);
     });
 }
 

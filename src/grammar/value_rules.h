@@ -57,7 +57,7 @@ private:
     int add_member_value(int after_key, Schemas schemas, bool tagged);
     bool allows_name(const Schemas& names, const std::string& name) const;
 
-    int spelled(const Language& language, Count length, bool tagged, const std::string& closing);
+    int spelled(const Language& language, Count length, bool tagged, std::string_view closing);
     int gap(int from, int to = Network::kNew) { return network_.call(from, gap_, to); }
 
     template <class Has>

@@ -70,6 +70,17 @@ std::map<std::string, double> sizes_of(const ModelConfig& config) {
     return sizes;
 }
 
+TEST(ModelConfig, DeepNestingIsRefusedBeforeItCanOverflowTheStack) {
+    const auto nested = [](int depth) {
+        return R"({"model_type": "llama", "a": )" + std::string(depth, '[') + R"("\"]]")" +
+               std::string(depth, ']') + R"(, "b": 1, "c": 1, "d": 1})";
+    };
+    EXPECT_EQ(config_from(nested(511)).model_type, "llama");
+    for (const int depth : {512, 200'000}) {
+        EXPECT_TRUE(fails_with([&] { config_from(nested(depth)); }, {"config.json", "512 deep"}));
+    }
+}
+
 TEST(ModelConfig, AgreesWithTransformers) {
     const Json cases = read_json_file("tests/fixtures/model_configs.json").at("cases");
     ASSERT_FALSE(cases.empty());
@@ -95,6 +106,12 @@ TEST(ModelConfig, AgreesWithTransformers) {
                     testing::Pointwise(testing::FloatEq(),
                                        expected.at("frequencies").get<std::vector<float>>()));
     }
+}
+
+TEST(ModelConfig, AYarnRampThatWouldGiveNanIsRefused) {
+    const char* config =
+        R"({"model_type": "llama", "rope_scaling": {"type": "yarn", "beta_fast": 5e-324}})";
+    EXPECT_TRUE(fails_with([&] { config_from(config); }, {"beta_fast", "from 0.001"}));
 }
 
 TEST(ModelConfig, OnlyYarnExtendsTheContext) {

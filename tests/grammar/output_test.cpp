@@ -132,6 +132,13 @@ TEST_P(Output, OnlyStrictToolsAreRefused) {
     EXPECT_TRUE(is_refused(rules, {"'contains' at #/properties/a of the parameters of 'f'"}));
 }
 
+TEST(ThinkingBudget, IsRefusedIfTheModelHasNoLogitForTheMarker) {
+    const Tokenizer& tokenizer = tagged_vocabulary().tokenizer;
+    const GrammarCompiler compiler(tokenizer, *tokenizer.find("</think>"));
+    const OutputRules rules = {.reasoning = {.start = Start::inside, .budget = 0}};
+    EXPECT_TRUE(fails_with([&] { compiler.compile(rules); }, {"no tokens for </think>"}));
+}
+
 TEST(SpelledMarkers, CountAsTheirTokensDo) {
     const TestVocabulary& words = tagged_vocabulary();
     const auto reads = [&](const OutputRules& rules, const std::string& first,

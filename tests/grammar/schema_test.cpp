@@ -226,5 +226,22 @@ TEST(GrammarCompiler, GivesUpPreparingWhatOutlastsItsPatience) {
     EXPECT_TRUE(compiler.prepare(schema_rules("{"), 1h)) << "its refusal is quick";
 }
 
+// The work on each of these could grow as the square of its size, out of the deadline's sight.
+TEST(Schema, WideOnesTakeLittleTimeAndMemory) {
+    const auto list_of = [](const char* item, int count) {
+        std::string list;
+        for (int i = 0; i < count; ++i) {
+            list += (i == 0 ? "[" : ",") + fmt::format(fmt::runtime(item), i);
+        }
+        return list + "]";
+    };
+    const std::string long_name(500'000, 'k');
+    EXPECT_TRUE(is_refused(schema_rules(R"({"properties":{")" + long_name + R"(":{"anyOf":)" +
+                                        list_of("true", 10'000) + R"(,"not":1}}})"),
+                           {"'not' at #/properties/" + long_name + " of"}));
+    EXPECT_TRUE(is_refused(schema_rules(R"({"allOf":)" + list_of(R"({{"minimum":{}}})", 300) + "}"),
+                           {"more than 256 schemas", "#/allOf/255"}));
+}
+
 }  // namespace
 }  // namespace halfbyte

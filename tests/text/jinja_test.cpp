@@ -121,6 +121,16 @@ TEST(JinjaLimits, Steps) {
     EXPECT_TRUE(fails_with([&] { budget.step(); }, {"steps"}));
 }
 
+TEST(JinjaLimits, QuadraticWorkIsPaidFor) {
+    const std::string texts = "{% set s = 'a' * 2000000 %}{% set t = 'a' * 1000000 ~ 'b' %}";
+    for (const char* search : {"t in s", "s.find(t)", "s.count(t)", "s.split(t)", "s.partition(t)",
+                               "s.replace(t, '')"}) {
+        EXPECT_TRUE(is_refused(texts + "{{ " + search + " }}", {"steps"}));
+    }
+    EXPECT_TRUE(is_refused("{% set d = dict(range(20000)|batch(2)) %}{{ d.keys() <= d.keys() }}",
+                           {"steps"}));
+}
+
 TEST(JinjaLimits, Size) {
     for (const char* source : {
              "{% set s = 'a' * 100000 %}{% for i in range(1000) %}{{ s }}{% endfor %}",
@@ -177,6 +187,10 @@ TEST(JinjaLimits, GrowingAndSlicingAreLinear) {
                      "{% set ns.rest = ns.rest[1:] if ns.text[-1] == '.' else none %}"
                      "{% endfor %}{{ ns.list[-1] }}{{ ns.list|length }}{{ ns.rest }}"),
               "{'n': 1020000}20000[]");
+}
+
+TEST(Jinja, ListsTheItemOfAKeyThatIsNotEqualToItself) {
+    EXPECT_EQ(render("{{ {'nan'|float: 1, 2: 3}|items|list }}"), "[(nan, 1), (2, 3)]");
 }
 
 TEST(Jinja, FreesValuesCaughtInCycles) {

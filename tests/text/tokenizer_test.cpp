@@ -144,7 +144,18 @@ TEST(Tokenizer, RefusesPatternsThatItWouldMisread) {
     }
 }
 
+TEST(Tokenizer, StopsAPatternThatRunsAwayButNotALongRun) {
+    const Tokenizer tokenizer = changed_tokenizer("glm", Json::parse(R"({"tokenizer.json": {
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": [
+            {"type": "Split", "behavior": "Removed", "pattern": {"Regex": "(a|aa)+$|\\s*[\\r\\n]|\\s+"}},
+            {"type": "ByteLevel", "add_prefix_space": false}]}}})"));
+    EXPECT_TRUE(fails_with([&] { tokenizer.encode(repeated("a", 36) + "!", false); }, {"limit"}));
+    EXPECT_EQ(tokenizer.encode(std::string(11'000'000, ' '), false), Ids());
+}
+
 TEST(Tokenizer, NamesTheDamageInAFile) {
+    EXPECT_TRUE(is_refused(R"({"model": {"type": "BPE", "vocab": {"a": 16000000}}})",
+                           {"id 16000000", "only 1 tokens"}));
     EXPECT_TRUE(is_refused(R"({"model": {"vocab": {"a": 0}, "merges": ["a a"]}})",
                            {"tokenizer.json", "\"aa\"", "lacks"}));
     EXPECT_TRUE(is_refused(R"({"model": {"merges": ["a b", ["a"]]}})", {"merge 2"}));

@@ -62,6 +62,11 @@ public:
         }
     }
 
+    /// At worst, a search compares all that is wanted at every place of the text.
+    void search(std::size_t text_bytes, std::size_t wanted_bytes) {
+        touch(text_bytes * (1 + wanted_bytes / kBytesPerStep));
+    }
+
     [[nodiscard]] Descent descend() { return {depth_, kMaxRecursion}; }
 
 private:

@@ -206,6 +206,9 @@ std::partial_ordering order(Operator op, const Value& left, const Value& right) 
 
 bool compare(Operator op, const Value& left, const Value& right, Budget& budget) {
     budget.touch(std::min(left.weight(), right.weight()));
+    if (left.kind() == right.kind() && (left.is(Kind::keys) || left.is(Kind::items))) {
+        budget.touch(left.size() * right.weight());  // Each is looked for among all the others.
+    }
     switch (op) {
         case Operator::equal:
             return equal(left, right);
@@ -224,7 +227,7 @@ bool compare(Operator op, const Value& left, const Value& right, Budget& budget)
 
 bool contains(const Value& container, const Value& wanted, Budget& budget) {
     if (container.is(Kind::string)) {
-        budget.touch(container.weight());
+        budget.search(container.weight(), wanted.text().size());
         return container.text().find(wanted.text()) != std::string_view::npos;
     }
     if (container.is(Kind::dict)) {

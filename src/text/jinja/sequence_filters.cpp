@@ -131,9 +131,10 @@ Value items(Call& call) {
     if (!call.self.is_defined()) {
         return generate_from({}, call.budget);
     }
-    const Dict& entries = call.self.entries();
-    return generate(
-        call, [&entries](const Value& key) { return Value::tuple({key, *entries.find(key)}); });
+    // Not by look-up, since a NaN does not find itself.
+    return generate(call, [entry = call.self.entries().begin()](const Value& key) mutable {
+        return Value::tuple({key, (entry++)->value});
+    });
 }
 
 Value first(Call& call) {

@@ -78,10 +78,11 @@ void add_piece(std::vector<Value>& pieces, std::string_view piece, Budget& budge
     pieces.push_back(Value::string(piece));
 }
 
-std::string_view separator_text(const Value& separator) {
+std::string_view separator_text(const Value& separator, Call& call) {
     if (separator.text().empty()) {
         fail("the separator is empty");
     }
+    call.budget.search(call.self.weight(), separator.weight());
     return separator.text();
 }
 
@@ -123,7 +124,7 @@ Value split(Call& call) {
                       call.budget);
         }
     } else {
-        const std::string_view mark = separator_text(separator);
+        const std::string_view mark = separator_text(separator, call);
         while (const auto piece = may_split() ? cut(text, mark, kSide) : std::nullopt) {
             add_piece(pieces, *piece, call.budget);
         }
@@ -139,7 +140,7 @@ template <Side kSide>
 Value partition(Call& call) {
     const Value separator = call.required("sep");
     std::string_view rest = call.text();
-    const auto piece = cut(rest, separator_text(separator), kSide);
+    const auto piece = cut(rest, separator_text(separator, call), kSide);
     std::vector<Value> parts = {Value::string(piece.value_or(rest)),
                                 piece ? separator : Value::string(""),
                                 Value::string(piece ? rest : "")};
@@ -224,7 +225,7 @@ Value find(Call& call) {
     const Value wanted = call.required("sub");
     const Window window = take_window(call);
     const std::string_view text = window.part.text();
-    call.budget.touch(text.size());
+    call.budget.search(text.size(), wanted.weight());
     const auto at = kSide == Side::left ? text.find(wanted.text()) : text.rfind(wanted.text());
     if (at == kNowhere || !window.exists) {
         return Value::integer(-1);
@@ -247,7 +248,7 @@ Value count_in_text(Call& call) {
     if (wanted.text().empty()) {
         return Value::integer(window.exists ? window.part.size() + 1 : 0);
     }
-    call.budget.touch(window.part.weight());
+    call.budget.search(window.part.weight(), wanted.weight());
     Int found = 0;
     for (std::string_view rest = window.part.text(); cut(rest, wanted.text(), Side::left);) {
         ++found;
@@ -263,6 +264,7 @@ Value replace_in_text(Call& call) {
     const std::string_view inserted = replacement.text();
 
     std::string_view rest = call.text();
+    call.budget.search(rest.size(), wanted.size());
     std::string out;
     for (Int done = 0; done != limit; ++done) {
         std::size_t at = rest.find(wanted);

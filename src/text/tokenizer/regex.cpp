@@ -3,6 +3,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include <algorithm>
 #include <array>
 #include <limits>
 #include <new>
@@ -35,16 +36,23 @@ void refuse_foreign_syntax(std::string_view pattern) {
     }
 }
 
-/// The default limit counts backtracking steps, and a long run of spaces takes one for each.
-pcre2_match_context* without_step_limit() {
-    static pcre2_match_context* const context = [] {
-        pcre2_match_context* created = pcre2_match_context_create(nullptr);
-        if (created == nullptr) {
+using MatchContext = std::unique_ptr<pcre2_match_context, decltype(&pcre2_match_context_free)>;
+
+/// PCRE2 stops a pattern that runs away after ten million backtracking steps. A long run of spaces
+/// honestly takes a few for each, so a long text gets more.
+MatchContext step_limit_for(std::size_t bytes) {
+    constexpr std::size_t kDefaultSteps = 10'000'000;
+    constexpr std::size_t kMostSteps = std::numeric_limits<std::uint32_t>::max();
+    const std::size_t steps = std::min(64 * bytes, kMostSteps);
+
+    MatchContext context(nullptr, pcre2_match_context_free);
+    if (steps > kDefaultSteps) {
+        context.reset(pcre2_match_context_create(nullptr));
+        if (!context) {
             throw std::bad_alloc();
         }
-        pcre2_set_match_limit(created, std::numeric_limits<std::uint32_t>::max());
-        return created;
-    }();
+        pcre2_set_match_limit(context.get(), steps);
+    }
     return context;
 }
 
@@ -76,12 +84,13 @@ void Regex::for_each_match(std::string_view text,
         throw std::bad_alloc();
     }
     const PCRE2_SIZE* found = pcre2_get_ovector_pointer(match.get());
+    const MatchContext limit = step_limit_for(text.size());
 
     std::size_t last_end = std::string_view::npos;
     for (std::size_t start = 0; start < text.size();) {
         const int status =
             pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), start,
-                        PCRE2_NO_UTF_CHECK, match.get(), without_step_limit());
+                        PCRE2_NO_UTF_CHECK, match.get(), limit.get());
         if (status == PCRE2_ERROR_NOMATCH) {
             return;
         }

@@ -1,5 +1,7 @@
 #include <nlohmann/json.hpp>
 
+#include <utility>
+
 #include "base/error.h"
 #include "base/files.h"
 #include "text/tokenizer/load.h"
@@ -8,6 +10,7 @@ namespace halfbyte {
 namespace {
 
 constexpr TokenId kHighestTokenId = (1 << 24) - 1;
+constexpr std::size_t kMostUnusedIds = 1 << 18;  // each takes room in the table of tokens
 
 // Digits asks Rust, not Oniguruma, and so also knows the numbers that Unicode 17 added.
 constexpr const char* kDigitPattern = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])";
@@ -51,6 +54,12 @@ void read_model(const Json& model, BpeSpec& bpe) {
     }
     if (bpe.vocabulary.empty()) {
         fail("the model has no vocabulary");
+    }
+    for (const auto& [token, id] : bpe.vocabulary) {
+        if (std::cmp_greater(id, bpe.vocabulary.size() + kMostUnusedIds)) {
+            fail("the token \"{}\" has the id {}, though there are only {} tokens", token, id,
+                 bpe.vocabulary.size());
+        }
     }
     bpe.ignore_merges = member_or_null(model, "ignore_merges") == true;
     bpe.fuse_unknown = member_or_null(model, "fuse_unk") == true;
