@@ -28,7 +28,7 @@ if(HALFBYTE_TESTS)
     enable_testing()
     find_package(GTest REQUIRED)
 
-    foreach(part support emulation base checkpoint text schedule grammar backends model engine ranks profile synth quantize tune server eval bench report plan gpu cli)
+    foreach(part support emulation base checkpoint text schedule grammar backends model engine ranks profile synth quantize tune server eval bench report plan gpu cli fuzz)
         add_subdirectory(tests/${part})
     endforeach()
     add_subdirectory(tests/api)

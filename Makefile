@@ -5,6 +5,8 @@ BUILD_TYPE ?= Release
 WERROR ?= OFF
 PREFIX ?= /usr/local
 JOBS ?= $(shell tools/jobs.sh)
+FUZZER ?= $(basename $(notdir $(wildcard tests/fuzz/inputs/*.json)))
+SECONDS ?= 300
 
 CXX_FILES = $(shell find $(wildcard include src tests benchmarks examples) -name '*.cpp' -o -name '*.h')
 SHELL_FILES = .ci/run $(wildcard tools/*.sh tests/*/*.sh)
@@ -14,14 +16,18 @@ CONFIGURE = cmake -S . -B build --log-level=NOTICE $(if $(wildcard build/CMakeCa
 	-DCMAKE_BUILD_TYPE=$(BUILD_TYPE) -DCMAKE_COMPILE_WARNING_AS_ERROR=$(WERROR)
 CONFIGURE_ARM = cmake -S tests/arm -B build/arm --log-level=WARNING -G Ninja \
 	-DCMAKE_COMPILE_WARNING_AS_ERROR=$(WERROR)
+CONFIGURE_CLANG = cmake -S . --log-level=WARNING -G Ninja -DHALFBYTE_TESTS=ON \
+	-DCMAKE_CXX_COMPILER=clang++-22
 CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 900
+WITHOUT_THE_SLOWEST = HALFBYTE_SKIP_LARGE_CASES=1 \
+	GTEST_FILTER="-$$(grep '^[A-Z*]' tests/slow_under_sanitizers.txt | paste -sd:)"
 COMPILE = cmake --build build --parallel $(JOBS)
 WITH_LINTERS = tools/venv.sh tools/requirements-lint.txt
 # A filter may leave one of the suites with no test, for which pytest exits with 5.
 PYTEST_ARGS = $(if $(ARGS),$(ARGS) || [ $$? = 5 ])
 
 .PHONY: build run demo test test-arm test-threads conformance lint format bench soak clean help
-.PHONY: install package
+.PHONY: install package sanitized test-sanitized fuzz
 .NOTPARALLEL:
 
 build: ## Build build/halfbyte; GPU=1 adds the kernels for GPUs, MPI=1 the module for mpirun
@@ -61,10 +67,26 @@ test-arm: ## Cross-compile the Arm kernels and test them under QEMU; ARGS go to 
 test-threads: ## Run the tests of the ranks and the thread pool under ThreadSanitizer
 	@tools/packages.sh build mpi test
 	cmake -S . -B build/threads --log-level=WARNING -G Ninja -DHALFBYTE_TESTS=ON \
-		-DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_CXX_FLAGS='-O1 -g1 -fsanitize=thread'
+		-DCMAKE_BUILD_TYPE=Threads -DCMAKE_CXX_FLAGS='-O1 -g1 -fsanitize=thread'
 	cmake --build build/threads --parallel $(JOBS) --target ranks_test
 	setarch --addr-no-randomize build/threads/tests/ranks/ranks_test --gtest_brief=1 \
 		--gtest_filter='-*Bounds*'
+
+sanitized:
+	@tools/packages.sh build mpi test sanitize
+	$(CONFIGURE_CLANG) -B build/sanitized -DCMAKE_BUILD_TYPE=Sanitized
+	cmake --build build/sanitized --parallel $(JOBS)
+
+test-sanitized: sanitized ## Run the C++ tests under ASan and UBSan; ALL=1 adds the slowest
+	ASAN_OPTIONS=detect_leaks=1 $(if $(ALL),,$(WITHOUT_THE_SLOWEST)) \
+		$(CTEST) --test-dir build/sanitized \
+		--exclude-regex 'install|kernel_symbols' $(if $(ALL),--timeout 7200) $(ARGS)
+
+fuzz: ## Fuzz each parser, or those in FUZZER, for SECONDS of CPU time; ARGS go to libFuzzer
+	@tools/packages.sh build mpi test sanitize
+	$(CONFIGURE_CLANG) -B build/fuzz -DCMAKE_BUILD_TYPE=Fuzzed
+	cmake --build build/fuzz --parallel $(JOBS) --target halfbyte-fuzz
+	for name in $(FUZZER); do build/fuzz/halfbyte-fuzz $$name $(SECONDS) $(ARGS) || exit; done
 
 conformance: build ## Compare with transformers, and run real clients; ARGS go to pytest
 	@tools/packages.sh python browser
@@ -105,4 +127,4 @@ clean: ## Remove build/
 	rm -rf build
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile

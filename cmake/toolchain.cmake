@@ -30,3 +30,8 @@ endif()
 
 # A compiler that fuses a*b+c in one loop and not in its twin would break the same-bits promise.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+
+if(CMAKE_BUILD_TYPE MATCHES "^(Sanitized|Fuzzed)$")
+    set(HALFBYTE_SANITIZED ON)
+    include(${CMAKE_CURRENT_LIST_DIR}/sanitizers.cmake)
+endif()

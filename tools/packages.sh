@@ -37,6 +37,10 @@ test    libgtest-dev          header:gtest/gtest.h
 test    libgmock-dev          header:gmock/gmock.h
 test    libsimde-dev          header:simde/x86/avx512.h
 test    zlib1g-dev            header:zlib.h
+sanitize clang-22             program:clang++-22
+sanitize lld-22               program:ld.lld-22
+sanitize libclang-rt-22-dev   -
+sanitize llvm-22              -
 arm     g++-aarch64-linux-gnu program:aarch64-linux-gnu-g++
 arm     qemu-user             program:qemu-aarch64
 arm     googletest            -

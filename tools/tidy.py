@@ -1,6 +1,7 @@
 """Runs clang-tidy on C++ files in parallel, skipping those that have passed unchanged.
 
-Files that the build compiles together are checked together, in a fraction of the time.
+Files that the build compiles together are checked together, in a fraction of the time, and the
+large libraries are parsed once for all of them.
 
 A pass is recorded in the user's cache folder under a hash of all that could change the verdict:
 the tool, its configuration, the compiler flags, and the content of every file included. The hash
@@ -16,6 +17,7 @@ import re
 import shlex
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +26,8 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 ARM_BUILD = BUILD / "arm"
 TIDY = "clang-tidy-22"
+CLANG = "clang++-22"
+COMMON_CODE = ROOT / "cmake" / "common_code.hpp"
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "halfbyte" / "tidy"
 
 
@@ -89,6 +93,19 @@ def pass_record(source: Path, commands: list[list[str]], includes: list[Path]) -
     return PASSES / hashlib.sha256(text.encode()).hexdigest()
 
 
+PRECOMPILING = threading.Lock()
+
+
+@functools.cache
+def precompile_common_code() -> list[str]:
+    """The arguments that make clang-tidy use it."""
+    result = BUILD / "tidy.pch"
+    shared = ["-O0", "-DFMT_CONSTEVAL="]
+    flags = ["-std=c++20", "-w", "-fpch-instantiate-templates", *shared]
+    subprocess.run([CLANG, *flags, COMMON_CODE, "-o", result], check=True)
+    return [f"--extra-arg={word}" for word in [*shared, "-include-pch", result]]
+
+
 def check(source: Path, build: Path, commands: list[list[str]]) -> Verdict:
     try:
         includes = [path for command in commands for path in find_includes(command)]
@@ -100,6 +117,9 @@ def check(source: Path, build: Path, commands: list[list[str]]) -> Verdict:
         return Verdict(includes, passed=True, cached=True)
 
     command = [TIDY, "-p", str(build), "--quiet", str(source)]
+    if build == BUILD and any(path.name in ("json.hpp", "gtest.h") for path in includes):
+        with PRECOMPILING:
+            command += precompile_common_code()
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if result.returncode == 0:
         record.touch()

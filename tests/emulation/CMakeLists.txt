@@ -1,4 +1,4 @@
-if(HALFBYTE_ARM)
+if(HALFBYTE_ARM OR HALFBYTE_SANITIZED)
     add_library(hb_emulation STATIC no_emulation.cpp)
 else()
     add_library(hb_emulation STATIC emulated_avx512.cpp)

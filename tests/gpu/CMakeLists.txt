@@ -13,6 +13,11 @@ target_link_libraries(gpu_op_tests PRIVATE hb_gpu)
 gpu_test(gpu SOURCES emulator_test.cpp model_test.cpp vendor_test.cpp $<TARGET_OBJECTS:gpu_op_tests>
          USES hb_gpu hb_engine)
 
+# The rest would only repeat the ordinary build.
+if(HALFBYTE_SANITIZED)
+    return()
+endif()
+
 # The op cases again. The linker takes these kernels, and so leaves the library's own.
 halfbyte_emulated_kernels(gpu_sanitized -Og -fsanitize=address)
 list(TRANSFORM HALFBYTE_CHIPS PREPEND gpu_sanitized_ OUTPUT_VARIABLE sanitized)

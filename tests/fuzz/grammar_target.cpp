@@ -1,0 +1,156 @@
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <random>
+
+#include "fuzz/targets.h"
+#include "grammar/output_rules.h"
+#include "grammar/regex.h"
+#include "schedule/constraint.h"
+#include "text/output/markup.h"
+#include "text/tokenizer.h"
+#include "text/utf8.h"
+
+namespace halfbyte::fuzz {
+namespace {
+
+constexpr int kLongestWalk = 64;
+
+/// Writes at random, as a model might that obeys nothing but the masks.
+class Walker {
+public:
+    // The cache is small, so that grammars also forget their states in the middle of a walk.
+    explicit Walker(const char* folder)
+        : tokenizer_(folder),
+          size_(tokenizer_.vocab_size() + 5),
+          end_(*tokenizer_.find("<|endoftext|>")),
+          compiler_(tokenizer_, size_, {.compile_time = kGrammarTime, .cache_bytes = 1 << 18}),
+          closers_({end_}) {
+        for (const char* text : {"\"", "}", "]", "</think>", "</arg_value>", "</arg_key>",
+                                 "</tool_call>", "<tool_call>", ","}) {
+            closers_.push_back(tokenizer_.encode(text, false).front());
+        }
+    }
+
+    /// Nothing unless the output is constrained, and ends soon.
+    std::optional<std::string> walk(OutputRules rules, unsigned seed) const {
+        rules.end_tokens = {end_};
+        const std::shared_ptr<const Constraint> constraint = compiler_.compile(rules);
+        if (!constraint) {
+            return std::nullopt;
+        }
+        const std::unique_ptr<Matcher> matcher = constraint->start();
+        std::minstd_rand random(seed);
+        std::string text;
+        for (int step = 0; step < kLongestWalk; ++step) {
+            const auto draft = static_cast<TokenId>(random() % size_);
+            const std::vector<SharedMask> masks = matcher->masks({&draft, 1});
+            ensure(allows(masks[0], draft) == (masks.size() == 2),
+                   "a mask allows just the tokens that can be read");
+
+            const TokenId token = pick(masks[0], random);
+            ensure(matcher->advance(token), "no output comes to a dead end");
+            if (token == end_) {
+                return to_valid_utf8(text);
+            }
+            const std::string_view bytes = tokenizer_.bytes_of(token);
+            text += !tokenizer_.is_special(token) || is_marker(bytes) ? bytes : "";
+        }
+        return std::nullopt;
+    }
+
+private:
+    static bool allows(const SharedMask& mask, TokenId token) {
+        return !mask || ((*mask)[token / 32] >> token % 32 & 1) != 0;
+    }
+
+    TokenId pick(const SharedMask& mask, std::minstd_rand& random) const {
+        for (const TokenId closer : closers_) {
+            if (allows(mask, closer) && random() % 3 == 0) {
+                return closer;
+            }
+        }
+        auto token = static_cast<TokenId>(random() % size_);
+        while (!allows(mask, token)) {
+            token = (token + 1) % size_;
+        }
+        return token;
+    }
+
+    Tokenizer tokenizer_;
+    int size_;
+    TokenId end_;
+    GrammarCompiler compiler_;
+    std::vector<TokenId> closers_;
+};
+
+OutputRules rules_described(const Json& test) {
+    OutputRules rules;
+    if (test.contains("regex")) {
+        rules.answer = {AnswerRules::Form::regex, bytes_of(test["regex"])};
+    } else if (test.contains("schema")) {
+        rules.answer = {AnswerRules::Form::json_schema, bytes_of(test["schema"])};
+    }
+
+    rules.reasoning.start = static_cast<ReasoningRules::Start>(
+        choice_of(test, "reasoning", {"none", "inside", "optional"}));
+    if (const Json& budget = member(test, "budget"); budget.is_number_integer()) {
+        rules.reasoning.budget = budget.get<int>();
+    }
+
+    ToolRules& tools = rules.tools;
+    for (const Json& parameters : member(test, "tools")) {
+        tools.tools.push_back({fmt::format("f{}", tools.tools.size()), bytes_of(parameters),
+                               member(test, "strict") == true});
+    }
+    tools.syntax = static_cast<ToolRules::Syntax>(choice_of(test, "calls", {"glm", "json"}));
+    tools.choice = static_cast<ToolRules::Choice>(
+        choice_of(test, "choice", {"none", "auto", "required", "named"}));
+    tools.name = "f0";
+    tools.parallel = member(test, "parallel") != false;
+    return rules;
+}
+
+/// Only an output that is all answer is checked.
+void check_output(const OutputRules& rules, const std::string& text) {
+    const bool may_call =
+        !rules.tools.tools.empty() && rules.tools.choice != ToolRules::Choice::none;
+    if (may_call || rules.reasoning.start != ReasoningRules::Start::none) {
+        return;
+    }
+    if (rules.answer.form == AnswerRules::Form::regex) {
+        const grammar::Deadline deadline(kGrammarTime);
+        ensure(grammar::matched_by(rules.answer.source, deadline).contains(text),
+               "an answer matches its regex");
+    } else if (rules.answer.form == AnswerRules::Form::json_schema) {
+        ensure(Json::accept(text), "an answer under a schema is JSON");
+    }
+}
+
+}  // namespace
+
+/// A "schema", a "regex" or "tools", with the other rules of an output.
+void run_grammar(std::string_view input) {
+    // Each marker is one token of the first, and several of the second.
+    static const std::array walkers = {Walker("models/tiny-glm"),
+                                       Walker("tests/fixtures/tokenizers/gpt2")};
+    const Json test = described(input);
+    const OutputRules rules = rules_described(test);
+    const Walker& walker = walkers[choice_of(test, "markers", {"tokens", "bytes"})];
+    if (const auto text = walker.walk(rules, std::hash<std::string_view>()(input))) {
+        check_output(rules, *text);
+    }
+}
+
+/// The tools that the templates are tested with.
+Inputs grammar_seeds() {
+    Inputs seeds;
+    const Json fixture = read_json_file("tests/fixtures/templates/conversations.json");
+    for (const Json& tool : fixture["options"][2]["tools"]) {
+        const Json tools = Json::array({member(tool["function"], "parameters")});
+        seeds.push_back(bytes_of({{"tools", tools}, {"choice", "required"}}));
+    }
+    return seeds;
+}
+
+}  // namespace halfbyte::fuzz
