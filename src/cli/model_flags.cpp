@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/speculation_flags.h"
+#include "load/option_names.h"
 
 namespace halfbyte {
 namespace {
@@ -46,15 +47,7 @@ Flag tuning_table_flag(ModelOptions& options) {
 
 Flags device_flags(ModelOptions& options) {
     return {
-        choice_flag("--device", options.device,
-                    {{"auto", Device::automatic},
-                     {"cpu", Device::cpu},
-                     {"hip", Device::hip},
-                     {"cuda", Device::cuda},
-                     {"reference", Device::reference},
-                     {"emulated-gfx950", Device::emulated_gfx950},
-                     {"emulated-gfx942", Device::emulated_gfx942},
-                     {"emulated-sm_90", Device::emulated_sm_90}},
+        choice_flag("--device", options.device, device_names(),
                     "auto is a GPU if there is one. The last four are for checking, and slow"),
         number_flag("--threads", options.threads, {1, kMaxRankThreads},
                     "Of each rank. Default: its share of the physical cores"),
@@ -72,11 +65,7 @@ Flags device_flags(ModelOptions& options) {
             "--dense-quantization", options.quantization.dense,
             {{"none", std::nullopt}, {"int8", WeightFormat::int8}, {"mxfp4", WeightFormat::mxfp4}},
             "Quantize at load the matrices that are left in BF16"),
-        choice_flag("--activation-dtype", options.activations,
-                    {{"auto", ActivationFormat::wide},
-                     {"bf16", ActivationFormat::bf16},
-                     {"fp8", ActivationFormat::fp8},
-                     {"fp4", ActivationFormat::fp4}},
+        choice_flag("--activation-dtype", options.activations, activation_names(),
                     "Into MXFP4 weights, on a GPU. --device reference models fp8 and fp4"),
         choice_flag("--kv-cache-dtype", options.sizing.cache_format,
                     {{"auto", CacheFormat::bf16},
@@ -98,6 +87,8 @@ Flags engine_flags(ModelOptions& options) {
         number_flag(
             "--mem-fraction-static", options.gpu_memory_fraction, {0.01, 1},
             "The share of a GPU's free memory for the weights, scratch and KV cache. Default: 0.9"),
+        switch_flag("--disable-overlap-schedule", options.gpu_plans_ahead, false,
+                    "On a GPU, plan each step only when the last has ended, as on the CPU"),
         switch_flag("--enable-hierarchical-cache", sizing.host_cache.enabled, true,
                     "Keep the pages that a GPU evicts in host memory"),
         number_flag("--hicache-ratio", sizing.host_cache.ratio, {0.01, 1000},

@@ -37,7 +37,7 @@ constexpr Hints kHints[] = {
      "has no effect: pages move to host memory as they are evicted, and no further"},
     {"max-prefill-tokens=", "has no effect: --chunked-prefill-size alone bounds a step"},
     {"schedule-policy= schedule-conservativeness= scheduler-recv-interval= "
-     "num-continuous-decode-steps= disable-overlap-schedule enable-prefill-delayer "
+     "num-continuous-decode-steps= enable-prefill-delayer "
      "prefill-max-requests= load-balance-method= radix-eviction-policy=",
      "has no effect: the scheduler has one policy"},
     {"tokenizer-worker-num=", "has no effect: a pool of threads reads the requests"},

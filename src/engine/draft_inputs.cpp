@@ -5,22 +5,17 @@
 namespace halfbyte {
 namespace {
 
-int kept_row(const PlanEntry& entry, int position) {
-    return entry.seat * kKeptStates + position % kKeptStates;
+int kept_row(const PlanEntry& entry, int index) {
+    return entry.seat * kKeptStates + index;
 }
 
 }  // namespace
 
-void DraftInputs::Moves::add(int from_row, int to_row) {
-    from.push_back(from_row);
-    to.push_back(to_row);
-}
-
-DraftInputs::DraftInputs(const Plan& plan, const StepInputs& step) {
+DraftInputs::DraftInputs(const Plan& plan, const StepInputs& step, int seats) {
     for (int index = 0; index < std::ssize(plan.entries); ++index) {
         const int first_row = step.places[index].first_row;
         add_cache_entries(plan.entries[index], first_row, step.first_pages[first_row]);
-        if (plan.entries[index].next_drafts > 0) {
+        if (plan.entries[index].is_chain()) {
             entries.push_back(index);
         }
     }
@@ -28,7 +23,7 @@ DraftInputs::DraftInputs(const Plan& plan, const StepInputs& step) {
     std::ranges::stable_sort(entries, std::greater{},
                              [&](int index) { return plan.entries[index].next_drafts; });
     for (const int index : entries) {
-        add_chain(plan.entries[index], step, step.places[index]);
+        add_chain(plan.entries[index], step, step.places[index], seats);
     }
 }
 
@@ -38,27 +33,44 @@ int DraftInputs::chains_at(int step) const {
 }
 
 void DraftInputs::add_cache_entries(const PlanEntry& entry, int first_row, int first_page) {
-    const auto step_row = [&](int position) { return first_row + position - entry.start; };
+    const auto rows = static_cast<int>(entry.tokens.size());
+    const int first = rows - entry.mtp_entries;  // before the entry's rows, if negative
 
-    for (int position = entry.end() - entry.mtp_entries; position < entry.end(); ++position) {
-        const int row = static_cast<int>(positions.size());
-        if (position > entry.start) {
-            from_step.add(step_row(position - 1), row);
+    for (int row = first; row < rows; ++row) {
+        const auto made = static_cast<int>(positions.size());
+        if (row > 0) {
+            from_step.add(first_row + row - 1, made);
         } else {
-            from_kept.add(kept_row(entry, position - 1), row);
+            from_kept.add(kept_row(entry, row - first), made);
         }
-        positions.push_back(position);
+        if (entry.slack > 0) {
+            late_positions.add(first_row + row, made);
+        }
+        positions.push_back(entry.start + row);
         first_pages.push_back(first_page);
     }
 
-    const int first_kept = std::max(entry.start, entry.end() - kKeptStates);
-    for (int position = first_kept; position < entry.end(); ++position) {
-        to_keep.add(step_row(position), kept_row(entry, position));
+    if (entry.is_chain()) {
+        return;  // Only the device knows which of its rows is the last.
+    }
+    if (entry.mtp_entries > 0) {
+        to_keep.add(first_row + rows - 1, kept_row(entry, 0));
+        return;
+    }
+    for (int row = 0; row < rows; ++row) {
+        to_keep.add(first_row + row, kept_row(entry, entry.kept_states + row));
     }
 }
 
 void DraftInputs::add_chain(const PlanEntry& entry, const StepInputs& step,
-                            const StepInputs::Place& place) {
+                            const StepInputs::Place& place, int seats) {
+    const auto chain = static_cast<int>(chains.size());
+    chains_to_keep.add(chain, kept_row(entry, 0));
+    for (int row = 0; row <= entry.next_drafts; ++row) {
+        chains_to_seats.add(carried_index(row, chain, seats),
+                            carried_index(row, entry.seat, seats));
+    }
+
     // A draft is picked as the token itself will be, with the same noise, so that the two agree as
     // often as they can.
     op::Pick pick = step.picks[place.first_sample];
@@ -66,9 +78,9 @@ void DraftInputs::add_chain(const PlanEntry& entry, const StepInputs& step,
     chain_first_pages.push_back(step.first_pages[place.first_row]);
     lengths.push_back(entry.next_drafts);
 
-    pick.row = static_cast<int>(picks.size());
+    pick.row = chain;
     pick.first_mask_word = op::kNoMask;  // That mask is for another position.
-    pick.seat = pick.row;
+    pick.seat = chain;
     picks.push_back(pick);
 }
 

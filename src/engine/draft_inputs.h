@@ -9,28 +9,26 @@ namespace halfbyte {
 
 /// A plan's work for the MTP layer, laid flat.
 struct DraftInputs {
-    DraftInputs(const Plan& plan, const StepInputs& step);
+    DraftInputs(const Plan& plan, const StepInputs& step, int seats);
 
     /// How many chains take part in a step of drafting. They come first.
     int chains_at(int step) const;
 
-    struct Moves {
-        std::vector<std::int32_t> from;
-        std::vector<std::int32_t> to;
-
-        void add(int from_row, int to_row);
-    };
-
     // One for each entry of the layer's cache that is to be made.
     std::vector<std::int32_t> positions;
     std::vector<std::int32_t> first_pages;
+    RowMoves late_positions;  // from the step's rows, where only the device knows them
 
-    // The states that they are made from, and those that later steps will need.
-    Moves from_step;
-    Moves from_kept;
-    Moves to_keep;
+    // The states that they are made from, and those that later steps will need. A seat's first
+    // kept state is that of the last position with an entry.
+    RowMoves from_step;
+    RowMoves from_kept;
+    RowMoves to_keep;
+    RowMoves chains_to_keep;
 
-    // One for each sequence that wants drafts, longest chain first.
+    RowMoves chains_to_seats;  // their next tokens and positions
+
+    // One for each chain, longest first.
     std::vector<int> entries;
     std::vector<int> lengths;
     std::vector<op::Chain> chains;
@@ -39,7 +37,8 @@ struct DraftInputs {
 
 private:
     void add_cache_entries(const PlanEntry& entry, int first_row, int first_page);
-    void add_chain(const PlanEntry& entry, const StepInputs& step, const StepInputs::Place& place);
+    void add_chain(const PlanEntry& entry, const StepInputs& step, const StepInputs::Place& place,
+                   int seats);
 };
 
 }  // namespace halfbyte

@@ -216,59 +216,92 @@ ReplicaOffer Engine::offer(const ScopedTokens& prompt) const {
 
 void Engine::loop() {
     Lock lock(mutex_);
-    while (!stopping_ || !clients_.empty()) {
-        if (clients_.empty()) {
+    const auto has_work = [this] { return !clients_.empty() || !in_flight_.empty(); };
+    while (!stopping_ || has_work()) {
+        if (!has_work()) {
             executor_->rest();
-            wake_.wait(lock, [this] { return stopping_ || !clients_.empty(); });
+            wake_.wait(lock, [&] { return stopping_ || has_work(); });
             reported_ = Clock::now();
         } else if (failure_) {
             deliver(lock, end_all(Finish::error));
-        } else if (stopping_) {
-            deliver(lock, end_all(Finish::cancelled));
         } else {
-            deliver(lock, take_cancellations());
+            deliver(lock, stopping_ ? end_all(Finish::cancelled) : take_cancellations());
             step(lock);
         }
     }
     executor_->rest();
 }
 
+/// An executor that takes plans ahead is given the next before it is asked for the last one's
+/// outcome, so that it works while the scheduler and the listeners do.
 void Engine::step(Lock& lock) {
-    const Clock::time_point start = Clock::now();
-    const std::optional<Plan> plan = scheduler_.plan();
-    if (!plan) {
-        ensure(clients_.empty(), "an open request always advances");
-        return;
-    }
-    for (const PlanEntry& entry : plan->entries) {
-        Client& client = clients_.at(entry.request);
-        client.started = client.started.value_or(start);
-        client.unread = std::max(entry.prompt_length - entry.end(), 0);
-    }
-    const bool crowded = scheduler_.stats().crowded;
+    step_start_ = Clock::now();
+    const bool started = start_step(lock);
+    const int left_running = started && capacity_.plans_ahead ? 1 : 0;
 
-    Outcome outcome;
-    step_start_ = start;
-    failure_ = try_unlocked(lock, [&] { outcome = executor_->run(*plan); });
+    std::vector<Update> updates;
+    if (!failure_ && std::ssize(in_flight_) > left_running) {
+        updates = finish_step(lock);
+    }
     step_start_.reset();
     if (failure_) {
         log_error("a step failed, and the engine serves no more requests: {}", *failure_);
-        std::vector<Update> failures = end_all(Finish::error);
-        // No request is left to read this outcome; committing it returns the step's pages.
-        scheduler_.commit({.entries = std::vector<OutcomeEntry>(plan->entries.size())});
-        deliver(lock, std::move(failures));
-        return;
+        std::ranges::move(abandon_steps(), std::back_inserter(updates));
+    }
+    deliver(lock, std::move(updates));
+    report(lock);
+}
+
+bool Engine::start_step(Lock& lock) {
+    std::optional<Plan> plan = scheduler_.plan();
+    if (!plan) {
+        ensure(!in_flight_.empty() || scheduler_.stats().running + scheduler_.stats().queued == 0,
+               "an open request always advances");
+        executor_->rest();
+        return false;
+    }
+    for (const PlanEntry& entry : plan->entries) {
+        Client& client = clients_.at(entry.request);
+        client.started = client.started.value_or(*step_start_);
+        client.unread = std::max(entry.prompt_length - entry.end(), 0);
+    }
+    const Plan& next = in_flight_.emplace_back(std::move(*plan));
+    failure_ = try_unlocked(lock, [&] { executor_->start(next); });
+    return true;
+}
+
+std::vector<Update> Engine::finish_step(Lock& lock) {
+    const bool crowded = scheduler_.stats().crowded;
+    Outcome outcome;
+    failure_ = try_unlocked(lock, [&] { outcome = executor_->finish(); });
+    if (failure_) {
+        return {};
     }
 
-    const Throughput::Step work = measure(*plan, outcome, start);
+    const Throughput::Step work = measure(in_flight_.front(), outcome, *step_start_);
     const double seconds = outcome.seconds;
     std::vector<Update> updates = scheduler_.commit(std::move(outcome));
+    in_flight_.pop_front();
+    if (!in_flight_.empty() && in_flight_.front().awaits_masks()) {
+        const LateMasks masks = scheduler_.late_masks();
+        failure_ = try_unlocked(lock, [&] { executor_->give_masks(masks); });
+    }
+
     const auto finished =
         std::ranges::count_if(updates, [](const Update& each) { return each.finish.has_value(); });
     throughput_.add(work);
     forecast_.observe({seconds, work.read, static_cast<int>(finished), crowded});
-    deliver(lock, std::move(updates));
-    report(lock);
+    return updates;
+}
+
+std::vector<Update> Engine::abandon_steps() {
+    std::vector<Update> failures = end_all(Finish::error);
+
+    // No request is left to read these outcomes; committing them returns the steps' pages.
+    for (const Plan& plan : std::exchange(in_flight_, {})) {
+        scheduler_.commit({.entries = std::vector<OutcomeEntry>(plan.entries.size())});
+    }
+    return failures;
 }
 
 std::vector<Update> Engine::take_cancellations() {
@@ -284,9 +317,11 @@ std::vector<Update> Engine::take_cancellations() {
 std::vector<Update> Engine::end_all(Finish finish) {
     std::vector<Update> updates;
     for (const auto& [request, client] : clients_) {
-        Update& last = updates.emplace_back(scheduler_.cancel(request).value());
-        last.finish = finish;
-        last.error = failure_ ? "the engine has failed: " + *failure_ : "";
+        if (std::optional<Update> last = scheduler_.cancel(request)) {
+            last->finish = finish;
+            last->error = failure_ ? "the engine has failed: " + *failure_ : "";
+            updates.push_back(std::move(*last));
+        }
     }
     return updates;
 }

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -103,6 +104,9 @@ private:
 
     void loop();
     void step(Lock& lock);
+    bool start_step(Lock& lock);
+    std::vector<Update> finish_step(Lock& lock);
+    std::vector<Update> abandon_steps();
     std::vector<Update> take_cancellations();
     std::vector<Update> end_all(Finish finish);
     void deliver(Lock& lock, std::vector<Update> updates);
@@ -118,6 +122,7 @@ private:
     Scheduler scheduler_;
     std::map<RequestId, Client> clients_;  // only the engine's thread erases or changes one
     std::vector<RequestId> cancellations_;
+    std::deque<Plan> in_flight_;
     std::optional<std::string> failure_;
     bool stopping_ = false;
     std::optional<Clock::time_point> step_start_;

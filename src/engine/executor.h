@@ -17,6 +17,7 @@ struct Capacity {
     int chunk_size = 0;
     Speculation speculation;
     int host_pages = 0;
+    bool plans_ahead = false;  // a second step may start before the first has finished
 
     int max_rows() const { return chunk_size + max_running + speculation.rows; }
 };
@@ -27,7 +28,20 @@ public:
     virtual ~Executor() = default;
 
     virtual Capacity capacity() const = 0;
-    virtual Outcome run(const Plan& plan) = 0;
+
+    /// May return while the step still runs. The plan must last until it has finished.
+    virtual void start(const Plan& plan) = 0;
+
+    /// For the last step to start, if its plan awaits them. It samples nothing until then.
+    virtual void give_masks(const LateMasks& masks) = 0;
+
+    /// Waits for the oldest step.
+    virtual Outcome finish() = 0;
+
+    Outcome run(const Plan& plan) {
+        start(plan);
+        return finish();
+    }
 
     /// No plan follows for now, so a step that is shared with other executors need not wait.
     virtual void rest() {}

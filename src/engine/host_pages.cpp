@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace halfbyte {
 namespace {
@@ -45,6 +46,10 @@ void HostPages::move(std::span<const PageMove> moves) {
 
 void HostPages::move_together(std::span<const PageMove> moves) {
     const bool to_host = moves.front().to_host;
+    if (std::exchange(unsettled_, to_host) && !to_host) {
+        device_.download(pages_.first_rows(1));
+    }
+
     std::vector<std::int32_t> ids;
     std::vector<float> values;
     for (const PageMove& move : moves) {
@@ -66,11 +71,8 @@ void HostPages::move_together(std::span<const PageMove> moves) {
         first += part.width;
     }
 
-    if (to_host) {
-        values = device_.download(staged_.first_rows(pages.rows));
-        for (std::size_t i = 0; i < moves.size(); ++i) {
-            std::copy_n(&values[i * staged_.width], staged_.width, host_page(moves[i].place));
-        }
+    for (int row = 0; to_host && row < pages.rows; ++row) {
+        device_.download_later(staged_.row_range(row, 1), host_page(moves[row].place));
     }
 }
 

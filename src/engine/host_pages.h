@@ -17,7 +17,7 @@ public:
     HostPages(const KvCache& cache, int device_pages, int page_size, int host_pages,
               Backend& device);
 
-    /// Waits for the device, if a page leaves it.
+    /// Waits for the device only if a page returns while others may still be leaving.
     void move(std::span<const PageMove> moves);
 
 private:
@@ -30,6 +30,7 @@ private:
     Ints pages_;
     Ints in_order_;
     std::unique_ptr<float[]> memory_;
+    bool unsettled_ = false;  // pages have left since the last wait
 };
 
 }  // namespace halfbyte

@@ -16,9 +16,14 @@ Batch mtp_batch(const Batch& main, const Ints& positions, const Ints& first_page
             .first_key = 1};
 }
 
+Ints flattened(const Ints& table) {
+    return {.memory = table.memory, .rows = table.rows * table.width, .width = 1, .row_stride = 1};
+}
+
 }  // namespace
 
-MtpDrafter::MtpDrafter(const Model& model, const Capacity& capacity) : model_(model) {
+MtpDrafter::MtpDrafter(const Model& model, const Capacity& capacity, const Carried& carried)
+    : model_(model), carried_(carried) {
     Backend& device = model.backend;
     const int width = model.config.hidden_size;
     const int seats = capacity.max_running;
@@ -28,9 +33,12 @@ MtpDrafter::MtpDrafter(const Model& model, const Capacity& capacity) : model_(mo
 
     clock_ = device.allocate<double>(2);
     kept_states_ = device.allocate<float>(kept, width);
-    from_step_ = {ints(capacity.max_rows()), ints(capacity.max_rows())};
-    from_kept_ = {ints(kept), ints(kept)};
-    to_keep_ = {ints(kept), ints(kept)};
+    late_positions_ = {device, seats * kCarriedRows};
+    from_step_ = {device, capacity.max_rows()};
+    from_kept_ = {device, kept};
+    to_keep_ = {device, kept};
+    chains_to_keep_ = {device, seats};
+    chains_to_seats_ = {device, seats * kCarriedRows};
 
     entry_states_ = device.allocate<float>(entries, width);
     entry_tokens_ = ints(entries);
@@ -42,13 +50,29 @@ MtpDrafter::MtpDrafter(const Model& model, const Capacity& capacity) : model_(mo
     chains_ = device.allocate<op::Chain>(seats);
     last_rows_ = ints(seats);
     chain_states_ = device.allocate<float>(seats, width);
-    chain_tokens_ = ints(seats);
     chain_first_pages_ = ints(seats);
     in_order_ = device.constant(in_order, 1);
     picks_ = device.allocate<op::Pick>(seats);
 
-    chain_positions_ = device.allocate<std::int32_t>(kMaxDrafts, seats);
+    chain_tokens_ = device.allocate<TokenId>(kCarriedRows, seats);
+    chain_positions_ = device.allocate<std::int32_t>(kCarriedRows, seats);
     drafts_ = device.allocate<op::Picked>(kMaxDrafts * seats);
+}
+
+void MtpDrafter::upload(const DraftInputs& inputs) {
+    late_positions_.upload(inputs.late_positions);
+    from_step_.upload(inputs.from_step);
+    from_kept_.upload(inputs.from_kept);
+    to_keep_.upload(inputs.to_keep);
+    chains_to_keep_.upload(inputs.chains_to_keep);
+    chains_to_seats_.upload(inputs.chains_to_seats);
+
+    Backend& device = model_.backend;
+    device.upload(inputs.positions, entry_positions_);
+    device.upload(inputs.first_pages, entry_first_pages_);
+    device.upload(inputs.chains, chains_);
+    device.upload(inputs.chain_first_pages, chain_first_pages_);
+    device.upload(inputs.picks, picks_);
 }
 
 void MtpDrafter::run(const DraftInputs& inputs, const Verified& verified,
@@ -57,6 +81,8 @@ void MtpDrafter::run(const DraftInputs& inputs, const Verified& verified,
     start_chains(inputs, verified);
     fill_cache(inputs, verified);
     extend_chains(inputs, verified.sample, plans);
+    chains_to_seats_.run(flattened(chain_tokens_), carried_.tokens);
+    chains_to_seats_.run(flattened(chain_positions_), carried_.positions);
     model_.backend.run(op::ReadClock{clock_.row_range(1, 1)});
 }
 
@@ -65,7 +91,7 @@ void MtpDrafter::start_chains(const DraftInputs& inputs, const Verified& verifie
         return;
     }
     Backend& device = model_.backend;
-    const Tensor<op::Chain> chains = device.upload(inputs.chains, chains_);
+    const Tensor<op::Chain> chains = chains_.first_rows(static_cast<int>(inputs.chains.size()));
     const Ints last_rows = last_rows_.first_rows(chains.rows);
 
     device.run(op::Accept{.chains = chains,
@@ -73,7 +99,7 @@ void MtpDrafter::start_chains(const DraftInputs& inputs, const Verified& verifie
                           .tokens = verified.tokens,
                           .picked = verified.sample.output,
                           .last_rows = last_rows,
-                          .next_tokens = chain_tokens_,
+                          .next_tokens = chain_tokens_.as_column(0),
                           .next_positions = chain_positions_});
     device.run(op::GatherRows{verified.states, last_rows, chain_states_});
 }
@@ -81,19 +107,21 @@ void MtpDrafter::start_chains(const DraftInputs& inputs, const Verified& verifie
 /// Rejected rows get entries too, since the host does not know them. They are written over later.
 void MtpDrafter::fill_cache(const DraftInputs& inputs, const Verified& verified) {
     Backend& device = model_.backend;
-    move_rows(inputs.from_step, from_step_, verified.states, entry_states_);
-    move_rows(inputs.from_kept, from_kept_, kept_states_, entry_states_);
-    move_rows(inputs.to_keep, to_keep_, verified.states, kept_states_);
+    late_positions_.run(verified.sample.batch.positions, entry_positions_);
+    from_step_.run(verified.states, entry_states_);
+    from_kept_.run(kept_states_, entry_states_);
+    to_keep_.run(verified.states, kept_states_);
+    chains_to_keep_.run(chain_states_, kept_states_);
 
-    const Ints positions = device.upload(inputs.positions, entry_positions_);
-    const Ints first_pages = device.upload(inputs.first_pages, entry_first_pages_);
+    const auto entries = static_cast<int>(inputs.positions.size());
     const int most_rows = model_.activations.residual.rows;
 
-    for (int first = 0; first < positions.rows; first += most_rows) {
-        const int rows = std::min(most_rows, positions.rows - first);
+    for (int first = 0; first < entries; first += most_rows) {
+        const int rows = std::min(most_rows, entries - first);
         const Ints tokens = entry_tokens_.row_range(first, rows);
-        const Batch batch = mtp_batch(verified.sample.batch, positions.row_range(first, rows),
-                                      first_pages.row_range(first, rows));
+        const Batch batch =
+            mtp_batch(verified.sample.batch, entry_positions_.row_range(first, rows),
+                      entry_first_pages_.row_range(first, rows));
 
         device.run(op::RecallTokens{batch, model_.cache.history, tokens});
         forward(batch).store_mtp_entries(model_.weights, model_.cache, tokens,
@@ -104,8 +132,6 @@ void MtpDrafter::fill_cache(const DraftInputs& inputs, const Verified& verified)
 void MtpDrafter::extend_chains(const DraftInputs& inputs, const op::Sample& verified,
                                std::span<const Plan> plans) {
     Backend& device = model_.backend;
-    const Ints first_pages = device.upload(inputs.chain_first_pages, chain_first_pages_);
-    const Tensor<op::Pick> picks = device.upload(inputs.picks, picks_);
     const auto& indexer = model_.config.indexer;
     const bool selects_once = indexer && indexer->shared_by_draft_steps;
 
@@ -121,11 +147,11 @@ void MtpDrafter::extend_chains(const DraftInputs& inputs, const op::Sample& veri
         const int rows = inputs.chains_at(step);
         const auto batch_of = [&](int which) {
             return mtp_batch(verified.batch, chain_positions_.as_column(which).first_rows(rows),
-                             first_pages.first_rows(rows));
+                             chain_first_pages_.first_rows(rows));
         };
         const Batch batch = batch_of(step);
         const Batch first_batch = batch_of(0);
-        const Ints tokens = chain_tokens_.first_rows(rows);
+        const Ints tokens = chain_tokens_.as_column(step).first_rows(rows);
 
         // Penalties count the drafted tokens, so they enter the history.
         device.run(op::StageTokens{batch, tokens, {}, model_.cache.history});
@@ -134,36 +160,32 @@ void MtpDrafter::extend_chains(const DraftInputs& inputs, const op::Sample& veri
                               selects_once && step > 0 ? &first_batch : nullptr);
         model_.picker.run(states, in_order_,
                           {.batch = batch,
-                           .picks = picks.first_rows(rows),
+                           .picks = picks_.first_rows(rows),
                            .biases = verified.biases,
                            .history = model_.cache.history,
                            .output = drafts_.row_range(first_draft, rows)},
-                          tokens);
+                          chain_tokens_.as_column(step + 1));
         first_draft += rows;
     }
 }
 
-void MtpDrafter::collect(const Plan& plan, const DraftInputs& inputs, Outcome& outcome) const {
-    const std::vector<double> clock = model_.backend.download(clock_);
-    outcome.draft_seconds = clock[1] - clock[0];
-
+void MtpDrafter::download_later(const DraftInputs& inputs, Results& results) const {
     const int count = std::reduce(inputs.lengths.begin(), inputs.lengths.end());
-    const std::vector<op::Picked> drafts = model_.backend.download(drafts_.first_rows(count));
-    auto next = drafts.begin();
-    for (int step = 0; next != drafts.end(); ++step) {
+    results.drafts.resize(count);
+    model_.backend.download_later(drafts_.first_rows(count), results.drafts.data());
+    model_.backend.download_later(clock_, results.clock.data());
+}
+
+void MtpDrafter::collect(const Plan& plan, const DraftInputs& inputs, const Results& results,
+                         Outcome& outcome) {
+    outcome.draft_seconds = results.clock[1] - results.clock[0];
+
+    auto next = results.drafts.begin();
+    for (int step = 0; next != results.drafts.end(); ++step) {
         for (const int index : std::span(inputs.entries).first(inputs.chains_at(step))) {
             outcome.entries[index].drafts.push_back(
                 scored_token(*next++, *plan.entries[index].sampling));
         }
-    }
-}
-
-void MtpDrafter::move_rows(const DraftInputs::Moves& moves, const MoveBuffers& buffers,
-                           const Floats& from, const Floats& to) const {
-    Backend& device = model_.backend;
-    if (!moves.from.empty()) {
-        device.run(op::GatherRows{from, device.upload(moves.from, buffers.from), to,
-                                  device.upload(moves.to, buffers.to)});
     }
 }
 

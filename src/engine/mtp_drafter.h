@@ -1,5 +1,8 @@
 #pragma once
 
+#include <array>
+#include <vector>
+
 #include "engine/draft_inputs.h"
 #include "engine/executor.h"
 #include "engine/picker.h"
@@ -31,22 +34,33 @@ public:
         op::Sample sample;
     };
 
-    MtpDrafter(const Model& model, const Capacity& capacity);
+    /// What it leaves there for each seat's next step, by `carried_index`.
+    struct Carried {
+        Ints tokens;
+        Ints positions;
+    };
+
+    /// What it sends to the host.
+    struct Results {
+        std::vector<op::Picked> drafts;
+        std::array<double, 2> clock = {};
+    };
+
+    MtpDrafter(const Model& model, const Capacity& capacity, const Carried& carried);
+
+    /// Comes before the ops that sample, so that no upload divides those from the ones of `run`.
+    void upload(const DraftInputs& inputs);
 
     /// Enqueues the work. It overwrites the activations. `plans` are those of all attention groups.
     void run(const DraftInputs& inputs, const Verified& verified, std::span<const Plan> plans);
 
-    /// Waits for it, and adds the drafts and their time.
-    void collect(const Plan& plan, const DraftInputs& inputs, Outcome& outcome) const;
+    void download_later(const DraftInputs& inputs, Results& results) const;
+
+    /// Adds the drafts and their time, once the step has been waited for.
+    static void collect(const Plan& plan, const DraftInputs& inputs, const Results& results,
+                        Outcome& outcome);
 
 private:
-    struct MoveBuffers {
-        Ints from;
-        Ints to;
-    };
-
-    void move_rows(const DraftInputs::Moves& moves, const MoveBuffers& buffers, const Floats& from,
-                   const Floats& to) const;
     void start_chains(const DraftInputs& inputs, const Verified& verified);
     void fill_cache(const DraftInputs& inputs, const Verified& verified);
     void extend_chains(const DraftInputs& inputs, const op::Sample& verified,
@@ -54,12 +68,16 @@ private:
     Forward forward(const Batch& batch, std::span<const int> group_rows = {}) const;
 
     Model model_;
+    Carried carried_;
     Tensor<double> clock_;  // at the start and at the end
+    Floats kept_states_;    // `kKeptStates` for each seat
 
-    Floats kept_states_;  // `kKeptStates` for each seat, in a ring by position
-    MoveBuffers from_step_;
-    MoveBuffers from_kept_;
-    MoveBuffers to_keep_;
+    RowMover late_positions_;
+    RowMover from_step_;
+    RowMover from_kept_;
+    RowMover to_keep_;
+    RowMover chains_to_keep_;
+    RowMover chains_to_seats_;
 
     // A row for each entry of the cache that a step makes.
     Floats entry_states_;
@@ -71,12 +89,12 @@ private:
     Tensor<op::Chain> chains_;
     Ints last_rows_;
     Floats chain_states_;
-    Ints chain_tokens_;
     Ints chain_first_pages_;
     Ints in_order_;  // 0, 1, 2, ...
     Tensor<op::Pick> picks_;
 
     // For each step of drafting, a value for each chain.
+    Ints chain_tokens_;
     Ints chain_positions_;
     Tensor<op::Picked> drafts_;
 };

@@ -3,22 +3,12 @@
 #include <algorithm>
 
 #include "base/numbers.h"
+#include "engine/row_moves.h"
 
 namespace halfbyte {
 namespace {
 
 constexpr int kLogitRows = 64;
-
-/// To be copied, and never computed with.
-Floats as_floats(const Tensor<op::Picked>& picked) {
-    static_assert(sizeof(op::Picked) % sizeof(float) == 0);
-    constexpr int kWidth = sizeof(op::Picked) / sizeof(float);
-    return {.memory = picked.memory,
-            .offset = picked.offset * kWidth,
-            .rows = picked.rows,
-            .width = kWidth,
-            .row_stride = kWidth};
-}
 
 }  // namespace
 

@@ -1,7 +1,6 @@
 #include "engine/rank.h"
 
 #include <algorithm>
-#include <chrono>
 #include <limits>
 
 #include "base/numbers.h"
@@ -80,54 +79,86 @@ void Rank::allocate_scratch(const RankPlace& place) {
         .picked_rows = device.allocate<std::int32_t>(rows),
         .picks = device.allocate<op::Pick>(rows),
         .picked = device.allocate<op::Picked>(rows),
-        .last_sampled = device.allocate<TokenId>(seats),
+        .carried = {.tokens = device.allocate<TokenId>(seats * kCarriedRows),
+                    .positions = device.allocate<std::int32_t>(seats * kCarriedRows)},
+        .carried_positions = {device, seats * kCarriedRows},
     };
+    last_drafts_.resize(seats);
     picker_ = Picker(weights_.output_head, config_.vocab_size, ranks_, device);
     if (uses_mtp()) {
         drafter_.emplace(
             MtpDrafter::Model{config_, device, weights_, cache_, activations_, picker_, ranks_},
-            capacity_);
+            capacity_, buffers_.carried);
     }
 }
 
-Outcome Rank::run_together(std::span<const Plan> plans) {
-    const auto start = std::chrono::steady_clock::now();
+void Rank::start_together(std::span<const Plan> plans) {
     const Plan& plan = plans[ranks_.shard().attention_group()];
-
+    Step& step = steps_.emplace_back(
+        Step{plans, plan, Clock::now(), StepInputs(plan, capacity_.max_running)});
+    if (skips_rows_) {
+        step.inputs.put_picked_rows_first();
+    }
+    if (drafter_) {
+        step.draft_inputs.emplace(plan, step.inputs, capacity_.max_running);
+    }
     if (host_pages_) {
         host_pages_->move(plan.moves);
     }
 
-    const Ints& load = activations_.expert_load;
-    if (load) {
-        backend_->upload(std::vector<std::int32_t>(load.rows * load.row_stride), load);
+    run_main_model(step);
+    backend_->flush();
+    if (plan.entries.empty()) {
+        sample_and_draft(step);
+        backend_->flush();
+        steps_.pop_back();
+    } else if (!plan.awaits_masks()) {
+        give_masks({});
+    }
+}
+
+void Rank::give_masks(const LateMasks& masks) {
+    Step& step = steps_.back();
+    for (int entry = 0; entry < std::ssize(masks); ++entry) {
+        step.inputs.set_masks(entry, masks[entry]);
+    }
+    sample_and_draft(step);
+    download_later(step);
+    backend_->end_step();
+}
+
+Outcome Rank::finish() {
+    backend_->wait_for_step();
+    Step& step = steps_.front();
+    Outcome outcome = collect_outcome(step.own, step.picked, last_drafts_);
+    outcome.expert_load = std::move(step.expert_load);
+    if (step.draft_inputs) {
+        MtpDrafter::collect(step.own, *step.draft_inputs, step.drafted, outcome);
+        for (std::size_t index = 0; index < outcome.entries.size(); ++index) {
+            std::vector<TokenId>& ids = last_drafts_[step.own.entries[index].seat];
+            ids.clear();
+            std::ranges::transform(outcome.entries[index].drafts, std::back_inserter(ids),
+                                   &ScoredToken::id);
+        }
     }
 
-    StepInputs inputs(plan);
-    if (skips_rows_) {
-        inputs.put_picked_rows_first();
-    }
-    const MtpDrafter::Verified verified = run_main_model(inputs, plans);
-    std::optional<DraftInputs> draft_inputs;
-    if (drafter_) {
-        drafter_->run(draft_inputs.emplace(plan, inputs), verified, plans);
-    }
-
-    Outcome outcome = collect_outcome(plan, backend_->download(verified.sample.output));
-    if (drafter_) {
-        drafter_->collect(plan, *draft_inputs, outcome);
-    }
-    // Every rank routes every row, so one reports for all.
-    if (load && ranks_.shard().rank == 0) {
-        outcome.expert_load = backend_->download(load);
-    }
-    outcome.seconds =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    // A step that was started ahead had the device only once the one before it had ended.
+    const Clock::time_point start = std::max(step.start, last_finish_);
+    last_finish_ = Clock::now();
+    outcome.seconds = std::chrono::duration<double>(last_finish_ - start).count();
+    steps_.pop_front();
     return outcome;
 }
 
-MtpDrafter::Verified Rank::run_main_model(const StepInputs& inputs, std::span<const Plan> plans) {
+void Rank::run_main_model(Step& step) {
     Backend& device = *backend_;
+    const StepInputs& inputs = step.inputs;
+    const GroupCounts rows(step.plans,
+                           [](const PlanEntry& entry) { return entry.end() - entry.start; });
+    const GroupCounts picks(step.plans, [](const PlanEntry& entry) {
+        return static_cast<int>(entry.targets.size()) + (entry.samples ? 1 + entry.drafts : 0);
+    });
+
     const Ints tokens = device.upload(inputs.tokens, buffers_.tokens);
     const Batch batch = {
         .positions = device.upload(inputs.positions, buffers_.positions),
@@ -136,26 +167,52 @@ MtpDrafter::Verified Rank::run_main_model(const StepInputs& inputs, std::span<co
         .page_size = capacity_.page_size,
         .read_only = device.upload(inputs.read_only, buffers_.read_only),
     };
-    const Ints picked_rows = device.upload(inputs.picked_rows, buffers_.picked_rows);
-    const op::Sample sample = {
-        .batch = batch,
-        .picks = device.upload(inputs.picks, buffers_.picks),
-        .biases = device.upload(inputs.biases, buffers_.biases),
-        .history = cache_.history,
-        .output = buffers_.picked.first_rows(picked_rows.rows),
-        .masks = device.upload(inputs.masks, buffers_.masks),
-    };
+    buffers_.carried_positions.upload(inputs.carried_positions);
+    if (const Ints& load = activations_.expert_load) {
+        device.upload(std::vector<std::int32_t>(load.rows * load.row_stride), load);
+    }
 
-    device.run(op::StageTokens{batch, tokens, buffers_.last_sampled, cache_.history});
-    const GroupCounts rows(plans, [](const PlanEntry& entry) { return entry.end() - entry.start; });
-    const GroupCounts picks(plans, [](const PlanEntry& entry) {
-        return static_cast<int>(entry.targets.size()) + (entry.samples ? 1 + entry.drafts : 0);
-    });
+    buffers_.carried_positions.run(buffers_.carried.positions, batch.positions);
+    device.run(op::StageTokens{batch, tokens, buffers_.carried.tokens, cache_.history});
     const Floats states =
         Forward(config_, device, batch, activations_, ranks_.with_rows(rows.totals()))
             .run(weights_, cache_, tokens, skips_rows_ ? picks.totals() : std::span<const int>{});
-    picker_.run(states, picked_rows, sample, buffers_.last_sampled);
-    return {tokens, states, sample};
+    step.verified = {tokens, states, {.batch = batch, .history = cache_.history}};
+}
+
+void Rank::sample_and_draft(Step& step) {
+    Backend& device = *backend_;
+    const StepInputs& inputs = step.inputs;
+    const Ints picked_rows = device.upload(inputs.picked_rows, buffers_.picked_rows);
+    op::Sample& sample = step.verified.sample;
+    sample.picks = device.upload(inputs.picks, buffers_.picks);
+    sample.biases = device.upload(inputs.biases, buffers_.biases);
+    sample.masks = device.upload(inputs.masks, buffers_.masks);
+    sample.output = buffers_.picked.first_rows(picked_rows.rows);
+    if (drafter_) {
+        drafter_->upload(*step.draft_inputs);
+    }
+
+    picker_.run(step.verified.states, picked_rows, sample, buffers_.carried.tokens);
+    if (drafter_) {
+        drafter_->run(*step.draft_inputs, step.verified, step.plans);
+    }
+}
+
+void Rank::download_later(Step& step) {
+    step.picked.resize(step.inputs.picks.size());
+    backend_->download_later(step.verified.sample.output, step.picked.data());
+    if (drafter_) {
+        drafter_->download_later(*step.draft_inputs, step.drafted);
+    }
+
+    // Every rank routes every row, so the first group that has any reports for all.
+    const Ints& load = activations_.expert_load;
+    const auto is_empty = [](const Plan& plan) { return plan.entries.empty(); };
+    if (load && std::ranges::all_of(step.plans.first(ranks_.shard().attention_group()), is_empty)) {
+        step.expert_load.resize(load.rows * load.row_stride);
+        backend_->download_later(load, step.expert_load.data());
+    }
 }
 
 }  // namespace halfbyte

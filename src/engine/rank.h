@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -51,10 +53,12 @@ public:
     Capacity capacity() const override { return capacity_; }
     const MemoryBudget& budget() const { return budget_; }
 
-    Outcome run(const Plan& plan) override { return run_together({&plan, 1}); }
+    void start(const Plan& plan) override { start_together({&plan, 1}); }
+    void give_masks(const LateMasks& masks) override;
+    Outcome finish() override;
 
-    /// Takes a plan for each attention group, and gives the outcome of its own.
-    Outcome run_together(std::span<const Plan> plans);
+    /// Takes a plan for each attention group. If its own is empty, there is nothing to finish.
+    void start_together(std::span<const Plan> plans);
 
     int untuned_shapes() const override { return backend_->choices().untuned_shapes(); }
 
@@ -72,12 +76,32 @@ private:
         Tensor<op::Pick> picks;
 
         Tensor<op::Picked> picked;
-        Ints last_sampled;
+        MtpDrafter::Carried carried;
+        RowMover carried_positions;
+    };
+
+    using Clock = std::chrono::steady_clock;
+
+    /// From its start until it has finished.
+    struct Step {
+        std::span<const Plan> plans;
+        const Plan& own;
+        Clock::time_point start;
+        StepInputs inputs;
+        std::optional<DraftInputs> draft_inputs;
+        MtpDrafter::Verified verified;
+
+        // Where the device's results arrive.
+        std::vector<op::Picked> picked;
+        MtpDrafter::Results drafted;
+        std::vector<std::int32_t> expert_load;
     };
 
     bool uses_mtp() const { return capacity_.speculation.method == DraftMethod::mtp; }
     void allocate_scratch(const RankPlace& place);
-    MtpDrafter::Verified run_main_model(const StepInputs& inputs, std::span<const Plan> plans);
+    void run_main_model(Step& step);
+    void sample_and_draft(Step& step);
+    void download_later(Step& step);
 
     ModelConfig config_;  // with its own heads, once it has loaded
     std::unique_ptr<Backend> backend_;
@@ -93,6 +117,10 @@ private:
     KvCache cache_;
     std::optional<HostPages> host_pages_;
     std::optional<MtpDrafter> drafter_;
+
+    std::deque<Step> steps_;
+    std::vector<std::vector<TokenId>> last_drafts_;  // of each seat
+    Clock::time_point last_finish_;
 };
 
 }  // namespace halfbyte

@@ -49,6 +49,8 @@ Capacity largest_capacity(const ModelConfig& config, SizingOptions options, int 
         .max_running = options.max_running,
         .chunk_size = options.chunk_size,
         .speculation = speculation,
+        // N-gram drafts are made on the host, from the last step's tokens.
+        .plans_ahead = options.plan_ahead && speculation.method != DraftMethod::ngram,
     };
 }
 

@@ -28,6 +28,7 @@ struct SizingOptions {
     std::optional<int> context_length;
     Speculation speculation;  // less its rows, which follow from the rest
     bool skip_unneeded_rows = true;
+    bool plan_ahead = false;                // for a device that works while the host does
     std::optional<double> memory_fraction;  // of a device whose memory nothing else needs
     HostCacheOptions host_cache;
 };

@@ -23,14 +23,21 @@ auto fields(Is<Sampling> auto& sampling) {
 
 auto fields(Is<PlanEntry> auto& entry) {
     auto& [request, seat, start, tokens, pages, first_scored_row, targets, samples, prompt_length,
-           sampling, drafts, masks, replays, mtp_entries, next_drafts] = entry;
+           sampling, drafts, masks, awaits_masks, slack, replays, mtp_entries, kept_states,
+           next_drafts] = entry;
     return std::tie(request, seat, start, tokens, pages, first_scored_row, targets, samples,
-                    prompt_length, sampling, drafts, masks, replays, mtp_entries, next_drafts);
+                    prompt_length, sampling, drafts, masks, awaits_masks, slack, replays,
+                    mtp_entries, kept_states, next_drafts);
 }
 
 auto fields(Is<Plan> auto& plan) {
     auto& [entries, moves] = plan;
     return std::tie(entries, moves);
+}
+
+auto fields(Is<Order> auto& order) {
+    auto& [plans, masks, finish] = order;
+    return std::tie(plans, masks, finish);
 }
 
 auto fields(Is<ScoredToken> auto& token) {
@@ -142,12 +149,12 @@ std::string encode(const Value& value) {
 
 }  // namespace
 
-std::string encode_plans(const std::vector<Plan>& plans) {
-    return encode(plans);
+std::string encode_order(const Order& order) {
+    return encode(order);
 }
 
-std::vector<Plan> decode_plans(std::string_view message) {
-    return StepReader(message).take<std::vector<Plan>>();
+Order decode_order(std::string_view message) {
+    return StepReader(message).take<Order>();
 }
 
 std::string encode_outcome(const Outcome& outcome) {

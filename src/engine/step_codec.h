@@ -10,8 +10,15 @@ namespace halfbyte {
 
 // Steps as they travel between ranks, which all run the same build. A message is never empty.
 
-std::string encode_plans(const std::vector<Plan>& plans);
-std::vector<Plan> decode_plans(std::string_view message);
+/// What the leader wants of a rank, in this order. Each part may be left out.
+struct Order {
+    std::vector<Plan> plans;  // to start: one for each attention group
+    LateMasks masks;
+    bool finish = false;
+};
+
+std::string encode_order(const Order& order);
+Order decode_order(std::string_view message);
 
 std::string encode_outcome(const Outcome& outcome);
 Outcome decode_outcome(std::string_view message);

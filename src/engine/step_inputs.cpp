@@ -6,9 +6,8 @@ namespace halfbyte {
 namespace {
 
 /// The samples up to the first that is not the next draft.
-void add_accepted(const PlanEntry& entry, std::span<const op::Picked> samples,
-                  OutcomeEntry& result) {
-    const auto drafts = std::span(entry.tokens).last(entry.drafts);
+void add_accepted(const PlanEntry& entry, std::span<const TokenId> drafts,
+                  std::span<const op::Picked> samples, OutcomeEntry& result) {
     result.finite = result.finite && samples[0].finite;
     result.sampled.push_back(scored_token(samples[0], *entry.sampling));
 
@@ -21,21 +20,26 @@ void add_accepted(const PlanEntry& entry, std::span<const op::Picked> samples,
 
 }  // namespace
 
-StepInputs::StepInputs(const Plan& plan) {
+StepInputs::StepInputs(const Plan& plan, int seats) {
     for (const PlanEntry& entry : plan.entries) {
         const int first_row = static_cast<int>(tokens.size());
         places.push_back({first_row, static_cast<int>(picks.size() + entry.targets.size())});
-        add_rows(entry);
+        add_rows(entry, seats);
         add_picks(entry, first_row);
+        set_masks(static_cast<int>(places.size()) - 1, entry.masks);
     }
 }
 
-void StepInputs::add_rows(const PlanEntry& entry) {
-    int position = entry.start;
-    for (const TokenId token : entry.tokens) {
-        tokens.push_back(token == kPendingToken ? -1 - entry.seat : token);
-        read_only.push_back(entry.replays && position == entry.start ? 1 : 0);
-        positions.push_back(position++);
+void StepInputs::add_rows(const PlanEntry& entry, int seats) {
+    for (int row = 0; row < std::ssize(entry.tokens); ++row) {
+        const TokenId token = entry.tokens[row];
+        const int carried = carried_index(row, entry.seat, seats);
+        if (entry.slack > 0) {
+            carried_positions.add(carried, static_cast<int>(tokens.size()));
+        }
+        tokens.push_back(token == kPendingToken ? -1 - carried : token);
+        read_only.push_back(entry.replays && row == 0 ? 1 : 0);
+        positions.push_back(entry.start + row);
         first_pages.push_back(static_cast<std::int32_t>(page_tables.size()));
     }
     for (const PageId page : entry.pages) {
@@ -76,9 +80,15 @@ void StepInputs::add_picks(const PlanEntry& entry, int first_row) {
         biases.insert(biases.end(), sampling.logit_bias.begin(), sampling.logit_bias.end());
         const int first_sampled = static_cast<int>(tokens.size()) - 1 - entry.drafts;
         for (int i = 0; i <= entry.drafts; ++i) {
-            pick.first_mask_word = entry.masks.empty() ? op::kNoMask : add_mask(entry.masks[i]);
             add(first_sampled + i, op::kNoTarget);
         }
+    }
+}
+
+void StepInputs::set_masks(int entry, std::span<const SharedMask> entry_masks) {
+    int pick = places[entry].first_sample;
+    for (const SharedMask& mask : entry_masks) {
+        picks[pick++].first_mask_word = add_mask(mask);
     }
 }
 
@@ -99,7 +109,6 @@ void StepInputs::put_picked_rows_first() {
         picked_rows[row] = row;
         picks[row].row = row;
     }
-    places.clear();
 }
 
 ScoredToken scored_token(const op::Picked& picked, const Sampling& sampling) {
@@ -108,7 +117,8 @@ ScoredToken scored_token(const op::Picked& picked, const Sampling& sampling) {
             {picked.top.begin(), picked.top.begin() + sampling.top_logprobs}};
 }
 
-Outcome collect_outcome(const Plan& plan, std::span<const op::Picked> picked) {
+Outcome collect_outcome(const Plan& plan, std::span<const op::Picked> picked,
+                        std::span<const std::vector<TokenId>> last_drafts) {
     const auto take = [&](std::size_t count) {
         return std::exchange(picked, picked.subspan(count)).first(count);
     };
@@ -121,7 +131,10 @@ Outcome collect_outcome(const Plan& plan, std::span<const op::Picked> picked) {
             result.scores.push_back(scored_token(score, *entry.sampling));
         }
         if (entry.samples) {
-            add_accepted(entry, take(1 + entry.drafts), result);
+            const std::span<const TokenId> drafts =
+                entry.tokens.back() == kPendingToken ? std::span(last_drafts[entry.seat])
+                                                     : std::span(entry.tokens).last(entry.drafts);
+            add_accepted(entry, drafts, take(1 + entry.drafts), result);
         }
     }
     return outcome;

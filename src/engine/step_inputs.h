@@ -4,23 +4,36 @@
 #include <span>
 #include <vector>
 
-#include "ops/ops.h"
+#include "engine/row_moves.h"
 #include "schedule/plan.h"
 
 namespace halfbyte {
 
+/// What a step leaves on the device for a seat's next: the last sample, and the drafts after it.
+inline constexpr int kCarriedRows = 1 + kMaxDrafts;
+
+/// Where a table of them has row `row` of the sequence in `seat`.
+constexpr int carried_index(int row, int seat, int seats) {
+    return row * seats + seat;
+}
+
 /// A plan laid flat, as a device reads it.
 struct StepInputs {
-    explicit StepInputs(const Plan& plan);
+    StepInputs(const Plan& plan, int seats);
 
-    /// Reorders the rows so that those with a pick come first. `places` then no longer holds.
+    /// Reorders the rows so that those with a pick come first. `first_row` then no longer holds.
     void put_picked_rows_first();
+
+    /// One for each row of the entry that samples, or none.
+    void set_masks(int entry, std::span<const SharedMask> entry_masks);
 
     // One for each row.
     std::vector<TokenId> tokens;
     std::vector<std::int32_t> positions;
     std::vector<std::int32_t> first_pages;
     std::vector<std::int32_t> read_only;
+
+    RowMoves carried_positions;  // for the rows of entries with slack
 
     std::vector<std::int32_t> page_tables;
     std::vector<LogitBias> biases;
@@ -38,14 +51,16 @@ struct StepInputs {
     std::vector<Place> places;
 
 private:
-    void add_rows(const PlanEntry& entry);
+    void add_rows(const PlanEntry& entry, int seats);
     void add_picks(const PlanEntry& entry, int first_row);
     int add_mask(const SharedMask& mask);
 };
 
 ScoredToken scored_token(const op::Picked& picked, const Sampling& sampling);
 
-/// Hands the results of `StepInputs::picks` back to the plan's entries.
-Outcome collect_outcome(const Plan& plan, std::span<const op::Picked> picked);
+/// Hands the results of `StepInputs::picks` back to the plan's entries. `last_drafts` has each
+/// seat's, for the entries in which they were pending.
+Outcome collect_outcome(const Plan& plan, std::span<const op::Picked> picked,
+                        std::span<const std::vector<TokenId>> last_drafts);
 
 }  // namespace halfbyte

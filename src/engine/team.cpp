@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <deque>
 #include <mutex>
 #include <utility>
 
@@ -13,25 +14,48 @@ namespace {
 /// Joins the plans of several engines' threads into one step. Whichever comes last sends it.
 class Team {
 public:
-    Team(World& world, const Layout& layout, int first_rank)
+    Team(World& world, const Layout& layout, int first_rank, bool plans_ahead)
         : world_(world),
           layout_(layout),
           first_rank_(first_rank),
+          plans_ahead_(plans_ahead),
           lanes_(layout.attention_groups()) {}
 
-    Outcome run(int group, const Plan& plan) {
+    /// Returns once the step has been sent.
+    void start(int group, const Plan& plan) {
         Lock lock(mutex_);
         Lane& lane = lanes_[group];
-        lane = {.plan = plan};
-        while (!lane.outcome) {
-            world_.alarm().throw_if_raised();
-            if (stepping_ || std::ranges::any_of(lanes_, &Lane::is_planning)) {
+        lane = {.plan = &plan};
+        while (lane.plan != nullptr) {
+            if (sending_ || std::ranges::any_of(lanes_, &Lane::is_planning)) {
                 changed_.wait(lock);
             } else {
-                step(lock);
+                send_step(lock);
             }
         }
-        return *std::exchange(lane.outcome, std::nullopt);
+        world_.alarm().throw_if_raised();
+    }
+
+    void give_masks(int group, const LateMasks& masks) {
+        send({.masks = masks}, first_of(group), layout_.attention_ranks());
+        world_.alarm().throw_if_raised();
+    }
+
+    Outcome finish(int group) {
+        if (plans_ahead_) {
+            send({.finish = true}, first_of(group), layout_.attention_ranks());
+        }
+        Outcome outcome;
+        or_raise_alarm([&] {
+            outcome = decode_outcome(world_.receive(Channel::outcomes, first_of(group), 0));
+        });
+        world_.alarm().throw_if_raised();
+
+        const Lock lock(mutex_);
+        expert_load_.resize(std::max(expert_load_.size(), outcome.expert_load.size()));
+        std::ranges::transform(expert_load_, outcome.expert_load, expert_load_.begin(),
+                               std::plus{});
+        return outcome;
     }
 
     void rest(int group) {
@@ -51,66 +75,60 @@ private:
     using Lock = std::unique_lock<std::mutex>;
 
     struct Lane {
-        std::optional<Plan> plan;
-        std::optional<Outcome> outcome;
-        bool is_planning = false;  // it took part in the last step, so the next waits for it
+        const Plan* plan = nullptr;  // that waits to be sent
+        bool is_planning = false;    // it took part in the last step, so the next waits for it
     };
 
-    void step(Lock& lock) {
-        std::vector<Plan> plans;
-        plans.reserve(lanes_.size());
-        for (Lane& lane : lanes_) {
-            plans.push_back(std::exchange(lane.plan, std::nullopt).value_or(Plan{}));
+    int first_of(int group) const { return first_rank_ + group * layout_.attention_ranks(); }
+
+    void send_step(Lock& lock) {
+        // With one step at a time, the ranks need no second message to finish it.
+        Order order = {.finish = !plans_ahead_};
+        for (const Lane& lane : lanes_) {
+            order.plans.push_back(lane.plan != nullptr ? *lane.plan : Plan{});
         }
 
-        stepping_ = true;
+        sending_ = true;
         lock.unlock();
-        std::vector<Outcome> outcomes = ask_ranks(plans);
+        send(order, first_rank_, layout_.tp);
         lock.lock();
-        stepping_ = false;
+        sending_ = false;
 
-        for (std::size_t group = 0; group < outcomes.size(); ++group) {
-            add_expert_load(outcomes[group].expert_load);
-            if (!plans[group].entries.empty()) {
-                lanes_[group] = {.outcome = std::move(outcomes[group]), .is_planning = true};
+        for (std::size_t group = 0; group < lanes_.size(); ++group) {
+            if (!order.plans[group].entries.empty()) {
+                lanes_[group] = {.is_planning = true};
             }
         }
         changed_.notify_all();
     }
 
-    /// Nothing if it has raised the alarm.
-    std::vector<Outcome> ask_ranks(const std::vector<Plan>& plans) {
-        const int end = first_rank_ + layout_.tp;
-        try {
+    void send(const Order& order, int first, int ranks) {
+        or_raise_alarm([&] {
             // Backwards, since the leader's own rank may take this thread's core.
-            const std::string message = encode_plans(plans);
-            for (int rank = end - 1; rank >= first_rank_; --rank) {
+            const std::string message = encode_order(order);
+            for (int rank = first + ranks - 1; rank >= first; --rank) {
                 world_.send(Channel::plans, 0, rank, message);
             }
-            std::vector<Outcome> outcomes;
-            for (int rank = first_rank_; rank < end; rank += layout_.attention_ranks()) {
-                outcomes.push_back(decode_outcome(world_.receive(Channel::outcomes, rank, 0)));
-            }
-            return outcomes;
-        } catch (const std::exception& error) {
-            world_.alarm().raise(error.what());
-            return {};
-        }
+        });
     }
 
-    void add_expert_load(const std::vector<std::int32_t>& load) {
-        expert_load_.resize(std::max(expert_load_.size(), load.size()));
-        std::ranges::transform(expert_load_, load, expert_load_.begin(), std::plus{});
+    void or_raise_alarm(FunctionRef<void()> action) {
+        try {
+            action();
+        } catch (const std::exception& error) {
+            world_.alarm().raise(error.what());
+        }
     }
 
     World& world_;
     const Layout layout_;
     const int first_rank_;
+    const bool plans_ahead_;
 
     mutable std::mutex mutex_;
     std::condition_variable changed_;
     std::vector<Lane> lanes_;
-    bool stepping_ = false;
+    bool sending_ = false;
     std::vector<std::int64_t> expert_load_;
 };
 
@@ -120,7 +138,9 @@ public:
         : team_(std::move(team)), group_(group), like_(like) {}
 
     Capacity capacity() const override { return like_.capacity(); }
-    Outcome run(const Plan& plan) override { return team_->run(group_, plan); }
+    void start(const Plan& plan) override { team_->start(group_, plan); }
+    void give_masks(const LateMasks& masks) override { team_->give_masks(group_, masks); }
+    Outcome finish() override { return team_->finish(group_); }
     void rest() override { team_->rest(group_); }
     std::optional<std::string> failure() const override { return team_->failure(); }
 
@@ -140,7 +160,8 @@ private:
 
 std::vector<std::unique_ptr<Executor>> lead_team(World& world, const Layout& layout, int first_rank,
                                                  const Rank& like) {
-    const auto team = std::make_shared<Team>(world, layout, first_rank);
+    const auto team =
+        std::make_shared<Team>(world, layout, first_rank, like.capacity().plans_ahead);
     std::vector<std::unique_ptr<Executor>> executors(layout.attention_groups());
     for (int group = 0; group < layout.attention_groups(); ++group) {
         executors[group] = std::make_unique<TeamExecutor>(team, group, like);
@@ -149,11 +170,26 @@ std::vector<std::unique_ptr<Executor>> lead_team(World& world, const Layout& lay
 }
 
 void follow_leader(World& world, int rank, const Shard& shard, Rank& model) {
+    std::deque<std::vector<Plan>> started;
     for (std::string message; !(message = world.receive(Channel::plans, 0, rank)).empty();) {
         const Pulse::Step step(world.pulse(), rank);
-        const Outcome outcome = model.run_together(decode_plans(message));
-        if (shard.attention().index == 0) {
-            world.send(Channel::outcomes, rank, 0, encode_outcome(outcome));
+        Order order = decode_order(message);
+        if (!order.plans.empty()) {
+            model.start_together(started.emplace_back(std::move(order.plans)));
+            if (started.back()[shard.attention_group()].entries.empty()) {
+                started.pop_back();
+                continue;
+            }
+        }
+        if (!order.masks.empty()) {
+            model.give_masks(order.masks);
+        }
+        if (order.finish) {
+            const Outcome outcome = model.finish();
+            started.pop_front();
+            if (shard.attention().index == 0) {
+                world.send(Channel::outcomes, rank, 0, encode_outcome(outcome));
+            }
         }
     }
 }

@@ -115,6 +115,7 @@ std::unique_ptr<Backend> start_gpu_rank(const ModelOptions& options, int rank, W
     place.held_shards = 1;
     if (place.shard.layout.tp > 1) {
         place.group = backend->keep(join_gpus(options, backend->device(), rank, *world, place));
+        check_links(*backend, *place.group, place.shard.rank, place.shard.layout.tp);
     }
     return backend;
 }

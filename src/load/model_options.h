@@ -53,6 +53,7 @@ struct ModelOptions {
     std::string tuning_table = "auto";
     ActivationFormat activations = ActivationFormat::wide;
     std::optional<double> gpu_memory_fraction;
+    bool gpu_plans_ahead = true;
     LoadQuantization quantization;
     SizingOptions sizing;
     EngineOptions engine;

@@ -58,6 +58,7 @@ Crew::Settings settings_of(const ModelOptions& options, const SizingOptions& siz
         {"their --max-total-tokens", number(sizing.max_total_tokens)},
         {"their --context-length", number(sizing.context_length)},
         {"their --compute-all-rows", sizing.skip_unneeded_rows ? "off" : "on"},
+        {"their --disable-overlap-schedule", sizing.plan_ahead ? "off" : "on"},
         {"their --disable-radix-cache", options.engine.prefix_cache ? "off" : "on"},
         {"their --speculative-algorithm",
          std::array{"none", "EAGLE", "NGRAM"}[static_cast<int>(speculation.method)]},
@@ -142,6 +143,7 @@ Ranks::Ranks(const ModelOptions& options, const std::filesystem::path& folder,
     const bool on_gpu = is_gpu(chosen_device(options));
     if (on_gpu) {
         sizing.memory_fraction = options.gpu_memory_fraction.value_or(kGpuMemoryFraction);
+        sizing.plan_ahead = options.gpu_plans_ahead;
     } else {
         drop_gpu_flags(options, sizing);
     }

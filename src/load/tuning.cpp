@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/strings.h"
+#include "load/option_names.h"
 #include "load/shell.h"
 #include "tune/tuning_table.h"
 
@@ -12,6 +13,18 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kAuto = "auto";
 constexpr std::string_view kNone = "none";
+
+/// Empty for the default.
+template <class Value>
+std::string flag_for(const char* flag, const std::vector<std::pair<std::string, Value>>& names,
+                     Value value) {
+    for (const auto& [name, meaning] : names) {
+        if (meaning == value && name != kAuto) {
+            return fmt::format(" {} {}", flag, name);
+        }
+    }
+    return "";
+}
 
 /// With the flags that change the shapes or the table.
 std::string tune_command_line(const ModelOptions& options) {
@@ -32,6 +45,8 @@ std::string tune_command_line(const ModelOptions& options) {
     if (options.quantization.dense) {
         line += " --dense-quantization " + ascii_lower_case(name_of(*options.quantization.dense));
     }
+    line += flag_for("--device", device_names(), options.device);
+    line += flag_for("--activation-dtype", activation_names(), options.activations);
     if (options.tuning_table != kAuto && options.tuning_table != kNone) {
         line += " --tuning-table " + for_shell(options.tuning_table);
     }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <span>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "base/stored_matrix.h"
@@ -20,7 +21,7 @@ struct OpLimits {
 };
 
 /// A device: its memory, which lives as long as it does, and its ops. An op only enqueues work,
-/// and `download` is the one call that waits for it. One thread at a time may call a back end.
+/// and only `download` and `wait_for_step` wait for it. One thread at a time may call a back end.
 class Backend {
 public:
     virtual ~Backend() = default;
@@ -77,6 +78,17 @@ public:
     virtual void run(const op::Accept& args) = 0;
     virtual void run(const op::ReadClock& args) = 0;
 
+    // These three mean nothing to a device that runs each op as it is enqueued.
+
+    /// Sets the device to work on the ops so far. Ranks that share a step do so at the same places.
+    virtual void flush() {}
+
+    /// Flushes, and marks the end of a step.
+    virtual void end_step() {}
+
+    /// Waits for the oldest step that has not been waited for, while later ones run on.
+    virtual void wait_for_step() {}
+
     template <class Value>
     Tensor<Value> allocate(int rows, int width = 1) {
         DeviceMemory* memory = allocate_bytes(sizeof(Value) * rows * width);
@@ -85,9 +97,10 @@ public:
 
     /// Copies whole rows to the start of a contiguous tensor, and returns the rows it filled.
     template <class Value>
-    Tensor<Value> upload(const std::vector<Value>& values, const Tensor<Value>& to) {
+    Tensor<Value> upload(std::type_identity_t<std::span<const Value>> values,
+                         const Tensor<Value>& to) {
         const Tensor<Value> filled = to.first_rows(static_cast<int>(values.size() / to.row_stride));
-        upload_bytes(std::as_bytes(std::span(values)), to.memory, to.offset * sizeof(Value));
+        upload_bytes(std::as_bytes(values), to.memory, to.offset * sizeof(Value));
         return filled;
     }
 
@@ -106,11 +119,22 @@ public:
         return values;
     }
 
+    /// As `download`, but `to` is filled only once this step, or a later download, is waited for.
+    template <class Value>
+    void download_later(const Tensor<Value>& from, Value* to) {
+        download_bytes_later(from.memory, from.offset * sizeof(Value),
+                             std::as_writable_bytes(std::span(to, from.rows * from.row_stride)));
+    }
+
 protected:
     virtual void upload_bytes(std::span<const std::byte> from, DeviceMemory* to,
                               std::size_t offset) = 0;
     virtual void download_bytes(DeviceMemory* from, std::size_t offset,
                                 std::span<std::byte> to) = 0;
+    virtual void download_bytes_later(DeviceMemory* from, std::size_t offset,
+                                      std::span<std::byte> to) {
+        download_bytes(from, offset, to);
+    }
 
 private:
     KernelChoices choices_;

@@ -245,7 +245,8 @@ struct Chain {
     int drafts = 0;
 };
 
-/// Follows each chain for as long as a row's pick is the next row's token.
+/// Follows each chain for as long as a row's pick is the next row's token, and that row's is
+/// finite.
 struct Accept {
     Tensor<Chain> chains;
     Batch batch;

@@ -130,7 +130,9 @@ DryRun::DryRun(const ModelConfig& config, const Checkpoint& checkpoint,
 const std::vector<AnyOp>& DryRun::step(const Workload& workload) {
     recorder_.calls.clear();
     recorder_.traffic.clear();
-    rank_.run_together(std::vector(attention_groups_, plan_of(workload, rank_.capacity(), {}, 0)));
+    const std::vector plans(attention_groups_, plan_of(workload, rank_.capacity(), {}, 0));
+    rank_.start_together(plans);
+    rank_.finish();
     return recorder_.calls;
 }
 

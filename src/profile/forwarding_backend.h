@@ -46,7 +46,7 @@ private:
     }
 
     void upload_bytes(std::span<const std::byte> from, DeviceMemory* to, std::size_t offset) final {
-        device_->upload(std::vector(from.begin(), from.end()), range(to, offset, from.size()));
+        device_->upload(from, range(to, offset, from.size()));
     }
 
     void download_bytes(DeviceMemory* from, std::size_t offset, std::span<std::byte> to) final {

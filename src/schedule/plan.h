@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -11,8 +12,8 @@ namespace halfbyte {
 
 enum class PageId : std::int32_t {};
 
-/// Stands for the token that the previous step samples for this seat: the host does not know it
-/// yet.
+/// Stands for a token that the host does not know yet. An entry's first is the last that its seat's
+/// previous step samples, and any others are that step's drafts.
 inline constexpr TokenId kPendingToken = -1;
 
 /// One sequence's share of a step: a row for each of `tokens`, at positions from `start`.
@@ -36,15 +37,24 @@ struct PlanEntry {
     int drafts = 0;
 
     std::vector<SharedMask> masks;  // one for each row that samples, or none
+    bool awaits_masks = false;      // they depend on a pending token, and come as `LateMasks`
 
     // The rest is for the MTP layer.
+
+    /// Drafts of earlier steps that may yet be accepted. The rows lie one position further on for
+    /// each that is, which only the device knows in time. `pages` covers them all.
+    int slack = 0;
 
     /// The first row is run only for its state: its slot is filled already, and may be shared.
     bool replays = false;
     int mtp_entries = 0;  // to make, for the positions up to the last row's
+    int kept_states = 0;  // if it makes none: those that the seat keeps, before these rows' own
     int next_drafts = 0;  // to guess after the sampled tokens; `pages` covers their rows too
 
     int end() const { return start + static_cast<int>(tokens.size()); }
+
+    /// The device must find where its accepted rows end, to go on from there.
+    bool is_chain() const { return drafts > 0 || next_drafts > 0 || slack > 0; }
 };
 
 /// A copy between a page of the device and a place in host memory.
@@ -57,7 +67,12 @@ struct PageMove {
 struct Plan {
     std::vector<PlanEntry> entries;
     std::vector<PageMove> moves;  // made in order, before the entries run
+
+    bool awaits_masks() const { return std::ranges::any_of(entries, &PlanEntry::awaits_masks); }
 };
+
+/// For each entry of a plan, the masks that it awaited, or none.
+using LateMasks = std::vector<std::vector<SharedMask>>;
 
 struct OutcomeEntry {
     std::vector<ScoredToken> scores;   // one for each target

@@ -70,12 +70,26 @@ std::optional<Plan> Scheduler::plan() {
     Step& step = in_flight_.emplace_back();
     for (PlanEntry& entry : sketch.plan.entries) {
         const PageTable& pages = running_.at(entry.request).pages;
-        entry.pages = pages.first(pages_for(entry.end() + entry.next_drafts));
-        step.shares.push_back({entry.request, entry.end() - entry.start, entry.drafts});
+        entry.pages = pages.first(pages_for(entry.end() + entry.slack + entry.next_drafts));
+        step.shares.push_back(
+            {entry.request, entry.end() - entry.start, entry.drafts, entry.awaits_masks});
         step.draft_steps = std::max(step.draft_steps, entry.next_drafts);
     }
     sketch.plan.moves = tree_.take_moves();
     return std::move(sketch.plan);
+}
+
+LateMasks Scheduler::late_masks() {
+    ensure(!in_flight_.empty(), "a step is in flight");
+    LateMasks all;
+    for (const Share& share : in_flight_.front().shares) {
+        std::vector<SharedMask>& masks = all.emplace_back();
+        if (const auto running = running_.find(share.request);
+            share.awaits_masks && running != running_.end()) {
+            masks = running->second.sequence.late_masks(share.drafts);
+        }
+    }
+    return all;
 }
 
 std::vector<Update> Scheduler::commit(Outcome outcome) {
@@ -137,7 +151,8 @@ ReplicaOffer Scheduler::offer(const ScopedTokens& prompt) const {
 bool Scheduler::plan_running(Sketch& sketch) {
     bool roomy = true;
     for (auto& [request, running] : running_) {
-        while (!grow(running.pages, running.sequence.planned() + running.sequence.lacking())) {
+        const Sequence& sequence = running.sequence;
+        while (!grow(running.pages, sequence.planned() + sequence.slack() + sequence.lacking())) {
             roomy = false;
             const Running& youngest = running_.rbegin()->second;
             if (youngest.sequence.in_flight()) {
@@ -211,12 +226,13 @@ void Scheduler::add_drafts(Plan& plan) {
 
         // The MTP layer's drafts are paid for already, so all are verified.
         std::vector<TokenId> drafts = sequence.drafts_after(entry, mtp ? most : depth);
-        while (!grow(running.pages, entry.end() + static_cast<int>(drafts.size()))) {
+        const int end = entry.end() + entry.slack;
+        while (!grow(running.pages, end + static_cast<int>(drafts.size()))) {
             drafts.pop_back();
         }
         const auto count = static_cast<int>(drafts.size());
         int next_drafts = std::min(depth, sequence.room_for_next_drafts(entry, count));
-        while (!grow(running.pages, entry.end() + count + next_drafts)) {
+        while (!grow(running.pages, end + count + next_drafts)) {
             --next_drafts;
         }
         sequence.speculate(entry, drafts, next_drafts);

@@ -58,6 +58,9 @@ public:
     /// The next step. Nothing if no request is open, or if all wait for a step in flight.
     std::optional<Plan> plan();
 
+    /// What the oldest step in flight awaits, now that those before it have committed.
+    LateMasks late_masks();
+
     /// Takes the outcome of the oldest step in flight, and returns what is new to each request.
     std::vector<Update> commit(Outcome outcome);
 
@@ -79,6 +82,7 @@ private:
         RequestId request;
         int rows;
         int drafts;
+        bool awaits_masks;
     };
 
     struct Step {

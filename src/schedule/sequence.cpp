@@ -24,13 +24,13 @@ ScopedTokens Sequence::reusable() const {
 }
 
 int Sequence::lacking() const {
-    // A mask depends on the token before it.
-    if (speculating_ || (matcher_ && pending_samples_ > 0)) {
+    // Only the MTP layer leaves on the device how many drafts were accepted.
+    if (slack_ > 0 && method_ != DraftMethod::mtp) {
         return 0;
     }
     // Nothing follows the last token of the output, so it needs no KV.
     const int last_needed = prompt_length_ + std::max(max_new_tokens_ - 1, 0);
-    return std::min(known() + pending_samples_, last_needed) - planned_;
+    return std::max(0, std::min(known() + pending_samples_, last_needed - slack_) - planned_);
 }
 
 void Sequence::start(int cached) {
@@ -50,10 +50,12 @@ PlanEntry Sequence::plan(int rows) {
                     .samples = max_new_tokens_ > 0 && rows == lacking(),
                     .prompt_length = prompt_length_,
                     .sampling = sampling_,
+                    .awaits_masks = matcher_ && pending_samples_ > 0,
+                    .slack = slack_,
                     .replays = std::exchange(must_replay_, false)};
     planned_ += rows;
     pending_samples_ += entry.samples ? 1 : 0;
-    if (matcher_ && entry.samples) {
+    if (matcher_ && entry.samples && !entry.awaits_masks) {
         entry.masks = matcher_->masks({});
     }
 
@@ -73,10 +75,15 @@ PlanEntry Sequence::plan(int rows) {
 }
 
 std::vector<TokenId> Sequence::drafts_after(const PlanEntry& entry, int most) {
-    if (!entry.samples || generated() == 0 || entry.start != computed_ || entry.tokens.size() > 1) {
+    if (!entry.samples || entry.start < prompt_length_ || entry.tokens.size() > 1) {
         return {};
     }
-    most = std::min(most, longest() - known() - 1);
+    most = std::min(most, longest() - entry.end() - entry.slack - 1);
+    if (entry.tokens.front() == kPendingToken) {
+        std::vector<TokenId> pending(std::min(most, promised_drafts_), kPendingToken);
+        return pending;
+    }
+
     std::vector<TokenId> drafts =
         method_ == DraftMethod::ngram ? ngrams_.propose(tokens_, most) : mtp_drafts_;
     drafts.resize(std::min<std::ptrdiff_t>(most, std::ssize(drafts)));
@@ -91,26 +98,35 @@ int Sequence::room_for_next_drafts(const PlanEntry& entry, int drafts) const {
         return 0;
     }
     // This step adds a token at least, the last needs no guess, and no row may pass the end.
-    return std::max(0, longest() - entry.end() - std::max(2, drafts));
+    return std::max(0, longest() - entry.end() - entry.slack - std::max(2, drafts));
 }
 
 void Sequence::speculate(PlanEntry& entry, std::span<const TokenId> drafts, int next_drafts) {
     entry.tokens.insert(entry.tokens.end(), drafts.begin(), drafts.end());
     entry.drafts = static_cast<int>(drafts.size());
     entry.next_drafts = next_drafts;
-    if (matcher_ && !drafts.empty()) {
+    if (!entry.masks.empty() && !drafts.empty()) {
         entry.masks = matcher_->masks(drafts);
     }
-    planned_ = entry.end();
-    speculating_ = entry.drafts > 0 || next_drafts > 0;
+    slack_ += entry.drafts;
+    promised_drafts_ = next_drafts;
 }
 
 void Sequence::plan_mtp_entries(PlanEntry& entry, bool completes_page) {
     const int missing = entry.end() - mtp_filled_;
-    if (completes_page || entry.next_drafts > 0 || missing >= kKeptStates) {
+    if (completes_page || entry.is_chain() || missing >= kKeptStates) {
         entry.mtp_entries = missing;
-        mtp_filled_ = entry.end();
+        mtp_filled_ = planned_;
+    } else {
+        entry.kept_states = entry.start - mtp_filled_ + 1;
     }
+}
+
+std::vector<SharedMask> Sequence::late_masks(int drafts) {
+    // The rows after a forbidden draft need none: its own mask rejects it.
+    std::vector<SharedMask> masks = matcher_->masks(std::span(mtp_drafts_).first(drafts));
+    masks.resize(1 + drafts);
+    return masks;
 }
 
 Update Sequence::commit(int rows, int drafts, OutcomeEntry outcome) {
@@ -129,14 +145,13 @@ Update Sequence::commit(int rows, int drafts, OutcomeEntry outcome) {
         }
     }
     if (samples) {
-        --pending_samples_;
-        computed_ = known() - 1;
-    }
-    if (speculating_ && pending_samples_ == 0 && samples) {
         // What rejected rows wrote is simply written over.
-        planned_ = computed_;
-        mtp_filled_ = std::min(mtp_filled_, computed_);
-        speculating_ = false;
+        const int accepted = static_cast<int>(sampled.size()) - 1;
+        computed_ += accepted;
+        planned_ += accepted;
+        mtp_filled_ += accepted;
+        slack_ -= drafts;
+        --pending_samples_;
     }
     mtp_drafts_.clear();
     for (const ScoredToken& draft : outcome.drafts) {

@@ -28,9 +28,11 @@ public:
     /// The tokens whose KV may come from the cache, because no sample or score needs their rows.
     ScopedTokens reusable() const;
 
-    /// Positions with KV: now, and once the steps in flight have run.
+    /// Positions with KV: now, and once the steps in flight have run. Of those steps' drafts,
+    /// `planned` counts none, and `slack` all.
     int computed() const { return computed_; }
     int planned() const { return planned_; }
+    int slack() const { return slack_; }
     bool in_flight() const { return planned_ > computed_; }
 
     /// How many more rows could be planned now.
@@ -42,18 +44,21 @@ public:
     /// The next `rows` rows. Their seat and pages are the caller's to add.
     PlanEntry plan(int rows);
 
-    /// Up to `most` guesses at what follows `entry`, which is the last that was planned. They
-    /// end before one that the constraint forbids.
+    /// Up to `most` guesses at what follows `entry`, which is the last that was planned. Those
+    /// that are known end before one that the constraint forbids.
     std::vector<TokenId> drafts_after(const PlanEntry& entry, int most);
 
     /// How many guesses could still be of use if they were made after `entry` and these drafts.
     int room_for_next_drafts(const PlanEntry& entry, int drafts) const;
 
-    /// Adds guesses to verify, and asks for new ones. Nothing more is planned until that commits.
+    /// Adds guesses to verify, and asks for new ones.
     void speculate(PlanEntry& entry, std::span<const TokenId> drafts, int next_drafts);
 
     /// Asks for the MTP layer's entries, unless they can wait: each pass reads its projection.
     void plan_mtp_entries(PlanEntry& entry, bool completes_page);
+
+    /// For the oldest rows in flight, of which the last `drafts` are guesses.
+    std::vector<SharedMask> late_masks(int drafts);
 
     /// Takes the outcome of the oldest rows in flight, of which the last `drafts` were guesses.
     Update commit(int rows, int drafts, OutcomeEntry outcome);
@@ -84,11 +89,11 @@ private:
     std::optional<int> cached_tokens_;  // at the first start
 
     DraftMethod method_;
-    bool speculating_ = false;  // how far the step in flight gets is not known yet
+    int slack_ = 0;
     NgramIndex ngrams_;
-    std::vector<TokenId> mtp_drafts_;
-    int mtp_filled_ =
-        0;  // positions that the MTP layer's cache covers, once planned steps have run
+    std::vector<TokenId> mtp_drafts_;  // of the last step to commit
+    int promised_drafts_ = 0;          // by the last to be planned
+    int mtp_filled_ = 0;               // as `planned_`, for the MTP layer's cache
     bool must_replay_ = false;
 };
 

@@ -8,7 +8,7 @@ namespace halfbyte {
 inline constexpr int kMaxDrafts = 8;
 
 /// The MTP layer's entry at a position is made from the main model's state at the one before. A
-/// rank keeps this many states for each seat, so that entries can be made some steps late.
+/// rank keeps up to this many states for each seat, so that entries can be made some steps late.
 inline constexpr int kKeptStates = 20;
 
 enum class DraftMethod { none, mtp, ngram };

@@ -76,6 +76,14 @@ TEST_F(Tune, FromTheConfigAloneLeavesServingNoUntunedShape) {
     EXPECT_TRUE(mentions(tune(kGlm, "600").out, {"has every case already"})) << "tables accumulate";
 }
 
+TEST_F(Tune, SuggestsTheDeviceThatWasAskedFor) {
+    run(command("tune", kLlama, {"--time-budget", "0"}));
+    const Ending ending = run(
+        command("generate", kLlama, {"--prompt", "The", "--max-tokens", "1", "--device", "cpu"}));
+    EXPECT_TRUE(mentions(ending.err, {"--threads 1 --device cpu --tuning-table"}));
+    EXPECT_FALSE(mentions(generate(kLlama).err, {"--device"}));
+}
+
 TEST_F(Tune, KeepsWhatItHasWhenInterrupted) {
     // So wide that it would take minutes.
     std::string config = read_file(kLlama + "/config.json");

@@ -61,11 +61,13 @@ TEST_F(Constrained, OutputIsTheSameUnderDraftsAndPreemption) {
         EXPECT_LE(closed - plain[seed].tokens.begin(), seed);
     }
 
-    for (const Speculation& speculation : {mtp(5), Speculation{DraftMethod::ngram, 5}}) {
+    for (const auto& [speculation, plan_ahead] :
+         {std::pair{mtp(5), false}, {mtp(5), true}, {{DraftMethod::ngram, 5}, false}}) {
         LoadedModel model = load({.max_running = 9,
                                   .page_size = 4,
                                   .max_total_tokens = 200,
-                                  .speculation = speculation});
+                                  .speculation = speculation,
+                                  .plan_ahead = plan_ahead});
         const std::vector<Update> drafted = model.run(requests);
         for (std::size_t i = 0; i < requests.size(); ++i) {
             EXPECT_EQ(drafted[i].tokens, plain[i].tokens) << i;
@@ -98,7 +100,8 @@ TEST_F(Constrained, ReasoningGoesOnWhenItsDraftedEndIsRejected) {
     scheduler.commit(outcome_of(token("h"), {token("</think>"), token("S"), token("{")}));
 
     // As another rank gets it.
-    const PlanEntry entry = decode_plans(encode_plans({*scheduler.plan()})).at(0).entries.at(0);
+    const PlanEntry entry =
+        decode_order(encode_order({{*scheduler.plan()}})).plans.at(0).entries.at(0);
     EXPECT_EQ(entry.tokens, (std::vector{token("h"), token("</think>")}));
     ASSERT_EQ(entry.masks.size(), 2);
     EXPECT_TRUE(allows(entry.masks[0], "S"));
@@ -109,15 +112,6 @@ TEST_F(Constrained, ReasoningGoesOnWhenItsDraftedEndIsRejected) {
     const SharedMask still_reasoning = scheduler.plan()->entries.at(0).masks.at(0);
     EXPECT_TRUE(allows(still_reasoning, "S"));
     EXPECT_FALSE(allows(still_reasoning, "<|endoftext|>"));
-}
-
-TEST_F(Constrained, StepWaitsForTheTokenBeforeIt) {
-    Scheduler scheduler({.page_size = 4, .pages = 64, .max_running = 1, .chunk_size = 8});
-    scheduler.submit(request({.answer = {AnswerRules::Form::json_object}}));
-    EXPECT_TRUE(scheduler.plan());
-    EXPECT_FALSE(scheduler.plan());
-    scheduler.commit(outcome_of(token("{")));
-    EXPECT_TRUE(scheduler.plan());
 }
 
 TEST_F(Constrained, ForbiddenTokenIsNeverDelivered) {

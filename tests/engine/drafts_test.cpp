@@ -51,6 +51,38 @@ void expect_top5(const ScoredToken& draft, const Json& expected, std::size_t row
     EXPECT_EQ(draft.top.at(0).id, expected["top5_ids"][row][0]);
 }
 
+/// Those of the first steps of one request, with so many steps in flight.
+std::vector<ScoredToken> scheduled_drafts(std::size_t in_flight) {
+    const std::filesystem::path folder = kFixtureModels / "glm-quark-mxfp4";
+    Rank rank(read_model_config(folder / "config.json"), Checkpoint(folder),
+              make_reference_backend(), {.max_running = 1, .page_size = 4, .speculation = mtp(3)});
+    const Capacity capacity = rank.capacity();
+    Scheduler scheduler({4, capacity.pages, 1, capacity.chunk_size, true, capacity.speculation});
+
+    // So hot that the noise, which a draft shares, decides about half of the tokens.
+    scheduler.submit({.prompt = {4, 8, 15}, .sampling = {.temperature = 4}, .max_new_tokens = 99});
+    std::deque<Plan> plans;
+    std::vector<ScoredToken> drafts;
+    while (drafts.size() < 45) {
+        rank.start(plans.emplace_back(scheduler.plan().value()));
+        if (plans.size() == in_flight) {
+            const Outcome outcome = rank.finish();
+            std::ranges::copy(outcome.entries.at(0).drafts, std::back_inserter(drafts));
+            scheduler.commit(outcome);
+            plans.pop_front();
+        }
+    }
+    const DraftCounts counts = scheduler.stats().drafts;
+    EXPECT_GT(counts.accepted[1], 0);
+    EXPECT_LT(counts.accepted[0], counts.drafted[0]);
+    return drafts;
+}
+
+// Wrong drafts would change no text.
+TEST(DraftsOfStepsPlannedAhead, AreThoseOfStepsPlannedInTurn) {
+    EXPECT_TRUE(scheduled_drafts(2) == scheduled_drafts(1));
+}
+
 class Drafts : public testing::TestWithParam<const char*> {
 protected:
     const std::filesystem::path folder = kFixtureModels / GetParam();

@@ -4,6 +4,7 @@
 #include <limits>
 #include <semaphore>
 
+#include "schedule/fake_constraint.h"
 #include "schedule/fake_model.h"
 #include "support/errors.h"
 
@@ -17,28 +18,54 @@ constexpr Capacity kCapacity{.vocab_size = FakeModel::kVocabSize,
                              .max_running = 2,
                              .chunk_size = 4};
 
-/// Calls `before_step` on the engine's thread, where a test can stall it or make it throw.
+/// Runs a step when its outcome is asked for, as late as a device may. It first calls
+/// `before_step` on the engine's thread, where a test can stall it or make it throw.
 class FakeExecutor : public Executor {
 public:
-    explicit FakeExecutor(std::function<void()> before_step)
-        : before_step_(std::move(before_step)) {}
-
-    Capacity capacity() const override { return kCapacity; }
-
-    Outcome run(const Plan& plan) override {
-        before_step_();
-        return model_.run(plan);
+    FakeExecutor(std::function<void()> before_step, bool plans_ahead)
+        : before_step_(std::move(before_step)) {
+        capacity_.plans_ahead = plans_ahead;
     }
 
+    Capacity capacity() const override { return capacity_; }
+
+    void start(const Plan& plan) override {
+        steps_.push_back({&plan});
+        calls += 's';
+    }
+
+    void give_masks(const LateMasks& masks) override {
+        steps_.back().masks = masks;
+        calls += 'm';
+    }
+
+    Outcome finish() override {
+        before_step_();
+        const Step step = steps_.front();
+        steps_.pop_front();
+        calls += 'f';
+        return model_.run(*step.plan, step.masks);
+    }
+
+    std::string calls;
+
 private:
+    struct Step {
+        const Plan* plan;
+        LateMasks masks;
+    };
+
+    Capacity capacity_ = kCapacity;
     std::function<void()> before_step_;
+    std::deque<Step> steps_;
     FakeModel model_{{.page_size = kCapacity.page_size,
                       .pages = kCapacity.pages,
                       .max_running = kCapacity.max_running}};
 };
 
-std::unique_ptr<Executor> executor(std::function<void()> before_step = [] {}) {
-    return std::make_unique<FakeExecutor>(std::move(before_step));
+std::unique_ptr<FakeExecutor> executor(
+    std::function<void()> before_step = [] {}, bool plans_ahead = false) {
+    return std::make_unique<FakeExecutor>(std::move(before_step), plans_ahead);
 }
 
 /// Stalls the engine inside its first step until opened.
@@ -106,6 +133,28 @@ TEST(Engine, AnswersRequestsFromManyThreadsAsIfEachWereAlone) {
             EXPECT_TRUE(submit(engine, request).ending.get().answer == FakeModel::solo(request));
         });
     }
+}
+
+TEST(Engine, StartsEachStepBeforeTheLastHasFinishedAndSendsItsMasksAfter) {
+    auto owned = executor([] {}, true);
+    const std::string& calls = owned->calls;
+    Engine engine(std::move(owned), {});
+
+    Request request = {.prompt = {1, 2, 3}, .max_new_tokens = 4};
+    EXPECT_TRUE(submit(engine, request).ending.get().answer == FakeModel::solo(request));
+    EXPECT_EQ(calls, "ssfsfsff");
+
+    request.constraint = std::make_shared<FakeConstraint>(FakeModel::kVocabSize);
+    EXPECT_TRUE(submit(engine, request).ending.get().answer == FakeModel::solo(request));
+    EXPECT_EQ(calls.substr(8), "ssfmsfmsfmf");
+}
+
+TEST(Engine, ReturnsThePagesOfEveryStepInFlightWhenOneFails) {
+    Engine engine(executor([] { fail("the device is gone"); }, true), {});
+    const Ending ending = submit(engine, long_request()).ending.get();
+    EXPECT_EQ(ending.answer.finish, Finish::error);
+    EXPECT_EQ(ending.stats.steps, 2);
+    EXPECT_EQ(ending.stats.used_pages, 0);
 }
 
 TEST(Engine, FreesARequestsPagesBeforeItsListenerHearsTheEnd) {

@@ -99,6 +99,19 @@ TEST_P(SameBits, WithDraftsOfAnyKindAndDepth) {
     EXPECT_GT(preemptions, 0);
 }
 
+TEST_P(SameBits, WhenStepsArePlannedAhead) {
+    for (const int depth : {0, 1, 3, kMaxDrafts}) {
+        const DraftMethod method = depth > 0 ? GetParam().drafts : DraftMethod::none;
+        LoadedModel model = load({.chunk_size = 37,
+                                  .page_size = 4,
+                                  .max_total_tokens = depth == 3 ? 330 : 4096,
+                                  .speculation = {.method = method, .depth = depth},
+                                  .plan_ahead = true},
+                                 1, true);
+        expect_unchanged(model.run(requests));
+    }
+}
+
 TEST_P(SameBits, OnlyWithTheSameSeedAndChoice) {
     LoadedModel model = load({}, 1, true);
     Request other_seed = requests[1];

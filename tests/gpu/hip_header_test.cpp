@@ -22,6 +22,7 @@ TEST(VendorHeaders, Hip) {
     HALFBYTE_COMMON_CALLS(HALFBYTE_EXPECT_HIP)
     HALFBYTE_HIP_CALLS(HALFBYTE_EXPECT)
     EXPECT_EQ(kNonBlockingStream, hipStreamNonBlocking);
+    EXPECT_EQ(kUntimedEvent, hipEventDisableTiming);
     EXPECT_EQ(kCaptureOnThisThread, hipStreamCaptureModeThreadLocal);
     EXPECT_EQ(kPeerAlreadyReached, hipErrorPeerAccessAlreadyEnabled);
     EXPECT_EQ(kHipComputeUnits, hipDeviceAttributeMultiprocessorCount);

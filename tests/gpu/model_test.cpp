@@ -7,10 +7,13 @@
 #include "backends/gpu/emulator/emulated_driver.h"
 #include "backends/gpu/gpu_backend.h"
 #include "backends/gpu/peer_group.h"
+#include "backends/gpu/self_check.h"
 #include "engine/crew.h"
 #include "engine/expected.h"
 #include "engine/loaded_model.h"
 #include "engine/varied_requests.h"
+#include "schedule/fake_constraint.h"
+#include "support/errors.h"
 
 namespace halfbyte {
 namespace {
@@ -47,6 +50,7 @@ std::vector<Request> few_requests() {
     for (Request& request : requests) {
         request.max_new_tokens = 6;
     }
+    requests[0].constraint = std::make_shared<FakeConstraint>(384);
     return requests;
 }
 
@@ -95,6 +99,7 @@ TEST_P(GpuModel, GivesTheSameBitsInACrowdInChunksAndWithDrafts) {
     sizing.chunk_size = 23;
     sizing.page_size = 4;
     sizing.speculation = mtp(2);
+    sizing.plan_ahead = true;
     LoadedModel busy(folder, emulated(GetParam()), sizing);
     expect_same_bits(busy.run(few_requests()), run_one_by_one(plain));
     EXPECT_EQ(busy.stats().drafts.deepest(), 2);
@@ -113,6 +118,10 @@ struct GpuRanks {
                    place.pool = nullptr;
                    place.group = backend->keep(gpu::make_peer_group(
                        backend->device(), *place.group, place.shard.rank, layout.tp, 300));
+                   check_links(*backend, *place.group, place.shard.rank, layout.tp);
+                   if (post.rank == 0) {
+                       first_device = &backend->device();
+                   }
                    return std::make_unique<Rank>(config, checkpoint, std::move(backend), sizing,
                                                  place);
                }),
@@ -120,15 +129,19 @@ struct GpuRanks {
 
     ModelConfig config;
     Checkpoint checkpoint;
+    gpu::Device* first_device = nullptr;
     Crew crew;
     LoadedModel model;
 };
 
 TEST_P(GpuModel, RunsOnTwoRanksOverPeerMemory) {
     const std::string fixture = "glm-quark-mxfp4";
-    GpuRanks ranks(
-        GetParam(), fixture, {.tp = 2},
-        {.chunk_size = 70, .max_running = 4, .max_total_tokens = 1024, .speculation = mtp(1)});
+    GpuRanks ranks(GetParam(), fixture, {.tp = 2},
+                   {.chunk_size = 70,
+                    .max_running = 4,
+                    .max_total_tokens = 1024,
+                    .speculation = mtp(1),
+                    .plan_ahead = true});
     EXPECT_LT(mean_error(ranks.model, fixture), 0.12);
     expect_same_bits(ranks.model.run(few_requests()), run_one_by_one(ranks.model));
 }
@@ -141,9 +154,13 @@ TEST(GpuModelOnOneChip, KeepsAnFp8CacheWithinItsBound) {
 }
 
 TEST(GpuModelOnOneChip, RunsExpertsAndAttentionOnDifferentRanks) {
-    GpuRanks ranks(
-        Chip::gfx950, "glm-quark-mxfp4", {.tp = 2, .dp = 2, .ep = 2, .dp_attention = true},
-        {.chunk_size = 70, .max_running = 4, .max_total_tokens = 1024, .speculation = mtp(1)});
+    GpuRanks ranks(Chip::gfx950, "glm-quark-mxfp4",
+                   {.tp = 2, .dp = 2, .ep = 2, .dp_attention = true},
+                   {.chunk_size = 70,
+                    .max_running = 4,
+                    .max_total_tokens = 1024,
+                    .speculation = mtp(1),
+                    .plan_ahead = true});
     expect_same_bits(ranks.model.run(few_requests()), run_one_by_one(ranks.model));
 }
 
@@ -193,19 +210,50 @@ TEST(GpuModelOnOneChip, TakesItsFractionOfTheMemory) {
     EXPECT_NEAR(taken / static_cast<double>(budget.free_at_start), 0.05, 0.001);
 }
 
-TEST(GpuModelOnOneChip, ReplaysDecodeAndDraftStepsAsGraphs) {
-    auto backend = emulated(Chip::gfx950);
-    const gpu::Device::Counts& counts = backend->device().counts();
-    LoadedModel model(kFixtureModels / "glm-quark-mxfp4", std::move(backend),
-                      {.max_running = 1, .page_size = 2, .speculation = mtp(2)},
-                      {.prefix_cache = false});
-    model.run(Request{.prompt = {1, 2, 3}, .max_new_tokens = 8});
+TEST(GpuModelOnOneChip, ReplaysAStepWithDraftsOnTwoRanksAsTwoGraphs) {
+    GpuRanks ranks(Chip::gfx950, "glm-quark-mxfp4", {.tp = 2},
+                   {.max_running = 1, .page_size = 2, .speculation = mtp(2), .plan_ahead = true});
+    const std::unique_ptr<Executor> team = std::move(ranks.crew.executors().front());
+    const Capacity capacity = team->capacity();
+    Scheduler scheduler({2, capacity.pages, 1, capacity.chunk_size, true, capacity.speculation});
+    scheduler.submit({.prompt = {1, 2, 3}, .max_new_tokens = 99});
 
-    // Other tokens, and more pages than the first had. Only runs of a few launches go singly.
-    const gpu::Device::Counts before = counts;
-    model.run(Request{.prompt = {4, 5, 6}, .max_new_tokens = 16});
-    EXPECT_GT(counts.launched_in_graphs - before.launched_in_graphs,
-              10 * (counts.launched_singly - before.launched_singly));
+    std::deque<Plan> plans;
+    const auto run = [&](int steps) {
+        for (int step = 0; step < steps; ++step) {
+            team->start(plans.emplace_back(scheduler.plan().value()));
+            if (plans.size() == 2) {
+                scheduler.commit(team->finish());
+                plans.pop_front();
+            }
+        }
+        return ranks.first_device->counts();
+    };
+    const gpu::Device::Counts before = run(4);
+    const gpu::Device::Counts after = run(5);
+    team->finish();
+
+    EXPECT_EQ(after.graph_launches - before.graph_launches, 2 * 5);
+    EXPECT_EQ(after.launched_singly, before.launched_singly);
+}
+
+TEST(GpuLinks, ThatDeliverOldValuesFailTheSelfCheck) {
+    struct StaleGroup : Group {
+        void exchange(std::span<const Floats> /*outgoing*/, std::span<Floats> incoming,
+                      FunctionRef<void()> use) override {
+            incoming[1] = first_round;
+            use();
+        }
+        Floats first_round;
+    };
+    const auto backend = emulated(Chip::gfx950);
+    std::vector<float> values(4096);
+    std::iota(values.begin(), values.end(), 1);
+    StaleGroup group;
+    group.first_round = backend->constant(values, 4096);
+
+    EXPECT_TRUE(fails_with([&] { check_links(*backend, group, 0, 2); },
+                           {"serve nothing", "Rank 0 does not read what rank 1 has written"}));
 }
 
 }  // namespace

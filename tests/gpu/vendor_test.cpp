@@ -133,6 +133,24 @@ VendorApi stand_in_api(Vendor vendor) {
                 }
                 return 0;
             },
+        .create_event = [](Handle* event, unsigned) { return open_handle(event, new bool()); },
+        .record_event =
+            [](Handle event, Handle) {
+                return enqueue_work([=] { *static_cast<bool*>(event) = true; });
+            },
+        .wait_for_event =
+            [](Handle event) {
+                while (!*static_cast<bool*>(event)) {
+                    stand_in.stream.front()();
+                    stand_in.stream.erase(stand_in.stream.begin());
+                }
+                return 0;
+            },
+        .destroy_event =
+            [](Handle event) {
+                delete static_cast<bool*>(event);
+                return close_handle(nullptr);
+            },
         .load_module =
             [](Handle* module, const void* image) {
                 stand_in.module = code_object(stand_in.chip);
@@ -207,6 +225,26 @@ TEST_F(VendorDrivers, RunOpsAndGraphsOnEachChipFromAnyThread) {
         }).join();
         EXPECT_EQ(stand_in.graphs.size(), 1);
     }
+}
+
+TEST_F(VendorDrivers, WaitForOneStepWhileTheNextIsStillInTheStream) {
+    GpuBackend backend(open(Vendor::hip));
+    const Floats value = backend.allocate<float>(1, 1);
+    const Floats twice = backend.allocate<float>(1, 1);
+    std::array<float, 3> results = {};
+    for (int step = 0; step < 3; ++step) {
+        backend.upload(std::vector<float>(1, step + 1), value);
+        backend.run(op::Sum{std::array{value, value}, twice});
+        backend.download_later(twice, &results.at(step));
+        backend.end_step();
+    }
+
+    backend.wait_for_step();
+    EXPECT_EQ(results, (std::array<float, 3>{2, 0, 0}));
+    EXPECT_FALSE(stand_in.stream.empty());
+    backend.download(value);
+    EXPECT_EQ(results, (std::array<float, 3>{2, 4, 6}));
+    backend.wait_for_step();
 }
 
 TEST_F(VendorDrivers, CopyMoreThanTheirPinnedMemoryHolds) {

@@ -7,6 +7,7 @@
 #include "engine/varied_requests.h"
 #include "groups/placement.h"
 #include "ranks/spread_model.h"
+#include "schedule/fake_constraint.h"
 
 namespace halfbyte {
 namespace {
@@ -29,6 +30,10 @@ protected:
             .method = result.fixture == "glm-wide" ? DraftMethod::mtp : DraftMethod::ngram,
             .depth = 3};
         return result;
+    }
+
+    static int vocab_size() {
+        return read_model_config(kFixtureModels / GetParam().fixture / "config.json").vocab_size;
     }
 
     /// Of the prompts that keep clear of ties, all run at once.
@@ -72,6 +77,7 @@ TEST_P(Layouts, KeepTheSameBitsInACrowdWithDraftsAndFromTheCache) {
         request.prompt.resize(std::min<std::size_t>(request.prompt.size(), 70));
         request.max_new_tokens = 8;
     }
+    requests[2].constraint = std::make_shared<FakeConstraint>(vocab_size());
 
     Spread quiet = spread(CacheFormat::fp8_e4m3);
     quiet.sizing.speculation = {};
@@ -94,6 +100,12 @@ TEST_P(Layouts, KeepTheSameBitsInACrowdWithDraftsAndFromTheCache) {
             EXPECT_TRUE(results[i].prompt_scores == expected[i].prompt_scores) << "request " << i;
         }
         EXPECT_EQ(results.front().cached_tokens, cached ? 64 : 0);
+    }
+
+    busy.sizing.plan_ahead = true;
+    const std::vector<Update> ahead = SpreadModel(busy).model.run(requests);
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+        EXPECT_TRUE(ahead[i].tokens == expected[i].tokens) << "request " << i;
     }
     for (int replica = 0; replica < busy.layout.dp; ++replica) {
         EXPECT_GT(crowded.model.engines()[replica].stats().steps, 0) << "replica " << replica;

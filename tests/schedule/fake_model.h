@@ -39,8 +39,7 @@ public:
     explicit FakeModel(const SchedulerOptions& options)
         : page_size_(options.page_size),
           slots_(options.pages * options.page_size),
-          last_sampled_(options.max_running, kPendingToken),
-          kept_states_(options.max_running),
+          seats_(options.max_running),
           has_mtp_(options.speculation.method == DraftMethod::mtp) {}
 
     /// The right answer, found with no scheduler and no pages.
@@ -53,8 +52,12 @@ public:
             }
             hash = extend(hash, token);
         }
+        const auto matcher = request.constraint ? request.constraint->start() : nullptr;
         while (std::ssize(answer.tokens) < request.max_new_tokens) {
-            const TokenId token = answer.tokens.emplace_back(sample(hash, request.sampling)).id;
+            const SharedMask mask = matcher ? matcher->masks({}).front() : nullptr;
+            const TokenId token =
+                answer.tokens.emplace_back(sample(hash, request.sampling, mask)).id;
+            EXPECT_TRUE(!matcher || matcher->advance(token));
             if (std::ranges::count(request.stop_tokens, token) > 0) {
                 answer.finish = Finish::stop;
                 break;
@@ -67,10 +70,14 @@ public:
     /// From now on this request's rows write rubbish, and their logits are not finite.
     void spoil(RequestId request) { spoiled_.insert(request); }
 
-    Outcome run(const Plan& plan) {
+    Outcome run(const Plan& plan, const LateMasks& masks = {}) {
         Outcome outcome;
-        for (const PlanEntry& entry : plan.entries) {
-            outcome.entries.push_back(spoiled_.contains(entry.request) ? ruin(entry) : run(entry));
+        for (PlanEntry entry : plan.entries) {
+            if (entry.awaits_masks) {
+                entry.masks = masks.at(outcome.entries.size());
+            }
+            outcome.entries.push_back(spoiled_.contains(entry.request) ? ruin(entry)
+                                                                       : run(settled(entry)));
         }
         outcome.seconds = 1 + 0.01 * static_cast<double>(plan.entries.front().tokens.size());
         return outcome;
@@ -85,6 +92,13 @@ private:
         std::uint64_t mtp_hash = 0;
     };
 
+    /// What a device keeps of a sequence from one step to the next.
+    struct Seat {
+        std::vector<TokenId> tokens;  // the last sample, and the drafts
+        int position = 0;             // of the first of those
+        std::vector<std::uint64_t> kept_states;
+    };
+
     static std::uint64_t extend(std::uint64_t hash, TokenId token) {
         return CounterRng(hash).bits(token);
     }
@@ -93,9 +107,29 @@ private:
         return {.id = token, .logprob = -static_cast<float>(hash % 1'000'003)};
     }
 
-    static ScoredToken sample(std::uint64_t hash, const Sampling& sampling) {
+    static ScoredToken sample(std::uint64_t hash, const Sampling& sampling,
+                              const SharedMask& mask = nullptr) {
         const std::uint64_t bits = CounterRng(hash).fork(sampling.seed).bits(sampling.choice);
-        return score(hash, static_cast<TokenId>(bits % kVocabSize));
+        auto token = static_cast<TokenId>(bits % kVocabSize);
+        while (mask && (mask->front() >> token & 1) == 0) {
+            token = (token + 1) % kVocabSize;
+        }
+        return score(hash, token);
+    }
+
+    /// With what the host did not know.
+    PlanEntry settled(PlanEntry entry) const {
+        const Seat& seat = seats_.at(entry.seat);
+        for (std::size_t row = 0; row < entry.tokens.size(); ++row) {
+            if (entry.tokens[row] == kPendingToken) {
+                entry.tokens[row] = seat.tokens.at(row);
+            }
+        }
+        if (entry.slack > 0) {
+            EXPECT_TRUE(entry.start <= seat.position && seat.position <= entry.start + entry.slack);
+            entry.start = seat.position;
+        }
+        return entry;
     }
 
     Slot& slot(const PlanEntry& entry, int position) {
@@ -124,8 +158,7 @@ private:
         bool accepting = entry.samples;
 
         for (int row = 0; row < rows; ++row) {
-            const bool pending = entry.tokens[row] == kPendingToken;
-            const TokenId token = pending ? last_sampled_.at(entry.seat) : entry.tokens[row];
+            const TokenId token = entry.tokens[row];
             hash = states.emplace_back(extend(hash, token));
             Slot& own = slot(entry, entry.start + row);
             if (row == 0 && entry.replays) {
@@ -141,8 +174,11 @@ private:
             accepting =
                 accepting && (outcome.sampled.empty() || outcome.sampled.back().id == token);
             if (accepting && row >= rows - 1 - entry.drafts) {
-                outcome.sampled.push_back(sample(hash, *entry.sampling));
-                last_sampled_.at(entry.seat) = entry.drafts == 0 ? outcome.sampled.back().id : -1;
+                const SharedMask mask =
+                    entry.masks.empty() ? nullptr : entry.masks.at(outcome.sampled.size());
+                outcome.sampled.push_back(sample(hash, *entry.sampling, mask));
+                seats_.at(entry.seat).tokens = {outcome.sampled.back().id};
+                seats_.at(entry.seat).position = entry.start + row + 1;
             }
         }
         if (has_mtp_) {
@@ -153,14 +189,23 @@ private:
     }
 
     void make_mtp_entries(const PlanEntry& entry, const std::vector<std::uint64_t>& states) {
-        auto& kept = kept_states_.at(entry.seat);
-        for (int position = entry.end() - entry.mtp_entries; position < entry.end(); ++position) {
+        Seat& seat = seats_.at(entry.seat);
+        std::vector<std::uint64_t>& kept = seat.kept_states;
+        const int first = entry.end() - entry.mtp_entries;
+        for (int position = first; position < entry.end(); ++position) {
             const int row = position - 1 - entry.start;
-            const std::uint64_t state = row >= 0 ? states[row] : kept[(position - 1) % kKeptStates];
+            const std::uint64_t state = row >= 0 ? states[row] : kept.at(position - first);
             slot(entry, position).mtp_hash = extend(state, slot(entry, position).token);
         }
-        for (int position = entry.start; position < entry.end(); ++position) {
-            kept[position % kKeptStates] = states[position - entry.start];
+
+        if (entry.is_chain()) {
+            kept = {states.at(seat.position - 1 - entry.start)};
+        } else if (entry.mtp_entries > 0) {
+            kept = {states.back()};
+        } else {
+            kept.resize(entry.kept_states);
+            kept.insert(kept.end(), states.begin(), states.end());
+            EXPECT_LE(std::ssize(kept), kKeptStates);
         }
     }
 
@@ -180,6 +225,7 @@ private:
             hash = extend(hash, token);
             token = (sample(hash, *entry.sampling).id + (hash % 4 == 0 ? 1 : 0)) % kVocabSize;
             outcome.drafts.push_back({token});
+            seats_.at(entry.seat).tokens.push_back(token);
         }
     }
 
@@ -192,8 +238,7 @@ private:
 
     int page_size_;
     std::vector<Slot> slots_;
-    std::vector<TokenId> last_sampled_;
-    std::vector<std::array<std::uint64_t, kKeptStates>> kept_states_;
+    std::vector<Seat> seats_;
     bool has_mtp_;
     std::set<RequestId> spoiled_;
 };

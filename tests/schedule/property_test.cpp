@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "schedule/fake_constraint.h"
 #include "schedule/fake_model.h"
 
 namespace halfbyte {
@@ -32,6 +33,8 @@ struct Coverage {
     std::int64_t preemptions = 0;
     int cache_hits = 0;
     int pending_rows = 0;
+    int unsure_places = 0;
+    int late_masks = 0;
     int replays = 0;
     int late_mtp_entries = 0;
     DraftCounts drafts;
@@ -121,6 +124,9 @@ private:
         if (dice_.one_in(3)) {
             request.stop_tokens = {0};
         }
+        if (dice_.one_in(3)) {
+            request.constraint = std::make_shared<FakeConstraint>(FakeModel::kVocabSize);
+        }
         return request;
     }
 
@@ -158,6 +164,8 @@ private:
                 check_writes(entry, earlier);
             }
             coverage_.pending_rows += entry.tokens.back() == kPendingToken ? 1 : 0;
+            coverage_.unsure_places += entry.slack > 0 ? 1 : 0;
+            coverage_.late_masks += entry.awaits_masks ? 1 : 0;
             coverage_.replays += entry.replays ? 1 : 0;
             coverage_.late_mtp_entries += entry.mtp_entries > std::ssize(entry.tokens) ? 1 : 0;
             decoding_.erase(entry.request);
@@ -172,7 +180,8 @@ private:
     }
 
     void commit() {
-        for (const Update& update : scheduler_.commit(model_.run(in_flight_.front()))) {
+        const Outcome outcome = model_.run(in_flight_.front(), scheduler_.late_masks());
+        for (const Update& update : scheduler_.commit(outcome)) {
             receive(update);
         }
         in_flight_.pop_front();
@@ -201,7 +210,7 @@ private:
         for (const PlanEntry& entry : plan.entries) {
             const int rows = static_cast<int>(entry.tokens.size()) - entry.drafts;
             const int end = entry.start + rows;
-            const int reach = entry.end() + entry.next_drafts;
+            const int reach = entry.end() + entry.slack + entry.next_drafts;
             drafts += entry.drafts;
             EXPECT_GT(rows, 0);
             EXPECT_TRUE(seats.insert(entry.seat).second);
@@ -286,6 +295,8 @@ TEST_P(SchedulerProperty, EveryRequestGetsTheAnswerItWouldGetAlone) {
     EXPECT_GT(coverage.preemptions, kWorkloads);
     EXPECT_GT(coverage.cache_hits, kWorkloads);
     EXPECT_EQ(coverage.pending_rows > 0, depth > 1);
+    EXPECT_EQ(coverage.late_masks > 0, depth > 1);
+    EXPECT_EQ(coverage.unsure_places > kWorkloads, depth > 1 && method == DraftMethod::mtp);
     EXPECT_EQ(coverage.replays > kWorkloads, method == DraftMethod::mtp);
     EXPECT_EQ(coverage.late_mtp_entries > 0, method == DraftMethod::mtp);
     EXPECT_EQ(coverage.drafts.accepted[1] > 0, method != DraftMethod::none);

@@ -34,7 +34,7 @@ std::vector<TokenId> spell(std::string_view bytes) {
     return ids;
 }
 
-Outcome ScriptedExecutor::run(const Plan& plan) {
+Outcome ScriptedExecutor::run_step(const Plan& plan) {
     std::unique_lock lock(mutex_);
     paused_ = steps_left_ == 0;
     changed_.notify_all();

@@ -8,6 +8,7 @@
 
 #include "engine/replicas.h"
 #include "server/served_model.h"
+#include "support/blocking_executor.h"
 #include "text/tokenizer.h"
 
 namespace halfbyte {
@@ -23,7 +24,7 @@ const Tokenizer& tiny_tokenizer();
 std::vector<TokenId> spell(std::string_view bytes);
 
 /// Continues every prompt with the same script, then with end tokens. Its drafts are right.
-class ScriptedExecutor : public Executor {
+class ScriptedExecutor : public BlockingExecutor {
 public:
     static constexpr Capacity kCapacity{.vocab_size = 384,
                                         .context_length = 60'000,
@@ -41,7 +42,7 @@ public:
     }
 
     Capacity capacity() const override { return capacity_; }
-    Outcome run(const Plan& plan) override;
+    Outcome run_step(const Plan& plan) override;
 
     void say(std::vector<TokenId> script);
     void inject(Fault fault);

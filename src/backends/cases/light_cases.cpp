@@ -137,6 +137,7 @@ Results accept_drafts(Backend& backend, CaseInputs& make, int first, int count) 
     for (int i = 1; i < std::ssize(picked); ++i) {
         picked[i].token.id = i == 4 ? 50 : i + 1;
     }
+    picked[8].finite = false;
     const std::vector<op::Chain> chains = {{0, 1, 0}, {0, 1, 2}, {0, 1, 7},
                                            {3, 4, 2}, {4, 5, 3}, {1, 0, 1}};
     const op::Accept args = {.chains = backend.constant(chains, 1).row_range(first, count),

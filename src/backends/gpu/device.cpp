@@ -12,11 +12,12 @@ namespace {
 constexpr std::size_t kAlignment = 256;
 constexpr std::size_t kWorkspaceSlack = 16 * kAlignment;
 
-// Of remembered launches. Past it, all are forgotten, and those that still recur are captured anew.
-constexpr std::size_t kMostRememberedBytes = std::size_t{256} << 20;
+// Past either limit all are forgotten, and those that still recur are captured anew.
+constexpr std::size_t kMostRememberedBytes = std::size_t{512} << 20;
+constexpr std::size_t kMostMetOnce = std::size_t{1} << 16;
 
 // Fewer are launched as quickly one by one.
-constexpr std::size_t kLeastForGraph = 4;
+constexpr int kLeastForGraph = 4;
 
 struct QueuedHeader {
     Kernel kernel;
@@ -84,6 +85,12 @@ void Device::download(const std::byte* from, std::span<std::byte> to) {
     driver_->download(from, to);
 }
 
+const std::byte* Device::constant(std::span<const std::byte> bytes) {
+    std::byte* memory = allocate(bytes.size());
+    driver_->upload(bytes, memory);
+    return memory;
+}
+
 void Device::enqueue(Kernel kernel, Grid grid, std::span<const std::byte> arguments) {
     ensure(arguments.size() == signature_of(kernel).argument_bytes,
            "a kernel gets its own arguments");
@@ -95,31 +102,41 @@ void Device::enqueue(Kernel kernel, Grid grid, std::span<const std::byte> argume
     queue_.resize(place + queued_bytes(kernel));
     std::memcpy(&queue_[place], &header, sizeof header);
     std::memcpy(&queue_[place + sizeof header], arguments.data(), arguments.size());
+    ++queued_launches_;
     counts_.kernels.set(static_cast<std::size_t>(kernel));
 }
 
 void Device::flush() {
     const std::string queue = std::exchange(queue_, {});
-    const std::vector<Launch> launches = read_queue(queue);
+    const int launches = std::exchange(queued_launches_, 0);
+    if (Graph* graph = launches >= kLeastForGraph ? find_graph(queue) : nullptr) {
+        graph->launch();
+        counts_.launched_in_graphs += launches;
+        ++counts_.graph_launches;
+    } else if (launches > 0) {
+        driver_->launch(read_queue(queue));
+        counts_.launched_singly += launches;
+    }
+}
+
+/// Null the first time, since most steps that read prompts never come again.
+Graph* Device::find_graph(const std::string& queue) {
+    if (const auto known = graphs_.find(queue); known != graphs_.end()) {
+        return known->second.get();
+    }
+    if (met_once_.size() == kMostMetOnce) {
+        met_once_.clear();
+    }
+    if (met_once_.insert(graphs_.hash_function()(queue)).second) {
+        return nullptr;
+    }
+
     if (remembered_bytes_ > kMostRememberedBytes) {
         graphs_.clear();
         remembered_bytes_ = 0;
     }
-
-    if (launches.size() >= kLeastForGraph) {
-        const auto [entry, is_new] = graphs_.try_emplace(queue);
-        if (!is_new) {
-            if (!entry->second) {
-                entry->second = driver_->capture(launches);
-            }
-            entry->second->launch();
-            counts_.launched_in_graphs += std::ssize(launches);
-            return;
-        }
-        remembered_bytes_ += queue.size();
-    }
-    driver_->launch(launches);
-    counts_.launched_singly += std::ssize(launches);
+    remembered_bytes_ += queue.size();
+    return graphs_.emplace(queue, driver_->capture(read_queue(queue))).first->second.get();
 }
 
 }  // namespace halfbyte::gpu

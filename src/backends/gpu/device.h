@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "backends/gpu/driver.h"
 
@@ -60,7 +61,10 @@ public:
     Workspace workspace() const { return Workspace(workspace_); }
 
     void upload(std::span<const std::byte> from, std::byte* to);
-    void download(const std::byte* from, std::span<std::byte> to);
+    void download(const std::byte* from, std::span<std::byte> to);  // as the driver's
+
+    /// New memory that holds these bytes. Nothing in the queue can use it, so that goes on waiting.
+    const std::byte* constant(std::span<const std::byte> bytes);
 
     /// An empty grid is passed over.
     template <class Arguments>
@@ -76,20 +80,24 @@ public:
     struct Counts {
         std::int64_t launched_singly = 0;
         std::int64_t launched_in_graphs = 0;
+        std::int64_t graph_launches = 0;
         KernelSet kernels;
     };
     Counts& counts() { return counts_; }
 
 private:
     void enqueue(Kernel kernel, Grid grid, std::span<const std::byte> arguments);
+    Graph* find_graph(const std::string& queue);
 
     std::unique_ptr<Driver> driver_;
     std::span<std::byte> slab_;
     std::span<std::byte> workspace_;
     std::size_t allocated_bytes_ = 0;
 
+    int queued_launches_ = 0;
     std::string queue_;  // each launch's kernel and grid, and then its arguments
-    std::unordered_map<std::string, std::unique_ptr<Graph>> graphs_;  // null if met only once
+    std::unordered_set<std::size_t> met_once_;  // the hashes of queues
+    std::unordered_map<std::string, std::unique_ptr<Graph>> graphs_;
     std::size_t remembered_bytes_ = 0;
     Counts counts_;
 };

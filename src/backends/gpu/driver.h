@@ -46,8 +46,15 @@ public:
     /// Takes its turn in the stream. `from` may be reused at once.
     virtual void upload(std::span<const std::byte> from, std::byte* to) = 0;
 
-    /// Waits for the stream.
+    /// Takes its turn in the stream. `to` is filled by the wait that covers that turn.
     virtual void download(const std::byte* from, std::span<std::byte> to) = 0;
+
+    /// Notes this place in the stream.
+    virtual void mark() = 0;
+
+    /// For the oldest mark that has not been waited for, or for the whole stream.
+    virtual void wait_for_mark() = 0;
+    virtual void wait() = 0;
 
     virtual void launch(std::span<const Launch> launches) = 0;
 

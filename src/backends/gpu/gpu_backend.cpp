@@ -12,6 +12,11 @@ using gpu::kThreads;
 
 constexpr int kBlocksForEachUnit = 4;
 
+const char* name_of(ActivationFormat format) {
+    constexpr std::array kNames = {"", "BF16", "FP8", "FP4"};
+    return kNames.at(static_cast<std::size_t>(format));
+}
+
 ActivationFormat choose_activations(ActivationFormat asked, gpu::Chip chip) {
     if (asked == ActivationFormat::wide) {
         return has_fp4_instruction(chip) ? ActivationFormat::fp8 : ActivationFormat::bf16;
@@ -89,10 +94,13 @@ Group* GpuBackend::keep(std::unique_ptr<Group> group) {
 }
 
 std::string GpuBackend::describe() const {
-    constexpr std::array kNames = {"", "BF16", "FP8", "FP4"};
     return fmt::format("{}, {} kernels; MXFP4 by {} activations; F16 and F32 weights held in BF16",
-                       device_.info().name, name_of(device_.info().chip),
-                       kNames.at(static_cast<std::size_t>(activations_)));
+                       device_.info().name, name_of(device_.info().chip), name_of(activations_));
+}
+
+std::string GpuBackend::tuning_key() const {
+    return fmt::format("{}, {}, {} activations", device_.info().name, name_of(device_.info().chip),
+                       name_of(activations_));
 }
 
 std::vector<std::string> GpuBackend::variants(const OpShape& /*shape*/, int /*rows*/) const {
@@ -128,7 +136,18 @@ void GpuBackend::upload_bytes(std::span<const std::byte> from, DeviceMemory* to,
 }
 
 void GpuBackend::download_bytes(DeviceMemory* from, std::size_t offset, std::span<std::byte> to) {
+    download_bytes_later(from, offset, to);
+    device_.driver().wait();
+}
+
+void GpuBackend::download_bytes_later(DeviceMemory* from, std::size_t offset,
+                                      std::span<std::byte> to) {
     device_.download(reinterpret_cast<std::byte*>(from) + offset, to);
+}
+
+void GpuBackend::end_step() {
+    device_.flush();
+    device_.driver().mark();
 }
 
 int GpuBackend::blocks_to_fill(int others, int most) const {

@@ -23,6 +23,7 @@ public:
     Group* keep(std::unique_ptr<Group> group);
 
     std::string describe() const override;
+    std::string tuning_key() const override;
     std::vector<std::string> variants(const OpShape& shape, int rows) const override;
     CacheFormat cache_format(CacheFormat requested) const override;
 
@@ -55,10 +56,16 @@ public:
     void run(const op::Accept& args) override;
     void run(const op::ReadClock& args) override;
 
+    void flush() override { device_.flush(); }
+    void end_step() override;
+    void wait_for_step() override { device_.driver().wait_for_mark(); }
+
 private:
     void upload_bytes(std::span<const std::byte> from, DeviceMemory* to,
                       std::size_t offset) override;
     void download_bytes(DeviceMemory* from, std::size_t offset, std::span<std::byte> to) override;
+    void download_bytes_later(DeviceMemory* from, std::size_t offset,
+                              std::span<std::byte> to) override;
 
     /// Blocks for each of `others`, so that together they fill the device. At most `most`.
     int blocks_to_fill(int others, int most) const;

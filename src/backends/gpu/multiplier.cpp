@@ -89,10 +89,7 @@ Multiplier::Method Multiplier::method_for(const Matrix* matrix) const {
 }
 
 Multiplier::Table Multiplier::upload_table(const std::vector<Product>& products) {
-    const auto bytes = std::as_bytes(std::span(products));
-    std::byte* memory = device_.allocate(bytes.size());
-    device_.upload(bytes, memory);
-
+    const std::byte* memory = device_.constant(std::as_bytes(std::span(products)));
     Table table = {reinterpret_cast<const Product*>(memory)};
     for (const Product& product : products) {
         table.outputs = std::max(table.outputs, product.weight.rows);

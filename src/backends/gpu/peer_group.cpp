@@ -37,8 +37,6 @@ public:
             }
         }
 
-        // This thread may now wait for a peer's, which may be waiting for the meetings queued here.
-        device_.flush();
         threads_.exchange(outgoing, incoming, [&] {
             device_.launch(Kernel::meet, {}, meet);
             use();

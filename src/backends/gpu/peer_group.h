@@ -9,6 +9,9 @@ namespace halfbyte::gpu {
 /// For ranks that are threads of one process, on devices with consecutive ordinals. Kernels read
 /// their peers' tensors in place, between two meetings of the devices. `threads` only passes the
 /// addresses, and must outlive the result. All the ranks call this together.
+///
+/// Meetings wait in the device's queue, so that a graph spans them. The ranks must therefore flush
+/// at the same places: one that waits for its device needs the others' meetings to have started.
 std::unique_ptr<Group> make_peer_group(Device& device, Group& threads, int rank, int ranks,
                                        double deadline_seconds);
 

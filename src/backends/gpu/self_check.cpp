@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 namespace halfbyte {
@@ -98,6 +99,40 @@ std::string SelfCheck::suspect_kernels() {
         }
     }
     return names;
+}
+
+void check_links(Backend& backend, Group& group, int rank, int ranks) {
+    constexpr int kWidth = 4096;
+    constexpr int kRounds = 3;  // The same memory each time, so that a stale cache shows.
+    const Floats source = backend.allocate<float>(1, kWidth);
+    const Floats sent = backend.allocate<float>(1, kWidth);
+    const Floats arrived = backend.allocate<float>(ranks, kWidth);
+    const auto values_of = [&](int sender, int round) {
+        std::vector<float> values(kWidth);
+        std::iota(values.begin(), values.end(), static_cast<float>(round * ranks + sender));
+        return values;
+    };
+
+    for (int round = 0; round < kRounds; ++round) {
+        backend.upload(values_of(rank, round), source);
+        backend.run(op::Sum{{&source, 1}, sent});
+
+        const std::vector<Floats> outgoing(ranks, sent);
+        std::vector<Floats> incoming = outgoing;
+        group.exchange(outgoing, incoming, [&] {
+            for (int peer = 0; peer < ranks; ++peer) {
+                backend.run(op::Sum{{&incoming[peer], 1}, arrived.row_range(peer, 1)});
+            }
+        });
+        for (int peer = 0; peer < ranks; ++peer) {
+            if (backend.download(arrived.row_range(peer, 1)) != values_of(peer, round)) {
+                fail(
+                    "the GPUs fail their self-check, so they serve nothing. Rank {} does not read "
+                    "what rank {} has written",
+                    rank, peer);
+            }
+        }
+    }
 }
 
 }  // namespace halfbyte

@@ -6,6 +6,7 @@
 
 #include "backends/cases/op_cases.h"
 #include "backends/gpu/gpu_backend.h"
+#include "ops/group.h"
 
 namespace halfbyte {
 
@@ -41,5 +42,8 @@ private:
     std::set<OpShape> shapes_;
     gpu::KernelSet passed_;
 };
+
+/// Fails unless this rank reads what each of the others has just written. All call it together.
+void check_links(Backend& backend, Group& group, int rank, int ranks);
 
 }  // namespace halfbyte

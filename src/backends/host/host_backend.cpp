@@ -195,18 +195,18 @@ void HostBackend::run(const op::SeatSamples& args) {
 void HostBackend::run(const op::Accept& args) {
     for (int index = 0; index < args.chains.rows; ++index) {
         const op::Chain& chain = value_at(args.chains, index);
-        const auto pick = [&](int i) {
-            return value_at(args.picked, chain.first_pick + i).token.id;
+        const auto pick = [&](int i) -> const op::Picked& {
+            return value_at(args.picked, chain.first_pick + i);
         };
 
         int accepted = 0;
-        while (accepted < chain.drafts &&
-               pick(accepted) == value_at(args.tokens, chain.first_row + accepted + 1)) {
+        while (accepted < chain.drafts && pick(accepted + 1).finite &&
+               pick(accepted).token.id == value_at(args.tokens, chain.first_row + accepted + 1)) {
             ++accepted;
         }
         const int row = chain.first_row + accepted;
         value_at(args.last_rows, index) = row;
-        value_at(args.next_tokens, index) = pick(accepted);
+        value_at(args.next_tokens, index) = pick(accepted).token.id;
         for (int step = 0; step < args.next_positions.rows; ++step) {
             at(args.next_positions, step)[index] = value_at(args.batch.positions, row) + 1 + step;
         }

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "backends/gpu/arrivals.h"
 #include "backends/gpu/emulator/lanes.h"
 #include "base/system.h"
 
@@ -82,9 +83,19 @@ public:
         std::ranges::copy(from, to);
     }
 
+    // Kernels run at once, but results arrive as late as they may, so that an early read shows.
     void download(const std::byte* from, std::span<std::byte> to) override {
-        std::copy_n(from, to.size(), to.begin());
+        arrivals_.expect(landings_.emplace_back(from, from + to.size()), to.data());
     }
+
+    void mark() override { marks_.push_back(arrivals_.count()); }
+
+    void wait_for_mark() override {
+        deliver_first(marks_.front());
+        marks_.pop_front();
+    }
+
+    void wait() override { deliver_first(arrivals_.count()); }
 
     void launch(std::span<const Launch> launches) override {
         for (const Launch& launch : launches) {
@@ -110,12 +121,23 @@ private:
         void operator()(std::byte* memory) const { std::free(memory); }
     };
 
+    void deliver_first(std::int64_t count) {
+        arrivals_.deliver_first(count);
+        while (landings_.size() > arrivals_.waiting()) {
+            landings_.pop_front();
+        }
+    }
+
     DeviceInfo info_;
     emulator::Processor processor_;
     std::size_t* traffic_;
     std::vector<std::unique_ptr<std::byte, Free>> allocations_;
     std::size_t memory_bytes_ = std::min(available_memory(), kEmulatedMemory);
     std::size_t used_bytes_ = 0;
+
+    Arrivals arrivals_;
+    std::deque<std::vector<std::byte>> landings_;
+    std::deque<std::int64_t> marks_;
 };
 
 }  // namespace

@@ -53,16 +53,16 @@ HALFBYTE_DEVICE void accept(const op::Accept& args, Nothing& /*shared*/) {
         return;
     }
     const op::Chain chain = *at(args.chains, index);
-    const auto pick = [&](int i) { return at(args.picked, chain.first_pick + i)->token.id; };
+    const auto pick = [&](int i) { return at(args.picked, chain.first_pick + i); };
 
     int accepted = 0;
-    while (accepted < chain.drafts &&
-           pick(accepted) == *at(args.tokens, chain.first_row + accepted + 1)) {
+    while (accepted < chain.drafts && pick(accepted + 1)->finite &&
+           pick(accepted)->token.id == *at(args.tokens, chain.first_row + accepted + 1)) {
         ++accepted;
     }
     const int row = chain.first_row + accepted;
     *at(args.last_rows, index) = row;
-    *at(args.next_tokens, index) = pick(accepted);
+    *at(args.next_tokens, index) = pick(accepted)->token.id;
     for (int step = 0; step < args.next_positions.rows; ++step) {
         at(args.next_positions, step)[index] = *at(args.batch.positions, row) + 1 + step;
     }
