@@ -43,7 +43,8 @@ function(halfbyte_lay_out_sanitized_build)
                 -MD -MF ${common}.d -o ${common}.pch
         DEPFILE ${common}.d
         VERBATIM)
-    add_custom_command(OUTPUT ${common}.o COMMAND ${compile} -c ${common}.pch -o ${common}.o
+    add_custom_command(OUTPUT ${common}.o
+                       COMMAND ${compile} -ffunction-sections -c ${common}.pch -o ${common}.o
                        DEPENDS ${common}.pch VERBATIM)
 
     halfbyte_compiled_targets(${PROJECT_SOURCE_DIR} targets)
@@ -54,6 +55,8 @@ function(halfbyte_lay_out_sanitized_build)
     add_dependencies(common_code common_header)
     set_target_properties(common_code PROPERTIES LINKER_LANGUAGE CXX)
     target_link_libraries(common_code PRIVATE GTest::gmock fmt::fmt)
+    # Some of its unused functions call what the installed libraries do not export.
+    target_link_options(common_code INTERFACE -Wl,--gc-sections)
     add_library(sanitizer_defaults OBJECT cmake/sanitizers/defaults.cpp)
 
     # The kernels are written once. AVX2's copy is watched, and the others compile far sooner without.
