@@ -81,6 +81,7 @@ TEST(Sampler, DrawsFromTheDistributionThatItsSettingsLeave) {
     expect_draws(odds, {.temperature = 0.5F}, {225, 2500, 25, 900});
     expect_draws(odds, {.temperature = 0}, {0, 1, 0, 0});
     expect_draws(odds, {.temperature = 1e-38F}, {0, 1, 0, 0});
+    expect_draws(odds, {.temperature = 1e-40F}, {0, 1, 0, 0});
     expect_draws(odds, {.top_k = 2}, {0, 50, 0, 30});
     expect_draws(odds, {.top_k = 9}, {15, 50, 5, 30});
     expect_draws(odds, {.top_p = 0.81F}, {15, 50, 0, 30});

@@ -190,7 +190,8 @@ struct Logits {
 TokenId draw(const op::Pick& pick, int position, const Logits& logits, const LogitMath& math) {
     const std::span values = logits.values;
     const int size = static_cast<int>(values.size());
-    if (pick.temperature == 0) {
+    // An infinite factor would make the best token's scaled logit NaN.
+    if (pick.temperature == 0 || std::isinf(1 / pick.temperature)) {
         const auto first = values.begin() + math.skip_below(values.data(), 0, size, logits.largest);
         return static_cast<TokenId>(std::find(first, values.end(), logits.largest) -
                                     values.begin());
