@@ -24,7 +24,7 @@ StoredMatrix open_shard(const Checkpoint& checkpoint, const WeightSpec& spec) {
 
 /// Looks up every weight without reading the matrices, so a fault shows before a long load.
 std::size_t check_weights(const ModelConfig& config, const Checkpoint& checkpoint,
-                          const LoadOptions& options) {
+                          const WeightOptions& options) {
     std::size_t bytes = 0;
     for (const WeightSpec& spec : weight_table(config, options.shard)) {
         // What is stored of an MTP layer must be right, even if it is not used.
@@ -51,7 +51,7 @@ const Matrix* load_once(WeightPool* pool, const std::string& name, int first,
 
 class LoadingSource final : public WeightSource {
 public:
-    LoadingSource(const Checkpoint& checkpoint, Backend& backend, const LoadOptions& options,
+    LoadingSource(const Checkpoint& checkpoint, Backend& backend, const WeightOptions& options,
                   std::size_t total_bytes)
         : checkpoint_(checkpoint), backend_(backend), pool_(options.pool) {
         if (options.shows_progress) {
@@ -115,7 +115,7 @@ AbsorbedWeights load_absorbed(const Checkpoint& checkpoint, const WeightSpec& sp
 }
 
 Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Backend& backend,
-                     const LoadOptions& options) {
+                     const WeightOptions& options) {
     check_layout(config, options.shard.layout, options.with_mtp);
     const std::size_t bytes = check_weights(config, checkpoint, options);
     if (const std::size_t free = options.room.value_or(backend.free_bytes()); bytes > free) {

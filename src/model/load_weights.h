@@ -9,7 +9,7 @@
 
 namespace halfbyte {
 
-struct LoadOptions {
+struct WeightOptions {
     bool with_mtp = false;
     Shard shard;
     WeightPool* pool = nullptr;
@@ -23,7 +23,7 @@ AbsorbedWeights load_absorbed(const Checkpoint& checkpoint, const WeightSpec& sp
 
 /// Moves a checkpoint's weights onto a device, having first checked that all are there and fit.
 Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Backend& backend,
-                     const LoadOptions& options = {});
+                     const WeightOptions& options = {});
 
 /// Some exports drop the layer that their config names.
 bool has_mtp_layer(const ModelConfig& config, const Checkpoint& checkpoint);
