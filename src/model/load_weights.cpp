@@ -5,6 +5,11 @@
 namespace halfbyte {
 namespace {
 
+/// What the names of its weights start with.
+std::string first_mtp_layer(const ModelConfig& config) {
+    return fmt::format("model.layers.{}.", config.layers.size());
+}
+
 std::size_t stored_bytes(const MatrixShape& shape) {
     return shape.rows * shape.row_bytes();
 }
@@ -28,7 +33,7 @@ std::size_t check_weights(const ModelConfig& config, const Checkpoint& checkpoin
     std::size_t bytes = 0;
     for (const WeightSpec& spec : weight_table(config, options.shard)) {
         // What is stored of an MTP layer must be right, even if it is not used.
-        const bool unused = spec.mtp && !options.with_mtp;
+        const bool unused = !is_loaded(config, spec, options.with_mtp);
         if (unused && !checkpoint.contains(spec.tensor_name())) {
             continue;
         }
@@ -134,8 +139,11 @@ Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Ba
 }
 
 bool has_mtp_layer(const ModelConfig& config, const Checkpoint& checkpoint) {
-    return config.mtp_layers > 0 &&
-           checkpoint.contains(fmt::format("model.layers.{}.enorm.weight", config.layers.size()));
+    return config.mtp_layers > 0 && checkpoint.contains(first_mtp_layer(config) + "enorm.weight");
+}
+
+bool is_loaded(const ModelConfig& config, const WeightSpec& spec, bool with_mtp) {
+    return !spec.mtp || (with_mtp && spec.name.starts_with(first_mtp_layer(config)));
 }
 
 }  // namespace halfbyte

@@ -28,4 +28,7 @@ Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Ba
 /// Some exports drop the layer that their config names.
 bool has_mtp_layer(const ModelConfig& config, const Checkpoint& checkpoint);
 
+/// Whether `load_weights` needs it. Of several MTP layers, only the first ever runs.
+bool is_loaded(const ModelConfig& config, const WeightSpec& spec, bool with_mtp);
+
 }  // namespace halfbyte

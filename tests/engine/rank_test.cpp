@@ -84,6 +84,15 @@ TEST(Rank, ANanInTheModelIsAnErrorNotText) {
     EXPECT_TRUE(result.tokens.empty());
 }
 
+TEST(Rank, NeedsOnlyTheFirstOfSeveralMtpLayers) {
+    const std::filesystem::path folder = kFixtureModels / "glm-bf16";
+    ModelConfig config = read_model_config(folder / "config.json");
+    config.mtp_layers = 2;
+
+    EXPECT_NO_THROW(Rank(config, Checkpoint(folder), make_reference_backend(),
+                         {.max_total_tokens = 64, .speculation = mtp(1)}));
+}
+
 TEST(Rank, AMisshapenMtpLayerIsNamedWithBothShapes) {
     const TempFolder folder(kFixtureModels / "glm-quark-mxfp4");
     std::string content = read_text_file(folder / "model.safetensors");
