@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "checkpoint/checkpoint.h"
+#include "model/load_weights.h"
 
 namespace halfbyte {
 namespace {
@@ -53,10 +54,12 @@ void inspect_weights(const ModelConfig& config, const Checkpoint& checkpoint, In
         unused.insert(unused.end(), tensor.name);
     }
 
+    const bool with_mtp = has_mtp_layer(config, checkpoint);
     double bytes_read = 0;
     for (const WeightSpec& spec : weight_table(config)) {
         // What a damaged file held is missing too, which would only bury the cause.
-        const bool may_be_missing = spec.mtp || !checkpoint.problems().empty();
+        const bool may_be_missing =
+            !is_loaded(config, spec, with_mtp) || !checkpoint.problems().empty();
         if (may_be_missing && !checkpoint.contains(spec.tensor_name())) {
             continue;
         }

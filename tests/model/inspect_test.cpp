@@ -84,6 +84,20 @@ TEST(Inspect, NamesACutShardAndNotEveryTensorInIt) {
     EXPECT_FALSE(report.groups.empty());
 }
 
+TEST(Inspect, NamesWhatAnMtpLayerLacksUnlessItIsDropped) {
+    const TempFolder folder(kModels / "glm-bf16");
+    const auto rename = [&](const std::string& from, const std::string& to) {
+        std::string bytes = read_file(folder / "model.safetensors");
+        folder.write("model.safetensors", bytes.replace(bytes.find(from), from.size(), to));
+    };
+
+    rename(".hnorm.", ".xnorm.");
+    EXPECT_THAT(inspect_model(folder.path()).problems, ElementsAre(HasSubstr("hnorm")));
+
+    rename(".enorm.", ".ynorm.");
+    EXPECT_THAT(inspect_model(folder.path()).problems, IsEmpty());
+}
+
 TEST(Inspect, ListsEveryTensorThatTheConfigContradicts) {
     const TempFolder folder(kModels / "glm-bf16");
     edit(folder, "config.json", "\"vocab_size\": ", "\"vocab_size\": 1");
