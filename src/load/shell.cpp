@@ -3,7 +3,7 @@
 namespace halfbyte {
 
 std::string for_shell(const std::string& word) {
-    if (word.find_first_of(" \t'\"\\$&;|<>()*?[]#!`") == std::string::npos) {
+    if (!word.empty() && word.find_first_of(" \t\n'\"\\$&;|<>()*?[]{}~#!`") == std::string::npos) {
         return word;
     }
     std::string quoted = "'";

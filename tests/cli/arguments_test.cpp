@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/program.h"
+#include "load/shell.h"
 #include "support/errors.h"
 
 namespace halfbyte {
@@ -109,6 +110,13 @@ TEST(Arguments, AKeyIsNeverRepeated) {
     for (const char* line : {"bench --apikey=secret", "bench --apikey secret", "bench secret"}) {
         EXPECT_FALSE(mentions(complaint_about(line), {"secret"}));
     }
+}
+
+TEST(Arguments, APrintedOneReachesAShellUnchanged) {
+    for (const char* word : {"", "~", "{a,b}", "two\nlines", "it's $HOME"}) {
+        EXPECT_EQ(split_as_a_shell(for_shell(word)), Words{word});
+    }
+    EXPECT_EQ(for_shell("--model-path=org/name"), "--model-path=org/name");
 }
 
 TEST(Results, ThatCannotBeWrittenAreAFailure) {
