@@ -9,9 +9,9 @@
 #include "backends/cases/op_cases.h"
 #include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
-#include "base/numbers.h"
 #include "emulation/kernels_under_test.h"
 #include "support/errors.h"
+#include "support/fp8_codes.h"
 
 namespace halfbyte {
 namespace {
@@ -88,22 +88,7 @@ TEST_P(CpuOps, GiveTheSameBitsInEveryVariant) {
 }
 
 TEST_P(CpuOps, ReadEveryFp8CodeExactly) {
-    MatrixBand band = {.shape = {WeightFormat::fp8, 256, 32, 32}};
-    band.scales.assign(256, 1);
-    band.values.resize(256 * 32);
-    std::vector<float> expected(256);
-    for (int code = 0; code < 256; ++code) {
-        band.values[code * 32 + code % 32] = is_e4m3_nan(code) ? 0 : code;
-        expected[code] = is_e4m3_nan(code) ? 0 : from_e4m3(code);
-    }
-
-    const auto backend = cpu(*GetParam(), 1);
-    const Floats output = backend->allocate<float>(1, 256);
-    backend->run(op::Linear{backend->constant(std::vector<float>(32, 1), 32),
-                            backend->load(StoredMatrix::in_memory("codes", band)),
-                            {},
-                            output});
-    EXPECT_EQ(backend->download(output), expected);
+    expect_every_fp8_code_exactly(*cpu(*GetParam(), 1));
 }
 
 TEST_P(CpuOps, CarryANanInTheActivationsToTheResult) {
