@@ -47,7 +47,7 @@ std::optional<Launch> find_launch() {
         const std::optional<int> rank = number_in_environment(rank_name);
         const std::optional<int> size = number_in_environment(size_name);
         if (rank && size) {
-            return *size > 1 ? std::optional(Launch{*rank, *size}) : std::nullopt;
+            return *size > 1 ? std::optional(Launch{*rank}) : std::nullopt;
         }
     }
     return std::nullopt;

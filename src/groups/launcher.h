@@ -9,7 +9,6 @@ namespace halfbyte {
 
 struct Launch {
     int rank = 0;
-    int processes = 1;
 };
 
 /// What `mpirun` or `srun` says in the environment, if it started several processes.

@@ -20,7 +20,6 @@ public:
     explicit Workspace(std::span<std::byte> memory) : memory_(memory) {}
 
     std::size_t capacity() const { return memory_.size(); }
-    std::size_t used() const { return used_; }
     void clear() { used_ = 0; }
 
     /// Whether `bytes` more would stay within `limit`, however they are divided among a few takes.
