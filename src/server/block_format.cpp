@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "server/field.h"
+#include "server/json_text.h"
 
 namespace halfbyte {
 

@@ -10,6 +10,7 @@
 
 #include "base/json.h"
 #include "base/tokens.h"
+#include "server/json_text.h"
 
 namespace halfbyte {
 
@@ -56,12 +57,6 @@ private:
     std::string name_;
 };
 
-/// Parses JSON from a client in linear time. Throws Error if it is invalid or nested too deeply.
-Json parse_client_json(std::string_view text, int max_depth);
-
-/// Null unless `text` is a valid JSON object.
-Json parse_object(std::string_view text, int max_depth);
-
 /// A request's parsed body.
 class RequestBody {
 public:
@@ -74,8 +69,5 @@ public:
 private:
     std::unique_ptr<Json> json_;
 };
-
-/// Compact JSON. Broken UTF-8 becomes U+FFFD.
-std::string to_text(const Json& json);
 
 }  // namespace halfbyte
