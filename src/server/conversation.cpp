@@ -32,9 +32,7 @@ void add_paragraph(Json& member, std::string_view text) {
     if (member.is_null()) {
         member = "";
     }
-    auto& joined = member.get_ref<std::string&>();
-    joined += joined.empty() || text.empty() ? "" : "\n";
-    joined += text;
+    add_line(member.get_ref<std::string&>(), text);
 }
 
 /// Templates show no ids, so only its place ties a result to its call. Clients that run calls at
@@ -231,6 +229,11 @@ Json declare_function(const std::string& name, const Field& description, const J
         function["parameters"] = *parameters;
     }
     return {{"type", "function"}, {"function", std::move(function)}};
+}
+
+void add_line(std::string& text, std::string_view line) {
+    text += text.empty() || line.empty() ? "" : "\n";
+    text += line;
 }
 
 std::string read_role(const Field& role, std::initializer_list<std::string_view> roles) {

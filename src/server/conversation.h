@@ -51,6 +51,9 @@ Conversation start_conversation(const Field& body, const char* source);
 /// A tool as chats declare it.
 Json declare_function(const std::string& name, const Field& description, const Json* parameters);
 
+/// Joins the parts of a message with a line break, and passes over an empty one.
+void add_line(std::string& text, std::string_view line);
+
 /// "developer" is OpenAI's newer name for "system". Templates that lack it drop the message.
 std::string read_role(const Field& role, std::initializer_list<std::string_view> roles);
 

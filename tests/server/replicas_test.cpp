@@ -32,11 +32,8 @@ protected:
                  "messages": [{{"role": "user", "content": "hi"}}]}})",
             path == "/v1/completions" ? "prompt" : (path == "/generate" ? "text" : "input"),
             fields);
-        Client client(server.port());
-        client.send(fmt::format("POST {} HTTP/1.1\r\n{}Content-Length: {}\r\n\r\n{}", path,
-                                pin.empty() ? "" : fmt::format("X-Data-Parallel-Rank: {}\r\n", pin),
-                                body.size(), body));
-        return client.read_answer();
+        return Client(server.port())
+            .post(path, body, pin.empty() ? "" : fmt::format("X-Data-Parallel-Rank: {}\r\n", pin));
     }
 
     Replicas engines{executors(), {}};

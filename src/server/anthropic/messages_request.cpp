@@ -27,14 +27,9 @@ const std::string& block_text(const Field& block) {
         return block["tool_name"].string();
     }
     if (type != "text") {
-        openai::refuse_unsupported(block, fmt::format("of type \"{:.32}\"", type));
+        openai::refuse_type(block);
     }
     return block["text"].string();
-}
-
-void add_line(std::string& text, std::string_view line) {
-    text += text.empty() || line.empty() ? "" : "\n";
-    text += line;
 }
 
 /// A string, or blocks of text.
@@ -199,7 +194,7 @@ private:
 };
 
 /// Claude Code knows these wordings, and compacts its history or asks for less.
-void check_room(const GenerationRequest& request, const ServedModel& model) {
+void check_context(const GenerationRequest& request, const ServedModel& model) {
     const int context = model.engines.capacity().context_length;
     const std::int64_t prompt = std::ssize(request.prompts.front());
     if (prompt >= context) {
@@ -225,7 +220,7 @@ Call read_messages(const Field& body, const ServedModel& model, const Limits& li
     Conversation conversation = MessagesReader(body, model, limits).take();
     std::vector<std::string> warnings = conversation.warnings;
     Call call = make_call(std::move(conversation), std::move(request), model, body);
-    check_room(call.request, model);
+    check_context(call.request, model);
     call.format =
         make_format(model, limits, call.request.prompts.front().size(), std::move(warnings));
     return call;

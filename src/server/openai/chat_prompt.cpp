@@ -29,9 +29,8 @@ std::string read_content(const Field& content) {
     }
     std::string text;
     for (const Field& part : content.items()) {
-        const std::string& type = part["type"].string();
-        if (type != "text") {
-            refuse_unsupported(part, fmt::format("of type \"{:.32}\"", type));
+        if (part["type"].string() != "text") {
+            refuse_type(part);
         }
         text += part["text"].string();
     }
@@ -89,7 +88,7 @@ void read_tool_choice(const Field& body, Conversation& conversation) {
     } else if (choice) {
         if (const Field type = choice["type"];
             type && !is_among(type.string(), {"function", "custom"})) {
-            refuse_unsupported(choice, fmt::format("of type \"{:.32}\"", type.string()));
+            refuse_type(choice);
         }
         rules.choice = Choice::named;
         rules.name = (choice["name"] ? choice["name"] : choice["function"]["name"]).string();

@@ -269,4 +269,8 @@ void refuse_unsupported(const Field& field, std::string_view what) {
                  "unsupported_value");
 }
 
+void refuse_type(const Field& object) {
+    refuse_unsupported(object, fmt::format("of type \"{:.32}\"", object["type"].string()));
+}
+
 }  // namespace halfbyte::openai

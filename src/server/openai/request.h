@@ -48,4 +48,7 @@ void refuse_unless_empty(const Field& body, std::initializer_list<const char*> n
 
 [[noreturn]] void refuse_unsupported(const Field& field, std::string_view what = "");
 
+/// For an object whose `type` is not supported.
+[[noreturn]] void refuse_type(const Field& object);
+
 }  // namespace halfbyte::openai

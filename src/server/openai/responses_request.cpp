@@ -27,10 +27,9 @@ std::string item_text(const Field& content) {
     for (const Field& part : content.items_or_none()) {
         const std::string& type = part["type"].string();
         if (!type.ends_with("text") && type != "refusal") {
-            refuse_unsupported(part, fmt::format("of type \"{:.32}\"", type));
+            refuse_type(part);
         }
-        text += text.empty() ? "" : "\n";
-        text += part[type == "refusal" ? "refusal" : "text"].string();
+        add_line(text, part[type == "refusal" ? "refusal" : "text"].string());
     }
     return text;
 }
@@ -120,7 +119,7 @@ private:
         } else if (is_among(type, {"function_call_output", "custom_tool_call_output"})) {
             conversation.add_tool_result(item["call_id"].string(), item_text(item["output"]));
         } else if (type != "web_search_call") {  // which holds no result
-            refuse_unsupported(item, fmt::format("of type \"{:.32}\"", type));
+            refuse_type(item);
         }
     }
 
