@@ -1,6 +1,7 @@
 #include "server/conversation.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 #include "base/log.h"
@@ -50,13 +51,19 @@ void order_tool_results(Json::array_t& messages) {
         for (const Json& call : *calls) {
             places.emplace(text_member(call, "id"), places.size());
         }
-        const auto place = [&](const Json& result) {
-            const auto found = places.find(text_member(result, "tool_call_id"));
-            return found == places.end() ? places.size() : found->second;
-        };
-        if (places.size() == calls->size()) {
-            std::stable_sort(turn + 1, std::find_if_not(turn + 1, messages.end(), is_result),
-                             [&](const Json& a, const Json& b) { return place(a) < place(b); });
+        if (places.size() < calls->size()) {
+            continue;
+        }
+
+        // Each is looked up once, since a client chooses how long that takes.
+        std::multimap<std::size_t, Json> ordered;
+        for (auto result = turn + 1; result != messages.end() && is_result(*result); ++result) {
+            const auto found = places.find(text_member(*result, "tool_call_id"));
+            ordered.emplace(found == places.end() ? places.size() : found->second,
+                            std::move(*result));
+        }
+        for (auto& [place, result] : ordered) {
+            *++turn = std::move(result);
         }
     }
 }

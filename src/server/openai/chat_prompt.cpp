@@ -53,9 +53,13 @@ Json read_message(const Field& field, const Limits& limits) {
         message["reasoning_content"] = reasoning.string();
     }
     if (const Field calls = field["tool_calls"]) {
-        message.erase("tool_calls");
+        Json::array_t read;
         for (const Field& call : calls.items()) {
-            message["tool_calls"].push_back(read_tool_call(call, limits));
+            read.push_back(read_tool_call(call, limits));
+        }
+        message.erase("tool_calls");
+        if (!read.empty()) {
+            message["tool_calls"] = std::move(read);
         }
     }
     return message;
