@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <utility>
-
 namespace halfbyte {
 namespace {
 
@@ -13,12 +11,11 @@ std::string scope_part(std::string_view text) {
 }
 
 std::string salt_part(const Field& salt, const Limits& limits) {
-    const std::string_view text = salt ? salt.string() : std::string_view();
-    if (std::cmp_greater(text.size(), limits.cache_salt_bytes)) {
-        salt.refuse(fmt::format("has {} bytes, over the limit of {}", text.size(),
-                                limits.cache_salt_bytes));
+    if (!salt) {
+        return scope_part("");
     }
-    return scope_part(text);
+    salt.limit_bytes(limits.cache_salt_bytes);
+    return scope_part(salt.string());
 }
 
 }  // namespace

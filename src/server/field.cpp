@@ -128,6 +128,12 @@ void Field::limit_entries(int at_most) const {
     }
 }
 
+void Field::limit_bytes(std::size_t at_most) const {
+    if (string().size() > at_most) {
+        refuse(fmt::format("has {} bytes, over the limit of {}", string().size(), at_most));
+    }
+}
+
 void Field::refuse(std::string_view problem, std::string code) const {
     throw ApiError(400, fmt::format("'{}' {}.", name_, problem), name_, std::move(code));
 }

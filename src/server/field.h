@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include <cstddef>
 #include <initializer_list>
 #include <limits>
 #include <memory>
@@ -44,6 +44,9 @@ public:
 
     /// Refuses an array or an object that has more.
     void limit_entries(int at_most) const;
+
+    /// Refuses a string that has more.
+    void limit_bytes(std::size_t at_most) const;
 
     /// `problem` continues a sentence that begins with the field's name.
     [[noreturn]] void refuse(std::string_view problem, std::string code = {}) const;

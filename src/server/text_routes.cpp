@@ -4,6 +4,7 @@
 
 #include "engine/replicas.h"
 #include "server/openai/openai.h"
+#include "server/openai/request.h"
 #include "text/tokenizer.h"
 
 namespace halfbyte {
@@ -25,10 +26,11 @@ std::string answer_tokenize(const Field& body, const ServedModel& model, const L
                     {"max_model_len", model.engines.capacity().context_length}});
 }
 
-std::string answer_detokenize(const Field& body, const ServedModel& model,
-                              const Limits& /*limits*/) {
-    const std::string text = model.tokenizer.decode(body["tokens"].token_ids(kNoLimit),
-                                                    body["skip_special_tokens"].boolean_or(false));
+std::string answer_detokenize(const Field& body, const ServedModel& model, const Limits& limits) {
+    const std::vector<TokenId> ids = body["tokens"].token_ids(kNoLimit);
+    openai::check_text_size({&ids, 1}, model.tokenizer, body["tokens"], limits);
+    const std::string text =
+        model.tokenizer.decode(ids, body["skip_special_tokens"].boolean_or(false));
     // vLLM's clients read the first, and SGLang's the second.
     return to_text({{"prompt", text}, {"text", text}});
 }

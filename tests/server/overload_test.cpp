@@ -120,6 +120,28 @@ TEST_F(Overload, AGrammarThatIsTooSlowIsRefused) {
     EXPECT_TRUE(mentions(post(kChat, R"("json_schema": "{}")").body, {"limit of 0 ms"}));
 }
 
+TEST_F(Overload, ASmallBodyCannotAskForALargeText) {
+    options.limits.body_bytes = 1000;
+    restart();
+    const std::string ids = Json(std::vector(100, kEndToken)).dump();  // 13 bytes each
+    for (const Answer& answer : {post("/detokenize", R"("tokens": )" + ids),
+                                 post(kCompletions, R"("echo": true, "prompt": )" + ids)}) {
+        EXPECT_EQ(answer.status, 400);
+        EXPECT_TRUE(mentions(answer.body, {"1300 bytes", "limit of 1000"}));
+    }
+    EXPECT_EQ(post(kCompletions, R"("prompt": )" + ids).status, 200);
+}
+
+TEST_F(Overload, ALongNamespaceIsNotCopiedIntoEachOfItsTools) {
+    const auto with_name_of = [&](int bytes) {
+        return post("/v1/responses", fmt::format(R"("tools": [{{"type": "namespace", "name": "{}",
+                                        "tools": [{{"type": "function", "name": "f"}}]}}])",
+                                                 std::string(bytes, 'x')));
+    };
+    EXPECT_EQ(with_name_of(256).status, 200);
+    EXPECT_TRUE(mentions(with_name_of(257).body, {"tools[0].name", "limit of 256"}));
+}
+
 TEST(WorkerPool, OneClientCannotTakeEveryThread) {
     std::latch release(1);
     std::promise<void> served;

@@ -163,9 +163,13 @@ Call read_completion(const Field& body, const ServedModel& model, const Limits& 
     request.prompts = read_prompts(prompts, model, body["add_special_tokens"].boolean_or(true));
     check_lengths(request, model, body["prompt"], max_tokens);
 
-    auto format = std::make_unique<CompletionFormat>(
-        body, model, request.choices,
-        echo ? make_echoes(prompts, request, model.tokenizer) : std::vector<Echo>());
+    std::vector<Echo> echoes;
+    if (echo) {
+        check_text_size(request.prompts, model.tokenizer, body["prompt"], limits);
+        echoes = make_echoes(prompts, request, model.tokenizer);
+    }
+    auto format =
+        std::make_unique<CompletionFormat>(body, model, request.choices, std::move(echoes));
     return {std::move(request), stream, std::move(format), plain_text_rules(body, model)};
 }
 

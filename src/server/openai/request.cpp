@@ -233,6 +233,20 @@ std::vector<std::vector<TokenId>> read_prompts(std::span<const Field> prompts,
     return tokens;
 }
 
+void check_text_size(std::span<const std::vector<TokenId>> lists, const Tokenizer& tokenizer,
+                     const Field& source, const Limits& limits) {
+    std::size_t bytes = 0;
+    for (const std::vector<TokenId>& ids : lists) {
+        for (const TokenId id : ids) {
+            bytes += tokenizer.bytes_of(id).size();
+        }
+    }
+    if (bytes > limits.body_bytes) {
+        source.refuse(fmt::format("would make {} bytes of text, over a body's limit of {}", bytes,
+                                  limits.body_bytes));
+    }
+}
+
 Field max_tokens_field(const Field& body) {
     const Field newer = body["max_completion_tokens"];
     return newer ? newer : body["max_tokens"];

@@ -36,6 +36,10 @@ std::vector<Field> split_batch(const Field& prompt, const Limits& limits);
 std::vector<std::vector<TokenId>> read_prompts(std::span<const Field> prompts,
                                                const ServedModel& model, bool add_special_tokens);
 
+/// Refuses ids whose text would be larger than a body may be: one token can spell a great deal.
+void check_text_size(std::span<const std::vector<TokenId>> lists, const Tokenizer& tokenizer,
+                     const Field& source, const Limits& limits);
+
 /// `max_completion_tokens` if it is given, else `max_tokens`.
 Field max_tokens_field(const Field& body);
 

@@ -10,6 +10,9 @@
 namespace halfbyte::openai {
 namespace {
 
+/// It is copied into the name of each of its tools.
+constexpr std::size_t kMaxNamespaceBytes = 256;
+
 std::string flat_name(const std::string& space, const std::string& name) {
     return space.empty() || space.ends_with("__") ? space + name : space + "__" + name;
 }
@@ -67,9 +70,7 @@ private:
     void read_tool(const Field& tool, const std::string& space) {
         const std::string& type = tool["type"].string();
         if (type == "namespace") {
-            for (const Field& member : tool["tools"].items(limits_.tools)) {
-                read_tool(member, tool["name"].string());
-            }
+            read_namespace(tool);
             return;
         }
         if (type != "function" && type != "custom") {
@@ -88,6 +89,14 @@ private:
         conversation.add_tool(declare_function(name, tool["description"], custom ? &own : schema),
                               tool["name"], parameters, tool["strict"].boolean_or(false));
         tools[name] = {tool["name"].string(), space, custom};
+    }
+
+    void read_namespace(const Field& space) {
+        const Field name = space["name"];
+        name.limit_bytes(kMaxNamespaceBytes);
+        for (const Field& tool : space["tools"].items(limits_.tools)) {
+            read_tool(tool, name.string());
+        }
     }
 
     Json custom_parameters(const Field& format) {
