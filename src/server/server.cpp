@@ -104,6 +104,8 @@ private:
     void screen(const HttpRequest& request) const {
         try {
             admit(request);
+            // No open route takes a body, and a stranger's would use up the tenants' buffers.
+            authorize(request, Access::tenant, options_.keys);
             check_serving();
             routes_->screen(request);
         } catch (const std::exception&) {

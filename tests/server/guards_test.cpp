@@ -67,9 +67,12 @@ TEST_F(Guards, AKeyGuardsEveryRouteButTheProbes) {
 TEST_F(Guards, ARequestWithoutTheKeyIsRefusedBeforeItsBody) {
     options.keys.tenants = {"sesame"};
     restart();
-    Client client(server->port());
-    client.send("POST /generate HTTP/1.1\r\nContent-Length: 9999999\r\n\r\n");
-    EXPECT_EQ(client.read_answer().status, 401);
+    for (const char* start : {"POST /generate", "POST /health", "GET /livez"}) {
+        Client client(server->port());
+        client.send(fmt::format(
+            "{} HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 9999999\r\n\r\n", start));
+        EXPECT_EQ(client.read_head().status, 401) << start;
+    }
 }
 
 TEST_F(Guards, AdminRoutesTakeTheirOwnKeyIfThereIsOne) {
