@@ -108,6 +108,8 @@ TEST_F(Speculating, GenerateNamesAWrongField) {
     EXPECT_EQ(culprit(R"("text": "a", "lora_path": "x")"), "lora_path");
     EXPECT_EQ(culprit(R"("text": "a", "sampling_params": [{}])"), "sampling_params");
     EXPECT_EQ(culprit(R"("text": "a", "sampling_params": {"top_p": 2})"), "sampling_params.top_p");
+    EXPECT_EQ(culprit(R"("text": "a", "sampling_params": {"cache_salt": "b"})"),
+              "sampling_params.cache_salt");
 }
 
 TEST_F(Api, FlushingEmptiesThePrefixCacheAndSparesARunningRequest) {

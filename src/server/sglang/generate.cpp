@@ -171,6 +171,11 @@ Call read_generate(const Field& body, const ServedModel& model, const Limits& li
     }
 
     const Field parameters = body["sampling_params"];
+    for (const char* name : {"cache_salt", "extra_key"}) {
+        if (parameters[name]) {
+            parameters[name].refuse("belongs at the top of the request");
+        }
+    }
     const Field max_tokens = parameters["max_new_tokens"];
     GenerationRequest request = openai::read_shared_fields(parameters, model, limits);
     request.max_tokens = max_tokens ? max_tokens.integer(0, kNoLimit) : kDefaultMaxTokens;
