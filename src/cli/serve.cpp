@@ -176,6 +176,12 @@ void serve(ServeOptions& options) {
     }
     log_info("Stopping; signal again to stop at once");
     server.stop(options.shutdown_timeout);
+
+    // The engine would wait for its last step for ever, and that one may be stuck.
+    while (ranks.engines().stats().step_seconds > 0) {
+        check_health(ranks, options.watchdog_timeout);
+        std::this_thread::sleep_for(kHealthInterval);
+    }
     check_health(ranks, options.watchdog_timeout);
 }
 

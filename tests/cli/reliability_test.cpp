@@ -20,6 +20,10 @@ namespace {
 constexpr const char* kChatPath = "/v1/chat/completions";
 constexpr const char* kCompletionPath = "/v1/completions";
 
+/// Far more than any test waits for, if its choices run one at a time.
+constexpr const char* kEndlessStream = R"({"prompt": ["a", "b", "c", "d"], "n": 16,
+                                           "max_tokens": 4000, "ignore_eos": true, "stream": true})";
+
 /// `halfbyte serve` with more flags, and with variables such as "NAME=value".
 Program start_server(const std::string& flags, std::vector<std::string> environment = {}) {
     environment.insert(environment.begin(), "/usr/bin/env");
@@ -204,6 +208,46 @@ TEST(Strain, SigtermLetsAStreamFinish) {
     EXPECT_TRUE(mentions(client.read_to_end(), {R"("finish_reason":"length")", "[DONE]"}));
     EXPECT_EQ(server.wait().status, 0);
 }
+
+TEST(Strain, SigtermCancelsWhatOutlastsItsTimeout) {
+    Program server = start_server("--shutdown-timeout 0.001 --max-running-requests 1");
+    Client client(port_of(server));
+    client.send_post(kCompletionPath, kEndlessStream);
+    client.read_head();
+    server.signal(SIGTERM);
+    EXPECT_FALSE(mentions(client.read_to_end(), {"[DONE]"}));
+    EXPECT_EQ(server.wait().status, 0);
+}
+
+/// The parameter says whether the server is told to stop during the step.
+class Watchdog : public testing::TestWithParam<bool> {};
+
+TEST_P(Watchdog, EndsAServerWhoseStepIsStuck) {
+    Program server = start_server(
+        "--device reference --chunked-prefill-size 32768 --max-total-tokens 40000 "
+        "--watchdog-timeout 0.5 --shutdown-timeout 0.001");
+    const int port = port_of(server);
+
+    // One step reads them all, and stands for one that never ends.
+    std::vector<std::vector<int>> prompts(8);
+    for (int which = 0; which < std::ssize(prompts); ++which) {
+        prompts[which].assign(4000, which);
+    }
+    const Client client(port);
+    client.send_post(kCompletionPath, Json({{"prompt", prompts}}).dump());
+    ASSERT_TRUE(eventually([&] {
+        return mentions(Client(port).get("/get_load").body,
+                        {R"("num_reqs":8,"num_waiting_reqs":0)"});
+    }));
+    if (GetParam()) {
+        server.signal(SIGTERM);
+    }
+
+    ASSERT_TRUE(eventually([&] { return mentions(server.err(), {"--watchdog-timeout 0.5"}); }));
+    EXPECT_EQ(server.wait().status, 1);
+}
+
+INSTANTIATE_TEST_SUITE_P(Strain, Watchdog, testing::Bool());
 
 TEST(Strain, ManyPromptsNearTheLimitWaitTheirTurnsInASmallCache) {
     constexpr int kContext = 1024;
