@@ -5,11 +5,13 @@
 
 #include <csignal>
 #include <deque>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "base/files.h"
 #include "base/json.h"
 #include "base/strings.h"
+#include "cli/commands.h"
 #include "cli/program.h"
 #include "support/client.h"
 #include "support/errors.h"
@@ -131,6 +133,42 @@ TEST(Secrets, AndPromptsReachNeitherTheLogNorTheInfoRoutes) {
         << ending.err;
 }
 
+TEST(LimitFlags, HaveTheDefaultsOfTheManual) {
+    const Command serve = serve_command();
+    std::map<std::string, std::string> defaults;
+    for (const Flag& flag : serve.flags) {
+        defaults[flag.name()] = flag.default_value;
+    }
+    for (const auto& [name, value] : std::map<std::string, std::int64_t>{
+             {"--max-body-bytes", 32 << 20},
+             {"--max-header-bytes", 64 << 10},
+             {"--max-json-depth", 128},
+             {"--max-schema-depth", 32},
+             {"--max-schema-bytes", 1 << 20},
+             {"--grammar-timeout", 2},
+             {"--max-messages", 20'000},
+             {"--max-tools", 512},
+             {"--max-prompts", 256},
+             {"--max-choices", 16},
+             {"--max-top-logprobs", 20},
+             {"--max-logit-biases", 1024},
+             {"--max-stop-strings", 16},
+             {"--max-stop-string-bytes", 256},
+             {"--max-queued-requests", 1024},
+             {"--header-timeout", 10},
+             {"--body-timeout", 60},
+             {"--idle-timeout", 900},
+             {"--stall-timeout", 60},
+             {"--max-unread-bytes", 4 << 20},
+             {"--max-safetensors-header-bytes", 100'000'000},
+             {"--max-template-steps", 10'000'000},
+             {"--max-template-bytes", 64 << 20},
+         }) {
+        EXPECT_EQ(defaults[name], std::to_string(value)) << name;
+    }
+    EXPECT_EQ(defaults["--host"], "127.0.0.1");
+}
+
 TEST(LimitFlags, EachMovesItsLimit) {
     const Program server = start_server(
         "--max-body-bytes 1001 --max-header-bytes 302 --max-json-depth 6 --max-messages 1 "
@@ -174,6 +212,43 @@ TEST(LimitFlags, OfTemplatesAndWeightsMoveToo) {
                          {"limit of 0.0625 MiB"}));
     EXPECT_TRUE(mentions(start_server("--max-safetensors-header-bytes 99").wait().err,
                          {"over the limit of 99"}));
+}
+
+TEST(LimitFlags, OfTimeMoveToo) {
+    const auto last_words = [](const std::string& flags, std::string_view sent) {
+        const Program server = start_server(flags);
+        Client client(port_of(server));
+        client.send(sent);
+        return client.read_to_end();
+    };
+    EXPECT_TRUE(mentions(last_words("--header-timeout 0.5", "GET /"), {"408", "0.5 s"}));
+    EXPECT_TRUE(mentions(
+        last_words("--body-timeout 0.01", "POST /tokenize HTTP/1.1\r\nContent-Length: 1\r\n\r\n"),
+        {"408", "0.01 s"}));
+    EXPECT_TRUE(mentions(last_words("--idle-timeout 0.01", "GET /health HTTP/1.1\r\n\r\n"),
+                         {"200 OK", "keep-alive"}));
+}
+
+TEST(LimitFlags, OfLoadMoveToo) {
+    for (const auto& [flag, limit] : {
+             std::pair{"--max-queued-requests 3", "at most 3 requests"},
+             {"--max-predicted-ttft 0.000001", "the limit is 1e-06 s"},
+             {"--max-connections 1", "limit of 1 connections"},
+         }) {
+        const Program server = start_server(fmt::format("--max-running-requests 1 {}", flag));
+        const int port = port_of(server);
+        Client busy(port);
+        busy.send_post(kCompletionPath, kEndlessStream);
+        busy.read_head();
+        busy.read_chunk();  // A prediction needs a step to go by.
+
+        Client late(port);
+        late.send_post(kCompletionPath, R"({"prompt": "a", "stream": true})");
+        const Answer refusal = late.read_head();
+        ASSERT_EQ(refusal.status, 429) << flag;
+        EXPECT_TRUE(mentions(refusal.head, {"Retry-After"}));
+        EXPECT_TRUE(mentions(Client(port).post(kCompletionPath, "{}").body, {limit}));
+    }
 }
 
 TEST(Strain, RunningOutOfDescriptorsOnlyMakesClientsWait) {

@@ -1,5 +1,6 @@
 // Keys, tenants, and the pages of other origins.
 
+#include "base/strings.h"
 #include "server/api_fixture.h"
 
 namespace halfbyte {
@@ -53,8 +54,13 @@ TEST_F(Guards, AKeyGuardsEveryRouteButTheProbes) {
           "X-Api-Key: sesamesesame\r\n", "X-Api-Key: Sesame\r\n"}) {
         EXPECT_EQ(status_of("/v1/models", wrong), 401) << wrong;
     }
-    for (const char* path : {"/metrics", "/server_info", "/flush_cache", "/health/../metrics",
-                             "/tokenize", "/generate", "/not_yet_a_route"}) {
+    for (const std::string& path : split_list(
+             "/v1/chat/completions /v1/completions /v1/responses /v1/messages "
+             "/v1/messages/count_tokens /v1/models /v1/models/org/tiny /generate /server_info "
+             "/get_server_info /model_info /get_model_info /get_load /v1/loads /flush_cache "
+             "/reset_prefix_cache /metrics /tokenize /detokenize /apply-template /tokenizer_info "
+             "/health/../metrics /not_yet_a_route",
+             ' ')) {
         EXPECT_EQ(get(path).status, 401) << path;
     }
     EXPECT_TRUE(mentions(post(kChat, "").body, {"invalid_api_key"}));

@@ -311,15 +311,37 @@ TEST_F(Api, AWrongFieldIsNamed) {
     EXPECT_EQ(model.engines.stats().steps, 0);
 }
 
-TEST_F(Api, ListsHaveLimits) {
+TEST_F(Api, LimitsHoldOnEveryRoute) {
     Limits& limits = options.limits;
     limits.messages = limits.tools = limits.prompts = limits.stop_strings = limits.logit_biases = 1;
+    limits.choices = limits.top_logprobs = 1;
+    limits.json_depth = 5;
     restart();
-    for (const char* fields : {R"("messages": [1, 2])", R"("tools": [1, 2])",
-                               R"("stop": ["a", "b"])", R"("logit_bias": {"1": 1, "2": 2})"}) {
-        EXPECT_TRUE(mentions(post(kChat, fields).body, {"2 entries, over the limit of 1"}));
+    const auto expect_refusal = [&](std::initializer_list<const char*> paths, const char* fields,
+                                    const char* reason = "2 entries, over the limit of 1") {
+        for (const char* path : paths) {
+            const Answer answer = post(path, fields);
+            EXPECT_EQ(answer.status, 400) << path << fields;
+            EXPECT_TRUE(mentions(answer.body, {reason})) << path << fields;
+        }
+    };
+    for (const char* fields : {R"("messages": [1, 2], "input": [1, 2])", R"("tools": [1, 2])"}) {
+        expect_refusal({kChat, "/v1/responses", "/v1/messages", "/v1/messages/count_tokens",
+                        "/tokenize", "/apply-template"},
+                       fields);
     }
-    EXPECT_TRUE(mentions(post(kCompletions, R"("prompt": ["a", "b"])").body, {"limit of 1"}));
+    for (const char* fields : {R"("stop": ["a", "b"])", R"("logit_bias": {"1": 1, "2": 2})"}) {
+        expect_refusal({kChat, kCompletions, "/v1/responses", "/v1/messages"}, fields);
+    }
+    expect_refusal({"/v1/messages"}, R"("stop_sequences": ["a", "b"])");
+    expect_refusal({kCompletions, "/generate"}, R"("prompt": ["a", "b"], "text": ["a", "b"])");
+    expect_refusal({"/generate"}, R"("sampling_params": {"stop": ["a", "b"]})");
+    expect_refusal({"/generate"}, R"("sampling_params": {"n": 2})", "from 1 to 1");
+    expect_refusal({"/generate"}, R"("return_logprob": true, "top_logprobs_num": 2)", "0 to 1");
+    expect_refusal({"/generate"}, R"("sampling_params": {"max_new_tokens": 60000})", "60000");
+    expect_refusal({"/generate", "/detokenize"}, R"("a": [[[[[1]]]]])", "limit of 5");
+    expect_refusal({"/v1/responses"}, R"("tools": [{"type": "namespace", "name": "a", "tools": [
+                                             {"type": "function", "name": "b"}, 1]}])");
 }
 
 TEST_F(Api, AWrongBodyIsRefusedAndTheConnectionLivesOn) {

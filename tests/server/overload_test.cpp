@@ -70,6 +70,16 @@ TEST(PredictedWait, OverTheLimitIsRefusedWithTheTimeToComeBack) {
     EXPECT_EQ(first.read_answer().status, 200);
 }
 
+TEST(PredictedWait, IsRoundedUpToWhatClientsHeed) {
+    for (const auto& [predicted, told] : {std::pair{0.0, 1}, {1.1, 2}, {1e9, 60}}) {
+        try {
+            throw QueueFull("full", predicted);
+        } catch (const QueueFull&) {
+            EXPECT_EQ(current_api_error().retry_after_seconds, told);
+        }
+    }
+}
+
 TEST_F(Overload, ProbesPassThroughoutALongPrefillWithAFullQueue) {
     Client first(server->port());
     fill_the_queue(first, 30 * ScriptedExecutor::kCapacity.chunk_size);
