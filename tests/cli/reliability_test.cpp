@@ -299,20 +299,16 @@ class Watchdog : public testing::TestWithParam<bool> {};
 
 TEST_P(Watchdog, EndsAServerWhoseStepIsStuck) {
     Program server = start_server(
-        "--device reference --chunked-prefill-size 32768 --max-total-tokens 40000 "
+        "--device reference --chunked-prefill-size -1 "
         "--watchdog-timeout 0.5 --shutdown-timeout 0.001");
     const int port = port_of(server);
 
-    // One step reads them all, and stands for one that never ends.
-    std::vector<std::vector<int>> prompts(8);
-    for (int which = 0; which < std::ssize(prompts); ++which) {
-        prompts[which].assign(4000, which);
-    }
+    // One step reads it all, and stands for a step that never ends.
     const Client client(port);
-    client.send_post(kCompletionPath, Json({{"prompt", prompts}}).dump());
+    client.send_post(kCompletionPath, Json({{"prompt", std::vector(4000, 1)}}).dump());
     ASSERT_TRUE(eventually([&] {
         return mentions(Client(port).get("/get_load").body,
-                        {R"("num_reqs":8,"num_waiting_reqs":0)"});
+                        {R"("num_reqs":1,"num_waiting_reqs":0)"});
     }));
     if (GetParam()) {
         server.signal(SIGTERM);
