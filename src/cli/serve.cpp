@@ -59,7 +59,7 @@ Flags limit_flags(ServeOptions& options) {
                     "Seconds; a request whose first token would take longer gets 429. 0 is off"),
         number_flag("--max-connections", limits.connections, {1, 1 << 24}, "Open at once"),
         number_flag("--max-buffered-bytes", limits.buffered_bytes, {},
-                    "Of all requests that are arriving or wait to be read"),
+                    "Of all requests that are arriving or being answered"),
         number_flag("--max-body-bytes", limits.body_bytes, {1, std::size_t{1} << 40},
                     "Of a request"),
         number_flag("--max-header-bytes", limits.header_bytes, {1, 1 << 30}, "Of a request"),

@@ -23,7 +23,8 @@ struct HttpRequest {
     std::string peer;      // the client's address
     bool surplus = false;  // its connection is one too many, and closes after the answer
 
-    /// While this lives, the body counts towards `Limits::buffered_bytes`.
+    /// While this lives, and until the answer ends, the body counts towards
+    /// `Limits::buffered_bytes`.
     std::shared_ptr<void> allowance;
 
     /// Empty if it is absent.

@@ -210,11 +210,10 @@ void HttpConnection::account_for_input() {
 
     if (state_ == State::head || state_ == State::body) {
         if (crowded) {
-            refuse(
-                {429,
-                 fmt::format("The requests being received are over the limit of {} bytes in all.",
-                             limits.buffered_bytes),
-                 "", "server_busy"});
+            refuse({429,
+                    fmt::format("The open requests are over the limit of {} bytes in all.",
+                                limits.buffered_bytes),
+                    "", "server_busy"});
         }
     } else if (crowded || own > limits.header_bytes + limits.body_bytes) {
         close();  // It sends on without waiting for its answer.
@@ -228,9 +227,9 @@ void HttpConnection::dispatch() {
     framing_.keep_alive = framing_.keep_alive && !surplus_ && !site_.stopping;
 
     HttpRequest request = reader_.take();
-    const auto allowance = std::make_shared<Allowance>(site_.buffered);
-    allowance->resize(request.body.size());
-    request.allowance = allowance;
+    body_allowance_ = std::make_shared<Allowance>(site_.buffered);
+    body_allowance_->resize(request.body.size());
+    request.allowance = body_allowance_;
     request.arrival = IoClock::now();
     request.peer = peer_;
     request.surplus = surplus_;
@@ -295,6 +294,7 @@ void HttpConnection::end_answer(std::string_view last_bytes) {
 }
 
 void HttpConnection::end_exchange() {
+    body_allowance_.reset();
     if (exchange_) {
         std::exchange(exchange_, nullptr)->end();
     }

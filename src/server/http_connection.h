@@ -95,6 +95,7 @@ private:
 
     // Of the request being answered
     std::shared_ptr<Handle> exchange_;
+    std::shared_ptr<Allowance> body_allowance_;  // since an answer may keep much of the body
     Framing framing_;
     HttpHeaders extra_headers_;
     bool streaming_ = false;

@@ -12,7 +12,7 @@ namespace halfbyte {
 struct Limits {
     // Of all clients together
     std::size_t connections = 8192;
-    std::size_t buffered_bytes = 512 << 20;  // of requests that arrive, or wait to be read
+    std::size_t buffered_bytes = 512 << 20;  // of requests, from first byte to end of answer
 
     std::size_t body_bytes = 32 << 20;
     std::size_t header_bytes = 64 << 10;

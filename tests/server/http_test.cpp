@@ -177,6 +177,21 @@ TEST_F(Http, HalfSentBodiesShareOneBudgetThatSmallRequestsNeedNoPartOf) {
     EXPECT_TRUE(eventually([&] { return refusal().starts_with("POST"); }));
 }
 
+TEST_F(Http, ABodyCountsUntilItsAnswerEnds) {
+    limits.buffered_bytes = 1 << 20;
+    start();
+    const std::string large(600'000, 'x');
+    Client first(server->port());
+    auto handed_over = held.emplace().get_future();
+    first.send_post("/held", large);
+    const auto exchange = handed_over.get();
+    EXPECT_EQ(Client(server->port()).post("/", large).status, 429);
+
+    exchange->respond({});
+    first.read_answer();
+    EXPECT_EQ(Client(server->port()).post("/", large).status, 200);
+}
+
 TEST_F(Http, TheLongestIdleConnectionMakesWayForANewOne) {
     limits.connections = 2;
     start();
