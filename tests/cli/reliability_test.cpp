@@ -300,7 +300,7 @@ class Watchdog : public testing::TestWithParam<bool> {};
 TEST_P(Watchdog, EndsAServerWhoseStepIsStuck) {
     Program server = start_server(
         "--device reference --chunked-prefill-size -1 "
-        "--watchdog-timeout 0.5 --shutdown-timeout 0.001");
+        "--watchdog-timeout 0.1 --shutdown-timeout 0.001");
     const int port = port_of(server);
 
     // One step reads it all, and stands for a step that never ends.
@@ -314,7 +314,7 @@ TEST_P(Watchdog, EndsAServerWhoseStepIsStuck) {
         server.signal(SIGTERM);
     }
 
-    ASSERT_TRUE(eventually([&] { return mentions(server.err(), {"--watchdog-timeout 0.5"}); }));
+    ASSERT_TRUE(eventually([&] { return mentions(server.err(), {"--watchdog-timeout 0.1"}); }));
     EXPECT_EQ(server.wait().status, 1);
 }
 
