@@ -19,6 +19,7 @@ inline constexpr int kMaxRankThreads = 4096;
 inline constexpr int kMaxReplicas = 256;
 inline constexpr int kMaxRunningRequests = 65'536;
 
+/// The order matters: GPUs come last, and the emulated ones follow `gpu::kChips`.
 enum class Device {
     automatic,
     cpu,

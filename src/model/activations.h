@@ -11,7 +11,7 @@ struct Activations {
     Floats residual;
     Floats normed;     // the input of attention or the feed-forward, and at last the final state
     Floats converted;  // `normed` again, in a form that only the back end knows
-    Floats update;     // their output, which the next norm adds to the residual
+    Floats update;     // the output of either, which the next norm adds to the residual
     Floats angles;
 
     Floats query;

@@ -175,6 +175,7 @@ LayerWeights layer_weights(const ModelConfig& config, const LayerConfig& layer, 
     return weights;
 }
 
+/// The only matrix directly under a layer is the MTP layer's, hence the role.
 Module layer_module(WeightSource& source, const Shard& shard, std::size_t index) {
     return {source, shard, "model.layers." + std::to_string(index) + ".",
             WeightRole::mtp_projection};

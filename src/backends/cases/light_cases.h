@@ -4,7 +4,7 @@
 
 namespace halfbyte {
 
-/// Those of `op_cases` that multiply no matrices.
+/// Those of `op_cases` that check the small ops, such as sums, RoPE, routing and bookkeeping.
 std::vector<OpCase> light_cases();
 
 }  // namespace halfbyte

@@ -40,7 +40,8 @@ protected:
 
     virtual void decode_row(const Matrix* matrix, int row, std::span<float> out) const = 0;
 
-    /// The sum of one head of the parts: a lone part itself, or else written to `room`.
+    /// The sum of one head of the parts: a lone part itself, or else written to `room`, whose size
+    /// must then be a multiple of 32.
     static std::span<const float> add_parts(std::span<const Floats> parts, int row, int head,
                                             std::span<float> room);
 
