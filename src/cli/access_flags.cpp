@@ -1,6 +1,7 @@
 #include "cli/access_flags.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cstdlib>
 
 #include "base/log.h"
@@ -12,6 +13,7 @@ namespace {
 constexpr const char* kKeyVariable = "HALFBYTE_API_KEY";
 constexpr const char* kAdminKeyVariable = "HALFBYTE_ADMIN_API_KEY";
 constexpr const char* kKeyRule = "must not be empty, and must be ASCII without spaces";
+constexpr std::size_t kShortestSoundKey = 16;
 
 bool is_key(std::string_view text) {
     return !text.empty() && std::ranges::all_of(text, [](char c) { return c > ' ' && c <= '~'; });
@@ -62,6 +64,13 @@ Flag names_flag(std::string name, std::string value_name, std::vector<std::strin
     return {std::move(name), std::move(value_name), std::move(help), "", set};
 }
 
+/// A fence, a rule or a heading would be a key that anyone can guess. Base64 may end in '='.
+bool looks_like_markup(std::string_view line) {
+    const std::string_view unpadded = line.substr(0, line.find_last_not_of('=') + 1);
+    return unpadded.find_first_of("\"'`[]{}<>,;:=") != std::string_view::npos ||
+           std::ranges::none_of(line, [](char c) { return std::isalnum(c) != 0; });
+}
+
 /// A key a line. A comment begins with '#', at the start of a line or after a space.
 std::vector<std::string> read_key_file(const std::string& file) {
     std::vector<std::string> keys;
@@ -75,6 +84,14 @@ std::vector<std::string> read_key_file(const std::string& file) {
             trimmed(std::string_view(line).substr(0, std::min(line.find(" #"), line.find("\t#"))));
         if (!is_key(key)) {
             fail("{}: line {}: must be one key, in ASCII and without spaces", file, number);
+        }
+        if (looks_like_markup(key)) {
+            fail("{}: line {}: must be a key alone, without quotes, a name or separators", file,
+                 number);
+        }
+        if (key.size() < kShortestSoundKey) {
+            log_warning("{}: line {} is a key that is easy to guess. A heading needs a '#'", file,
+                        number);
         }
         keys.emplace_back(key);
     }

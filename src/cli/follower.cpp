@@ -13,7 +13,7 @@
 namespace halfbyte {
 namespace {
 
-/// This process's own, less the flags that a launcher replaces.
+/// This process's own, less the flags that a launcher replaces, and less its keys.
 std::string command_line_for_launcher() {
     const std::string all = read_file("/proc/self/cmdline");
     std::string line;
@@ -24,8 +24,9 @@ std::string command_line_for_launcher() {
 
         const std::string name = word.substr(0, word.find('='));
         const bool replaced = is_among(name, {"--nnodes", "--node-rank", "--dist-init-addr"});
-        if (!std::exchange(is_value, replaced && name == word) && !replaced) {
-            line += " " + for_shell(word);
+        const bool secret = is_among(name, {"--api-key", "--admin-api-key"});
+        if (!std::exchange(is_value, (replaced || secret) && name == word) && !replaced) {
+            line += " " + (secret ? name + " KEY" : for_shell(word));
         }
     }
     return line;

@@ -70,6 +70,13 @@ TEST(Keys, ASlipNeverLeavesTheServerOpenOrShowsTheKey) {
     for (const auto& [flags, reason] : {
              std::pair{"--api-key-file " + file("\r\n# none\r\n"), "holds no key"},
              {"--admin-api-key-file " + file("a\nann SECRET\n"), "line 2"},
+             {"--api-key-file " + file("```\nSECRET\n```\n"), "line 1"},
+             {"--api-key-file " + file("SECRET==\n---\n"), "line 2"},
+             {"--api-key-file " + file("keys:\nSECRET\n"), "line 1"},
+             {"--api-key-file " + file("\"SECRET\"\n"), "without quotes"},
+             {"--api-key-file " + file("API_KEY=SECRET\n"), "a name"},
+             {"--api-key SECRET --admin-api-key=SECRET --tp 2 --nnodes 2",
+              "--api-key KEY --admin-api-key KEY --tp 2"},
              {"--api-key-file absent", "absent"},
              {"--api-key-file=", "empty"},
              {"--api-key a SECRET", "after --api-key and its value"},
@@ -128,7 +135,7 @@ TEST(Secrets, AndPromptsReachNeitherTheLogNorTheInfoRoutes) {
     }
     server.signal(SIGTERM);
     const Ending ending = server.wait();
-    EXPECT_TRUE(mentions(ending.err, {"Keys: 2 for tenants", "skipped"}));
+    EXPECT_TRUE(mentions(ending.err, {"Keys: 2 for tenants", "easy to guess", "skipped"}));
     EXPECT_FALSE(mentions(ascii_lower_case(shown + ending.out + ending.err), {"secret"}))
         << ending.err;
 }
