@@ -8,6 +8,7 @@ endfunction()
 
 add_compile_options(-O0)
 add_library(gpu_op_tests OBJECT ops_test.cpp)
+target_include_directories(gpu_op_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(gpu_op_tests PRIVATE hb_gpu)
 
 gpu_test(gpu SOURCES emulator_test.cpp model_test.cpp vendor_test.cpp $<TARGET_OBJECTS:gpu_op_tests>

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "../support/fp8_codes.h"
 #include "backends/gpu/emulator/emulated_driver.h"
 #include "backends/gpu/self_check.h"
+#include "support/fp8_codes.h"
 
 namespace halfbyte {
 namespace {
