@@ -10,8 +10,9 @@ namespace halfbyte {
 /// The rows of a tensor of any values, to be copied and never computed with.
 template <class Value>
 Floats as_floats(const Tensor<Value>& tensor) {
-    static_assert(sizeof(Value) % sizeof(float) == 0);
-    constexpr int kFloats = sizeof(Value) / sizeof(float);
+    constexpr int kBytes = sizeof(Value);
+    static_assert(kBytes % sizeof(float) == 0);
+    constexpr int kFloats = kBytes / sizeof(float);
     return {.memory = tensor.memory,
             .offset = tensor.offset * kFloats,
             .rows = tensor.rows,
