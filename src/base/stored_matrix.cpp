@@ -102,7 +102,7 @@ void MatrixBand::decode_row(int row, std::span<float> out) const {
 
     switch (shape.format) {
         case WeightFormat::f32:
-            std::memcpy(out.data(), codes, out.size_bytes());
+            std::copy_n(codes, out.size_bytes(), reinterpret_cast<std::uint8_t*>(out.data()));
             break;
         case WeightFormat::f16:
             for (std::size_t i = 0; i < out.size(); ++i) {

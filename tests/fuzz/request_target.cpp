@@ -18,7 +18,8 @@ constexpr int kMostTokens = 80;  // or `ignore_eos` would fill the context
 
 /// Reasons, answers and calls a tool, whatever it is asked.
 struct Agent : ScriptedModel {
-    Agent() {
+    // The queue is long, since a request that met its stop string leaves the engine a little later.
+    Agent() : ScriptedModel(std::make_unique<ScriptedExecutor>(), EngineOptions()) {
         set_log_level(LogLevel::error);
         served.chat_template = &*chat_template;
         served.markup = detect_markup(*chat_template);
