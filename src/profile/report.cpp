@@ -30,8 +30,9 @@ std::string_view bound_of(const Work& work, const Peaks& limits) {
         return "memory";
     }
     constexpr std::array kNames = {"int8", "BF16", "float32"};
-    const auto& counts = work.multiply_adds.values;
-    return kNames.at(std::ranges::max_element(counts) - counts.begin());
+    const Arithmetic slowest = std::ranges::max(
+        kArithmetics, {}, [&](Arithmetic kind) { return limits.arithmetic_seconds(work, kind); });
+    return kNames.at(static_cast<std::size_t>(slowest));
 }
 
 std::string op_line(const OpProfile& op, double step_seconds, std::string_view bound) {

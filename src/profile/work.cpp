@@ -186,10 +186,14 @@ Work& Work::operator+=(const Work& other) {
     return *this;
 }
 
+double Peaks::arithmetic_seconds(const Work& work, Arithmetic kind) const {
+    return multiply_adds[kind] > 0 ? work.multiply_adds[kind] / multiply_adds[kind] : 0;
+}
+
 double Peaks::arithmetic_seconds(const Work& work) const {
     double seconds = 0;
     for (const Arithmetic kind : kArithmetics) {
-        seconds += multiply_adds[kind] > 0 ? work.multiply_adds[kind] / multiply_adds[kind] : 0;
+        seconds += arithmetic_seconds(work, kind);
     }
     return seconds;
 }

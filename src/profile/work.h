@@ -33,6 +33,7 @@ struct Peaks {
     ByArithmetic multiply_adds;
 
     double memory_seconds(const Work& work) const { return work.bytes / bytes; }
+    double arithmetic_seconds(const Work& work, Arithmetic kind) const;
     double arithmetic_seconds(const Work& work) const;
 
     /// The roofline: the greater of the two.

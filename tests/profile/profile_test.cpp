@@ -165,6 +165,17 @@ TEST(Profiler, GivesEachOpItsOwnTimeAndARooflineFromTheTypicalLimits) {
                  {"From depth 20 to 90", fmt::format("+{}.000\nall else", 70'000 * layers)}));
 }
 
+TEST(ProfileReport, NamesTheArithmeticThatTakesLongestAsTheBound) {
+    OpProfile mixed = {.name = "MoE", .seconds = 1};
+    mixed.work.multiply_adds[Arithmetic::int8] = 8;
+    mixed.work.multiply_adds[Arithmetic::f32] = 2;
+    StepProfile profile = {.ops = {mixed}, .limits = {.bytes = 1}};
+    profile.limits.multiply_adds[Arithmetic::int8] = 8;
+    profile.limits.multiply_adds[Arithmetic::f32] = 1;
+
+    EXPECT_TRUE(mentions(format_profile(profile), {"  float32\n"}));
+}
+
 TEST(Workloads, ThatNoStepCouldHoldAreRefused) {
     const Fixture model("llama");
     const auto size = [&](const Workload& step) { sizing_for({&step, 1}, model.config, {}); };
