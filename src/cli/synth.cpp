@@ -5,6 +5,7 @@
 #include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
+#include "synth/tokenizer_files.h"
 
 namespace halfbyte {
 namespace {
@@ -31,10 +32,14 @@ Command synth_command() {
 
     Flags flags = {
         required(text_flag("--output", "FOLDER", arguments->output, "A new or empty folder")),
-        number_flag("--dense-layers", options.dense_layers, {0, 1024}, "They come first"),
-        number_flag("--moe-layers", options.moe_layers, {0, 1024}, "Layers with experts"),
-        number_flag("--experts", options.experts, {1, 4096}, "Routed experts in each"),
-        number_flag("--vocab-size", options.vocab_size, {1, 1 << 22}, "GLM-5.2 has 154880"),
+        number_flag("--dense-layers", options.dense_layers, {0, SynthOptions::kMaxLayers},
+                    "They come first"),
+        number_flag("--moe-layers", options.moe_layers, {0, SynthOptions::kMaxLayers},
+                    "Layers with experts"),
+        number_flag("--experts", options.experts, {1, SynthOptions::kMaxExperts},
+                    "Routed experts in each"),
+        number_flag("--vocab-size", options.vocab_size,
+                    {smallest_vocab_size(), SynthOptions::kMaxVocabSize}, "GLM-5.2 has 154880"),
         choice_flag("--attention-dtype", options.attention_format,
                     {{"mxfp4", WeightFormat::mxfp4}, {"bf16", WeightFormat::bf16}},
                     "Real checkpoints keep attention in bf16"),

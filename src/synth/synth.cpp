@@ -13,11 +13,6 @@
 namespace halfbyte {
 namespace {
 
-// Room for all of GLM-5.2 and more, while the list of tensors still fits in little memory.
-constexpr int kMaxLayers = 128;
-constexpr int kMaxExperts = 512;
-constexpr int kMaxVocabSize = 1 << 20;
-
 void check_range(std::string_view what, int value, int min, int max) {
     if (value < min || value > max) {
         fail("{} must be from {} to {}, not {}", what, min, max, value);
@@ -26,12 +21,13 @@ void check_range(std::string_view what, int value, int min, int max) {
 
 /// The widths are left to the reader of config.json.
 void check_options(const SynthOptions& options) {
-    check_range("the number of dense layers", options.dense_layers, 0, kMaxLayers);
-    check_range("the number of MoE layers", options.moe_layers, 0, kMaxLayers);
+    check_range("the number of dense layers", options.dense_layers, 0, SynthOptions::kMaxLayers);
+    check_range("the number of MoE layers", options.moe_layers, 0, SynthOptions::kMaxLayers);
     check_range("the number of dense and MoE layers together",
-                options.dense_layers + options.moe_layers, 1, kMaxLayers);
-    check_range("the number of experts", options.experts, 1, kMaxExperts);
-    check_range("the vocabulary size", options.vocab_size, smallest_vocab_size(), kMaxVocabSize);
+                options.dense_layers + options.moe_layers, 1, SynthOptions::kMaxLayers);
+    check_range("the number of experts", options.experts, 1, SynthOptions::kMaxExperts);
+    check_range("the vocabulary size", options.vocab_size, smallest_vocab_size(),
+                SynthOptions::kMaxVocabSize);
     if (options.attention_format != WeightFormat::mxfp4 &&
         options.attention_format != WeightFormat::bf16) {
         fail("attention must be MXFP4 or BF16, not {}", name_of(options.attention_format));

@@ -28,6 +28,11 @@ struct SynthWidths {
 
 /// The defaults are the slice that the benchmarks run on.
 struct SynthOptions {
+    // Room for all of GLM-5.2 and more, while the list of tensors still fits in little memory.
+    static constexpr int kMaxLayers = 128;
+    static constexpr int kMaxExperts = 512;
+    static constexpr int kMaxVocabSize = 1 << 20;
+
     int dense_layers = 1;
     int moe_layers = 2;
     int experts = 32;
