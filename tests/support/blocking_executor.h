@@ -1,7 +1,6 @@
 #pragma once
 
-#include <gtest/gtest.h>
-
+#include "base/error.h"
 #include "engine/executor.h"
 
 namespace halfbyte {
@@ -10,7 +9,7 @@ namespace halfbyte {
 class BlockingExecutor : public Executor {
 public:
     void start(const Plan& plan) final { plan_ = &plan; }
-    void give_masks(const LateMasks& /*masks*/) final { FAIL() << "no step is planned ahead"; }
+    void give_masks(const LateMasks& /*masks*/) final { ensure(false, "no step is planned ahead"); }
     Outcome finish() final { return run_step(*plan_); }
 
 private:
