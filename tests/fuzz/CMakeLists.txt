@@ -3,7 +3,8 @@ set(scripted_model ${PROJECT_SOURCE_DIR}/tests/server/scripted_model.cpp)
 halfbyte_test(fuzz USES hb_server)
 target_sources(fuzz_test PRIVATE ${scripted_model})
 
-if(CMAKE_BUILD_TYPE STREQUAL "Fuzzed")
+# The sanitized build has it too, without coverage, so that CI sees it link.
+if(CMAKE_BUILD_TYPE MATCHES "^(Fuzzed|Sanitized)$")
     file(GLOB sources CONFIGURE_DEPENDS *.cpp)
     list(FILTER sources EXCLUDE REGEX "_test.cpp$")
     add_executable(halfbyte-fuzz ${sources} ${scripted_model})
