@@ -23,11 +23,13 @@ from .wire import ask, get, post
 
 CASES = 200
 CACHE_TOKENS = 2048
+SEATS = 32
+QUEUE = 96
 MOST_GROWTH = 0.05  # of the median RSS, from the second quarter of the run to the last
 SETTLE_SECONDS = 30
 FLAGS = (
     *("--threads", 1, "--max-total-tokens", CACHE_TOKENS, "--chunked-prefill-size", 128),
-    *("--max-running-requests", 32, "--max-queued-requests", 96),
+    *("--max-running-requests", SEATS, "--max-queued-requests", QUEUE),
     *("--speculative-num-steps", 3, "--grammar-cache-bytes", 4 << 20),
     *("--stall-timeout", STALL_SECONDS, "--body-timeout", STALL_SECONDS),
     *("--admin-api-key", ADMIN_KEY),
@@ -52,6 +54,7 @@ async def strain(crowd: Crowd, pid: int, clients: int, seconds: float) -> list[f
     async with asyncio.TaskGroup() as group:
         for seed in range(clients):
             group.create_task(crowd.run_client(seed, end))
+        group.create_task(crowd.run_bursts(2 * (SEATS + QUEUE), end))
         while time.monotonic() < end:
             await asyncio.sleep(1)
             resident.append(memory_mib(pid, "VmRSS"))

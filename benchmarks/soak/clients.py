@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from .cases import Case, bad_requests, flood, said
@@ -14,6 +15,7 @@ ADMIN_KEY = "admin"
 STALL_SECONDS = 2  # the server's timeouts
 PATIENCE_SECONDS = 180
 LONGEST_PAUSE_SECONDS = 3
+SECONDS_BETWEEN_BURSTS = 10
 
 SAME = "Answers, each the same as its quiet run"
 SHED = "Refused with 429 and Retry-After"
@@ -24,6 +26,8 @@ TIMED_OUT = "Half-sent bodies that got 408"
 PROBED = "Probes answered with 200"
 FLUSHED = "Flushes of the cache"
 OUTCOMES = [SAME, SHED, LEFT, REFUSED, DROPPED, TIMED_OUT, PROBED, FLUSHED]
+
+Act = Callable[[Connection, str, random.Random], Awaitable[None]]
 
 
 @dataclass
@@ -59,14 +63,25 @@ class Crowd:
         while time.monotonic() < end:
             await asyncio.sleep(rng.uniform(0, LONGEST_PAUSE_SECONDS))
             act = rng.choices(list(weights), list(weights.values()))[0]
-            try:
-                async with (
-                    asyncio.timeout(PATIENCE_SECONDS),
-                    connect(self.port, small_window=act == self._stall) as connection,
-                ):
-                    await act(connection, key, rng)
-            except (OSError, EOFError) as error:
-                self.faults.append(f"No answer: {act.__name__}: {error!r:.200}")
+            await self._perform(act, key, rng)
+
+    async def run_bursts(self, size: int, end: float) -> None:
+        """Many requests at once. Clients that pause would never fill a fast server's queue."""
+        rng = random.Random("bursts")
+        while time.monotonic() < end:
+            keys = rng.choices(TENANT_KEYS, k=size)
+            await asyncio.gather(*(self._perform(self._converse, key, rng) for key in keys))
+            await asyncio.sleep(min(SECONDS_BETWEEN_BURSTS, end - time.monotonic()))
+
+    async def _perform(self, act: Act, key: str, rng: random.Random) -> None:
+        try:
+            async with (
+                asyncio.timeout(PATIENCE_SECONDS),
+                connect(self.port, small_window=act == self._stall) as connection,
+            ):
+                await act(connection, key, rng)
+        except (OSError, EOFError) as error:
+            self.faults.append(f"No answer: {act.__name__}: {error!r:.200}")
 
     def _expect(self, answer: Answer, status: int, outcome: str) -> None:
         if answer.status == 429 and "Retry-After: " in answer.head and outcome != PROBED:
