@@ -127,6 +127,23 @@ void give_back_large_buffers() {
     mallopt(M_TRIM_THRESHOLD, kLargeBytes);
 }
 
+/// glibc keeps the free pages that lie between live blocks, so the RSS would creep up with each
+/// record burst. Giving them back takes a few milliseconds.
+class HeapTrimmer {
+public:
+    void trim_if_due() {
+        if (const auto now = std::chrono::steady_clock::now(); now >= due_) {
+            malloc_trim(0);
+            due_ = now + kInterval;
+        }
+    }
+
+private:
+    static constexpr std::chrono::seconds kInterval{5};
+
+    std::chrono::steady_clock::time_point due_;
+};
+
 /// Ends the process if the model has failed. It does not unwind, since a thread may be stuck.
 void check_health(Ranks& ranks, std::chrono::duration<double> watchdog_timeout) {
     const EngineStats stats = ranks.engines().stats();
@@ -168,8 +185,10 @@ void serve(ServeOptions& options) {
                         !options.server.keys.tenants.empty());
 
     Ranks& ranks = model->ranks();
+    HeapTrimmer heap;
     while (!interrupt.wait_for(kHealthInterval)) {
         check_health(ranks, options.watchdog_timeout);
+        heap.trim_if_due();
     }
     if (Crew* crew = ranks.crew()) {
         crew->world().pulse().check_now();
