@@ -2,8 +2,11 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <cstdint>
 #include <numeric>
 
+#include "backends/gpu/emulator/emulated_driver.h"
 #include "backends/gpu/emulator/instructions.h"
 #include "support/errors.h"
 
@@ -68,6 +71,19 @@ TEST(Emulator, CountsEachLineOnceForReadingAndOnceForWriting) {
     };
     EXPECT_EQ(emulator::Processor(64).run({body, 1}, {.grid = {3}, .arguments = &numbers}, true),
               sizeof numbers + 64);
+}
+
+// Otherwise the lines counted would depend on where the heap puts a buffer.
+TEST(Emulator, AllocatesZerosAlignedAsARealDriverDoes) {
+    for (int round = 0; round < 3; ++round) {  // later ones reuse the memory that was written
+        const auto driver = make_emulated_driver(Chip::gfx950);
+        for (const std::size_t bytes : {1, 48, 1000, 4096, 70'001}) {
+            const std::span memory(driver->allocate(bytes), bytes);
+            EXPECT_EQ(reinterpret_cast<std::uintptr_t>(memory.data()) % 256, 0) << bytes;
+            EXPECT_EQ(std::ranges::count(memory, std::byte{0}), bytes);
+            std::ranges::fill(memory, std::byte{0xFF});
+        }
+    }
 }
 
 }  // namespace

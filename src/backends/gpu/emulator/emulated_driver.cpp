@@ -1,5 +1,8 @@
 #include "backends/gpu/emulator/emulated_driver.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <vector>
@@ -26,6 +29,21 @@ std::span<const emulator::KernelBody> bodies_of(Chip chip) {
         default:
             return emulator::bodies<Chip::sm_90>();
     }
+}
+
+/// Like calloc, but no less aligned than a GPU's memory, so that the lines counted are a GPU's.
+void* aligned_zeros(std::size_t bytes) {
+    const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    void* memory = nullptr;
+    if (posix_memalign(&memory, page, bytes) != 0) {
+        return nullptr;
+    }
+
+    // Dropped pages read as zeros, and cost no memory until they are written.
+    const std::size_t whole_pages = bytes - bytes % page;
+    const std::size_t zeroed = madvise(memory, whole_pages, MADV_DONTNEED) == 0 ? whole_pages : 0;
+    std::fill_n(static_cast<std::byte*>(memory) + zeroed, bytes - zeroed, std::byte{0});
+    return memory;
 }
 
 /// Like a real one, it keeps the arguments that it was captured with.
@@ -67,7 +85,7 @@ public:
 
     // Each is an allocation of its own, so that AddressSanitizer sees a step past its end.
     std::byte* allocate(std::size_t bytes) override {
-        void* memory = bytes <= free_bytes() ? std::calloc(bytes, 1) : nullptr;
+        void* memory = bytes <= free_bytes() ? aligned_zeros(bytes) : nullptr;
         if (memory == nullptr) {
             fail("the emulated GPU has no room for {} more", format_bytes(bytes));
         }
