@@ -6,6 +6,7 @@
 #include "checkpoint/hub.h"
 #include "cli/client_flags.h"
 #include "cli/eval.h"
+#include "eval/outdated.h"
 #include "load/activations.h"
 
 namespace halfbyte {
@@ -84,6 +85,14 @@ Target::Target(const TargetOptions& options) : options_(options), name_(options.
             describe_activations(options.model.activations, options_.model.model_path)) {
         system_["activations"] = *activations;
     }
+}
+
+eval::Settings Target::system(const eval::Task& task, const eval::Decoding& decoding) const {
+    eval::Settings system = system_;
+    if (options_.api.base_url.empty()) {
+        system.merge(eval::changes_since_release(options_.model.model_path, task, decoding));
+    }
+    return system;
 }
 
 eval::Endpoint& Target::endpoint() {

@@ -3,6 +3,7 @@
 #include "cli/model_flags.h"
 #include "eval/endpoint.h"
 #include "eval/result_file.h"
+#include "eval/task.h"
 #include "load/local_model.h"
 #include "server/server.h"
 
@@ -25,8 +26,8 @@ public:
 
     const std::string& name() const { return name_; }
 
-    /// What else tells this model from another.
-    const eval::Settings& system() const { return system_; }
+    /// What else tells this model's answers from another's.
+    eval::Settings system(const eval::Task& task, const eval::Decoding& decoding) const;
 
     /// The first call loads a local model.
     eval::Endpoint& endpoint();

@@ -50,7 +50,7 @@ void evaluate(const RunOptions& options, Task task, const MakeQuestions& make_qu
     Target target(options.target);
     TaskRun run = new_run(task, options.decoding);
     run.model = target.name();
-    run.system = target.system();
+    run.system = target.system(task, options.decoding);
 
     std::optional<Journal> journal;
     if (!options.output_file.empty()) {

@@ -99,9 +99,7 @@ bool ends_with_a_sum(const std::vector<Record>& records) {
 
 }  // namespace
 
-std::vector<Record> read_questions(const std::string& path,
-                                   const std::vector<std::string>& fields) {
-    std::vector<Record> records = read_records(path, fields);
+std::vector<Record> without_summaries(std::vector<Record> records, const std::string& path) {
     const int sum_line = ends_with_a_sum(records) ? records.back().line : 0;
 
     std::vector<Record> questions;

@@ -11,9 +11,9 @@
 
 namespace halfbyte::eval {
 
-/// `read_records`, less the rows that sum up the others. The first field is the question, and the
-/// second its answer.
-std::vector<Record> read_questions(const std::string& path, const std::vector<std::string>& fields);
+/// The records of the file at `path`, less the rows that sum up the others. The first field is the
+/// question, and the second its answer.
+std::vector<Record> without_summaries(std::vector<Record> records, const std::string& path);
 
 struct NumberCell {
     int line = 0;

@@ -51,6 +51,15 @@ bool quotes(std::string_view text, const std::string& prompt) {
     return false;
 }
 
+void grade(const Task& task, const std::string& text, GradedAnswer& answer) {
+    answer.grades.clear();
+    for (const Metric& metric : task.metrics) {
+        Grade grade = metric.grade(text, answer.expected);
+        grade.correct = grade.correct && answer.finish == AnswerFinish::whole;
+        answer.grades.push_back(std::move(grade));
+    }
+}
+
 GradedAnswer grade_response(const Task& task, const Question& question, const Response& response) {
     GradedAnswer answer = {
         .question = question.id,
@@ -69,12 +78,26 @@ GradedAnswer grade_response(const Task& task, const Question& question, const Re
     if (!response.detail.empty() && !(task.secret && quotes(response.detail, question.prompt))) {
         answer.error += ": " + response.detail;
     }
-    for (const Metric& metric : task.metrics) {
-        Grade grade = metric.grade(response.text, question.expected);
-        grade.correct = grade.correct && answer.finish == AnswerFinish::whole;
-        answer.grades.push_back(std::move(grade));
-    }
+    grade(task, response.text, answer);
     return answer;
+}
+
+/// Stored answers may have been named and graded by another release.
+void bring_up_to_date(const Task& task, std::vector<GradedAnswer>& answers) {
+    std::map<std::string, std::string> expected;
+    for (const Question& question : task.questions) {
+        expected[question.id] = question.expected;
+    }
+    for (GradedAnswer& answer : answers) {
+        if (!expected.contains(answer.question) && task.renamed.contains(answer.question)) {
+            answer.question = task.renamed.at(answer.question);
+        }
+        if (expected.contains(answer.question) && !task.secret) {
+            answer.expected = expected.at(answer.question);
+            grade(task, answer.response, answer);
+        }
+    }
+    std::erase_if(answers, [](const GradedAnswer& answer) { return answer.question.empty(); });
 }
 
 std::vector<const Question*> unanswered(const Task& task, const TaskRun& run) {
@@ -135,6 +158,7 @@ TaskRun new_run(const Task& task, const Decoding& decoding) {
 
 void ask_questions(const Task& task, const Decoding& decoding, int concurrency, Endpoint& endpoint,
                    TaskRun& run, FunctionRef<void(const GradedAnswer&)> on_answer) {
+    bring_up_to_date(task, run.answers);
     const std::vector<const Question*> open = unanswered(task, run);
     Progress progress(task.name, task.questions.size(), "answers");
     progress.skip(std::ssize(run.answers));

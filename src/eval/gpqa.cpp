@@ -88,9 +88,10 @@ Question make_question(const std::vector<std::string>& cells, int repeat, std::u
 }  // namespace
 
 Task gpqa_task(const GpqaOptions& options, std::uint64_t seed) {
-    std::vector<Record> records =
-        read_questions(options.data, {"Question", "Correct Answer", "Incorrect Answer 1",
-                                      "Incorrect Answer 2", "Incorrect Answer 3"});
+    std::vector<Record> records = without_summaries(
+        read_records(options.data, {"Question", "Correct Answer", "Incorrect Answer 1",
+                                    "Incorrect Answer 2", "Incorrect Answer 3"}),
+        options.data);
     if (options.limit && *options.limit < std::ssize(records)) {
         records.resize(*options.limit);
     }

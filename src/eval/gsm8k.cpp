@@ -21,6 +21,8 @@ struct Problem {
     std::string question;
     std::string solution;
     std::string number;
+
+    std::string id() const { return fingerprint_of(question + "\n" + *shortest_number(number)); }
 };
 
 std::string plain_number(std::string number) {
@@ -91,8 +93,12 @@ std::string solution_of(const std::string& answer, std::string_view cell,
            (as_written ? std::string(cell) : shortest);
 }
 
-std::vector<Problem> read_problems(const std::string& path) {
-    const std::vector<Record> records = read_questions(path, {"question", "answer"});
+std::vector<Record> read_rows(const std::string& path) {
+    return read_records(path, {"question", "answer"});
+}
+
+std::vector<Problem> problems_in(const std::vector<Record>& rows, const std::string& path) {
+    const std::vector<Record> records = without_summaries(rows, path);
     std::vector<NumberCell> cells;
     cells.reserve(records.size());
     for (const Record& record : records) {
@@ -110,10 +116,27 @@ std::vector<Problem> read_problems(const std::string& path) {
     return problems;
 }
 
+/// Release 0.1.0 asked every row, and took its number as it was spelled.
+std::map<std::string, std::string> renamed_since_release(const std::vector<Record>& rows,
+                                                         const std::vector<Problem>& problems) {
+    std::map<std::string, std::string> renamed;
+    auto problem = problems.begin();
+    for (const Record& row : rows) {
+        const bool is_asked = problem != problems.end() && problem->question == row.values[0];
+        const std::string now = is_asked ? (problem++)->id() : "";
+        const std::string number(trimmed(number_cell(row, false).text));
+        if (const std::string then = fingerprint_of(row.values[0] + "\n" + plain_number(number));
+            then != now) {
+            renamed[then] = now;
+        }
+    }
+    return renamed;
+}
+
 std::string take_examples(const Gsm8kOptions& options, int shots, std::vector<Problem>& problems) {
     std::vector<Problem> examples;
     if (!options.shots_file.empty()) {
-        examples = read_problems(options.shots_file);
+        examples = problems_in(read_rows(options.shots_file), options.shots_file);
         if (std::ssize(examples) < shots) {
             fail("{}: has {} examples, but --shots is {}", options.shots_file, examples.size(),
                  shots);
@@ -158,7 +181,9 @@ std::string make_prompt(const std::string& examples, const std::string& question
 
 Task gsm8k_task(const Gsm8kOptions& options) {
     const int shots = options.shots.value_or(options.chat ? 0 : kDefaultShots);
-    std::vector<Problem> problems = read_problems(options.data);
+    const std::vector<Record> rows = read_rows(options.data);
+    std::vector<Problem> problems = problems_in(rows, options.data);
+    std::map<std::string, std::string> renamed = renamed_since_release(rows, problems);
     const std::string examples = take_examples(options, shots, problems);
     if (options.limit && *options.limit < std::ssize(problems)) {
         problems.resize(*options.limit);
@@ -170,6 +195,7 @@ Task gsm8k_task(const Gsm8kOptions& options) {
         .metrics = {{"strict", first_marked_number}, {"flexible", last_number}},
         .chat = options.chat,
         .default_max_tokens = options.chat ? kChatTokens : kCompletionTokens,
+        .renamed = std::move(renamed),
     };
     if (shots > 0) {
         task.settings["examples"] = fingerprint_of(examples);
@@ -180,7 +206,7 @@ Task gsm8k_task(const Gsm8kOptions& options) {
     for (const Problem& problem : problems) {
         for (int repeat = 0; repeat < options.repeats; ++repeat) {
             task.questions.push_back({
-                .id = fingerprint_of(problem.question + "\n" + *shortest_number(problem.number)),
+                .id = problem.id(),
                 .repeat = repeat,
                 .prompt = make_prompt(examples, problem.question, options.chat),
                 .expected = problem.number,

@@ -4,7 +4,9 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/log.h"
 #include "eval/endpoint.h"
+#include "eval/outdated.h"
 #include "eval/run_file.h"
 
 namespace halfbyte::eval {
@@ -38,13 +40,13 @@ Journal::Journal(std::filesystem::path result_file, TaskRun& run, Resume resume)
     const bool restart = resume == Resume::never;
 
     // An unfinished run began with all that the result file holds, so it comes first.
+    std::optional<TaskRun> unfinished;
     if (!restart && has_content(path_)) {
-        if (std::optional<TaskRun> earlier = parse_journal(read_file(path_), path_)) {
-            adopt(std::move(*earlier), path_, resume);
-            begun_ = true;
-        }
+        unfinished = parse_journal(read_file(path_), path_);
     }
-    if (!restart && !begun_ && has_content(result_file_)) {
+    if (unfinished) {
+        begun_ = adopt(std::move(*unfinished), path_, resume);
+    } else if (!restart && has_content(result_file_)) {
         adopt(read_run(result_file_), result_file_, resume);
     }
 
@@ -63,12 +65,20 @@ Journal::~Journal() {
     }
 }
 
-void Journal::adopt(TaskRun earlier, const std::filesystem::path& source, Resume resume) {
+bool Journal::adopt(TaskRun earlier, const std::filesystem::path& source, Resume resume) {
+    const std::optional<std::string> outdated = migrate_system(earlier.system, run_.system);
     const std::optional<std::string> difference =
         find_difference(identity_of(earlier), "the file", identity_of(run_), "this run");
     if (difference || earlier.metrics != run_.metrics) {
         fail("{}: holds another run: {}; choose another --output-file, or add --restart",
              source.string(), difference.value_or("the metrics differ"));
+    }
+    if (outdated) {
+        const std::string copy = source.string() + ".earlier";
+        write_output_file(copy, read_file(source));
+        log_warning("{}: when its {} answers were given, {}. They are asked again, and kept in {}",
+                    source.string(), earlier.answers.size(), *outdated, copy);
+        return false;
     }
     run_.answers = std::move(earlier.answers);
     std::erase_if(run_.answers,
@@ -79,6 +89,7 @@ void Journal::adopt(TaskRun earlier, const std::filesystem::path& source, Resume
             "it is the same, or --restart to ask everything anew",
             source.string(), run_.system.at(kBaseUrl));
     }
+    return true;
 }
 
 void Journal::add(const GradedAnswer& answer) {

@@ -30,7 +30,8 @@ public:
     void finish();
 
 private:
-    void adopt(TaskRun earlier, const std::filesystem::path& source, Resume resume);
+    /// False if its answers are outdated, and so are to be replaced.
+    bool adopt(TaskRun earlier, const std::filesystem::path& source, Resume resume);
 
     std::filesystem::path result_file_;
     std::filesystem::path path_;

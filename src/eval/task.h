@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -49,6 +50,9 @@ struct Task {
     int default_max_tokens = 0;
     bool secret = false;  // nothing that could hold a question may be printed or stored
     std::vector<Question> questions;
+
+    /// Today's id for each that release 0.1.0 gave otherwise. Empty for a row that is no question.
+    std::map<std::string, std::string> renamed;
 };
 
 /// The generator for one asking of one question, whatever its place in the file.

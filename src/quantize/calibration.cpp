@@ -49,7 +49,7 @@ private:
             if (!entry) {
                 continue;
             }
-            const bool taken = steps_.take([&] {
+            const bool taken = steps_.take(spec.tensor_name(), [&] {
                 if (has_enough && !model) {
                     model = error_model(measure(), spec);
                 }

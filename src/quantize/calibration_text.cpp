@@ -30,14 +30,14 @@ CalibrationText thin_out(CalibrationText all, std::size_t most_tokens) {
 
 CalibrationText read_calibration_text(const std::filesystem::path& file,
                                       const std::filesystem::path& model, const ModelConfig& config,
-                                      int most_tokens, int length) {
+                                      int most_tokens, int length, bool add_special_tokens) {
     const std::vector<std::string> documents = read_documents(file);
     const Tokenizer tokenizer(model);
     const std::size_t longest = std::min(length, config.max_positions);
 
     CalibrationText all;
     for (const std::string& document : documents) {
-        const std::vector<TokenId> tokens = tokenizer.encode(document, /*add_special_tokens=*/true);
+        const std::vector<TokenId> tokens = tokenizer.encode(document, add_special_tokens);
         for (std::size_t i = 0; i < tokens.size(); ++i) {
             if (tokens[i] >= config.vocab_size) {
                 fail("{}: has the token {}, but the model's vocabulary ends at {}", file.string(),

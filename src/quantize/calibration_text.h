@@ -18,7 +18,7 @@ inline constexpr int kLeastCalibrationTokens = 32;
 /// `most_tokens`, takes sequences spread evenly over all of it.
 CalibrationText read_calibration_text(const std::filesystem::path& file,
                                       const std::filesystem::path& model, const ModelConfig& config,
-                                      int most_tokens, int length);
+                                      int most_tokens, int length, bool add_special_tokens = true);
 
 std::size_t count_tokens(const CalibrationText& text);
 

@@ -11,21 +11,6 @@ namespace {
 
 using enum WeightFormat;
 
-/// Other engines read these only unquantized.
-bool is_always_kept(const WeightSpec& spec) {
-    return !spec.is_matrix() || spec.role == WeightRole::embedding ||
-           spec.role == WeightRole::router;
-}
-
-/// An MTP layer also answers to "mtp" in place of its number.
-bool matches(const std::string& pattern, const WeightSpec& spec) {
-    constexpr std::size_t kNumberAt = std::string_view("model.layers.").size();
-    const std::string name = spec.tensor_name();
-    const std::string alias = spec.mtp ? "mtp" + name.substr(name.find('.', kNumberAt)) : name;
-    const std::array<std::string_view, 2> sorted_names = {name, alias};
-    return pattern_matches_any(pattern, sorted_names);
-}
-
 /// SGLang and vLLM hold these unquantized too, so a pattern must spell out their own name to reach
 /// them. An indexer's wk is joined to weights_proj, and is widened for that only from FP8.
 bool is_spared(const WeightSpec& spec, const FormatRule& rule) {
@@ -42,7 +27,7 @@ void apply_rule(const FormatRule& rule, const std::vector<WeightSpec>& weights,
     bool applied = false;
     std::string spared;
     for (std::size_t i = 0; i < weights.size(); ++i) {
-        if (rule.pattern.empty() || !matches(rule.pattern, weights[i])) {
+        if (rule.pattern.empty() || !rule.matches(weights[i])) {
             continue;
         }
         found = true;
@@ -76,6 +61,20 @@ void apply_rule(const FormatRule& rule, const std::vector<WeightSpec>& weights,
 }
 
 }  // namespace
+
+/// An MTP layer also answers to "mtp" in place of its number.
+bool FormatRule::matches(const WeightSpec& spec) const {
+    constexpr std::size_t kNumberAt = std::string_view("model.layers.").size();
+    const std::string name = spec.tensor_name();
+    const std::string alias = spec.mtp ? "mtp" + name.substr(name.find('.', kNumberAt)) : name;
+    const std::array<std::string_view, 2> sorted_names = {name, alias};
+    return pattern_matches_any(pattern, sorted_names);
+}
+
+bool is_always_kept(const WeightSpec& spec) {
+    return !spec.is_matrix() || spec.role == WeightRole::embedding ||
+           spec.role == WeightRole::router;
+}
 
 std::vector<std::optional<WeightFormat>> apply_rules(const ModelConfig& config,
                                                      const std::vector<WeightSpec>& weights,

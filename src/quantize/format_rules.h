@@ -13,7 +13,12 @@ namespace halfbyte {
 struct FormatRule {
     std::string pattern;
     std::optional<WeightFormat> format;
+
+    bool matches(const WeightSpec& spec) const;
 };
+
+/// Other engines read these only unquantized.
+bool is_always_kept(const WeightSpec& spec);
 
 /// For each weight, the format that is asked for, if any. Later rules override earlier ones, and
 /// those the default. Fails if a rule changes nothing.

@@ -9,18 +9,17 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/log.h"
 #include "base/system.h"
+#include "quantize/earlier_shards.h"
 
 namespace halfbyte {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// Goes up whenever the order of the steps or their results change.
-constexpr int kJournalVersion = 1;
-
-/// Marks a file that is not whole yet.
-constexpr const char* kPartialSuffix = ".partial";
+/// Goes up whenever the order of the steps or their results change. See migration.cpp.
+constexpr int kJournalVersion = 2;
 
 /// A shard has its full size from the start, but takes room only where it is written.
 std::uint64_t bytes_on_disk(const fs::path& path) {
@@ -34,9 +33,20 @@ std::uint64_t size_of(const SafetensorsFile& shard) {
 
 }  // namespace
 
+std::vector<fs::path> files_ending_with(const fs::path& folder, std::string_view suffix) {
+    std::vector<fs::path> files;
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+        if (entry.path().string().ends_with(suffix)) {
+            files.push_back(entry.path());
+        }
+    }
+    std::ranges::sort(files);
+    return files;
+}
+
 PartialOutput::PartialOutput(fs::path folder, RunSettings settings,
                              const std::vector<TensorInfo>& tensors, std::uint64_t max_shard_bytes,
-                             std::vector<SideFile> side_files)
+                             std::vector<SideFile> side_files, const Migration& migration)
     : folder_(std::move(folder)),
       settings_(std::move(settings)),
       shards_(lay_out_safetensors(tensors, max_shard_bytes)),
@@ -46,9 +56,29 @@ PartialOutput::PartialOutput(fs::path folder, RunSettings settings,
         shards_.pop_back();
     }
     claim_folder();
+
+    RunSettings earlier;
+    const int version = read_journal(earlier);
+    if (tensors_done() == 0) {
+        for (const fs::path& path : files_ending_with(folder_, kPartialShardSuffix)) {
+            fs::remove(path);
+        }
+    } else if (version < kJournalVersion) {
+        inherit(migration(std::move(earlier), saved_steps_), max_shard_bytes);
+    } else {
+        require_settings(std::move(earlier));
+        find_shards();
+    }
     require_space();
-    save(saved_steps_);
+
+    // A journal must mark a new folder as ours, but must not claim tensors of shards yet to be
+    // made.
+    if (tensors_done() == 0) {
+        save(0);
+    }
     open_shards();
+    save(saved_steps_);
+    locked_folder_->sync();
 }
 
 void PartialOutput::claim_folder() {
@@ -65,7 +95,6 @@ void PartialOutput::claim_folder() {
     }
 
     if (fs::exists(folder_ / kQuantizeJournalFile)) {
-        read_journal();
         return;
     }
     const std::string first_journal = std::string(kQuantizeJournalFile) + kPartialSuffix;
@@ -78,11 +107,15 @@ void PartialOutput::claim_folder() {
     }
 }
 
-void PartialOutput::read_journal() {
-    RunSettings earlier;
+/// Returns its version.
+int PartialOutput::read_journal(RunSettings& earlier) {
+    if (!fs::exists(folder_ / kQuantizeJournalFile)) {
+        return kJournalVersion;
+    }
     try {
         const Json journal = read_json_file(folder_ / kQuantizeJournalFile);
-        if (journal.at("version") != kJournalVersion) {
+        const int version = journal.at("version");
+        if (version < 1 || version > kJournalVersion) {
             fail(
                 "{}: was begun by another version of halfbyte; finish it with that one, or remove "
                 "the folder",
@@ -90,27 +123,46 @@ void PartialOutput::read_journal() {
         }
         journal.at("settings").get_to(earlier);
         journal.at("steps").get_to(saved_steps_);
+        if (version > 1) {
+            journal.at("kept").get_to(kept_);
+        }
+        return version;
     } catch (const Json::exception&) {
         fail("{}: its {} is damaged; remove the folder", folder_.string(), kQuantizeJournalFile);
     }
+}
 
+void PartialOutput::require_settings(RunSettings earlier) const {
     for (const auto& [name, value] : settings_) {
-        if (saved_steps_ > 0 && earlier[name] != value) {
+        if (earlier[name] != value) {
             fail(
                 "{}: holds an unfinished run that differs in its {} (then {}, now {}); repeat that "
                 "run, or remove the folder",
                 folder_.string(), name, earlier[name], value);
         }
     }
-    if (saved_steps_ == 0) {
-        for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
-            if (entry.path().string().ends_with(std::string(".safetensors") + kPartialSuffix)) {
-                fs::remove(entry.path());
-            }
-        }
-        return;
-    }
+}
 
+void PartialOutput::inherit(Inheritance inheritance, std::uint64_t max_shard_bytes) {
+    require_settings(std::move(inheritance.settings));
+    std::vector<SafetensorsFile> earlier =
+        lay_out_safetensors(inheritance.tensors, max_shard_bytes);
+    if (earlier.back().name == kShardIndexFile) {
+        earlier.pop_back();
+    }
+    set_shards_aside(folder_, earlier, shards_);
+
+    if (!inheritance.outdated.empty()) {
+        log_info(
+            "An earlier version began this run. {} of its {} finished tensors would have other "
+            "bytes today, and are made again, such as {}",
+            inheritance.outdated.size(), saved_steps_, *inheritance.outdated.begin());
+    }
+    saved_steps_ = 0;
+    kept_ = std::move(inheritance.kept);
+}
+
+void PartialOutput::find_shards() const {
     // The run may have been killed inside `finish`.
     fs::remove(folder_ / "config.json");
     for (const SafetensorsFile& shard : shards_) {
@@ -131,7 +183,15 @@ void PartialOutput::require_space() const {
     for (const SideFile& file : side_files_) {
         needed += file.content.size();
     }
-    require_disk_space(folder_, needed);
+
+    // Those that were set aside make room one by one, each after it has been copied.
+    std::uint64_t freed = 0;
+    std::uint64_t largest = 0;
+    for (const fs::path& shard : shards_set_aside(folder_)) {
+        freed += bytes_on_disk(shard);
+        largest = std::max(largest, bytes_on_disk(shard));
+    }
+    require_disk_space(folder_, std::max(needed - std::min(needed, freed), largest));
 }
 
 void PartialOutput::open_shards() {
@@ -148,11 +208,16 @@ void PartialOutput::open_shards() {
     contents_.emplace(folder_, std::move(contents));
 }
 
-void PartialOutput::save(std::size_t steps) {
+void PartialOutput::sync() const {
     for (const auto& [path, file] : files_) {
         file.sync();
     }
-    const Json journal = {{"version", kJournalVersion}, {"settings", settings_}, {"steps", steps}};
+}
+
+void PartialOutput::save(std::size_t steps) {
+    sync();
+    const Json journal = {
+        {"version", kJournalVersion}, {"settings", settings_}, {"steps", steps}, {"kept", kept_}};
     write_output_file(folder_ / kQuantizeJournalFile, journal.dump(2) + "\n", kPartialSuffix);
     saved_steps_ = steps;
 }
@@ -163,6 +228,16 @@ void PartialOutput::write(const std::string& tensor, std::uint64_t first_byte,
     ensure(place != nullptr && first_byte + bytes.size() <= place->bytes,
            "a write lies inside a declared tensor");
     files_.at(place->file->path()).write(place->offset + first_byte, bytes);
+}
+
+void PartialOutput::copy(const StoredTensor& source, const std::string& tensor) const {
+    constexpr std::uint64_t kPieceBytes = 1 << 20;
+    std::vector<std::uint8_t> piece;
+    for (std::uint64_t first = 0; first < source.bytes; first += kPieceBytes) {
+        piece.resize(std::min(kPieceBytes, source.bytes - first));
+        source.read(first, piece);
+        write(tensor, first, std::as_bytes(std::span(piece)));
+    }
 }
 
 void PartialOutput::finish() {

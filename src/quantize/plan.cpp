@@ -15,13 +15,6 @@ namespace {
 
 using enum WeightFormat;
 
-/// Whether FP8 scales can be restated, without change, one for each square.
-bool has_square_scales(const MatrixLayout& layout) {
-    const auto covers = [](int block, int size) { return block % kFp8Block == 0 || block >= size; };
-    return covers(layout.block_rows, layout.shape.rows) &&
-           covers(layout.shape.scale_columns, layout.shape.columns);
-}
-
 PlannedMatrix plan_matrix(const WeightSpec& spec, MatrixLayout source,
                           std::optional<WeightFormat> wanted) {
     const WeightFormat stored = source.shape.format;
@@ -145,6 +138,22 @@ bool QuantizationPlan::has_mxfp4() const {
         matrices, [](const PlannedMatrix& matrix) { return matrix.shape.format == mxfp4; });
 }
 
+std::vector<TensorInfo> QuantizationPlan::output_tensors(const Checkpoint& input) const {
+    std::vector<TensorInfo> tensors;
+    tensors.reserve(input.tensors().size());
+    for (const WeightSpec& spec : vectors) {
+        tensors.push_back(input.vector_layout(spec.name, spec.rows));
+    }
+    for (const PlannedMatrix& matrix : matrices) {
+        std::ranges::move(matrix.output_tensors(), std::back_inserter(tensors));
+    }
+    for (const PlannedMatrix& matrix : widened_extras) {
+        tensors.push_back(matrix.output_tensors().front());
+    }
+    tensors.insert(tensors.end(), extras.begin(), extras.end());
+    return tensors;
+}
+
 QuantizationPlan plan_quantization(const ModelConfig& config, const Checkpoint& checkpoint,
                                    const std::vector<FormatRule>& rules) {
     const std::vector<WeightSpec> weights = stored_weights(config, checkpoint);
@@ -194,6 +203,12 @@ QuantizationPlan plan_quantization(const ModelConfig& config, const Checkpoint& 
 
 bool is_quantized(WeightFormat format) {
     return format != f32 && format != f16 && format != bf16;
+}
+
+bool has_square_scales(const MatrixLayout& layout) {
+    const auto covers = [](int block, int size) { return block % kFp8Block == 0 || block >= size; };
+    return covers(layout.block_rows, layout.shape.rows) &&
+           covers(layout.shape.scale_columns, layout.shape.columns);
 }
 
 std::vector<WeightSpec> stored_weights(const ModelConfig& config, const Checkpoint& checkpoint) {

@@ -37,12 +37,18 @@ struct QuantizationPlan {
 
     /// Only then is the layout Quark's. FP8 alone has one that every engine reads.
     bool has_mxfp4() const;
+
+    /// In the order of the files.
+    std::vector<TensorInfo> output_tensors(const Checkpoint& input) const;
 };
 
 QuantizationPlan plan_quantization(const ModelConfig& config, const Checkpoint& checkpoint,
                                    const std::vector<FormatRule>& rules);
 
 bool is_quantized(WeightFormat format);
+
+/// Whether FP8 scales can be restated, without change, one for each square.
+bool has_square_scales(const MatrixLayout& layout);
 
 /// The model's table of weights, less what the checkpoint has dropped of its MTP layers.
 std::vector<WeightSpec> stored_weights(const ModelConfig& config, const Checkpoint& checkpoint);

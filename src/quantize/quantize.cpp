@@ -3,42 +3,16 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/files.h"
-#include "base/fingerprint.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "quantize/convert.h"
+#include "quantize/earlier_shards.h"
+#include "quantize/migration.h"
 #include "quantize/write_matrix.h"
 
 namespace halfbyte {
-namespace {
 
 namespace fs = std::filesystem;
-
-class Digest {
-public:
-    template <class... Parts>
-    void add(const Parts&... parts) {
-        ((hash_ = hash_text(fmt::format("{} ", parts), hash_)), ...);
-    }
-
-    std::string text() const { return fmt::format("{:016x}", hash_); }
-
-private:
-    std::uint64_t hash_ = kHashOfNothing;
-};
-
-void copy_tensor(const StoredTensor& tensor, const PartialOutput& output) {
-    constexpr std::uint64_t kPieceBytes = 1 << 20;
-    std::vector<std::uint8_t> piece;
-    for (std::uint64_t first = 0; first < tensor.bytes; first += kPieceBytes) {
-        piece.resize(std::min(kPieceBytes, tensor.bytes - first));
-        tensor.read(first, piece);
-        output.write(tensor.name, first, std::as_bytes(std::span(piece)));
-    }
-}
-
-}  // namespace
 
 Quantizer::Quantizer(fs::path input, QuantizeOptions options)
     : input_(std::move(input)),
@@ -69,11 +43,13 @@ CalibrationReport Quantizer::run(const fs::path& folder) const {
         fail("calibration needs {} of memory, but only {} is free; lower --calibration-tokens",
              format_bytes(bytes), format_bytes(available_memory()));
     }
-    PartialOutput output(folder, settings(), output_tensors(), options_.max_shard_bytes,
-                         side_files(input_, plan_));
-    if (output.saved_steps() > 0) {
-        log_info("Resuming: {} tensors are done", output.saved_steps());
+    PartialOutput output(folder, settings(), plan_.output_tensors(checkpoint_),
+                         options_.max_shard_bytes, side_files(input_, plan_),
+                         std::bind_front(inherit_from_version_1, std::cref(*this)));
+    if (output.tensors_done() > 0) {
+        log_info("Resuming: {} tensors are done", output.tensors_done());
     }
+    move_kept_tensors(folder, output, options_.should_stop);
 
     Steps steps(output, options_.should_stop);
     ThreadPool pool(options_.threads);
@@ -89,54 +65,13 @@ CalibrationReport Quantizer::run(const fs::path& folder) const {
     return report;
 }
 
-std::vector<TensorInfo> Quantizer::output_tensors() const {
-    std::vector<TensorInfo> tensors;
-    tensors.reserve(checkpoint_.tensors().size());
-    for (const WeightSpec& spec : plan_.vectors) {
-        tensors.push_back(checkpoint_.vector_layout(spec.name, spec.rows));
-    }
-    for (const PlannedMatrix& matrix : plan_.matrices) {
-        std::ranges::move(matrix.output_tensors(), std::back_inserter(tensors));
-    }
-    for (const PlannedMatrix& matrix : plan_.widened_extras) {
-        tensors.push_back(matrix.output_tensors().front());
-    }
-    tensors.insert(tensors.end(), plan_.extras.begin(), plan_.extras.end());
-    return tensors;
-}
-
 RunSettings Quantizer::settings() const {
-    Digest input;
-    const WeightsFile* last_file = nullptr;
-    for (const StoredTensor& tensor : checkpoint_.tensors()) {
-        input.add(tensor.name, tensor.dtype, tensor.offset, tensor.bytes);
-        if (std::exchange(last_file, tensor.file.get()) != tensor.file.get()) {
-            input.add(fs::last_write_time(tensor.file->path()).time_since_epoch().count());
-        }
-    }
-    input.add(read_text_file(input_ / "config.json"));
-
-    Digest formats;
-    for (const PlannedMatrix& matrix : plan_.matrices) {
-        formats.add(name_of(matrix.shape.format));
-    }
-    if (!plan_.has_mxfp4()) {
-        formats.add("not Quark's layout");
-    }
-    for (const PlannedMatrix& matrix : plan_.widened_extras) {
-        formats.add(matrix.spec.name);
-    }
-    Digest text;
-    for (const std::vector<TokenId>& sequence : text_) {
-        text.add(sequence.size());
-        std::ranges::for_each(sequence, [&](TokenId token) { text.add(token); });
-    }
     return {
-        {"input files", input.text()},
-        {"patterns", formats.text()},
+        {"input files", digest_of_input(input_, checkpoint_)},
+        {kPatternsSetting, digest_of_formats(plan_)},
         {"--method", options_.scale_rule == ScaleRule::even ? "rtn" : "search"},
         {"shard size", std::to_string(options_.max_shard_bytes)},
-        {"calibration text", text_.empty() ? "none" : text.text()},
+        {kTextSetting, digest_of_text(text_)},
         {"CPU kernels", text_.empty() ? "any" : find_kernels(options_.kernels).name},
     };
 }
@@ -160,16 +95,16 @@ void Quantizer::stream(const PartialOutput& output, Steps& steps, ThreadPool& po
     Progress progress("Quantizing", total_bytes);
 
     for (const WeightSpec& spec : plan_.vectors) {
-        steps.take([&] {
+        steps.take(spec.name, [&] {
             checkpoint_.vector(spec.name, spec.rows);  // fails unless it is finite
-            copy_tensor(checkpoint_.vector_layout(spec.name, spec.rows), output);
+            output.copy(checkpoint_.vector_layout(spec.name, spec.rows), spec.name);
         });
     }
     for (const StoredTensor& extra : plan_.extras) {
-        steps.take([&] { copy_tensor(extra, output); });
+        steps.take(extra.name, [&] { output.copy(extra, extra.name); });
     }
     for (const PlannedMatrix& matrix : plan_.widened_extras) {
-        steps.take([&] {
+        steps.take(matrix.spec.tensor_name(), [&] {
             write_matrix(as_planned(matrix), matrix.scale_suffix, output, pool, [](int) {});
         });
     }
@@ -178,7 +113,7 @@ void Quantizer::stream(const PartialOutput& output, Steps& steps, ThreadPool& po
             continue;
         }
         const std::uint64_t bytes = matrix.source.values.bytes;
-        const bool taken = steps.take([&] {
+        const bool taken = steps.take(matrix.spec.tensor_name(), [&] {
             write_matrix(as_planned(matrix), matrix.scale_suffix, output, pool,
                          [&](int rows) { progress.add(bytes / matrix.spec.rows * rows); });
         });

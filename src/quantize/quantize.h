@@ -31,6 +31,8 @@ class Quantizer {
 public:
     Quantizer(std::filesystem::path input, QuantizeOptions options);
 
+    const std::filesystem::path& input() const { return input_; }
+    const QuantizeOptions& options() const { return options_; }
     const QuantizationPlan& plan() const { return plan_; }
     const Checkpoint& checkpoint() const { return checkpoint_; }
     const CalibrationText& calibration_text() const { return text_; }
@@ -39,7 +41,6 @@ public:
     CalibrationReport run(const std::filesystem::path& folder) const;
 
 private:
-    std::vector<TensorInfo> output_tensors() const;
     RunSettings settings() const;
     bool awaits_calibration(const PlannedMatrix& matrix) const;
     StoredMatrix as_planned(const PlannedMatrix& matrix) const;

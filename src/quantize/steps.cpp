@@ -10,8 +10,8 @@ constexpr std::chrono::seconds kSaveInterval{2};
 
 }  // namespace
 
-bool Steps::take(const std::function<void()>& work) {
-    if (next_++ < output_.saved_steps()) {
+bool Steps::take(const std::string& tensor, const std::function<void()>& work) {
+    if (next_++ < output_.saved_steps() || output_.take_kept(tensor)) {
         return false;
     }
     work();

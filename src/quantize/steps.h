@@ -14,8 +14,9 @@ public:
     Steps(PartialOutput& output, std::function<bool()> should_stop)
         : output_(output), should_stop_(std::move(should_stop)) {}
 
-    /// Takes the next step: calls `work`, unless an earlier run did. Returns whether it was called.
-    bool take(const std::function<void()>& work);
+    /// Takes the next step: calls `work`, which writes `tensor` and any scales of it, unless an
+    /// earlier run did. Returns whether it was called.
+    bool take(const std::string& tensor, const std::function<void()>& work);
 
     void save();
 

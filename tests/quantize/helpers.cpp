@@ -4,10 +4,19 @@
 #include <cstring>
 #include <future>
 
+#include "base/files.h"
 #include "engine/engine.h"
 #include "engine/rank.h"
 
 namespace halfbyte {
+
+std::map<std::string, std::string> files_of(const std::filesystem::path& folder) {
+    std::map<std::string, std::string> files;
+    for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+        files[entry.path().filename()] = read_file(entry.path());
+    }
+    return files;
+}
 
 std::vector<float> decode_all(const StoredMatrix& matrix) {
     const MatrixBand band = matrix.read_all();

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "ops/backend.h"
@@ -11,6 +13,9 @@ namespace halfbyte {
 
 inline const std::filesystem::path kModels = "tests/fixtures/models";
 inline const std::filesystem::path kQuantized = "tests/fixtures/quantized";
+
+/// The bytes of each, by its name.
+std::map<std::string, std::string> files_of(const std::filesystem::path& folder);
 
 /// Row after row.
 std::vector<float> decode_all(const StoredMatrix& matrix);

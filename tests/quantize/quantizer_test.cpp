@@ -29,14 +29,6 @@ const std::vector<TokenId> kPrompt = {5,   200, 17, 99,  31, 250, 8,   64,
                                       120, 77,  3,  180, 45, 9,   210, 33};
 constexpr auto kKeep = std::nullopt;
 
-std::map<std::string, std::string> files_of(const fs::path& folder) {
-    std::map<std::string, std::string> files;
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-        files[entry.path().filename()] = read_text_file(entry.path());
-    }
-    return files;
-}
-
 std::vector<float> values_of(const Checkpoint& checkpoint, const std::string& module) {
     const MatrixShape shape = checkpoint.matrix_layout(module).shape;
     return decode_all(checkpoint.matrix(module, shape.rows, shape.columns));
@@ -236,7 +228,7 @@ TEST(Resume, FinishesASavedRunButNotANewerOne) {
                                              .should_stop = [&] { return ++steps == 0; }});
 
     const std::string journal = read_file(output / kQuantizeJournalFile);
-    output.write(kQuantizeJournalFile, R"({"version": 2})");
+    output.write(kQuantizeJournalFile, R"({"version": 3})");
     EXPECT_TRUE(fails_with([&] { quantizer.run(output.path()); }, {"another version of halfbyte"}));
 
     output.write(kQuantizeJournalFile, journal);
