@@ -39,7 +39,7 @@ struct FreshCompiler {
 /// The seconds that each token takes the matcher, in an output drawn evenly from the masks.
 std::vector<double> walk(const Constraint& constraint, int vocab_size) {
     std::mt19937 random(0);
-    const std::unique_ptr<Matcher> matcher = constraint.start();
+    const std::unique_ptr<Matcher> matcher = constraint.start({});
     std::vector<double> seconds;
     for (int step = 0; step < kWalkedTokens; ++step) {
         const Stopwatch masking;

@@ -40,6 +40,7 @@ Chunk Stream::State::read() {
 
         if (delta.finish == Finish::error) {
             failure = delta.error;
+            refused = delta.refusal != nullptr;
         } else if (delta.finish) {
             completion.finish_reason = to_reason(*delta.finish);
         }
@@ -56,6 +57,9 @@ Chunk Stream::State::read() {
 }
 
 void Stream::State::throw_if_failed() const {
+    if (failure && refused) {
+        throw RequestError(*failure);
+    }
     if (failure) {
         throw EngineError(*failure);
     }

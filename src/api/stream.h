@@ -26,6 +26,7 @@ struct Stream::State {
     std::mutex reading;  // guards all but `generation.cancel`
     Completion completion;
     std::optional<std::string> failure;
+    bool refused = false;  // the failure lies with the request
 };
 
 }  // namespace halfbyte

@@ -12,6 +12,8 @@
 
 namespace halfbyte {
 
+struct Requester;
+
 struct JsonRules {
     int max_depth = 512;  // copying, comparing and printing a value all recurse
     bool comments = false;
@@ -31,6 +33,9 @@ public:
 
 /// Of a key that repeats, the last value counts. Throws JsonError.
 Json parse_json(std::string_view text, const JsonRules& rules = {});
+
+/// It ends if the requester leaves. `weigh_json_text` tells the caller what to reserve.
+Json parse_json(std::string_view text, const JsonRules& rules, const Requester& requester);
 
 std::optional<Json> try_parse_json(std::string_view text, const JsonRules& rules = {});
 

@@ -157,9 +157,6 @@ void log_access(const ApiKeys& keys, bool on_loopback) {
     if (keys.tenants.empty() && !on_loopback) {
         log_warning("Whoever reaches this address can use the server; see --api-key");
     }
-    if (keys.tenants.size() > 1 && keys.admins.empty()) {
-        log_warning("Any tenant can flush the cache of all; see --admin-api-key");
-    }
 }
 
 }  // namespace halfbyte

@@ -1,11 +1,15 @@
 #include <malloc.h>
+#include <unistd.h>
 
 #include <chrono>
-#include <cstdio>
+#include <csignal>
 #include <cstdlib>
 #include <thread>
+#include <tuple>
 
 #include "base/log.h"
+#include "base/log_guard.h"
+#include "base/system.h"
 #include "checkpoint/header_limit.h"
 #include "cli/access_flags.h"
 #include "cli/commands.h"
@@ -34,6 +38,7 @@ struct ServeOptions {
     Presentation api;
     SglangOptions sglang;
     std::string name;
+    std::size_t budget_bytes = 0;  // 0 suits it to the model
     std::chrono::milliseconds shutdown_timeout = std::chrono::seconds(10);
     std::chrono::milliseconds watchdog_timeout = std::chrono::seconds(1800);
 };
@@ -58,13 +63,16 @@ Flags limit_flags(ServeOptions& options) {
         number_flag("--max-predicted-ttft", options.model.engine.max_wait_seconds, {0, 1e7},
                     "Seconds; a request whose first token would take longer gets 429. 0 is off"),
         number_flag("--max-connections", limits.connections, {1, 1 << 24}, "Open at once"),
-        number_flag("--max-buffered-bytes", limits.buffered_bytes, {},
-                    "Of all requests that are arriving or being answered"),
+        number_flag(
+            "--max-buffered-bytes", options.budget_bytes, {},
+            "For all bodies, parsed requests, grammars and unsent answers. 0 suits the model"),
         number_flag("--max-body-bytes", limits.body_bytes, {1, std::size_t{1} << 40},
                     "Of a request"),
         number_flag("--max-header-bytes", limits.header_bytes, {1, 1 << 30}, "Of a request"),
         number_flag("--max-unread-bytes", limits.unread_bytes, {}, "Of a stream"),
         number_flag("--max-json-depth", limits.json_depth, {1, 1024}, "Of a request"),
+        number_flag("--max-json-growth", limits.json_growth, {8, 1024},
+                    "The memory to parse a large request, in times its size"),
         number_flag("--max-messages", limits.messages, {}, "In a chat"),
         number_flag("--max-tools", limits.tools, {}, "In a chat"),
         number_flag("--max-prompts", limits.prompts, {}, "In a completion request"),
@@ -84,7 +92,10 @@ Flags limit_flags(ServeOptions& options) {
                     "Of a schema or a regex"),
         number_flag("--grammar-cache-bytes", limits.grammar.cache_bytes, {},
                     "For compiled grammars and their masks"),
-        seconds_flag("--grammar-timeout", limits.grammar.compile_time, "To compile a grammar"),
+        number_flag("--max-grammar-bytes", limits.grammar.grammar_bytes, {},
+                    "To compile a grammar, and for one step's masks"),
+        seconds_flag("--grammar-timeout", limits.grammar.compile_time,
+                     "Of processor time, to compile a grammar and for one step's masks"),
         number_flag("--max-template-steps", jinja::render_limits.steps, {1, 1'000'000'000'000},
                     "To render a chat"),
         number_flag("--max-template-bytes", jinja::render_limits.bytes, {1, jinja::kMaxBytes},
@@ -110,13 +121,27 @@ void print_first_request(const std::string& url, bool chats, bool needs_key) {
                             ? R"("messages": [{"role": "user", "content": "Why is the sky blue?"}])"
                             : R"("prompt": "The sky is blue because")";
     const char* key = needs_key ? "    -H \"Authorization: Bearer $HALFBYTE_API_KEY\" \\\n" : "";
-    fmt::print(
+    const std::string text = fmt::format(
         "\nReady on {0}. Try:\n\n"
         "  curl -N {0}/v1/{1} -H 'Content-Type: application/json' \\\n{3}"
         "    -d '{{{2}, \"max_tokens\": 64, \"stream\": true}}'\n\n"
         "For a chat and live plots, open {0} in a browser.\n\n",
         url, route, input, key);
-    std::fflush(stdout);
+
+    // Not through stdout's buffer, where a reader who has gone would leave an error for the exit.
+    if (is_writable_now(STDOUT_FILENO)) {
+        std::ignore = write(STDOUT_FILENO, text.data(), text.size());
+    }
+}
+
+void settle_budget(MemoryBudget& budget, const ServeOptions& options, const Replicas& engines) {
+    if (options.budget_bytes == 0) {
+        const Capacity& capacity = engines.capacity();
+        const std::size_t requests =
+            static_cast<std::size_t>(capacity.max_running) * engines.size();
+        budget.set_bytes(default_budget(requests * capacity.context_length, available_memory()));
+    }
+    log_info("Requests may hold {} of memory (--max-buffered-bytes)", format_bytes(budget.bytes()));
 }
 
 /// Left alone, glibc raises these thresholds to the size of the largest body or answer so far, and
@@ -131,16 +156,22 @@ void give_back_large_buffers() {
 /// record burst. Giving them back takes a few milliseconds.
 class HeapTrimmer {
 public:
-    void trim_if_due() {
-        if (const auto now = std::chrono::steady_clock::now(); now >= due_) {
+    /// It is also due once requests have given back much of what they `held`.
+    void trim_if_due(std::size_t held) {
+        most_held_ = std::max(most_held_, held);
+        if (const auto now = std::chrono::steady_clock::now();
+            now >= due_ || most_held_ - held >= kFreedBytes) {
             malloc_trim(0);
             due_ = now + kInterval;
+            most_held_ = held;
         }
     }
 
 private:
     static constexpr std::chrono::seconds kInterval{5};
+    static constexpr std::size_t kFreedBytes = 32 << 20;
 
+    std::size_t most_held_ = 0;
     std::chrono::steady_clock::time_point due_;
 };
 
@@ -161,12 +192,20 @@ void check_health(Ranks& ranks, std::chrono::duration<double> watchdog_timeout) 
 }
 
 void serve(ServeOptions& options) {
+    // A log that nobody reads any more is no reason to stop serving.
+    std::signal(SIGPIPE, SIG_IGN);
+
     if (follow_if_launched(options.model)) {
         return;
     }
 
     apply_sglang_options(options.sglang, options.model.model_path);
     options.server.keys = read_keys(options.keys);
+    options.model.sizing.has_several_tenants = options.server.keys.tenants.size() > 1;
+    guard_log();
+    if (options.budget_bytes > 0) {
+        options.server.limits.buffered_bytes = options.budget_bytes;
+    }
 
     // Declared first so that it outlives the server, which listens while the model loads.
     std::optional<LocalModel> model;
@@ -178,6 +217,7 @@ void serve(ServeOptions& options) {
         model->served(options.name.empty() ? options.model.model_path : options.name);
     present_model(served, options.api, options.model, model->folder());
 
+    settle_budget(server.budget(), options, served.engines);
     give_back_large_buffers();
     const Interrupt interrupt(Interrupt::Signals::keyboard_and_termination);
     server.serve(served);
@@ -188,7 +228,7 @@ void serve(ServeOptions& options) {
     HeapTrimmer heap;
     while (!interrupt.wait_for(kHealthInterval)) {
         check_health(ranks, options.watchdog_timeout);
-        heap.trim_if_due();
+        heap.trim_if_due(server.budget().held());
     }
     if (Crew* crew = ranks.crew()) {
         crew->world().pulse().check_now();

@@ -73,10 +73,10 @@ void Crew::wait() {
     wait_for_all(ended_);
 }
 
-MemoryBudget Crew::budget() const {
-    MemoryBudget total;
+RankMemory Crew::budget() const {
+    RankMemory total;
     for (const auto& [rank, member] : members_) {
-        const MemoryBudget& budget = member.model->budget();
+        const RankMemory& budget = member.model->budget();
         total.free_at_start = budget.free_at_start;
         total.weights += budget.weights;
         total.scratch += budget.scratch;

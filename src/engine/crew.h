@@ -53,7 +53,7 @@ public:
     void wait();
 
     /// Of all the ranks in this process together.
-    MemoryBudget budget() const;
+    RankMemory budget() const;
 
 private:
     struct Member {

@@ -1,13 +1,25 @@
 #include "engine/engine.h"
 
 #include <exception>
-#include <iterator>
 #include <utility>
 
 #include "base/log.h"
 
 namespace halfbyte {
 namespace {
+
+/// A prompt is looked up in parts, between which the engine's thread can have the scheduler.
+constexpr int kTokensPeekedAtOnce = 8192;
+
+// How long a step waits for new masks, as a share of a recent long step. A device that was given
+// the step ahead is busy meanwhile.
+constexpr double kMaskPatience = 0.1;
+constexpr double kMaskPatienceAhead = 0.5;
+constexpr double kLeastMaskSeconds = 1e-3;
+constexpr double kStepFade = 0.9;
+
+/// While all who run wait for masks, those in the queue age by a step in this time.
+constexpr std::chrono::milliseconds kIdleStep{10};
 
 void check_token(TokenId id, std::string_view field, const Capacity& capacity) {
     if (id < 0 || id >= capacity.vocab_size) {
@@ -33,6 +45,9 @@ void check_sampling(const Sampling& sampling, const Capacity& capacity) {
 void check_request(const Request& request, const Capacity& capacity) {
     if (request.prompt.empty()) {
         fail("the prompt is empty: it needs at least one token");
+    }
+    if (request.choices < 1) {
+        fail("n is {}, but must be at least 1", request.choices);
     }
     if (request.max_new_tokens < 0) {
         fail("max_tokens is {}, but must not be negative", request.max_new_tokens);
@@ -70,7 +85,7 @@ std::string describe(const DraftCounts& drafts) {
 
 /// Calls `action` without the lock, and returns the message of what it throws.
 template <class Action>
-std::optional<std::string> try_unlocked(std::unique_lock<std::mutex>& lock, const Action& action) {
+std::optional<std::string> try_unlocked(std::unique_lock<FairMutex>& lock, const Action& action) {
     std::optional<std::string> failure;
     lock.unlock();
     try {
@@ -88,6 +103,7 @@ Engine::Engine(std::unique_ptr<Executor> executor, EngineOptions options)
     : executor_(std::move(executor)),
       capacity_(executor_->capacity()),
       options_(std::move(options)),
+      gate_({capacity_.max_running, options_.max_queued, options_.max_wait_seconds}),
       scheduler_({.page_size = capacity_.page_size,
                   .pages = capacity_.pages,
                   .max_running = capacity_.max_running,
@@ -95,258 +111,356 @@ Engine::Engine(std::unique_ptr<Executor> executor, EngineOptions options)
                   .prefix_cache = options_.prefix_cache,
                   .speculation = capacity_.speculation,
                   .host_pages = capacity_.host_pages}),
+      masks_([this] {
+          const std::lock_guard door(door_);
+          inbox_.has_masks = true;
+          wake_.notify_one();
+      }),
       thread_([this] { loop(); }) {}
 
 Engine::~Engine() {
     {
-        const Lock lock(mutex_);
-        stopping_ = true;
+        const std::lock_guard door(door_);
+        inbox_.stopping = true;
     }
     wake_.notify_one();
     thread_.join();
 }
 
+// On any thread
+
+int Engine::Arrival::unread() const {
+    const Request& request = submission.request;
+    return static_cast<int>(request.prompt.size()) - (request.score_prompt ? 0 : cached_tokens);
+}
+
 std::vector<RequestId> Engine::submit(std::vector<Submission> submissions) {
-    for (const Submission& submission : submissions) {
-        check_request(submission.request, capacity_);
+    std::vector<Arrival> arrivals;
+    int requests = 0;
+    for (Submission& submission : submissions) {
+        const Request& request = submission.request;
+        check_request(request, capacity_);
+        requests += request.choices;
+
+        // Its last token is always read.
+        const ScopedTokens prompt{request.prompt, request.cache_scope};
+        const int cached = peek(prompt.first(static_cast<int>(request.prompt.size()) - 1)).tokens;
+        arrivals.push_back({.submission = std::move(submission), .cached_tokens = cached});
+    }
+    if (arrivals.empty()) {
+        return {};
     }
 
-    const Lock lock(mutex_);
-    const std::vector<int> unread = count_unread(submissions);
-    check_room(static_cast<int>(submissions.size()), unread.empty() ? 0 : unread.front());
+    const std::lock_guard door(door_);
+    gate_.check(arrivals.front().submission.request.tenant, requests, arrivals.front().unread(),
+                load_);
+    std::vector<RequestId> ids;
+    for (Arrival& arrival : arrivals) {
+        const Request& request = arrival.submission.request;
+        const std::int64_t tokens = request.choices * std::ssize(request.prompt);
+        gate_.open(request.tenant, request.choices, arrival.unread());
+        inbox_.tokens += tokens;
+        load_.queued_tokens += tokens;
 
-    std::vector<RequestId> ids(submissions.size());
-    for (std::size_t i = 0; i < submissions.size(); ++i) {
-        ids[i] = scheduler_.submit(std::move(submissions[i].request));
-        clients_.emplace(ids[i],
-                         Client{std::move(submissions[i].listener), Clock::now(), unread[i]});
+        arrival.first = ids.emplace_back(RequestId{submitted_ + 1});
+        arrival.time = Clock::now();
+        submitted_ += request.choices;
+        inbox_.arrivals.push_back(std::move(arrival));
     }
+    inbox_.requests += requests;
+    load_.queued += requests;
     wake_.notify_one();
     return ids;
 }
 
-std::vector<int> Engine::count_unread(const std::vector<Submission>& submissions) const {
-    std::vector<int> unread(submissions.size());
-    for (std::size_t i = 0; i < submissions.size(); ++i) {
-        const Request& request = submissions[i].request;
-        // The choices of one prompt read it once.
-        if (i == 0 || request.prompt != submissions[i - 1].request.prompt) {
-            const int cached =
-                scheduler_.offer({request.prompt, request.cache_scope}).prefix.tokens;
-            unread[i] =
-                static_cast<int>(request.prompt.size()) - (request.score_prompt ? 0 : cached);
-        }
-    }
-    return unread;
+void Engine::check_room(const std::string& tenant) const {
+    const std::lock_guard door(door_);
+    gate_.check(tenant, 1, 0, load_);
 }
 
-void Engine::check_room() const {
-    const Lock lock(mutex_);
-    check_room(1, 0);
-}
-
-void Engine::check_room(int requests, int first_unread) const {
-    const SchedulerStats load = scheduler_.stats();
-    const int open = load.running + load.queued;
-    if (open == 0) {
-        return;
-    }
-    if (const int excess = open + requests - capacity_.max_running - options_.max_queued;
-        excess > 0) {
-        throw QueueFull(
-            fmt::format("the queue is full: at most {} requests may wait", options_.max_queued),
-            forecast_.seconds_to_finish(excess));
-    }
-    if (options_.max_wait_seconds <= 0) {
-        return;
-    }
-
-    std::int64_t unread = 0;
-    for (const auto& [request, client] : clients_) {
-        unread += client.unread;
-    }
-    const int must_finish = load.crowded ? load.queued + 1 : open + 1 - capacity_.max_running;
-    const double wait = std::max(forecast_.seconds_to_read(unread),
-                                 forecast_.seconds_to_finish(std::max(must_finish, 0)));
-    const double total = wait + forecast_.seconds_to_read(first_unread);
-
-    // With nobody ahead, a long prompt would do no better later.
-    if (wait > 0 && total > options_.max_wait_seconds) {
-        throw QueueFull(fmt::format("the first token would take about {:.1f} s, and the limit is "
-                                    "{:g} s",
-                                    total, options_.max_wait_seconds),
-                        std::min(wait, total - options_.max_wait_seconds));
-    }
-}
-
-void Engine::cancel(RequestId request) {
-    const Lock lock(mutex_);
-    if (clients_.contains(request)) {
-        cancellations_.push_back(request);
-    }
+void Engine::cancel(RequestId first, int choices) {
+    const std::lock_guard door(door_);
+    inbox_.cancellations.emplace_back(first, choices);
+    wake_.notify_one();
 }
 
 int Engine::flush_cache() {
-    const Lock lock(mutex_);
-    return scheduler_.flush_cache();
+    const Lock lock(scheduler_mutex_);
+    const int pages = scheduler_.flush_cache();
+    const std::lock_guard door(door_);
+    load_.cached_pages = 0;
+    return pages;
 }
 
 EngineStats Engine::stats() const {
-    const Lock lock(mutex_);
-    const SchedulerStats load = scheduler_.stats();
+    const int untuned_shapes = executor_->untuned_shapes();
+    const std::optional<std::string> lost_rank = executor_->failure();
+
+    const std::lock_guard door(door_);
     const Clock::time_point now = Clock::now();
-    return {.running = load.running,
-            .queued = load.queued,
-            .queued_tokens = load.queued_tokens,
-            .used_pages = load.used_pages,
-            .cached_pages = load.cached_pages,
-            .steps = load.steps,
-            .preemptions = load.preemptions,
-            .drafts = load.drafts,
+    return {.running = load_.running,
+            .queued = load_.queued,
+            .queued_tokens = load_.queued_tokens,
+            .used_pages = load_.used_pages,
+            .cached_pages = load_.cached_pages,
+            .steps = load_.steps,
+            .preemptions = load_.preemptions,
+            .drafts = load_.drafts,
             .tokens_per_second = throughput_.rates(now).generated,
-            .untuned_shapes = executor_->untuned_shapes(),
+            .untuned_shapes = untuned_shapes,
             .step_seconds = std::chrono::duration<double>(now - step_start_.value_or(now)).count(),
-            .failure = failure_ ? failure_ : executor_->failure()};
+            .failure = published_failure_ ? published_failure_ : lost_rank};
 }
 
-ReplicaOffer Engine::offer(const ScopedTokens& prompt) const {
-    const Lock lock(mutex_);
-    return scheduler_.offer(prompt);
+CachedPrefix Engine::peek(const ScopedTokens& prompt) const {
+    const auto tokens = static_cast<int>(prompt.tokens.size());
+    const int part = std::max(kTokensPeekedAtOnce / capacity_.page_size, 1) * capacity_.page_size;
+
+    CachedPrefix found;
+    for (int start = 0; start < tokens && found.tokens == start; start += part) {
+        const Lock lock(scheduler_mutex_);
+        found = scheduler_.peek(prompt.first(std::min(start + part, tokens)), found);
+    }
+    return found;
 }
+
+ReplicaOffer Engine::offer(const CachedPrefix& prefix) const {
+    const std::lock_guard door(door_);
+    return {prefix, gate_.open_requests(), load_.used_pages + load_.cached_pages};
+}
+
+// On the engine's thread
 
 void Engine::loop() {
-    Lock lock(mutex_);
-    const auto has_work = [this] { return !clients_.empty() || !in_flight_.empty(); };
-    while (!stopping_ || has_work()) {
-        if (!has_work()) {
-            executor_->rest();
-            wake_.wait(lock, [&] { return stopping_ || has_work(); });
-            reported_ = Clock::now();
-        } else if (failure_) {
-            deliver(lock, end_all(Finish::error));
-        } else {
-            deliver(lock, stopping_ ? end_all(Finish::cancelled) : take_cancellations());
-            step(lock);
+    Lock lock(scheduler_mutex_);
+    while (true) {
+        const bool stopping = read_inbox();
+        if (failure_ || stopping) {
+            end_all(failure_ ? Finish::error : Finish::cancelled);
         }
+        take_masks(lock);
+        deliver(lock);
+
+        if (!failure_ && step(lock)) {
+            continue;
+        }
+        executor_->rest();
+        if (stopping) {
+            break;
+        }
+        wait_for_news(lock);
     }
-    executor_->rest();
 }
 
-/// An executor that takes plans ahead is given the next before it is asked for the last one's
-/// outcome, so that it works while the scheduler and the listeners do.
-void Engine::step(Lock& lock) {
-    step_start_ = Clock::now();
-    const bool started = start_step(lock);
-    const int left_running = started && capacity_.plans_ahead ? 1 : 0;
-
-    std::vector<Update> updates;
-    if (!failure_ && std::ssize(in_flight_) > left_running) {
-        updates = finish_step(lock);
+void Engine::wait_for_news(Lock& lock) {
+    lock.unlock();
+    {
+        std::unique_lock door(door_);
+        const auto has_news = [this] {
+            return !inbox_.arrivals.empty() || !inbox_.cancellations.empty() || inbox_.has_masks ||
+                   inbox_.stopping;
+        };
+        if (load_.queued > 0) {
+            wake_.wait_for(door, kIdleStep, has_news);
+        } else {
+            wake_.wait(door, has_news);
+        }
     }
-    step_start_.reset();
+    lock.lock();
+    if (clients_.empty()) {
+        reported_ = Clock::now();
+    }
+}
+
+/// Returns whether the engine is to stop.
+bool Engine::read_inbox() {
+    Inbox inbox;
+    {
+        const std::lock_guard door(door_);
+        inbox = std::exchange(inbox_, {.stopping = inbox_.stopping});
+    }
+
+    for (Arrival& arrival : inbox.arrivals) {
+        Request& request = arrival.submission.request;
+        const auto listener = std::make_shared<Listener>(std::move(arrival.submission.listener));
+        for (int choice = 0; choice < request.choices; ++choice) {
+            const int unread = choice == 0 ? arrival.unread() : 0;
+            clients_.emplace_hint(clients_.end(), id_of_choice(arrival.first, choice),
+                                  Client{listener, request.tenant, arrival.time, unread});
+        }
+        ensure(scheduler_.submit(std::move(request), arrival.cached_tokens) == arrival.first,
+               "requests reach the scheduler in order");
+    }
+    for (const auto& [first, choices] : inbox.cancellations) {
+        for (int choice = 0; choice < choices; ++choice) {
+            end(id_of_choice(first, choice), Finish::cancelled);
+        }
+    }
+    return inbox.stopping;
+}
+
+/// A request whose masks do not come in a small part of a step's time sits that step out.
+void Engine::take_masks(Lock& lock) {
+    std::vector<MaskJob> jobs = scheduler_.take_mask_jobs();
+    const double share = in_flight_.empty() ? kMaskPatience : kMaskPatienceAhead;
+    const std::chrono::duration<double> patience(
+        std::max(share * long_step_seconds_, kLeastMaskSeconds));
+
+    lock.unlock();
+    masks_.start(std::move(jobs));
+    std::vector<MaskResult> results = masks_.take(patience);
+    lock.lock();
+
+    for (MaskResult& result : results) {
+        if (std::optional<Update> last = scheduler_.give_masks(std::move(result))) {
+            updates_.push_back(std::move(*last));
+        }
+    }
+}
+
+/// Returns whether there was anything to do. An executor that takes plans ahead is given the next
+/// before it is asked for the last one's outcome, so that it works while the scheduler and the
+/// listeners do.
+bool Engine::step(Lock& lock) {
+    const bool started = start_step(lock);
+    if (!started && in_flight_.empty()) {
+        return false;
+    }
+    const int left_running = started && capacity_.plans_ahead ? 1 : 0;
+    if (!failure_ && std::ssize(in_flight_) > left_running) {
+        finish_step(lock);
+    }
+    {
+        const std::lock_guard door(door_);
+        step_start_.reset();
+    }
     if (failure_) {
         log_error("a step failed, and the engine serves no more requests: {}", *failure_);
-        std::ranges::move(abandon_steps(), std::back_inserter(updates));
+        abandon_steps();
     }
-    deliver(lock, std::move(updates));
+    deliver(lock);
     report(lock);
+    return true;
 }
 
 bool Engine::start_step(Lock& lock) {
+    const Clock::time_point now = Clock::now();
     std::optional<Plan> plan = scheduler_.plan();
+    if (plan || !in_flight_.empty()) {
+        const std::lock_guard door(door_);
+        step_start_ = now;
+    }
+    publish();
     if (!plan) {
-        ensure(!in_flight_.empty() || scheduler_.stats().running + scheduler_.stats().queued == 0,
-               "an open request always advances");
+        ensure(!in_flight_.empty() || scheduler_.stats().running > 0 || clients_.empty(),
+               "a request that waits alone is admitted");
         executor_->rest();
         return false;
     }
+
     for (const PlanEntry& entry : plan->entries) {
         Client& client = clients_.at(entry.request);
-        client.started = client.started.value_or(*step_start_);
-        client.unread = std::max(entry.prompt_length - entry.end(), 0);
+        client.started = client.started.value_or(now);
+        if (const int unread = std::max(entry.prompt_length - entry.end(), 0);
+            unread != client.unread) {
+            const std::lock_guard door(door_);
+            gate_.read(client.tenant, std::exchange(client.unread, unread), unread);
+        }
     }
     const Plan& next = in_flight_.emplace_back(std::move(*plan));
     failure_ = try_unlocked(lock, [&] { executor_->start(next); });
     return true;
 }
 
-std::vector<Update> Engine::finish_step(Lock& lock) {
+void Engine::finish_step(Lock& lock) {
     const bool crowded = scheduler_.stats().crowded;
     Outcome outcome;
     failure_ = try_unlocked(lock, [&] { outcome = executor_->finish(); });
     if (failure_) {
-        return {};
+        return;
     }
 
     const Throughput::Step work = measure(in_flight_.front(), outcome, *step_start_);
     const double seconds = outcome.seconds;
-    std::vector<Update> updates = scheduler_.commit(std::move(outcome));
+    long_step_seconds_ = std::max(std::chrono::duration<double>(work.end - work.start).count(),
+                                  kStepFade * long_step_seconds_);
+    updates_ = scheduler_.commit(std::move(outcome));
     in_flight_.pop_front();
     if (!in_flight_.empty() && in_flight_.front().awaits_masks()) {
+        take_masks(lock);
         const LateMasks masks = scheduler_.late_masks();
         failure_ = try_unlocked(lock, [&] { executor_->give_masks(masks); });
     }
 
     const auto finished =
-        std::ranges::count_if(updates, [](const Update& each) { return each.finish.has_value(); });
+        std::ranges::count_if(updates_, [](const Update& each) { return each.finish.has_value(); });
+    const std::lock_guard door(door_);
     throughput_.add(work);
-    forecast_.observe({seconds, work.read, static_cast<int>(finished), crowded});
-    return updates;
+    gate_.observe({seconds, work.read, static_cast<int>(finished), crowded});
 }
 
-std::vector<Update> Engine::abandon_steps() {
-    std::vector<Update> failures = end_all(Finish::error);
+void Engine::abandon_steps() {
+    end_all(Finish::error);
 
     // No request is left to read these outcomes; committing them returns the steps' pages.
     for (const Plan& plan : std::exchange(in_flight_, {})) {
         scheduler_.commit({.entries = std::vector<OutcomeEntry>(plan.entries.size())});
     }
-    return failures;
 }
 
-std::vector<Update> Engine::take_cancellations() {
-    std::vector<Update> updates;
-    for (const RequestId request : std::exchange(cancellations_, {})) {
-        if (std::optional<Update> last = scheduler_.cancel(request)) {
-            updates.push_back(std::move(*last));
-        }
+void Engine::end(RequestId request, Finish finish) {
+    if (std::optional<Update> last = scheduler_.cancel(request)) {
+        last->finish = finish;
+        last->error = finish == Finish::error ? "the engine has failed: " + *failure_ : "";
+        updates_.push_back(std::move(*last));
     }
-    return updates;
 }
 
-std::vector<Update> Engine::end_all(Finish finish) {
-    std::vector<Update> updates;
+void Engine::end_all(Finish finish) {
     for (const auto& [request, client] : clients_) {
-        if (std::optional<Update> last = scheduler_.cancel(request)) {
-            last->finish = finish;
-            last->error = failure_ ? "the engine has failed: " + *failure_ : "";
-            updates.push_back(std::move(*last));
-        }
+        end(request, finish);
     }
-    return updates;
 }
 
-void Engine::deliver(Lock& lock, std::vector<Update> updates) {
-    for (Update& update : updates) {
-        const RequestId request = update.request;
+/// Lets other threads see the scheduler's state.
+void Engine::publish() {
+    const SchedulerStats load = scheduler_.stats();
+    const std::lock_guard door(door_);
+    load_ = load;
+    load_.queued += inbox_.requests;
+    load_.queued_tokens += inbox_.tokens;
+    published_failure_ = failure_;
+
+    for (const Update& update : updates_) {
+        if (update.finish) {
+            const Client& client = clients_.at(update.request);
+            gate_.close(client.tenant, client.unread);
+        }
+    }
+}
+
+void Engine::deliver(Lock& lock) {
+    publish();
+
+    // What a listener owns may call the engine, even as it is destroyed.
+    lock.unlock();
+    for (Update& update : std::exchange(updates_, {})) {
+        const auto entry = clients_.find(update.request);
+        const Client& client = entry->second;
         const bool last = update.finish.has_value();
-        Client& client = clients_.at(request);
         const std::chrono::duration<double> queued =
             client.started.value_or(Clock::now()) - client.submitted;
-
-        const std::optional<std::string> failure = try_unlocked(lock, [&] {
-            // What a listener owns may call the engine as it is destroyed, so that happens here.
-            const Listener finished = last ? std::exchange(client.listener, nullptr) : nullptr;
-            (last ? finished : client.listener)(std::move(update), queued.count());
-        });
-        if (failure) {
-            log_error("a request is cancelled because its listener failed: {}", *failure);
-            cancellations_.push_back(request);
+        try {
+            (*client.listener)(std::move(update), queued.count());
+        } catch (const std::exception& error) {
+            log_error("a request is cancelled because its listener failed: {}", error.what());
+            cancel(entry->first);
         }
         if (last) {
-            clients_.erase(request);
+            clients_.erase(entry);
         }
     }
+    lock.lock();
 }
 
 void Engine::report(Lock& lock) {
@@ -355,7 +469,9 @@ void Engine::report(Lock& lock) {
         return;
     }
     reported_ = now;
+    std::unique_lock door(door_);
     const Throughput::Rates rates = throughput_.rates(now);
+    door.unlock();
     const SchedulerStats load = scheduler_.stats();
     const DraftCounts drafts = load.drafts - std::exchange(reported_drafts_, load.drafts);
     const bool speculated = capacity_.speculation.method != DraftMethod::none && drafts.steps > 0;

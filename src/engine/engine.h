@@ -10,12 +10,14 @@
 #include <optional>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
-#include "base/error.h"
+#include "base/fair_mutex.h"
 #include "engine/executor.h"
+#include "engine/mask_pool.h"
+#include "engine/queue_gate.h"
 #include "engine/throughput.h"
-#include "engine/wait_forecast.h"
 #include "schedule/scheduler.h"
 
 namespace halfbyte {
@@ -42,19 +44,13 @@ struct EngineStats {
     std::optional<std::string> failure;  // once a step has failed or a rank is lost
 };
 
-class QueueFull : public Error {
-public:
-    QueueFull(const std::string& message, double seconds)
-        : Error(message), retry_after_seconds(seconds) {}
-
-    double retry_after_seconds;  // predicted; 0 if there is nothing to go by
-};
-
 /// The thread that joins the scheduler to an executor. Every method is thread-safe.
+///
+/// `check_room`, `cancel` and `stats` never wait for the scheduler, so an I/O thread may call them.
 class Engine {
 public:
     /// Runs on the engine's thread, so it must not block. `queue_seconds` is how long the request
-    /// waited for its first step. The last call has `finish` set, after a cancellation too.
+    /// waited for its first step. Each choice's last call has `finish` set, even if cancelled.
     using Listener = std::function<void(Update update, double queue_seconds)>;
 
     struct Submission {
@@ -68,14 +64,15 @@ public:
     ~Engine();
 
     /// Takes all or none: throws QueueFull, or Error for a request that `capacity` cannot hold.
-    /// An idle engine takes any number. One that has failed ends each with `Finish::error`.
+    /// An idle engine takes any number. One that has failed ends each with `Finish::error`. All
+    /// are of one tenant. Returns the id of each one's first choice.
     std::vector<RequestId> submit(std::vector<Submission> submissions);
 
     /// Throws QueueFull if `submit` would refuse even the smallest request.
-    void check_room() const;
+    void check_room(const std::string& tenant) const;
 
-    /// Does nothing for a request that has finished.
-    void cancel(RequestId request);
+    /// So many choices, from `first`. Does nothing for one that has finished.
+    void cancel(RequestId first, int choices = 1);
 
     /// As `Scheduler::flush_cache`.
     int flush_cache();
@@ -85,51 +82,89 @@ public:
     /// By the time a listener hears `finish`, these no longer count its request.
     EngineStats stats() const;
 
-    ReplicaOffer offer(const ScopedTokens& prompt) const;
+    /// What the prefix cache has of a prompt.
+    CachedPrefix peek(const ScopedTokens& prompt) const;
+
+    /// With that prefix, and the present load.
+    ReplicaOffer offer(const CachedPrefix& prefix) const;
+
     std::vector<std::int64_t> expert_load() const { return executor_->expert_load(); }
 
 private:
     using Clock = Throughput::Clock;
-    using Lock = std::unique_lock<std::mutex>;
+    using Lock = std::unique_lock<FairMutex>;
 
+    struct Arrival {
+        Submission submission;
+        RequestId first{};
+        int cached_tokens = 0;
+        Clock::time_point time;
+
+        int unread() const;
+    };
+
+    /// What other threads have left for the engine's.
+    struct Inbox {
+        std::vector<Arrival> arrivals;
+        std::vector<std::pair<RequestId, int>> cancellations;
+        bool has_masks = false;
+        bool stopping = false;
+
+        int requests = 0;  // of the arrivals
+        std::int64_t tokens = 0;
+    };
+
+    /// One for each choice.
     struct Client {
-        Listener listener;
+        std::shared_ptr<Listener> listener;
+        std::string tenant;
         Clock::time_point submitted;
         int unread = 0;  // tokens of its prompt that no step has been given, and the cache lacked
         std::optional<Clock::time_point> started;
     };
 
-    std::vector<int> count_unread(const std::vector<Submission>& submissions) const;
-    void check_room(int requests, int first_unread) const;
-
     void loop();
-    void step(Lock& lock);
+    void wait_for_news(Lock& lock);
+    bool read_inbox();
+    void take_masks(Lock& lock);
+    bool step(Lock& lock);
     bool start_step(Lock& lock);
-    std::vector<Update> finish_step(Lock& lock);
-    std::vector<Update> abandon_steps();
-    std::vector<Update> take_cancellations();
-    std::vector<Update> end_all(Finish finish);
-    void deliver(Lock& lock, std::vector<Update> updates);
+    void finish_step(Lock& lock);
+    void abandon_steps();
+    void end(RequestId request, Finish finish);
+    void end_all(Finish finish);
+    void publish();
+    void deliver(Lock& lock);
     void report(Lock& lock);
 
     const std::unique_ptr<Executor> executor_;
     const Capacity capacity_;
     const EngineOptions options_;
 
-    // The mutex guards all below. It is let go while the executor or a listener runs.
-    mutable std::mutex mutex_;
+    // Held only for moments, and never while another lock is taken
+    mutable std::mutex door_;
     std::condition_variable wake_;
-    Scheduler scheduler_;
-    std::map<RequestId, Client> clients_;  // only the engine's thread erases or changes one
-    std::vector<RequestId> cancellations_;
-    std::deque<Plan> in_flight_;
-    std::optional<std::string> failure_;
-    bool stopping_ = false;
-    std::optional<Clock::time_point> step_start_;
+    Inbox inbox_;
+    std::uint64_t submitted_ = 0;
+    QueueGate gate_;
+    SchedulerStats load_;  // as the engine's thread last saw it, with the arrivals since
     Throughput throughput_;
-    WaitForecast forecast_;
+    std::optional<Clock::time_point> step_start_;
+    std::optional<std::string> published_failure_;
+
+    // The engine's thread holds it, but not while it waits or an executor or a listener runs.
+    mutable FairMutex scheduler_mutex_;
+    Scheduler scheduler_;
+
+    // For the engine's thread alone
+    std::map<RequestId, Client> clients_;
+    std::deque<Plan> in_flight_;
+    std::vector<Update> updates_;  // to deliver
+    std::optional<std::string> failure_;
+    double long_step_seconds_ = 0;
     Clock::time_point reported_ = Clock::now();
     DraftCounts reported_drafts_;
+    MaskPool masks_;
 
     std::thread thread_;
 };

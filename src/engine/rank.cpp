@@ -37,6 +37,7 @@ Rank::Rank(ModelConfig config, const Checkpoint& checkpoint, std::unique_ptr<Bac
         kv_bytes_per_token(config_, budget_.cache_format, uses_mtp()) + sizeof(TokenId);
     const auto spared = static_cast<std::size_t>((1 - options.memory_fraction.value_or(1)) *
                                                  static_cast<double>(budget_.free_at_start));
+    capacity_ = fit_to_weights(capacity_, options, place.least(budget_.weights));
     capacity_ = fit_to_memory(capacity_, options, token_bytes,
                               place.least(free - std::min(free, budget_.scratch + spared)));
     cache_ = allocate_kv_cache(config_, budget_.cache_format, capacity_.pages * capacity_.page_size,

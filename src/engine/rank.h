@@ -17,7 +17,7 @@
 namespace halfbyte {
 
 /// How a device's memory was divided, in bytes.
-struct MemoryBudget {
+struct RankMemory {
     std::size_t free_at_start = 0;
     std::size_t weights = 0;
     std::size_t scratch = 0;
@@ -51,7 +51,7 @@ public:
     Rank& operator=(const Rank&) = delete;
 
     Capacity capacity() const override { return capacity_; }
-    const MemoryBudget& budget() const { return budget_; }
+    const RankMemory& budget() const { return budget_; }
 
     void start(const Plan& plan) override { start_together({&plan, 1}); }
     void give_masks(const LateMasks& masks) override;
@@ -107,7 +107,7 @@ private:
     std::unique_ptr<Backend> backend_;
     Capacity capacity_;
     bool skips_rows_;  // in the last layer. The MTP layer needs the state of every row
-    MemoryBudget budget_;
+    RankMemory budget_;
 
     Collectives ranks_;
     Weights weights_;

@@ -4,11 +4,12 @@
 
 namespace halfbyte {
 
-Replicas::Replicas(std::unique_ptr<Executor> executor, const EngineOptions& options) {
+Replicas::Replicas(std::unique_ptr<Executor> executor, const EngineOptions& options) : routed_(1) {
     engines_.emplace_back(std::move(executor), options);
 }
 
-Replicas::Replicas(std::vector<std::unique_ptr<Executor>> executors, const EngineOptions& options) {
+Replicas::Replicas(std::vector<std::unique_ptr<Executor>> executors, const EngineOptions& options)
+    : routed_(executors.size()) {
     for (std::unique_ptr<Executor>& executor : executors) {
         EngineOptions own = options;
         own.log_prefix = executors.size() > 1 ? fmt::format("DP{}: ", engines_.size()) : "";
@@ -18,11 +19,31 @@ Replicas::Replicas(std::vector<std::unique_ptr<Executor>> executors, const Engin
 
 std::vector<Replicas::Ticket> Replicas::submit(std::vector<Engine::Submission> submissions,
                                                std::optional<int> pinned) {
-    const std::lock_guard lock(routing_);
-    const std::vector<int> routes = pinned || size() == 1
-                                        ? std::vector(submissions.size(), pinned.value_or(0))
-                                        : route(submissions);
+    if (pinned || size() == 1) {
+        return submit_to(submissions, std::vector(submissions.size(), pinned.value_or(0)));
+    }
 
+    std::vector<int> routes;
+    std::vector<int> counts(size());
+    for (const Engine::Submission& submission : submissions) {
+        counts[routes.emplace_back(route(submission.request))] += submission.request.choices;
+    }
+    const auto settle = [&] {
+        const std::lock_guard lock(routing_);
+        std::ranges::transform(routed_, counts, routed_.begin(), std::minus{});
+    };
+    try {
+        std::vector<Ticket> tickets = submit_to(submissions, routes);
+        settle();
+        return tickets;
+    } catch (...) {
+        settle();
+        throw;
+    }
+}
+
+std::vector<Replicas::Ticket> Replicas::submit_to(std::vector<Engine::Submission>& submissions,
+                                                  const std::vector<int>& routes) {
     std::vector<Ticket> tickets(submissions.size());
     for (int replica = 0; replica < size(); ++replica) {
         std::vector<std::size_t> places;
@@ -39,11 +60,12 @@ std::vector<Replicas::Ticket> Replicas::submit(std::vector<Engine::Submission> s
         try {
             auto place = places.begin();
             for (const RequestId request : engines_[replica].submit(std::move(own))) {
-                tickets[*place++] = {replica, request};
+                tickets[*place] = {replica, request, submissions[*place].request.choices};
+                ++place;
             }
         } catch (const Error&) {
             for (const Ticket taken : tickets) {
-                cancel(taken);  // No request has the id of a blank ticket.
+                cancel(taken);  // A blank ticket has no choices.
             }
             throw;
         }
@@ -51,10 +73,10 @@ std::vector<Replicas::Ticket> Replicas::submit(std::vector<Engine::Submission> s
     return tickets;
 }
 
-void Replicas::check_room() const {
+void Replicas::check_room(const std::string& tenant) const {
     for (const Engine& engine : engines_) {
         try {
-            engine.check_room();
+            engine.check_room(tenant);
             return;
         } catch (const QueueFull&) {
             if (&engine == &engines_.back()) {
@@ -64,29 +86,22 @@ void Replicas::check_room() const {
     }
 }
 
-std::vector<int> Replicas::route(const std::vector<Engine::Submission>& submissions) {
-    std::vector<int> routes;
-    std::vector<int> routed(size());
+int Replicas::route(const Request& request) {
+    // A long prompt takes long to look up, so that holds up no other.
     std::vector<ReplicaOffer> offers(size());
-    const std::vector<TokenId>* last_prompt = nullptr;
-
-    for (const Engine::Submission& submission : submissions) {
-        const std::vector<TokenId>& prompt = submission.request.prompt;
-        // The choices of one prompt stay together, so that it is read once.
-        if (last_prompt != nullptr && prompt == *last_prompt) {
-            routes.push_back(routes.back());
-        } else {
-            for (int replica = 0; replica < size(); ++replica) {
-                offers[replica] = engines_[replica].offer({prompt, submission.request.cache_scope});
-                offers[replica].open_requests += routed[replica];
-            }
-            routes.push_back(choose_replica(offers, std::max<int>(1, prompt.size()), turn_));
-            turn_ = (turn_ + 1) % size();
-        }
-        ++routed[routes.back()];
-        last_prompt = &prompt;
+    for (int replica = 0; replica < size(); ++replica) {
+        offers[replica].prefix = engines_[replica].peek({request.prompt, request.cache_scope});
     }
-    return routes;
+
+    const std::lock_guard lock(routing_);
+    for (int replica = 0; replica < size(); ++replica) {
+        offers[replica] = engines_[replica].offer(offers[replica].prefix);
+        offers[replica].open_requests += routed_[replica];
+    }
+    const int chosen = choose_replica(offers, std::max<int>(1, request.prompt.size()), turn_);
+    turn_ = (turn_ + 1) % size();
+    routed_[chosen] += request.choices;
+    return chosen;
 }
 
 EngineStats Replicas::stats() const {

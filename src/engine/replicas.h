@@ -15,7 +15,10 @@ class Replicas {
 public:
     struct Ticket {
         int replica = 0;
-        RequestId request{};
+        RequestId request{};  // of the first choice
+        int choices = 0;
+
+        Ticket of_choice(int choice) const { return {replica, id_of_choice(request, choice), 1}; }
     };
 
     Replicas(std::unique_ptr<Executor> executor, const EngineOptions& options);
@@ -28,9 +31,9 @@ public:
                                std::optional<int> pinned = std::nullopt);
 
     /// Throws QueueFull if no replica has room.
-    void check_room() const;
+    void check_room(const std::string& tenant) const;
 
-    void cancel(Ticket ticket) { engines_[ticket.replica].cancel(ticket.request); }
+    void cancel(Ticket ticket) { engines_[ticket.replica].cancel(ticket.request, ticket.choices); }
 
     int size() const { return static_cast<int>(engines_.size()); }
     Engine& operator[](int replica) { return engines_[replica]; }
@@ -44,10 +47,14 @@ public:
     std::vector<std::int64_t> expert_load() const;
 
 private:
-    std::vector<int> route(const std::vector<Engine::Submission>& submissions);
+    int route(const Request& request);
+    std::vector<Ticket> submit_to(std::vector<Engine::Submission>& submissions,
+                                  const std::vector<int>& routes);
 
     std::deque<Engine> engines_;
+
     std::mutex routing_;
+    std::vector<int> routed_;  // to each replica, and not yet submitted
     int turn_ = 0;
 };
 

@@ -16,6 +16,14 @@ constexpr std::int64_t kMaxSlots = std::int64_t{1} << 30;
 // Scratch grows with them, and a batch with more rows than this gains nothing from drafts.
 constexpr int kMaxDraftRows = 1024;
 
+// A request that filled the cache would shut out all others while it ran.
+constexpr int kSpareParts = 16;
+
+// A model that small reads a prompt again in no time, and cached prompts would in the end be nearly
+// all of the server's memory. From about 130 MB of weights this leaves 2 million tokens.
+constexpr std::size_t kWeightBytesForEachToken = 64;
+constexpr int kLeastDefaultTokens = 1 << 16;
+
 }  // namespace
 
 Capacity largest_capacity(const ModelConfig& config, SizingOptions options, int attention_groups) {
@@ -54,6 +62,17 @@ Capacity largest_capacity(const ModelConfig& config, SizingOptions options, int 
     };
 }
 
+Capacity fit_to_weights(Capacity largest, const SizingOptions& options, std::size_t weight_bytes) {
+    if (!options.max_total_tokens && !options.memory_fraction) {
+        const std::size_t tokens =
+            std::max<std::size_t>(weight_bytes / kWeightBytesForEachToken,
+                                  std::max(kLeastDefaultTokens, largest.context_length));
+        largest.pages = static_cast<int>(std::min<std::size_t>(
+            largest.pages, divide_up<std::size_t>(tokens, largest.page_size)));
+    }
+    return largest;
+}
+
 Capacity fit_to_memory(Capacity largest, const SizingOptions& options, std::size_t token_bytes,
                        std::size_t free_bytes) {
     const std::size_t page_bytes = token_bytes * largest.page_size;
@@ -75,7 +94,10 @@ Capacity fit_to_memory(Capacity largest, const SizingOptions& options, std::size
 
     Capacity capacity = largest;
     capacity.pages = static_cast<int>(std::min<std::size_t>(pages, largest.pages));
-    capacity.context_length = std::min(largest.context_length, capacity.pages * capacity.page_size);
+    const int spare_pages =
+        options.has_several_tenants && !options.context_length ? capacity.pages / kSpareParts : 0;
+    capacity.context_length =
+        std::min(largest.context_length, (capacity.pages - spare_pages) * capacity.page_size);
     return capacity;
 }
 

@@ -26,7 +26,8 @@ struct SizingOptions {
     int page_size = 16;
     std::optional<int> max_total_tokens;
     std::optional<int> context_length;
-    Speculation speculation;  // less its rows, which follow from the rest
+    Speculation speculation;           // less its rows, which follow from the rest
+    bool has_several_tenants = false;  // then a default context leaves some of the cache to others
     bool skip_unneeded_rows = true;
     bool plan_ahead = false;                // for a device that works while the host does
     std::optional<double> memory_fraction;  // of a device whose memory nothing else needs
@@ -38,6 +39,9 @@ struct SizingOptions {
 /// one.
 Capacity largest_capacity(const ModelConfig& config, SizingOptions options,
                           int attention_groups = 1);
+
+/// Shrinks a default cache in host memory that would dwarf a toy's weights.
+Capacity fit_to_weights(Capacity largest, const SizingOptions& options, std::size_t weight_bytes);
 
 /// Shrinks the cache, and the context with it, to suit `free_bytes`. Fails rather than shrink a
 /// size that the user set.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/parse_json.h"
 #include "grammar/constant.h"
 
 namespace halfbyte::grammar {
@@ -34,6 +35,23 @@ void list_scalars(const Json& value, std::vector<std::string>& strings,
 bool DistinctItems::are_safe() const {
     return std::ranges::all_of(arrays_,
                                [](const Array& array) { return !array.earlier || array.differs; });
+}
+
+std::size_t DistinctItems::own_bytes() const {
+    std::size_t bytes = 2 * scalar_.size();
+    for (const Array& array : arrays_) {
+        bytes += 2 * (sizeof(Array) + array.text.size()) +
+                 (array.earlier ? array.earlier->size() * sizeof(Items::value_type) : 0);
+    }
+    return bytes;
+}
+
+std::size_t DistinctItems::shared_bytes() const {
+    std::size_t bytes = 0;
+    for (const Array& array : arrays_) {
+        bytes += array.earlier_bytes;
+    }
+    return bytes;
 }
 
 /// `holds` says whether an earlier item has what was just read.
@@ -112,12 +130,12 @@ bool DistinctItems::end_item(char byte) {
 
     Item item;
     if (array.deepest <= kDeepestItem) {
-        const Json value = Json::parse(array.text, nullptr, false);
-        if (value.is_discarded()) {
+        const std::optional<Json> value = try_parse_json(array.text);
+        if (!value) {
             return read(byte);  // The array is empty, or was a raw string.
         }
-        item.identity = identity_of(value);
-        list_scalars(value, item.strings, item.numbers);
+        item.identity = identity_of(*value);
+        list_scalars(*value, item.strings, item.numbers);
         std::ranges::sort(item.strings);
         std::ranges::sort(item.numbers);
     }
@@ -130,9 +148,13 @@ bool DistinctItems::end_item(char byte) {
     read(byte);
     scalar_.clear();
     if (byte == ',') {
+        const std::size_t bytes = 2 * (sizeof(Item) + 2 * item.identity.size()) +
+                                  item.strings.capacity() * 2 * sizeof(std::string) +
+                                  item.numbers.capacity() * sizeof(double);
         Items items = array.earlier ? *array.earlier : Items();
         items.push_back(std::make_shared<const Item>(std::move(item)));
-        arrays_.push_back({std::make_shared<const Items>(std::move(items))});
+        arrays_.push_back(
+            {std::make_shared<const Items>(std::move(items)), array.earlier_bytes + bytes});
     }
     return true;
 }

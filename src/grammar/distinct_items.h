@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
 #include <string>
 #include <vector>
@@ -19,6 +20,12 @@ public:
     /// Whether it is certain that no open item is a repeat, however it goes on.
     bool are_safe() const;
 
+    /// What a copy takes, or reading a byte can. The work of either is in proportion.
+    std::size_t own_bytes() const;
+
+    /// What copies share.
+    std::size_t shared_bytes() const;
+
     bool are_open() const { return !arrays_.empty(); }
     bool in_string() const { return in_string_; }
     bool after_backslash() const { return escape_.size() == 1; }
@@ -33,6 +40,7 @@ private:
 
     struct Array {
         std::shared_ptr<const Items> earlier;
+        std::size_t earlier_bytes = 0;
         std::string text;  // of the open item
         int depth = 0;     // of brackets in it
         int deepest = 0;

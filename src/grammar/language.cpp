@@ -62,18 +62,35 @@ Language::Language(std::vector<State> states) {
     }
 }
 
+std::size_t Language::bytes() const {
+    std::size_t bytes = states_.capacity() * sizeof(State) + kAroundEntry;
+    for (const State& state : states_) {
+        bytes += state.moves.capacity() * sizeof(Move) + kAroundBlock;
+    }
+    return bytes;
+}
+
 const Language& Language::any_text() {
-    static const Language any = Language(std::vector<State>(1)).complement();
+    static const Language any = [] {
+        State state{.accepts = true};
+        for (const CharSet all = CharSet::all(); const CharRange& range : all.ranges()) {
+            state.moves.push_back({range, 0});
+        }
+        return Language(std::vector{state});
+    }();
     return any;
 }
 
-Language Language::one_of(std::span<const std::string> texts, const Deadline& deadline) {
+Language Language::one_of(std::span<const std::string> texts, CompileMeter& meter) {
     std::vector<std::string_view> sorted(texts.begin(), texts.end());
-    std::ranges::sort(sorted);
+    std::ranges::sort(sorted, [&](std::string_view one, std::string_view other) {
+        meter.time.spend(4);
+        return one < other;
+    });
 
     // A state is a run of the sorted texts, and the length of the prefix that they share.
     using Run = std::tuple<std::size_t, std::size_t, std::size_t>;
-    return explore(Run{0, sorted.size(), 0}, deadline, [&](const Run& run, const auto& state_of) {
+    return explore(Run{0, sorted.size(), 0}, meter, [&](const Run& run, const auto& state_of) {
         auto [next, end, shared] = run;
         State state;
         for (; next < end && sorted[next].size() == shared; ++next) {
@@ -92,9 +109,9 @@ Language Language::one_of(std::span<const std::string> texts, const Deadline& de
     });
 }
 
-Language Language::intersect(const Language& other, const Deadline& deadline) const {
+Language Language::intersect(const Language& other, CompileMeter& meter) const {
     using Pair = std::pair<int, int>;
-    return explore(Pair{0, 0}, deadline, [&](const Pair& pair, const auto& state_of) {
+    return explore(Pair{0, 0}, meter, [&](const Pair& pair, const auto& state_of) {
         const State& left = states_[pair.first];
         const State& right = other.states_[pair.second];
         State state{.accepts = left.accepts && right.accepts};
@@ -112,15 +129,16 @@ Language Language::intersect(const Language& other, const Deadline& deadline) co
     });
 }
 
-Language Language::unite(const Language& other, const Deadline& deadline) const {
-    return complement().intersect(other.complement(), deadline).complement();
+Language Language::unite(const Language& other, CompileMeter& meter) const {
+    return complement(meter).intersect(other.complement(meter), meter).complement(meter);
 }
 
-Language Language::complement() const {
+Language Language::complement(CompileMeter& meter) const {
     std::vector<State> states = states_;
     const auto sink = static_cast<int>(states.size());
     states.emplace_back();
     for (State& state : states) {
+        meter.time.spend(16 + 4 * state.moves.size());
         std::vector<CharRange> taken;
         taken.reserve(state.moves.size());
         for (const Move& move : state.moves) {
@@ -137,14 +155,15 @@ Language Language::complement() const {
 }
 
 /// Moore's algorithm: states stay in one class until their moves tell them apart.
-Language Language::minimal(const Deadline& deadline) const {
+Language Language::minimal(CompileMeter& meter) const {
+    const Held held(meter.memory, 4 * bytes() + states_.size() * kAroundEntry);
     std::vector<int> classes(states_.size());
     for (std::size_t count = 1;;) {
         std::map<std::vector<int>, int> ids;
         std::vector<int> finer;
         std::vector<State> merged;
         for (State state : states_) {
-            deadline.check();
+            meter.time.check();
             std::vector<int> signature = {state.accepts};
             for (Move& move : state.moves) {
                 move.target = classes[move.target];

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "grammar/char_set.h"
-#include "grammar/deadline.h"
+#include "grammar/compile_meter.h"
 
 namespace halfbyte::grammar {
 
@@ -33,25 +33,31 @@ public:
     /// Visits all that can follow `start`. `describe(key, state_of)` returns a key's State, and
     /// calls `state_of(other_key)` for the targets.
     template <class Key, class Describe>
-    static Language explore(const Key& start, const Deadline& deadline, const Describe& describe);
+    static Language explore(const Key& start, CompileMeter& meter, const Describe& describe);
 
     static const Language& any_text();
-    static Language one_of(std::span<const std::string> texts, const Deadline& deadline);
+    static Language one_of(std::span<const std::string> texts, CompileMeter& meter);
 
-    Language intersect(const Language& other, const Deadline& deadline) const;
-    Language unite(const Language& other, const Deadline& deadline) const;
-    Language complement() const;
+    Language intersect(const Language& other, CompileMeter& meter) const;
+    Language unite(const Language& other, CompileMeter& meter) const;
+    Language complement(CompileMeter& meter) const;
 
     /// With one state for all that accept the same texts.
-    Language minimal(const Deadline& deadline) const;
+    Language minimal(CompileMeter& meter) const;
 
     bool contains(std::string_view text) const;
+    std::size_t bytes() const;
     bool is_empty() const { return !states_[0].accepts && states_[0].moves.empty(); }
     const std::vector<State>& states() const { return states_; }
 
 private:
     static constexpr std::size_t kMaxStates = 50'000;
     static constexpr std::size_t kMaxMoves = 2'000'000;
+
+    /// Room for a state as it is found, as it is kept, and in a complement.
+    static std::size_t working_bytes(const State& state) {
+        return 3 * (2 * sizeof(State) + kAroundBlock + 2 * state.moves.size() * sizeof(Move));
+    }
 
     /// Drops the moves that lead nowhere.
     explicit Language(std::vector<State> states);
@@ -60,12 +66,14 @@ private:
 };
 
 template <class Key, class Describe>
-Language Language::explore(const Key& start, const Deadline& deadline, const Describe& describe) {
+Language Language::explore(const Key& start, CompileMeter& meter, const Describe& describe) {
+    Held held(meter.memory);
     std::map<Key, int> ids;
     std::vector<const Key*> keys;
     const auto state_of = [&](const Key& key) {
         const auto [entry, added] = ids.try_emplace(key, static_cast<int>(keys.size()));
         if (added) {
+            held.add(kAroundEntry);
             keys.push_back(&entry->first);
         }
         return entry->second;
@@ -74,11 +82,12 @@ Language Language::explore(const Key& start, const Deadline& deadline, const Des
     state_of(start);
     std::vector<State> states;
     for (std::size_t moves = 0; states.size() < keys.size(); moves += states.back().moves.size()) {
-        deadline.check();
+        meter.time.check();
         if (keys.size() > kMaxStates || moves > kMaxMoves) {
             throw TooManyStates("it needs too many states");
         }
         states.push_back(describe(*keys[states.size()], state_of));
+        held.add(working_bytes(states.back()));
     }
     return Language(std::move(states));
 }

@@ -108,12 +108,12 @@ private:
 /// Puts each rule and terminal in the place of its name, which leaves one regex.
 class LarkReader {
 public:
-    LarkReader(std::string_view grammar, const Deadline& deadline)
-        : grammar_(grammar), deadline_(deadline) {}
+    LarkReader(std::string_view grammar, CompileMeter& meter)
+        : grammar_(grammar), meter_(meter), held_(meter.memory) {}
 
     RegexNode whole() {
         for (LarkTokens tokens(grammar_); !tokens.peek().empty(); tokens.next()) {
-            deadline_.check();
+            meter_.time.check();
             if (!tokens.at_line_end()) {
                 read_statement(tokens);
             }
@@ -133,6 +133,7 @@ private:
             return;
         }
         if (tokens.take("%ignore")) {
+            held_.add(kAroundEntry);
             ignored_.push_back(tokens);
         } else {
             // These marks, and priorities, shape only the tree.
@@ -172,6 +173,7 @@ private:
     }
 
     void define(std::string_view name, const LarkTokens& body) {
+        held_.add(kAroundEntry);
         if (!definitions_.emplace(name, body).second) {
             fail("'{:.100}' is defined twice", name);
         }
@@ -301,14 +303,18 @@ private:
         };
 
         RegexNode node;
+        Held parsing(meter_.memory);
         try {
             if (has_flag("mlx")) {
                 fail("only the flags i, s and u are supported");
             }
             node = parse_regex(
-                token[0] == '"' ? regex_for_string(body) : std::string(body), deadline_,
+                token[0] == '"' ? regex_for_string(body) : std::string(body), meter_, parsing,
                 {.in_lark = true, .dot_takes_all = has_flag("s"), .ignores_case = has_flag("i")});
         } catch (const Error& error) {
+            if (is_from_meter(error)) {
+                throw;
+            }
             fail("in {:.100}, {}", token, error.what());
         }
         grow(weight_of(node));
@@ -342,7 +348,8 @@ private:
     }
 
     void grow(std::size_t weight) {
-        deadline_.check();
+        meter_.time.check();
+        held_.add(weight * 2 * sizeof(RegexNode));
         size_ += weight;
         if (size_ > kLargestExpansion) {
             fail("it has more than {} parts once its rules are written out", kLargestExpansion);
@@ -388,7 +395,8 @@ private:
     }
 
     std::string_view grammar_;
-    const Deadline& deadline_;
+    CompileMeter& meter_;
+    Held held_;  // for the tree
     std::map<std::string_view, LarkTokens> definitions_;
     std::vector<LarkTokens> ignored_;
     std::vector<std::string_view> open_;  // the names that are being expanded
@@ -397,8 +405,9 @@ private:
 
 }  // namespace
 
-Language lark_language(std::string_view grammar, const Deadline& deadline) {
-    return matched_by_tree(LarkReader(grammar, deadline).whole(), deadline);
+Language lark_language(std::string_view grammar, CompileMeter& meter) {
+    LarkReader reader(grammar, meter);
+    return matched_by_tree(reader.whole(), meter);
 }
 
 }  // namespace halfbyte::grammar

@@ -2,12 +2,15 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "grammar/compile_meter.h"
 #include "grammar/count.h"
-#include "grammar/deadline.h"
 
 namespace halfbyte::grammar {
 
@@ -55,8 +58,6 @@ public:
     static constexpr int kAnyRank = -1;
 
     struct Node {
-        std::vector<Read> reads;
-        std::vector<Jump> jumps;
         int rule = 0;
         int index = 0;  // in its rule
 
@@ -80,7 +81,7 @@ public:
         Count count;
         int start = 0;
         int end = 0;
-        std::vector<int> nodes;
+        int nodes = 0;  // how many
 
         std::vector<Member> members;
         int required = 0;  // of its members
@@ -92,6 +93,9 @@ public:
         std::vector<int> fewest;
         bool possible = false;
     };
+
+    /// The meter must last until `finish`.
+    explicit Network(CompileMeter& meter) : meter_(&meter) {}
 
     int add_rule(Count count = {});
 
@@ -122,13 +126,18 @@ public:
     std::string_view marker_text(Symbol symbol) const;
 
     /// Removes the links from which no text leads to the end or to a decisive node.
-    void finish(const Deadline& deadline);
+    void finish();
 
     /// Whether a run that stands in `node` with this count can still end.
     bool can_end(int node, int count) const;
 
     Node& node(int id) { return nodes_[id]; }
     const Node& node(int id) const { return nodes_[id]; }
+
+    // These need `finish`.
+    std::span<const Read> reads(int node) const { return reads_.of(node); }
+    std::span<const Jump> jumps(int node) const { return jumps_.of(node); }
+
     const Rule& rule(int id) const { return rules_[id]; }
     int start(int rule) const { return rules_[rule].start; }
     int end(int rule) const { return rules_[rule].end; }
@@ -136,11 +145,42 @@ public:
     std::size_t bytes() const { return bytes_; }
 
 private:
+    /// A list for each of some numbers, all in one block.
+    template <class T>
+    struct Lists {
+        std::span<const T> of(int number) const {
+            return {all.data() + starts[number], all.data() + starts[number + 1]};
+        }
+        std::size_t bytes() const {
+            return starts.capacity() * sizeof(int) + all.capacity() * sizeof(T);
+        }
+
+        std::vector<int> starts;
+        std::vector<T> all;
+    };
+
+    /// `visit_all(add)` calls `add(number, value)` for each value. It is run twice.
+    template <class T, class VisitAll>
+    Lists<T> gather(std::size_t numbers, Held& held, const VisitAll& visit_all) const;
+
+    template <class T>
+    void make_room(std::vector<T>& values);
+
     int add_node_to(int rule);
+    void find_possible_rules();
+    void remove_dead_links();
     bool is_usable(const Jump& jump) const;
     bool has_enough_members(const Rule& rule) const;
-    std::vector<int> find_fewest(const Rule& rule) const;
+    std::vector<int> find_fewest(const Rule& rule, std::span<const int> ids) const;
 
+    CompileMeter* meter_;
+
+    // Links and the nodes that they leave, until `finish`.
+    std::deque<std::pair<int, Read>> new_reads_;
+    std::deque<std::pair<int, Jump>> new_jumps_;
+
+    Lists<Read> reads_;
+    Lists<Jump> jumps_;
     std::vector<Node> nodes_;
     std::vector<Rule> rules_;
     std::vector<std::string> markers_;

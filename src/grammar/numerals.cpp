@@ -74,7 +74,7 @@ struct Comparison {
     }
 };
 
-Language within(const NumberBound& bound, const Deadline& deadline) {
+Language within(const NumberBound& bound, CompileMeter& meter) {
     // A numeral just past an exclusive bound may round onto it, so the next double is the limit.
     const double inward = std::numeric_limits<double>::max() * (bound.is_upper ? -1 : 1);
     const Decimal limit =
@@ -83,17 +83,15 @@ Language within(const NumberBound& bound, const Deadline& deadline) {
             : shortest_decimal(bound.exclusive ? std::nextafter(bound.value, inward) : bound.value);
     const bool may_equal = bound.exact.empty() || !bound.exclusive;
 
-    return Language::explore(
-        Comparison{}, deadline, [&](const Comparison& at, const auto& state_of) {
-            const int order = at.final_order(limit);
-            Language::State state{.accepts =
-                                      order == 0 ? may_equal : (order < 0) == bound.is_upper};
-            for (const char symbol : std::string_view("-.0123456789")) {
-                const auto code = static_cast<char32_t>(symbol);
-                state.moves.push_back({{code, code}, state_of(at.then(symbol, limit))});
-            }
-            return state;
-        });
+    return Language::explore(Comparison{}, meter, [&](const Comparison& at, const auto& state_of) {
+        const int order = at.final_order(limit);
+        Language::State state{.accepts = order == 0 ? may_equal : (order < 0) == bound.is_upper};
+        for (const char symbol : std::string_view("-.0123456789")) {
+            const auto code = static_cast<char32_t>(symbol);
+            state.moves.push_back({{code, code}, state_of(at.then(symbol, limit))});
+        }
+        return state;
+    });
 }
 
 /// How a number such as 2.5e-3 stands against a bound so far.
@@ -107,7 +105,7 @@ struct ScientificComparison {
 };
 
 /// For numbers with an exponent, whose mantissa is from 1 to below 10.
-Language within_scientific(const NumberBound& bound, const Deadline& deadline) {
+Language within_scientific(const NumberBound& bound, CompileMeter& meter) {
     const double inward = std::numeric_limits<double>::max() * (bound.is_upper ? -1 : 1);
     const bool steps_in = bound.exclusive || !bound.exact.empty();
     const double limit = steps_in ? std::nextafter(bound.value, inward) : bound.value;
@@ -123,7 +121,7 @@ Language within_scientific(const NumberBound& bound, const Deadline& deadline) {
     const int beyond = limit == 0 ? 0 : std::abs(exponent) + 1;
 
     using Key = ScientificComparison;
-    return Language::explore(Key{}, deadline, [&](const Key& at, const auto& state_of) {
+    return Language::explore(Key{}, meter, [&](const Key& at, const auto& state_of) {
         int order = at.mantissa.final_order(mantissa);
         const int own = at.exponent_negative ? -at.exponent : at.exponent;
         if (at.mantissa.negative == mantissa.negative && own != exponent) {
@@ -151,17 +149,17 @@ Language within_scientific(const NumberBound& bound, const Deadline& deadline) {
     });
 }
 
-Language scientific_numerals(const NumberRules& rules, const Deadline& deadline) {
+Language scientific_numerals(const NumberRules& rules, CompileMeter& meter) {
     Language language = matched_by(
-        fmt::format(R"(-?[1-9](\.\d{{1,{}}})?[eE][+-]?\d{{1,2}})", kFractionDigits), deadline);
+        fmt::format(R"(-?[1-9](\.\d{{1,{}}})?[eE][+-]?\d{{1,2}})", kFractionDigits), meter);
     for (const NumberBound& bound : rules.bounds) {
-        language = language.intersect(within_scientific(bound, deadline), deadline);
+        language = language.intersect(within_scientific(bound, meter), meter);
     }
     return language;
 }
 
-Language multiples_of(int divisor, const Deadline& deadline) {
-    return Language::explore(0, deadline, [&](int remainder, const auto& state_of) {
+Language multiples_of(int divisor, CompileMeter& meter) {
+    return Language::explore(0, meter, [&](int remainder, const auto& state_of) {
         Language::State state{{{{'-', '-'}, state_of(remainder)}}, remainder == 0};
         for (int digit = 0; digit < 10; ++digit) {
             const char32_t code = '0' + digit;
@@ -182,7 +180,7 @@ bool NumberRules::admits(double number) const {
            std::ranges::all_of(divisors, [&](int by) { return std::fmod(number, by) == 0; });
 }
 
-Language numerals(const NumberRules& rules, bool whole, const Deadline& deadline) {
+Language numerals(const NumberRules& rules, bool whole, CompileMeter& meter) {
     std::size_t whole_digits = kWholeDigits;
     std::size_t fraction_digits = kFractionDigits;
     for (const NumberBound& bound : rules.bounds) {
@@ -196,15 +194,15 @@ Language numerals(const NumberRules& rules, bool whole, const Deadline& deadline
         syntax += fmt::format(R"((\.\d{{1,{}}})?)", fraction_digits);
         syntax += rules.bounds.empty() ? R"(([eE][+-]?\d{1,2})?)" : "";
     }
-    Language language = matched_by(syntax, deadline);
+    Language language = matched_by(syntax, meter);
     for (const NumberBound& bound : rules.bounds) {
-        language = language.intersect(within(bound, deadline), deadline);
+        language = language.intersect(within(bound, meter), meter);
     }
     for (const int divisor : rules.divisors) {
-        language = language.intersect(multiples_of(divisor, deadline), deadline);
+        language = language.intersect(multiples_of(divisor, meter), meter);
     }
     if (!whole && rules.divisors.empty() && !rules.bounds.empty()) {
-        language = language.unite(scientific_numerals(rules, deadline).minimal(deadline), deadline);
+        language = language.unite(scientific_numerals(rules, meter).minimal(meter), meter);
     }
     return language;
 }

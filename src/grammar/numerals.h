@@ -26,6 +26,6 @@ struct NumberRules {
 /// The JSON numbers that obey the rules, also once a reader has rounded them to doubles. Their
 /// digits are bounded in number. A whole number has no exponent, and one with bounds only after a
 /// single digit that is not 0 and its decimals.
-Language numerals(const NumberRules& rules, bool whole, const Deadline& deadline);
+Language numerals(const NumberRules& rules, bool whole, CompileMeter& meter);
 
 }  // namespace halfbyte::grammar

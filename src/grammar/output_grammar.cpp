@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "grammar/lark.h"
+#include "grammar/outline.h"
 #include "grammar/regex.h"
 #include "grammar/value_rules.h"
 #include "text/output/markup.h"
@@ -36,19 +37,20 @@ bool constrains_calls(const OutputRules& rules) {
 class OutputBuilder {
 public:
     OutputBuilder(const OutputRules& rules, const Tokenizer& tokenizer, const GrammarLimits& limits,
-                  const Deadline& deadline)
+                  CompileMeter& meter)
         : rules_(rules),
           tokenizer_(tokenizer),
           limits_(limits),
-          deadline_(deadline),
+          meter_(meter),
+          network_(meter),
           root_(network_.add_rule()),
           markers_(tokenizer),
-          values_(network_, markers_, deadline) {}
+          values_(network_, markers_, meter) {}
 
     OutputGrammar build() && {
         end_output(network_.end(root_));
         add_reasoning(add_answer());
-        network_.finish(deadline_);
+        network_.finish();
         for (const auto& [rule, name] : needed_) {
             if (!network_.rule(rule).possible) {
                 fail("nothing can satisfy {}", name);
@@ -168,34 +170,39 @@ private:
         const AnswerRules& answer = rules_.answer;
         if (answer.form == AnswerRules::Form::regex) {
             const Language language = language_of(answer.source, "the regex", matched_by);
-            const int rule = add_spelled(network_, language, Spelling::raw, {}, deadline_);
+            const int rule = add_spelled(network_, language, Spelling::raw, {}, meter_);
             needed_.emplace_back(rule, "the regex");
             return rule;
         }
         const bool any = answer.form == AnswerRules::Form::json_object;
-        return add_value(documents_.emplace_back(any ? "{}" : answer.source, "the schema", true,
-                                                 limits_, deadline_),
+        return add_value(documents_.emplace_back(any ? "{}" : std::string_view(answer.source),
+                                                 "the schema", true, limits_, patterns_, meter_),
                          any ? ValueRules::Form::json_object : ValueRules::Form::json,
                          ValueRules::Use::answer);
     }
 
     Language language_of(std::string_view source, std::string_view name,
-                         Language (*read)(std::string_view, const Deadline&)) const {
-        if (source.size() > limits_.schema_bytes) {
-            fail("{} has {} bytes, but the limit is {}", name, source.size(), limits_.schema_bytes);
-        }
+                         Language (*read)(std::string_view, CompileMeter&)) const {
+        check_size(source, name, limits_);
         try {
-            return read(source, deadline_);
+            Language language = read(source, meter_);
+            meter_.keep(language.bytes());
+            return language;
         } catch (const Error& error) {
+            if (is_from_meter(error)) {
+                throw;
+            }
             fail("{} cannot be enforced: {}", name, error.what());
         }
     }
 
     const SchemaDocument& parameters_of(const ToolRule& tool) {
         if (!tool.input) {
-            return documents_.emplace_back(
-                tool.parameters.empty() ? R"({"properties":{}})" : tool.parameters,
-                fmt::format("the parameters of '{}'", tool.name), tool.strict, limits_, deadline_);
+            return documents_.emplace_back(tool.parameters.empty()
+                                               ? R"({"properties":{}})"
+                                               : std::string_view(tool.parameters),
+                                           fmt::format("the parameters of '{}'", tool.name),
+                                           tool.strict, limits_, patterns_, meter_);
         }
         const std::string name = fmt::format("the grammar of '{}'", tool.name);
         const bool lark = tool.input->syntax == InputGrammar::Syntax::lark;
@@ -206,6 +213,7 @@ private:
 
     int add_value(const SchemaDocument& document, ValueRules::Form form, ValueRules::Use use) {
         const int rule = values_.add(document, form, use);
+        meter_.keep(kAroundEntry + 3 * document.name().size());
         needed_.emplace_back(rule, document.name());
         return rule;
     }
@@ -258,11 +266,12 @@ private:
     const OutputRules& rules_;
     const Tokenizer& tokenizer_;
     const GrammarLimits& limits_;
-    const Deadline& deadline_;
+    CompileMeter& meter_;
 
     Network network_;
     int root_;
     Markers markers_;
+    Patterns patterns_;
     std::deque<SchemaDocument> documents_;
     ValueRules values_;
     std::vector<std::pair<int, std::string>> needed_;  // rules that must allow something
@@ -276,11 +285,11 @@ bool constrains_anything(const OutputRules& rules) {
 }
 
 OutputGrammar build_grammar(const OutputRules& rules, const Tokenizer& tokenizer,
-                            const GrammarLimits& limits, const Deadline& deadline) {
+                            const GrammarLimits& limits, CompileMeter& meter) {
     if (rules.end_tokens.empty() && (has_form(rules) || constrains_calls(rules))) {
         fail("the model has no end token, so a constrained output could not end");
     }
-    return OutputBuilder(rules, tokenizer, limits, deadline).build();
+    return OutputBuilder(rules, tokenizer, limits, meter).build();
 }
 
 }  // namespace halfbyte::grammar

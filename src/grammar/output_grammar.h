@@ -19,6 +19,6 @@ bool constrains_anything(const OutputRules& rules);
 
 /// It does not depend on the thinking budget.
 OutputGrammar build_grammar(const OutputRules& rules, const Tokenizer& tokenizer,
-                            const GrammarLimits& limits, const Deadline& deadline);
+                            const GrammarLimits& limits, CompileMeter& meter);
 
 }  // namespace halfbyte::grammar

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/requester.h"
 #include "base/tokens.h"
 #include "text/output/markup.h"
 
@@ -100,7 +101,13 @@ struct OutputRules {
 struct GrammarLimits {
     int schema_depth = 32;
     std::size_t schema_bytes = std::size_t{1} << 20;  // of one schema or regex
+
+    /// Of processor time, for compiling and for each call of a matcher.
     std::chrono::milliseconds compile_time{2000};
+
+    /// For compiling one grammar, and again for the states and masks that one step needs.
+    std::size_t grammar_bytes = std::size_t{128} << 20;
+
     std::size_t cache_bytes = std::size_t{256} << 20;  // compiled grammars and their masks
 };
 
@@ -116,14 +123,22 @@ public:
     GrammarCompiler& operator=(const GrammarCompiler&) = delete;
 
     /// Null if the rules constrain nothing. Many requests may share the result. It works on the
-    /// caller's thread, for up to `compile_time`, and holds up no other call.
+    /// caller's thread, for up to `compile_time`, and holds up only the same tenant's calls for the
+    /// same rules. Its memory and its matchers' come from the requester's budget, and their work
+    /// ends when the requester leaves.
     ///
     /// Throws Error, fit for a 400, such as:
     /// "the keyword 'contains' at #/properties/tags of the schema cannot be enforced".
-    std::shared_ptr<const Constraint> compile(const OutputRules& rules) const;
+    std::shared_ptr<const Constraint> compile(const OutputRules& rules,
+                                              const Requester& requester = {}) const;
 
     /// Works for about `patience` at most. True if `compile` will now return or throw as quickly.
-    bool prepare(const OutputRules& rules, std::chrono::milliseconds patience) const;
+    bool prepare(const OutputRules& rules, std::chrono::milliseconds patience,
+                 const Requester& requester = {}) const;
+
+    /// Frees about so many bytes of cached grammars that no request uses, for
+    /// `MemoryBudget::on_shortage`. It may be called from within any other call.
+    void give_back(std::size_t bytes) const;
 
 private:
     struct Parts;

@@ -9,11 +9,15 @@ namespace {
 
 constexpr int kMostNfaStates = 400'000;
 
+// With its links, and its entry in a closure.
+constexpr std::size_t kNfaStateBytes = 224;
+
 /// Thompson's construction, made deterministic by following sets of states.
 class RegexNfa {
 public:
     /// Any text may precede or follow the match, at an end that is `loose`.
-    RegexNfa(const RegexNode& regex, bool loose_start, bool loose_end) : loose_end_(loose_end) {
+    RegexNfa(const RegexNode& regex, bool loose_start, bool loose_end, CompileMeter& meter)
+        : meter_(meter), held_(meter.memory), loose_end_(loose_end) {
         const int start = add();
         if (loose_start) {
             states_[start].links.push_back({Kind::chars, &all_, start});
@@ -25,26 +29,33 @@ public:
         }
     }
 
-    Language language(const Deadline& deadline) const {
+    Language language() {
         // Only the first state is at the text's start, even if a later one has the same members.
         using Key = std::pair<bool, std::vector<int>>;
         const Key start = {true, closure({0}, true, false)};
-        return Language::explore(start, deadline, [&](const Key& key, const auto& state_of) {
+        int newest = 0;
+        return Language::explore(start, meter_, [&](const Key& key, const auto& state_of) {
             const auto& [at_start, members] = key;
             Language::State state{
                 .accepts = std::ranges::binary_search(closure(members, at_start, true), final_)};
 
+            Held held(meter_.memory);
             std::map<std::vector<int>, int> known;
             const std::vector<char32_t> cuts = cuts_of(members);
             for (std::size_t i = 0; i + 1 < cuts.size(); ++i) {
-                deadline.check();
                 const std::vector<int> moved = move(members, cuts[i]);
                 if (moved.empty()) {
                     continue;
                 }
                 const auto [target, added] = known.try_emplace(moved);
                 if (added) {
-                    target->second = state_of(Key{false, closure(moved, false, false)});
+                    held.add(kAroundEntry + moved.size() * sizeof(int));
+                    const Key next = {false, closure(moved, false, false)};
+                    target->second = state_of(next);
+                    if (target->second > newest) {
+                        newest = target->second;
+                        held_.add(next.second.size() * sizeof(int));
+                    }
                 }
                 state.moves.push_back({{cuts[i], cuts[i + 1] - 1}, target->second});
             }
@@ -69,6 +80,8 @@ private:
         if (states_.size() >= kMostNfaStates) {
             fail("it needs more than {} states", kMostNfaStates);
         }
+        meter_.time.spend(8);
+        held_.add(kNfaStateBytes);
         states_.emplace_back();
         return static_cast<int>(states_.size()) - 1;
     }
@@ -121,13 +134,18 @@ private:
 
     /// Of the states that need no character to reach, those that bear on what follows; sorted.
     std::vector<int> closure(std::vector<int> pending, bool at_start, bool at_end) const {
-        std::set<int> seen(pending.begin(), pending.end());
+        std::set<int> seen;
+        for (const int id : pending) {
+            meter_.time.spend(8);
+            seen.insert(seen.end(), id);
+        }
         std::vector<int> members;
         while (!pending.empty()) {
             const int id = pending.back();
             pending.pop_back();
             bool waits = id == final_;
             for (const Link& link : states_[id].links) {
+                meter_.time.spend(8);
                 waits = waits || link.needs == Kind::chars || link.needs == Kind::text_end;
                 const bool free = link.needs == Kind::sequence ||
                                   (link.needs == Kind::text_start && at_start) ||
@@ -149,6 +167,7 @@ private:
 
     /// Between two cuts, all characters move these states alike.
     std::vector<char32_t> cuts_of(const std::vector<int>& members) const {
+        Held held(meter_.memory);
         std::set<char32_t> cuts;
         std::set<const CharSet*> seen;  // A repeat has a state for each count, all with one set.
         for (const int id : members) {
@@ -157,7 +176,9 @@ private:
                     continue;
                 }
                 for (const CharRange& range : link.chars->ranges()) {
+                    meter_.time.spend(8);
                     cuts.insert({range.first, range.last + 1});
+                    held.raise_to((cuts.size() + seen.size()) * kAroundEntry / 2);
                 }
             }
         }
@@ -167,6 +188,7 @@ private:
     std::vector<int> move(const std::vector<int>& members, char32_t code) const {
         std::vector<int> moved;
         for (const int id : members) {
+            meter_.time.spend(states_[id].links.size());
             for (const Link& link : states_[id].links) {
                 if (link.needs == Kind::chars && link.chars->contains(code)) {
                     moved.push_back(link.target);
@@ -176,6 +198,8 @@ private:
         return moved;
     }
 
+    CompileMeter& meter_;
+    Held held_;
     CharSet all_ = CharSet::all();
     bool loose_end_;
     std::vector<State> states_;
@@ -201,30 +225,32 @@ std::vector<RegexNode> take_lookaheads(RegexNode& regex, bool anchored) {
     return lookaheads;
 }
 
-Language regex_language(std::string_view source, bool loose, const Deadline& deadline) {
-    RegexNode regex = parse_regex(source, deadline);
+Language regex_language(std::string_view source, bool loose, CompileMeter& meter) {
+    Held held(meter.memory);
+    RegexNode regex = parse_regex(source, meter, held);
     const std::vector<RegexNode> lookaheads = take_lookaheads(regex, !loose);
-    Language language = RegexNfa(regex, loose, loose).language(deadline);
+    Language language = RegexNfa(regex, loose, loose, meter).language();
     for (const RegexNode& lookahead : lookaheads) {
-        const Language found = RegexNfa(lookahead.parts[0], false, true).language(deadline);
+        const Held so_far(meter.memory, language.bytes());
+        const Language found = RegexNfa(lookahead.parts[0], false, true, meter).language();
         const bool wanted = lookahead.kind == RegexNode::Kind::ahead;
-        language = language.intersect(wanted ? found : found.complement(), deadline);
+        language = language.intersect(wanted ? found : found.complement(meter), meter);
     }
     return language;
 }
 
 }  // namespace
 
-Language matched_by(std::string_view regex, const Deadline& deadline) {
-    return regex_language(regex, false, deadline);
+Language matched_by(std::string_view regex, CompileMeter& meter) {
+    return regex_language(regex, false, meter);
 }
 
-Language matched_by_tree(const RegexNode& regex, const Deadline& deadline) {
-    return RegexNfa(regex, false, false).language(deadline);
+Language matched_by_tree(const RegexNode& regex, CompileMeter& meter) {
+    return RegexNfa(regex, false, false, meter).language();
 }
 
-Language containing_match(std::string_view regex, const Deadline& deadline) {
-    return regex_language(regex, true, deadline);
+Language containing_match(std::string_view regex, CompileMeter& meter) {
+    return regex_language(regex, true, meter);
 }
 
 }  // namespace halfbyte::grammar

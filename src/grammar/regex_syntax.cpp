@@ -13,6 +13,9 @@ constexpr int kDeepestGroup = 64;
 constexpr int kMostRepeats = 100'000;
 constexpr std::size_t kMostRanges = 1'000'000;  // a short name may stand for hundreds
 
+// With its place in a list that grows, and its own blocks.
+constexpr std::size_t kRegexNodeBytes = 3 * sizeof(RegexNode) + kAroundBlock;
+
 const CharSet kDigitChars = {{'0', '9'}};
 const CharSet kWordChars = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
 const CharSet kLineEnds = {{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}};
@@ -25,8 +28,9 @@ const CharSet kDisputedSpaces = {{0x1C, 0x1F}, {0x85, 0x85}, {0xFEFF, 0xFEFF}};
 
 class RegexParser {
 public:
-    RegexParser(std::string_view source, const Deadline& deadline, const RegexOptions& options)
-        : source_(source), rest_(source), deadline_(deadline), options_(options) {}
+    RegexParser(std::string_view source, CompileMeter& meter, Held& held,
+                const RegexOptions& options)
+        : source_(source), rest_(source), meter_(meter), held_(held), options_(options) {}
 
     RegexNode whole() {
         RegexNode node = choice(0);
@@ -45,6 +49,8 @@ private:
         }
         RegexNode node{.kind = Kind::choice};
         do {
+            meter_.time.spend(8);
+            held_.add(kRegexNodeBytes);
             node.parts.push_back(sequence(depth));
         } while (take("|"));
         return node.parts.size() == 1 ? std::move(node.parts[0]) : std::move(node);
@@ -53,8 +59,9 @@ private:
     RegexNode sequence(int depth) {
         RegexNode node;
         while (!rest_.empty() && rest_[0] != '|' && rest_[0] != ')') {
-            deadline_.check();
+            meter_.time.check();
             RegexNode part = atom(depth);
+            held_.add(kRegexNodeBytes + 2 * part.chars.ranges().size() * sizeof(CharRange));
             ranges_ += part.chars.ranges().size();
             if (ranges_ > kMostRanges) {
                 fail("it has more than {} ranges of characters", kMostRanges);
@@ -67,6 +74,7 @@ private:
                     unsupported("a lazy quantifier");
                 }
                 take("?");  // Laziness does not change what matches.
+                held_.add(kRegexNodeBytes);
                 repeat->parts.push_back(std::move(part));
                 part = std::move(*repeat);
             }
@@ -174,7 +182,7 @@ private:
             ranges.push_back({next(), ']'});
         }
         while (!take("]")) {
-            deadline_.check();
+            meter_.time.check();
             if (rest_.starts_with("[:") && rest_.find(":]") + 1 == rest_.find(']')) {
                 unsupported("a POSIX class");
             }
@@ -187,6 +195,7 @@ private:
             if (last < first) {
                 malformed("a range runs backwards");
             }
+            held_.add(4 * sizeof(CharRange));
             ranges.push_back({first, last});
         }
         const CharSet listed = cased(CharSet(std::move(ranges)));
@@ -331,7 +340,8 @@ private:
 
     std::string_view source_;
     std::string_view rest_;
-    const Deadline& deadline_;
+    CompileMeter& meter_;
+    Held& held_;
     RegexOptions options_;
     std::size_t ranges_ = 0;
 };
@@ -348,9 +358,9 @@ CharSet in_both_cases(const CharSet& chars) {
     return CharSet(std::move(ranges));
 }
 
-RegexNode parse_regex(std::string_view source, const Deadline& deadline,
+RegexNode parse_regex(std::string_view source, CompileMeter& meter, Held& held,
                       const RegexOptions& options) {
-    return RegexParser(source, deadline, options).whole();
+    return RegexParser(source, meter, held, options).whole();
 }
 
 }  // namespace halfbyte::grammar

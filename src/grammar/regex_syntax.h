@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "grammar/char_set.h"
-#include "grammar/deadline.h"
+#include "grammar/compile_meter.h"
 
 namespace halfbyte::grammar {
 
@@ -33,7 +33,8 @@ CharSet in_both_cases(const CharSet& chars);
 
 /// Reads what ECMAScript and Python share. An Error's message is a clause, such as
 /// "a back-reference at offset 4 is not supported".
-RegexNode parse_regex(std::string_view source, const Deadline& deadline,
+/// The tree is counted in `held`.
+RegexNode parse_regex(std::string_view source, CompileMeter& meter, Held& held,
                       const RegexOptions& options = {});
 
 }  // namespace halfbyte::grammar

@@ -7,16 +7,24 @@
 #include <cmath>
 #include <set>
 
-#include "base/json.h"
+#include "base/parse_json.h"
 #include "grammar/formats.h"
+#include "grammar/outline.h"
 #include "grammar/regex.h"
 
 namespace halfbyte::grammar {
 namespace {
 
-constexpr int kMostMembers = 10'000;
+constexpr int kDeepestJson = 1024;  // beyond what any limit on a schema's depth lets through
 constexpr int kLargestDivisor = 1000;
 constexpr double kLargestExactInteger = 0x1p53;
+
+// For each value of a document: in the parsed tree, and in a schema's lists.
+constexpr std::size_t kParsedValueBytes = 144;
+constexpr std::size_t kListedValueBytes = 64;
+
+// With what is kept about it while its rules are made.
+constexpr std::size_t kDocumentBytes = 8 << 10;
 
 /// Keywords that assert something. Those that no draft knows are annotations.
 const std::set<std::string_view> kUnenforceable = {"contains", "$dynamicRef", "$recursiveRef",
@@ -28,30 +36,6 @@ class TooDeep : public Error {
 public:
     using Error::Error;
 };
-
-/// Copying JSON recurses, and adding a key takes linear time, so both are bounded before parsing.
-void check_outline(std::string_view text, std::string_view name, int schema_depth) {
-    // A schema lies two levels below its parent, and constants and annotations need some more.
-    const std::size_t deepest = 2 * static_cast<std::size_t>(schema_depth) + 64;
-    std::vector<int> members = {0};
-    bool in_string = false;
-    for (std::size_t i = 0; i < text.size(); ++i) {
-        const char symbol = text[i];
-        if (in_string || symbol == '"') {
-            in_string = in_string != (symbol == '"');
-            i += symbol == '\\' ? 1 : 0;
-        } else if (symbol == '{' || symbol == '[') {
-            members.push_back(0);
-        } else if ((symbol == '}' || symbol == ']') && members.size() > 1) {
-            members.pop_back();
-        } else if (symbol == ':' && ++members.back() > kMostMembers) {
-            fail("{} has an object with more than {} members", name, kMostMembers);
-        }
-        if (members.size() > deepest) {
-            fail("{} is nested deeper than the limit of {}", name, schema_depth);
-        }
-    }
-}
 
 const std::string& text_of(const Json& value) {
     if (!value.is_string()) {
@@ -107,6 +91,12 @@ std::string percent_decoded(std::string_view text) {
     return decoded;
 }
 
+bool only_refers(const Schema& schema) {
+    return schema.all_of.size() == 1 && schema.types == kAnyType && schema.described == 0 &&
+           schema.enums.empty() && schema.any_of.empty() && schema.one_of.empty() &&
+           schema.none_of.empty();
+}
+
 std::string path_to(const std::string& key) {
     return (Json::json_pointer() / key).to_string();
 }
@@ -115,8 +105,9 @@ std::string path_to(const std::string& key) {
 
 class SchemaDocument::Reader {
 public:
-    Reader(SchemaDocument& document, const Json& root, int deepest, const Deadline& deadline)
-        : document_(document), root_(root), deepest_(deepest), deadline_(deadline) {
+    Reader(SchemaDocument& document, const Json& root, int deepest, Patterns& patterns,
+           CompileMeter& meter)
+        : document_(document), root_(root), deepest_(deepest), patterns_(patterns), meter_(meter) {
         const auto draft = root.find("$schema");
         draft_ = draft != root.end() && draft->is_string() ? draft->get<std::string>() : "";
     }
@@ -144,17 +135,19 @@ private:
 
     /// `blank` has only its place.
     const Schema* schema_at(const Json& json, Schema blank, int depth) {
-        deadline_.check();
+        meter_.time.check();
         if (!json.is_object() && !json.is_boolean()) {
             fail("{} must be an object or a boolean",
                  blank.path == "#" ? document_.name_ : blank.place());
         }
         if (depth > deepest_) {
-            throw TooDeep(fmt::format("{} is nested deeper than the limit of {}, at {}",
-                                      document_.name_, deepest_, blank.place()));
+            throw TooDeep(
+                fmt::format("{} is nested deeper than the limit of {} (--max-schema-depth), at {}",
+                            document_.name_, deepest_, blank.place()));
         }
         const auto [known, added] = known_.try_emplace(&json);
         if (added) {
+            meter_.keep(kSchemaBytes + blank.path.capacity());
             Schema& schema = document_.schemas_.emplace_back(std::move(blank));
             known->second = &schema;
             queue_.push_back({json, schema, depth});
@@ -164,6 +157,7 @@ private:
 
     /// A blank schema, for a keyword that is put in terms of others.
     Schema& made(const Schema& parent, std::string_view keyword) {
+        meter_.keep(kSchemaBytes);
         return document_.schemas_.emplace_back(Schema{.parent = &parent, .made_for = keyword});
     }
 
@@ -198,14 +192,20 @@ private:
         return schema_at(*target, {.path = reference}, 1);
     }
 
-    /// A document often repeats its patterns.
     const Language* pattern(const std::string& regex) {
-        auto& languages = document_.languages_;
-        auto found = languages.find(regex);
-        if (found == languages.end()) {
-            found = languages.emplace(regex, containing_match(regex, deadline_)).first;
+        auto found = patterns_.find(regex);
+        if (found == patterns_.end()) {
+            found = patterns_.emplace(regex, containing_match(regex, meter_)).first;
+            meter_.keep(regex.size() + found->second.bytes());
         }
         return &found->second;
+    }
+
+    Constant constant(const Json& value) {
+        Constant made = constant_of(value);
+        meter_.keep(kAroundEntry + made.json.capacity() + made.identity.capacity() +
+                    made.text.capacity());
+        return made;
     }
 
     void read(const Source& source) {
@@ -213,18 +213,22 @@ private:
             source.schema.types = source.json.get<bool>() ? kAnyType : 0;
             return;
         }
+        bool is_read = true;
         for (const auto& [name, value] : members_of(source.json)) {
-            deadline_.check();
+            meter_.time.check();
             try {
                 read(Keyword{source, name, value}, source.schema);
-            } catch (const OutOfTime&) {
-                throw;
             } catch (const TooDeep&) {
                 throw;
             } catch (const Error& error) {
+                if (is_from_meter(error)) {
+                    throw;
+                }
                 document_.cannot_enforce(source.schema, name, error.what());
+                is_read = false;
             }
         }
+        source.schema.is_alias = is_read && only_refers(source.schema);
     }
 
     void read(const Keyword& keyword, Schema& schema) {
@@ -249,10 +253,14 @@ private:
             }
             schema.types &= types;
         } else if (name == "const") {
-            schema.enums.push_back({constant_of(value)});
+            schema.enums.push_back({constant(value)});
         } else if (name == "enum") {
             std::vector<Constant> constants;
-            std::ranges::transform(list_of(value), std::back_inserter(constants), constant_of);
+            meter_.keep(list_of(value).size() * sizeof(Constant));
+            constants.reserve(value.size());
+            for (const Json& listed : value) {
+                constants.push_back(constant(listed));
+            }
             schema.enums.push_back(std::move(constants));
         } else if (name == "$ref") {
             schema.all_of.push_back(referred_to(text_of(value)));
@@ -427,23 +435,24 @@ private:
     const Json& root_;
     std::string draft_;
     int deepest_;
-    const Deadline& deadline_;
+    Patterns& patterns_;
+    CompileMeter& meter_;
     std::map<const Json*, const Schema*> known_;
     std::deque<Source> queue_;
 };
 
 SchemaDocument::SchemaDocument(std::string_view text, std::string name, bool strict,
-                               const GrammarLimits& limits, const Deadline& deadline)
+                               const GrammarLimits& limits, Patterns& patterns, CompileMeter& meter)
     : name_(std::move(name)), strict_(strict) {
-    if (text.size() > limits.schema_bytes) {
-        fail("{} has {} bytes, but the limit is {}", name_, text.size(), limits.schema_bytes);
-    }
-    check_outline(text, name_, limits.schema_depth);
-    const Json root = Json::parse(text, nullptr, false);
-    if (root.is_discarded()) {
+    check_size(text, name_, limits);
+    const std::size_t values = check_outline(text, name_, limits.schema_depth);
+    meter.keep(kDocumentBytes + 2 * text.size() + values * kListedValueBytes);
+    const Held tree(meter.memory, 4 * text.size() + values * kParsedValueBytes);
+    const std::optional<Json> root = try_parse_json(text, {.max_depth = kDeepestJson});
+    if (!root) {
         fail("{} is not valid JSON", name_);
     }
-    Reader(*this, root, limits.schema_depth, deadline).read_all();
+    Reader(*this, *root, limits.schema_depth, patterns, meter).read_all();
 }
 
 SchemaDocument::SchemaDocument(const std::string& property, Language language, std::string name)
@@ -451,7 +460,7 @@ SchemaDocument::SchemaDocument(const std::string& property, Language language, s
     Schema& object = schemas_.emplace_back(
         Schema{.path = "#", .types = kObject, .declares_properties = true, .required = {property}});
     Schema& text = schemas_.emplace_back(Schema{.parent = &object, .types = kString});
-    text.patterns = {&languages_.emplace(property, std::move(language)).first->second};
+    text.patterns = {&language_.emplace(std::move(language))};
     object.properties = {{property, &text}};
 }
 

@@ -56,17 +56,27 @@ struct Schema {
     /// Its draft ignores what stands beside a `$ref`, so a value cannot fail by breaking that.
     const Schema* stands_for = nullptr;
 
+    /// It says nothing but that the value must satisfy `all_of[0]`, as a plain `$ref` does.
+    bool is_alias = false;
+
     /// The keyword for which it was made, if it is not in the document.
     std::string_view made_for;
 };
+
+/// With its place in a deque, in a map and in the lists of others.
+inline constexpr std::size_t kSchemaBytes = sizeof(Schema) + 2 * kAroundEntry;
+
+/// What the regexes of `pattern` and `format` find. Documents often repeat their own and each
+/// other's.
+using Patterns = std::map<std::string, Language>;
 
 /// A JSON schema with all that it refers to.
 class SchemaDocument {
 public:
     /// `name` begins its errors: "the schema". Unless `strict`, a keyword that cannot be enforced
-    /// is passed over.
+    /// is passed over. `patterns` must outlive it.
     SchemaDocument(std::string_view text, std::string name, bool strict,
-                   const GrammarLimits& limits, const Deadline& deadline);
+                   const GrammarLimits& limits, Patterns& patterns, CompileMeter& meter);
 
     /// For an object of one property, a string in the language.
     SchemaDocument(const std::string& property, Language language, std::string name);
@@ -89,7 +99,7 @@ private:
     std::string name_;
     bool strict_;
     std::deque<Schema> schemas_;
-    std::map<std::string, Language> languages_;
+    std::optional<Language> language_;
 };
 
 }  // namespace halfbyte::grammar

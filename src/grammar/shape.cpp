@@ -72,25 +72,26 @@ std::vector<const Language*> Shape::patterns() const {
     return all;
 }
 
-Language Shape::strings(const Deadline& deadline) const {
-    if (const auto listed = constants(deadline)) {
+Language Shape::strings(CompileMeter& meter) const {
+    if (const auto listed = constants(meter)) {
         std::vector<std::string> texts;
         for (const Constant* constant : *listed) {
             if (constant->type == kString) {
                 texts.push_back(constant->text);
             }
         }
-        return Language::one_of(texts, deadline);
+        return Language::one_of(texts, meter);
     }
     Language strings = Language::any_text();
     for (const Language* pattern : patterns()) {
-        strings = strings.intersect(*pattern, deadline);
+        const Held so_far(meter.memory, strings.bytes());
+        strings = strings.intersect(*pattern, meter);
     }
     return strings;
 }
 
-bool Shape::fits(const Constant& constant, const Deadline& deadline) const {
-    deadline.check();
+bool Shape::fits(const Constant& constant, CompileMeter& meter) const {
+    meter.time.check();
     if ((types() & constant.type) == 0) {
         return false;
     }
@@ -106,19 +107,23 @@ bool Shape::fits(const Constant& constant, const Deadline& deadline) const {
            });
 }
 
-std::optional<std::vector<const Constant*>> Shape::constants(const Deadline& deadline) const {
+std::optional<std::vector<const Constant*>> Shape::constants(CompileMeter& meter) const {
     std::optional<std::vector<const Constant*>> kept;
     for (const Schema* part : parts) {
         for (const std::vector<Constant>& list : part->enums) {
             std::set<std::string_view> listed;
             std::vector<const Constant*> fitting;
             for (const Constant& constant : list) {
-                if (listed.insert(constant.identity).second && fits(constant, deadline)) {
+                meter.time.spend(8);
+                if (listed.insert(constant.identity).second && fits(constant, meter)) {
                     fitting.push_back(&constant);
                 }
             }
             kept = kept.value_or(fitting);
-            std::erase_if(*kept, [&](const Constant* c) { return !listed.contains(c->identity); });
+            std::erase_if(*kept, [&](const Constant* c) {
+                meter.time.spend(8);
+                return !listed.contains(c->identity);
+            });
         }
     }
     return kept;
@@ -144,10 +149,11 @@ Schemas Shape::item(int index) const {
     return schemas;
 }
 
-std::vector<std::string> Shape::property_names() const {
+std::vector<std::string> Shape::property_names(CompileMeter& meter) const {
     std::vector<std::string> names;
     std::set<std::string_view> seen;
     const auto add = [&](const std::string& name) {
+        meter.time.spend(16);
         if (seen.insert(name).second) {
             names.push_back(name);
         }
@@ -163,24 +169,27 @@ std::vector<std::string> Shape::property_names() const {
     return names;
 }
 
-std::set<std::string_view> Shape::required() const {
+std::set<std::string_view> Shape::required(CompileMeter& meter) const {
     std::set<std::string_view> names;
     for (const Schema* part : parts) {
-        names.insert(part->required.begin(), part->required.end());
+        for (const std::string& name : part->required) {
+            meter.time.spend(16);
+            names.insert(name);
+        }
     }
     return names;
 }
 
-bool Shape::invites_others() const {
+bool Shape::invites_others(CompileMeter& meter) const {
     const auto invites = [](const Schema* part) {
         return part->additional_properties && part->additional_properties->types != 0;
     };
     return std::ranges::any_of(parts, invites) || is_unsettled ||
            std::ranges::none_of(parts, &Schema::declares_properties) ||
-           count(&Schema::property_count).least > std::ssize(property_names());
+           count(&Schema::property_count).least > std::ssize(property_names(meter));
 }
 
-bool Shape::invites(const std::string& name) const {
+bool Shape::invites(const std::string& name, CompileMeter& meter) const {
     const auto names = [&](const Schema* part) {
         return std::ranges::count(part->required, name) > 0 ||
                std::ranges::any_of(part->properties,
@@ -188,12 +197,15 @@ bool Shape::invites(const std::string& name) const {
                std::ranges::any_of(part->pattern_properties,
                                    [&](const auto& some) { return some.first->contains(name); });
     };
-    return std::ranges::any_of(parts, names) || invites_others();
+    return std::ranges::any_of(parts, names) || invites_others(meter);
 }
 
-Schemas Shape::property(const std::string& name, const Deadline& deadline) const {
+Schemas Shape::property(const std::string& name, CompileMeter& meter) const {
+    for (const Schema* part : parts) {
+        meter.time.spend(part->properties.size());
+    }
     return schemas_of_property(parts, &name, [&](const Language* pattern) {
-        deadline.check();
+        meter.time.check();
         return pattern->contains(name);
     });
 }

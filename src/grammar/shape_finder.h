@@ -13,8 +13,8 @@ namespace halfbyte::grammar {
 /// Works out the choices and negations of one document. Its shapes must not outlive it.
 class ShapeFinder {
 public:
-    ShapeFinder(const SchemaDocument& document, const Deadline& deadline)
-        : document_(document), deadline_(deadline), violations_(deadline) {}
+    ShapeFinder(const SchemaDocument& document, CompileMeter& meter)
+        : document_(document), meter_(meter), violations_(meter), largest_(meter.memory) {}
 
     /// Shapes whose values all satisfy `schemas`. Where a value must fail a schema, as under `not`
     /// and `oneOf`, they lack those that fail it in no way that `Violations` knows. A document that
@@ -39,13 +39,13 @@ private:
     bool are_apart(const Shape& one, const Shape& other, int depth);
 
     const SchemaDocument& document_;
-    const Deadline& deadline_;
+    CompileMeter& meter_;
     Violations violations_;
+    Held largest_;   // room for the most shapes that were handed out at once
     Schemas chain_;  // the schemas that are being entered, all for the same value
 
     std::map<Schemas, std::vector<Shape>> loose_;
     std::map<std::pair<Schemas, int>, bool> satisfiable_;
-    std::size_t kept_ = 0;                // schemas that the shapes in `loose_` point to
     const Schema* incomplete_ = nullptr;  // the last one excluded that has unknown violations
 };
 

@@ -39,7 +39,7 @@ void split_at(CharRange range, int bits, const Visit& visit) {
 /// Links nodes by the bytes of characters. Spellings that end alike share their nodes.
 class Speller {
 public:
-    explicit Speller(Network& network) : network_(network) {}
+    Speller(Network& network, CompileMeter& meter) : network_(network), held_(meter.memory) {}
 
     void raw(int from, CharRange chars, int to) {
         const auto add = [&](char32_t first, char32_t last, int lead, int trailing) {
@@ -97,6 +97,7 @@ private:
         }
         const auto [entry, added] = tails_.try_emplace({digit, count, range.first, range.last, to});
         if (added) {
+            held_.add(kAroundEntry / 2);
             const int from = entry->second = network_.add_node(to);
             const int bits = digit == Digit::hex ? 4 : 6;
             split_at(range, bits * (count - 1), [&](CharRange high, CharRange low) {
@@ -124,12 +125,14 @@ private:
     int backslash(int from) {
         const auto [entry, added] = backslashes_.try_emplace(from);
         if (added) {
+            held_.add(kAroundEntry / 2);
             entry->second = network_.text(from, "\\");
         }
         return entry->second;
     }
 
     Network& network_;
+    Held held_;
     std::map<std::tuple<Digit, int, char32_t, char32_t, int>, int> tails_;
     std::map<int, int> backslashes_;
 };
@@ -172,7 +175,8 @@ std::vector<bool> find_plain_states(const Language& language, bool limited) {
 }  // namespace
 
 int add_spelled(Network& network, const Language& language, Spelling spelling, Count length,
-                const Deadline& deadline) {
+                CompileMeter& meter) {
+    const Held held(meter.memory, 3 * language.bytes());  // with what is noted of its states
     const int rule = network.add_rule(length);
     const std::vector<Language::State>& states = language.states();
     const std::vector<bool> plain = find_plain_states(language, length.is_limited());
@@ -189,9 +193,9 @@ int add_spelled(Network& network, const Language& language, Spelling spelling, C
 
     const std::string_view quote = spelling == Spelling::quoted ? "\"" : "";
     network.text(network.start(rule), quote, nodes[0]);
-    Speller speller(network);
+    Speller speller(network, meter);
     for (std::size_t id = 0; id < states.size(); ++id) {
-        deadline.check();
+        meter.time.check();
         for (const auto& [chars, target] : states[id].moves) {
             if (spelling == Spelling::quoted) {
                 speller.in_json(nodes[id], chars, arrivals[target]);

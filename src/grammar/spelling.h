@@ -17,7 +17,7 @@ enum class Spelling {
 
 /// Adds a rule for the bytes of a language's texts that have `length` characters.
 int add_spelled(Network& network, const Language& language, Spelling spelling, Count length,
-                const Deadline& deadline);
+                CompileMeter& meter);
 
 /// The usual spelling of one text as a JSON string.
 std::string json_quoted(std::string_view text);

@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace halfbyte::grammar {
 namespace {
@@ -14,12 +15,14 @@ namespace {
 // What warming up may spend.
 constexpr std::size_t kWarmStates = 1500;
 constexpr int kWarmMasks = 24;
+constexpr std::size_t kWarmBytes = 8 << 20;
 
 // A state that reads fewer characters than this allows few tokens, and so is quick.
 constexpr int kManyCharacters = 20;
 
-// How many bytes to try in search of an item that is no repeat.
+// How many bytes to try in search of an item that is no repeat, and how much to copy for them.
 constexpr int kMostTries = 512;
+constexpr std::size_t kMostCopiedBytes = 16 << 20;
 
 /// In the order that soonest shows an item to differ: inside a string another character, and
 /// outside one whatever ends a value. Whitespace and codes spell nothing new.
@@ -36,21 +39,61 @@ std::string bytes_to_try(bool in_string) {
 
 }  // namespace
 
-TokenAutomaton::TokenAutomaton(const OutputGrammar& grammar, const Vocabulary& vocabulary)
-    : grammar_(grammar), vocabulary_(vocabulary), automaton_(grammar.network) {}
+TokenAutomaton::TokenAutomaton(const OutputGrammar& grammar, const Vocabulary& vocabulary,
+                               Deadline& deadline, Reservation reservation, std::size_t most_bytes)
+    : grammar_(grammar),
+      vocabulary_(vocabulary),
+      deadline_(deadline),
+      memory_(std::move(reservation), most_bytes),
+      automaton_(grammar.network, deadline, memory_),
+      masks_of_states_(&memory_),
+      masks_(1, &memory_),
+      mask_ids_(&memory_) {}
+
+void TokenAutomaton::retire() {
+    automaton_.retire();
+    masks_.clear();
+    memory_.give(std::exchange(mask_bytes_, 0));
+    memory_.trim();
+}
+
+/// Nothing for a token that is read as its bytes.
+std::optional<Symbol> TokenAutomaton::symbol_of(TokenId token) const {
+    if (const auto marker = grammar_.symbols.find(token); marker != grammar_.symbols.end()) {
+        return marker->second;
+    }
+    return vocabulary_.text_of(token).empty() ? std::optional(kSilentToken) : std::nullopt;
+}
+
+TokenAutomaton::State TokenAutomaton::recall_state(State state, TokenId token) const {
+    if (const std::optional<Symbol> symbol = symbol_of(token)) {
+        return automaton_.recall(state, *symbol);
+    }
+    for (const char byte : vocabulary_.text_of(token)) {
+        state = automaton_.recall(state, static_cast<unsigned char>(byte));
+        if (state == Automaton::kUnknown || automaton_.opens_distinct(state)) {
+            return Automaton::kUnknown;
+        }
+    }
+    return state;
+}
+
+const SharedMask* TokenAutomaton::recall_mask(State state) const {
+    const MaskId id =
+        state < std::ssize(masks_of_states_) ? masks_of_states_[state].outside : kUnknownMask;
+    return id >= 0 ? &masks_[id] : nullptr;
+}
 
 bool TokenAutomaton::read(Reading& reading, TokenId token) {
-    const auto marker = grammar_.symbols.find(token);
-    const std::string_view text = vocabulary_.text_of(token);
-    if (marker == grammar_.symbols.end() && !text.empty()) {
-        return read_text(reading, text) && can_differ(reading);
+    const std::optional<Symbol> symbol = symbol_of(token);
+    if (!symbol) {
+        return read_text(reading, vocabulary_.text_of(token)) && can_differ(reading);
     }
 
-    const Symbol symbol = marker == grammar_.symbols.end() ? kSilentToken : marker->second;
-    for (const char byte : grammar_.network.marker_text(symbol)) {
+    for (const char byte : grammar_.network.marker_text(*symbol)) {
         reading.items.read(byte);
     }
-    reading.state = automaton_.next(reading.state, symbol);
+    reading.state = automaton_.next(reading.state, *symbol);
     return reading.state != Automaton::kDead;
 }
 
@@ -59,6 +102,7 @@ bool TokenAutomaton::read_text(Reading& reading, std::string_view text) {
 }
 
 bool TokenAutomaton::read_byte(Reading& reading, char byte) {
+    deadline_.spend(1 + reading.items.own_bytes() / 4);
     reading.state = automaton_.next(reading.state, static_cast<unsigned char>(byte));
     if (reading.state == Automaton::kDead || !reading.items.read(byte)) {
         return false;
@@ -79,6 +123,8 @@ bool TokenAutomaton::can_differ(const Reading& reading) {
     static const std::string outside = bytes_to_try(false);
 
     std::vector<std::pair<Reading, std::size_t>> path = {{reading, 0}};  // and the bytes tried
+    Held held(memory_);
+    std::size_t copied = 0;
     for (int tries = 0; !path.empty();) {
         auto& [from, tried] = path.back();
         const std::string& bytes = from.items.in_string() ? inside : outside;
@@ -92,9 +138,11 @@ bool TokenAutomaton::can_differ(const Reading& reading) {
             continue;
         }
         if (Reading next = from; read_byte(next, byte)) {
-            if (next.items.are_safe() || ++tries == kMostTries) {
+            copied += 2 * sizeof(Reading) + next.items.own_bytes();
+            if (next.items.are_safe() || ++tries == kMostTries || copied > kMostCopiedBytes) {
                 return true;
             }
+            held.raise_to(copied);
             path.emplace_back(std::move(next), 0);
         }
     }
@@ -136,12 +184,14 @@ void TokenAutomaton::forbid_repeats(const Reading& reading, TokenMask& mask) {
     // Any other token matters only while it follows an earlier item.
     const TokenTrie& trie = vocabulary_.all();
     std::vector<Reading> path = {reading};
+    Held held(memory_);
     for (std::size_t i = 0; i < trie.nodes.size();) {
         const TokenTrie::Node& node = trie.nodes[i];
         path.resize(node.depth + 1);
         Reading next = path.back();
         if (read_byte(next, static_cast<char>(node.byte)) && !next.items.are_safe()) {
             check(node.token);
+            held.raise_to((path.size() + 1) * (2 * sizeof(Reading) + next.items.own_bytes()));
             path.push_back(std::move(next));
             ++i;
         } else {
@@ -150,32 +200,57 @@ void TokenAutomaton::forbid_repeats(const Reading& reading, TokenMask& mask) {
     }
 }
 
-SharedMask TokenAutomaton::mask(const Reading& reading) {
-    SharedMask wide = state_mask(reading.state);
-    if (!wide || !grammar_.network.has_distinct_items()) {
+std::optional<SharedMask> TokenAutomaton::mask(const Reading& reading) {
+    if (!reading.items.are_open()) {
+        return mask_named(outside_mask(reading.state));
+    }
+    std::optional<SharedMask> wide = mask_named(wide_mask(reading.state));
+    if (!wide || !*wide) {
         return wide;
     }
-    TokenMask mask = *wide;
+    TokenMask mask = **wide;
     forbid_repeats(reading, mask);
-    if (mask == *wide) {
+    if (mask == **wide) {
         return wide;
     }
-    return mask == vocabulary_.plain(0) ? nullptr
-                                        : std::make_shared<const TokenMask>(std::move(mask));
-}
-
-SharedMask TokenAutomaton::state_mask(State state) {
-    const auto [entry, added] = masks_.try_emplace(state);
-    if (added) {
-        entry->second = shared(find_mask(state));
+    if (mask == vocabulary_.plain(0)) {
+        return std::nullopt;
     }
-    return entry->second;
+    return std::make_shared<const TokenMask>(std::move(mask));
 }
 
-SharedMask TokenAutomaton::mask_of_only(TokenId token) {
+std::optional<SharedMask> TokenAutomaton::mask_named(MaskId id) const {
+    return id == kDeadEnd ? std::nullopt : std::optional(masks_[id]);
+}
+
+TokenAutomaton::MaskId TokenAutomaton::wide_mask(State state) {
+    masks_of_states_.resize(std::max<std::size_t>(masks_of_states_.size(), state + 1));
+    StateMasks& known = masks_of_states_[state];
+    if (known.wide == kUnknownMask) {
+        known.wide = id_of(find_mask(state));
+        known.outside = grammar_.network.has_distinct_items() ? kUnknownMask : known.wide;
+    }
+    return known.wide;
+}
+
+/// One token may open an array of distinct items and repeat one.
+TokenAutomaton::MaskId TokenAutomaton::outside_mask(State state) {
+    const MaskId wide = wide_mask(state);
+    MaskId& outside = masks_of_states_[state].outside;
+    if (outside == kUnknownMask && (wide == kDeadEnd || wide == kEveryToken)) {
+        outside = wide;
+    } else if (outside == kUnknownMask) {
+        TokenMask mask = *masks_[wide];
+        forbid_repeats({state}, mask);
+        outside = id_of(std::move(mask));
+    }
+    return outside;
+}
+
+std::optional<SharedMask> TokenAutomaton::mask_of_only(TokenId token) {
     TokenMask mask = vocabulary_.plain(0);
     set_allowed(mask, token);
-    return shared(std::move(mask));
+    return mask_named(id_of(std::move(mask)));
 }
 
 TokenMask TokenAutomaton::find_mask(State state) {
@@ -195,6 +270,7 @@ TokenMask TokenAutomaton::find_mask(State state) {
 }
 
 void TokenAutomaton::allow_readable(const TokenTrie& trie, State state, TokenMask& mask) {
+    deadline_.spend(trie.nodes.size());  // Only new steps make the walk slow, and they spend too.
     std::vector<State> path(trie.longest + 1);
     path[0] = state;
     for (std::size_t i = 0; i < trie.nodes.size();) {
@@ -213,42 +289,44 @@ void TokenAutomaton::allow_readable(const TokenTrie& trie, State state, TokenMas
 }
 
 /// Many states have the same mask, such as those far from the end of a bounded string.
-SharedMask TokenAutomaton::shared(TokenMask mask) {
+TokenAutomaton::MaskId TokenAutomaton::id_of(TokenMask mask) {
     const int size = vocabulary_.size();
     const bool full = std::all_of(mask.begin(), mask.begin() + size / 32,
                                   [](std::uint32_t word) { return word == ~0U; }) &&
                       std::popcount(mask.back()) % 32 == size % 32;
     if (full || mask == vocabulary_.plain(0)) {
-        return nullptr;
+        return full ? kEveryToken : kDeadEnd;
     }
 
-    const std::string_view bytes(reinterpret_cast<const char*>(mask.data()),
-                                 mask.size() * sizeof(std::uint32_t));
-    const std::size_t hash = std::hash<std::string_view>()(bytes);
-    for (auto [same, end] = distinct_masks_.equal_range(hash); same != end; ++same) {
-        if (*same->second == mask) {
-            return same->second;
-        }
+    const std::uint32_t hash = hash_of<std::uint32_t>(mask);
+    MaskId id = mask_ids_.find(hash, [&](MaskId other) { return *masks_[other] == mask; });
+    if (id == HashIndex::kAbsent) {
+        const std::size_t bytes = mask.size() * sizeof(std::uint32_t) + kAroundEntry;
+        memory_.take(bytes);
+        mask_bytes_ += bytes;
+
+        id = static_cast<MaskId>(masks_.size());
+        masks_.push_back(std::make_shared<const TokenMask>(std::move(mask)));
+        mask_ids_.add(hash, id);
     }
-    mask_bytes_ += bytes.size();
-    return distinct_masks_.emplace(hash, std::make_shared<const TokenMask>(std::move(mask)))
-        ->second;
+    return id;
 }
 
-void TokenAutomaton::warm_up(const Deadline& deadline) {
+void TokenAutomaton::warm_up() {
     std::vector<State> queue = {Automaton::kStart};
     std::set<State> seen = {Automaton::kDead, Automaton::kStart};
     int made = 0;
     for (std::size_t i = 0; i < std::min(queue.size(), kWarmStates) && made < kWarmMasks; ++i) {
-        if (deadline.has_passed()) {
-            return;
-        }
+        deadline_.check();
         // Escapes and indents would use up the states, and their masks are quick.
         int characters = 0;
         for (Symbol symbol = ' '; symbol < kEndToken; ++symbol) {
             const bool printable = symbol <= '~' && symbol != '\\';
             if (!printable && symbol < kFirstMarker) {
                 continue;
+            }
+            if (bytes() > kWarmBytes) {
+                return;
             }
             const State reached = automaton_.next(queue[i], symbol);
             characters += printable && reached != Automaton::kDead ? 1 : 0;
@@ -258,7 +336,7 @@ void TokenAutomaton::warm_up(const Deadline& deadline) {
         }
         if (characters >= kManyCharacters &&
             !automaton_.plain_room(queue[i], Vocabulary::kLongestPlain)) {
-            state_mask(queue[i]);
+            wide_mask(queue[i]);
             ++made;
         }
     }

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "grammar/key_classes.h"
 #include "grammar/regex.h"
 #include "text/output/markup.h"
 
@@ -11,7 +12,16 @@ namespace halfbyte::grammar {
 namespace {
 
 constexpr int kDeepestIndent = 32;
-constexpr std::size_t kMostKeyClasses = 256;
+constexpr int kMostAliases = 64;
+
+/// All that refer to one schema can then share its rule. A circle is left for others to refuse.
+const Schema* behind_aliases(const Schema* schema) {
+    const Schema* target = schema;
+    for (int i = 0; i < kMostAliases && target->is_alias; ++i) {
+        target = target->all_of[0];
+    }
+    return target->is_alias ? schema : target;
+}
 
 /// Nothing, a space, or a newline and an indent.
 int add_gap_rule(Network& network) {
@@ -27,33 +37,6 @@ int add_gap_rule(Network& network) {
     return rule;
 }
 
-/// The names that match just these of an object's `patternProperties`.
-struct KeyClass {
-    Language names;
-    std::set<const Language*> matched;
-};
-
-/// Nothing if they are too many.
-std::optional<std::vector<KeyClass>> undeclared_keys(const Shape& shape, const Deadline& deadline) {
-    std::vector<KeyClass> classes = {
-        {Language::one_of(shape.property_names(), deadline).complement()}};
-    for (const Schema* part : shape.parts) {
-        for (const auto& [pattern, schema] : part->pattern_properties) {
-            const Language others = pattern->complement();
-            for (KeyClass& keys : std::exchange(classes, {})) {
-                classes.push_back({keys.names.intersect(others, deadline), keys.matched});
-                keys.matched.insert(pattern);
-                classes.push_back({keys.names.intersect(*pattern, deadline), keys.matched});
-            }
-            std::erase_if(classes, [](const KeyClass& keys) { return keys.names.is_empty(); });
-            if (classes.size() > kMostKeyClasses) {
-                return std::nullopt;
-            }
-        }
-    }
-    return classes;
-}
-
 }  // namespace
 
 int after_newlines(Network& network, int from, int most) {
@@ -65,13 +48,13 @@ int after_newlines(Network& network, int from, int most) {
     return end;
 }
 
-ValueRules::ValueRules(Network& network, Markers& markers, const Deadline& deadline)
-    : network_(network), markers_(markers), deadline_(deadline), gap_(add_gap_rule(network)) {}
+ValueRules::ValueRules(Network& network, Markers& markers, CompileMeter& meter)
+    : network_(network), markers_(markers), meter_(meter), gap_(add_gap_rule(network)) {}
 
 int ValueRules::add(const SchemaDocument& document, Form form, Use use) {
     document_ = &document;
     use_ = use;
-    finders_.emplace_back(document, deadline_);
+    finders_.emplace_back(document, meter_);
     const int rule = value({&document.root()}, form);
     for (; !jobs_.empty(); jobs_.pop_front()) {
         fill(jobs_.front());
@@ -81,9 +64,11 @@ int ValueRules::add(const SchemaDocument& document, Form form, Use use) {
 
 /// The rule is filled later, so schemas may refer to themselves.
 int ValueRules::value(Schemas schemas, Form form) {
-    deadline_.check();
+    meter_.time.check();
+    std::ranges::transform(schemas, schemas.begin(), behind_aliases);
     const auto [entry, added] = values_.try_emplace({schemas, form, use_});
     if (added) {
+        note(schemas.size());
         entry->second = network_.add_rule();
         jobs_.push_back({std::move(schemas), form, entry->second});
     }
@@ -103,8 +88,8 @@ void ValueRules::fill(const Job& job) {
     const bool objects_only = job.form == Form::json_object || job.form == Form::tagged_object;
 
     for (const Shape& shape : finders_.back().shapes_of(job.schemas)) {
-        deadline_.check();
-        if (const auto constants = shape.constants(deadline_)) {
+        meter_.time.check();
+        if (const auto constants = shape.constants(meter_)) {
             if (job.form != Form::tagged_object) {
                 add_constants(shape, *constants, job);
                 continue;
@@ -180,13 +165,13 @@ int ValueRules::number(const Shape& shape) {
 
     const auto [entry, added] = numbers_.try_emplace(key);
     if (added) {
-        Language language = numerals(rules, types == kInteger, deadline_);
+        note(0, key.size());
+        Language language = numerals(rules, types == kInteger, meter_);
         if (types == kFraction) {
             // With more digits, it might round to a whole number.
-            language =
-                language.intersect(matched_by(R"(-?\d{1,9}\.\d{0,5}[1-9])", deadline_), deadline_);
+            language = language.intersect(matched_by(R"(-?\d{1,9}\.\d{0,5}[1-9])", meter_), meter_);
         }
-        entry->second = add_spelled(network_, language, Spelling::raw, {}, deadline_);
+        entry->second = add_spelled(network_, language, Spelling::raw, {}, meter_);
     }
     return entry->second;
 }
@@ -195,9 +180,10 @@ int ValueRules::string(const Shape& shape, bool tagged) {
     const Count length = shape.count(&Schema::length);
     const auto [entry, added] = strings_.try_emplace({shape.patterns(), length, tagged, use_});
     if (added) {
-        const Language strings = shape.strings(deadline_);
+        note(shape.patterns().size());
+        const Language strings = shape.strings(meter_);
         entry->second =
-            tagged ? spelled(strings.intersect(raw_values(), deadline_), length, Spelling::raw)
+            tagged ? spelled(strings.intersect(raw_values(), meter_), length, Spelling::raw)
                    : spelled(strings, length, Spelling::quoted);
     }
     return entry->second;
@@ -210,13 +196,13 @@ const Language& ValueRules::raw_values() {
         const std::string end =
             fmt::format(R"({0}([ \t-\r]*|[{1}]\n*)({2}|{3}|[^ \t\n<]*{4}))", kValueClose,
                         kStrayMarks, kCallClose, kKeyOpen, kKeyClose);
-        raw_values_ = containing_match(end, deadline_).complement();
+        raw_values_ = containing_match(end, meter_).complement(meter_);
     }
     return *raw_values_;
 }
 
 int ValueRules::spelled(const Language& language, Count length, Spelling spelling) {
-    const int rule = add_spelled(network_, language, spelling, length, deadline_);
+    const int rule = add_spelled(network_, language, spelling, length, meter_);
     if (use_ == Use::call) {
         network_.let_spell_markers(rule);
     }
@@ -235,22 +221,37 @@ int ValueRules::array(const Shape& shape) {
             "an item of the tuple could take the only value that a later one may have");
     }
 
+    std::vector<int> items;
+    items.reserve(prefix + 1);
+    for (int index = 0; index <= prefix; ++index) {
+        items.push_back(value(shape.item(index), Form::json));
+    }
+    const bool enforced = distinct && (prefix == 0 || count.least <= 1);
+    const auto [entry, added] = arrays_.try_emplace({items, count, enforced});
+    if (added) {
+        note(items.size());
+        entry->second = add_array(items, count, enforced);
+    }
+    return entry->second;
+}
+
+/// The last of the rules is for any number of items.
+int ValueRules::add_array(std::span<const int> items, Count count, bool distinct) {
     const int rule = network_.add_rule(count);
     const int open = network_.text(network_.start(rule), "[");
     const int close = network_.add_node(open);
     network_.text(close, "]", network_.end(rule));
-    if (distinct && (prefix == 0 || count.least <= 1)) {
+    if (distinct) {
         network_.node(open).opens_distinct = true;
         network_.text(open, "]", network_.end(rule));
     }
 
     gap(open, close);
     int before = gap(open);
-    for (int index = 0; index <= prefix; ++index) {
-        const int after =
-            network_.call(network_.counted(before), value(shape.item(index), Form::json));
+    for (std::size_t index = 0; index < items.size(); ++index) {
+        const int after = network_.call(network_.counted(before), items[index]);
         gap(after, close);
-        before = gap(network_.text(after, ","), index < prefix ? Network::kNew : before);
+        before = gap(network_.text(after, ","), index + 1 < items.size() ? Network::kNew : before);
     }
     return rule;
 }
@@ -259,7 +260,7 @@ int ValueRules::array(const Shape& shape) {
 int ValueRules::most_distinct(const Shape& shape) {
     std::set<std::string_view> identities;
     for (const Shape& item : finders_.back().shapes_of(shape.item(0))) {
-        const auto constants = item.constants(deadline_);
+        const auto constants = item.constants(meter_);
         if (!constants) {
             return Count::kUnlimited;
         }
@@ -295,16 +296,19 @@ int ValueRules::object(const Shape& shape, bool tagged) {
             name_schemas.push_back(part->property_names);
         }
     }
-    const std::set<std::string_view> required = shape.required();
+    const std::set<std::string_view> required = shape.required(meter_);
+
+    // The names are listed several times over while the object is made.
+    const Held names(meter_.memory, 2 * kAroundEntry * required.size());
 
     // One quote leads to all declared names, so that whitespace does not have to carry them.
     const int named = tagged ? before : network_.text(before, "\"");
     int rank = 0;
-    for (const std::string& name : shape.property_names()) {
-        deadline_.check();
+    for (const std::string& name : shape.property_names(meter_)) {
+        meter_.time.check();
         Network::Member declared{.required = required.contains(name)};
         declared.rule = allows_name(name_schemas, name)
-                            ? member(name, shape.property(name, deadline_), tagged)
+                            ? member(name, shape.property(name, meter_), tagged)
                             : network_.add_rule();
         declared.rank = declared.required && use_ == Use::answer ? rank++ : Network::kAnyRank;
         network_.skip(network_.add_member(named, declared), after);
@@ -327,8 +331,10 @@ int ValueRules::object(const Shape& shape, bool tagged) {
 
 /// In JSON, it begins after the opening quote.
 int ValueRules::member(const std::string& name, Schemas schemas, bool tagged) {
+    std::ranges::transform(schemas, schemas.begin(), behind_aliases);
     const auto [entry, added] = members_.try_emplace({name, schemas, tagged, use_});
     if (added) {
+        note(schemas.size(), name.size());
         const int rule = entry->second = network_.add_rule();
         const int start = network_.start(rule);
         const int key = tagged ? network_.text(markers_.write(network_, start, kKeyOpen), name)
@@ -342,7 +348,7 @@ int ValueRules::member(const std::string& name, Schemas schemas, bool tagged) {
 /// object can share it.
 std::optional<int> ValueRules::other_members(const Shape& shape, const Schemas& names,
                                              bool tagged) {
-    std::vector<std::string> declared = shape.property_names();
+    std::vector<std::string> declared = shape.property_names(meter_);
     std::ranges::sort(declared);
     Schemas parts = shape.parts;
     std::erase_if(parts, [](const Schema* part) {
@@ -350,8 +356,12 @@ std::optional<int> ValueRules::other_members(const Shape& shape, const Schemas& 
                part->pattern_properties.empty();
     });
     const auto [entry, added] = others_.try_emplace(
-        {std::move(declared), std::move(parts), shape.invites_others(), tagged, use_});
+        {std::move(declared), std::move(parts), shape.invites_others(meter_), tagged, use_});
     if (added) {
+        note(std::get<Schemas>(entry->first).size());
+        for (const std::string& name : std::get<0>(entry->first)) {
+            meter_.keep(2 * sizeof(std::string) + kAroundBlock + name.size());
+        }
         entry->second = add_other_members(shape, names, tagged);
     }
     return entry->second;
@@ -360,17 +370,18 @@ std::optional<int> ValueRules::other_members(const Shape& shape, const Schemas& 
 std::optional<int> ValueRules::add_other_members(const Shape& shape, const Schemas& names,
                                                  bool tagged) {
     const auto has_patterns = [](const Schema& part) { return !part.pattern_properties.empty(); };
-    const bool unmatched_too = shape.invites_others();
+    const bool unmatched_too = shape.invites_others(meter_);
     if (!unmatched_too &&
         std::ranges::none_of(shape.parts, [&](const Schema* s) { return has_patterns(*s); })) {
         return std::nullopt;
     }
 
-    std::optional<std::vector<KeyClass>> classes = undeclared_keys(shape, deadline_);
+    Held held(meter_.memory);
+    std::optional<std::vector<KeyClass>> classes = undeclared_keys(shape, meter_, held);
     if (!classes) {
         refuse(shape, has_patterns, "patternProperties",
                fmt::format("its patterns overlap in more than {} ways", kMostKeyClasses));
-        classes = {{Language::one_of(shape.property_names(), deadline_).complement()}};
+        classes = {{Language::one_of(shape.property_names(meter_), meter_).complement(meter_)}};
     }
 
     const int rule = network_.add_rule();
@@ -385,14 +396,14 @@ std::optional<int> ValueRules::add_other_members(const Shape& shape, const Schem
         if (tagged) {
             const std::string tags = fmt::format("{}|{}|{}|{}|{}", kKeyOpen, kKeyClose, kValueOpen,
                                                  kValueClose, kCallClose);
-            keys = keys.intersect(containing_match(tags, deadline_).complement(), deadline_);
+            keys = keys.intersect(containing_match(tags, meter_).complement(meter_), meter_);
         }
 
         const int before = tagged ? markers_.write(network_, start, kKeyOpen) : start;
         const int after = network_.add_node(start);
         for (const Shape& name : finders_.back().shapes_of(names)) {
             if ((name.types() & kString) != 0) {
-                const Language allowed = keys.intersect(name.strings(deadline_), deadline_);
+                const Language allowed = keys.intersect(name.strings(meter_), meter_);
                 network_.call(before,
                               spelled(allowed, name.count(&Schema::length),
                                       tagged ? Spelling::raw : Spelling::quoted),
@@ -425,13 +436,13 @@ int ValueRules::add_member_value(int after_key, Schemas schemas, bool tagged) {
 
 bool ValueRules::allows_name(const Schemas& names, const std::string& name) {
     return std::ranges::any_of(finders_.back().shapes_of(names), [&](const Shape& shape) {
-        const auto constants = shape.constants(deadline_);
+        const auto constants = shape.constants(meter_);
         return constants ? std::ranges::any_of(*constants,
                                                [&](const Constant* constant) {
                                                    return constant->type == kString &&
                                                           constant->text == name;
                                                })
-                         : shape.fits({.type = kString, .text = name}, deadline_);
+                         : shape.fits({.type = kString, .text = name}, meter_);
     });
 }
 

@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <tuple>
 
@@ -32,7 +33,7 @@ public:
     enum class Use { answer, call };
 
     /// The documents that it is given must outlive it.
-    ValueRules(Network& network, Markers& markers, const Deadline& deadline);
+    ValueRules(Network& network, Markers& markers, CompileMeter& meter);
 
     /// Returns the rule.
     int add(const SchemaDocument& document, Form form, Use use);
@@ -54,6 +55,7 @@ private:
     int number(const Shape& shape);
     int string(const Shape& shape, bool tagged);
     int array(const Shape& shape);
+    int add_array(std::span<const int> items, Count count, bool distinct);
     int most_distinct(const Shape& shape);
     int object(const Shape& shape, bool tagged);
 
@@ -62,6 +64,11 @@ private:
     std::optional<int> add_other_members(const Shape& shape, const Schemas& names, bool tagged);
     int add_member_value(int after_key, Schemas schemas, bool tagged);
     bool allows_name(const Schemas& names, const std::string& name);
+
+    /// Counts a new entry of one of the maps below, whose key lists so many pointers or bytes.
+    void note(std::size_t pointers, std::size_t bytes = 0) {
+        meter_.keep(2 * (kAroundEntry + pointers * sizeof(void*)) + bytes);
+    }
 
     const Language& raw_values();
     int spelled(const Language& language, Count length, Spelling spelling);
@@ -73,7 +80,7 @@ private:
 
     Network& network_;
     Markers& markers_;
-    const Deadline& deadline_;
+    CompileMeter& meter_;
     const SchemaDocument* document_ = nullptr;
     Use use_ = Use::answer;
     std::deque<ShapeFinder> finders_;  // the last is the present document's
@@ -88,6 +95,7 @@ private:
     std::map<std::tuple<std::vector<const Language*>, Count, bool, Use>, int> strings_;
     std::map<std::tuple<std::vector<std::string>, Schemas, bool, bool, Use>, std::optional<int>>
         others_;
+    std::map<std::tuple<std::vector<int>, Count, bool>, int> arrays_;
     std::map<std::string, int> numbers_;
 };
 

@@ -22,8 +22,8 @@ std::vector<Violation> Violations::of(const Schema& schema, const Shape& shape) 
 
     // The shape's properties may fall under the schema's patterns, or be additional to it.
     if (schema.additional_properties || !schema.pattern_properties.empty()) {
-        for (const std::string& name : shape.property_names()) {
-            for (const Schema* value : Shape{{&schema}}.property(name, deadline_)) {
+        for (const std::string& name : shape.property_names(meter_)) {
+            for (const Schema* value : Shape{{&schema}}.property(name, meter_)) {
                 found.push_back(with_wrong(name, *value));
             }
         }
@@ -47,7 +47,7 @@ bool Violations::are_complete(const Schema& schema) {
 }
 
 Schema& Violations::make(const Schema& owner, Types types) {
-    deadline_.check();
+    meter_.keep(kSchemaBytes + kAroundEntry);
     return schemas_.emplace_back(Schema{.parent = &owner, .types = types, .made_for = "not"});
 }
 
@@ -77,6 +77,7 @@ const Schema* Violations::lacking(const Schema& owner, const std::string& proper
     if (!known) {
         Schema& made = make(owner, kObject);
         made.described = kObject;
+        meter_.keep(2 * property.size());
         made.properties = {{property, &kNothing}};
         known = &made;
     }
@@ -88,11 +89,18 @@ Violation Violations::with_wrong(const std::string& property, const Schema& sche
     if (!known) {
         Schema& made = make(schema, kObject);
         made.described = kObject;
+        meter_.keep(3 * property.size() + kAroundEntry);
         made.properties = {{property, opposite(schema)}};
         made.required = {property};
         known = &made;
     }
     return {known, known->required.data()};
+}
+
+const Language* Violations::outside(const Language& language) {
+    const Language& others = languages_.emplace_back(language.complement(meter_));
+    meter_.keep(others.bytes());
+    return &others;
 }
 
 void Violations::add_own(const Schema& schema) {
@@ -105,7 +113,7 @@ void Violations::add_own(const Schema& schema) {
             {bound.value, bound.exact, !bound.is_upper, !bound.exclusive}};
     }
     for (const Language* pattern : schema.patterns) {
-        add(schema, kString).patterns = {&languages_.emplace_back(pattern->complement())};
+        add(schema, kString).patterns = {outside(*pattern)};
     }
 
     add_counts(schema, kString, &Schema::length);
@@ -153,8 +161,7 @@ void Violations::add_unlisted(const Schema& owner, const std::vector<Constant>& 
         add(owner, kBoolean).enums = {{{.type = kBoolean, .json = truth, .identity = truth}}};
     }
     if (!texts.empty()) {
-        add(owner, kString).patterns = {
-            &languages_.emplace_back(Language::one_of(texts, deadline_).complement())};
+        add(owner, kString).patterns = {outside(Language::one_of(texts, meter_))};
     }
 
     // The gaps between the numbers, and on either side of them.
@@ -193,6 +200,7 @@ void Violations::add_wrong_item(const Schema& owner, std::size_t index, const Sc
     }
     Schema& made = add(owner, kArray);
     made.described = kArray;
+    meter_.keep(2 * index * sizeof(const Schema*));
     made.prefix_items.assign(index, &kAnything);
     made.prefix_items.push_back(opposite(item));
     made.item_count.least = static_cast<int>(index) + 1;

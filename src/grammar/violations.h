@@ -19,7 +19,7 @@ struct Violation {
 /// Makes violations, each once, so that those of a recursive schema are finite.
 class Violations {
 public:
-    explicit Violations(const Deadline& deadline) : deadline_(deadline) {}
+    explicit Violations(CompileMeter& meter) : meter_(meter) {}
 
     /// Those of a schema's own keywords, other than `allOf` and `$ref`, for a value of this shape.
     std::vector<Violation> of(const Schema& schema, const Shape& shape);
@@ -36,12 +36,13 @@ private:
     const Schema* opposite(const Schema& schema);
     Violation with_wrong(const std::string& property, const Schema& schema);
 
+    const Language* outside(const Language& language);
     void add_own(const Schema& schema);
     void add_unlisted(const Schema& owner, const std::vector<Constant>& listed);
     void add_counts(const Schema& owner, Types types, Count Schema::* which);
     void add_wrong_item(const Schema& owner, std::size_t index, const Schema& item);
 
-    const Deadline& deadline_;
+    CompileMeter& meter_;
     std::deque<Schema> schemas_;
     std::deque<Language> languages_;
 

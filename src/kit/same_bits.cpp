@@ -82,7 +82,9 @@ private:
                 if (delta.finish == Finish::error) {
                     fail("a request failed: {}", delta.error);
                 }
-                std::ranges::copy(delta.prompt_scores, std::back_inserter(answer.prompt));
+                if (delta.prompt_scores) {
+                    answer.prompt = *delta.prompt_scores;
+                }
                 std::ranges::transform(delta.tokens, std::back_inserter(answer.output),
                                        &OutputToken::score);
                 drafts_ += delta.drafts;

@@ -92,7 +92,7 @@ std::unique_ptr<World> make_world(const LayoutOptions& options) {
     return std::make_unique<World>(join_launch(), timeout);
 }
 
-void log_sizes(const MemoryBudget& budget, const Capacity& capacity, const ModelConfig& config,
+void log_sizes(const RankMemory& budget, const Capacity& capacity, const ModelConfig& config,
                const ModelOptions& options) {
     const SizingOptions& asked = options.sizing;
     const Layout layout = options.ranks.chosen();
@@ -174,7 +174,7 @@ Ranks::Ranks(const ModelOptions& options, const std::filesystem::path& folder,
         return rank;
     };
 
-    MemoryBudget budget;
+    RankMemory budget;
     if (layout.ranks() == 1 && !options.ranks.launch()) {
         std::unique_ptr<Rank> rank = load({.cores = available_cores()});
         budget = rank->budget();

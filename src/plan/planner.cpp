@@ -144,7 +144,7 @@ Forecast forecast(const Layout& layout, const ModelConfig& config, const Checkpo
         question.uses_mtp ? Speculation{DraftMethod::mtp, kMaxDrafts} : Speculation{};
     DryRun dry_run(config, checkpoint, device, sizing, layout);
 
-    const MemoryBudget& budget = dry_run.budget();
+    const RankMemory& budget = dry_run.budget();
     const double usable = question.hardware.memory_bytes * question.memory_fraction;
     const double token_bytes = kv_bytes_per_token(with_local_heads(config, {layout}),
                                                   budget.cache_format, question.uses_mtp);

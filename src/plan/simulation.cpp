@@ -85,7 +85,8 @@ private:
             });
         }
         Replica& replica = replicas_[choose_replica(offers, tokens, id)];
-        replica.ids[replica.scheduler.submit(std::move(request))] = id;
+        const int cached = replica.scheduler.peek({request.prompt}).tokens;
+        replica.ids[replica.scheduler.submit(std::move(request), cached)] = id;
     }
 
     void start_step(int copy) {

@@ -33,7 +33,7 @@ public:
     /// Of the last step.
     const std::vector<Traffic>& traffic() const;
 
-    const MemoryBudget& budget() const { return rank_.budget(); }
+    const RankMemory& budget() const { return rank_.budget(); }
 
     /// Of an op of the last step.
     Work work(const AnyOp& call);

@@ -17,15 +17,7 @@ public:
         : others_(std::move(others)), lacking_(tokens), no_stop_(std::move(no_stop)) {}
 
     std::vector<SharedMask> masks(std::span<const TokenId> drafts) override {
-        std::vector<SharedMask> masks =
-            others_ ? others_->masks(drafts) : std::vector<SharedMask>(drafts.size() + 1);
-        for (std::size_t i = 0; i < masks.size() && std::cmp_less(i, lacking_); ++i) {
-            masks[i] = without_stops(masks[i]);
-            if (i < drafts.size() && ((*masks[i])[drafts[i] / 32] >> drafts[i] % 32 & 1) == 0) {
-                masks.resize(i + 1);
-            }
-        }
-        return masks;
+        return restricted(others_ ? others_->masks(drafts) : unconstrained(drafts), drafts);
     }
 
     bool advance(TokenId token) override {
@@ -33,7 +25,34 @@ public:
         return !others_ || others_->advance(token);
     }
 
+    std::optional<std::vector<SharedMask>> recall(std::span<const TokenId> tokens,
+                                                  std::span<const TokenId> drafts) override {
+        auto masks = others_ ? others_->recall(tokens, drafts) : unconstrained(drafts);
+        if (!masks) {
+            return std::nullopt;
+        }
+        lacking_ -= static_cast<int>(tokens.size());
+        return restricted(std::move(*masks), drafts);
+    }
+
+    const void* shared_state() const override { return others_ ? others_->shared_state() : this; }
+
 private:
+    static std::vector<SharedMask> unconstrained(std::span<const TokenId> drafts) {
+        return std::vector<SharedMask>(drafts.size() + 1);
+    }
+
+    std::vector<SharedMask> restricted(std::vector<SharedMask> masks,
+                                       std::span<const TokenId> drafts) const {
+        for (std::size_t i = 0; i < masks.size() && std::cmp_less(i, lacking_); ++i) {
+            masks[i] = without_stops(masks[i]);
+            if (i < drafts.size() && !allows(masks[i], drafts[i])) {
+                masks.resize(i + 1);
+            }
+        }
+        return masks;
+    }
+
     SharedMask without_stops(const SharedMask& mask) const {
         if (!mask) {
             return no_stop_;
@@ -55,9 +74,9 @@ public:
           tokens_(tokens),
           no_stop_(std::make_shared<const TokenMask>(std::move(no_stop))) {}
 
-    std::unique_ptr<Matcher> start() const override {
-        return std::make_unique<LeastLengthMatcher>(others_ ? others_->start() : nullptr, tokens_,
-                                                    no_stop_);
+    std::unique_ptr<Matcher> start(std::stop_token ended) const override {
+        return std::make_unique<LeastLengthMatcher>(others_ ? others_->start(ended) : nullptr,
+                                                    tokens_, no_stop_);
     }
 
 private:

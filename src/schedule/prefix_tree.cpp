@@ -33,9 +33,13 @@ PageTable PrefixTree::match(const ScopedTokens& text) {
     return table;
 }
 
-CachedPrefix PrefixTree::peek(const ScopedTokens& text) const {
-    PageId last = kRoot;
-    int index = 0;
+CachedPrefix PrefixTree::peek(const ScopedTokens& text, const CachedPrefix& before) const {
+    if (const auto node = nodes_.find(before.page);
+        node == nodes_.end() || node->second.id != before.id) {
+        return before;
+    }
+    PageId last = before.page;
+    int index = before.tokens / page_size_;
     for (; index < text.full_pages(page_size_); ++index) {
         const auto found = pages_.find({last, text.page(index, page_size_)});
         if (found == pages_.end()) {
@@ -43,7 +47,8 @@ CachedPrefix PrefixTree::peek(const ScopedTokens& text) const {
         }
         last = found->second;
     }
-    return {index * page_size_, nodes_.at(last).children};
+    const Node& node = nodes_.at(last);
+    return {index * page_size_, node.children, last, node.id};
 }
 
 std::optional<PageRef> PrefixTree::publish(PageTable& table, int index, const ScopedTokens& text) {

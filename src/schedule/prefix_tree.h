@@ -14,6 +14,10 @@ namespace halfbyte {
 struct CachedPrefix {
     int tokens = 0;
     int branches = 0;  // how many other texts in the cache go on from there
+
+    // Its last page, from which a search can go on
+    PageId page{-1};
+    PrefixId id = PrefixId::none;
 };
 
 /// The prefix cache: a tree of full pages, each found by its parent and its own tokens.
@@ -28,8 +32,9 @@ public:
     /// The cached pages that cover the longest prefix of `text`.
     PageTable match(const ScopedTokens& text);
 
-    /// What `match` would find. It changes nothing, not even what is evicted next.
-    CachedPrefix peek(const ScopedTokens& text) const;
+    /// What `match` would find. It changes nothing, not even what is evicted next. It goes on
+    /// from what was found `before`, unless that has left the cache since.
+    CachedPrefix peek(const ScopedTokens& text, const CachedPrefix& before = {}) const;
 
     /// Caches page `index` of a sequence, whose earlier pages are cached. If the cache has an
     /// identical page, the table takes that one instead, and its own is returned.

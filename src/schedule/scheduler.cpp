@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "schedule/chunk_shares.h"
 
 namespace halfbyte {
 namespace {
@@ -32,51 +33,90 @@ Scheduler::Scheduler(const SchedulerOptions& options)
     }
 }
 
-RequestId Scheduler::submit(Request request) {
-    ensure(!request.prompt.empty() && request.max_new_tokens >= 0, "a request is well formed");
+RequestId Scheduler::submit(Request request, int cached_tokens) {
+    ensure(!request.prompt.empty() && request.max_new_tokens >= 0 && request.choices > 0,
+           "a request is well formed");
     ensure(std::ssize(request.prompt) + request.max_new_tokens <=
                std::int64_t{options_.pages} * options_.page_size,
            "a request fits in the pool");
 
-    const RequestId id{++submitted_};
-    waiting_.emplace_hint(waiting_.end(), id,
-                          Sequence(id, std::move(request), options_.speculation.method));
-    return id;
+    const RequestId first{submitted_ + 1};
+    if (!options_.prefix_cache) {
+        request.cache_scope = std::to_string(submitted_);  // Its choices still share its pages.
+    }
+    const auto [entry, is_new] = tenants_.try_emplace(request.tenant);
+    Tenant& tenant = entry->second;
+    if (is_new) {
+        tenant.last_admitted = tenant.last_read = ++clock_;
+    }
+
+    const auto shared = std::make_shared<const Request>(std::move(request));
+    for (int choice = 0; choice < shared->choices; ++choice) {
+        Sequence sequence(RequestId{++submitted_}, shared, choice, options_.speculation.method);
+        const int unread = sequence.prompt_length() -
+                           std::min<int>(cached_tokens, std::ssize(sequence.reusable().tokens));
+        ask_for_masks(sequence);
+        tenant.open.insert(tenant.open.end(), sequence.id());
+        enqueue({std::move(sequence), &tenant, unread});
+    }
+    return first;
 }
 
 std::optional<Update> Scheduler::cancel(RequestId request) {
-    if (const auto waiting = waiting_.extract(request)) {
-        return waiting.mapped().update(Finish::cancelled);
+    const Sequence* sequence = find(request);
+    if (sequence == nullptr) {
+        return std::nullopt;
     }
-    if (const auto running = running_.find(request); running != running_.end()) {
-        Update last = running->second.sequence.update(Finish::cancelled);
-        remove(request);
-        return last;
-    }
-    return std::nullopt;
+    Update last = sequence->update(Finish::cancelled);
+    remove(request);
+    return last;
 }
 
 std::optional<Plan> Scheduler::plan() {
-    Sketch sketch{.budget = options_.chunk_size};
-    short_of_pages_ = !plan_running(sketch) || !admit_waiting(sketch);
-    if (sketch.plan.entries.empty()) {
+    short_of_pages_ = false;
+    for (auto& [name, tenant] : tenants_) {
+        tenant.was_preempted = false;
+        tenant.pages_looked_up = 0;
+    }
+    pass_turn_on();
+    settle_leaving();
+    grow_running();
+    admit_waiting();
+    age_turn();
+
+    deal_rows();
+    const bool light = tenants_.size() > 1 && light_steps_.thin_out(running_);
+    Plan plan = add_rows();
+    if (plan.entries.empty()) {
         return std::nullopt;
     }
-
     if (options_.speculation.method != DraftMethod::none) {
-        add_drafts(sketch.plan);
+        add_drafts(plan);
     }
 
     Step& step = in_flight_.emplace_back();
-    for (PlanEntry& entry : sketch.plan.entries) {
-        const PageTable& pages = running_.at(entry.request).pages;
-        entry.pages = pages.first(pages_for(entry.end() + entry.slack + entry.next_drafts));
+    step.light = light;
+    for (PlanEntry& entry : plan.entries) {
+        Running& running = running_.at(entry.request);
+        ++running.steps_in_flight;
+        entry.pages = running.pages.first(pages_for(entry.end() + entry.slack + entry.next_drafts));
         step.shares.push_back(
             {entry.request, entry.end() - entry.start, entry.drafts, entry.awaits_masks});
         step.draft_steps = std::max(step.draft_steps, entry.next_drafts);
     }
-    sketch.plan.moves = tree_.take_moves();
-    return std::move(sketch.plan);
+    plan.moves = tree_.take_moves();
+    return plan;
+}
+
+std::optional<Update> Scheduler::give_masks(MaskResult result) {
+    const RequestId request = result.request;
+    Sequence* sequence = find(request);
+    std::optional<Update> last =
+        sequence != nullptr ? sequence->take(std::move(result)) : std::nullopt;
+    if (last) {
+        remove(request);
+    }
+    return last;
 }
 
 LateMasks Scheduler::late_masks() {
@@ -84,9 +124,14 @@ LateMasks Scheduler::late_masks() {
     LateMasks all;
     for (const Share& share : in_flight_.front().shares) {
         std::vector<SharedMask>& masks = all.emplace_back();
-        if (const auto running = running_.find(share.request);
-            share.awaits_masks && running != running_.end()) {
-            masks = running->second.sequence.late_masks(share.drafts);
+        const auto found = running_.find(share.request);
+        if (!share.awaits_masks || found == running_.end()) {
+            continue;
+        }
+        Running& running = found->second;
+        running.voided = running.voided || running.sequence.lacks_masks();
+        if (!running.voided) {
+            masks = running.sequence.late_masks(share.drafts);
         }
     }
     return all;
@@ -97,6 +142,7 @@ std::vector<Update> Scheduler::commit(Outcome outcome) {
     ensure(outcome.entries.size() == in_flight_.front().shares.size(),
            "an outcome matches its plan");
     learn_cost(in_flight_.front(), outcome);
+    light_steps_.observe(in_flight_.front().light, outcome.seconds);
     const std::vector<Share> shares = std::move(in_flight_.front().shares);
     in_flight_.pop_front();
     ++steps_;
@@ -108,6 +154,11 @@ std::vector<Update> Scheduler::commit(Outcome outcome) {
         if (running == running_.end()) {
             continue;  // It ended after this step was planned.
         }
+        --running->second.steps_in_flight;
+        if (running->second.voided) {
+            rewind(running->second);
+            continue;
+        }
         Update update = advance(running->second, shares[index], std::move(outcome.entries[index]));
         if (update.finish) {
             remove(request);
@@ -116,6 +167,7 @@ std::vector<Update> Scheduler::commit(Outcome outcome) {
             updates.push_back(std::move(update));
         }
     }
+    drop_spent_prompts();
     return updates;
 }
 
@@ -126,13 +178,9 @@ int Scheduler::flush_cache() {
 }
 
 SchedulerStats Scheduler::stats() const {
-    std::int64_t queued_tokens = 0;
-    for (const auto& [request, sequence] : waiting_) {
-        queued_tokens += std::ssize(sequence.tokens());
-    }
     return {.running = static_cast<int>(running_.size()),
             .queued = static_cast<int>(waiting_.size()),
-            .queued_tokens = queued_tokens,
+            .queued_tokens = queued_tokens_,
             .crowded = free_seats_.empty() || (short_of_pages_ && !running_.empty()),
             .used_pages = pool_.used_pages(),
             .cached_pages = pool_.idle_pages(),
@@ -147,66 +195,27 @@ ReplicaOffer Scheduler::offer(const ScopedTokens& prompt) const {
             .held_pages = pool_.used_pages() + pool_.idle_pages()};
 }
 
-/// Returns whether there were pages for everyone.
-bool Scheduler::plan_running(Sketch& sketch) {
-    bool roomy = true;
+/// `rows` is 1 by now for each sequence that has the pages to go on.
+void Scheduler::deal_rows() {
+    std::vector<Running*> readers;
     for (auto& [request, running] : running_) {
-        const Sequence& sequence = running.sequence;
-        while (!grow(running.pages, sequence.planned() + sequence.slack() + sequence.lacking())) {
-            roomy = false;
-            const Running& youngest = running_.rbegin()->second;
-            if (youngest.sequence.in_flight()) {
-                return false;  // It gets no rows now, so a later plan can preempt it.
-            }
-            const bool itself = &youngest == &running;
-            preempt_youngest();
-            if (itself) {
-                return false;
-            }
+        if (running.rows > 0 && running.sequence.lacking() > 1) {
+            running.rows = 0;
+            readers.push_back(&running);
         }
-        add_rows(running, sketch);
+        running.rows = std::min(running.rows, running.sequence.ready());
     }
-    return roomy;
+    deal_chunk(std::move(readers), options_.chunk_size, clock_);
 }
 
-/// Likewise.
-bool Scheduler::admit_waiting(Sketch& sketch) {
-    // A request that is held back keeps its claim on a seat, which also bounds this loop.
-    auto seats = free_seats_.size();
-    for (auto next = waiting_.begin(); next != waiting_.end() && seats > 0 && sketch.budget > 0;
-         --seats) {
-        auto& [request, sequence] = *next;
-        PageTable pages = tree_.match(sequence.reusable());
-        int cached_pages = pages.size();
-        if (is_being_filled(sequence.reusable(), cached_pages)) {
-            ++next;
-            continue;
+Plan Scheduler::add_rows() {
+    Plan plan;
+    for (auto& [request, running] : running_) {
+        if (const int rows = std::exchange(running.rows, 0); rows > 0) {
+            plan.entries.emplace_back(running.sequence.plan(rows)).seat = running.seat;
         }
-        tree_.hold_saved(pages, sequence.reusable());
-        if (!grow(pages, static_cast<int>(sequence.tokens().size()))) {
-            return false;  // Smaller requests that overtook it could starve it.
-        }
-
-        cached_pages = tree_.restore(pages, cached_pages, sequence.reusable());
-        sequence.start(cached_pages * options_.page_size);
-        Running admitted{std::move(sequence), free_seats_.back(), std::move(pages), cached_pages};
-        free_seats_.pop_back();
-        add_rows(running_.emplace(request, std::move(admitted)).first->second, sketch);
-        next = waiting_.erase(next);
     }
-    return true;
-}
-
-void Scheduler::add_rows(Running& running, Sketch& sketch) {
-    int rows = running.sequence.lacking();
-    if (rows > 1) {
-        rows = std::min(rows, sketch.budget);
-        sketch.budget -= rows;
-    }
-    if (rows > 0) {
-        PlanEntry& entry = sketch.plan.entries.emplace_back(running.sequence.plan(rows));
-        entry.seat = running.seat;
-    }
+    return plan;
 }
 
 /// Drafts come last and take only the pages that are left, so they preempt nobody.
@@ -227,12 +236,12 @@ void Scheduler::add_drafts(Plan& plan) {
         // The MTP layer's drafts are paid for already, so all are verified.
         std::vector<TokenId> drafts = sequence.drafts_after(entry, mtp ? most : depth);
         const int end = entry.end() + entry.slack;
-        while (!grow(running.pages, end + static_cast<int>(drafts.size()))) {
+        while (!grow(running, end + static_cast<int>(drafts.size()))) {
             drafts.pop_back();
         }
         const auto count = static_cast<int>(drafts.size());
         int next_drafts = std::min(depth, sequence.room_for_next_drafts(entry, count));
-        while (!grow(running.pages, end + count + next_drafts)) {
+        while (!grow(running, end + count + next_drafts)) {
             --next_drafts;
         }
         sequence.speculate(entry, drafts, next_drafts);
@@ -248,20 +257,6 @@ void Scheduler::add_drafts(Plan& plan) {
     }
 }
 
-/// Whether rows already planned will put this page of `text` in the cache. Only prompts count:
-/// to wait for another request's output would be to advance at the pace of decoding.
-bool Scheduler::is_being_filled(const ScopedTokens& text, int page) const {
-    const int end = (page + 1) * options_.page_size;
-    if (!options_.prefix_cache || end > std::ssize(text.tokens)) {
-        return false;
-    }
-    return std::ranges::any_of(running_, [&](const auto& entry) {
-        const Sequence& other = entry.second.sequence;
-        return other.computed() < end && end <= other.planned() && end <= other.prompt_length() &&
-               other.text().first(end) == text.first(end);
-    });
-}
-
 int Scheduler::pages_for(int tokens) const {
     return (tokens + options_.page_size - 1) / options_.page_size;
 }
@@ -269,7 +264,7 @@ int Scheduler::pages_for(int tokens) const {
 /// Makes the table cover `tokens`, evicting cached pages if need be, or else changes nothing.
 bool Scheduler::grow(PageTable& table, int tokens) {
     const int pages = pages_for(tokens);
-    if (pages - table.size() > pool_.free_pages() + pool_.idle_pages()) {
+    if (pages - table.size() > available_pages()) {
         return false;
     }
     while (table.size() < pages) {
@@ -281,12 +276,11 @@ bool Scheduler::grow(PageTable& table, int tokens) {
     return true;
 }
 
-/// Its full pages are in the cache already, so it loses only those that get evicted.
-void Scheduler::preempt_youngest() {
-    auto youngest = running_.extract(std::prev(running_.end()));
-    free_seats_.push_back(youngest.mapped().seat);
-    waiting_.emplace_hint(waiting_.begin(), youngest.key(), std::move(youngest.mapped().sequence));
-    ++preemptions_;
+bool Scheduler::grow(Running& running, int tokens) {
+    const int before = running.pages.size();
+    const bool grown = grow(running.pages, tokens);
+    running.tenant->hold(running.pages, before);
+    return grown;
 }
 
 void Scheduler::learn_cost(const Step& step, const Outcome& outcome) {
@@ -312,17 +306,37 @@ Update Scheduler::advance(Running& running, const Share& share, OutcomeEntry out
         failure.error = "the model's logits are not finite: its weights may be damaged";
         return failure;
     }
-    const bool continues = running.sequence.generated() > 0;
-    Update update = running.sequence.commit(share.rows, share.drafts, std::move(outcome));
+    Sequence& sequence = running.sequence;
+    const bool continues = sequence.generated() > 0;
+    const int furthest = sequence.furthest();
+    Update update = sequence.commit(share.rows, share.drafts, std::move(outcome));
+    turn_.gained += share.request == turn_.request && sequence.furthest() > furthest ? 1 : 0;
     if (continues && !update.tokens.empty()) {
         const int accepted = static_cast<int>(update.tokens.size()) - 1;
         drafts_.add_step(share.drafts, accepted);
         depth_policy_.observe_drafts(running.draft_record, share.drafts, accepted);
     }
-    if (options_.prefix_cache) {
+    if (!update.tokens.empty() && !update.finish) {
+        ask_for_masks(sequence);
+    }
+    if (options_.prefix_cache || sequence.request().choices > 1) {
         publish_full_pages(running);
+        wake_sharers(running, running.published * options_.page_size);
     }
     return update;
+}
+
+/// Once its void steps have run, their rows are planned again.
+void Scheduler::rewind(Running& running) {
+    if (running.steps_in_flight > 0) {
+        return;
+    }
+    // They have overwritten the states that its seat kept, so it goes on as after a cache hit.
+    const int computed = running.sequence.computed();
+    const bool mtp = options_.speculation.method == DraftMethod::mtp;
+    running.sequence.start(computed - (mtp ? computed % options_.page_size : 0));
+    running.voided = false;
+    running.passes = true;
 }
 
 void Scheduler::publish_full_pages(Running& running) {
@@ -330,6 +344,10 @@ void Scheduler::publish_full_pages(Running& running) {
     PageTable duplicates;
     for (; running.published < full_pages; ++running.published) {
         if (auto own = tree_.publish(running.pages, running.published, running.sequence.text())) {
+            if (!running.leaving) {
+                running.tenant->release(own->id());
+                ++running.tenant->holders[running.pages[running.published]];
+            }
             duplicates.append(std::move(*own));
         }
     }
@@ -338,18 +356,56 @@ void Scheduler::publish_full_pages(Running& running) {
     }
 }
 
-/// The seat is free at once, because steps run in order.
-void Scheduler::remove(RequestId request) {
-    Running running = std::move(running_.extract(request).mapped());
-    free_seats_.push_back(running.seat);
-    if (running.sequence.in_flight() && !in_flight_.empty()) {
-        retire(std::move(running.pages));
+void Scheduler::ask_for_masks(Sequence& sequence) {
+    if (sequence.lacks_masks()) {
+        mask_jobs_.push_back(sequence.mask_job(options_.speculation.depth));
     }
+}
+
+Sequence* Scheduler::find(RequestId request) {
+    if (const auto running = running_.find(request); running != running_.end()) {
+        return &running->second.sequence;
+    }
+    const auto waiting = waiting_.find(request);
+    return waiting != waiting_.end() ? &waiting->second.sequence : nullptr;
+}
+
+void Scheduler::enqueue(Waiting waiting) {
+    const RequestId request = waiting.sequence.id();
+    queued_tokens_ += std::ssize(waiting.sequence.tokens());
+    waiting.tenant->line_up(waiting);
+    waiting_.emplace(request, std::move(waiting));
+}
+
+Sequence Scheduler::dequeue(Waiting& waiting) {
+    queued_tokens_ -= std::ssize(waiting.sequence.tokens());
+    waiting.tenant->step_out(waiting);
+    return std::move(waiting_.extract(waiting.sequence.id()).mapped().sequence);
+}
+
+void Scheduler::remove(RequestId request) {
+    const auto running = running_.find(request);
+    const Sequence sequence =
+        running != running_.end() ? vacate(running->second) : dequeue(waiting_.at(request));
+
+    const auto tenant = tenants_.find(sequence.request().tenant);
+    tenant->second.open.erase(request);
+    if (tenant->second.open.empty()) {
+        tenants_.erase(tenant);
+    }
+    drop_spent_prompts();
 }
 
 /// Holds the pages until every step now in flight has committed.
 void Scheduler::retire(PageTable table) {
     in_flight_.back().retired.push_back(std::move(table));
+}
+
+/// Without the prefix cache, idle pages were kept only for choices that waited.
+void Scheduler::drop_spent_prompts() {
+    if (!options_.prefix_cache && waiting_.empty()) {
+        tree_.flush();
+    }
 }
 
 }  // namespace halfbyte

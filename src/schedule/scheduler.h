@@ -4,14 +4,18 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "schedule/depth_policy.h"
+#include "schedule/light_steps.h"
 #include "schedule/page_pool.h"
 #include "schedule/plan.h"
 #include "schedule/prefix_tree.h"
 #include "schedule/replica_choice.h"
 #include "schedule/sequence.h"
+#include "schedule/tenant.h"
 
 namespace halfbyte {
 
@@ -40,25 +44,37 @@ struct SchedulerStats {
 /// Decides what each step computes. It has no clock, thread or I/O: the same calls always give
 /// the same plans.
 ///
-/// Requests are served oldest first. One is admitted when there are pages for the tokens it has,
-/// and takes more as it grows, from the youngest running request if need be. So the oldest, which
-/// fits in the pool alone, always advances.
+/// Tenants get equal shares of the seats, the pages and each step's chunk, and one who is alone
+/// gets all. A tenant's requests are served oldest first, but short prompts pass long ones. A
+/// request is admitted when there are pages for the tokens it has, and takes more as it grows. The
+/// rules for who comes in and who makes room are in admission.cpp.
 ///
 /// A step is in flight from `plan` to `commit`. Several may be; they run and commit in order.
 class Scheduler {
 public:
     explicit Scheduler(const SchedulerOptions& options);
 
-    /// The prompt must not be empty, and with the output must fit in the pool.
-    RequestId submit(Request request);
+    /// The prompt must not be empty, and with the output must fit in the pool. Returns the id of
+    /// the first choice; ids count up from 1. `cached_tokens` is what `peek` found of the prompt,
+    /// and only says how short it is.
+    RequestId submit(Request request, int cached_tokens = 0);
 
     /// The request's last update, or nothing if it has already finished.
     std::optional<Update> cancel(RequestId request);
 
-    /// The next step. Nothing if no request is open, or if all wait for a step in flight.
+    /// The next step. Nothing if no request is open, or if all wait for masks or for a step in
+    /// flight. Each call ages those who wait, so call again now and then while there are any.
     std::optional<Plan> plan();
 
-    /// What the oldest step in flight awaits, now that those before it have committed.
+    /// Those that `submit` and `commit` have made since the last call. A request samples nothing
+    /// until it is given its job's result.
+    std::vector<MaskJob> take_mask_jobs() { return std::exchange(mask_jobs_, {}); }
+
+    /// Returns the request's last update if the result is a failure.
+    std::optional<Update> give_masks(MaskResult result);
+
+    /// What the oldest step in flight awaits, now that those before it have committed. A request
+    /// that still lacks its masks loses this step.
     LateMasks late_masks();
 
     /// Takes the outcome of the oldest step in flight, and returns what is new to each request.
@@ -70,15 +86,12 @@ public:
     SchedulerStats stats() const;
     ReplicaOffer offer(const ScopedTokens& prompt) const;
 
-private:
-    struct Running {
-        Sequence sequence;
-        int seat;
-        PageTable pages;
-        int published;  // how many of its pages, from the first, are in the prefix tree
-        DraftRecord draft_record;
-    };
+    /// As `PrefixTree::peek`.
+    CachedPrefix peek(const ScopedTokens& prompt, const CachedPrefix& before = {}) const {
+        return tree_.peek(prompt, before);
+    }
 
+private:
     struct Share {
         RequestId request;
         int rows;
@@ -88,43 +101,85 @@ private:
 
     struct Step {
         std::vector<Share> shares;
+        bool light = false;
         int draft_steps = 0;
         std::vector<PageTable> retired;  // given up by their requests, but read by this step
     };
 
-    struct Sketch {
-        Plan plan;
-        int budget;  // rows left of the chunk
+    /// Each tenant's oldest request has one in rotation. If it is kept out for too long, it becomes
+    /// due: it takes what it needs from anyone, and keeps that to the end of the turn.
+    struct Turn {
+        std::string tenant;
+        RequestId request{};
+        int steps = 0;  // in which it gets further than it ever was, or lacks its masks
+        int gained = 0;
+        int waited = 0;
     };
 
-    bool plan_running(Sketch& sketch);
-    bool admit_waiting(Sketch& sketch);
-    void add_rows(Running& running, Sketch& sketch);
+    // admission.cpp
+    void settle_leaving();
+    void grow_running();
+    void admit_waiting();
+    bool admit_next(Tenant& tenant);
+    bool may_pass(const Tenant& tenant, const Waiting& waiting) const;
+    bool admit(Waiting& waiting, bool passes);
+    bool wait_to_share(Waiting& waiting, int cached_pages);
+    void wake_sharers(Running& running, int tokens);
+
+    Running* seat_to_take(int spared_seats);
+    bool find_pages(const Waiting& waiting, const PageTable& cached, int pages);
+    std::vector<Running*> pages_to_take(int pages, std::int64_t spared_pages);
+    void preempt(Running& running);
+    void unseat(Running& running);
+    Sequence vacate(Running& running);
+
+    void pass_turn_on();
+    void age_turn();
+    bool is_due(RequestId request) const;
+
+    // scheduler.cpp
+    void deal_rows();
+    Plan add_rows();
     void add_drafts(Plan& plan);
-    bool is_being_filled(const ScopedTokens& text, int page) const;
 
     int pages_for(int tokens) const;
+    int available_pages() const { return pool_.free_pages() + pool_.idle_pages(); }
     bool grow(PageTable& table, int tokens);
-    void preempt_youngest();
+    bool grow(Running& running, int tokens);
 
     void learn_cost(const Step& step, const Outcome& outcome);
     Update advance(Running& running, const Share& share, OutcomeEntry outcome);
+    void rewind(Running& running);
     void publish_full_pages(Running& running);
+    void ask_for_masks(Sequence& sequence);
+
+    Sequence* find(RequestId request);
+    void enqueue(Waiting waiting);
+    Sequence dequeue(Waiting& waiting);
     void remove(RequestId request);
     void retire(PageTable table);
+    void drop_spent_prompts();
 
     SchedulerOptions options_;
     PagePool pool_;
     PrefixTree tree_;
     DepthPolicy depth_policy_;
+    LightSteps light_steps_;
+
+    std::map<std::string, Tenant> tenants_;  // those with open requests
 
     // Ids rise with each submission, so both are in order of age.
-    std::map<RequestId, Sequence> waiting_;
+    std::map<RequestId, Waiting> waiting_;
     std::map<RequestId, Running> running_;
+    std::set<RequestId> leaving_;
     std::vector<int> free_seats_;
     std::deque<Step> in_flight_;
+    std::vector<MaskJob> mask_jobs_;
+    Turn turn_;
 
     bool short_of_pages_ = false;
+    std::uint64_t clock_ = 0;  // it orders what tenants were given
+    std::int64_t queued_tokens_ = 0;
     std::uint64_t submitted_ = 0;
     std::int64_t steps_ = 0;
     std::int64_t preemptions_ = 0;

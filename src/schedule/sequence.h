@@ -5,23 +5,27 @@
 #include <span>
 #include <vector>
 
+#include "schedule/mask_job.h"
 #include "schedule/ngram_index.h"
 #include "schedule/plan.h"
 #include "schedule/scoped_tokens.h"
 
 namespace halfbyte {
 
-/// A request's tokens, and how far the steps have got through them. It knows nothing of pages.
+/// One choice's tokens, and how far the steps have got through them. It knows nothing of pages.
 ///
 /// There is no prefill or decode mode: some tokens lack KV, and the row that gives the last of them
 /// its KV samples one more.
 class Sequence {
 public:
-    Sequence(RequestId id, Request request, DraftMethod method);
+    Sequence(RequestId id, std::shared_ptr<const Request> request, int choice, DraftMethod method);
+
+    RequestId id() const { return id_; }
+    const Request& request() const { return *request_; }
 
     /// The prompt and the committed output.
-    std::span<const TokenId> tokens() const { return tokens_; }
-    ScopedTokens text() const { return {tokens_, cache_scope_}; }
+    std::span<const TokenId> tokens() const { return tokens_.empty() ? request_->prompt : tokens_; }
+    ScopedTokens text() const { return {tokens(), request_->cache_scope}; }
     int prompt_length() const { return prompt_length_; }
     int generated() const { return known() - prompt_length_; }
 
@@ -35,10 +39,16 @@ public:
     int slack() const { return slack_; }
     bool in_flight() const { return planned_ > computed_; }
 
-    /// How many more rows could be planned now.
+    /// The most that `computed` has ever been.
+    int furthest() const { return furthest_; }
+
+    /// How many more rows it has tokens for.
     int lacking() const;
 
-    /// Begins, or begins again after a preemption, with KV for the first `cached` tokens.
+    /// Those that can be planned now: the one that samples needs its mask.
+    int ready() const;
+
+    /// Begins, or begins again, with KV for the first `cached` tokens and no step in flight.
     void start(int cached);
 
     /// The next `rows` rows. Their seat and pages are the caller's to add.
@@ -57,8 +67,16 @@ public:
     /// Asks for the MTP layer's entries, unless they can wait: each pass reads its projection.
     void plan_mtp_entries(PlanEntry& entry, bool completes_page);
 
+    /// The work towards the masks that it lacks, which allow for up to `drafts` guesses. Call it
+    /// once each time that it comes to lack them.
+    MaskJob mask_job(int drafts);
+    bool lacks_masks() const { return follower_ && masks_.empty(); }
+
+    /// Returns its last update if the result is a failure.
+    std::optional<Update> take(MaskResult result);
+
     /// For the oldest rows in flight, of which the last `drafts` are guesses.
-    std::vector<SharedMask> late_masks(int drafts);
+    std::vector<SharedMask> late_masks(int drafts) const;
 
     /// Takes the outcome of the oldest rows in flight, of which the last `drafts` were guesses.
     Update commit(int rows, int drafts, OutcomeEntry outcome);
@@ -67,20 +85,37 @@ public:
     Update update(std::optional<Finish> finish = std::nullopt) const;
 
 private:
-    int known() const { return static_cast<int>(tokens_.size()); }
+    /// Stops the matcher's work when the sequence is gone.
+    struct Follower {
+        ~Follower() { ending.request_stop(); }
+
+        std::stop_source ending;
+        std::shared_ptr<Matcher> matcher;
+        int read = 0;  // tokens of the output that jobs were given
+    };
+
+    int known() const { return static_cast<int>(tokens().size()); }
     int longest() const { return prompt_length_ + max_new_tokens_; }
+    std::vector<TokenId> guesses(int most);
+    std::size_t count_allowed(std::span<const ScoredToken> sampled) const;
     bool is_stop(const ScoredToken& token) const;
     std::optional<Finish> finish(std::span<const ScoredToken> sampled) const;
+    Update dead_end() const;
 
     RequestId id_;
-    std::vector<TokenId> tokens_;
-    std::string cache_scope_;
+    std::shared_ptr<const Request> request_;
+    int choice_;
     int prompt_length_;
     int max_new_tokens_;
-    std::vector<TokenId> stop_tokens_;
-    std::shared_ptr<const Sampling> sampling_;
-    std::unique_ptr<Matcher> matcher_;  // if the output is constrained; it has read all of it
 
+    // Both are empty until they are needed, so a choice that waits costs little.
+    std::vector<TokenId> tokens_;
+    std::shared_ptr<const Sampling> sampling_;
+
+    std::unique_ptr<Follower> follower_;  // if the output is constrained
+    std::vector<SharedMask> masks_;       // for its next token, and after each of its guesses
+
+    int furthest_ = 0;
     int computed_ = 0;
     int planned_ = 0;
     int pending_samples_ = 0;  // planned and not yet committed

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/log.h"
+#include "base/memory_budget.h"
 #include "engine/engine.h"
 
 namespace halfbyte {
@@ -29,6 +30,8 @@ ApiError current_api_error() {
         refusal.retry_after_seconds = static_cast<int>(
             std::clamp(std::ceil(error.retry_after_seconds), 1.0, kLongestRetryAfter));
         return refusal;
+    } catch (const OverBudget& error) {
+        return {error.passes ? 429 : 400, error.what(), "", error.passes ? "server_busy" : ""};
     } catch (const Error& error) {
         return {400, error.what()};
     } catch (const std::exception& error) {

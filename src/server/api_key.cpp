@@ -51,9 +51,15 @@ std::string authorize(const HttpRequest& request, Access access, const ApiKeys& 
         return fmt::format("admin {}", admin);
     }
 
-    const bool needs_admin = access == Access::admin && !keys.admins.empty();
+    const bool needs_admin =
+        access == Access::admin && (!keys.admins.empty() || keys.tenants.size() > 1);
     if (tenant > 0 && needs_admin) {
-        throw ApiError(403, "This route needs the admin's API key.", "", "admin_key_required");
+        throw ApiError(403,
+                       keys.admins.empty()
+                           ? "This route acts on all tenants, so it needs an admin's API key, and "
+                             "the server has none (--admin-api-key)."
+                           : "This route needs the admin's API key (--admin-api-key).",
+                       "", "admin_key_required");
     }
     if (tenant == 0 && (needs_admin || !keys.tenants.empty())) {
         throw ApiError(401,

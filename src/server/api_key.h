@@ -13,7 +13,9 @@ enum class Access { tenant, admin, open };
 /// Each key is a tenant. None is empty.
 struct ApiKeys {
     std::vector<std::string> tenants;  // with none, ordinary routes are open
-    std::vector<std::string> admins;   // with none, admin routes are ordinary
+
+    /// With none, admin routes are ordinary, or else shut if there are several tenants.
+    std::vector<std::string> admins;
 };
 
 /// A name for the holder of the request's key, which is a bearer token or in x-api-key. It reveals

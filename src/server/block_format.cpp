@@ -8,16 +8,19 @@
 
 namespace halfbyte {
 
-std::string BlockFormat::events(const Delta& delta) {
-    std::string events = delta.first ? opening_events(delta) : "";
+LazyText BlockFormat::events(const Delta& delta) {
+    LazyText opening = delta.first ? opening_events(delta) : "";
+    std::string events;
     OutputParts& blocks = streamed_.parts;
     for (const OutputPart& part : delta.parts) {
         if (!open_ || !part.continues(blocks.back())) {
             events += close_open_block();
             events += open_block(blocks.size(), part);
             open_ = true;
+            streamed_bytes_ += 2 * (sizeof part + part.name.size());
         }
         append_part(blocks, part);
+        streamed_bytes_ += 2 * part.text.size();
         if (!part.text.empty()) {
             events += grow_block(blocks.size() - 1, part);
         }
@@ -29,7 +32,10 @@ std::string BlockFormat::events(const Delta& delta) {
     streamed_.finish = delta.finish;
     streamed_.called = delta.called;
     streamed_.stop_string = delta.stop_string;
-    return delta.finish ? events + close_open_block() : events;
+    if (delta.finish) {
+        events += close_open_block();
+    }
+    return std::move(opening) + std::move(events);
 }
 
 std::string BlockFormat::typed_event(const Json& data) {

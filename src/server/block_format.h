@@ -12,7 +12,8 @@ namespace halfbyte {
 /// In a stream each block opens, grows and closes before the next opens.
 class BlockFormat : public ReplyFormat {
 public:
-    std::string events(const Delta& delta) final;
+    LazyText events(const Delta& delta) final;
+    std::size_t held_bytes() const override { return streamed_bytes_; }
 
 protected:
     /// A server-sent event that is named after its `type`.
@@ -25,7 +26,7 @@ protected:
     /// All that has been streamed, less its tokens.
     const Delta& streamed() const { return streamed_; }
 
-    virtual std::string opening_events(const Delta& first) = 0;
+    virtual LazyText opening_events(const Delta& first) = 0;
     virtual std::string open_block(std::size_t index, const OutputPart& block) = 0;
     virtual std::string grow_block(std::size_t index, const OutputPart& addition) = 0;
     virtual std::string close_block(std::size_t index, const OutputPart& block) = 0;
@@ -34,6 +35,7 @@ private:
     std::string close_open_block();
 
     Delta streamed_;
+    std::size_t streamed_bytes_ = 0;
     bool open_ = false;
 };
 

@@ -14,7 +14,8 @@ std::string salt_part(const Field& salt, const Limits& limits) {
     if (!salt) {
         return scope_part("");
     }
-    salt.limit_bytes(limits.cache_salt_bytes);
+    salt.limit_bytes({limits.cache_salt_bytes, "--max-cache-salt-bytes"});
+    salt.spend(2 * salt.string().size());
     return scope_part(salt.string());
 }
 
@@ -24,14 +25,13 @@ std::vector<std::string> read_cache_scopes(const Field& body, std::string_view t
                                            std::size_t prompts, const Limits& limits) {
     std::vector<std::string> scopes(prompts, scope_part(tenant));
     for (const Field& field : {body["cache_salt"], body["extra_key"]}) {
-        const std::vector<Field> salts =
-            field.is_array() ? field.items(limits.prompts) : std::vector(prompts, field);
-        if (salts.size() != prompts) {
+        if (field.is_array() && field.items({limits.prompts, "--max-prompts"}).size() != prompts) {
             field.refuse(
                 fmt::format("must be one string, or one for each of the {} prompts", prompts));
         }
         for (std::size_t i = 0; i < prompts; ++i) {
-            scopes[i] += salt_part(salts[i], limits);
+            scopes[i] += salt_part(
+                field.is_array() ? field.items()[static_cast<std::ptrdiff_t>(i)] : field, limits);
         }
     }
     return scopes;

@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "base/json_weight.h"
 #include "base/log.h"
 #include "base/strings.h"
 #include "server/openai/request.h"
@@ -209,6 +210,9 @@ void Conversation::add_tool(Json declaration, const Field& name, const Field& pa
     if (parameters) {
         parameters.object();
     }
+    // Its schema outlives the render, both as a tree and as text.
+    name.spend(weigh_json(declaration).copy_bytes());
+
     const Json& function = declaration.at("function");
     const std::string own_name = function.at("name");
     Json schema = function.value("parameters", Json());
@@ -244,7 +248,8 @@ Conversation start_conversation(const Field& body, const char* source) {
         }
     }
 
-    Conversation conversation{.source = source};
+    Conversation conversation{.source = source, .copies = {body.requester(), "reading the chat"}};
+    conversation.copies.spend(body.weigh_for_template().copy_bytes());
     if (kwargs) {
         conversation.settings = kwargs.object();
     }
@@ -287,7 +292,7 @@ Json read_arguments(const Field& arguments, const Limits& limits) {
         return arguments.object();
     }
     // Agents send back the calls that were cut or malformed too. A refusal would end their work.
-    Json parsed = parse_object(arguments.string(), limits.json_depth);
+    Json parsed = arguments.parse_string(limits.json_depth);
     return parsed.is_null() ? Json{{"arguments", arguments.string()}} : std::move(parsed);
 }
 
@@ -328,7 +333,9 @@ ChatPrompt render_prompt(Conversation& conversation, const ServedModel& model, c
     order_tool_results(conversation.messages);
     const bool cannot_stop_thinking =
         settle_thinking(conversation, *model.chat_template, Json::parse(model.template_defaults));
-    Json variables = conversation.settings;
+    Json variables = std::move(conversation.settings);
+    variables.get_ref<Json::object_t&>().reserve(variables.size() +
+                                                 3);  // growing copies the values
     variables.emplace("add_generation_prompt", !conversation.continues);
     if (!conversation.tools.empty() && conversation.rules.tools.choice != Choice::none) {
         variables["tools"] = std::move(conversation.tools);
@@ -340,13 +347,17 @@ ChatPrompt render_prompt(Conversation& conversation, const ServedModel& model, c
     try {
         ChatPrompt prompt(
             *model.chat_template, model.tokenizer, std::move(variables),
-            conversation.continues ? ChatPrompt::Ending::open : ChatPrompt::Ending::as_rendered);
+            conversation.continues ? ChatPrompt::Ending::open : ChatPrompt::Ending::as_rendered,
+            body.requester());
+        conversation.copies = {};
         if ((cannot_stop_thinking || !conversation.prefill.empty()) &&
             reasoning_start(prompt.text()) == ReasoningStart::inside) {
             prompt.append(std::string(kThinkClose));
         }
         prompt.append(conversation.prefill);
         return prompt;
+    } catch (const CutShort&) {
+        throw;
     } catch (const Error& error) {
         source.refuse(fmt::format("was refused by the chat template: {}", error.what()));
     }
@@ -357,8 +368,14 @@ Call make_call(Conversation conversation, GenerationRequest request, const Serve
     OutputRules& rules = conversation.rules;
     const ChatPrompt prompt = render_prompt(conversation, model, body);
     settle_tool_rules(rules.tools, model, body);
-    // The template writes its own special tokens.
-    request.prompts.push_back(prompt.tokens(body["add_special_tokens"].boolean_or(false)));
+    try {
+        // The template writes its own special tokens.
+        request.prompts.push_back(prompt.tokens(body["add_special_tokens"].boolean_or(false),
+                                                openai::most_tokens_counted(model)));
+    } catch (const TooManyTokens&) {
+        openai::refuse_uncounted(body[conversation.source], model);
+    }
+    body.spend(request.prompts.back().capacity() * sizeof(TokenId));
     if (!conversation.warnings.empty()) {
         // The warnings themselves quote the request.
         log_warning("A request's tool is skipped; its answer's warnings say which");

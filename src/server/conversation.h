@@ -19,6 +19,7 @@ namespace halfbyte {
 /// A chat, whichever API it came by. Messages and tools have the form that templates read.
 struct Conversation {
     const char* source = "";  // the field that held the messages
+    Meter copies;             // of the body, until they are rendered
     Json::array_t messages;
     Json::array_t tools;
     Json settings = Json::object();  // the template's other variables

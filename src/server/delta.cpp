@@ -23,6 +23,7 @@ void Delta::append(Delta next) {
     called = next.called;
     stop_string = std::move(next.stop_string);
     error = std::move(next.error);
+    refusal = next.refusal;
 }
 
 }  // namespace halfbyte

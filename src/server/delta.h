@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,7 +32,7 @@ struct Delta {
     DraftCounts drafts;
 
     bool first = false;  // the next three are set in the first delta alone
-    std::vector<ScoredToken> prompt_scores;
+    std::shared_ptr<const std::vector<ScoredToken>> prompt_scores;  // if they were asked for
     int cached_tokens = 0;
     double queue_seconds = 0;
 
@@ -39,6 +40,7 @@ struct Delta {
     bool called = false;           // it ended its turn with a call that is whole
     std::string stop_string;       // the one that ended the text, if any did
     std::string error;
+    std::exception_ptr refusal;  // as in `Update`
 
     /// Joins a choice's deltas into one.
     void append(Delta next);

@@ -6,12 +6,24 @@
 #include <cmath>
 #include <utility>
 
+#include "base/json_weight.h"
 #include "base/parse_json.h"
 #include "base/strings.h"
 #include "server/api_error.h"
+#include "server/request_limits.h"
 
 namespace halfbyte {
 namespace {
+
+/// A small body may be as dense as it likes: it may grow to these, as a tree and in a template.
+constexpr std::size_t kTreeFloorBytes = 8 << 20;
+constexpr std::size_t kTemplateFloorBytes = 48 << 20;
+constexpr std::size_t kTemplateBytesPerValue = 128;
+
+std::string limit_text(Cap cap) {
+    return cap.flag.empty() ? fmt::format("the limit of {}", cap.most)
+                            : fmt::format("the limit of {} ({})", cap.most, cap.flag);
+}
 
 std::string describe(const Json& value) {
     if (value.is_structured()) {
@@ -30,8 +42,10 @@ bool is_integer_in(const Json& value, int min, int max) {
 
 }  // namespace
 
-Field::Field(const Json* value, std::string name)
-    : value_(value != nullptr && !value->is_null() ? value : nullptr), name_(std::move(name)) {}
+Field::Field(const Json* value, std::string name, RequestBody* body)
+    : value_(value != nullptr && !value->is_null() ? value : nullptr),
+      name_(std::move(name)),
+      body_(body) {}
 
 bool Field::is_string() const {
     return value_ != nullptr && value_->is_string();
@@ -44,25 +58,29 @@ bool Field::is_array() const {
 Field Field::operator[](std::string_view key) const {
     std::string name = name_.empty() ? std::string(key) : fmt::format("{}.{}", name_, key);
     if (value_ == nullptr) {
-        return {nullptr, std::move(name)};
+        return {nullptr, std::move(name), body_};
     }
     const auto member = object().find(key);
-    return {member == value_->end() ? nullptr : &*member, std::move(name)};
-}
-
-std::vector<Field> Field::items(int at_most) const {
-    require(json().is_array(), "an array");
-    limit_entries(at_most);
-    std::vector<Field> items;
-    items.reserve(value_->size());
-    for (const Json& item : *value_) {
-        items.push_back({&item, fmt::format("{}[{}]", name_, items.size())});
+    if (body_ != nullptr) {
+        body_->meter_.advance(sizeof(Field) * (1 + value_->size()));
     }
-    return items;
+    return {member == value_->end() ? nullptr : &*member, std::move(name), body_};
 }
 
-std::vector<Field> Field::items_or_none(int at_most) const {
-    return value_ == nullptr ? std::vector<Field>() : items(at_most);
+int Field::count_items(Cap cap) const {
+    require(json().is_array(), "an array");
+    limit_entries(cap);
+    return static_cast<int>(value_->size());
+}
+
+Field Field::item(int index) const {
+    if (is_string()) {
+        return *this;
+    }
+    if (body_ != nullptr) {
+        body_->meter_.advance(sizeof(Field));
+    }
+    return {&(*value_)[index], fmt::format("{}[{}]", name_, index), body_};
 }
 
 const Json& Field::json() const {
@@ -103,6 +121,12 @@ int Field::integer(int min, int max) const {
     return value_->get<int>();
 }
 
+int Field::integer(int min, Cap cap) const {
+    require(is_integer_in(json(), min, cap.most),
+            fmt::format("an integer from {} to {} ({})", min, cap.most, cap.flag));
+    return value_->get<int>();
+}
+
 float Field::number(float min, float max) const {
     require(json().is_number() && value_->get<double>() >= min && value_->get<double>() <= max,
             fmt::format("a number from {} to {}", min, max));
@@ -111,6 +135,7 @@ float Field::number(float min, float max) const {
 
 std::vector<TokenId> Field::token_ids(int end) const {
     require(json().is_array(), "an array of token ids");
+    spend(value_->size() * sizeof(TokenId));
     std::vector<TokenId> ids;
     ids.reserve(value_->size());
     for (const Json& item : *value_) {
@@ -123,16 +148,55 @@ std::vector<TokenId> Field::token_ids(int end) const {
     return ids;
 }
 
-void Field::limit_entries(int at_most) const {
-    if (std::cmp_greater(json().size(), at_most)) {
-        refuse(fmt::format("has {} entries, over the limit of {}", value_->size(), at_most));
+void Field::limit_entries(Cap cap) const {
+    if (std::cmp_greater(json().size(), cap.most)) {
+        refuse(fmt::format("has {} entries, over {}", value_->size(), limit_text(cap)));
     }
 }
 
-void Field::limit_bytes(std::size_t at_most) const {
-    if (string().size() > at_most) {
-        refuse(fmt::format("has {} bytes, over the limit of {}", string().size(), at_most));
+void Field::limit_bytes(Cap cap) const {
+    if (std::cmp_greater(string().size(), cap.most)) {
+        refuse(fmt::format("has {} bytes, over {}", string().size(), limit_text(cap)));
     }
+}
+
+Json Field::parse_string(int max_depth) const {
+    if (body_ == nullptr) {
+        return parse_object(string(), max_depth);
+    }
+    try {
+        Json json = body_->parse(string(), max_depth, body_->inner_bytes_);
+        if (json.is_object()) {
+            // The tree itself is charged already.
+            const JsonWeight weight = Field(&json, name_, body_).weigh_for_template();
+            spend(weight.copy_bytes() - weight.tree_bytes());
+            return json;
+        }
+        dismantle(json);
+        return nullptr;
+    } catch (const JsonError&) {
+        return nullptr;
+    }
+}
+
+const Requester& Field::requester() const {
+    static const Requester local;
+    return body_ != nullptr ? body_->meter_.requester() : local;
+}
+
+void Field::spend(std::size_t bytes) const {
+    if (body_ != nullptr) {
+        body_->meter_.spend(bytes);
+    }
+}
+
+JsonWeight Field::weigh_for_template() const {
+    const JsonWeight weight = weigh_json(json());
+    if (body_ != nullptr) {
+        body_->template_values_ += weight.values;
+        body_->check_growth(body_->template_values_ * kTemplateBytesPerValue, kTemplateFloorBytes);
+    }
+    return weight;
 }
 
 void Field::refuse(std::string_view problem, std::string code) const {
@@ -145,18 +209,45 @@ void Field::require(bool holds, std::string_view expected) const {
     }
 }
 
-RequestBody::RequestBody(std::string_view text, int max_depth) {
+RequestBody::RequestBody(std::string_view text, const Limits& limits, const Requester& requester)
+    : text_bytes_(text.size()),
+      growth_(limits.json_growth),
+      meter_(requester, "reading the request") {
     try {
-        json_ = std::make_unique<Json>(parse_json(text, {max_depth}));
-    } catch (const Error& error) {
-        throw ApiError(400, fmt::format("The request's body {}.", error.what()));
+        json_ = std::make_unique<Json>(parse(text, limits.json_depth, tree_bytes_));
+    } catch (const JsonError& error) {
+        throw ApiError(
+            400, fmt::format("The request's body {}{}.", error.what(),
+                             error.kind == JsonError::Kind::depth ? " (--max-json-depth)" : ""));
     }
     if (!json_->is_object()) {
+        dismantle(*json_);
         throw ApiError(400, fmt::format("The request's body must be a JSON object, but is {}.",
                                         describe(*json_)));
     }
 }
 
-RequestBody::~RequestBody() = default;
+RequestBody::~RequestBody() {
+    dismantle(*json_);
+}
+
+Json RequestBody::parse(std::string_view text, int max_depth, std::size_t& tally) {
+    const JsonWeight weight = weigh_json_text(text, max_depth, meter_.requester());
+    tally += weight.tree_bytes();
+    check_growth(tally + weight.parser_bytes, kTreeFloorBytes);
+
+    meter_.spend(weight.tree_bytes() + weight.parser_bytes);
+    Json json = parse_json(text, {max_depth}, meter_.requester());
+    meter_.refund(weight.parser_bytes);
+    return json;
+}
+
+void RequestBody::check_growth(std::size_t bytes, std::size_t floor) const {
+    if (bytes > std::max(growth_ * text_bytes_, floor)) {
+        throw ApiError(400, fmt::format("The request's body is too dense: reading it would take {} "
+                                        "times its size, over the limit of {} (--max-json-growth).",
+                                        (bytes + text_bytes_ - 1) / text_bytes_, growth_));
+    }
+}
 
 }  // namespace halfbyte

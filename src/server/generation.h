@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -7,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/requester.h"
 #include "engine/replicas.h"
 #include "server/delta.h"
 #include "server/served_model.h"
@@ -34,6 +36,8 @@ struct GenerationRequest {
 
     /// Of each prompt, or none. Only prompts with the same one share cached pages.
     std::vector<std::string> cache_scopes;
+
+    Requester requester;
 };
 
 /// The model's sampling defaults and end tokens, with a random seed and no prompt yet.
@@ -57,17 +61,22 @@ struct Usage {
 /// `cancel` is for any thread; the rest is for one thread at a time.
 class Generation {
 public:
-    /// Throws what Replicas::submit throws. `wake` runs on the engine's thread when there is
-    /// something new to `poll`, and must neither block nor touch this object.
+    /// Throws OverBudget as `reserve` does, before any work, or what Replicas::submit throws.
+    /// `wake` runs, mostly on the engine's thread, when there is something new to `poll`. It must
+    /// neither block nor touch this object.
     Generation(const ServedModel& model, const GenerationRequest& request,
-               std::function<void()> wake = {});
+               std::function<void()> wake = {}, std::size_t readers_bytes = 0);
     Generation(const Generation&) = delete;
     Generation& operator=(const Generation&) = delete;
 
     /// Cancels what still runs.
     ~Generation();
 
-    /// What has arrived, which may be nothing.
+    /// Fits the requester's reservation to what this holds by now, with the engine's part, and to
+    /// what its reader holds. Throws OverBudget.
+    void reserve(std::size_t readers_bytes);
+
+    /// What has arrived, which may be nothing. Of a great deal it is the first part.
     std::vector<Delta> poll();
 
     /// Blocks until there is a delta. Returns nothing once `done`.
@@ -81,16 +90,29 @@ public:
     const Usage& usage() const { return usage_; }
 
 private:
+    struct Letter;
+    struct Prompt;
     class Mailbox;
 
+    void read_scores(Letter letter, std::vector<Delta>& deltas);
+    void decode(Letter letter, std::vector<Delta>& deltas);
     void account_for(const Delta& delta);
 
     Replicas& engines_;
     int choices_;
+
+    Reservation room_;
+    std::size_t starting_bytes_;
+    std::size_t token_bytes_;  // with its scores
+    std::size_t decoders_bytes_ = 0;
+    std::size_t unread_letters_ = 0;
+    std::size_t held_letters_ = 0;
+
     std::shared_ptr<Mailbox> mailbox_;
+    std::vector<Prompt> prompts_;
     std::vector<TextDecoder> decoders_;
-    std::vector<Replicas::Ticket> tickets_;
-    std::size_t unfinished_ = 0;
+    std::atomic<std::size_t> unfinished_;
+    std::atomic<bool> cancelled_ = false;
     Usage usage_;
 };
 

@@ -35,8 +35,10 @@ void after(IoTimer& timer, std::chrono::milliseconds delay, std::function<void()
 
 class HttpServer::Impl {
 public:
-    Impl(const std::string& host, int port, const Limits& limits, HttpHandlers handlers)
-        : site_{limits, std::move(handlers), std::bind_front(&Impl::forget, this)} {
+    Impl(const std::string& host, int port, const Limits& limits, HttpHandlers handlers,
+         std::shared_ptr<MemoryBudget> budget)
+        : site_{limits, std::move(handlers), std::move(budget),
+                std::bind_front(&Impl::forget, this)} {
         listen(host, port);
         accept();
         thread_ = std::thread([this] { io_.run(); });
@@ -122,13 +124,8 @@ private:
     }
 
     bool close_longest_resting() {
-        SharedConnection longest;
-        for (const SharedConnection& connection : connections_) {
-            if (connection->is_resting() && (!longest || connection->since() < longest->since())) {
-                longest = connection;
-            }
-        }
-        if (longest) {
+        HttpConnection* longest = site_.roster.longest_resting();
+        if (longest != nullptr) {
             longest->close();
         }
         return longest != nullptr;
@@ -179,8 +176,8 @@ private:
 };
 
 HttpServer::HttpServer(const std::string& host, int port, const Limits& limits,
-                       HttpHandlers handlers)
-    : impl_(std::make_unique<Impl>(host, port, limits, std::move(handlers))) {}
+                       HttpHandlers handlers, std::shared_ptr<MemoryBudget> budget)
+    : impl_(std::make_unique<Impl>(host, port, limits, std::move(handlers), std::move(budget))) {}
 
 HttpServer::~HttpServer() {
     stop({});

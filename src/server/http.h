@@ -4,11 +4,13 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "base/memory_budget.h"
 #include "server/api_error.h"
 #include "server/request_limits.h"
 
@@ -23,9 +25,8 @@ struct HttpRequest {
     std::string peer;      // the client's address
     bool surplus = false;  // its connection is one too many, and closes after the answer
 
-    /// While this lives, and until the answer ends, the body counts towards
-    /// `Limits::buffered_bytes`.
-    std::shared_ptr<void> allowance;
+    /// For the body and the headers. Whoever frees the body ends it.
+    Reservation reservation;
 
     /// Empty if it is absent.
     std::string_view header(const std::string& name) const {
@@ -43,9 +44,9 @@ struct HttpResponse {
     HttpHeaders headers;
 };
 
-/// The way back to the client of one request: either `respond`, or `begin_stream`, any number of
-/// `write`s and `end_stream`. No method blocks, any thread may call them, and once the exchange
-/// has ended they do nothing.
+/// The way back to the client of one request: either `respond`, or one of the two beginnings, any
+/// number of `write`s and `end_stream`. No method blocks, any thread may call them, and once the
+/// exchange has ended they do nothing.
 class Exchange {
 public:
     virtual ~Exchange() = default;
@@ -54,12 +55,35 @@ public:
 
     /// Sends the head of a 200 response of server-sent events. A long silence gets a comment.
     virtual void begin_stream() = 0;
-    virtual void write(std::string events) = 0;
+
+    /// Sends the head of a 200 response of JSON whose length is not known yet.
+    virtual void begin_body() = 0;
+
+    /// A client who is too far behind already is dropped instead.
+    virtual void write(std::string bytes) = 0;
     virtual void end_stream() = 0;
 
+    /// Closes the connection, so that a part of an answer cannot pass for all of it.
+    virtual void cut() = 0;
+
+    /// Whether the client has yet to make room for something that was written.
+    virtual bool lags() const = 0;
+
+    /// Calls `resume`, which must be quick, once all that was written has been sent. A writer who
+    /// waits for that is never too far ahead.
+    virtual void when_drained(std::function<void()> resume) = 0;
+
+    /// Unsent bytes come out of the budget, and a client is dropped if that has run out. Up to the
+    /// size of `room`, this one's are provided for.
+    virtual void provide(Reservation room) = 0;
+
     /// Keeps `owner` alive until the exchange ends: the answer is complete, or the client has left.
+    /// It is released on the I/O thread.
     virtual void keep_until_end(std::shared_ptr<void> owner) = 0;
-    virtual bool ended() const = 0;
+
+    /// Signalled when the exchange ends.
+    virtual std::stop_token ending() const = 0;
+    bool ended() const { return ending().stop_requested(); }
 };
 
 /// All run on the one thread that does the I/O, so they must be quick.
@@ -76,13 +100,20 @@ struct HttpHandlers {
     std::function<HttpHeaders(const HttpRequest&)> headers = [](const HttpRequest&) {
         return HttpHeaders();
     };
+
+    /// Whose memory and connection a request uses, from its head. Empty for a stranger.
+    std::function<std::string(const HttpRequest&)> tenant = [](const HttpRequest&) {
+        return std::string();
+    };
 };
 
 /// HTTP/1.1 with keep-alive. It must outlive every Exchange that it hands out.
 class HttpServer {
 public:
-    /// Listens and serves at once. Throws Error if it cannot.
-    HttpServer(const std::string& host, int port, const Limits& limits, HttpHandlers handlers);
+    /// Listens and serves at once. Throws Error if it cannot. What arrives, and what waits to be
+    /// sent, is reserved from `budget`.
+    HttpServer(const std::string& host, int port, const Limits& limits, HttpHandlers handlers,
+               std::shared_ptr<MemoryBudget> budget = nullptr);
     ~HttpServer();
 
     int port() const;

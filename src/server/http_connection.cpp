@@ -2,97 +2,59 @@
 
 #include <boost/asio/post.hpp>
 
-#include <mutex>
+#include <algorithm>
 #include <utility>
 
 #include "base/strings.h"
+#include "server/http_handle.h"
 
 namespace halfbyte {
 namespace {
 
 using boost::system::error_code;
 
-/// A request of this size is always read, so that large ones cannot shut out the rest.
-constexpr std::size_t kAlwaysBufferedBytes = 64 << 10;
+/// So much of a head, and of unsent output, needs no part of the budget, so probes and refusals
+/// get through when that has run out. The limit on connections bounds it.
+constexpr std::size_t kOwnBytes = 2 << 10;
 
-ApiError too_late(std::string_view part, std::chrono::duration<double> limit) {
-    return {408, fmt::format("The request's {} did not arrive within the limit of {} s.", part,
-                             limit.count())};
+/// The most that one turn of the I/O thread copies for a connection.
+constexpr std::size_t kTurnBytes = 256 << 10;
+
+/// Enough of a path to tell which API should word an error.
+constexpr std::size_t kPathBytesForErrors = 64;
+
+/// Silent connections must not keep the few places past the limit for long.
+constexpr std::chrono::milliseconds kSurplusTimeout{1000};
+
+std::size_t excess(std::size_t bytes, std::size_t covered) {
+    return bytes - std::min(bytes, covered);
+}
+
+ApiError too_late(std::string_view part, std::chrono::duration<double> limit,
+                  std::string_view flag) {
+    return {408, fmt::format("The request's {} did not arrive within the limit of {} s ({}).", part,
+                             limit.count(), flag)};
 }
 
 }  // namespace
-
-/// Carries calls from any thread to the connection, while its request is the one being answered.
-class HttpConnection::Handle : public Exchange, public std::enable_shared_from_this<Handle> {
-public:
-    explicit Handle(HttpConnection& connection)
-        : connection_(connection), executor_(connection.socket_.get_executor()) {}
-
-    void respond(HttpResponse response) override {
-        post([this, response = std::move(response)]() mutable {
-            connection_.respond(std::move(response));
-        });
-    }
-
-    void begin_stream() override {
-        post([this] { connection_.begin_stream(); });
-    }
-
-    void write(std::string events) override {
-        post([this, events = std::move(events)] { connection_.write(events); });
-    }
-
-    void end_stream() override {
-        post([this] { connection_.end_stream(); });
-    }
-
-    void keep_until_end(std::shared_ptr<void> owner) override {
-        const std::lock_guard lock(mutex_);
-        if (!ended_) {
-            owner_.swap(owner);
-        }
-    }
-
-    bool ended() const override { return ended_; }
-
-    void end() {
-        std::shared_ptr<void> released;  // after the lock
-        const std::lock_guard lock(mutex_);
-        ended_ = true;
-        released.swap(owner_);
-    }
-
-private:
-    void post(std::function<void()> action) {
-        boost::asio::post(executor_, [self = shared_from_this(), action = std::move(action)] {
-            if (!self->ended_) {
-                const auto alive = self->connection_.shared_from_this();
-                action();
-            }
-        });
-    }
-
-    HttpConnection& connection_;  // valid until the end
-    IoExecutor executor_;
-    std::mutex mutex_;
-    std::atomic<bool> ended_ = false;
-    std::shared_ptr<void> owner_;
-};
 
 HttpConnection::HttpConnection(IoSocket socket, Site& site, bool surplus)
     : socket_(std::move(socket)),
       timer_(socket_.get_executor()),
       site_(site),
       surplus_(surplus),
+      input_room_(site.budget, ""),
       reader_(site.limits),
-      allowance_(site.buffered) {}
+      output_room_(site.budget, "") {}
 
 void HttpConnection::start() {
     error_code ignored;
     std::ignore = socket_.set_option(boost::asio::ip::tcp::no_delay(true), ignored);
+    std::ignore = socket_.non_blocking(true, ignored);
     peer_ = socket_.remote_endpoint(ignored).address().to_string();
-    enter(State::head, site_.limits.header_timeout);
-    read();
+    site_.roster.assign(entry_, "");
+    enter(State::head, header_timeout());
+    await_input();
 }
 
 void HttpConnection::close() {
@@ -103,6 +65,7 @@ void HttpConnection::close() {
     std::ignore = socket_.close(ignored);
     timer_.cancel();
     end_exchange();
+    site_.roster.remove(entry_);
     site_.on_close(shared_from_this());
 }
 
@@ -113,9 +76,14 @@ void HttpConnection::close_after_answer() {
 
 // Deadlines
 
+std::chrono::milliseconds HttpConnection::header_timeout() const {
+    const std::chrono::milliseconds limit = site_.limits.header_timeout;
+    return surplus_ ? std::min(limit, kSurplusTimeout) : limit;
+}
+
 void HttpConnection::enter(State state, std::chrono::milliseconds timeout) {
     state_ = state;
-    since_ = IoClock::now();
+    site_.roster.set_resting(entry_, is_resting());
     set_deadline(timeout);
 }
 
@@ -134,13 +102,13 @@ void HttpConnection::clear_deadline() {
 }
 
 void HttpConnection::reach_deadline() {
-    if (state_ == State::answering && streaming_ && sending_.empty()) {
+    const Limits& limits = site_.limits;
+    if (state_ == State::answering && sends_events_ && output_.empty()) {
         write(": keep-alive\n\n");
-    } else if ((state_ == State::head || state_ == State::body) && reader_.has_begun() &&
-               sending_.empty()) {
+    } else if (is_reading() && reader_.has_begun() && output_.empty()) {
         closing_ = true;
-        refuse(state_ == State::head ? too_late("headers", site_.limits.header_timeout)
-                                     : too_late("body", site_.limits.body_timeout));
+        refuse(state_ == State::head ? too_late("headers", header_timeout(), "--header-timeout")
+                                     : too_late("body", limits.body_timeout, "--body-timeout"));
     } else {
         close();
     }
@@ -148,95 +116,150 @@ void HttpConnection::reach_deadline() {
 
 // Reading requests
 
-void HttpConnection::read() {
-    socket_.async_read_some(boost::asio::buffer(scratch_),
-                            [self = shared_from_this()](error_code error, std::size_t bytes) {
-                                if (error) {
-                                    self->close();
-                                } else {
-                                    self->read_done(bytes);
-                                }
-                            });
+/// It waits with no buffer, so a quiet connection holds none.
+void HttpConnection::await_input() {
+    socket_.async_wait(IoSocket::wait_read, [self = shared_from_this()](error_code error) {
+        if (error || self->state_ == State::closed) {
+            self->close();
+        } else {
+            self->read();
+        }
+    });
 }
 
-void HttpConnection::read_done(std::size_t bytes) {
+void HttpConnection::read() {
+    error_code error;
+    const std::size_t bytes = socket_.read_some(boost::asio::buffer(site_.scratch), error);
     const bool wants_no_more =
         state_ == State::lingering || (is_answering() && !framing_.keep_alive);
-    if (!wants_no_more) {
-        reader_.add({scratch_.data(), bytes});
+    if (error && error != boost::asio::error::would_block) {
+        close();
+    } else if (!wants_no_more) {
+        reader_.add({site_.scratch.data(), bytes});
         parse();
     }
     if (state_ != State::closed) {
-        read();
+        await_input();
     }
 }
 
 void HttpConnection::parse() {
+    const Limits& limits = site_.limits;
     if (state_ == State::idle && reader_.has_begun()) {
-        enter(State::head, site_.limits.header_timeout);
+        enter(State::head, limits.header_timeout);
     }
-    if (state_ == State::head || state_ == State::body) {
-        try {
+    try {
+        if (is_reading()) {
             reader_.parse();
+            if (state_ == State::head && reader_.has_head()) {
+                identify();
+            }
             if (reader_.is_complete()) {
                 dispatch();
             } else if (state_ == State::head && reader_.has_head()) {
                 await_body();
             }
-        } catch (const ApiError& error) {
-            refuse(error);
+        }
+        reserve_input(excess(reader_.held_bytes(), kOwnBytes));
+    } catch (const Error&) {
+        if (is_reading()) {
+            refuse(current_api_error());
+        } else {
+            framing_.keep_alive = false;  // There is no room for the requests that follow.
+            reader_.clear();
+            reserve_input(0);
         }
     }
-    account_for_input();
-}
 
-void HttpConnection::await_body() {
-    HttpRequest head = reader_.request();
-    head.surplus = surplus_;
-    site_.handlers.screen(head);
-
-    enter(State::body, site_.limits.body_timeout);
-    if (ascii_lower_case(head.header("expect")) == "100-continue") {
-        send("HTTP/1.1 100 Continue\r\n\r\n");
-    }
-}
-
-void HttpConnection::account_for_input() {
-    const Limits& limits = site_.limits;
-    const std::size_t own = reader_.held_bytes();
-    const std::size_t others = allowance_.resize(own);
-    const bool crowded =
-        own > kAlwaysBufferedBytes && others > 0 && others + own > limits.buffered_bytes;
-
-    if (state_ == State::head || state_ == State::body) {
-        if (crowded) {
-            refuse({429,
-                    fmt::format("The open requests are over the limit of {} bytes in all.",
-                                limits.buffered_bytes),
-                    "", "server_busy"});
-        }
-    } else if (crowded || own > limits.header_bytes + limits.body_bytes) {
+    if (is_reading() && reader_.has_backlog()) {
+        parse_later();
+    } else if (is_answering() &&
+               reader_.unparsed_bytes() > limits.header_bytes + limits.body_bytes) {
         close();  // It sends on without waiting for its answer.
     }
 }
 
+void HttpConnection::parse_later() {
+    if (!std::exchange(will_parse_, true)) {
+        boost::asio::post(socket_.get_executor(), [self = shared_from_this()] {
+            self->will_parse_ = false;
+            self->parse();
+        });
+    }
+}
+
+/// From here on the connection and its memory are the tenant's.
+void HttpConnection::identify() {
+    const std::string tenant = site_.handlers.tenant(reader_.request());
+    if (tenant != entry_.tenant) {
+        input_room_ = {site_.budget, tenant};
+        output_room_ = {site_.budget, tenant};
+    }
+    site_.roster.assign(entry_, tenant);
+
+    while (surplus_ && !tenant.empty() && !site_.stopping) {
+        HttpConnection* other = site_.roster.newest_above_share_of(tenant);
+        if (other == nullptr) {
+            break;
+        }
+        surplus_ = other->surplus_;
+        other->close();
+    }
+    reader_.request().surplus = surplus_;
+}
+
+void HttpConnection::await_body() {
+    site_.handlers.screen(reader_.request());
+    enter(State::body, site_.limits.body_timeout);
+    if (ascii_lower_case(reader_.request().header("expect")) == "100-continue") {
+        output_.add("HTTP/1.1 100 Continue\r\n\r\n");
+        flush();
+    }
+}
+
+void HttpConnection::reserve_input(std::size_t bytes) {
+    input_room_.resize(bytes, "the request");
+}
+
 void HttpConnection::dispatch() {
+    const std::size_t bytes = excess(reader_.head_bytes(), kOwnBytes) + reader_.body().size();
+    reserve_input(bytes + reader_.body().held_bytes());  // The body is about to be joined.
+
     state_ = State::answering;
     clear_deadline();
     framing_ = reader_.framing();
     framing_.keep_alive = framing_.keep_alive && !surplus_ && !site_.stopping;
 
-    HttpRequest request = reader_.take();
-    body_allowance_ = std::make_shared<Allowance>(site_.buffered);
-    body_allowance_->resize(request.body.size());
-    request.allowance = body_allowance_;
-    request.arrival = IoClock::now();
-    request.peer = peer_;
-    request.surplus = surplus_;
+    const auto request = std::make_shared<HttpRequest>(std::move(reader_.request()));
+    const auto pieces = std::make_shared<ByteQueue>(std::move(reader_.body()));
+    reader_.next();
+    request->reservation = std::exchange(input_room_, {site_.budget, entry_.tenant});
+    request->arrival = IoClock::now();
+    request->peer = peer_;
 
-    extra_headers_ = site_.handlers.headers(request);
+    path_ = request->path.substr(0, kPathBytesForErrors);
+    extra_headers_ = site_.handlers.headers(*request);
     exchange_ = std::make_shared<Handle>(*this);
-    site_.handlers.request(std::move(request), exchange_);
+
+    const auto join = [request, pieces, bytes] {
+        request->body = pieces->take_all();
+        request->reservation.try_resize(bytes);
+    };
+    const auto hand_over = [this, request] {
+        site_.handlers.request(std::move(*request), exchange_);
+    };
+    if (pieces->size() <= kTurnBytes) {
+        join();
+        hand_over();
+        return;
+    }
+    auto task = [join, hand_over, exchange = exchange_] {
+        if (!exchange->ended()) {
+            join();
+            exchange->post(hand_over);
+        }
+    };
+    site_.joiner.post(std::move(task), entry_.tenant);
 }
 
 void HttpConnection::refuse(const ApiError& error) {
@@ -245,7 +268,7 @@ void HttpConnection::refuse(const ApiError& error) {
     extra_headers_ = site_.handlers.headers(reader_.request());
     HttpResponse response = site_.handlers.error(reader_.request().path, error);
     reader_.clear();
-    allowance_.resize(0);
+    reserve_input(0);
     respond(std::move(response));
 }
 
@@ -257,44 +280,57 @@ std::string HttpConnection::head(HttpResponse response) {
 }
 
 void HttpConnection::respond(HttpResponse response) {
-    const std::string body = std::exchange(response.body, {});
+    // The socket takes a smaller body at once, unless its client has stopped reading.
+    if (response.body.size() > kTurnBytes) {
+        try {
+            output_room_.resize(response.body.capacity() + kOwnBytes, "the answer");
+        } catch (const OverBudget&) {
+            response = site_.handlers.error(path_, current_api_error());
+        }
+    }
+    std::string body = std::exchange(response.body, {});
     response.headers.emplace_back("Content-Length", std::to_string(body.size()));
-    waiting_ += head(std::move(response));
-    end_answer(framing_.head_only ? std::string_view() : body);
+    output_.add(head(std::move(response)));
+    if (!framing_.head_only) {
+        output_.add(std::move(body));
+    }
+    end_answer();
 }
 
-void HttpConnection::begin_stream() {
+void HttpConnection::begin_stream(HttpResponse response) {
     framing_.keep_alive = framing_.keep_alive && framing_.chunked;
-    streaming_ = true;
-    HttpResponse response{.content_type = "text/event-stream; charset=utf-8",
-                          .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}};
     if (framing_.chunked) {
         response.headers.emplace_back("Transfer-Encoding", "chunked");
     }
-    send(head(std::move(response)));
+    output_.add(head(std::move(response)));
+    flush();
 }
 
-void HttpConnection::write(const std::string& events) {
-    if (waiting_.size() > site_.limits.unread_bytes) {
+void HttpConnection::write(std::string bytes) {
+    if (output_.size() - output_.front().size() > site_.limits.unread_bytes) {
         close();
-    } else if (!events.empty()) {
-        send(framing_.chunked ? fmt::format("{:x}\r\n{}\r\n", events.size(), events) : events);
+    } else if (!bytes.empty()) {
+        output_.add(framing_.chunked ? fmt::format("{:x}\r\n", bytes.size()) : "");
+        output_.add(std::move(bytes));
+        output_.add(framing_.chunked ? "\r\n" : "");
+        flush();
     }
 }
 
 void HttpConnection::end_stream() {
-    end_answer(framing_.chunked ? "0\r\n\r\n" : "");
+    output_.add(framing_.chunked ? "0\r\n\r\n" : "");
+    end_answer();
 }
 
-void HttpConnection::end_answer(std::string_view last_bytes) {
+void HttpConnection::end_answer() {
     state_ = State::flushing;
-    streaming_ = false;
+    sends_events_ = false;
     end_exchange();
-    send(last_bytes);
+    flush();
 }
 
 void HttpConnection::end_exchange() {
-    body_allowance_.reset();
+    on_drained_ = nullptr;
     if (exchange_) {
         std::exchange(exchange_, nullptr)->end();
     }
@@ -302,48 +338,59 @@ void HttpConnection::end_exchange() {
 
 // Sending bytes
 
-void HttpConnection::send(std::string_view bytes) {
-    waiting_ += bytes;
-    if (sending_.empty()) {
-        flush();
+void HttpConnection::flush() {
+    error_code error;
+    for (std::size_t sent = 0; !awaits_room_ && !error && !output_.empty() && sent < kTurnBytes;) {
+        const std::string_view piece = output_.front().substr(0, kTurnBytes);
+        const std::size_t bytes = socket_.write_some(boost::asio::buffer(piece), error);
+        output_.drop(bytes);
+        sent += bytes;
+    }
+    if (exchange_) {
+        exchange_->set_lagging(!output_.empty());
+    }
+
+    const bool broken = error && error != boost::asio::error::would_block;
+    const std::size_t unprovided = excess(output_.held_bytes(), kOwnBytes + provided_.bytes());
+    if (broken || !output_room_.try_resize(unprovided)) {
+        close();
+    } else if (output_.empty()) {
+        flushed();
+    } else if (!awaits_room_) {
+        await_room();
     }
 }
 
-void HttpConnection::flush() {
-    if (sent_ == sending_.size()) {
-        sending_ = std::exchange(waiting_, {});
-        sent_ = 0;
-    }
-    if (sending_.empty()) {
-        flushed();
-        return;
-    }
+void HttpConnection::await_room() {
+    awaits_room_ = true;
     if (state_ != State::body) {
         set_deadline(site_.limits.stall_timeout);
     }
-    socket_.async_write_some(boost::asio::buffer(sending_) + sent_,
-                             [self = shared_from_this()](error_code error, std::size_t bytes) {
-                                 if (error || self->state_ == State::closed) {
-                                     self->close();
-                                 } else {
-                                     self->sent_ += bytes;
-                                     self->flush();
-                                 }
-                             });
+    socket_.async_wait(IoSocket::wait_write, [self = shared_from_this()](error_code error) {
+        self->awaits_room_ = false;
+        if (error || self->state_ == State::closed) {
+            self->close();
+        } else {
+            self->flush();
+        }
+    });
 }
 
 void HttpConnection::flushed() {
-    sending_.shrink_to_fit();
-    if (state_ == State::answering && streaming_) {
+    if (state_ == State::answering && sends_events_) {
         set_deadline(site_.limits.keep_alive_interval);
     } else if (state_ == State::answering) {
         clear_deadline();
     } else if (state_ == State::flushing) {
         after_answer();
     }
+    if (on_drained_) {
+        std::exchange(on_drained_, nullptr)();
+    }
 }
 
 void HttpConnection::after_answer() {
+    provided_ = {};
     if (framing_.keep_alive) {
         enter(State::idle, site_.limits.idle_timeout);
         parse();
@@ -354,7 +401,7 @@ void HttpConnection::after_answer() {
         error_code ignored;
         std::ignore = socket_.shutdown(IoSocket::shutdown_send, ignored);
         reader_.clear();
-        allowance_.resize(0);
+        reserve_input(0);
         enter(State::lingering, site_.limits.header_timeout);
     }
 }

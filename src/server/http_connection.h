@@ -10,8 +10,9 @@
 #include <memory>
 #include <string>
 
-#include "server/allowance.h"
+#include "base/worker_pool.h"
 #include "server/http.h"
+#include "server/http_roster.h"
 #include "server/http_wire.h"
 
 namespace halfbyte {
@@ -24,16 +25,19 @@ using IoTimer =
     boost::asio::basic_waitable_timer<IoClock, boost::asio::wait_traits<IoClock>, IoExecutor>;
 
 /// One client. A read is always pending, whatever the state, so that its leaving is seen at once.
-/// Only the I/O thread touches it.
+/// Only the I/O thread touches it, and each turn there moves a bounded number of bytes.
 class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
 public:
     /// What the connections of one server share.
     struct Site {
         Limits limits;
         HttpHandlers handlers;
+        std::shared_ptr<MemoryBudget> budget;
         std::function<void(const std::shared_ptr<HttpConnection>&)> on_close;
-        Allowance::Total buffered = std::make_shared<std::atomic<std::size_t>>();
         bool stopping = false;
+        Roster roster;
+        std::array<char, 64 << 10> scratch{};  // for one read
+        WorkerPool joiner{1};                  // of the pieces of large bodies
     };
 
     HttpConnection(IoSocket socket, Site& site, bool surplus);
@@ -46,63 +50,67 @@ public:
 
     /// Whether it has had its answer, and has asked for no other.
     bool is_resting() const { return state_ == State::idle || state_ == State::lingering; }
-    IoClock::time_point since() const { return since_; }
 
 private:
     enum class State { idle, head, body, answering, flushing, lingering, closed };
     class Handle;
 
+    bool is_reading() const { return state_ == State::head || state_ == State::body; }
+
+    std::chrono::milliseconds header_timeout() const;
     void enter(State state, std::chrono::milliseconds timeout);
     void set_deadline(std::chrono::milliseconds timeout);
     void clear_deadline();
     void reach_deadline();
 
+    void await_input();
     void read();
-    void read_done(std::size_t bytes);
     void parse();
+    void parse_later();
+    void identify();
     void await_body();
-    void account_for_input();
+    void reserve_input(std::size_t bytes);
     void dispatch();
     void refuse(const ApiError& error);
 
     std::string head(HttpResponse response);
     void respond(HttpResponse response);
-    void begin_stream();
-    void write(const std::string& events);
+    void begin_stream(HttpResponse response);
+    void write(std::string bytes);
     void end_stream();
-    void end_answer(std::string_view last_bytes);
+    void end_answer();
     void end_exchange();
 
-    void send(std::string_view bytes);
     void flush();
+    void await_room();
     void flushed();
     void after_answer();
-
-    static constexpr std::size_t kReadBytes = 16 << 10;
 
     IoSocket socket_;
     IoTimer timer_;
     Site& site_;
+    Roster::Entry entry_{this};
     std::string peer_;
     bool surplus_;
     State state_ = State::idle;
-    IoClock::time_point since_;
     bool closing_ = false;
 
-    std::array<char, kReadBytes> scratch_{};
+    Reservation input_room_;
     RequestReader reader_;
-    Allowance allowance_;
+    bool will_parse_ = false;
 
     // Of the request being answered
     std::shared_ptr<Handle> exchange_;
-    std::shared_ptr<Allowance> body_allowance_;  // since an answer may keep much of the body
+    std::string path_;
     Framing framing_;
     HttpHeaders extra_headers_;
-    bool streaming_ = false;
+    bool sends_events_ = false;
+    std::function<void()> on_drained_;
+    Reservation provided_;
 
-    std::string sending_;
-    std::size_t sent_ = 0;
-    std::string waiting_;
+    Reservation output_room_;  // beyond what was provided
+    ByteQueue output_;
+    bool awaits_room_ = false;
 };
 
 }  // namespace halfbyte

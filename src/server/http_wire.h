@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "server/http.h"
+#include "server/http_bytes.h"
 
 namespace halfbyte {
 
@@ -26,26 +27,33 @@ public:
 
     void add(std::string_view bytes);
 
-    /// Reads as far as the end of one request. Throws ApiError for bad HTTP, or past a limit.
+    /// Reads on by at most one `add`, or to the end of a request. Throws ApiError for bad HTTP, or
+    /// past a limit.
     void parse();
+
+    /// Whether there is input that `parse` has not come to.
+    bool has_backlog() const;
+    std::size_t unparsed_bytes() const;
 
     bool has_begun() const;
     bool has_head() const;
     bool is_complete() const;
 
-    /// As much as has been parsed. HEAD is given as GET.
-    const HttpRequest& request() const;
+    /// As much as has been parsed, less the body. HEAD is given as GET.
+    HttpRequest& request();
+    ByteQueue& body();
 
     /// Of a complete request.
     Framing framing() const;
 
     /// Moves on to the next request.
-    HttpRequest take();
+    void next();
 
     /// Forgets the input too.
     void clear();
 
-    /// About how much memory the request and the unparsed input take.
+    /// The memory that the request's head takes, and that all it holds takes.
+    std::size_t head_bytes() const;
     std::size_t held_bytes() const;
 
 private:

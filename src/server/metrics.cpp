@@ -110,6 +110,8 @@ struct Metrics::Series : ModelRegistry {
 
     Gauge& hit_rate = gauge("cache_hit_rate", "Share of all prompt tokens found in the cache.");
     Gauge& untuned = gauge("num_untuned_shapes", "Shapes that the tuning table lacks.");
+    Gauge& buffered = gauge("buffered_bytes", "Memory that requests and grammars hold.");
+    Gauge& most_buffered = gauge("max_buffered_bytes", "The most that they may hold.");
 
     Counter& prompt_tokens = counter("prompt_tokens_total", "Prompt tokens, cached or not.");
     Counter& cached_tokens = counter("cached_tokens_total", "Prompt tokens found in the cache.");
@@ -142,6 +144,11 @@ std::string Metrics::render() {
         record_drafts(stats.drafts, depth, *series_);
     }
     return series_->render() + render_expert_load(model_);
+}
+
+void Metrics::record(const MemoryBudget& budget) {
+    series_->buffered.Set(static_cast<double>(budget.held()));
+    series_->most_buffered.Set(static_cast<double>(budget.bytes()));
 }
 
 void Metrics::record_replica(int replica) {

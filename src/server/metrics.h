@@ -20,6 +20,9 @@ public:
     /// In Prometheus's text format.
     std::string render();
 
+    /// Sets the gauges of the memory for requests.
+    void record(const MemoryBudget& budget);
+
 private:
     friend class RequestMeter;
     struct Series;

@@ -12,7 +12,7 @@ namespace halfbyte {
 struct Limits {
     // Of all clients together
     std::size_t connections = 8192;
-    std::size_t buffered_bytes = 512 << 20;  // of requests, from first byte to end of answer
+    std::size_t buffered_bytes = 320 << 20;  // of bodies, parsed requests, grammars and answers
 
     std::size_t body_bytes = 32 << 20;
     std::size_t header_bytes = 64 << 10;
@@ -27,6 +27,7 @@ struct Limits {
     std::chrono::milliseconds keep_alive_interval = std::chrono::seconds(240);
 
     int json_depth = 128;
+    int json_growth = 10;  // the memory that parsing may take, in times the body
     int messages = 20'000;
     int tools = 512;
     int prompts = 256;

@@ -1,16 +1,15 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string_view>
 
+#include "base/worker_pool.h"
 #include "grammar/output_rules.h"
 #include "server/http.h"
 #include "server/metrics.h"
 #include "server/reply.h"
 #include "server/server.h"
-#include "server/worker_pool.h"
 
 namespace halfbyte {
 
@@ -35,10 +34,13 @@ HttpResponse error_response_for(std::string_view path, const ApiError& error);
 /// Answers every request for one model.
 class Routes {
 public:
-    Routes(ServedModel model, const ServerOptions& options);
+    Routes(ServedModel model, const ServerOptions& options, std::shared_ptr<MemoryBudget> budget);
+    Routes(const Routes&) = delete;
+    Routes& operator=(const Routes&) = delete;
+    ~Routes();
 
     /// Throws if the request is sure to be refused, whatever its body.
-    void screen(const HttpRequest& request) const;
+    void screen(const HttpRequest& request, const std::string& tenant) const;
 
     /// Quick: whatever takes time moves to another thread. It answers, or throws.
     void handle(HttpRequest request, std::string tenant, const std::shared_ptr<Exchange>& exchange);
@@ -47,28 +49,24 @@ public:
     void stop();
 
 private:
-    /// A request, and the way back to its client.
-    struct Visit {
-        HttpRequest request;
-        std::string tenant;
-        std::shared_ptr<Exchange> exchange;
+    struct Visit;
+    using SharedVisit = std::shared_ptr<Visit>;
+    using Stage = void (Routes::*)(const SharedVisit&);
 
-        /// Who takes turns with others in the pools.
-        std::string client() const { return tenant + " at " + request.peer; }
-    };
-    using SharedVisit = std::shared_ptr<const Visit>;
+    /// Unless the client has left by then. What the stage throws is the answer.
+    void run_on(WorkerPool& pool, const SharedVisit& visit, Stage stage);
 
-    /// Unless the client has left by then. What `work` throws is the answer.
-    static void run_on(WorkerPool& pool, const SharedVisit& visit, std::function<void()> work);
-
-    WorkerPool& readers_for(const HttpRequest& request);
-
-    /// Compiles the call's grammar first, if it has one.
-    void start(Call call, const SharedVisit& visit);
-    void submit(Call call, const Visit& visit);
+    // The stages of a request. Each answers it or passes it on.
+    void report(const SharedVisit& visit);
+    void read_quickly(const SharedVisit& visit);
+    void read(const SharedVisit& visit);
+    void compile_quickly(const SharedVisit& visit);
+    void compile(const SharedVisit& visit);
+    void submit(const SharedVisit& visit);
 
     ServedModel model_;
     Limits limits_;
+    std::shared_ptr<MemoryBudget> budget_;
     int stream_interval_;
     std::int64_t created_;
     Metrics metrics_;
@@ -80,6 +78,7 @@ private:
     WorkerPool compilers_;
     WorkerPool bulk_readers_;
     WorkerPool readers_;
+    WorkerPool reporters_;
 };
 
 }  // namespace halfbyte

@@ -38,13 +38,18 @@ class Server::Impl {
 public:
     explicit Impl(const ServerOptions& options)
         : options_(with_plain_host(options)),
+          budget_(std::make_shared<MemoryBudget>(options.limits.buffered_bytes,
+                                                 options.keys.tenants.size() > 1)),
           http_(options_.host, options.port, options.limits,
                 {.request = std::bind_front(&Impl::handle, this),
                  .error = error_response_for,
                  .screen = std::bind_front(&Impl::screen, this),
-                 .headers = [this](const HttpRequest& request) {
-                     return cors_headers(request, options_.allowed);
-                 }}) {
+                 .headers =
+                     [this](const HttpRequest& request) {
+                         return cors_headers(request, options_.allowed);
+                     },
+                 .tenant = std::bind_front(&Impl::tenant_of, this)},
+                budget_) {
         allow_many_connections();
         // Other machines may know the server by any name.
         checks_host_ = http_.is_on_loopback() || !options.allowed.hosts.empty();
@@ -52,7 +57,7 @@ public:
 
     void serve(ServedModel model) {
         ensure(!routes_, "a server is given one model");
-        routes_.emplace(std::move(model), options_);
+        routes_.emplace(std::move(model), options_, budget_);
         phase_ = Phase::serving;
     }
 
@@ -64,6 +69,7 @@ public:
         }
     }
 
+    MemoryBudget& budget() { return *budget_; }
     const HttpServer& http() const { return http_; }
 
     std::string url() const {
@@ -86,12 +92,21 @@ private:
         const Access access = is_preflight(request) ? Access::open : route.access;
         std::string tenant = authorize(request, access, options_.keys);
         if (request.surplus && access != Access::open) {
-            throw ApiError(429,
-                           fmt::format("The server is at its limit of {} connections.",
-                                       options_.limits.connections),
-                           "", "server_busy");
+            throw ApiError(
+                429,
+                fmt::format("The server is at its limit of {} connections (--max-connections).",
+                            options_.limits.connections),
+                "", "server_busy");
         }
         return tenant;
+    }
+
+    std::string tenant_of(const HttpRequest& request) const {
+        try {
+            return authorize(request, Access::tenant, options_.keys);
+        } catch (const ApiError&) {
+            return "";
+        }
     }
 
     void check_serving() const {
@@ -105,9 +120,9 @@ private:
         try {
             admit(request);
             // No open route takes a body, and a stranger's would use up the tenants' buffers.
-            authorize(request, Access::tenant, options_.keys);
+            const std::string tenant = authorize(request, Access::tenant, options_.keys);
             check_serving();
-            routes_->screen(request);
+            routes_->screen(request, tenant);
         } catch (const std::exception&) {
             throw current_api_error();
         }
@@ -134,11 +149,19 @@ private:
     }
 
     ServerOptions options_;
+    std::shared_ptr<MemoryBudget> budget_;
     std::optional<Routes> routes_;
     std::atomic<Phase> phase_ = Phase::loading;
     std::atomic<bool> checks_host_ = true;
     HttpServer http_;
 };
+
+std::size_t default_budget(std::size_t tokens_at_once, std::size_t available_bytes) {
+    constexpr std::size_t kBytesPerToken = 48;
+    constexpr std::size_t kPartsOfMemory = 4;
+    return std::max(Limits().buffered_bytes,
+                    std::min(tokens_at_once * kBytesPerToken, available_bytes / kPartsOfMemory));
+}
 
 Server::Server(const ServerOptions& options) : impl_(std::make_unique<Impl>(options)) {}
 
@@ -152,6 +175,10 @@ void Server::serve(ServedModel model) {
 
 void Server::stop(std::chrono::milliseconds grace) {
     impl_->stop(grace);
+}
+
+MemoryBudget& Server::budget() {
+    return impl_->budget();
 }
 
 int Server::port() const {

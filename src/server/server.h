@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "base/memory_budget.h"
 #include "server/api_key.h"
 #include "server/origins.h"
 #include "server/request_limits.h"
@@ -20,6 +21,9 @@ struct ServerOptions {
     OriginRules allowed;
 };
 
+/// The memory for requests that suits a model whose running requests can have so many tokens.
+std::size_t default_budget(std::size_t tokens_at_once, std::size_t available_bytes);
+
 /// The HTTP API, served on threads of its own.
 class Server {
 public:
@@ -34,6 +38,9 @@ public:
     /// Gives open requests `grace` to finish, answering new ones with 503, and cancels the rest.
     /// After it the model is no longer used. The destructor calls it too.
     void stop(std::chrono::milliseconds grace = {});
+
+    /// It starts with `Limits::buffered_bytes`.
+    MemoryBudget& budget();
 
     int port() const;
     bool is_on_loopback() const;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <deque>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -31,10 +31,19 @@ public:
 
     TextDecoder(const Tokenizer& tokenizer, Rules rules);
 
-    /// Nothing while the prompt is being read, or after the last delta.
+    /// A new one, for another choice, that shares the rules.
+    TextDecoder sibling() const { return {tokenizer_, rules_}; }
+
+    /// At most, if a token with its scores takes `token_bytes`.
+    std::size_t held_bytes(std::size_t token_bytes) const;
+
+    /// Nothing while the prompt is being read, or after the last delta. It passes over the prompt's
+    /// scores.
     std::optional<Delta> push(Update update);
 
 private:
+    TextDecoder(const Tokenizer* tokenizer, std::shared_ptr<const Rules> rules);
+
     void read(ScoredToken token, Delta& delta);
     void add_parts(const OutputParts& parts, Delta& delta);
     void add_answer(std::string_view text, Delta& delta);
@@ -45,13 +54,13 @@ private:
     std::size_t find_partial_stop() const;
 
     const Tokenizer* tokenizer_;
-    Rules rules_;
+    std::shared_ptr<const Rules> rules_;
     Utf8Stream utf8_;
     OutputParser parser_;
-    std::vector<ScoredToken> prompt_scores_;
+    std::size_t parsed_bytes_ = 0;
 
     std::string held_text_;  // may yet turn out to begin a stop string
-    std::deque<OutputToken> held_tokens_;
+    std::vector<OutputToken> held_tokens_;
     std::size_t released_characters_ = 0;
 
     int tokens_read_ = 0;

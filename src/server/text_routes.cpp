@@ -1,5 +1,6 @@
 #include "server/text_routes.h"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "engine/replicas.h"
@@ -14,6 +15,52 @@ Json first_token_text(const Tokenizer& tokenizer, std::span<const TokenId> ids) 
     return ids.empty() ? Json() : Json(tokenizer.decode(ids.first(1), false));
 }
 
+/// As a JSON string. Charges that, as it grows, and an answer that holds it `times` times.
+std::string quoted_text(std::string text, std::size_t times, const Field& body) {
+    std::size_t bytes = 0;
+    for (const unsigned char byte : text) {
+        bytes += byte < ' ' ? 6 : (byte == '"' || byte == '\\' ? 2 : 1);
+    }
+    body.spend(text.capacity() + (2 + times) * bytes);
+    return to_text(std::move(text));
+}
+
+/// With no room to spare.
+std::string exactly_joined(std::initializer_list<std::string_view> parts) {
+    std::size_t bytes = 0;
+    for (const std::string_view part : parts) {
+        bytes += part.size();
+    }
+    std::string text;
+    text.reserve(bytes);
+    for (const std::string_view part : parts) {
+        text += part;
+    }
+    return text;
+}
+
+/// Written directly, since a tree would take 16 bytes a token.
+std::string token_answer(const std::vector<TokenId>& tokens, int context_length,
+                         const Field& body) {
+    constexpr std::size_t kOtherBytes = 100;
+    std::size_t bytes = kOtherBytes;
+    for (const TokenId token : tokens) {
+        bytes += fmt::format_int(token).size() + 1;
+    }
+    body.spend(tokens.capacity() * sizeof(TokenId) + bytes);
+
+    Meter progress(body.requester(), "");
+    std::string answer = R"({"tokens":[)";
+    answer.reserve(bytes);
+    for (const TokenId token : tokens) {
+        progress.advance(1);
+        answer += answer.back() == '[' ? "" : ",";
+        answer += fmt::format_int(token).c_str();
+    }
+    answer += fmt::format(R"(],"count":{},"max_model_len":{}}})", tokens.size(), context_length);
+    return answer;
+}
+
 }  // namespace
 
 std::string answer_tokenize(const Field& body, const ServedModel& model, const Limits& limits) {
@@ -21,24 +68,24 @@ std::string answer_tokenize(const Field& body, const ServedModel& model, const L
     const bool add_special = body["add_special_tokens"].boolean_or(!chat);
     const std::vector<TokenId> tokens =
         chat ? openai::render_chat(body, model, limits).tokens(add_special)
-             : model.tokenizer.encode(body["prompt"].string(), add_special);
-    return to_text({{"tokens", tokens},
-                    {"count", tokens.size()},
-                    {"max_model_len", model.engines.capacity().context_length}});
+             : model.tokenizer.encode(body["prompt"].string(), add_special, "", body.requester(),
+                                      kNoLimit);
+    return token_answer(tokens, model.engines.capacity().context_length, body);
 }
 
 std::string answer_detokenize(const Field& body, const ServedModel& model, const Limits& limits) {
     const std::vector<TokenId> ids = body["tokens"].token_ids(kNoLimit);
     openai::check_text_size({&ids, 1}, model.tokenizer, body["tokens"], limits);
-    const std::string text =
-        model.tokenizer.decode(ids, body["skip_special_tokens"].boolean_or(false));
+    const std::string text = quoted_text(
+        model.tokenizer.decode(ids, body["skip_special_tokens"].boolean_or(false)), 2, body);
     // vLLM's clients read the first, and SGLang's the second.
-    return to_text({{"prompt", text}, {"text", text}});
+    return exactly_joined({R"({"prompt":)", text, R"(,"text":)", text, "}"});
 }
 
 std::string answer_apply_template(const Field& body, const ServedModel& model,
                                   const Limits& limits) {
-    return to_text({{"prompt", openai::render_chat(body, model, limits).text()}});
+    std::string text = openai::render_chat(body, model, limits).text();
+    return exactly_joined({R"({"prompt":)", quoted_text(std::move(text), 1, body), "}"});
 }
 
 std::string answer_tokenizer_info(const ServedModel& model) {

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "text/call_history.h"
+#include "text/jinja/json_reader.h"
 #include "text/output/markup.h"
 #include "text/template_traits.h"
 #include "text/utf8.h"
@@ -41,14 +42,15 @@ class Shield {
 public:
     enum class Keep { nothing, markers };
 
-    Shield(const ChatTemplate& chat_template, const Tokenizer& tokenizer)
-        : traits_(chat_template.traits()), tokenizer_(tokenizer) {}
+    Shield(const ChatTemplate& chat_template, const Tokenizer& tokenizer, Meter& meter)
+        : traits_(chat_template.traits()), tokenizer_(tokenizer), meter_(meter) {}
 
     void cover_text(std::string& text, Keep keep) {
-        tokenizer_.mark_as_text(text, text_mark(), [&](TokenId id) {
+        const auto is_chosen = [&](TokenId id) {
             const Kind kind = kind_of(id);
             return kind == Kind::control || (kind == Kind::marker && keep == Keep::nothing);
-        });
+        };
+        tokenizer_.mark_as_text(text, text_mark(), is_chosen, meter_);
     }
 
     void cover(Json& value, Keep keep = Keep::nothing) {
@@ -110,6 +112,7 @@ private:
 
     const TemplateTraits& traits_;
     const Tokenizer& tokenizer_;
+    Meter& meter_;
     std::unordered_map<TokenId, Kind> kinds_;
 };
 
@@ -129,9 +132,12 @@ void cut_at(std::string& prompt, const std::string& end) {
 }  // namespace
 
 ChatPrompt::ChatPrompt(ChatTemplate chat_template, Tokenizer tokenizer, Json variables,
-                       Ending ending)
-    : template_(std::move(chat_template)), tokenizer_(std::move(tokenizer)) {
-    Shield shield(template_, tokenizer_);
+                       Ending ending, const Requester& requester)
+    : template_(std::move(chat_template)),
+      tokenizer_(std::move(tokenizer)),
+      meter_(requester, "the prompt") {
+    Meter rendering(requester, "rendering the chat");
+    Shield shield(template_, tokenizer_, rendering);
     for (auto& [name, value] : variables.get_ref<Json::object_t&>()) {
         if (name != "messages") {
             shield.cover(value);
@@ -141,6 +147,9 @@ ChatPrompt::ChatPrompt(ChatTemplate chat_template, Tokenizer tokenizer, Json var
     for (Json& message : messages) {
         shield.cover_message(message);
     }
+
+    rendering.spend(jinja::bytes_as_values(weigh_json(variables)));
+    const jinja::MeteredRender metered(rendering);
     spell_out_calls(messages, template_.source(variables.contains("tools")));
 
     const std::string end = ending == Ending::open ? random_digits() : "";
@@ -149,16 +158,28 @@ ChatPrompt::ChatPrompt(ChatTemplate chat_template, Tokenizer tokenizer, Json var
     }
     try {
         marked_ = template_.render(variables);
+    } catch (const CutShort&) {
+        throw;
     } catch (const Error& error) {
         fail("{}", without_marks(error.what(), text_mark()));
     }
     if (ending == Ending::open) {
         cut_at(marked_, end);
     }
+
+    dismantle(variables);
+    marked_.shrink_to_fit();
+    rendering = {};
+    meter_.spend(2 * marked_.size());
 }
 
 void ChatPrompt::append(std::string text) {
-    Shield(template_, tokenizer_).cover_text(text, Shield::Keep::markers);
+    Shield(template_, tokenizer_, meter_).cover_text(text, Shield::Keep::markers);
+    if (text.empty()) {
+        return;
+    }
+    // The text doubles its room.
+    meter_.spend(marked_.size() + 3 * text.size());
     marked_ += text;
 }
 
@@ -166,8 +187,8 @@ std::string ChatPrompt::text() const {
     return without_marks(marked_, text_mark());
 }
 
-std::vector<TokenId> ChatPrompt::tokens(bool add_special_tokens) const {
-    return tokenizer_.encode(marked_, add_special_tokens, text_mark());
+std::vector<TokenId> ChatPrompt::tokens(bool add_special_tokens, std::size_t at_most) const {
+    return tokenizer_.encode(marked_, add_special_tokens, text_mark(), meter_.requester(), at_most);
 }
 
 }  // namespace halfbyte

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <limits>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/json.h"
+#include "base/meter.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
 
@@ -23,17 +25,22 @@ public:
 
     /// `variables` are those of `ChatTemplate::render`. Throws Error as that does.
     ChatPrompt(ChatTemplate chat_template, Tokenizer tokenizer, Json variables,
-               Ending ending = Ending::as_rendered);
+               Ending ending = Ending::as_rendered, const Requester& requester = {});
 
     /// Adds to the end, as a part of the assistant's message.
     void append(std::string text);
 
     std::string text() const;
-    std::vector<TokenId> tokens(bool add_special_tokens = false) const;
+
+    /// Throws as `Tokenizer::encode` does.
+    std::vector<TokenId> tokens(
+        bool add_special_tokens = false,
+        std::size_t at_most = std::numeric_limits<std::size_t>::max()) const;
 
 private:
     ChatTemplate template_;
     Tokenizer tokenizer_;
+    Meter meter_;  // for the text, and for one copy of it
     std::string marked_;
 };
 

@@ -168,6 +168,8 @@ std::string ChatTemplate::render(const Json& variables) const {
         for (const auto& [name, value] : given.entries()) {
             all.set(name, value);
         }
+    } catch (const CutShort&) {
+        throw;
     } catch (const Error& error) {
         fail("{}: cannot take its variables: {}", chosen.name(), error.what());
     }

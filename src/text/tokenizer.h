@@ -9,9 +9,18 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.h"
 #include "base/tokens.h"
 
 namespace halfbyte {
+
+class Meter;
+struct Requester;
+
+class TooManyTokens : public Error {
+public:
+    TooManyTokens() : Error("the text has too many tokens") {}
+};
 
 /// Byte-level BPE from a model folder's tokenizer.json, set up as transformers' AutoTokenizer
 /// sets it up. Thread-safe, and cheap to copy.
@@ -25,10 +34,16 @@ public:
     std::vector<TokenId> encode(std::string_view text, bool add_special_tokens,
                                 std::string_view mark = {}) const;
 
+    /// For a requester, whose budget it draws on until it returns. Throws TooManyTokens as soon as
+    /// it is plain that there are more than `at_most`.
+    std::vector<TokenId> encode(std::string_view text, bool add_special_tokens,
+                                std::string_view mark, const Requester& requester,
+                                std::size_t at_most) const;
+
     /// Puts `mark` into each of the `chosen` added tokens that `text` spells, and into the start of
-    /// one at its end, which the next text could complete.
+    /// one at its end, which the next text could complete. The marks are charged to `meter`.
     void mark_as_text(std::string& text, std::string_view mark,
-                      const std::function<bool(TokenId)>& chosen) const;
+                      const std::function<bool(TokenId)>& chosen, Meter& meter) const;
 
     /// Always valid UTF-8: broken bytes become U+FFFD.
     std::string decode(std::span<const TokenId> ids, bool skip_special_tokens) const;

@@ -71,6 +71,9 @@ std::string Utf8Stream::finish() {
 }
 
 std::string to_valid_utf8(std::string_view bytes) {
+    if (!find_invalid_utf8(bytes)) {
+        return std::string(bytes);
+    }
     Utf8Stream stream;
     std::string text = stream.push(bytes);
     text += stream.finish();
@@ -79,6 +82,10 @@ std::string to_valid_utf8(std::string_view bytes) {
 
 std::optional<std::size_t> find_invalid_utf8(std::string_view bytes) {
     for (std::size_t offset = 0; offset < bytes.size();) {
+        if (static_cast<unsigned char>(bytes[offset]) < 0x80) {
+            ++offset;
+            continue;
+        }
         const auto [state, value] = scan(bytes.substr(offset));
         if (state != State::whole) {
             return offset;

@@ -6,6 +6,7 @@
 #include "engine/loaded_model.h"
 #include "engine/step_codec.h"
 #include "grammar/output_rules.h"
+#include "schedule/fake_constraint.h"
 #include "schedule/least_length.h"
 #include "schedule/scheduler.h"
 #include "text/tokenizer.h"
@@ -111,6 +112,51 @@ TEST_F(Constrained, ALeastLengthHoldsAlikeWithAndWithoutDrafts) {
     }
 }
 
+/// With two steps in flight on a real model. Every `period`th mask comes a step too late.
+std::vector<ScoredToken> tokens_with_late_masks(const std::filesystem::path& folder,
+                                                const Request& request,
+                                                const Speculation& speculation, int period) {
+    Rank rank(read_model_config(folder / "config.json"), Checkpoint(folder),
+              make_cpu_backend(find_kernels("auto"), 1),
+              {.max_running = 1, .page_size = 4, .speculation = speculation, .plan_ahead = true});
+    const Capacity capacity = rank.capacity();
+    Scheduler scheduler({4, capacity.pages, 1, capacity.chunk_size, true, capacity.speculation});
+    scheduler.submit(request);
+
+    std::deque<Plan> plans;
+    std::vector<ScoredToken> tokens;
+    for (int step = 1; step == 1 || scheduler.stats().running > 0; ++step) {
+        make_masks(scheduler);
+        if (std::optional<Plan> plan = scheduler.plan()) {
+            rank.start(plans.emplace_back(std::move(*plan)));
+            if (plans.size() == 1) {
+                continue;
+            }
+        }
+        for (const Update& update : scheduler.commit(rank.finish())) {
+            std::ranges::copy(update.tokens, std::back_inserter(tokens));
+        }
+        plans.pop_front();
+        if (step % period != 0) {
+            make_masks(scheduler);
+        }
+        if (!plans.empty() && plans.front().awaits_masks()) {
+            rank.give_masks(scheduler.late_masks());
+        }
+    }
+    return tokens;
+}
+
+TEST_F(Constrained, AStepThatWasStartedWithoutItsMaskChangesNoBit) {
+    const Request asked = request({.answer = {AnswerRules::Form::regex, "([ab]{2}=[^<]{2},){8}"}});
+    const std::vector<ScoredToken> plain = load({.max_running = 1}).run(asked).tokens;
+    for (const Speculation& speculation : {Speculation{}, mtp(3)}) {
+        for (const int period : {1, 2, 5}) {
+            EXPECT_EQ(tokens_with_late_masks(folder, asked, speculation, period), plain) << period;
+        }
+    }
+}
+
 Outcome outcome_of(TokenId sampled, const std::vector<TokenId>& drafts = {}) {
     OutcomeEntry entry = {.sampled = {{sampled}}};
     for (const TokenId draft : drafts) {
@@ -127,30 +173,32 @@ TEST_F(Constrained, ReasoningGoesOnWhenItsDraftedEndIsRejected) {
                          .speculation = {.method = DraftMethod::mtp, .depth = 3, .rows = 3}});
     scheduler.submit(request({.reasoning = {ReasoningRules::Start::inside},
                               .answer = {AnswerRules::Form::json_object}}));
-    const auto allows = [&](const SharedMask& mask, std::string_view text) {
-        return (mask->at(token(text) / 32) >> token(text) % 32 & 1) != 0;
-    };
+    make_masks(scheduler);
     scheduler.plan();
     scheduler.commit(outcome_of(token("h"), {token("</think>"), token("S"), token("{")}));
+
+    make_masks(scheduler);
 
     // As another rank gets it.
     const PlanEntry entry =
         decode_order(encode_order({{*scheduler.plan()}})).plans.at(0).entries.at(0);
     EXPECT_EQ(entry.tokens, (std::vector{token("h"), token("</think>")}));
     ASSERT_EQ(entry.masks.size(), 2);
-    EXPECT_TRUE(allows(entry.masks[0], "S"));
-    EXPECT_FALSE(allows(entry.masks[1], "S"));
-    EXPECT_TRUE(allows(entry.masks[1], "{"));
+    EXPECT_TRUE(allows(entry.masks[0], token("S")));
+    EXPECT_FALSE(allows(entry.masks[1], token("S")));
+    EXPECT_TRUE(allows(entry.masks[1], token("{")));
 
     scheduler.commit(outcome_of(token("m")));
+    make_masks(scheduler);
     const SharedMask still_reasoning = scheduler.plan()->entries.at(0).masks.at(0);
-    EXPECT_TRUE(allows(still_reasoning, "S"));
-    EXPECT_FALSE(allows(still_reasoning, "<|endoftext|>"));
+    EXPECT_TRUE(allows(still_reasoning, token("S")));
+    EXPECT_FALSE(allows(still_reasoning, token("<|endoftext|>")));
 }
 
 TEST_F(Constrained, ForbiddenTokenIsNeverDelivered) {
     Scheduler scheduler({.page_size = 4, .pages = 64, .max_running = 1, .chunk_size = 8});
     scheduler.submit(request({.answer = {AnswerRules::Form::json_object}}));
+    make_masks(scheduler);
     scheduler.plan();
     const Update update = scheduler.commit(outcome_of(token("S"))).at(0);
     EXPECT_EQ(update.finish, Finish::error);

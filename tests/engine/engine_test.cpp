@@ -205,6 +205,140 @@ TEST(Engine, LimitsTheQueue) {
     gate.open();
 }
 
+TEST(Engine, ATenantUnderItsShareOfTheQueueIsTakenThoughAnotherHasFilledIt) {
+    Gate gate;
+    Engine engine(executor(gate.hook()), {.max_queued = 4});
+    const auto of = [](const std::string& tenant, int choices) {
+        return unheard({.prompt = {1}, .max_new_tokens = 9, .tenant = tenant, .choices = choices});
+    };
+    engine.submit({of("hog", 100)});
+    gate.wait_until_reached();
+
+    EXPECT_THROW(engine.check_room("hog"), QueueFull);
+    EXPECT_THROW(engine.submit({of("other", 4)}), QueueFull);
+    EXPECT_NO_THROW(engine.submit({of("other", 3)})) << "half of two seats and four places";
+    EXPECT_THROW(engine.check_room("other"), QueueFull);
+    EXPECT_NO_THROW(engine.check_room("third"));
+    gate.open();
+}
+
+TEST(QueueGate, PredictsTheShareOfTheChunkThatAPromptWillGet) {
+    QueueGate gate({.max_running = 64, .max_queued = 64, .max_wait_seconds = 1e-3});
+    gate.observe({.seconds = 1, .read = 1});
+    gate.open("a", 16, 1000);
+    gate.open("a", 1, 10);
+    const auto predicts = [&](const std::string& tenant, int unread, const std::string& seconds) {
+        return fails_with([&] { gate.check(tenant, 1, unread, {}); }, {"about " + seconds});
+    };
+
+    EXPECT_TRUE(predicts("a", 600, "1610.0")) << "in order, and 16 choices read their prompt once";
+    EXPECT_TRUE(predicts("a", 20, "60.0")) << "after the shorter one, at half the pace";
+    EXPECT_TRUE(predicts("b", 600, "1200.0")) << "at half the pace";
+    EXPECT_TRUE(predicts("b", 2000, "3010.0")) << "until the other has read all";
+}
+
+/// Each mask waits until the test allows it, or its request has ended.
+class StalledConstraint final : public Constraint {
+public:
+    std::unique_ptr<Matcher> start(std::stop_token ended) const override {
+        return std::make_unique<Follower>(*this, std::move(ended));
+    }
+
+    mutable std::counting_semaphore<> begun{0};
+    mutable std::counting_semaphore<> allowed{0};
+    mutable std::counting_semaphore<> abandoned{0};
+    bool outruns_budget = false;
+
+private:
+    class Follower final : public Matcher {
+    public:
+        Follower(const StalledConstraint& rules, std::stop_token ended)
+            : rules_(rules), ended_(std::move(ended)) {}
+
+        std::vector<SharedMask> masks(std::span<const TokenId> /*drafts*/) override {
+            rules_.begun.release();
+            while (!rules_.allowed.try_acquire_for(std::chrono::milliseconds(1))) {
+                if (ended_.stop_requested()) {
+                    rules_.abandoned.release();
+                    fail("ended");
+                }
+            }
+            if (rules_.outruns_budget) {
+                fail("over the limit");
+            }
+            return {nullptr};
+        }
+
+        bool advance(TokenId /*token*/) override { return true; }
+
+    private:
+        const StalledConstraint& rules_;
+        std::stop_token ended_;
+    };
+};
+
+Request stalled_by(std::shared_ptr<const Constraint> constraint) {
+    return {.prompt = {3, 2, 1}, .max_new_tokens = 3, .constraint = std::move(constraint)};
+}
+
+TEST(Engine, AMaskThatIsLateHoldsUpOnlyItsOwnRequest) {
+    for (const bool plans_ahead : {false, true}) {
+        const auto stalled = std::make_shared<StalledConstraint>();
+        Engine engine(executor([] {}, plans_ahead), {});
+        Ticket slow = submit(engine, stalled_by(stalled));
+
+        const Request quick = {.prompt = {1}, .max_new_tokens = 9};
+        for (int token = 0; token < 3; ++token) {
+            stalled->begun.acquire();
+            EXPECT_TRUE(submit(engine, quick).ending.get().answer == FakeModel::solo(quick));
+            EXPECT_EQ(engine.stats().running, 1);
+            stalled->allowed.release();
+        }
+        EXPECT_TRUE(slow.ending.get().answer == FakeModel::solo(stalled_by(nullptr)));
+    }
+}
+
+TEST(Engine, WorkOnAMaskEndsWithItsRequest) {
+    const auto stalled = std::make_shared<StalledConstraint>();
+    Engine engine(executor(), {});
+    Ticket slow = submit(engine, stalled_by(stalled));
+    stalled->begun.acquire();
+
+    engine.cancel(slow.request);
+    EXPECT_EQ(slow.ending.get().answer.finish, Finish::cancelled);
+    EXPECT_TRUE(stalled->abandoned.try_acquire_for(std::chrono::minutes(1)));
+}
+
+TEST(Engine, AMaskThatOutrunsItsBudgetEndsOnlyItsOwnRequest) {
+    const auto stalled = std::make_shared<StalledConstraint>();
+    stalled->outruns_budget = true;
+    stalled->allowed.release();
+    Engine engine(executor(), {});
+
+    const Ending ending = submit(engine, stalled_by(stalled)).ending.get();
+    EXPECT_EQ(ending.answer.finish, Finish::error);
+    EXPECT_EQ(ending.error, "over the limit");
+    EXPECT_EQ(ending.stats.used_pages, 0);
+    EXPECT_EQ(submit(engine, long_request()).ending.get().answer.finish, Finish::length);
+}
+
+TEST(Engine, FindsACachedPrefixThatIsLookedUpInParts) {
+    constexpr int kTokens = 20'000;
+    struct Reader final : Executor {
+        Capacity capacity() const override { return {1, kTokens, 10, kTokens / 10, 1, 4096}; }
+        void start(const Plan& /*plan*/) override {}
+        void give_masks(const LateMasks& /*masks*/) override {}
+        Outcome finish() override { return {.entries = {{}}}; }
+    };
+    Engine engine(std::make_unique<Reader>(), {});
+    std::vector prompt(kTokens, 0);
+    submit(engine, {.prompt = prompt}).ending.get();
+
+    EXPECT_EQ(engine.peek({prompt}).tokens, kTokens);
+    prompt[12'345] = 1;
+    EXPECT_EQ(engine.peek({prompt}).tokens, 12'340);
+}
+
 TEST(Engine, RefusesARequestWhoseFirstTokenWouldComeTooLate) {
     Gate gate;
     bool stalls = false;
@@ -226,7 +360,8 @@ TEST(Engine, RefusesARequestWhoseFirstTokenWouldComeTooLate) {
     } catch (const QueueFull& refusal) {
         EXPECT_NEAR(refusal.retry_after_seconds, 2.4, 1e-6);
         EXPECT_STREQ(refusal.what(),
-                     "the first token would take about 10.4 s, and the limit is 8 s");
+                     "the first token would take about 10.4 s, and the limit is 8 s "
+                     "(--max-predicted-ttft)");
     }
     EXPECT_NO_THROW(engine.submit({unheard(prompt_of(22, 0))})) << "most of this one is cached";
     gate.open();

@@ -23,10 +23,28 @@ TEST(Sizing, TheCacheTakesHalfOfFreeMemoryButNoMoreThanCanBeUsed) {
     EXPECT_EQ(size_for({.max_running = 2, .page_size = 10}, 60'000).pages, 200);
 }
 
+TEST(Sizing, OnlyAToysDefaultCacheIsHeldToItsWeights) {
+    const auto pages = [](const SizingOptions& options, std::size_t weight_bytes) {
+        return fit_to_weights(largest_capacity(kModel, options), options, weight_bytes).pages;
+    };
+    EXPECT_EQ(pages({.page_size = 10}, 6'400'000), 10'000);
+    EXPECT_EQ(pages({.page_size = 10}, 100'000'000), 25'600);
+    EXPECT_EQ(pages({.page_size = 10, .max_total_tokens = 200'000}, 6'400'000), 20'000);
+}
+
 TEST(Sizing, TheContextIsTheSmallerOfTheModelsAndThePools) {
     EXPECT_EQ(size_for({.page_size = 10}, 60'000).context_length, 1000);
     EXPECT_EQ(size_for({.page_size = 10}, 6'000).context_length, 300);
     EXPECT_EQ(size_for({.page_size = 10, .max_total_tokens = 95}, 6'000).context_length, 100);
+}
+
+TEST(Sizing, AmongTenantsADefaultContextLeavesSomeOfThePoolToOthers) {
+    SizingOptions shared = {.page_size = 10, .max_total_tokens = 320, .has_several_tenants = true};
+    EXPECT_EQ(size_for(shared, 60'000).context_length, 300);
+    shared.context_length = 320;
+    EXPECT_EQ(size_for(shared, 60'000).context_length, 320);
+    EXPECT_EQ(size_for({.page_size = 10, .has_several_tenants = true}, 60'000).context_length,
+              1000);
 }
 
 TEST(Sizing, WhatTheUserSetIsKeptOrRefused) {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <random>
 
+#include "fuzz/heap_peak.h"
 #include "fuzz/targets.h"
 #include "grammar/output_rules.h"
 #include "grammar/regex.h"
@@ -16,40 +17,106 @@ namespace {
 
 constexpr int kLongestWalk = 64;
 
+// The cache is small, so that grammars also forget their states in the middle of a walk.
+constexpr GrammarLimits kLimits = {
+    .compile_time = kGrammarTime, .grammar_bytes = 16 << 20, .cache_bytes = 1 << 18};
+
+// For the input's own copies, and for what is worked out once for all grammars.
+constexpr std::ptrdiff_t kUncountedBytes = 2 << 20;
+
+/// Fails an input that takes clearly more than its limits allow, even if it is refused afterwards.
+class Watch {
+public:
+    Watch() {
+        take_heap_peak();
+        heap_at_first_ = take_heap_peak();
+    }
+
+    const Requester& requester() const { return requester_; }
+
+    template <class Call>
+    auto operator()(const Call& call) const {
+        const std::chrono::nanoseconds start = grammar::thread_time();
+        try {
+            auto result = call();
+            check(start);
+            return result;
+        } catch (const Error&) {
+            check(start);
+            throw;
+        }
+    }
+
+private:
+    void check(std::chrono::nanoseconds start) const {
+        const std::size_t reserved = requester_.budget->peak();
+        ensure(grammar::thread_time() - start < 2 * kLimits.compile_time,
+               "a call keeps to its time");
+        ensure(take_heap_peak() - heap_at_first_ <
+                   static_cast<std::ptrdiff_t>(reserved) + kUncountedBytes,
+               "memory is reserved before it is taken");
+
+        // There are the network, a reading, and the automaton of the present and of each matcher.
+        ensure(reserved < 6 * kLimits.grammar_bytes, "a grammar keeps to its memory");
+    }
+
+    Requester requester_ = {.budget = std::make_shared<MemoryBudget>(std::size_t{1} << 40, false)};
+    std::ptrdiff_t heap_at_first_ = 0;
+};
+
+bool are_same(const SharedMask& one, const SharedMask& other) {
+    return one && other ? *one == *other : one == other;
+}
+
 /// Writes at random, as a model might that obeys nothing but the masks.
 class Walker {
 public:
-    // The cache is small, so that grammars also forget their states in the middle of a walk.
     explicit Walker(const char* folder)
         : tokenizer_(folder),
           size_(tokenizer_.vocab_size() + 5),
           end_(*tokenizer_.find("<|endoftext|>")),
-          compiler_(tokenizer_, size_, {.compile_time = kGrammarTime, .cache_bytes = 1 << 18}),
+          compiler_(tokenizer_, size_, kLimits),
           closers_({end_}) {
         for (const char* text : {"\"", "}", "]", "</think>", "</arg_value>", "</arg_key>",
                                  "</tool_call>", "<tool_call>", ","}) {
             closers_.push_back(tokenizer_.encode(text, false).front());
         }
+        // This indexes the vocabulary, which no input should pay for.
+        compiler_.compile({.answer = {AnswerRules::Form::regex, "a"}, .end_tokens = {end_}});
     }
 
     /// Nothing unless the output is constrained, and ends soon.
     std::optional<std::string> walk(OutputRules rules, unsigned seed) const {
         rules.end_tokens = {end_};
-        const std::shared_ptr<const Constraint> constraint = compiler_.compile(rules);
+        compiler_.give_back(kLimits.cache_bytes);  // A known grammar would be in another's budget.
+        const Watch watch;
+        const auto constraint = watch([&] { return compiler_.compile(rules, watch.requester()); });
         if (!constraint) {
             return std::nullopt;
         }
-        const std::unique_ptr<Matcher> matcher = constraint->start();
+        const std::unique_ptr<Matcher> matcher = constraint->start({});
+        const std::unique_ptr<Matcher> recaller = constraint->start({});
+        std::vector<TokenId> unread;  // by the recaller
         std::minstd_rand random(seed);
         std::string text;
         for (int step = 0; step < kLongestWalk; ++step) {
             const auto draft = static_cast<TokenId>(random() % size_);
-            const std::vector<SharedMask> masks = matcher->masks({&draft, 1});
+            const std::vector<SharedMask> masks =
+                watch([&] { return matcher->masks({&draft, 1}); });
+            ensure(!masks.empty(), "no output comes to a dead end");
             ensure(allows(masks[0], draft) == (masks.size() == 2),
                    "a mask allows just the tokens that can be read");
 
+            if (const auto recalled = recaller->recall(unread, {&draft, 1})) {
+                ensure(std::ranges::equal(*recalled, masks, are_same), "recalled masks are right");
+            } else if (!unread.empty()) {
+                ensure(watch([&] { return recaller->advance(unread[0]); }),
+                       "a failed recall changes nothing");
+            }
+
             const TokenId token = pick(masks[0], random);
-            ensure(matcher->advance(token), "no output comes to a dead end");
+            ensure(watch([&] { return matcher->advance(token); }), "an allowed token can be read");
+            unread = {token};
             if (token == end_) {
                 return to_valid_utf8(text);
             }
@@ -124,8 +191,8 @@ void check_output(const OutputRules& rules, const std::string& text) {
         return;
     }
     if (rules.answer.form == AnswerRules::Form::regex) {
-        const grammar::Deadline deadline(kGrammarTime);
-        ensure(grammar::matched_by(rules.answer.source, deadline).contains(text),
+        grammar::CompileMeter meter(kLimits);
+        ensure(grammar::matched_by(rules.answer.source, meter).contains(text),
                "an answer matches its regex");
     } else if (rules.answer.form == AnswerRules::Form::json_schema) {
         ensure(Json::accept(text), "an answer under a schema is JSON");

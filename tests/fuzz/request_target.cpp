@@ -53,17 +53,17 @@ void answer(const Agent& agent, Call call) {
         }
     }
     if (!call.stream) {
-        ensure_json(call.format->body(choices, generation.usage()));
+        ensure_json(call.format->body(choices, generation.usage()).take_all());
         return;
     }
     for (const Delta& choice : choices) {
-        call.format->events(choice);
+        call.format->events(choice).take_all();
     }
-    call.format->closing_events(generation.usage());
+    call.format->closing_events(generation.usage()).take_all();
 }
 
 void read_and_answer(const Agent& agent, std::string_view input) {
-    const RequestBody body(input, agent.limits.json_depth);
+    RequestBody body(input, agent.limits);
     const int route = choice_of(body.root().json(), "route",
                                 {"chat", "completions", "responses", "messages", "generate",
                                  "count_tokens", "tokenize", "detokenize", "apply-template"});

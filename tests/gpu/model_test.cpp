@@ -229,7 +229,7 @@ TEST(GpuModelOnOneChip, TakesItsFractionOfTheMemory) {
     const auto folder = kFixtureModels / "glm-bf16";
     const Rank rank(read_model_config(folder / "config.json"), Checkpoint(folder),
                     open_chip(Chip::gfx950), {.memory_fraction = 0.05});
-    const MemoryBudget& budget = rank.budget();
+    const RankMemory& budget = rank.budget();
     const auto taken = static_cast<double>(budget.weights + budget.scratch + budget.cache);
     EXPECT_NEAR(taken / static_cast<double>(budget.free_at_start), 0.05, 0.001);
 }

@@ -28,8 +28,8 @@ std::string tagged_input(const std::string& input) {
 
 void expect_lark(const std::string& source, const std::vector<std::string>& good,
                  const std::vector<std::string>& bad) {
-    const grammar::Language language =
-        lark_language(source, grammar::Deadline(std::chrono::hours(1)));
+    grammar::CompileMeter meter({.compile_time = std::chrono::hours(1)});
+    const grammar::Language language = lark_language(source, meter);
     for (const std::string& text : good) {
         EXPECT_TRUE(language.contains(text)) << source << " refuses " << text;
     }

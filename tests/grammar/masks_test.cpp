@@ -110,13 +110,15 @@ TEST(Masks, TakeBoundedMemory) {
     const TestVocabulary& words = tagged_vocabulary();
     OutputRules rules = schema_rules(R"({"items":{"maxLength":5000}})");
     rules.end_tokens = {words.end};
-    const grammar::Deadline deadline(std::chrono::hours(1));
+    const GrammarLimits limits = {.compile_time = std::chrono::hours(1)};
+    grammar::CompileMeter meter(limits);
     const auto compiled = std::make_shared<grammar::CompiledGrammar>(
-        build_grammar(rules, words.tokenizer, {}, deadline),
-        std::make_shared<grammar::Vocabulary>(words.tokenizer, words.size), kGrowth, deadline);
+        build_grammar(rules, words.tokenizer, limits, meter),
+        std::make_shared<grammar::Vocabulary>(words.tokenizer, words.size), kGrowth, limits,
+        Requester(), meter);
     const std::size_t at_first = compiled->bytes();
 
-    const auto matcher = grammar::CompiledGrammar::constraint(compiled, {})->start();
+    const auto matcher = grammar::CompiledGrammar::constraint(compiled, {})->start({});
     for (const char letter : "[\"" + std::string(5000, 'a')) {
         matcher->masks({});
         ASSERT_TRUE(matcher->advance(*words.tokenizer.find({&letter, 1})));

@@ -29,12 +29,12 @@ TEST(Regex, AgreesWithTheStandardLibrary) {
         }
     }
     std::mt19937 random(1);
-    const grammar::Deadline deadline(std::chrono::hours(1));
+    grammar::CompileMeter meter({.compile_time = std::chrono::hours(1)});
     for (int trial = 0; trial < 200; ++trial) {
         const std::string source = random_regex(random, 1);
         const std::regex expected(source);
-        const grammar::Language whole = matched_by(source, deadline);
-        const grammar::Language somewhere = containing_match(source, deadline);
+        const grammar::Language whole = matched_by(source, meter);
+        const grammar::Language somewhere = containing_match(source, meter);
         for (const std::string& text : texts) {
             ASSERT_EQ(whole.contains(text), std::regex_match(text, expected))
                 << source << " " << text;

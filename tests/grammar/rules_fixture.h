@@ -16,10 +16,6 @@
 
 namespace halfbyte {
 
-inline bool allows(const SharedMask& mask, TokenId token) {
-    return !mask || ((*mask)[token / 32] >> token % 32 & 1) != 0;
-}
-
 /// A tokenizer and its compiler, as if for a model with some ids that have no token.
 struct TestVocabulary {
     explicit TestVocabulary(const char* folder,
@@ -31,7 +27,7 @@ struct TestVocabulary {
 
     std::unique_ptr<Matcher> start(OutputRules rules) const {
         rules.end_tokens = {end};
-        return compiler.compile(rules)->start();
+        return compiler.compile(rules)->start({});
     }
 
     /// The matcher after `text`, or null if a mask forbids one of its tokens.

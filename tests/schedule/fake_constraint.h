@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/counter_rng.h"
-#include "schedule/constraint.h"
+#include "schedule/scheduler.h"
 
 namespace halfbyte {
 
@@ -10,7 +10,7 @@ class FakeConstraint final : public Constraint {
 public:
     explicit FakeConstraint(int vocab_size) : vocab_size_(vocab_size) {}
 
-    std::unique_ptr<Matcher> start() const override {
+    std::unique_ptr<Matcher> start(std::stop_token /*ended*/) const override {
         return std::make_unique<Follower>(vocab_size_);
     }
 
@@ -35,6 +35,14 @@ private:
             return allowed;
         }
 
+        std::optional<std::vector<SharedMask>> recall(std::span<const TokenId> tokens,
+                                                      std::span<const TokenId> drafts) override {
+            for (const TokenId token : tokens) {
+                advance(token);
+            }
+            return masks(drafts);
+        }
+
     private:
         bool allows(TokenId token) const { return (hash_ % 3 + token) % 3 != 0; }
 
@@ -52,5 +60,12 @@ private:
 
     int vocab_size_;
 };
+
+/// Does what the engine's pool would, at once.
+inline void make_masks(Scheduler& scheduler) {
+    for (const MaskJob& job : scheduler.take_mask_jobs()) {
+        scheduler.give_masks(job.run());
+    }
+}
 
 }  // namespace halfbyte

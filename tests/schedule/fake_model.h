@@ -52,7 +52,7 @@ public:
             }
             hash = extend(hash, token);
         }
-        const auto matcher = request.constraint ? request.constraint->start() : nullptr;
+        const auto matcher = request.constraint ? request.constraint->start({}) : nullptr;
         while (std::ssize(answer.tokens) < request.max_new_tokens) {
             const SharedMask mask = matcher ? matcher->masks({}).front() : nullptr;
             const TokenId token =

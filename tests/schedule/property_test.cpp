@@ -1,9 +1,11 @@
 // Random workloads against a fake model. Whatever the scheduler does, each request must get the
-// answer it would get alone, every plan must keep the limits, and every page must come back.
+// answer it would get alone, every plan must keep the limits and share its chunk equally, and
+// every page must come back.
 
 #include <deque>
 #include <map>
 
+#include "schedule/dice.h"
 #include "schedule/fake_constraint.h"
 #include "schedule/fake_model.h"
 
@@ -14,20 +16,6 @@ constexpr int kWorkloads = 400;
 constexpr int kRequests = 24;
 constexpr int kMostTurns = 10'000;
 
-class Dice {
-public:
-    explicit Dice(std::uint64_t seed) : rng_(seed) {}
-
-    int between(int low, int high) {
-        return low + static_cast<int>(rng_.bits(rolls_++) % (high - low + 1));
-    }
-    bool one_in(int odds) { return between(1, odds) == 1; }
-
-private:
-    CounterRng rng_;
-    std::uint64_t rolls_ = 0;
-};
-
 /// How often the hard cases came up.
 struct Coverage {
     std::int64_t preemptions = 0;
@@ -35,6 +23,8 @@ struct Coverage {
     int pending_rows = 0;
     int unsure_places = 0;
     int late_masks = 0;
+    int missed_masks = 0;
+    int shared_chunks = 0;
     int replays = 0;
     int late_mtp_entries = 0;
     DraftCounts drafts;
@@ -59,6 +49,7 @@ public:
                                    .depth = dice_.between(1, kMaxDrafts),
                                    .automatic = dice_.one_in(3),
                                    .rows = dice_.between(1, 16)}},
+          tenants_(dice_.between(1, 4)),
           scheduler_(options_),
           model_(options_),
           coverage_(coverage) {}
@@ -68,8 +59,10 @@ public:
              ++turn) {
             ASSERT_LT(turn, kMostTurns) << "the workload does not end";
             act_as_clients();
+            make_some_masks();
             const bool planned = plan();
-            ASSERT_TRUE(open() == 0 || !in_flight_.empty()) << "open requests get no step";
+            ASSERT_TRUE(open() == 0 || !in_flight_.empty() || !mask_jobs_.empty())
+                << "open requests get no step";
             if (!in_flight_.empty() && (!planned || std::ssize(in_flight_) == depth_)) {
                 act_as_clients();
                 commit();
@@ -119,6 +112,8 @@ private:
 
     Request random_request() {
         Request request{.prompt = random_prompt(), .score_prompt = dice_.one_in(4)};
+        request.tenant = std::to_string(dice_.between(1, tenants_));
+        request.choices = dice_.one_in(5) ? dice_.between(2, 3) : 1;
         request.sampling.choice = dice_.between(0, 1);
         request.max_new_tokens = dice_.between(0, pool_tokens() - std::ssize(request.prompt));
         if (dice_.one_in(3)) {
@@ -132,8 +127,13 @@ private:
 
     void act_as_clients() {
         while (std::ssize(clients_) < kRequests && dice_.one_in(open() < 3 ? 2 : 6)) {
-            const Request request = random_request();
-            ASSERT_TRUE(clients_.emplace(scheduler_.submit(request), Client{request}).second);
+            Request request = random_request();
+            const RequestId first = scheduler_.submit(request, dice_.between(0, 4));
+            for (int choice = 0; choice < request.choices; ++choice) {
+                ASSERT_TRUE(clients_.emplace(id_of_choice(first, choice), Client{request}).second);
+                ++request.sampling.choice;
+                request.score_prompt = false;
+            }
         }
         if (!clients_.empty() && dice_.one_in(20)) {
             auto& [request, client] = any_client();
@@ -151,13 +151,32 @@ private:
         }
     }
 
+    /// The others are late.
+    void make_some_masks() {
+        for (MaskJob& job : scheduler_.take_mask_jobs()) {
+            ASSERT_TRUE(mask_jobs_.emplace(job.request, std::move(job)).second);
+        }
+        std::erase_if(mask_jobs_, [&](const auto& entry) {
+            const auto& [request, job] = entry;
+            EXPECT_EQ(job.ended.stop_requested(), clients_.at(request).answer.finish.has_value());
+            if (dice_.one_in(3)) {
+                decoding_.erase(request);
+                return false;
+            }
+            EXPECT_FALSE(scheduler_.give_masks(job.run()));
+            return true;
+        });
+    }
+
     bool plan() {
         const std::int64_t preemptions = scheduler_.stats().preemptions;
         std::optional<Plan> plan = scheduler_.plan();
         if (!plan) {
+            decoding_.clear();
             return false;
         }
         check_limits(*plan);
+        check_shares(*plan);
         for (const PlanEntry& entry : plan->entries) {
             check_writes(entry, *plan);
             for (const Plan& earlier : in_flight_) {
@@ -180,6 +199,10 @@ private:
     }
 
     void commit() {
+        make_some_masks();
+        for (const PlanEntry& entry : in_flight_.front().entries) {
+            coverage_.missed_masks += mask_jobs_.contains(entry.request) ? 1 : 0;
+        }
         const Outcome outcome = model_.run(in_flight_.front(), scheduler_.late_masks());
         for (const Update& update : scheduler_.commit(outcome)) {
             receive(update);
@@ -190,7 +213,8 @@ private:
     void receive(const Update& update) {
         Client& client = clients_.at(update.request);
         client.answer.add(update);
-        const bool may_hit = options_.prefix_cache && !client.request.score_prompt;
+        const bool may_hit =
+            (options_.prefix_cache || client.request.choices > 1) && !client.request.score_prompt;
         EXPECT_LT(update.cached_tokens, may_hit ? std::ssize(client.request.prompt) : 1);
 
         if (update.finish) {
@@ -202,6 +226,40 @@ private:
         }
     }
 
+    bool is_whole(const PlanEntry& entry) const {
+        const bool only_reads = clients_.at(entry.request).request.max_new_tokens == 0;
+        return only_reads ? entry.end() == entry.prompt_length : entry.samples;
+    }
+
+    /// One whose mask is late must stop a row short.
+    bool is_cut(const PlanEntry& entry) const {
+        const int known =
+            entry.prompt_length + std::ssize(clients_.at(entry.request).answer.tokens);
+        return !is_whole(entry) &&
+               !(mask_jobs_.contains(entry.request) && entry.end() == known - 1);
+    }
+
+    int rows_of_chunk(const PlanEntry& entry) const {
+        const int rows = static_cast<int>(entry.tokens.size()) - entry.drafts;
+        return is_whole(entry) && rows == 1 ? 0 : rows;
+    }
+
+    void check_shares(const Plan& plan) {
+        std::map<std::string, int> rows;
+        for (const PlanEntry& entry : plan.entries) {
+            rows[clients_.at(entry.request).request.tenant] += rows_of_chunk(entry);
+        }
+        for (const PlanEntry& entry : plan.entries) {
+            const std::string& own = clients_.at(entry.request).request.tenant;
+            for (const auto& [other, theirs] : rows) {
+                if (is_cut(entry) && other != own && theirs > 0) {
+                    EXPECT_GE(rows[own], theirs - 1) << "it wanted more, and got less than another";
+                    ++coverage_.shared_chunks;
+                }
+            }
+        }
+    }
+
     void check_limits(const Plan& plan) const {
         std::set<int> seats;
         int chunk = 0;
@@ -209,7 +267,6 @@ private:
         bool cut = false;
         for (const PlanEntry& entry : plan.entries) {
             const int rows = static_cast<int>(entry.tokens.size()) - entry.drafts;
-            const int end = entry.start + rows;
             const int reach = entry.end() + entry.slack + entry.next_drafts;
             drafts += entry.drafts;
             EXPECT_GT(rows, 0);
@@ -220,10 +277,8 @@ private:
                       entry.prompt_length + clients_.at(entry.request).request.max_new_tokens);
             EXPECT_FALSE(clients_.at(entry.request).answer.finish);
 
-            const bool only_reads = clients_.at(entry.request).request.max_new_tokens == 0;
-            const bool whole = only_reads ? end == entry.prompt_length : entry.samples;
-            chunk += whole && rows == 1 ? 0 : rows;
-            cut = cut || !whole;
+            chunk += rows_of_chunk(entry);
+            cut = cut || is_cut(entry);
         }
         EXPECT_LE(drafts, options_.speculation.rows);
         EXPECT_LE(chunk, options_.chunk_size);
@@ -273,12 +328,14 @@ private:
     Dice dice_;
     int depth_;
     SchedulerOptions options_;
+    int tenants_;
     Scheduler scheduler_;
     FakeModel model_;
     Coverage& coverage_;
 
     std::map<RequestId, Client> clients_;
     std::deque<Plan> in_flight_;
+    std::map<RequestId, MaskJob> mask_jobs_;
     std::set<RequestId> decoding_;  // those that got a token since the last plan
 };
 
@@ -296,6 +353,8 @@ TEST_P(SchedulerProperty, EveryRequestGetsTheAnswerItWouldGetAlone) {
     EXPECT_GT(coverage.cache_hits, kWorkloads);
     EXPECT_EQ(coverage.pending_rows > 0, depth > 1);
     EXPECT_EQ(coverage.late_masks > 0, depth > 1);
+    EXPECT_EQ(coverage.missed_masks > kWorkloads, depth > 1);
+    EXPECT_GT(coverage.shared_chunks, kWorkloads);
     EXPECT_EQ(coverage.unsure_places > kWorkloads, depth > 1 && method == DraftMethod::mtp);
     EXPECT_EQ(coverage.replays > kWorkloads, method == DraftMethod::mtp);
     EXPECT_EQ(coverage.late_mtp_entries > 0, method == DraftMethod::mtp);

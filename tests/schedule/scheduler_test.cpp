@@ -1,7 +1,10 @@
 // The scheduler's policies, which the property test cannot see: they change cost, not answers.
 
+#include <array>
 #include <map>
+#include <numeric>
 
+#include "schedule/fake_constraint.h"
 #include "schedule/fake_model.h"
 
 namespace halfbyte {
@@ -166,14 +169,151 @@ TEST(Scheduler, PreemptsTheYoungestWhichResumesFromTheCache) {
     EXPECT_EQ(rig.cached_tokens[youngest], 0) << "usage counts only the first admission";
 }
 
-TEST(Scheduler, LetsNoSmallRequestOvertakeOneThatWaitsForPages) {
+TEST(Scheduler, LetsSmallRequestsTakeOnlyAQuarterOfThePagesThatAnOlderWaitsFor) {
     Rig rig(roomy_but(&SchedulerOptions::pages, 4));
     rig.submit({1, 1, 1});
     rig.submit({2, 2, 2, 2, 2});
     rig.submit({3, 3});
+    rig.submit({4, 4});
 
-    EXPECT_EQ(rig.step(), (Rows{3}));
+    EXPECT_EQ(rig.step(), (Rows{3, 2}));
     EXPECT_EQ(rig.step(), (Rows{5, 2}));
+}
+
+TEST(Scheduler, ReadsPromptsOfAboutOneLengthInOrder) {
+    Rig rig(roomy_but(&SchedulerOptions::chunk_size, 4));
+    rig.submit(std::vector(10, 1));
+    rig.submit(std::vector(6, 2));
+
+    for (const Rows& rows : {Rows{4}, Rows{4}, Rows{2, 2}, Rows{4}}) {
+        EXPECT_EQ(rig.step(), rows);
+    }
+}
+
+TEST(Scheduler, ALongPromptThatIsMostlyCachedCountsAsShort) {
+    Rig rig(roomy_but(&SchedulerOptions::chunk_size, 4));
+    std::vector talk(14, 1);
+    rig.hit(talk);
+    talk.insert(talk.end(), {2, 2});
+
+    rig.submit(std::vector(12, 3));
+    rig.scheduler.submit({.prompt = talk, .max_new_tokens = 1}, rig.scheduler.peek({talk}).tokens);
+    EXPECT_EQ(rig.step(), (Rows{2, 2}));
+}
+
+TEST(Scheduler, TheChoicesOfAPromptReadAndScoreItOnce) {
+    for (const bool prefix_cache : {true, false}) {
+        SchedulerOptions options = kRoomy;
+        options.prefix_cache = prefix_cache;
+        Rig rig(options);
+        const Request request{
+            .prompt = std::vector(41, 1), .max_new_tokens = 1, .score_prompt = true, .choices = 16};
+        const RequestId first = rig.scheduler.submit(request);
+
+        int rows = 0;
+        for (Rows step = rig.step(); !step.empty(); step = rig.step()) {
+            rows += std::reduce(step.begin(), step.end());
+        }
+        EXPECT_EQ(rows, 41 + 15) << "each of the others reads only the last, partial page";
+        EXPECT_EQ(rig.answers.size(), 16);
+        EXPECT_EQ(rig.answers[first].prompt_scores.size(), 40);
+        EXPECT_TRUE(rig.answers[id_of_choice(first, 1)].prompt_scores.empty());
+        EXPECT_EQ(rig.hit(request.prompt), prefix_cache ? 40 : 0);
+    }
+}
+
+TEST(Scheduler, ARequestWhoseMaskIsLateReadsItsPromptAndSitsOutTheRest) {
+    Rig rig(kRoomy);
+    const RequestId constrained = rig.scheduler.submit(
+        {.prompt = {1, 2, 3},
+         .max_new_tokens = 9,
+         .constraint = std::make_shared<FakeConstraint>(FakeModel::kVocabSize)});
+    rig.submit({3, 3, 3, 3}, 9);
+    EXPECT_EQ(rig.step(), (Rows{2, 4}));
+    EXPECT_EQ(rig.step(), (Rows{1}));
+
+    make_masks(rig.scheduler);
+    EXPECT_EQ(rig.step(), (Rows{1, 1}));
+    EXPECT_EQ(rig.step(), (Rows{1}));
+
+    const Update last = rig.scheduler.give_masks({.request = constrained, .error = "slow"}).value();
+    EXPECT_EQ(last.finish, Finish::error);
+    EXPECT_EQ(last.error, "slow");
+    EXPECT_EQ(rig.scheduler.stats().running, 1);
+}
+
+TEST(Scheduler, ARequestThatSitsOutDoesNotKeepAnotherTenantsWaitingForItsPages) {
+    Rig rig(kRoomy);
+    rig.scheduler.submit({.prompt = std::vector(40, 1),
+                          .max_new_tokens = 9,
+                          .constraint = std::make_shared<FakeConstraint>(FakeModel::kVocabSize),
+                          .tenant = "slow"});
+    const RequestId other = rig.scheduler.submit(
+        {.prompt = std::vector(36, 2), .max_new_tokens = 1, .tenant = "waits"});
+
+    // The first one's turn, and the other's patience
+    for (int step = 0; step < 5 * (16 + 40 / 16) + 9; ++step) {
+        rig.step();
+    }
+    EXPECT_EQ(rig.answers[other].finish, Finish::length);
+}
+
+TEST(Scheduler, NothingPassesARequestThatWasPreempted) {
+    Rig rig(
+        {.page_size = 2, .pages = 8, .max_running = 4, .chunk_size = 16, .prefix_cache = false});
+    rig.submit(std::vector(8, 1), 3);
+    rig.submit(std::vector(8, 2), 3);
+    EXPECT_EQ(rig.step(), (Rows{8, 8}));
+    EXPECT_EQ(rig.step(), (Rows{1}));
+
+    rig.submit({3, 3});
+    EXPECT_EQ(rig.step(), (Rows{1}));
+}
+
+/// The share of the time, and the tokens for each full step, that a lone stream gets beside a hog.
+std::pair<double, double> beside_a_hog(double seconds_of_any_step) {
+    constexpr SchedulerOptions kOptions{
+        .page_size = 4, .pages = 2048, .max_running = 64, .chunk_size = 64};
+    Scheduler scheduler(kOptions);
+    scheduler.submit({.prompt = {1}, .max_new_tokens = 100, .tenant = "hog", .choices = 63});
+    const RequestId lone =
+        scheduler.submit({.prompt = {2}, .max_new_tokens = 1500, .tenant = "lone"});
+
+    std::array<double, 2> seconds{};  // of light steps, and of full ones
+    int tokens = 0;
+    for (int full_steps = 0; full_steps < 100;) {
+        const Plan plan = scheduler.plan().value();
+        const auto rows = static_cast<double>(plan.entries.size());
+        Outcome outcome{.entries = std::vector(plan.entries.size(), OutcomeEntry{.sampled = {{}}}),
+                        .seconds = seconds_of_any_step + rows};
+        seconds[rows > 1 ? 1 : 0] += outcome.seconds;
+        full_steps += rows > 1 ? 1 : 0;
+        tokens += plan.entries.back().request == lone ? 1 : 0;
+        scheduler.commit(std::move(outcome));
+    }
+    return {seconds[0] / seconds[1], tokens / 100.0};
+}
+
+TEST(Scheduler, ALightTenantGetsStepsOfItsOwnWhereTheyCostLittle) {
+    const auto [cost, pace] = beside_a_hog(0);
+    EXPECT_LE(cost, 0.125);
+    EXPECT_GT(pace, 7);
+    EXPECT_LT(beside_a_hog(100).first, 0.02) << "where any step is dear, one is seldom tried";
+}
+
+TEST(Scheduler, APeekGoesOnFromAnEarlierOneOnlyWhileThatIsCached) {
+    Rig rig(kRoomy);
+    const std::vector<TokenId> prompt = {1, 1, 2, 2, 3, 3, 0};
+    rig.hit(prompt);
+    const CachedPrefix start = rig.scheduler.peek({std::span(prompt).first(2)});
+    EXPECT_EQ(rig.scheduler.peek({prompt}, start).tokens, 6);
+
+    // Other texts now have its pages, in either order.
+    for (int round = 0; round < 2; ++round) {
+        rig.scheduler.flush_cache();
+        rig.hit({0, 0, 2, 2, 3, 3, 0});
+        EXPECT_EQ(rig.scheduler.peek({prompt}, start).tokens, 2);
+    }
 }
 
 TEST(Scheduler, AStepInFlightHoldsThePagesOfACancelledRequest) {
@@ -195,8 +335,8 @@ TEST(Scheduler, AStepInFlightHoldsThePagesOfACancelledRequest) {
 TEST(Scheduler, ANonFiniteRequestFailsAloneAndLeavesNothingInTheCache) {
     Rig rig(roomy_but(&SchedulerOptions::chunk_size, 4));
     const RequestId bad = rig.submit({1, 2, 3, 4, 5, 6});
-    const RequestId good = rig.submit({9});
     rig.step();
+    const RequestId good = rig.submit({9});
     rig.model.spoil(bad);
 
     EXPECT_EQ(rig.step(), (Rows{2, 1}));

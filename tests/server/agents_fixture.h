@@ -64,7 +64,7 @@ protected:
     }
 
     Call read_call(std::string_view path, std::string_view fields) {
-        const RequestBody body(request(path, fields), options.limits.json_depth);
+        RequestBody body(request(path, fields), options.limits);
         const auto read = path == kMessages    ? anthropic::read_messages
                           : path == kResponses ? openai::read_response
                                                : openai::read_chat;

@@ -21,11 +21,13 @@ protected:
                        HttpHandlers{std::bind_front(&Http::handle, this),
                                     [](std::string_view /*path*/, const ApiError& e) {
                                         return HttpResponse{e.status, e.what()};
-                                    }});
+                                    }},
+                       budget);
     }
 
-    void handle(const HttpRequest& request, const std::shared_ptr<Exchange>& exchange) {
+    void handle(HttpRequest request, const std::shared_ptr<Exchange>& exchange) {
         if (request.path == "/held") {
+            held_request = std::move(request);
             held->set_value(exchange);
         } else {
             exchange->respond({.body = request.method + " " + request.path + " " + request.body});
@@ -47,6 +49,8 @@ protected:
     void TearDown() override { held.reset(); }
 
     Limits limits;
+    std::shared_ptr<MemoryBudget> budget;
+    std::optional<HttpRequest> held_request;
     std::optional<std::promise<std::shared_ptr<Exchange>>> held;
     std::optional<HttpServer> server;
 };
@@ -140,6 +144,8 @@ TEST_F(Http, RefusesWhatIsOverALimitAndNamesTheLimit) {
     };
     EXPECT_EQ(with_headers(60, 1000).status, 200);
     EXPECT_EQ(with_headers(70, 1000).status, 431);
+    EXPECT_EQ(with_headers(250, 1).status, 200);
+    EXPECT_TRUE(mentions(with_headers(260, 1).body, {"256 lines", "--max-header-bytes"}));
     EXPECT_TRUE(mentions(with_headers(1, 70'000).body, {"65536 bytes"}));
     EXPECT_EQ(answer_to("not http at all\r\n\r\n").status, 400);
 }
@@ -161,24 +167,27 @@ TEST_F(Http, ClosesWhenTheBodyDoesNotCome) {
     EXPECT_TRUE(mentions(client.read_to_end(), {"408", "body", "0.02 s"}));
 }
 
-TEST_F(Http, HalfSentBodiesShareOneBudgetThatSmallRequestsNeedNoPartOf) {
-    limits.buffered_bytes = 1 << 20;
+TEST_F(Http, HalfSentBodiesShareOneBudgetThatLeavesRoomForSmallRequests) {
+    budget = std::make_shared<MemoryBudget>(5 << 20, false);
     start();
     const std::string large(2 << 20, 'x');
-    EXPECT_EQ(Client(server->port()).post("/", large).status, 200) << "alone, any body fits";
+    EXPECT_EQ(Client(server->port()).post("/", large).status, 200);
 
     std::optional<Client> hoarder(server->port());
-    hoarder->send("POST / HTTP/1.1\r\nContent-Length: 9000000\r\n\r\n" + large.substr(0, 60'000));
-    const auto refusal = [&] { return Client(server->port()).post("/", large).body.substr(0, 99); };
-    EXPECT_TRUE(eventually([&] { return mentions(refusal(), {"limit of 1048576 bytes"}); }));
+    hoarder->send("POST / HTTP/1.1\r\nContent-Length: 9000000\r\n\r\n" + large);
+    ASSERT_TRUE(eventually([&] { return budget->held() >= large.size(); }));
+    const auto refusal = [&] {
+        return Client(server->port()).post("/", large).body.substr(0, 199);
+    };
+    EXPECT_TRUE(mentions(refusal(), {"free for now", "--max-buffered-bytes"}));
     EXPECT_EQ(Client(server->port()).post("/", "small").status, 200);
 
     hoarder.reset();
     EXPECT_TRUE(eventually([&] { return refusal().starts_with("POST"); }));
 }
 
-TEST_F(Http, ABodyCountsUntilItsAnswerEnds) {
-    limits.buffered_bytes = 1 << 20;
+TEST_F(Http, ABodyCountsUntilItsRequestIsFreed) {
+    budget = std::make_shared<MemoryBudget>(3 << 19, false);
     start();
     const std::string large(600'000, 'x');
     Client first(server->port());
@@ -187,8 +196,7 @@ TEST_F(Http, ABodyCountsUntilItsAnswerEnds) {
     const auto exchange = handed_over.get();
     EXPECT_EQ(Client(server->port()).post("/", large).status, 429);
 
-    exchange->respond({});
-    first.read_answer();
+    held_request.reset();
     EXPECT_EQ(Client(server->port()).post("/", large).status, 200);
 }
 

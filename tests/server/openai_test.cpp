@@ -122,11 +122,13 @@ TEST_F(Api, BatchedPromptsAreIndexedPromptByPrompt) {
         ask(kCompletions, R"("prompt": ["xy", [64]], "n": 2, "best_of": 1, "echo": true)");
     const std::vector<std::string> texts{"xy.", "xy.", "a.", "a."};
     ASSERT_EQ(answer["choices"].size(), 4);
+    std::multiset<int> choices;
     for (int i = 0; i < 4; ++i) {
         EXPECT_EQ(answer["choices"][i]["index"], i);
         EXPECT_EQ(answer["choices"][i]["text"], texts[i]);
-        EXPECT_EQ(model.executor.samplings()[i].choice, i % 2);
+        choices.insert(model.executor.samplings()[i].choice);
     }
+    EXPECT_EQ(choices, (std::multiset{0, 0, 1, 1}));
     EXPECT_EQ(answer["usage"]["prompt_tokens"], 3);
     EXPECT_EQ(answer["usage"]["completion_tokens"], 8);
 }

@@ -3,8 +3,8 @@
 #include <future>
 #include <latch>
 
+#include "base/worker_pool.h"
 #include "server/api_fixture.h"
-#include "server/worker_pool.h"
 
 namespace halfbyte {
 namespace {
@@ -62,9 +62,11 @@ TEST(PredictedWait, OverTheLimitIsRefusedWithTheTimeToComeBack) {
     first.send_post(kCompletions, Json({{"prompt", std::vector(20 * 16, 7)}}).dump());
     model.executor.wait_until_paused();
 
-    const Answer refused = Client(server.port()).post(kCompletions, R"({"prompt": "a"})");
-    EXPECT_TRUE(mentions(refused.head, {"429", "Retry-After: 12\r"}));
-    EXPECT_TRUE(mentions(refused.body, {"17.0 s", "limit is 5 s"}));
+    // It is too long to pass the first.
+    const std::string second = Json({{"prompt", std::vector(10 * 16, 8)}}).dump();
+    const Answer refused = Client(server.port()).post(kCompletions, second);
+    EXPECT_TRUE(mentions(refused.head, {"429", "Retry-After: 17\r"}));
+    EXPECT_TRUE(mentions(refused.body, {"27.0 s", "limit is 5 s"}));
 
     model.executor.resume();
     EXPECT_EQ(first.read_answer().status, 200);

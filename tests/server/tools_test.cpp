@@ -225,15 +225,16 @@ protected:
                 update.tokens.push_back({tokens[next]});
             }
             if (const std::optional<Delta> delta = decoder.push(std::move(update))) {
-                events += call.format->events(*delta);
+                events += call.format->events(*delta).take_all();
                 whole.append(*delta);
             }
         }
         const Usage usage{std::ssize(call.request.prompts[0]), 0, whole.generated,
                           whole.reasoning_tokens};
-        events += call.format->closing_events(usage);
-        return {fold_stream(GetParam(), events),
-                comparable(GetParam(), Json::parse(call.format->body({&whole, 1}, usage)))};
+        events += call.format->closing_events(usage).take_all();
+        return {
+            fold_stream(GetParam(), events),
+            comparable(GetParam(), Json::parse(call.format->body({&whole, 1}, usage).take_all()))};
     }
 };
 

@@ -66,22 +66,20 @@ public:
           prompt_tokens_(static_cast<std::int64_t>(prompt_tokens)),
           warnings_(std::move(warnings)) {}
 
-    std::string body(std::span<const Delta> choices, const Usage& usage) const override {
+    LazyText body(std::span<const Delta> choices, const Usage& usage) const override {
         return to_text(message(choices.front(), usage));
     }
 
     HttpResponse error(const ApiError& error) const override { return error_response(error); }
 
-    std::string closing_events(const Usage& usage) override {
+    LazyText closing_events(const Usage& usage) override {
         return typed_event({{"type", "message_delta"},
                             {"delta", stop_json(streamed())},
                             {"usage", usage_json(usage)}}) +
                typed_event({{"type", "message_stop"}});
     }
 
-    std::string error_events(const ApiError& error) override {
-        return typed_event(error_json(error));
-    }
+    LazyText error_events(const ApiError& error) override { return typed_event(error_json(error)); }
 
 private:
     Json message(const Delta& output, const Usage& usage) const {
@@ -116,7 +114,7 @@ private:
                 {"input", arguments_object(part, json_depth_)}};
     }
 
-    std::string opening_events(const Delta& first) override {
+    LazyText opening_events(const Delta& first) override {
         const Usage usage{.prompt_tokens = prompt_tokens_, .cached_tokens = first.cached_tokens};
         return typed_event({{"type", "message_start"}, {"message", message({}, usage)}});
     }

@@ -47,8 +47,7 @@ std::string block_text(const Field& block, const ServedModel& model) {
 /// A string, or blocks.
 std::string joined_text(const Field& content, const ServedModel& model, bool is_system) {
     std::string text;
-    for (const Field& piece :
-         content.is_string() ? std::vector{content} : content.items_or_none()) {
+    for (const Field& piece : content.string_or_items()) {
         const std::string own = piece.is_string() ? piece.string() : block_text(piece, model);
         add_line(text, is_system ? without_billing_line(own) : own);
     }
@@ -78,13 +77,13 @@ public:
           defers_tools_(can_defer_tools(body, model)) {
         openai::refuse_unless_empty(body, {"container", "mcp_servers"});
         read_output_config(body);
-        for (const Field& tool : body["tools"].items_or_none(limits.tools)) {
+        for (const Field& tool : body["tools"].items_or_none({limits.tools, "--max-tools"})) {
             read_tool(tool);
         }
         read_tool_choice(body["tool_choice"]);
 
         read_system(body["system"]);
-        for (const Field& message : body["messages"].items(limits.messages)) {
+        for (const Field& message : body["messages"].items({limits.messages, "--max-messages"})) {
             read_message(message);
         }
         if (body["messages"].json().empty()) {
@@ -235,19 +234,40 @@ private:
     std::map<std::string, std::size_t> places_;  // of the tools, by name
 };
 
-/// Claude Code knows these wordings, and compacts its history or asks for less.
-void check_context(const GenerationRequest& request, const ServedModel& model) {
+// Claude Code knows these wordings, and compacts its history or asks for less.
+
+[[noreturn]] void refuse_prompt(std::size_t tokens, const ServedModel& model,
+                                std::string_view note = "") {
+    throw ApiError(
+        400, fmt::format("prompt is too long: {} tokens > {} maximum{} (--context-length)", tokens,
+                         model.engines.capacity().context_length - 1, note));
+}
+
+Call make_fitting_call(Conversation conversation, GenerationRequest request,
+                       const ServedModel& model, const Field& body) {
+    Call call;
+    try {
+        call = make_call(std::move(conversation), std::move(request), model, body);
+    } catch (const ApiError& error) {
+        if (error.code == "context_length_exceeded") {
+            refuse_prompt(openai::most_tokens_counted(model) + 1, model,
+                          ", and the rest was not counted");
+        }
+        throw;
+    }
+
     const int context = model.engines.capacity().context_length;
-    const std::int64_t prompt = std::ssize(request.prompts.front());
+    const std::int64_t prompt = std::ssize(call.request.prompts.front());
+    const int output = *call.request.max_tokens;
     if (prompt >= context) {
-        throw ApiError(
-            400, fmt::format("prompt is too long: {} tokens > {} maximum", prompt, context - 1));
+        refuse_prompt(prompt, model);
     }
-    if (prompt + *request.max_tokens > context) {
-        throw ApiError(
-            400, fmt::format("input length and `max_tokens` exceed context limit: {} + {} > {}",
-                             prompt, *request.max_tokens, context));
+    if (prompt + output > context) {
+        throw ApiError(400, fmt::format("input length and `max_tokens` exceed context limit: {} + "
+                                        "{} > {} (--context-length)",
+                                        prompt, output, context));
     }
+    return call;
 }
 
 }  // namespace
@@ -261,8 +281,7 @@ Call read_messages(const Field& body, const ServedModel& model, const Limits& li
 
     Conversation conversation = MessagesReader(body, model, limits).take();
     std::vector<std::string> warnings = conversation.warnings;
-    Call call = make_call(std::move(conversation), std::move(request), model, body);
-    check_context(call.request, model);
+    Call call = make_fitting_call(std::move(conversation), std::move(request), model, body);
     // Claude Code drops the thinking of a turn that came from another model than it asked for.
     call.format = make_format(body["model"] ? body["model"].string() : model.name, limits,
                               call.request.prompts.front().size(), std::move(warnings));
@@ -271,7 +290,8 @@ Call read_messages(const Field& body, const ServedModel& model, const Limits& li
 
 std::string count_tokens(const Field& body, const ServedModel& model, const Limits& limits) {
     Conversation conversation = MessagesReader(body, model, limits).take();
-    return to_text({{"input_tokens", render_prompt(conversation, model, body).tokens().size()}});
+    const std::size_t count = render_prompt(conversation, model, body).tokens().size();
+    return to_text({{"input_tokens", count}});
 }
 
 }  // namespace halfbyte::anthropic

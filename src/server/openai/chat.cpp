@@ -18,29 +18,32 @@ public:
           logprobs_(logprobs),
           calls_begun_(choices) {}
 
-    std::string events(const Delta& delta) override {
-        std::string events;
+    Traits traits() const override { return {logprobs_ ? Tokens::scored : Tokens::hidden}; }
+
+    LazyText events(const Delta& delta) override {
+        LazyText events;
         // Not sooner: benchmarks take the first chunk for the first token.
         if (delta.first) {
-            const Json opening = {{"role", "assistant"}, {"content", ""}};
-            events = chunk(make_choice({.index = delta.index}, "delta", opening, nullptr));
+            const char* opening = R"({"role":"assistant","content":""})";
+            events = chunk(make_choice({.index = delta.index}, "delta", opening, "null"));
         }
         Json change = Json::object();
         if (!delta.text.empty() || delta.parts.empty()) {
             change["content"] = delta.text;
         }
         add_parts(delta.parts, &calls_begun_[delta.index], change);
-        return events + chunk(make_choice(delta, "delta", std::move(change), logprobs(delta)));
+        return std::move(events) +
+               chunk(make_choice(delta, "delta", to_text(change), logprobs(delta)));
     }
 
 private:
-    Json whole_choice(const Delta& choice) const override {
+    LazyText whole_choice(const Delta& choice) const override {
         Json message = {{"role", "assistant"}, {"content", choice.text}};
         add_parts(choice.parts, nullptr, message);
         if (choice.text.empty() && message.contains("tool_calls")) {
             message["content"] = nullptr;
         }
-        return make_choice(choice, "message", std::move(message), logprobs(choice));
+        return make_choice(choice, "message", to_text(message), logprobs(choice));
     }
 
     /// A stream numbers its calls in `calls_begun`, and gives each id and name once.
@@ -64,20 +67,20 @@ private:
         }
     }
 
-    Json logprobs(const Delta& delta) const {
+    LazyText logprobs(const Delta& delta) const {
         if (!logprobs_) {
-            return nullptr;
+            return "null";
         }
-        Json content = Json::array();
-        for (const OutputToken& token : delta.tokens) {
-            Json top = Json::array();
-            for (const TokenLogprob& other : token.score.top) {
+        const auto row = [this, &delta](std::size_t index) {
+            const ScoredToken& token = delta.tokens[index].score;
+            Json own = entry(token.id, token.logprob);
+            Json& top = own["top_logprobs"] = Json::array();
+            for (const TokenLogprob& other : token.top) {
                 top.push_back(entry(other.id, other.logprob));
             }
-            content.push_back(entry(token.score.id, token.score.logprob));
-            content.back()["top_logprobs"] = std::move(top);
-        }
-        return {{"content", std::move(content)}};
+            return to_text(own);
+        };
+        return R"({"content":)" + json_list(delta.tokens.size(), row) + "}";
     }
 
     Json entry(TokenId id, float logprob) const {
@@ -116,7 +119,8 @@ Call read_chat(const Field& body, const ServedModel& model, const Limits& limits
     }
     const bool logprobs = body["logprobs"].boolean_or(false);
     if (const Field top = body["top_logprobs"]) {
-        request.sampling.top_logprobs = top.integer(0, limits.top_logprobs);
+        request.sampling.top_logprobs =
+            top.integer(0, Cap{limits.top_logprobs, "--max-top-logprobs"});
         if (request.sampling.top_logprobs > 0 && !logprobs) {
             top.refuse("needs 'logprobs' to be true");
         }

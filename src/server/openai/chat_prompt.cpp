@@ -74,7 +74,7 @@ Json read_message(const Field& field, const ServedModel& model, const Limits& li
 }
 
 void read_tools(const Field& body, const Limits& limits, Conversation& conversation) {
-    for (const Field& tool : body["tools"].items_or_none(limits.tools)) {
+    for (const Field& tool : body["tools"].items_or_none({limits.tools, "--max-tools"})) {
         if (const Field type = tool["type"]; type && type.string() != "function") {
             refuse_unsupported(type, R"(other than "function")");
         }
@@ -100,7 +100,7 @@ void read_allowed_tools(const Field& allowed, ToolRules& rules) {
         declared.insert(rule.name);
     }
     std::set<std::string> names;
-    const std::vector<Field> tools = allowed["tools"].items();
+    const auto tools = allowed["tools"].items();
     for (const Field& tool : tools) {
         const bool is_hosted =
             !is_among(tool["type"].string(), {"function", "custom", kToolSearch});
@@ -166,7 +166,7 @@ Conversation read_conversation(const Field& body, const ServedModel& model, cons
     Conversation conversation = start_conversation(body, "messages");
     read_tools(body, limits, conversation);
     read_tool_choice(body, conversation);
-    for (const Field& message : body["messages"].items(limits.messages)) {
+    for (const Field& message : body["messages"].items({limits.messages, "--max-messages"})) {
         conversation.messages.push_back(read_message(message, model, limits));
     }
     read_continuation(body, conversation);

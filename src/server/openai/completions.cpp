@@ -19,79 +19,95 @@ constexpr int kDefaultMaxTokens = 16;
 struct Echo {
     std::string text;
     std::size_t characters = 0;
+
+    // Only with log-probabilities
     std::vector<TokenId> tokens;
+    std::vector<std::size_t> offsets;  // in characters
 };
 
 /// The log-probabilities of a choice: four lists, with an entry in each for every token.
 class LogprobTable {
 public:
-    explicit LogprobTable(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
-
-    void add(const ScoredToken& token, std::size_t offset) {
-        // Tokens that share a name keep the best value, so the map's largest is the true largest:
-        // lm-evaluation-harness tells a greedy pick by comparing with it.
-        Json top = Json::object();
-        for (const TokenLogprob& other : token.top) {
-            top.emplace(name_of(other.id), other.logprob);
-        }
-        top.emplace(name_of(token.id), token.logprob);
-        add_row(token.id, token.logprob, std::move(top), offset);
+    /// `echo` may be null. Its rows are in the first delta alone.
+    LogprobTable(const Tokenizer& tokenizer, const Delta& delta, const Echo* echo)
+        : tokenizer_(tokenizer),
+          delta_(delta),
+          echo_(echo),
+          echoed_(echo != nullptr && delta.first ? echo->tokens.size() : 0) {
+        ensure(echoed_ == 0 || delta.prompt_scores->size() + 1 == echoed_,
+               "a score for each token but the first");
     }
 
-    void add_prompt(const Echo& echo, std::span<const ScoredToken> scores) {
-        ensure(scores.size() + 1 == echo.tokens.size(), "a score for each token but the first");
-        Utf8Stream utf8;
-        std::string_view rest = echo.text;
-        std::size_t offset = 0;
-        for (std::size_t i = 0; i < echo.tokens.size(); ++i) {
-            const TokenId id = echo.tokens[i];
-            if (i == 0) {
-                add_row(id, nullptr, nullptr, 0);
-            } else {
-                add(scores[i - 1], offset);
-            }
-            const std::string_view bytes = tokenizer_.bytes_of(id);
-            if (!tokenizer_.is_special(id) || rest.starts_with(bytes)) {
-                const std::string_view shown = rest.substr(0, utf8.push(bytes).size());
-                offset += count_characters(shown);
-                rest.remove_prefix(shown.size());
-            }
-        }
-    }
-
-    Json take() {
-        return {{"tokens", std::move(names_)},
-                {"token_logprobs", std::move(logprobs_)},
-                {"top_logprobs", std::move(tops_)},
-                {"text_offset", std::move(offsets_)}};
+    LazyText text() const {
+        return R"({"tokens":)" + column(&LogprobTable::name) + R"(,"token_logprobs":)" +
+               column(&LogprobTable::logprob) + R"(,"top_logprobs":)" + column(&LogprobTable::top) +
+               R"(,"text_offset":)" + column(&LogprobTable::offset) + "}";
     }
 
 private:
+    LazyText column(Json (LogprobTable::*cell)(std::size_t) const) const {
+        return json_list(echoed_ + delta_.tokens.size(),
+                         [*this, cell](std::size_t row) { return to_text((this->*cell)(row)); });
+    }
+
+    /// Null for the prompt's first token.
+    const ScoredToken* score(std::size_t row) const {
+        if (row >= echoed_) {
+            return &delta_.tokens[row - echoed_].score;
+        }
+        return row == 0 ? nullptr : &(*delta_.prompt_scores)[row - 1];
+    }
+
+    Json name(std::size_t row) const {
+        return name_of(row < echoed_ ? echo_->tokens[row] : score(row)->id);
+    }
+
+    Json logprob(std::size_t row) const {
+        const ScoredToken* token = score(row);
+        return token == nullptr ? Json() : Json(token->logprob);
+    }
+
+    Json top(std::size_t row) const {
+        const ScoredToken* token = score(row);
+        if (token == nullptr) {
+            return nullptr;
+        }
+        // Tokens that share a name keep the best value, so the map's largest is the true largest:
+        // lm-evaluation-harness tells a greedy pick by comparing with it.
+        Json top = Json::object();
+        top.get_ref<Json::object_t&>().reserve(token->top.size() + 1);
+        for (const TokenLogprob& other : token->top) {
+            top.emplace(name_of(other.id), other.logprob);
+        }
+        top.emplace(name_of(token->id), token->logprob);
+        return top;
+    }
+
+    Json offset(std::size_t row) const {
+        if (row < echoed_) {
+            return echo_->offsets[row];
+        }
+        return (echo_ != nullptr ? echo_->characters : 0) + delta_.tokens[row - echoed_].offset;
+    }
+
     /// Part of a character is spelled as OpenAI spells it: `bytes:\xf0\x9f`.
     std::string name_of(TokenId id) const {
         const std::string_view bytes = tokenizer_.bytes_of(id);
         if (to_valid_utf8(bytes) == bytes) {
             return std::string(bytes);
         }
+        constexpr std::string_view kDigits = "0123456789abcdef";
         std::string name = "bytes:";
-        for (const char byte : bytes) {
-            name += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+        for (const unsigned char byte : bytes) {
+            name += {'\\', 'x', kDigits[byte / 16], kDigits[byte % 16]};
         }
         return name;
     }
 
-    void add_row(TokenId id, Json logprob, Json top, std::size_t offset) {
-        names_.emplace_back(name_of(id));
-        logprobs_.push_back(std::move(logprob));
-        tops_.push_back(std::move(top));
-        offsets_.emplace_back(offset);
-    }
-
     const Tokenizer& tokenizer_;
-    Json::array_t names_;
-    Json::array_t logprobs_;
-    Json::array_t tops_;
-    Json::array_t offsets_;
+    const Delta& delta_;
+    const Echo* echo_;
+    std::size_t echoed_;  // rows
 };
 
 class CompletionFormat : public Format {
@@ -103,45 +119,68 @@ public:
           tokenizer_(model.tokenizer),
           choices_(choices),
           logprobs_(body["logprobs"]),
-          echoes_(std::move(echoes)) {}
-
-    std::string events(const Delta& delta) override { return chunk(whole_choice(delta)); }
-
-private:
-    Json whole_choice(const Delta& delta) const override {
-        const Echo* echo = echoes_.empty() ? nullptr : &echoes_[delta.index / choices_];
-        const std::string text =
-            echo != nullptr && delta.first ? echo->text + delta.text : delta.text;
-        return make_choice(delta, "text", text, logprobs_ ? logprobs(delta, echo) : Json());
+          echoes_(std::move(echoes)) {
+        for (const Echo& echo : echoes_) {
+            echo_bytes_ += 2 * sizeof echo + echo.text.capacity() +
+                           echo.tokens.size() * (sizeof(TokenId) + sizeof(std::size_t));
+        }
     }
 
-    Json logprobs(const Delta& delta, const Echo* echo) const {
-        LogprobTable table(tokenizer_);
+    Traits traits() const override { return {logprobs_ ? Tokens::scored : Tokens::hidden}; }
+    std::size_t held_bytes() const override { return echo_bytes_; }
+
+    LazyText events(const Delta& delta) override { return chunk(whole_choice(delta)); }
+
+private:
+    LazyText whole_choice(const Delta& delta) const override {
+        const Echo* echo = echoes_.empty() ? nullptr : &echoes_[delta.index / choices_];
+        LazyText text = "\"";
         if (echo != nullptr && delta.first) {
-            table.add_prompt(*echo, delta.prompt_scores);
+            text += json_characters(echo->text);
         }
-        for (const OutputToken& token : delta.tokens) {
-            table.add(token.score, (echo != nullptr ? echo->characters : 0) + token.offset);
-        }
-        return table.take();
+        text += json_characters(delta.text) + "\"";
+        return make_choice(delta, "text", std::move(text),
+                           logprobs_ ? LogprobTable(tokenizer_, delta, echo).text() : "null");
     }
 
     const Tokenizer& tokenizer_;
     int choices_;
     bool logprobs_;
     std::vector<Echo> echoes_;
+    std::size_t echo_bytes_ = 0;
 };
+
+std::vector<std::size_t> offsets_in(std::string_view text, std::span<const TokenId> tokens,
+                                    const Tokenizer& tokenizer) {
+    std::vector<std::size_t> offsets;
+    offsets.reserve(tokens.size());
+    Utf8Stream utf8;
+    std::size_t offset = 0;
+    for (const TokenId id : tokens) {
+        offsets.push_back(offset);
+        const std::string_view bytes = tokenizer.bytes_of(id);
+        if (!tokenizer.is_special(id) || text.starts_with(bytes)) {
+            const std::string_view shown = text.substr(0, utf8.push(bytes).size());
+            offset += count_characters(shown);
+            text.remove_prefix(shown.size());
+        }
+    }
+    return offsets;
+}
 
 std::vector<Echo> make_echoes(std::span<const Field> prompts, const GenerationRequest& request,
                               const Tokenizer& tokenizer) {
     std::vector<Echo> echoes(prompts.size());
     for (std::size_t i = 0; i < prompts.size(); ++i) {
         Echo& echo = echoes[i];
-        echo.tokens = request.prompts[i];
         echo.text = prompts[i].is_string()
                         ? prompts[i].string()
-                        : tokenizer.decode(echo.tokens, request.skip_special_tokens);
+                        : tokenizer.decode(request.prompts[i], request.skip_special_tokens);
         echo.characters = count_characters(echo.text);
+        if (request.score_prompt) {
+            echo.tokens = request.prompts[i];
+            echo.offsets = offsets_in(echo.text, echo.tokens, tokenizer);
+        }
     }
     return echoes;
 }
@@ -155,7 +194,8 @@ Call read_completion(const Field& body, const ServedModel& model, const Limits& 
     const Field max_tokens = max_tokens_field(body);
     request.max_tokens = max_tokens ? max_tokens.integer(0, kNoLimit) : kDefaultMaxTokens;
     if (const Field logprobs = body["logprobs"]) {
-        request.sampling.top_logprobs = logprobs.integer(0, limits.top_logprobs);
+        request.sampling.top_logprobs =
+            logprobs.integer(0, Cap{limits.top_logprobs, "--max-top-logprobs"});
         request.score_prompt = echo;
     }
 

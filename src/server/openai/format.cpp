@@ -35,14 +35,14 @@ Json error_json(const ApiError& error) {
               {"code", or_null(error.code)}}}};
 }
 
-Json finish_reason_json(const Delta& delta) {
+const char* finish_reason_json(const Delta& delta) {
     if (!delta.finish) {
-        return nullptr;
+        return "null";
     }
     if (delta.finish != Finish::stop) {
-        return "length";
+        return R"("length")";
     }
-    return delta.called ? "tool_calls" : "stop";
+    return delta.called ? R"("tool_calls")" : R"("stop")";
 }
 
 Json usage_json(const Usage& usage) {
@@ -53,12 +53,8 @@ Json usage_json(const Usage& usage) {
             {"completion_tokens_details", {{"reasoning_tokens", usage.reasoning_tokens}}}};
 }
 
-/// Has room for every member, because an ordered object copies its values when it grows.
-Json roomy_object() {
-    constexpr std::size_t kMembers = 6;
-    Json object = Json::object();
-    object.get_ref<Json::object_t&>().reserve(kMembers);
-    return object;
+std::string usage_ending(const Usage& usage) {
+    return fmt::format(R"(,"usage":{}}})", to_text(usage_json(usage)));
 }
 
 }  // namespace
@@ -88,64 +84,46 @@ HttpResponse error_response(const ApiError& error) {
 }
 
 Format::Format(const Names& names, const Field& body, const ServedModel& model)
-    : names_(names),
-      id_(random_id(names.id_prefix)),
-      created_(std::time(nullptr)),
-      model_name_(model.name),
-      include_usage_(body["stream_options"]["include_usage"].boolean_or(false)) {}
+    : include_usage_(body["stream_options"]["include_usage"].boolean_or(false)) {
+    const auto opening = [id = random_id(names.id_prefix), created = std::time(nullptr),
+                          name = to_text(model.name)](const char* object) {
+        return fmt::format(R"({{"id":"{}","object":"{}","created":{},"model":{},"choices":)", id,
+                           object, created, name);
+    };
+    body_opening_ = opening(names.object);
+    chunk_opening_ = "data: " + opening(names.chunk_object);
+}
 
-std::string Format::body(std::span<const Delta> choices, const Usage& usage) const {
-    Json list = Json::array();
-    for (const Delta& choice : choices) {
-        list.push_back(whole_choice(choice));
-    }
-    Json answer = envelope(names_.object, std::move(list));
-    answer["usage"] = usage_json(usage);
-    return to_text(answer);
+LazyText Format::body(std::span<const Delta> choices, const Usage& usage) const {
+    const auto choice = [this, choices](std::size_t index) { return whole_choice(choices[index]); };
+    return body_opening_ + json_list(choices.size(), choice) + usage_ending(usage);
 }
 
 HttpResponse Format::error(const ApiError& error) const {
     return error_response(error);
 }
 
-std::string Format::closing_events(const Usage& usage) {
+LazyText Format::closing_events(const Usage& usage) {
     if (!include_usage_) {
         return kDoneEvent;
     }
-    Json data = envelope(names_.chunk_object, Json::array());
-    data["usage"] = usage_json(usage);
-    return event(data) + kDoneEvent;
+    return fmt::format("{}[]{}\n\n{}", chunk_opening_, usage_ending(usage), kDoneEvent);
 }
 
-std::string Format::error_events(const ApiError& error) {
+LazyText Format::error_events(const ApiError& error) {
     return openai::error_events(error);
 }
 
-std::string Format::chunk(Json choice) const {
-    Json data = envelope(names_.chunk_object, Json::array({std::move(choice)}));
-    if (include_usage_) {
-        data["usage"] = nullptr;
-    }
-    return event(data);
+LazyText Format::chunk(LazyText choice) const {
+    return chunk_opening_ + "[" + std::move(choice) +
+           (include_usage_ ? "],\"usage\":null}\n\n" : "]}\n\n");
 }
 
-Json Format::make_choice(const Delta& delta, const char* key, Json content, Json logprobs) {
-    Json choice = roomy_object();
-    choice["index"] = delta.index;
-    choice[key] = std::move(content);
-    choice["logprobs"] = std::move(logprobs);
-    choice["finish_reason"] = finish_reason_json(delta);
-    return choice;
-}
-
-Json Format::envelope(const char* object, Json choices) const {
-    Json data = roomy_object();
-    data["id"] = id_;
-    data["object"] = object;
-    data["created"] = created_;
-    data["model"] = model_name_;
-    data["choices"] = std::move(choices);
-    return data;
+LazyText Format::make_choice(const Delta& delta, const char* key, LazyText content,
+                             LazyText logprobs) {
+    return fmt::format(R"({{"index":{},"{}":)", delta.index, key) + std::move(content) +
+           R"(,"logprobs":)" + std::move(logprobs) +
+           fmt::format(R"(,"finish_reason":{}}})", finish_reason_json(delta));
 }
 
 }  // namespace halfbyte::openai

@@ -20,10 +20,10 @@ std::string random_id(std::string_view prefix);
 /// The envelope that chats and completions share. A route supplies the choices.
 class Format : public ReplyFormat {
 public:
-    std::string body(std::span<const Delta> choices, const Usage& usage) const final;
+    LazyText body(std::span<const Delta> choices, const Usage& usage) const final;
     HttpResponse error(const ApiError& error) const final;
-    std::string closing_events(const Usage& usage) final;
-    std::string error_events(const ApiError& error) final;
+    LazyText closing_events(const Usage& usage) final;
+    LazyText error_events(const ApiError& error) final;
 
 protected:
     struct Names {
@@ -34,20 +34,19 @@ protected:
 
     Format(const Names& names, const Field& body, const ServedModel& model);
 
-    virtual Json whole_choice(const Delta& choice) const = 0;
+    virtual LazyText whole_choice(const Delta& choice) const = 0;
 
     /// The event for one choice's share of a stream.
-    std::string chunk(Json choice) const;
+    LazyText chunk(LazyText choice) const;
 
-    static Json make_choice(const Delta& delta, const char* key, Json content, Json logprobs);
+    static LazyText make_choice(const Delta& delta, const char* key, LazyText content,
+                                LazyText logprobs);
 
 private:
-    Json envelope(const char* object, Json choices) const;
+    // Each up to the list of choices
+    std::string body_opening_;
+    std::string chunk_opening_;
 
-    Names names_;
-    std::string id_;
-    std::int64_t created_;
-    std::string model_name_;
     bool include_usage_;
 };
 

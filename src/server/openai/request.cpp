@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/json_weight.h"
 #include "engine/replicas.h"
 #include "text/tokenizer.h"
 
@@ -60,6 +61,19 @@ void demand(const Field& field, AnswerRules demanded, AnswerRules& rules) {
     rules = std::move(demanded);
 }
 
+std::string schema_text(const Field& schema) {
+    schema.spend(weigh_json(schema.json()).copy_bytes());
+    return schema.is_string() ? schema.string() : to_text(schema.object());
+}
+
+[[noreturn]] void refuse_length(const Field& culprit, int context_length, std::size_t prompt_tokens,
+                                std::string_view rest) {
+    culprit.refuse(fmt::format("is too long: the model's maximum context length is {} tokens, but "
+                               "the prompt has {} {} (--context-length)",
+                               context_length, prompt_tokens, rest),
+                   "context_length_exceeded");
+}
+
 void read_number(const Field& field, float min, float max, float& value) {
     if (field) {
         value = field.number(min, max);
@@ -75,7 +89,7 @@ std::uint64_t read_seed(const Field& field) {
 
 std::vector<LogitBias> read_logit_bias(const Field& field, int vocab_size, int at_most) {
     field.object();
-    field.limit_entries(at_most);
+    field.limit_entries({at_most, "--max-logit-biases"});
     std::vector<LogitBias> biases;
     for (const auto& [key, bias] : field.object().get_ref<const Json::object_t&>()) {
         TokenId id = -1;
@@ -123,7 +137,7 @@ void read_stop_tokens(const Field& body, int vocab_size, const Limits& limits,
     }
     if (const Field field = body["stop_token_ids"]) {
         const std::vector<TokenId> extra = field.token_ids(vocab_size);
-        field.limit_entries(limits.stop_tokens);
+        field.limit_entries({limits.stop_tokens, "--max-stop-token-ids"});
         tokens.insert(tokens.end(), extra.begin(), extra.end());
         std::ranges::sort(tokens);
         tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
@@ -146,7 +160,7 @@ GenerationRequest read_shared_fields(const Field& body, const ServedModel& model
     const int vocab_size = model.engines.capacity().vocab_size;
     GenerationRequest request = default_request(model);
     if (const Field n = body["n"]) {
-        request.choices = n.integer(1, limits.choices);
+        request.choices = n.integer(1, Cap{limits.choices, "--max-choices"});
     }
     refuse_unsupported_fields(body, request.choices);
     read_sampling(body, vocab_size, limits, request.sampling);
@@ -166,12 +180,10 @@ AnswerRules read_answer_rules(const Field& body) {
     const Field format = body["response_format"];
     read_answer_format(format, format["json_schema"]["schema"], rules);
     if (const Field schema = body["json_schema"]; schema && schema.json() != Json("")) {
-        demand(schema,
-               {Form::json_schema, schema.is_string() ? schema.string() : to_text(schema.object())},
-               rules);
+        demand(schema, {Form::json_schema, schema_text(schema)}, rules);
     }
     if (const Field regex = body["regex"]; regex && !regex.string().empty()) {
-        demand(regex, {Form::regex, regex.string()}, rules);
+        demand(regex, {Form::regex, schema_text(regex)}, rules);
     }
     return rules;
 }
@@ -183,7 +195,8 @@ void read_answer_format(const Field& format, const Field& schema, AnswerRules& r
     if (format["type"].string() == "json_object") {
         demand(format, {AnswerRules::Form::json_object}, rules);
     } else if (format["type"].string() == "json_schema") {
-        demand(format, {AnswerRules::Form::json_schema, to_text(schema.object())}, rules);
+        schema.object();
+        demand(format, {AnswerRules::Form::json_schema, schema_text(schema)}, rules);
     } else {
         refuse_unsupported(format["type"], R"(other than "text", "json_object" or "json_schema")");
     }
@@ -199,12 +212,12 @@ std::optional<OutputRules> plain_text_rules(const Field& body, const ServedModel
 
 std::vector<std::string> read_stop_strings(const Field& field, const Limits& limits) {
     std::vector<std::string> stops;
-    for (const Field& item :
-         field.is_string() ? std::vector{field} : field.items(limits.stop_strings)) {
+    for (const Field& item : field.string_or_items({limits.stop_strings, "--max-stop-strings"})) {
         const std::string& stop = item.string();
         if (stop.empty() || std::ssize(stop) > limits.stop_string_bytes) {
-            field.refuse(fmt::format("must have from 1 to {} bytes in each string, not {}",
-                                     limits.stop_string_bytes, stop.size()));
+            field.refuse(fmt::format(
+                "must have from 1 to {} bytes in each string, not {} (--max-stop-string-bytes)",
+                limits.stop_string_bytes, stop.size()));
         }
         stops.push_back(stop);
     }
@@ -226,19 +239,43 @@ std::vector<Field> split_batch(const Field& prompt, const Limits& limits) {
     if (!value.is_string() && !value.is_array()) {
         prompt.refuse("must be a string, an array of token ids, or an array of either");
     }
-    const bool single = value.is_string() || value.empty() || value.front().is_number();
-    return single ? std::vector{prompt} : prompt.items(limits.prompts);
+    if (value.is_string() || value.empty() || value.front().is_number()) {
+        return {prompt};
+    }
+    const auto items = prompt.items({limits.prompts, "--max-prompts"});
+    return {items.begin(), items.end()};
 }
 
 std::vector<std::vector<TokenId>> read_prompts(std::span<const Field> prompts,
                                                const ServedModel& model, bool add_special_tokens) {
-    std::vector<std::vector<TokenId>> tokens;
+    const Capacity& capacity = model.engines.capacity();
+    std::vector<std::vector<TokenId>> lists;
     for (const Field& prompt : prompts) {
-        tokens.push_back(prompt.is_string()
-                             ? model.tokenizer.encode(prompt.string(), add_special_tokens)
-                             : prompt.token_ids(model.engines.capacity().vocab_size));
+        try {
+            lists.push_back(prompt.is_string() ? model.tokenizer.encode(
+                                                     prompt.string(), add_special_tokens, "",
+                                                     prompt.requester(), most_tokens_counted(model))
+                                               : prompt.token_ids(capacity.vocab_size));
+        } catch (const TooManyTokens&) {
+            refuse_uncounted(prompt, model);
+        }
+        if (std::ssize(lists.back()) > capacity.context_length) {
+            break;  // `check_lengths` refuses it
+        }
+        // A format may keep a copy.
+        prompt.spend(2 * lists.back().capacity() * sizeof(TokenId));
     }
-    return tokens;
+    return lists;
+}
+
+std::size_t most_tokens_counted(const ServedModel& model) {
+    constexpr std::size_t kQuicklyCounted = 1 << 20;
+    return std::size_t{2} * model.engines.capacity().context_length + kQuicklyCounted;
+}
+
+void refuse_uncounted(const Field& prompt, const ServedModel& model) {
+    refuse_length(prompt, model.engines.capacity().context_length, most_tokens_counted(model) + 1,
+                  "or more");
 }
 
 void check_text_size(std::span<const std::vector<TokenId>> lists, const Tokenizer& tokenizer,
@@ -250,9 +287,11 @@ void check_text_size(std::span<const std::vector<TokenId>> lists, const Tokenize
         }
     }
     if (bytes > limits.body_bytes) {
-        source.refuse(fmt::format("would make {} bytes of text, over a body's limit of {}", bytes,
-                                  limits.body_bytes));
+        source.refuse(
+            fmt::format("would make {} bytes of text, over a body's limit of {} (--max-body-bytes)",
+                        bytes, limits.body_bytes));
     }
+    source.spend(4 * bytes);  // The bytes, and their text, in which a broken one becomes three.
 }
 
 Field max_tokens_field(const Field& body) {
@@ -274,10 +313,8 @@ void check_lengths(const GenerationRequest& request, const ServedModel& model, c
         }
         if (std::ssize(tokens) + output > context_length) {
             const Field& culprit = std::ssize(tokens) >= context_length ? prompt : max_tokens;
-            culprit.refuse(fmt::format("is too long: the model's maximum context length is {} "
-                                       "tokens, but the prompt has {} and the output needs {}",
-                                       context_length, tokens.size(), output),
-                           "context_length_exceeded");
+            refuse_length(culprit, context_length, tokens.size(),
+                          fmt::format("and the output needs {}", output));
         }
     }
 }

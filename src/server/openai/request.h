@@ -36,7 +36,14 @@ std::vector<Field> split_batch(const Field& prompt, const Limits& limits);
 std::vector<std::vector<TokenId>> read_prompts(std::span<const Field> prompts,
                                                const ServedModel& model, bool add_special_tokens);
 
+/// A prompt is tokenized only this far, so a refusal has the exact count unless it is far too long.
+std::size_t most_tokens_counted(const ServedModel& model);
+
+/// For a prompt that has more than those.
+[[noreturn]] void refuse_uncounted(const Field& prompt, const ServedModel& model);
+
 /// Refuses ids whose text would be larger than a body may be: one token can spell a great deal.
+/// Otherwise it charges the text to `source`.
 void check_text_size(std::span<const std::vector<TokenId>> lists, const Tokenizer& tokenizer,
                      const Field& source, const Limits& limits);
 

@@ -28,6 +28,7 @@ struct ClientTool {
 using ClientTools = std::map<std::string, ClientTool>;
 
 /// `echo` has the members of a response that repeat its request.
-std::unique_ptr<ReplyFormat> make_response_format(Json echo, ClientTools tools, int json_depth);
+std::unique_ptr<ReplyFormat> make_response_format(const Json& echo, ClientTools tools,
+                                                  int json_depth);
 
 }  // namespace halfbyte::openai

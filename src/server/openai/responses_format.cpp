@@ -29,51 +29,79 @@ std::string custom_input(const OutputPart& call) {
 
 class ResponseFormat : public BlockFormat {
 public:
-    ResponseFormat(Json echo, ClientTools tools, int json_depth)
-        : echo_(std::move(echo)), tools_(std::move(tools)), json_depth_(json_depth) {}
+    ResponseFormat(const Json& echo, ClientTools tools, int json_depth)
+        : echo_(to_text(echo)), tools_(std::move(tools)), json_depth_(json_depth) {
+        echo_.back() = ',';
+        echo_.shrink_to_fit();
+        kept_bytes_ = echo_.size();
+        for (const auto& [name, tool] : tools_) {
+            kept_bytes_ += 3 * sizeof tool + name.size() + tool.name.size() + tool.space.size();
+        }
+    }
 
-    std::string body(std::span<const Delta> choices, const Usage& usage) const override {
-        return to_text(finished(choices.front(), usage));
+    std::size_t held_bytes() const override { return kept_bytes_ + BlockFormat::held_bytes(); }
+
+    LazyText body(std::span<const Delta> choices, const Usage& usage) const override {
+        return finished(choices.front(), usage);
     }
 
     HttpResponse error(const ApiError& error) const override { return error_response(error); }
 
-    std::string closing_events(const Usage& usage) override {
-        const Json last = finished(streamed(), usage);
-        return numbered("response." + last["status"].get<std::string>(), {{"response", last}});
+    LazyText closing_events(const Usage& usage) override {
+        return response_event(status_of(streamed()), finished(streamed(), usage));
     }
 
-    std::string error_events(const ApiError& error) override {
-        const std::string opening = sequence_ == 0 ? opening_events({}) : "";
-        Json failed = response("failed");
-        failed["error"] = {{"code", "server_error"}, {"message", error.what()}};
-        return opening + numbered("response.failed", {{"response", std::move(failed)}});
+    LazyText error_events(const ApiError& error) override {
+        LazyText opening = sequence_ == 0 ? opening_events({}) : "";
+        const Json cause = {{"code", error_code(error)}, {"message", error.what()}};
+        return std::move(opening) +
+               response_event("failed", response("failed", {{"error", cause}}));
     }
 
 private:
     using Kind = OutputPart::Kind;
 
-    Json response(const char* status) const {
-        Json answer = echo_;
-        answer.update({{"status", status},
-                       {"error", nullptr},
-                       {"incomplete_details", nullptr},
-                       {"usage", nullptr},
-                       {"output", Json::array()}});
-        return answer;
+    /// The API has a closed list of them.
+    static const char* error_code(const ApiError& error) {
+        if (error.status == 429) {
+            return "rate_limit_exceeded";
+        }
+        return error.status == 400 ? "invalid_prompt" : "server_error";
     }
 
-    Json finished(const Delta& output, const Usage& usage) const {
-        const bool cut = output.finish == Finish::length;
-        Json answer = response(cut ? "incomplete" : "completed");
-        if (cut) {
-            answer["incomplete_details"] = {{"reason", "max_output_tokens"}};
+    static const char* status_of(const Delta& output) {
+        return output.finish == Finish::length ? "incomplete" : "completed";
+    }
+
+    LazyText response(const char* status, const Json& changes = Json::object(),
+                      LazyText output = "[]") const {
+        Json members = {{"status", status},
+                        {"error", nullptr},
+                        {"incomplete_details", nullptr},
+                        {"usage", nullptr}};
+        members.update(changes);
+        const std::string text = to_text(members);
+        return LazyText::borrowed(echo_) + text.substr(1, text.size() - 2) + R"(,"output":)" +
+               std::move(output) + "}";
+    }
+
+    LazyText finished(const Delta& output, const Usage& usage) const {
+        Json changes = {{"usage", response_usage(usage)}};
+        if (output.finish == Finish::length) {
+            changes["incomplete_details"] = {{"reason", "max_output_tokens"}};
         }
-        answer["usage"] = response_usage(usage);
-        for (std::size_t index = 0; index < output.parts.size(); ++index) {
-            answer["output"].push_back(closed_item(index, output));
-        }
-        return answer;
+        const auto item = [this, &output](std::size_t index) {
+            return to_text(closed_item(index, output));
+        };
+        return response(status_of(output), changes, json_list(output.parts.size(), item));
+    }
+
+    LazyText response_event(const char* stage, LazyText response) {
+        return fmt::format(
+                   "event: response.{0}\ndata: "
+                   R"({{"type":"response.{0}","sequence_number":{1},"response":)",
+                   stage, sequence_++) +
+               std::move(response) + "}\n\n";
     }
 
     Json closed_item(std::size_t index, const Delta& output) const {
@@ -133,10 +161,9 @@ private:
         return fmt::format("{}_{}{}", prefix, salt_, index);
     }
 
-    std::string opening_events(const Delta& /*first*/) override {
-        const Json members = {{"response", response("in_progress")}};
-        const std::string created = numbered("response.created", members);
-        return created + numbered("response.in_progress", members);
+    LazyText opening_events(const Delta& /*first*/) override {
+        LazyText created = response_event("created", response("in_progress"));
+        return std::move(created) + response_event("in_progress", response("in_progress"));
     }
 
     std::string open_block(std::size_t index, const OutputPart& block) override {
@@ -204,8 +231,9 @@ private:
         return typed_event(data);
     }
 
-    Json echo_;
+    std::string echo_;  // the start of every response, rendered once
     ClientTools tools_;
+    std::size_t kept_bytes_;
     int json_depth_;
     std::string salt_ = random_id("");
     int sequence_ = 0;
@@ -213,8 +241,9 @@ private:
 
 }  // namespace
 
-std::unique_ptr<ReplyFormat> make_response_format(Json echo, ClientTools tools, int json_depth) {
-    return std::make_unique<ResponseFormat>(std::move(echo), std::move(tools), json_depth);
+std::unique_ptr<ReplyFormat> make_response_format(const Json& echo, ClientTools tools,
+                                                  int json_depth) {
+    return std::make_unique<ResponseFormat>(echo, std::move(tools), json_depth);
 }
 
 }  // namespace halfbyte::openai

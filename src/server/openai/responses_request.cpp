@@ -1,5 +1,6 @@
 #include <ctime>
 
+#include "base/json_weight.h"
 #include "base/strings.h"
 #include "server/openai/chat_prompt.h"
 #include "server/openai/format.h"
@@ -11,7 +12,7 @@ namespace halfbyte::openai {
 namespace {
 
 /// It is copied into the name of each of its tools.
-constexpr std::size_t kMaxNamespaceBytes = 256;
+constexpr int kMaxNamespaceBytes = 256;
 
 std::string name_in(const std::string& space, const std::string& name) {
     return space.empty() || space.ends_with("__") ? space + name : space + "__" + name;
@@ -23,7 +24,7 @@ public:
         : conversation(start_conversation(body, "input")), model_(model), limits_(limits) {
         const Field format = body["text"]["format"];
         read_answer_format(format, format["schema"], conversation.rules.answer);
-        for (const Field& tool : body["tools"].items_or_none(limits.tools)) {
+        for (const Field& tool : body["tools"].items_or_none({limits.tools, "--max-tools"})) {
             read_tool(tool, "");
         }
         reads_input_ = true;
@@ -34,7 +35,7 @@ public:
         if (const Field input = body["input"]; input.is_string()) {
             conversation.add_message("user", input.string());
         } else {
-            for (const Field& item : input.items(limits.messages)) {
+            for (const Field& item : input.items({limits.messages, "--max-messages"})) {
                 read_item(item);
             }
         }
@@ -79,7 +80,7 @@ private:
         const std::string name = name_in(space, own_name.string());
         if (std::ssize(declared_) == std::int64_t{limits_.tools} + limits_.messages ||
             (std::ssize(tools) == limits_.tools && !tools.contains(name))) {
-            tool.refuse(fmt::format("is over the limit of {} tools", limits_.tools));
+            tool.refuse(fmt::format("is over the limit of {} tools (--max-tools)", limits_.tools));
         }
 
         const bool custom = type == "custom";
@@ -97,8 +98,8 @@ private:
 
     void read_namespace(const Field& space) {
         const Field name = space["name"];
-        name.limit_bytes(kMaxNamespaceBytes);
-        for (const Field& tool : space["tools"].items(limits_.tools)) {
+        name.limit_bytes({kMaxNamespaceBytes});
+        for (const Field& tool : space["tools"].items({limits_.tools, "--max-tools"})) {
             read_tool(tool, name.string());
         }
     }
@@ -160,7 +161,7 @@ private:
     /// They join the request's tools. Returns their names.
     std::string read_tools_of(const Field& item) {
         const std::ptrdiff_t before = std::ssize(declared_);
-        for (const Field& tool : item["tools"].items(limits_.tools)) {
+        for (const Field& tool : item["tools"].items({limits_.tools, "--max-tools"})) {
             read_tool(tool, "");
         }
         return to_text({{"tools", std::vector(declared_.begin() + before, declared_.end())}});
@@ -218,6 +219,7 @@ Json echo_request(const Field& body, const ServedModel& model, const Conversatio
          {"instructions", "max_output_tokens", "temperature", "top_p", "reasoning", "text",
           "metadata", "parallel_tool_calls", "tool_choice", "tools"}) {
         if (const Field field = body[name]) {
+            field.spend(weigh_json(field.json()).copy_bytes());
             echo[name] = field.json();
         }
     }
@@ -245,7 +247,7 @@ Call read_response(const Field& body, const ServedModel& model, const Limits& li
     Json echo = echo_request(body, model, reader.conversation);
     Call call = make_call(std::move(reader.conversation), std::move(request), model, body);
     check_lengths(call.request, model, body["input"], max_tokens);
-    call.format = make_response_format(std::move(echo), std::move(reader.tools), limits.json_depth);
+    call.format = make_response_format(echo, std::move(reader.tools), limits.json_depth);
     return call;
 }
 

@@ -21,24 +21,60 @@ struct LogprobOptions {
     int prompt_from = -1;  // -1 for none of the prompt's
 };
 
+/// The rendered items of a stream's lists, which each event repeats.
+struct Lists {
+    std::string ids;
+    std::string own;
+    std::string tops;
+};
+
+/// What a stream has said of one choice.
+struct Said {
+    Delta totals;      // with neither text nor tokens
+    std::string text;  // escaped
+    Lists lists;
+};
+
 class GenerateFormat : public ReplyFormat {
 public:
     GenerateFormat(const ServedModel& model, const GenerationRequest& request, bool as_list,
-                   const LogprobOptions& logprobs)
+                   bool stream, const LogprobOptions& logprobs)
         : tokenizer_(model.tokenizer),
           speculates_(model.engines.capacity().speculation.method != DraftMethod::none),
-          prompts_(request.prompts),
           choices_(request.choices),
           as_list_(as_list),
-          logprobs_(logprobs),
-          so_far_(prompts_.size() * choices_) {}
-
-    std::string body(std::span<const Delta> choices, const Usage& /*usage*/) const override {
-        Json answers = Json::array();
-        for (const Delta& choice : choices) {
-            answers.push_back(answer(choice));
+          logprobs_(logprobs) {
+        std::size_t rows = 0;
+        for (const std::vector<TokenId>& tokens : request.prompts) {
+            Input& input = inputs_.emplace_back(Input{.tokens = tokens.size()});
+            if (const int from = logprobs.prompt_from; from >= 0 && from < std::ssize(tokens)) {
+                input.listed = tokens.size() - from;
+                input.first_listed = tokens[from];
+            }
+            rows += input.listed;
         }
-        return to_text(as_list_ ? answers : answers.front());
+        if (stream && logprobs.wanted) {
+            row_bytes_ = (request.sampling.top_logprobs + 1) * kTripleBytes;
+            promised_bytes_ = rows * row_bytes_;
+        }
+        said_.resize(stream ? inputs_.size() * choices_ : 0);
+    }
+
+    Traits traits() const override {
+        return {logprobs_.wanted ? Tokens::scored : Tokens::ids, !said_.empty(), row_bytes_};
+    }
+
+    std::size_t held_bytes() const override {
+        return inputs_.capacity() * sizeof(Input) + said_.size() * sizeof(Said) +
+               std::max(promised_bytes_, rendered_bytes_);
+    }
+
+    LazyText body(std::span<const Delta> choices, const Usage& /*usage*/) const override {
+        const auto one = [this, choices](std::size_t index) {
+            const Delta& choice = choices[index];
+            return answer(choice, json_characters(choice.text), choice) + "}";
+        };
+        return as_list_ ? json_list(choices.size(), one) : one(0);
     }
 
     HttpResponse error(const ApiError& error) const override {
@@ -46,87 +82,138 @@ public:
     }
 
     /// Each event holds all of its choice so far.
-    std::string events(const Delta& delta) override {
-        Delta& choice = so_far_[delta.index];
-        choice.append(delta);
-        Json data = answer(choice);
-        if (as_list_) {
-            data["index"] = delta.index;
-        }
-        return openai::event(data);
+    LazyText events(const Delta& delta) override {
+        Said& said = said_[delta.index];
+        said.totals.append({.index = delta.index,
+                            .replica = delta.replica,
+                            .generated = delta.generated,
+                            .drafts = delta.drafts,
+                            .first = delta.first,
+                            .cached_tokens = delta.cached_tokens,
+                            .finish = delta.finish,
+                            .stop_string = delta.stop_string});
+        remember(said.text, json_characters(delta.text).take_all());
+        return "data: " + answer(said.totals, LazyText::borrowed(said.text), delta) +
+               (as_list_ ? fmt::format(R"(,"index":{})", delta.index) : "") + "}\n\n";
     }
 
-    std::string closing_events(const Usage& /*usage*/) override { return openai::kDoneEvent; }
-
-    std::string error_events(const ApiError& error) override { return openai::error_events(error); }
+    LazyText closing_events(const Usage& /*usage*/) override { return openai::kDoneEvent; }
+    LazyText error_events(const ApiError& error) override { return openai::error_events(error); }
 
 private:
-    Json answer(const Delta& choice) const {
-        const std::vector<TokenId>& prompt = prompts_[choice.index / choices_];
-        Json meta = {{"id", as_list_ ? fmt::format("{}-{}", id_, choice.index) : id_},
-                     {"finish_reason", finish_reason(choice)},
-                     {"prompt_tokens", prompt.size()},
-                     {"completion_tokens", choice.generated},
-                     {"cached_tokens", choice.cached_tokens},
-                     {"dp_rank", choice.replica}};
-        if (speculates_) {
-            meta["spec_accept_length"] = choice.drafts.accept_length();
-            meta["spec_accept_rate"] = choice.drafts.accept_rate();
-            meta["spec_verify_ct"] = choice.drafts.steps;
-            meta["spec_accept_token_num"] = choice.drafts.total_accepted();
-            meta["spec_draft_token_num"] = choice.drafts.total_drafted();
-        }
-        if (logprobs_.wanted) {
-            add_logprobs(choice, prompt, meta);
-        }
+    using Row = std::function<Json(std::size_t index)>;
 
-        std::vector<TokenId> ids(choice.tokens.size());
-        std::ranges::transform(choice.tokens, ids.begin(),
-                               [](const OutputToken& token) { return token.score.id; });
-        return {{"text", choice.text}, {"output_ids", ids}, {"meta_info", std::move(meta)}};
+    /// A rendered triple, with the spare room of the string that holds it.
+    static constexpr std::size_t kTripleBytes = 64;
+
+    struct Input {
+        std::size_t tokens = 0;
+        std::size_t listed = 0;  // the last so many have their log-probabilities shown
+        TokenId first_listed = 0;
+        Lists lists;  // shared by its choices
+    };
+
+    /// Less its closing brace. `news` has the tokens that have not been rendered yet.
+    LazyText answer(const Delta& totals, LazyText text, const Delta& news) const {
+        Input& input = inputs_[totals.index / choices_];
+        Lists* output = said_.empty() ? nullptr : &said_[totals.index].lists;
+        Json meta = {{"id", as_list_ ? fmt::format("{}-{}", id_, totals.index) : id_},
+                     {"finish_reason", finish_reason(totals, news)},
+                     {"prompt_tokens", input.tokens},
+                     {"completion_tokens", totals.generated},
+                     {"cached_tokens", totals.cached_tokens},
+                     {"dp_rank", totals.replica}};
+        if (speculates_) {
+            meta["spec_accept_length"] = totals.drafts.accept_length();
+            meta["spec_accept_rate"] = totals.drafts.accept_rate();
+            meta["spec_verify_ct"] = totals.drafts.steps;
+            meta["spec_accept_token_num"] = totals.drafts.total_accepted();
+            meta["spec_draft_token_num"] = totals.drafts.total_drafted();
+        }
+        std::string open_meta = to_text(meta);
+        open_meta.pop_back();
+
+        const auto token = [&news](std::size_t index) { return &news.tokens[index].score; };
+        LazyText answer = R"({"text":")" + std::move(text) + R"(","output_ids":)" +
+                          list(output, &Lists::ids, news.tokens.size(),
+                               [token](std::size_t index) { return Json(token(index)->id); }) +
+                          R"(,"meta_info":)" + std::move(open_meta);
+        if (logprobs_.wanted) {
+            answer += input_logprobs(input, news);
+            answer += logprobs("output", output, news.tokens.size(), token);
+        }
+        return std::move(answer) + "}";
     }
 
-    static Json finish_reason(const Delta& choice) {
-        if (choice.finish == Finish::length) {
-            return {{"type", "length"}, {"length", choice.generated}};
+    static Json finish_reason(const Delta& totals, const Delta& news) {
+        if (totals.finish == Finish::length) {
+            return {{"type", "length"}, {"length", totals.generated}};
         }
-        if (choice.finish == Finish::stop) {
-            const bool by_token = choice.stop_string.empty();
+        if (totals.finish == Finish::stop) {
+            const bool by_token = totals.stop_string.empty();
             return {{"type", "stop"},
                     {"matched",
-                     by_token ? Json(choice.tokens.back().score.id) : Json(choice.stop_string)}};
+                     by_token ? Json(news.tokens.back().score.id) : Json(totals.stop_string)}};
         }
         return nullptr;
     }
 
-    void add_logprobs(const Delta& choice, std::span<const TokenId> prompt, Json& meta) const {
-        Json own = Json::array();
-        Json tops = Json::array();
-        const auto add = [&](const ScoredToken& token) {
-            own.push_back(triple(token.logprob, token.id));
-            Json& top = tops.emplace_back(Json::array());
-            for (const TokenLogprob& other : token.top) {
-                top.push_back(triple(other.logprob, other.id));
-            }
-        };
-        const auto move_to = [&](const std::string& side) {
-            meta[side + "_token_logprobs"] = std::exchange(own, Json::array());
-            if (logprobs_.with_top) {
-                meta[side + "_top_logprobs"] = std::move(tops);
-            }
-            tops = Json::array();
-        };
-
+    LazyText input_logprobs(Input& input, const Delta& news) const {
         // As in SGLang, the first token that is listed has no value.
-        const int from = logprobs_.prompt_from;
-        if (from >= 0 && from < std::ssize(prompt)) {
-            own.push_back(triple(nullptr, prompt[from]));
-            tops.push_back(nullptr);
-            std::ranges::for_each(std::span(choice.prompt_scores).subspan(from), add);
+        const auto token = [&input, &news](std::size_t index) {
+            return index == 0 ? nullptr
+                              : &(*news.prompt_scores)[input.tokens - input.listed + index - 1];
+        };
+        return logprobs("input", said_.empty() ? nullptr : &input.lists,
+                        input.lists.own.empty() ? input.listed : 0, token, input.first_listed);
+    }
+
+    /// The members for one side. Where `token` gives null, the id is `unscored`.
+    LazyText logprobs(const char* side, Lists* earlier, std::size_t count,
+                      const std::function<const ScoredToken*(std::size_t)>& token,
+                      TokenId unscored = 0) const {
+        const auto own = [this, token, unscored](std::size_t index) {
+            const ScoredToken* score = token(index);
+            return score == nullptr ? triple(nullptr, unscored) : triple(score->logprob, score->id);
+        };
+        const auto top = [this, token](std::size_t index) {
+            Json others;
+            if (const ScoredToken* score = token(index)) {
+                others = Json::array();
+                for (const TokenLogprob& other : score->top) {
+                    others.push_back(triple(other.logprob, other.id));
+                }
+            }
+            return others;
+        };
+        LazyText members =
+            fmt::format(R"(,"{}_token_logprobs":)", side) + list(earlier, &Lists::own, count, own);
+        if (logprobs_.with_top) {
+            members += fmt::format(R"(,"{}_top_logprobs":)", side) +
+                       list(earlier, &Lists::tops, count, top);
         }
-        move_to("input");
-        std::ranges::for_each(choice.tokens, add, &OutputToken::score);
-        move_to("output");
+        return members;
+    }
+
+    /// The items that a stream has rendered `earlier`, and `count` more, which it then keeps too.
+    LazyText list(Lists* earlier, std::string Lists::* which, std::size_t count, Row row) const {
+        if (earlier == nullptr) {
+            return json_list(
+                count, [row = std::move(row)](std::size_t index) { return to_text(row(index)); });
+        }
+        std::string& items = earlier->*which;
+        const auto add = [this, &items, row = std::move(row)](std::size_t index) {
+            std::string item = (items.empty() ? "" : ",") + to_text(row(index));
+            remember(items, item);
+            return item;
+        };
+        return "[" + LazyText::borrowed(items) + LazyText::each(count, add) + "]";
+    }
+
+    void remember(std::string& rendered, const std::string& more) const {
+        const std::size_t before = rendered.capacity();
+        rendered += more;
+        rendered_bytes_ += rendered.capacity() - before;
     }
 
     Json triple(const Json& logprob, TokenId id) const {
@@ -136,12 +223,17 @@ private:
 
     const Tokenizer& tokenizer_;
     bool speculates_;
-    std::vector<std::vector<TokenId>> prompts_;
     int choices_;
     bool as_list_;
     LogprobOptions logprobs_;
     std::string id_ = openai::random_id("gen-");
-    std::vector<Delta> so_far_;
+    std::size_t row_bytes_ = 0;
+    std::size_t promised_bytes_ = 0;
+
+    // A stream's rendering is kept in these as it is taken.
+    mutable std::vector<Input> inputs_;
+    mutable std::vector<Said> said_;  // empty unless it streams
+    mutable std::size_t rendered_bytes_ = 0;
 };
 
 LogprobOptions read_logprobs(const Field& body, const Limits& limits, GenerationRequest& request) {
@@ -150,7 +242,8 @@ LogprobOptions read_logprobs(const Field& body, const Limits& limits, Generation
     }
     const Field top = body["top_logprobs_num"];
     const Field from = body["logprob_start_len"];
-    request.sampling.top_logprobs = top ? top.integer(0, limits.top_logprobs) : 0;
+    request.sampling.top_logprobs =
+        top ? top.integer(0, Cap{limits.top_logprobs, "--max-top-logprobs"}) : 0;
     const LogprobOptions options = {.wanted = true,
                                     .with_top = request.sampling.top_logprobs > 0,
                                     .with_text = body["return_text_in_logprobs"].boolean_or(false),
@@ -187,8 +280,9 @@ Call read_generate(const Field& body, const ServedModel& model, const Limits& li
     openai::check_lengths(request, model, input, max_tokens);
 
     const bool as_list = &prompts.front().json() != &input.json() || request.choices > 1;
-    auto format = std::make_unique<GenerateFormat>(model, request, as_list, logprobs);
-    return {std::move(request), body["stream"].boolean_or(false), std::move(format),
+    const bool stream = body["stream"].boolean_or(false);
+    auto format = std::make_unique<GenerateFormat>(model, request, as_list, stream, logprobs);
+    return {std::move(request), stream, std::move(format),
             openai::plain_text_rules(parameters, model)};
 }
 

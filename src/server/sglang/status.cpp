@@ -9,7 +9,7 @@ namespace {
 
 class ProbeFormat : public ReplyFormat {
 public:
-    std::string body(std::span<const Delta> /*choices*/, const Usage& /*usage*/) const override {
+    LazyText body(std::span<const Delta> /*choices*/, const Usage& /*usage*/) const override {
         return R"({"status":"ok"})";
     }
 
@@ -18,9 +18,9 @@ public:
     }
 
     // It is never streamed.
-    std::string events(const Delta& /*delta*/) override { return ""; }
-    std::string closing_events(const Usage& /*usage*/) override { return ""; }
-    std::string error_events(const ApiError& /*error*/) override { return ""; }
+    LazyText events(const Delta& /*delta*/) override { return ""; }
+    LazyText closing_events(const Usage& /*usage*/) override { return ""; }
+    LazyText error_events(const ApiError& /*error*/) override { return ""; }
 };
 
 std::int64_t used_tokens(const EngineStats& stats, const Capacity& capacity) {

@@ -3,8 +3,10 @@
 // The limits that keep a render short and small, whatever the template does.
 
 #include <cstddef>
+#include <utility>
 
 #include "base/error.h"
+#include "base/meter.h"
 
 namespace halfbyte::jinja {
 
@@ -25,11 +27,53 @@ struct RenderLimits {
 /// For the whole process. Change them only before any template is read.
 inline RenderLimits render_limits;
 
+/// While one lives, what its thread renders is charged to a meter. A value does not know its
+/// render, so this is found through the thread.
+class MeteredRender {
+public:
+    explicit MeteredRender(Meter& meter) : meter_(meter), outer_(std::exchange(current, this)) {}
+    MeteredRender(const MeteredRender&) = delete;
+    MeteredRender& operator=(const MeteredRender&) = delete;
+    ~MeteredRender() { current = outer_; }
+
+    static void note_work(std::size_t bytes) {
+        if (current != nullptr) {
+            current->meter_.advance(bytes);
+        }
+    }
+
+    static void note_size(std::size_t bytes) {
+        if (current != nullptr && bytes > current->largest_) {
+            current->meter_.spend(kLargeValuesAtOnce * (bytes - current->largest_));
+            current->largest_ = bytes;
+        }
+        note_work(kItemBytes);
+    }
+
+private:
+    /// The output, a macro's, and a text that is being cut or joined. The operator chose the
+    /// template, so it is trusted not to hoard more.
+    static constexpr std::size_t kLargeValuesAtOnce = 4;
+
+    static inline thread_local MeteredRender* current = nullptr;
+
+    Meter& meter_;
+    MeteredRender* outer_;
+    std::size_t largest_ = 0;
+};
+
 inline void check_size(std::size_t bytes) {
     if (bytes > render_limits.bytes) {
-        fail("the output or a value exceeds the limit of {:g} MiB",
+        fail("the output or a value exceeds the limit of {:g} MiB (--max-template-bytes)",
              static_cast<double>(render_limits.bytes) / (1 << 20));
     }
+    MeteredRender::note_size(bytes);
+}
+
+/// For a list that is being made, whose items take far more than they count as.
+inline void check_items(std::size_t count) {
+    check_size(count * kItemBytes);
+    MeteredRender::note_size(count * 4 * kItemBytes);
 }
 
 /// Counts one level of recursion for as long as it lives.
@@ -58,8 +102,10 @@ public:
     void touch(std::size_t bytes) {
         spent_ += bytes;
         if (spent_ > render_limits.steps * kBytesPerStep) {
-            fail("rendering exceeds the limit of {} steps", render_limits.steps);
+            fail("rendering exceeds the limit of {} steps (--max-template-steps)",
+                 render_limits.steps);
         }
+        MeteredRender::note_work(bytes);
     }
 
     /// At worst, a search compares all that is wanted at every place of the text.

@@ -104,7 +104,7 @@ void Loop::close() {
 std::size_t Loop::length() {
     require_open();
     while (read_ahead()) {
-        check_size(ahead_.size() * kItemBytes);
+        check_items(ahead_.size());
     }
     return count_ + ahead_.size();
 }

@@ -9,6 +9,7 @@ namespace {
 
 Value convert(const Json& json, int& depth) {
     const Descent descent(depth, kMaxNesting);
+    MeteredRender::note_work(sizeof(Value));
     switch (json.type()) {
         case Json::value_t::boolean:
             return Value::boolean(json.get<bool>());
@@ -31,6 +32,7 @@ Value convert(const Json& json, int& depth) {
         }
         case Json::value_t::object: {
             Dict entries;
+            entries.reserve(json.size());
             for (const auto& [key, item] : json.get_ref<const Json::object_t&>()) {
                 entries.set(Value::string(to_valid_utf8(key)), convert(item, depth));
             }
@@ -42,6 +44,12 @@ Value convert(const Json& json, int& depth) {
 }
 
 }  // namespace
+
+std::size_t bytes_as_values(const JsonWeight& weight) {
+    // A member grows most: it is two Values, a key on the heap and a part of the index.
+    static_assert(sizeof(Value) <= 3 * sizeof(Json));
+    return weight.text_bytes + 4 * weight.node_bytes;
+}
 
 Value from_json(const Json& json) {
     int depth = 0;

@@ -294,7 +294,7 @@ Value batch(Call& call) {
         std::vector<Value> row(all.begin() + start,
                                all.begin() + std::min(start + size, all.size()));
         if (!fill.is(Kind::none)) {
-            check_size(size * kItemBytes);
+            check_items(size);
             call.budget.touch(size * kItemBytes);
             row.resize(size, fill);
         }

@@ -74,7 +74,7 @@ Value strip(Call& call) {
 
 void add_piece(std::vector<Value>& pieces, std::string_view piece, Budget& budget) {
     budget.step();
-    check_size(pieces.size() * kItemBytes);
+    check_items(pieces.size());
     pieces.push_back(Value::string(piece));
 }
 

@@ -22,6 +22,8 @@ std::string Template::render(const Dict& variables) const {
     int line = 1;
     try {
         return interpret(*root_, variables, line);
+    } catch (const CutShort&) {
+        throw;
     } catch (const Error& error) {
         fail("{}: line {}: {}", name_, line, error.what());
     }

@@ -208,7 +208,7 @@ Value Value::followed_by_items(const Value& tail, Budget& budget) const {
     }
 
     budget.touch(size() * sizeof(Value));
-    check_size(count * kItemBytes);
+    check_items(count);
     std::vector<Value> copy;
     copy.reserve(count * 3 / 2);
     for (const Value* part : {this, &tail}) {

@@ -137,6 +137,7 @@ public:
         Value value;
     };
 
+    void reserve(std::size_t size) { entries_.reserve(size); }
     void set(const Value& key, Value value);
     /// Null if absent. Throws if the key is not hashable.
     const Value* find(const Value& key) const;

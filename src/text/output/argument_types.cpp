@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cmath>
+#include <map>
 #include <optional>
 #include <utility>
 
@@ -48,7 +49,7 @@ public:
 private:
     using Key = std::optional<std::string_view>;
 
-    /// References may form a cycle.
+    /// It bounds the recursion, and the references that are looked up.
     static constexpr int kMaxVisits = 256;
 
     /// The types of the schema's member `key` or, without one, its own. 0 if it does not say.
@@ -56,6 +57,15 @@ private:
         if (!schema.is_object() || ++visits_ > kMaxVisits) {
             return 0;
         }
+        // References may form a cycle, or all lead to one long list.
+        const auto [known, is_new] = known_.try_emplace({&schema, key.has_value()}, 0);
+        if (is_new) {
+            known->second = walk_anew(schema, key);
+        }
+        return known->second;
+    }
+
+    unsigned walk_anew(const Json& schema, Key key) {
         unsigned bits = key ? of_member(schema, *key) : of_value(schema);
         const auto narrow = [&](unsigned other) {
             bits = (bits & other) != 0 ? bits & other : bits | other;
@@ -135,6 +145,7 @@ private:
 
     const Json& root_;
     int visits_ = 0;
+    std::map<std::pair<const Json*, bool>, unsigned> known_;
     std::vector<std::string> named_strings_;
     bool declared_ = false;
 };

@@ -42,9 +42,11 @@ void AddedTokenFinder::add(AddedToken token) {
 }
 
 void AddedTokenFinder::split(std::string_view text, std::string_view mark,
-                             std::vector<TokenId>& ids, const PieceSink& on_text) const {
+                             std::vector<TokenId>& ids, Meter& meter,
+                             const PieceSink& on_text) const {
     std::size_t done = 0;
     for (std::size_t offset = 0; offset < text.size();) {
+        meter.advance(1);
         const bool may_begin = first_bytes_[static_cast<unsigned char>(text[offset])];
         const AddedToken* token = may_begin ? longest_prefix(text.substr(offset)) : nullptr;
         if (token == nullptr) {
@@ -74,13 +76,18 @@ void AddedTokenFinder::split(std::string_view text, std::string_view mark,
     }
 }
 
-std::vector<std::size_t> AddedTokenFinder::starts(std::string_view text,
-                                                  const TokenFilter& chosen) const {
+std::vector<std::size_t> AddedTokenFinder::starts(std::string_view text, const TokenFilter& chosen,
+                                                  Meter& meter) const {
+    // An offset is in this list and then in the caller's, and both double as they grow.
+    constexpr std::size_t kOffsetBytes = 5 * sizeof(std::size_t);
+
     const std::size_t end = without_trailing_space(text).size();
     std::vector<std::size_t> offsets;
     for (std::size_t offset = 0; offset < text.size(); ++offset) {
+        meter.advance(1);
         if (first_bytes_[static_cast<unsigned char>(text[offset])] &&
             begins(text.substr(offset), end - std::min(offset, end), chosen)) {
+            meter.spend(kOffsetBytes);
             offsets.push_back(offset);
         }
     }

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/meter.h"
 #include "text/tokenizer/spec.h"
 
 namespace halfbyte {
@@ -22,11 +23,12 @@ public:
     /// In the order of the text, appends each token found to `ids` and gives what lies between
     /// them to `on_text`. A token that `mark` follows is text.
     void split(std::string_view text, std::string_view mark, std::vector<TokenId>& ids,
-               const PieceSink& on_text) const;
+               Meter& meter, const PieceSink& on_text) const;
 
     /// Each offset at which a chosen token begins, even inside another, or would begin if the text
     /// were trimmed and went on.
-    std::vector<std::size_t> starts(std::string_view text, const TokenFilter& chosen) const;
+    std::vector<std::size_t> starts(std::string_view text, const TokenFilter& chosen,
+                                    Meter& meter) const;
 
 private:
     struct Node {

@@ -47,13 +47,30 @@ Bpe::Bpe(const BpeSpec& spec)
     }
 }
 
-void Bpe::encode(std::string_view word, Scratch& scratch, std::vector<TokenId>& ids) const {
+void Bpe::Scratch::make_room(std::size_t word_bytes, Meter& meter) {
+    // Each merge takes one pair from the queue and offers two, so it at most doubles.
+    constexpr std::size_t kBytesEach = sizeof(Symbol) + 2 * sizeof(std::uint64_t);
+    constexpr std::size_t kLeastRoom = 64;
+
+    if (word_bytes > symbols.capacity()) {
+        const std::size_t room = std::max(word_bytes, kLeastRoom);
+        meter.spend((room - symbols.capacity()) * kBytesEach);
+        *this = {};
+        symbols.reserve(room);
+        queue.reserve(2 * room);
+    }
+}
+
+void Bpe::encode(std::string_view word, Scratch& scratch, std::vector<TokenId>& ids,
+                 Meter& meter) const {
+    meter.advance(word.size());
     if (const auto id = find_token(whole_words_, word)) {
         ids.push_back(*id);
         return;
     }
-    spell_out(word, scratch.symbols);
-    merge_all(scratch);
+    scratch.make_room(word.size(), meter);
+    spell_out(word, scratch.symbols, meter);
+    merge_all(scratch, meter);
     for (const Symbol& symbol : scratch.symbols) {
         if (symbol.id != kNone) {
             ids.push_back(symbol.id);
@@ -84,10 +101,11 @@ const Bpe::Merge* Bpe::merge_at(const std::vector<Symbol>& symbols, std::int32_t
 }
 
 /// A byte that the vocabulary lacks becomes the unknown token, or is dropped if there is none.
-void Bpe::spell_out(std::string_view word, std::vector<Symbol>& symbols) const {
+void Bpe::spell_out(std::string_view word, std::vector<Symbol>& symbols, Meter& meter) const {
     symbols.clear();
     bool after_unknown = false;
     for (const char byte : word) {
+        meter.advance(1);
         const TokenId id = byte_ids_[static_cast<unsigned char>(byte)];
         const bool known = id != kNone;
         if (known || (unknown_ != kNone && !(fuse_unknown_ && after_unknown))) {
@@ -101,7 +119,7 @@ void Bpe::spell_out(std::string_view word, std::vector<Symbol>& symbols) const {
     }
 }
 
-void Bpe::merge_all(Scratch& scratch) const {
+void Bpe::merge_all(Scratch& scratch, Meter& meter) const {
     std::vector<Symbol>& symbols = scratch.symbols;
     std::vector<std::uint64_t>& queue = scratch.queue;
     const auto offer = [&](std::int32_t position) {
@@ -111,10 +129,12 @@ void Bpe::merge_all(Scratch& scratch) const {
         }
     };
     for (std::int32_t position = 0; position < std::ssize(symbols); ++position) {
+        meter.advance(1);
         offer(position);
     }
 
     while (!queue.empty()) {
+        meter.advance(1);
         const std::uint64_t rank = queue.front() >> 32;
         const auto position = static_cast<std::int32_t>(queue.front());
         std::pop_heap(queue.begin(), queue.end(), std::greater());

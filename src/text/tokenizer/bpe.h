@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/meter.h"
 #include "text/tokenizer/spec.h"
 
 namespace halfbyte {
@@ -23,12 +24,15 @@ public:
     struct Scratch {
         std::vector<Symbol> symbols;
         std::vector<std::uint64_t> queue;  // a heap of (rank, position), lowest first
+
+        void make_room(std::size_t word_bytes, Meter& meter);
     };
 
     explicit Bpe(const BpeSpec& spec);
 
     /// Appends the word's tokens to `ids`.
-    void encode(std::string_view word, Scratch& scratch, std::vector<TokenId>& ids) const;
+    void encode(std::string_view word, Scratch& scratch, std::vector<TokenId>& ids,
+                Meter& meter) const;
 
 private:
     static constexpr std::int32_t kNone = -1;
@@ -42,8 +46,8 @@ private:
 
     std::size_t slot_of(TokenId left, TokenId right) const;
     const Merge* merge_at(const std::vector<Symbol>& symbols, std::int32_t position) const;
-    void spell_out(std::string_view word, std::vector<Symbol>& symbols) const;
-    void merge_all(Scratch& scratch) const;
+    void spell_out(std::string_view word, std::vector<Symbol>& symbols, Meter& meter) const;
+    void merge_all(Scratch& scratch, Meter& meter) const;
 
     std::array<TokenId, 256> byte_ids_{};
     std::vector<Merge> merges_;  // an open-addressed hash table, at most half full

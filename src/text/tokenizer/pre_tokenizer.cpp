@@ -36,8 +36,11 @@ PreTokenizer::PreTokenizer(const PreTokenizerSpec& spec)
     }
 }
 
-void PreTokenizer::split(std::string_view text, const PieceSink& on_word) const {
-    split_from(0, {text, with_stand_ins(text)}, on_word);
+void PreTokenizer::split(std::string_view text, Meter& meter, const PieceSink& on_word) const {
+    const std::size_t copies = add_prefix_space_ ? 3 : 1;
+    meter.spend(copies * text.size());
+    split_from(0, {text, with_stand_ins(text, meter)}, on_word);
+    meter.refund(copies * text.size());
 }
 
 void PreTokenizer::apply(const Step& step, Piece piece, const std::function<void(Piece)>& on_part) {

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/meter.h"
 #include "text/tokenizer/regex.h"
 #include "text/tokenizer/spec.h"
 
@@ -14,7 +15,7 @@ class PreTokenizer {
 public:
     explicit PreTokenizer(const PreTokenizerSpec& spec);
 
-    void split(std::string_view text, const PieceSink& on_word) const;
+    void split(std::string_view text, Meter& meter, const PieceSink& on_word) const;
 
 private:
     struct Step {

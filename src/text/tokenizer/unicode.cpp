@@ -72,9 +72,14 @@ void sort_marks(Codes& codes) {
     }
 }
 
-void append_nfc(std::string& result, std::string_view text) {
+void append_nfc(std::string& result, std::string_view text, Meter& meter) {
+    // Two bytes can make three codes, in a list that doubles as it grows and is then sorted.
+    const std::size_t scratch_bytes = 18 * text.size();
+    meter.spend(scratch_bytes);
+
     Codes codes;
     while (!text.empty()) {
+        meter.advance(1);
         const auto [code, size] = first_char(text);
         append_decomposed(codes, code);
         text.remove_prefix(size);
@@ -84,11 +89,13 @@ void append_nfc(std::string& result, std::string_view text) {
     for (const utf8proc_int32_t code : codes) {
         append_utf8(result, code);
     }
+    meter.refund(scratch_bytes);
 }
 
 }  // namespace
 
-std::string to_nfc(std::string_view text) {
+std::string to_nfc(std::string_view text, Meter& meter) {
+    meter.spend(text.size());
     std::string result;
     result.reserve(text.size());
 
@@ -97,7 +104,7 @@ std::string to_nfc(std::string_view text) {
     bool may_change = false;
     const auto end_stretch = [&](std::size_t end) {
         if (may_change) {
-            append_nfc(result, text.substr(start, end - start));
+            append_nfc(result, text.substr(start, end - start), meter);
         } else {
             result += text.substr(start, end - start);
         }
@@ -106,6 +113,7 @@ std::string to_nfc(std::string_view text) {
     };
     for (std::size_t offset = 0; offset < text.size();) {
         const auto [code, size] = first_char(text.substr(offset));
+        meter.advance(size);
         if (code < kFirstCombiningMark) {
             end_stretch(offset);
         } else if (is_left_alone_by_nfc(code)) {
@@ -120,10 +128,11 @@ std::string to_nfc(std::string_view text) {
     return result;
 }
 
-std::string with_stand_ins(std::string_view text) {
+std::string with_stand_ins(std::string_view text, Meter& meter) {
     std::string result(text);
     for (std::size_t offset = 0; offset < text.size();) {
         const auto [code, size] = first_char(text.substr(offset));
+        meter.advance(size);
         if (const StandIn* stand_in = find_range(kStandIns, code)) {
             std::string bytes;
             append_utf8(bytes, stand_in->code);

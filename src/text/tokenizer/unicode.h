@@ -3,16 +3,19 @@
 #include <string>
 #include <string_view>
 
+#include "base/meter.h"
+
 // Unicode as the tokenizers library sees it. Its regular expressions know a newer version than
 // PCRE2 does, and its normalizer an older one than utf8proc. All texts here are valid UTF-8.
 
 namespace halfbyte {
 
-std::string to_nfc(std::string_view text);
+/// The result is charged to `meter`.
+std::string to_nfc(std::string_view text, Meter& meter);
 
 /// A text with the same byte offsets, on which PCRE2's character classes match as Oniguruma's do
 /// on the original.
-std::string with_stand_ins(std::string_view text);
+std::string with_stand_ins(std::string_view text, Meter& meter);
 
 bool is_whitespace(char32_t code);
 

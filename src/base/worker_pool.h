@@ -11,12 +11,14 @@
 
 namespace halfbyte {
 
-/// Threads that start each client's tasks in the order posted. Clients take turns, and none gets
-/// the last thread, so a newcomer seldom waits. A task must not throw.
+/// Threads that start each client's tasks in the order posted. Clients take turns, and none takes a
+/// thread once it has as many as are idle, so a newcomer seldom waits. A task must not throw.
 class WorkerPool {
 public:
-    /// At least two threads.
-    explicit WorkerPool(int threads);
+    /// Long work that a client asks for is `background`: it yields its core to the model's steps.
+    enum class Priority { normal, background };
+
+    explicit WorkerPool(int threads, Priority priority = Priority::normal);
     ~WorkerPool();
 
     void post(std::function<void()> task, const std::string& client = {});
@@ -31,15 +33,19 @@ private:
         bool in_line = false;
     };
     using Clients = std::map<std::string, Work>;
+    using Line = std::deque<Clients::iterator>;
 
     void work();
+    void unlock_and_wake(std::unique_lock<std::mutex>& lock);
+    Line::iterator next_in_line();
     void line_up(Clients::iterator client);
 
-    int most_for_one_;
     std::mutex mutex_;
     std::condition_variable changed_;
     Clients clients_;
-    std::deque<Clients::iterator> line_;  // of those who have a task that may start
+    Line line_;  // of those who have a task to start
+    int idle_;
+    bool is_waking_ = false;  // a thread is about to look at the line
     bool stopped_ = false;
     std::vector<std::jthread> threads_;
 };
