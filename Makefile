@@ -137,7 +137,7 @@ bench: ## Run the benchmarks, with flags in ARGS
 	$(COMPILE) --target halfbyte-bench
 	build/halfbyte-bench $(ARGS)
 
-soak: build ## Load a server with good and bad clients for 15 minutes, with flags in ARGS
+soak: build ## Load a server with good, bad and heavy clients for an hour, with flags in ARGS
 	@tools/packages.sh python
 	python3 -m benchmarks.soak $(ARGS)
 

@@ -20,10 +20,9 @@ from pathlib import Path
 from .long_request import TASK, Turn, as_chat, as_messages, as_responses
 from .process import cpu_seconds, memory_mib
 from .servers import Json, halfbyte
-from .soak.cases import CHAT, MODEL
+from .soak.cases import CHAT, COMPLETIONS, MODEL
 from .soak.wire import ask, post
 
-COMPLETIONS = "/v1/completions"
 PR_SET_THP_DISABLE = 41
 SENTENCE = "Mia has 23 apples. "
 FLAGS = ("--threads", 1, "--speculative-algorithm", "none", "--max-total-tokens", 65_536)
@@ -88,11 +87,10 @@ def measure(growth: Growth, size: int, flags: list[str]) -> tuple[float, float]:
     with halfbyte(
         MODEL, *FLAGS, "--context-length", 64 if growth.too_long else 4096, *flags
     ) as server:
-        port = int(server.url.rpartition(":")[2])
-        asyncio.run(send(port, growth, growth.usual // 50))
+        asyncio.run(send(server.port, growth, growth.usual // 50))
         Path(f"/proc/{server.pid}/clear_refs").write_text("5")  # restarts the peak
         cpu, memory = cpu_seconds(server.pid), memory_mib(server.pid, "VmRSS")
-        asyncio.run(send(port, growth, size))
+        asyncio.run(send(server.port, growth, size))
         return 1000 * (cpu_seconds(server.pid) - cpu), memory_mib(server.pid, "VmHWM") - memory
 
 

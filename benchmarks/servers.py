@@ -8,6 +8,7 @@ import signal
 import socket
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.error
@@ -31,6 +32,10 @@ Json = dict[str, Any]
 class Server:
     url: str
     pid: int
+
+    @property
+    def port(self) -> int:
+        return int(self.url.rpartition(":")[2])
 
     def read(self, path: str, body: Json | None = None) -> str:
         data = None if body is None else json.dumps(body).encode()
@@ -81,6 +86,9 @@ def running(command: Sequence[object], env: Mapping[str, str] | None = None) -> 
                 time.sleep(0.02)
             yield server
         finally:
+            if status := process.poll():
+                output = Path(log.name).read_text(errors="replace")
+                print(f"{words[0]} ended with {status}:\n{output[-500:]}", file=sys.stderr)
             # A launcher that is killed outright leaves its ranks running.
             process.send_signal(signal.SIGTERM if words[0] == "mpirun" else signal.SIGKILL)
             process.wait()
@@ -93,8 +101,10 @@ def _is_ready(server: Server) -> bool:
         return False
 
 
-def halfbyte(model: object, *flags: object) -> contextlib.AbstractContextManager[Server]:
-    return running([HALFBYTE, "serve", "--model-path", model, *flags])
+def halfbyte(
+    model: object, *flags: object, program: Path = HALFBYTE
+) -> contextlib.AbstractContextManager[Server]:
+    return running([program, "serve", "--model-path", model, *flags])
 
 
 def _ticks() -> tuple[int, int]:

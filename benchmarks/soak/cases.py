@@ -11,6 +11,7 @@ from .wire import get, post
 
 MODEL = Path(__file__).resolve().parents[2] / "models" / "tiny-glm"
 CHAT = "/v1/chat/completions"
+COMPLETIONS = "/v1/completions"
 FILLER = ["The sky is blue. ", "The grass is green. ", "The sun is warm. "]
 CITY = dict(type="object", properties=dict(city=dict(type="string")), required=["city"])
 SUM = dict(type="object", properties=dict(total=dict(type="integer")), required=["total"])
@@ -57,7 +58,7 @@ def _forms(question: str, rng: random.Random) -> list[tuple[str, Json]]:
         (CHAT, dict(messages=_user(question), json_schema=SUM)),
         (CHAT, dict(messages=_user(question), regex="#### [0-9]{1,3}", thinking_budget=20)),
         (CHAT, dict(messages=_user(weather), tools=[tool], tool_choice="required")),
-        ("/v1/completions", dict(prompt=question, ignore_eos=True, logprobs=0, stop="####")),
+        (COMPLETIONS, dict(prompt=question, ignore_eos=True, logprobs=0, stop="####")),
         ("/v1/messages", dict(messages=_user(question), thinking=dict(type="adaptive"))),
         ("/v1/responses", dict(input=question, max_output_tokens=96)),
         ("/generate", dict(text=question)),
@@ -97,12 +98,13 @@ def bad_requests(key: str) -> list[tuple[bytes, int]]:
         (post(CHAT, dict(chat, max_tokens=10**6), key), 400),
         (post(CHAT, dict(chat, regex="(a"), key), 400),
         (post(CHAT, dict(chat, json_schema={"$ref": "#/nowhere"}), key), 400),
-        (post("/v1/completions", dict(prompt="word " * 60_000), key), 400),
+        (post(COMPLETIONS, dict(prompt="word " * 60_000), key), 400),
         (post("/v1/messages", chat, key), 400),
         (b"not HTTP\r\n\r\n", 400),
         (post(CHAT, chat, "wrong"), 401),
         (post(CHAT, chat, key, "Origin: http://other.example\r\n"), 403),
         (get("/flush_cache", key), 403),
+        (post("/reset_prefix_cache", b"", key), 403),
         (get("/nowhere", key), 404),
         (get(CHAT, key), 405),
         (post(CHAT, b"", key).replace(b"Length: 0", b"Length: 99999999"), 413),

@@ -4,12 +4,15 @@ import asyncio
 import contextlib
 import json
 import socket
+import sys
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from ..servers import Json
 
 SMALL_WINDOW = 4096
+PIECE_BYTES = 1 << 20
+ERROR_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,12 @@ class Answer:
     status: int
     head: str
     body: bytes
+
+    @property
+    def error(self) -> str:
+        """Of a refusal, or of the event that broke off a stream. Empty if there is none."""
+        _, start, rest = self.body[-ERROR_BYTES:].rpartition(b'"error":{')
+        return (start + rest).partition(b"\n")[0].decode(errors="replace") if start else ""
 
 
 @dataclass(frozen=True)
@@ -28,18 +37,27 @@ class Connection:
         self.writer.write(request)
         return await self.answer()
 
-    async def answer(self) -> Answer:
-        """Raises EOFError or ConnectionError if the server closes first."""
+    async def answer(self, keep: int = sys.maxsize) -> Answer:
+        """Keeps so many bytes of the body's end.
+
+        Raises EOFError or ConnectionError if the server closes first.
+        """
         head = (await self.reader.readuntil(b"\r\n\r\n")).decode()
+        body = bytearray()
+
+        async def read(size: int) -> None:
+            for start in range(0, size, PIECE_BYTES):
+                body.extend(await self.reader.readexactly(min(PIECE_BYTES, size - start)))
+                del body[:-keep]
+
         if length := head.partition("Content-Length: ")[2]:
-            body = await self.reader.readexactly(int(length.split()[0]))
+            await read(int(length.split()[0]))
         else:
-            chunks = []
             while size := int(await self.reader.readuntil(b"\r\n"), 16):
-                chunks.append((await self.reader.readexactly(size + 2))[:-2])
+                await read(size)
+                await self.reader.readexactly(2)
             await self.reader.readexactly(2)
-            body = b"".join(chunks)
-        return Answer(int(head.split()[1]), head, body)
+        return Answer(int(head.split()[1]), head, bytes(body))
 
 
 @contextlib.asynccontextmanager
