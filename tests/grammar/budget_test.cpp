@@ -1,48 +1,10 @@
-#include <malloc.h>
-
-#include <cstdlib>
 #include <functional>
 #include <thread>
 
 #include "grammar/compiled_grammar.h"
 #include "grammar/heavy_schemas.h"
 #include "grammar/rules_fixture.h"
-
-namespace {
-
-// Of this thread.
-thread_local std::ptrdiff_t heap_bytes = 0;
-thread_local std::ptrdiff_t most_heap_bytes = 0;
-thread_local std::ptrdiff_t heap_blocks = 0;
-
-}  // namespace
-
-void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-    void* block = std::malloc(bytes);
-    heap_bytes += static_cast<std::ptrdiff_t>(malloc_usable_size(block) + sizeof(void*));
-    most_heap_bytes = std::max(most_heap_bytes, heap_bytes);
-    ++heap_blocks;
-    return block;
-}
-
-void* operator new(std::size_t bytes) {
-    if (void* block = operator new(bytes, std::nothrow)) {
-        return block;
-    }
-    throw std::bad_alloc();
-}
-
-void operator delete(void* block) noexcept {
-    if (block) {
-        heap_bytes -= static_cast<std::ptrdiff_t>(malloc_usable_size(block) + sizeof(void*));
-        --heap_blocks;
-        std::free(block);
-    }
-}
-
-void operator delete(void* block, std::size_t /*bytes*/) noexcept {
-    operator delete(block);
-}
+#include "support/heap_watch.h"
 
 namespace halfbyte {
 namespace {
@@ -181,11 +143,11 @@ TEST(GrammarBudget, CountsAllOfTheHeapAndKeepsToTheLimit) {
     for (std::size_t i = 0; i < heavy.size(); ++i) {
         const OutputRules rules = server.ended(heavy[i]);
         const auto budget = std::make_shared<MemoryBudget>(384 * kMiB, false);
-        const std::ptrdiff_t before = most_heap_bytes = heap_bytes;
+        HeapWatch heap;
         EXPECT_TRUE(fails_with([&] { server.words.compiler.compile(rules, {"", budget}); },
                                {"--max-grammar-bytes"}))
             << i;
-        EXPECT_LE(most_heap_bytes - before, budget->peak()) << i;
+        EXPECT_LE(heap.peak, budget->peak()) << i;
         EXPECT_LE(budget->peak(), kLimit + kMiB) << i;
         EXPECT_EQ(budget->held(), 0) << i;
     }
@@ -194,12 +156,11 @@ TEST(GrammarBudget, CountsAllOfTheHeapAndKeepsToTheLimit) {
 TEST(GrammarBudget, HoldsALivingGrammarInFewBlocks) {
     const Budgeted server;
     const OutputRules rules = schema_rules(string_patterns(300));
-    const std::ptrdiff_t bytes = heap_bytes;
-    const std::ptrdiff_t blocks = heap_blocks;
+    HeapWatch heap;
     auto matcher = server.compile(rules)->start({});
     server.wander(*matcher, 20);
-    EXPECT_LE(heap_bytes - bytes, server.budget->held());
-    EXPECT_GT(heap_bytes - bytes, (heap_blocks - blocks) * 4096);
+    EXPECT_LE(heap.held, server.budget->held());
+    EXPECT_GT(heap.held, heap.blocks * 4096);
 
     const std::size_t held = server.budget->held();
     server.words.compiler.give_back(held);

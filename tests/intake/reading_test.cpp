@@ -4,12 +4,12 @@
 #include <nlohmann/json.hpp>
 
 #include "base/parse_json.h"
-#include "intake/heap_watch.h"
 #include "server/anthropic/anthropic.h"
 #include "server/openai/openai.h"
 #include "server/scripted_model.h"
 #include "server/text_routes.h"
 #include "support/errors.h"
+#include "support/heap_watch.h"
 
 namespace halfbyte {
 namespace {
@@ -205,7 +205,7 @@ TEST_F(Reading, APromptThatIsFarTooLongIsNotAllTokenized) {
                          {"prompt is too long: ", " tokens > 59999 maximum", "not counted"}));
 
     const std::string word = repeated("x", kMegabyte);
-    const HeapWatch heap;
+    HeapWatch heap;
     EXPECT_THROW(tiny_tokenizer().encode(word, false, "", requester, 1000), TooManyTokens);
     EXPECT_LE(heap.peak, kFixedBytes);
 }

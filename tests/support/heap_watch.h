@@ -6,7 +6,8 @@
 
 namespace halfbyte {
 
-/// Counts what its thread allocates while it lives, with the allocator's overhead.
+/// Counts what its thread allocates while it lives, with the allocator's overhead. Its source
+/// file replaces operator new, so only the test programs that need it name that file.
 class HeapWatch {
 public:
     HeapWatch();
@@ -16,6 +17,7 @@ public:
 
     std::int64_t held = 0;
     std::int64_t peak = 0;
+    std::int64_t blocks = 0;  // that are held
     std::int64_t allocations = 0;
 
     /// Runs after each allocation, and must not allocate.

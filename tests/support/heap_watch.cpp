@@ -1,4 +1,4 @@
-#include "intake/heap_watch.h"
+#include "support/heap_watch.h"
 
 #include <malloc.h>
 
@@ -32,6 +32,7 @@ void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
     if (halfbyte::HeapWatch* watch = halfbyte::current_watch; watch != nullptr) {
         watch->held += halfbyte::size_of(block);
         watch->peak = std::max(watch->peak, watch->held);
+        ++watch->blocks;
         ++watch->allocations;
         watch->on_allocation();
     }
@@ -48,6 +49,7 @@ void* operator new(std::size_t size) {
 void operator delete(void* block) noexcept {
     if (halfbyte::current_watch != nullptr && block != nullptr) {
         halfbyte::current_watch->held -= halfbyte::size_of(block);
+        --halfbyte::current_watch->blocks;
     }
     std::free(block);
 }
