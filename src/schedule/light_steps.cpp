@@ -12,6 +12,10 @@ constexpr double kSpareShare = 0.125;
 constexpr int kOneTenantsParts = 16;
 constexpr int kAllTenantsParts = 8;
 
+/// Other threads can hold up a few steps in a row, which must not end light steps for long. So what
+/// is learned of their time falls at once, but rises only by this factor a step.
+constexpr double kMostGrowth = 2;
+
 /// While none is run, they are taken to get quicker, so that one is tried again now and then.
 constexpr double kUntriedFade = 0.99;
 
@@ -48,8 +52,10 @@ bool LightSteps::thin_out(std::map<RequestId, Running>& running) {
 
 void LightSteps::observe(bool light, double seconds) {
     if (light) {
+        const double most = learned_seconds_ > 0 ? kMostGrowth * learned_seconds_ : spare_seconds_;
+        learned_seconds_ = std::min(seconds, most);
         spare_seconds_ -= std::max(seconds - light_seconds_, 0.0);
-        light_seconds_ = seconds;
+        light_seconds_ = learned_seconds_;
     } else {
         spare_seconds_ = kSpareShare * seconds;
         light_seconds_ *= kUntriedFade;

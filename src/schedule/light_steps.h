@@ -18,7 +18,8 @@ public:
 
 private:
     double spare_seconds_ = 0;
-    double light_seconds_ = 0;  // that one is expected to take
+    double learned_seconds_ = 0;  // of a light step
+    double light_seconds_ = 0;    // that the next is expected to take
 };
 
 }  // namespace halfbyte

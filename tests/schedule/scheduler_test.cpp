@@ -271,7 +271,8 @@ TEST(Scheduler, NothingPassesARequestThatWasPreempted) {
 }
 
 /// The share of the time, and the tokens for each full step, that a lone stream gets beside a hog.
-std::pair<double, double> beside_a_hog(double seconds_of_any_step) {
+/// The first of its own steps takes `hiccup` longer, and so do three in a row of each hundred.
+std::pair<double, double> beside_a_hog(double seconds_of_any_step, double hiccup = 0) {
     constexpr SchedulerOptions kOptions{
         .page_size = 4, .pages = 2048, .max_running = 64, .chunk_size = 64};
     Scheduler scheduler(kOptions);
@@ -281,11 +282,15 @@ std::pair<double, double> beside_a_hog(double seconds_of_any_step) {
 
     std::array<double, 2> seconds{};  // of light steps, and of full ones
     int tokens = 0;
+    int light_steps = 0;
     for (int full_steps = 0; full_steps < 100;) {
         const Plan plan = scheduler.plan().value();
         const auto rows = static_cast<double>(plan.entries.size());
         Outcome outcome{.entries = std::vector(plan.entries.size(), OutcomeEntry{.sampled = {{}}}),
                         .seconds = seconds_of_any_step + rows};
+        if (rows == 1 && (++light_steps == 1 || light_steps % 100 >= 97)) {
+            outcome.seconds += hiccup;
+        }
         seconds[rows > 1 ? 1 : 0] += outcome.seconds;
         full_steps += rows > 1 ? 1 : 0;
         tokens += plan.entries.back().request == lone ? 1 : 0;
@@ -299,6 +304,12 @@ TEST(Scheduler, ALightTenantGetsStepsOfItsOwnWhereTheyCostLittle) {
     EXPECT_LE(cost, 0.125);
     EXPECT_GT(pace, 7);
     EXPECT_LT(beside_a_hog(100).first, 0.02) << "where any step is dear, one is seldom tried";
+}
+
+TEST(Scheduler, LightStepsGoOnAfterAFewWereHeldUp) {
+    for (const double hiccup : {16.0, 1e4}) {
+        EXPECT_GT(beside_a_hog(0, hiccup).second, 6) << hiccup;
+    }
 }
 
 TEST(Scheduler, APeekGoesOnFromAnEarlierOneOnlyWhileThatIsCached) {
