@@ -45,7 +45,7 @@ public:
         if (automaton) {
             automaton->trim();
         }
-        compiled_.learned_bytes_ = automaton ? automaton->bytes() : 0;
+        compiled_.learned_bytes_ = automaton ? automaton->reserved_bytes() : 0;
 
         const std::scoped_lock lock(compiled_.mutex_);
         compiled_.in_turn_ = false;
@@ -276,8 +276,8 @@ CompiledGrammar::CompiledGrammar(OutputGrammar grammar,
     }
     if (automaton_) {
         automaton_->trim();
-        learned_bytes_ = automaton_->bytes();
-        full_at_ = learned_bytes_ + most_growth_;
+        learned_bytes_ = automaton_->reserved_bytes();
+        full_at_ = automaton_->bytes() + most_growth_;
     }
 }
 

@@ -9,6 +9,9 @@ namespace {
 
 constexpr std::size_t kMostOfOneTenant = 256;
 
+// Of the memory budget. Grammars that nobody uses would otherwise keep a small one full for good.
+constexpr std::size_t kFifthsOfBudget = 2;
+
 // For an entry, and for the small parts of its grammar that nothing else counts.
 constexpr std::size_t kEntryBytes = 4 << 10;
 
@@ -71,15 +74,18 @@ GrammarCache::Grammar GrammarCache::find_or_make(const OutputRules& rules,
     if (found == shelf.entries.end()) {
         shelf.coming.insert(wanted.hash);
         lock.unlock();
-        return make_entry(shelf, std::move(wanted), make);
+        Grammar made = make_entry(shelf, std::move(wanted), make);
+        keep_to_limits(shelf, requester.budget.get());
+        return made;
     }
     shelf.entries.splice(shelf.entries.begin(), shelf.entries, found);
     // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it must outlast the lock.
     const std::shared_ptr<const Entry> known = *found;
     lock.unlock();
 
-    keep_to_limits(shelf);  // Grammars grow as they are used.
-    return known->key == wanted.key ? known->grammar : make();
+    Grammar grammar = known->key == wanted.key ? known->grammar : make();
+    keep_to_limits(shelf, requester.budget.get());  // Grammars grow as they are used.
+    return grammar;
 }
 
 GrammarCache::Grammar GrammarCache::make_entry(Shelf& shelf, Entry entry,
@@ -100,11 +106,10 @@ GrammarCache::Grammar GrammarCache::make_entry(Shelf& shelf, Entry entry,
         throw;
     }
     end_making();
-    keep_to_limits(shelf);
     return grammar;
 }
 
-void GrammarCache::keep_to_limits(Shelf& grown) {
+void GrammarCache::keep_to_limits(Shelf& grown, const MemoryBudget* budget) {
     Entries dropped;  // freed once the lock is released
     const std::scoped_lock lock(mutex_);
     while (grown.entries.size() > kMostOfOneTenant) {
@@ -117,9 +122,15 @@ void GrammarCache::keep_to_limits(Shelf& grown) {
             bytes += entry->bytes();
         }
     }
-    for (std::size_t freed = 1; freed > 0 && bytes > most_bytes_; bytes -= std::min(bytes, freed)) {
-        freed = drop_one(false, dropped);
+    const auto shrink_to = [&](std::size_t most, bool idle_only) {
+        for (std::size_t freed = 1; freed > 0 && bytes > most; bytes -= std::min(bytes, freed)) {
+            freed = drop_one(idle_only, dropped);
+        }
+    };
+    if (budget != nullptr) {
+        shrink_to(budget->bytes() / 5 * kFifthsOfBudget, true);
     }
+    shrink_to(most_bytes_, false);
 }
 
 void GrammarCache::give_back(std::size_t bytes) {

@@ -50,7 +50,7 @@ private:
     };
 
     Grammar make_entry(Shelf& shelf, Entry entry, FunctionRef<Grammar()> make);
-    void keep_to_limits(Shelf& grown);
+    void keep_to_limits(Shelf& grown, const MemoryBudget* budget);
     std::size_t drop_one(bool idle_only, Entries& dropped);
 
     const std::size_t most_bytes_;

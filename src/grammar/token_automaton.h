@@ -57,6 +57,7 @@ public:
     /// Gives back what was reserved for work that has ended.
     void trim() { memory_.trim(); }
     std::size_t bytes() const { return memory_.used(); }
+    std::size_t reserved_bytes() const { return memory_.reserved(); }
 
 private:
     /// An index into `masks_`, or one of these.

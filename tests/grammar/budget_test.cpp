@@ -318,6 +318,19 @@ TEST(GrammarCache, IsEachTenantsOwn) {
     EXPECT_TRUE(server.knows(numbered(0), "quiet"));
 }
 
+TEST(GrammarCache, KeepsIdleGrammarsToTwoFifthsOfTheBudget) {
+    const Budgeted server({.compile_time = 1h}, 10 * kMiB);
+    const auto in_use = server.compile(numbered(0));
+    for (int i = 1; i < 250; ++i) {
+        server.compile(numbered(i));
+        ASSERT_LE(server.budget->held(), 4 * kMiB) << i;
+    }
+    EXPECT_GT(server.budget->held(), 3 * kMiB);
+    EXPECT_TRUE(server.knows(numbered(0)));
+    EXPECT_FALSE(server.knows(numbered(1)));
+    EXPECT_TRUE(server.knows(numbered(249)));
+}
+
 TEST(GrammarCache, CompilesOnceForManyAtOnce) {
     const OutputRules rules = schema_rules(string_patterns(100));
     const Budgeted alone;
