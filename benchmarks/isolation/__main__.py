@@ -125,7 +125,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--program", type=Path, default=HALFBYTE)
     parser.add_argument("--only", default="", help="a regex for the names of the rows to run")
-    parser.add_argument("--seconds", type=float, default=8, help="for which each load is sent")
+    parser.add_argument("--seconds", type=float, default=30, help="for which each load is sent")
     parser.add_argument("--memory-cap-mb", type=int, default=2000, help="beyond that of start-up")
     options, more_flags = parser.parse_known_args()
     options.more_flags = more_flags

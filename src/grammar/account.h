@@ -28,10 +28,10 @@ public:
 
     /// Any thread may ask.
     std::size_t used() const { return used_.load(std::memory_order_relaxed); }
-    std::size_t reserved() const { return reservation_.bytes(); }
 
     /// Until this is called, the most that was ever used stays reserved.
     void trim();
+    std::size_t reserved() const { return reservation_.bytes(); }
 
     /// Ends the account. So many of its bytes stay reserved, for what the work has made.
     Reservation close(std::size_t kept);
