@@ -288,7 +288,8 @@ std::pair<double, double> beside_a_hog(double seconds_of_any_step, double hiccup
         const auto rows = static_cast<double>(plan.entries.size());
         Outcome outcome{.entries = std::vector(plan.entries.size(), OutcomeEntry{.sampled = {{}}}),
                         .seconds = seconds_of_any_step + rows};
-        if (rows == 1 && (++light_steps == 1 || light_steps % 100 >= 97)) {
+        light_steps += rows == 1 ? 1 : 0;
+        if (rows == 1 && (light_steps == 1 || light_steps % 100 >= 97)) {
             outcome.seconds += hiccup;
         }
         seconds[rows > 1 ? 1 : 0] += outcome.seconds;
