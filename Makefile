@@ -15,7 +15,7 @@ SHELL_FILES = .ci/run $(wildcard deploy/*/*.sh tools/*.sh tools/*/*.sh tests/*/*
 # A folder that exists keeps its generator.
 CONFIGURE = cmake -S . -B build --log-level=NOTICE $(if $(wildcard build/CMakeCache.txt),,-G Ninja) \
 	-DCMAKE_BUILD_TYPE=$(BUILD_TYPE) -DCMAKE_COMPILE_WARNING_AS_ERROR=$(WERROR)
-CONFIGURE_ARM = cmake -S tests/arm -B build/arm --log-level=WARNING -G Ninja \
+CONFIGURE_ARM = cmake -S tests/device/arm -B build/arm --log-level=WARNING -G Ninja \
 	-DCMAKE_COMPILE_WARNING_AS_ERROR=$(WERROR)
 CONFIGURE_CLANG = cmake -S . --log-level=WARNING -G Ninja -DHALFBYTE_TESTS=ON \
 	-DCMAKE_CXX_COMPILER=clang++-22
@@ -83,8 +83,8 @@ test-threads: ## Run the tests of the ranks and the thread pool under ThreadSani
 	@tools/packages.sh build mpi test
 	cmake -S . -B build/threads --log-level=WARNING -G Ninja -DHALFBYTE_TESTS=ON \
 		-DCMAKE_BUILD_TYPE=Threads -DCMAKE_CXX_FLAGS='-O1 -g1 -fsanitize=thread'
-	cmake --build build/threads --parallel $(JOBS) --target ranks_test
-	setarch --addr-no-randomize build/threads/tests/ranks/ranks_test --gtest_brief=1 \
+	cmake --build build/threads --parallel $(JOBS) --target distributed_test
+	setarch --addr-no-randomize build/threads/tests/distributed/distributed_test --gtest_brief=1 \
 		--gtest_filter='-*Bounds*'
 
 sanitized:

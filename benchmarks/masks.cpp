@@ -7,9 +7,9 @@
 #include <random>
 
 #include "engine/replicas.h"
-#include "grammar/output_rules.h"
-#include "profile/timing.h"
-#include "text/tokenizer.h"
+#include "text/grammar/output_rules.h"
+#include "text/tokenizer/tokenizer.h"
+#include "toolkit/profile/timing.h"
 
 namespace halfbyte {
 namespace {

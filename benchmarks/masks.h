@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/served_model.h"
+#include "runtime/served_model.h"
 
 namespace halfbyte {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "profile/timing.h"
+#include "toolkit/profile/timing.h"
 
 namespace halfbyte {
 

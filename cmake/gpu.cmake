@@ -1,14 +1,14 @@
 set(HALFBYTE_CHIPS gfx950 gfx942 sm_90 CACHE INTERNAL "")
-set(HALFBYTE_GPU_SOURCES ${PROJECT_SOURCE_DIR}/src/backends/gpu CACHE INTERNAL "")
+set(HALFBYTE_GPU_SOURCES ${PROJECT_SOURCE_DIR}/src/device/gpu CACHE INTERNAL "")
 
 # The kernels for the emulator, once for each chip, with any further flags. Sets NAME_objects.
 function(halfbyte_emulated_kernels name)
     set(objects "")
     foreach(chip ${HALFBYTE_CHIPS})
         add_library(${name}_${chip} OBJECT ${HALFBYTE_GPU_SOURCES}/emulator/bodies.cpp)
-        target_link_libraries(${name}_${chip} PRIVATE hb_ops)
+        target_link_libraries(${name}_${chip} PRIVATE hb_device)
         target_compile_definitions(${name}_${chip} PRIVATE
-                                   HALFBYTE_CHIP_HEADER="backends/gpu/chips/${chip}.h")
+                                   HALFBYTE_CHIP_HEADER="device/gpu/chips/${chip}.h")
         target_compile_options(${name}_${chip} PRIVATE -fno-strict-aliasing -Wno-unknown-pragmas
                                                        ${ARGN})
         set_target_properties(${name}_${chip} PROPERTIES UNITY_BUILD OFF)
@@ -34,9 +34,9 @@ function(halfbyte_code_objects source)
 
     # Clang writes no list of a device's includes.
     set(src ${PROJECT_SOURCE_DIR}/src)
-    file(GLOB_RECURSE inputs CONFIGURE_DEPENDS ${src}/base/*.h ${src}/ops/*.h ${src}/backends/gpu/arguments/*
-         ${src}/backends/gpu/chips/*
-         ${src}/backends/gpu/device/* ${src}/backends/gpu/kernels/*)
+    file(GLOB_RECURSE inputs CONFIGURE_DEPENDS ${src}/base/*.h ${src}/device/*.h ${src}/device/gpu/arguments/*
+         ${src}/device/gpu/chips/*
+         ${src}/device/gpu/targets/* ${src}/device/gpu/kernels/*)
 
     set(files "")
     foreach(chip ${chips})
@@ -44,7 +44,7 @@ function(halfbyte_code_objects source)
             set(assembly ${folder}/kernels-${chip}.s)
             set(file ${folder}/kernels-${chip}.co)
             set(version -mcode-object-version=5)  # Clang's default, 6, needs ROCm 6.3
-            set(flags -x hip -nogpuinc -nogpulib ${version} ${HALFBYTE_GPU_SOURCES}/device/amd.hip)
+            set(flags -x hip -nogpuinc -nogpulib ${version} ${HALFBYTE_GPU_SOURCES}/targets/amd.hip)
             add_custom_command(
                 OUTPUT ${file}
                 COMMAND ${HALFBYTE_GPU_COMPILER} --target=amdgcn-amd-amdhsa -mcpu=${chip}
@@ -56,7 +56,7 @@ function(halfbyte_code_objects source)
             set(assembly ${folder}/kernels-${chip}.ptx)
             set(file ${assembly})
             set(flags -x cuda -nocudainc -nocudalib --cuda-path=${folder} --cuda-feature=+ptx81
-                      ${HALFBYTE_GPU_SOURCES}/device/nvidia.cu)
+                      ${HALFBYTE_GPU_SOURCES}/targets/nvidia.cu)
         endif()
         string(REGEX REPLACE "a$" "" header ${chip})
         add_custom_command(
@@ -64,7 +64,7 @@ function(halfbyte_code_objects source)
             COMMAND ${HALFBYTE_GPU_COMPILER} ${flags} --offload-device-only --offload-arch=${chip} -S
                     -std=c++20 -O3 -ffp-contract=off -fno-strict-aliasing -DFMT_CONSTEVAL=
                     -Wno-deprecated-literal-operator -I${PROJECT_SOURCE_DIR}/src
-                    "-DHALFBYTE_CHIP_HEADER=\"backends/gpu/chips/${header}.h\""
+                    "-DHALFBYTE_CHIP_HEADER=\"device/gpu/chips/${header}.h\""
                     -o ${assembly}
             DEPENDS ${inputs}
             COMMENT "Compiling the kernels for ${chip}"

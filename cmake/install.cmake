@@ -30,7 +30,7 @@ target_compile_features(halfbyte-library INTERFACE cxx_std_17)
 
 install(TARGETS halfbyte COMPONENT program)
 if(TARGET halfbyte-mpi)
-    # Where groups/launcher.cpp looks for it, whatever this system calls its libraries' folder.
+    # Where distributed/launcher.cpp looks for it, whatever this system calls its libraries' folder.
     cmake_path(APPEND CMAKE_INSTALL_BINDIR ../lib/halfbyte OUTPUT_VARIABLE modules)
     cmake_path(NORMAL_PATH modules)
     install(TARGETS halfbyte-mpi DESTINATION ${modules} COMPONENT program)

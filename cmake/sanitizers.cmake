@@ -60,7 +60,7 @@ function(halfbyte_lay_out_sanitized_build)
     add_library(sanitizer_defaults OBJECT cmake/sanitizers/defaults.cpp)
 
     # The kernels are written once. AVX2's copy is watched, and the others compile far sooner without.
-    file(GLOB kernels src/backends/cpu/kernels/avx512*.cpp src/backends/cpu/kernels/sse2.cpp)
+    file(GLOB kernels src/device/cpu/kernels/avx512*.cpp src/device/cpu/kernels/sse2.cpp)
     set_source_files_properties(${kernels} TARGET_DIRECTORY hb_cpu
                                 PROPERTIES COMPILE_FLAGS -fno-sanitize=all)
     set_target_properties(halfbyte-bench halfbyte-library PROPERTIES EXCLUDE_FROM_ALL ON)
@@ -80,10 +80,10 @@ function(halfbyte_lay_out_sanitized_build)
 endfunction()
 
 function(halfbyte_lay_out_fuzzed_build)
-    foreach(part base checkpoint text schedule grammar server)
+    foreach(part base checkpoint text scheduler grammar runtime server)
         target_compile_options(hb_${part} PRIVATE -O1)
     endforeach()
-    foreach(part checkpoint text grammar server)
+    foreach(part checkpoint text grammar runtime server)
         target_compile_options(hb_${part} PRIVATE -fsanitize=fuzzer-no-link
                                                   -fsanitize-coverage-ignorelist=${ignored})
     endforeach()

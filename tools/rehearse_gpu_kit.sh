@@ -88,7 +88,7 @@ check_environment() {
 check_driver() {
     local apt_library=("$root$LIBRARIES"/libapt-pkg.so.*.0.0)
     mkdir "$root/opt/driver"
-    c++ -std=c++20 -shared -fPIC -nostdlib -I "$source/src" "$source"/tests/kit/driver/*.cpp \
+    c++ -std=c++20 -shared -fPIC -nostdlib -I "$source/src" "$source"/tests/toolkit/gpu_kit/driver/*.cpp \
         -Wl,--no-as-needed,-soname,libcuda.so.1 "${apt_library[0]}" -o "$root/opt/driver/libcuda.so.1"
 
     local start='halfbyte kit start /tmp/results.json --device cuda'

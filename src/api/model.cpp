@@ -4,7 +4,7 @@
 #include "api/translate.h"
 #include "base/log.h"
 #include "halfbyte/halfbyte.h"
-#include "load/local_model.h"
+#include "runtime/local_model.h"
 
 namespace halfbyte {
 namespace {

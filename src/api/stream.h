@@ -7,7 +7,7 @@
 #include <string>
 
 #include "halfbyte/halfbyte.h"
-#include "server/generation.h"
+#include "runtime/generation.h"
 
 namespace halfbyte {
 

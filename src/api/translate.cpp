@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "ops/group.h"
+#include "device/communicator.h"
 #include "server/openai/openai.h"
 
 namespace halfbyte {

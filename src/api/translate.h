@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "halfbyte/halfbyte.h"
-#include "load/model_options.h"
-#include "server/generation.h"
+#include "runtime/generation.h"
+#include "runtime/loading/model_options.h"
 
 namespace halfbyte {
 

@@ -120,7 +120,7 @@ void Progress::draw(Clock::time_point now) {
         figures = fmt::format("{} of {} {}", done, total_, unit_);
     }
 
-    // A job's first moments say little of its rate.
+    // A job's first hessian say little of its rate.
     if (done < total_ && rate > 0 && (fraction >= 0.01 || span >= kPipeInterval)) {
         figures += ", " + format_duration(static_cast<double>(total_ - done) / rate) + " left";
     } else if (done < total_) {

@@ -7,13 +7,13 @@
 
 #include "base/log.h"
 #include "base/result_file.h"
-#include "bench/driver.h"
-#include "bench/ramp.h"
 #include "cli/client_flags.h"
 #include "cli/commands.h"
 #include "cli/find_config.h"
 #include "cli/interrupt.h"
 #include "cli/workload_flags.h"
+#include "toolkit/bench/driver.h"
+#include "toolkit/bench/ramp.h"
 
 namespace halfbyte {
 namespace {

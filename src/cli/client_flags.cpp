@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "base/log.h"
-#include "eval/endpoint.h"
+#include "toolkit/eval/endpoint.h"
 
 namespace halfbyte {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "cli/flags.h"
-#include "client/api_client.h"
+#include "toolkit/client/api_client.h"
 
 namespace halfbyte {
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "cli/model_flags.h"
-#include "load/local_model.h"
-#include "server/generation.h"
+#include "runtime/generation.h"
+#include "runtime/local_model.h"
 #include "text/chat_prompt.h"
 
 namespace halfbyte {

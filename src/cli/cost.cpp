@@ -2,11 +2,11 @@
 
 #include "base/log.h"
 #include "base/result_file.h"
-#include "bench/ramp.h"
 #include "cli/commands.h"
-#include "report/compose.h"
-#include "report/forms.h"
-#include "report/pricing.h"
+#include "toolkit/bench/ramp.h"
+#include "toolkit/report/compose.h"
+#include "toolkit/report/forms.h"
+#include "toolkit/report/pricing.h"
 
 namespace halfbyte {
 namespace {

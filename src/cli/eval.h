@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "eval/result_file.h"
+#include "toolkit/eval/result_file.h"
 
 namespace halfbyte {
 

@@ -1,7 +1,7 @@
 #include <memory>
 
 #include "cli/eval.h"
-#include "eval/compare.h"
+#include "toolkit/eval/compare.h"
 
 namespace halfbyte {
 namespace {

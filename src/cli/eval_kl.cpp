@@ -1,16 +1,16 @@
 #include <algorithm>
 
-#include "base/documents.h"
 #include "base/log.h"
 #include "base/system.h"
-#include "checkpoint/hub.h"
+#include "checkpoint/hub/hub.h"
 #include "cli/eval.h"
 #include "cli/model_flags.h"
-#include "eval/kl.h"
-#include "eval/kl_report.h"
-#include "load/activations.h"
-#include "load/local_model.h"
 #include "model/load_weights.h"
+#include "runtime/local_model.h"
+#include "toolkit/common/activations.h"
+#include "toolkit/common/documents.h"
+#include "toolkit/eval/kl.h"
+#include "toolkit/eval/kl_report.h"
 
 namespace halfbyte {
 namespace {
@@ -32,7 +32,7 @@ struct KlOptions {
 /// All that can be checked before the weights are read.
 struct Side {
     Side(const std::string& model_path, const std::string& revision)
-        : folder(resolve_model(model_path, revision)),
+        : folder(resolve_model(model_path, revision, read_model_config)),
           config(read_model_config(folder / "config.json")),
           tokenizer(folder),
           checkpoint(folder) {}

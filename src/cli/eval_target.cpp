@@ -3,11 +3,11 @@
 #include <set>
 
 #include "base/fingerprint.h"
-#include "checkpoint/hub.h"
+#include "checkpoint/hub/hub.h"
 #include "cli/client_flags.h"
 #include "cli/eval.h"
-#include "eval/outdated.h"
-#include "load/activations.h"
+#include "toolkit/common/activations.h"
+#include "toolkit/eval/outdated.h"
 
 namespace halfbyte {
 namespace {
@@ -77,7 +77,7 @@ Target::Target(const TargetOptions& options) : options_(options), name_(options.
     if (name_.empty()) {
         fail("name a local model with --model-path, or a server with --base-url");
     }
-    options_.model.model_path = resolve_model(name_, options.model.revision);
+    options_.model.model_path = resolve_model(name_, options.model.revision, read_model_config);
     options_.model.revision = kMainRevision;  // the folder is that revision
     system_ = affecting_results(options.local_flags);
     system_["checkpoint"] = fingerprint_checkpoint(options_.model.model_path);

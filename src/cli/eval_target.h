@@ -1,11 +1,11 @@
 #pragma once
 
 #include "cli/model_flags.h"
-#include "eval/endpoint.h"
-#include "eval/result_file.h"
-#include "eval/task.h"
-#include "load/local_model.h"
+#include "runtime/local_model.h"
 #include "server/server.h"
+#include "toolkit/eval/endpoint.h"
+#include "toolkit/eval/result_file.h"
+#include "toolkit/eval/task.h"
 
 namespace halfbyte {
 

@@ -4,11 +4,11 @@
 #include "cli/client_flags.h"
 #include "cli/eval.h"
 #include "cli/eval_target.h"
-#include "eval/ask.h"
-#include "eval/gpqa.h"
-#include "eval/gsm8k.h"
-#include "eval/journal.h"
-#include "eval/recall.h"
+#include "toolkit/eval/ask.h"
+#include "toolkit/eval/gpqa.h"
+#include "toolkit/eval/gsm8k.h"
+#include "toolkit/eval/journal.h"
+#include "toolkit/eval/recall.h"
 
 namespace halfbyte {
 namespace {

@@ -1,7 +1,7 @@
 #include "cli/find_config.h"
 
 #include "base/log.h"
-#include "tune/declared_checkpoint.h"
+#include "toolkit/tune/declared_checkpoint.h"
 
 namespace halfbyte {
 

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "checkpoint/checkpoint.h"
-#include "checkpoint/hub.h"
-#include "checkpoint/model_config.h"
+#include "checkpoint/hub/hub.h"
+#include "model/config.h"
 
 namespace halfbyte {
 

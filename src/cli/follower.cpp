@@ -6,9 +6,9 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/strings.h"
-#include "checkpoint/hub.h"
-#include "load/ranks.h"
-#include "load/shell.h"
+#include "checkpoint/hub/hub.h"
+#include "runtime/loading/engines.h"
+#include "runtime/loading/shell.h"
 
 namespace halfbyte {
 namespace {
@@ -62,13 +62,14 @@ bool follow_if_launched(const ModelOptions& options) {
         return false;
     }
     set_log_level(LogLevel::error);
-    const std::filesystem::path folder = resolve_model(options.model_path, options.revision);
-    Ranks ranks(options, folder, read_model_config(folder / "config.json"));
+    const std::filesystem::path folder =
+        resolve_model(options.model_path, options.revision, read_model_config);
+    LoadedEngines ranks(options, folder, read_model_config(folder / "config.json"));
 
     // A launcher signals every process. The leader's open requests need this one until they end.
     std::signal(SIGINT, SIG_IGN);
     std::signal(SIGTERM, SIG_IGN);
-    ranks.crew()->wait();
+    ranks.workers()->wait();
     return true;
 }
 

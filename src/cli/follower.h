@@ -1,6 +1,6 @@
 #pragma once
 
-#include "load/model_options.h"
+#include "runtime/loading/model_options.h"
 
 namespace halfbyte {
 

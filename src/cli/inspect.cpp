@@ -4,11 +4,11 @@
 #include <memory>
 
 #include "base/progress.h"
-#include "checkpoint/hub.h"
+#include "checkpoint/hub/hub.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
-#include "load/local_model.h"
 #include "model/kv_cache.h"
+#include "runtime/local_model.h"
 
 namespace halfbyte {
 namespace {
@@ -104,7 +104,8 @@ void check_part(std::string_view name, std::vector<std::string>& problems,
 }
 
 void inspect(const InspectOptions& options) {
-    const std::filesystem::path folder = resolve_model(options.model_path, options.revision);
+    const std::filesystem::path folder =
+        resolve_model(options.model_path, options.revision, read_model_config);
     Inspection report = inspect_model(folder);
 
     print_field("Folder", folder.string());

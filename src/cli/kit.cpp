@@ -9,8 +9,8 @@
 #include "base/result_file.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
-#include "kit/kit_file.h"
-#include "kit/same_bits.h"
+#include "toolkit/gpu_kit/kit_file.h"
+#include "toolkit/gpu_kit/same_bits.h"
 
 namespace halfbyte {
 namespace {

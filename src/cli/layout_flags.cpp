@@ -1,7 +1,7 @@
 #include "cli/layout_flags.h"
 
 #include "base/log.h"
-#include "ops/group.h"
+#include "device/communicator.h"
 
 namespace halfbyte {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/flags.h"
-#include "load/model_options.h"
+#include "runtime/loading/model_options.h"
 
 namespace halfbyte {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cli/speculation_flags.h"
-#include "load/option_names.h"
+#include "runtime/loading/option_names.h"
 
 namespace halfbyte {
 namespace {

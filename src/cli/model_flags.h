@@ -4,7 +4,7 @@
 
 #include "cli/flags.h"
 #include "cli/layout_flags.h"
-#include "load/model_options.h"
+#include "runtime/loading/model_options.h"
 
 namespace halfbyte {
 

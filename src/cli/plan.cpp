@@ -1,6 +1,5 @@
 #include <nlohmann/json.hpp>
 
-#include "backends/cpu/cpu_backend.h"
 #include "base/log.h"
 #include "base/progress.h"
 #include "base/result_file.h"
@@ -9,10 +8,11 @@
 #include "cli/find_config.h"
 #include "cli/model_flags.h"
 #include "cli/workload_flags.h"
-#include "load/shell.h"
+#include "device/cpu/cpu_backend.h"
 #include "model/load_weights.h"
-#include "plan/forecast_report.h"
-#include "plan/planned_formats.h"
+#include "runtime/loading/shell.h"
+#include "toolkit/plan/forecast_report.h"
+#include "toolkit/plan/planned_formats.h"
 
 namespace halfbyte {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "cli/flags.h"
-#include "load/model_options.h"
-#include "server/served_model.h"
+#include "runtime/loading/model_options.h"
+#include "runtime/served_model.h"
 #include "server/server.h"
 
 namespace halfbyte {

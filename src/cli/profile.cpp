@@ -5,16 +5,16 @@
 #include "base/log.h"
 #include "base/result_file.h"
 #include "base/system.h"
-#include "checkpoint/hub.h"
+#include "checkpoint/hub/hub.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
-#include "load/gpus.h"
-#include "load/tuning.h"
 #include "model/load_weights.h"
-#include "profile/machine_limits.h"
-#include "profile/profile_file.h"
-#include "profile/report.h"
-#include "selftest/roof.h"
+#include "runtime/loading/gpus.h"
+#include "runtime/loading/tuning.h"
+#include "toolkit/profile/machine_limits.h"
+#include "toolkit/profile/profile_file.h"
+#include "toolkit/profile/report.h"
+#include "toolkit/selftest/roof.h"
 
 namespace halfbyte {
 namespace {
@@ -108,7 +108,8 @@ void profile(const ProfileOptions& options) {
         check_result_path(options.output_file, kProfileFormat);
     }
     const ModelOptions& model = options.model;
-    const std::filesystem::path folder = resolve_model(model.model_path, model.revision);
+    const std::filesystem::path folder =
+        resolve_model(model.model_path, model.revision, read_model_config);
     const ModelConfig config = read_model_config(folder / "config.json");
     const std::vector<Workload> workloads = workloads_of(options, config);
     SizingOptions sizing = sizing_for(workloads, config, model.sizing);

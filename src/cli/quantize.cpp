@@ -1,4 +1,4 @@
-#include "quantize/quantize.h"
+#include "toolkit/quantize/quantize.h"
 
 #include <cmath>
 #include <map>
@@ -6,11 +6,11 @@
 
 #include "base/log.h"
 #include "base/system.h"
-#include "checkpoint/hub.h"
+#include "checkpoint/hub/hub.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/model_flags.h"
-#include "load/local_model.h"
+#include "runtime/local_model.h"
 
 namespace halfbyte {
 namespace {

@@ -1,15 +1,15 @@
-#include "selftest/selftest.h"
+#include "toolkit/selftest/selftest.h"
 
 #include "base/log.h"
 #include "base/result_file.h"
 #include "base/system.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
-#include "load/gpus.h"
-#include "profile/machine_limits.h"
-#include "selftest/ceilings.h"
-#include "selftest/glm_cases.h"
-#include "selftest/roof.h"
+#include "runtime/loading/gpus.h"
+#include "toolkit/profile/machine_limits.h"
+#include "toolkit/selftest/ceilings.h"
+#include "toolkit/selftest/glm_cases.h"
+#include "toolkit/selftest/roof.h"
 
 namespace halfbyte {
 namespace {

@@ -19,7 +19,7 @@
 #include "cli/model_flags.h"
 #include "cli/presentation.h"
 #include "cli/sglang_flags.h"
-#include "load/local_model.h"
+#include "runtime/local_model.h"
 #include "server/server.h"
 #include "text/jinja/budget.h"
 
@@ -176,15 +176,15 @@ private:
 };
 
 /// Ends the process if the model has failed. It does not unwind, since a thread may be stuck.
-void check_health(Ranks& ranks, std::chrono::duration<double> watchdog_timeout) {
+void check_health(LoadedEngines& ranks, std::chrono::duration<double> watchdog_timeout) {
     const EngineStats stats = ranks.engines().stats();
     if (!stats.failure && stats.step_seconds <= watchdog_timeout.count()) {
         return;
     }
     const std::string cause = stats.failure.value_or(fmt::format(
         "a step has taken longer than --watchdog-timeout {}", watchdog_timeout.count()));
-    if (Crew* crew = ranks.crew()) {
-        crew->world().alarm().raise(cause);
+    if (LocalWorkers* workers = ranks.workers()) {
+        workers->control_plane().alarm().raise(cause);
     }
     log_error("The server stops: {}", cause);
     std::this_thread::sleep_for(kTimeToTellOfFailure);
@@ -224,14 +224,14 @@ void serve(ServeOptions& options) {
     print_first_request(server.url(), served.chat_template != nullptr,
                         !options.server.keys.tenants.empty());
 
-    Ranks& ranks = model->ranks();
+    LoadedEngines& ranks = model->ranks();
     HeapTrimmer heap;
     while (!interrupt.wait_for(kHealthInterval)) {
         check_health(ranks, options.watchdog_timeout);
         heap.trim_if_due(server.budget().held());
     }
-    if (Crew* crew = ranks.crew()) {
-        crew->world().pulse().check_now();
+    if (LocalWorkers* workers = ranks.workers()) {
+        workers->control_plane().heartbeat().check_now();
     }
     log_info("Stopping; signal again to stop at once");
     server.stop(options.shutdown_timeout);

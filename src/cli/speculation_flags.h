@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/flags.h"
-#include "load/speculation_options.h"
+#include "runtime/loading/speculation_options.h"
 
 namespace halfbyte {
 

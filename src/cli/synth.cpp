@@ -1,11 +1,11 @@
-#include "synth/synth.h"
+#include "toolkit/synth/synth.h"
 
 #include <memory>
 
 #include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
-#include "synth/tokenizer_files.h"
+#include "toolkit/synth/tokenizer_files.h"
 
 namespace halfbyte {
 namespace {

@@ -9,11 +9,11 @@
 #include "cli/find_config.h"
 #include "cli/interrupt.h"
 #include "cli/model_flags.h"
-#include "load/gpus.h"
-#include "load/tuning.h"
 #include "model/load_weights.h"
-#include "profile/timing.h"
-#include "tune/tuner.h"
+#include "runtime/loading/gpus.h"
+#include "runtime/loading/tuning.h"
+#include "toolkit/profile/timing.h"
+#include "toolkit/tune/tuner.h"
 
 namespace halfbyte {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "bench/knee.h"
-#include "bench/workload.h"
 #include "cli/flags.h"
+#include "toolkit/bench/knee.h"
+#include "toolkit/bench/workload.h"
 
 namespace halfbyte {
 

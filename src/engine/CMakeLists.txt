@@ -1,1 +1,1 @@
-halfbyte_library(engine USES hb_schedule hb_model hb_groups)
+halfbyte_library(engine USES hb_distributed hb_model hb_scheduler hb_trace)

@@ -62,13 +62,13 @@ void check_request(const Request& request, const Capacity& capacity) {
     check_sampling(request.sampling, capacity);
 }
 
-Throughput::Step measure(const Plan& plan, const Outcome& outcome,
+Throughput::Step measure(const StepPlan& plan, const StepOutput& output,
                          Throughput::Clock::time_point start) {
     Throughput::Step step{.start = start, .end = Throughput::Clock::now()};
     for (const PlanEntry& entry : plan.entries) {
         step.read += entry.end() - entry.start - (entry.samples ? 1 + entry.drafts : 0);
     }
-    for (const OutcomeEntry& entry : outcome.entries) {
+    for (const OutputEntry& entry : output.entries) {
         step.generated += static_cast<int>(entry.sampled.size());
     }
     return step;
@@ -319,7 +319,7 @@ void Engine::take_masks(Lock& lock) {
 }
 
 /// Returns whether there was anything to do. An executor that takes plans ahead is given the next
-/// before it is asked for the last one's outcome, so that it works while the scheduler and the
+/// before it is asked for the last one's output, so that it works while the scheduler and the
 /// listeners do.
 bool Engine::step(Lock& lock) {
     const bool started = start_step(lock);
@@ -345,7 +345,7 @@ bool Engine::step(Lock& lock) {
 
 bool Engine::start_step(Lock& lock) {
     const Clock::time_point now = Clock::now();
-    std::optional<Plan> plan = scheduler_.plan();
+    std::optional<StepPlan> plan = scheduler_.plan();
     if (plan || !in_flight_.empty()) {
         const std::lock_guard door(door_);
         step_start_ = now;
@@ -367,24 +367,24 @@ bool Engine::start_step(Lock& lock) {
             gate_.read(client.tenant, std::exchange(client.unread, unread), unread);
         }
     }
-    const Plan& next = in_flight_.emplace_back(std::move(*plan));
+    const StepPlan& next = in_flight_.emplace_back(std::move(*plan));
     failure_ = try_unlocked(lock, [&] { executor_->start(next); });
     return true;
 }
 
 void Engine::finish_step(Lock& lock) {
     const bool crowded = scheduler_.stats().crowded;
-    Outcome outcome;
-    failure_ = try_unlocked(lock, [&] { outcome = executor_->finish(); });
+    StepOutput output;
+    failure_ = try_unlocked(lock, [&] { output = executor_->finish(); });
     if (failure_) {
         return;
     }
 
-    const Throughput::Step work = measure(in_flight_.front(), outcome, *step_start_);
-    const double seconds = outcome.seconds;
+    const Throughput::Step work = measure(in_flight_.front(), output, *step_start_);
+    const double seconds = output.seconds;
     long_step_seconds_ = std::max(std::chrono::duration<double>(work.end - work.start).count(),
                                   kStepFade * long_step_seconds_);
-    updates_ = scheduler_.commit(std::move(outcome));
+    updates_ = scheduler_.commit(std::move(output));
     in_flight_.pop_front();
     if (!in_flight_.empty() && in_flight_.front().awaits_masks()) {
         take_masks(lock);
@@ -402,9 +402,9 @@ void Engine::finish_step(Lock& lock) {
 void Engine::abandon_steps() {
     end_all(Finish::error);
 
-    // No request is left to read these outcomes; committing them returns the steps' pages.
-    for (const Plan& plan : std::exchange(in_flight_, {})) {
-        scheduler_.commit({.entries = std::vector<OutcomeEntry>(plan.entries.size())});
+    // No request is left to read these outputs; committing them returns the steps' pages.
+    for (const StepPlan& plan : std::exchange(in_flight_, {})) {
+        scheduler_.commit({.entries = std::vector<OutputEntry>(plan.entries.size())});
     }
 }
 

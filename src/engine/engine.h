@@ -18,7 +18,7 @@
 #include "engine/mask_pool.h"
 #include "engine/queue_gate.h"
 #include "engine/throughput.h"
-#include "schedule/scheduler.h"
+#include "scheduler/scheduler.h"
 
 namespace halfbyte {
 
@@ -141,7 +141,7 @@ private:
     const Capacity capacity_;
     const EngineOptions options_;
 
-    // Held only for moments, and never while another lock is taken
+    // Held only for hessian, and never while another lock is taken
     mutable std::mutex door_;
     std::condition_variable wake_;
     Inbox inbox_;
@@ -158,7 +158,7 @@ private:
 
     // For the engine's thread alone
     std::map<RequestId, Client> clients_;
-    std::deque<Plan> in_flight_;
+    std::deque<StepPlan> in_flight_;
     std::vector<Update> updates_;  // to deliver
     std::optional<std::string> failure_;
     double long_step_seconds_ = 0;

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "schedule/plan.h"
+#include "scheduler/step_plan.h"
 
 namespace halfbyte {
 
@@ -30,15 +30,15 @@ public:
     virtual Capacity capacity() const = 0;
 
     /// May return while the step still runs. The plan must last until it has finished.
-    virtual void start(const Plan& plan) = 0;
+    virtual void start(const StepPlan& plan) = 0;
 
     /// For the last step to start, if its plan awaits them. It samples nothing until then.
     virtual void give_masks(const LateMasks& masks) = 0;
 
     /// Waits for the oldest step.
-    virtual Outcome finish() = 0;
+    virtual StepOutput finish() = 0;
 
-    Outcome run(const Plan& plan) {
+    StepOutput run(const StepPlan& plan) {
         start(plan);
         return finish();
     }
@@ -54,7 +54,7 @@ public:
     /// How many shapes run default kernels for want of tuning.
     virtual int untuned_shapes() const { return 0; }
 
-    /// `Outcome::expert_load`, added up.
+    /// `StepOutput::expert_load`, added up.
     virtual std::vector<std::int64_t> expert_load() const { return {}; }
 };
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/worker_pool.h"
-#include "schedule/mask_job.h"
+#include "scheduler/mask_job.h"
 
 namespace halfbyte {
 

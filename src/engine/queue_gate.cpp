@@ -63,7 +63,7 @@ std::int64_t QueueGate::tokens_ahead(const Account& own, int unread) const {
     return all;
 }
 
-/// How many requests must end before this one has a seat and pages.
+/// How many requests must end before this one has a request slot and pages.
 int QueueGate::endings_ahead(const Account& own, int tenants, const SchedulerStats& load) const {
     const int in_order = load.crowded ? load.queued + 1 : open_ + 1 - limits_.max_running;
     const int by_share = tenants * (own.open + 1 - limits_.max_running / tenants);

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "engine/wait_forecast.h"
-#include "schedule/scheduler.h"
+#include "scheduler/scheduler.h"
 
 namespace halfbyte {
 

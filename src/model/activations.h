@@ -1,8 +1,8 @@
 #pragma once
 
-#include "checkpoint/model_config.h"
+#include "device/backend.h"
+#include "model/config.h"
 #include "model/layout.h"
-#include "ops/backend.h"
 
 namespace halfbyte {
 

@@ -27,18 +27,19 @@ struct Collectives::Exchange {
     void run(const Collectives& ranks, FunctionRef<void()> use) {
         const Shard& shard = ranks.shard_;
         incoming[shard.rank] = outgoing[shard.rank];
-        ranks.group_->exchange(std::span(outgoing).first(shard.layout.tp),
-                               std::span(incoming).first(shard.layout.tp), use);
+        ranks.communicator_->exchange(std::span(outgoing).first(shard.layout.tp),
+                                      std::span(incoming).first(shard.layout.tp), use);
     }
 
     std::array<Floats, kMaxGroupSize> outgoing;
     std::array<Floats, kMaxGroupSize> incoming;
 };
 
-Collectives::Collectives(const Shard& shard, Group* group, int most_rows, int width,
+Collectives::Collectives(const Shard& shard, Communicator* communicator, int most_rows, int width,
                          Backend& backend)
-    : shard_(shard), group_(group), backend_(&backend) {
-    ensure(group != nullptr || shard.layout.tp == 1, "ranks that share a model have a group");
+    : shard_(shard), communicator_(communicator), backend_(&backend) {
+    ensure(communicator != nullptr || shard.layout.tp == 1,
+           "ranks that share a model have a group");
     if (members() > 1) {
         summed_share_ = backend.allocate<float>(divide_up(most_rows, members()), width);
     }
@@ -49,7 +50,7 @@ Collectives::Collectives(const Shard& shard, Group* group, int most_rows, int wi
 
 void Collectives::reserve(std::size_t values) const {
     if (shard_.layout.tp > 1) {
-        group_->reserve(values);
+        communicator_->reserve(values);
     }
 }
 

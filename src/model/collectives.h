@@ -2,9 +2,9 @@
 
 #include <span>
 
+#include "device/backend.h"
+#include "device/communicator.h"
 #include "model/layout.h"
-#include "ops/backend.h"
-#include "ops/group.h"
 
 namespace halfbyte {
 
@@ -25,7 +25,8 @@ public:
     Collectives() = default;
 
     /// `most_rows` is of one group.
-    Collectives(const Shard& shard, Group* group, int most_rows, int width, Backend& backend);
+    Collectives(const Shard& shard, Communicator* communicator, int most_rows, int width,
+                Backend& backend);
 
     const Shard& shard() const { return shard_; }
 
@@ -62,7 +63,7 @@ private:
     void pass_shares(const Floats& own, int rows, UseParts use) const;
 
     Shard shard_;
-    Group* group_ = nullptr;
+    Communicator* communicator_ = nullptr;
     Backend* backend_ = nullptr;
     Floats summed_share_;
     std::span<const int> group_rows_;

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "checkpoint/model_config.h"
-#include "ops/backend.h"
+#include "device/backend.h"
+#include "model/config.h"
 
 namespace halfbyte {
 

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
-#include "ops/group.h"
+#include "device/communicator.h"
 
 namespace halfbyte {
 namespace {

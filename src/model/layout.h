@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "checkpoint/model_config.h"
+#include "model/config.h"
 
 namespace halfbyte {
 

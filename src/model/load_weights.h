@@ -3,9 +3,9 @@
 #include <optional>
 
 #include "checkpoint/checkpoint.h"
+#include "device/backend.h"
 #include "model/weight_pool.h"
 #include "model/weights.h"
-#include "ops/backend.h"
 
 namespace halfbyte {
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/function_ref.h"
-#include "ops/tensor.h"
+#include "device/tensor.h"
 
 namespace halfbyte {
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "checkpoint/model_config.h"
+#include "model/config.h"
 #include "model/layout.h"
 
 namespace halfbyte {

@@ -5,8 +5,8 @@
 #include <variant>
 #include <vector>
 
+#include "device/ops.h"
 #include "model/weight_table.h"
-#include "ops/ops.h"
 
 namespace halfbyte {
 

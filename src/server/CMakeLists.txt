@@ -2,7 +2,7 @@ find_package(Boost 1.81 CONFIG REQUIRED)
 # Its CMake package also demands an HTTP server and client, which the core does not use.
 find_library(PROMETHEUS_CORE prometheus-cpp-core REQUIRED)
 
-halfbyte_library(server USES hb_checkpoint hb_engine hb_grammar hb_text)
+halfbyte_library(server USES hb_runtime)
 target_link_libraries(hb_server PRIVATE ${PROMETHEUS_CORE})
 
 include(page/join.cmake)

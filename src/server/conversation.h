@@ -8,11 +8,11 @@
 #include <string_view>
 #include <vector>
 
-#include "grammar/output_rules.h"
 #include "server/field.h"
 #include "server/reply.h"
 #include "server/request_limits.h"
 #include "text/chat_prompt.h"
+#include "text/grammar/output_rules.h"
 
 namespace halfbyte {
 

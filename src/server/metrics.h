@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "server/generation.h"
+#include "runtime/generation.h"
 
 namespace halfbyte {
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/worker_pool.h"
-#include "server/footprint.h"
+#include "runtime/footprint.h"
 #include "server/metrics.h"
 
 namespace halfbyte {

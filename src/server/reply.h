@@ -5,10 +5,10 @@
 #include <span>
 #include <string>
 
-#include "grammar/output_rules.h"
-#include "server/generation.h"
+#include "runtime/generation.h"
 #include "server/http.h"
 #include "server/lazy_text.h"
+#include "text/grammar/output_rules.h"
 
 namespace halfbyte {
 

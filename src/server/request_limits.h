@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "base/sampling.h"
-#include "grammar/output_rules.h"
+#include "text/grammar/output_rules.h"
 
 namespace halfbyte {
 

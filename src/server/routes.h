@@ -5,11 +5,11 @@
 #include <string_view>
 
 #include "base/worker_pool.h"
-#include "grammar/output_rules.h"
 #include "server/http.h"
 #include "server/metrics.h"
 #include "server/reply.h"
 #include "server/server.h"
+#include "text/grammar/output_rules.h"
 
 namespace halfbyte {
 

@@ -5,10 +5,10 @@
 #include <string>
 
 #include "base/memory_budget.h"
+#include "runtime/served_model.h"
 #include "server/api_key.h"
 #include "server/origins.h"
 #include "server/request_limits.h"
-#include "server/served_model.h"
 
 namespace halfbyte {
 

@@ -6,7 +6,7 @@
 #include "engine/replicas.h"
 #include "server/openai/openai.h"
 #include "server/openai/request.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace halfbyte {
 namespace {

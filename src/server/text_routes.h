@@ -2,9 +2,9 @@
 
 #include <string>
 
+#include "runtime/served_model.h"
 #include "server/field.h"
 #include "server/request_limits.h"
-#include "server/served_model.h"
 
 namespace halfbyte {
 

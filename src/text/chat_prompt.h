@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "base/meter.h"
 #include "text/chat_template.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace halfbyte {
 

@@ -1,1 +1,1 @@
-halfbyte_test(checkpoint USES hb_checkpoint)
+halfbyte_test(checkpoint USES hb_model)

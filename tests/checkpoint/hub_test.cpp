@@ -1,4 +1,4 @@
-#include "checkpoint/hub.h"
+#include "checkpoint/hub/hub.h"
 
 #include <gtest/gtest.h>
 
@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "checkpoint/mock_hub.h"
-#include "checkpoint/model_config.h"
+#include "model/config.h"
 #include "support/errors.h"
 #include "support/temp_folder.h"
 

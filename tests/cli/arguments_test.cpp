@@ -5,7 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/program.h"
-#include "load/shell.h"
+#include "runtime/loading/shell.h"
 #include "support/errors.h"
 
 namespace halfbyte {

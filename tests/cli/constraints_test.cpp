@@ -8,7 +8,7 @@
 #include "cli/program.h"
 #include "support/client.h"
 #include "support/errors.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace halfbyte {
 namespace {

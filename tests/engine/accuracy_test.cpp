@@ -5,9 +5,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "backends/cpu/cpu_backend.h"
-#include "backends/reference/reference_backend.h"
-#include "emulation/kernels_under_test.h"
+#include "device/cpu/cpu_backend.h"
+#include "device/emulation/kernels_under_test.h"
+#include "device/reference/reference_backend.h"
 #include "engine/expected.h"
 #include "engine/loaded_model.h"
 

@@ -2,14 +2,14 @@
 
 #include <regex>
 
-#include "backends/cpu/cpu_backend.h"
+#include "device/cpu/cpu_backend.h"
 #include "engine/loaded_model.h"
-#include "engine/step_codec.h"
-#include "grammar/output_rules.h"
-#include "schedule/fake_constraint.h"
-#include "schedule/least_length.h"
-#include "schedule/scheduler.h"
-#include "text/tokenizer.h"
+#include "engine/parallel/step_codec.h"
+#include "scheduler/fake_constraint.h"
+#include "scheduler/least_length.h"
+#include "scheduler/scheduler.h"
+#include "text/grammar/output_rules.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace halfbyte {
 namespace {
@@ -116,24 +116,25 @@ TEST_F(Constrained, ALeastLengthHoldsAlikeWithAndWithoutDrafts) {
 std::vector<ScoredToken> tokens_with_late_masks(const std::filesystem::path& folder,
                                                 const Request& request,
                                                 const Speculation& speculation, int period) {
-    Rank rank(read_model_config(folder / "config.json"), Checkpoint(folder),
-              make_cpu_backend(find_kernels("auto"), 1),
-              {.max_running = 1, .page_size = 4, .speculation = speculation, .plan_ahead = true});
-    const Capacity capacity = rank.capacity();
+    ModelRunner runner(
+        read_model_config(folder / "config.json"), Checkpoint(folder),
+        make_cpu_backend(find_kernels("auto"), 1),
+        {.max_running = 1, .page_size = 4, .speculation = speculation, .plan_ahead = true});
+    const Capacity capacity = runner.capacity();
     Scheduler scheduler({4, capacity.pages, 1, capacity.chunk_size, true, capacity.speculation});
     scheduler.submit(request);
 
-    std::deque<Plan> plans;
+    std::deque<StepPlan> plans;
     std::vector<ScoredToken> tokens;
     for (int step = 1; step == 1 || scheduler.stats().running > 0; ++step) {
         make_masks(scheduler);
-        if (std::optional<Plan> plan = scheduler.plan()) {
-            rank.start(plans.emplace_back(std::move(*plan)));
+        if (std::optional<StepPlan> plan = scheduler.plan()) {
+            runner.start(plans.emplace_back(std::move(*plan)));
             if (plans.size() == 1) {
                 continue;
             }
         }
-        for (const Update& update : scheduler.commit(rank.finish())) {
+        for (const Update& update : scheduler.commit(runner.finish())) {
             std::ranges::copy(update.tokens, std::back_inserter(tokens));
         }
         plans.pop_front();
@@ -141,7 +142,7 @@ std::vector<ScoredToken> tokens_with_late_masks(const std::filesystem::path& fol
             make_masks(scheduler);
         }
         if (!plans.empty() && plans.front().awaits_masks()) {
-            rank.give_masks(scheduler.late_masks());
+            runner.give_masks(scheduler.late_masks());
         }
     }
     return tokens;
@@ -157,8 +158,8 @@ TEST_F(Constrained, AStepThatWasStartedWithoutItsMaskChangesNoBit) {
     }
 }
 
-Outcome outcome_of(TokenId sampled, const std::vector<TokenId>& drafts = {}) {
-    OutcomeEntry entry = {.sampled = {{sampled}}};
+StepOutput output_of(TokenId sampled, const std::vector<TokenId>& drafts = {}) {
+    OutputEntry entry = {.sampled = {{sampled}}};
     for (const TokenId draft : drafts) {
         entry.drafts.push_back({draft});
     }
@@ -175,7 +176,7 @@ TEST_F(Constrained, ReasoningGoesOnWhenItsDraftedEndIsRejected) {
                               .answer = {AnswerRules::Form::json_object}}));
     make_masks(scheduler);
     scheduler.plan();
-    scheduler.commit(outcome_of(token("h"), {token("</think>"), token("S"), token("{")}));
+    scheduler.commit(output_of(token("h"), {token("</think>"), token("S"), token("{")}));
 
     make_masks(scheduler);
 
@@ -188,7 +189,7 @@ TEST_F(Constrained, ReasoningGoesOnWhenItsDraftedEndIsRejected) {
     EXPECT_FALSE(allows(entry.masks[1], token("S")));
     EXPECT_TRUE(allows(entry.masks[1], token("{")));
 
-    scheduler.commit(outcome_of(token("m")));
+    scheduler.commit(output_of(token("m")));
     make_masks(scheduler);
     const SharedMask still_reasoning = scheduler.plan()->entries.at(0).masks.at(0);
     EXPECT_TRUE(allows(still_reasoning, token("S")));
@@ -200,7 +201,7 @@ TEST_F(Constrained, ForbiddenTokenIsNeverDelivered) {
     scheduler.submit(request({.answer = {AnswerRules::Form::json_object}}));
     make_masks(scheduler);
     scheduler.plan();
-    const Update update = scheduler.commit(outcome_of(token("S"))).at(0);
+    const Update update = scheduler.commit(output_of(token("S"))).at(0);
     EXPECT_EQ(update.finish, Finish::error);
     EXPECT_TRUE(update.tokens.empty());
 }

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "backends/cpu/cpu_backend.h"
-#include "backends/reference/reference_backend.h"
 #include "base/json.h"
+#include "device/cpu/cpu_backend.h"
+#include "device/reference/reference_backend.h"
 #include "engine/loaded_model.h"
 
 namespace halfbyte {
@@ -19,9 +19,9 @@ constexpr int kPageSize = 4;
 class Stepper {
 public:
     explicit Stepper(const std::filesystem::path& folder)
-        : rank_(read_model_config(folder / "config.json"), Checkpoint(folder),
-                make_reference_backend(),
-                {.max_running = 1, .page_size = kPageSize, .speculation = mtp(kMaxDrafts)}) {}
+        : runner_(read_model_config(folder / "config.json"), Checkpoint(folder),
+                  make_reference_backend(),
+                  {.max_running = 1, .page_size = kPageSize, .speculation = mtp(kMaxDrafts)}) {}
 
     /// Runs `tokens` from `start`, and drafts after the token that follows them.
     std::vector<ScoredToken> draft(int start, std::vector<TokenId> tokens, int depth,
@@ -37,11 +37,11 @@ public:
         for (int page = 0; page * kPageSize < entry.end() + depth; ++page) {
             entry.pages.push_back(PageId{page});
         }
-        return rank_.run({{entry}}).entries.at(0).drafts;
+        return runner_.run({{entry}}).entries.at(0).drafts;
     }
 
 private:
-    Rank rank_;
+    ModelRunner runner_;
 };
 
 void expect_top5(const ScoredToken& draft, const Json& expected, std::size_t row) {
@@ -54,21 +54,22 @@ void expect_top5(const ScoredToken& draft, const Json& expected, std::size_t row
 /// Those of the first steps of one request, with so many steps in flight.
 std::vector<ScoredToken> scheduled_drafts(std::size_t in_flight) {
     const std::filesystem::path folder = kFixtureModels / "glm-quark-mxfp4";
-    Rank rank(read_model_config(folder / "config.json"), Checkpoint(folder),
-              make_reference_backend(), {.max_running = 1, .page_size = 4, .speculation = mtp(3)});
-    const Capacity capacity = rank.capacity();
+    ModelRunner runner(read_model_config(folder / "config.json"), Checkpoint(folder),
+                       make_reference_backend(),
+                       {.max_running = 1, .page_size = 4, .speculation = mtp(3)});
+    const Capacity capacity = runner.capacity();
     Scheduler scheduler({4, capacity.pages, 1, capacity.chunk_size, true, capacity.speculation});
 
     // So hot that the noise, which a draft shares, decides about half of the tokens.
     scheduler.submit({.prompt = {4, 8, 15}, .sampling = {.temperature = 4}, .max_new_tokens = 99});
-    std::deque<Plan> plans;
+    std::deque<StepPlan> plans;
     std::vector<ScoredToken> drafts;
     while (drafts.size() < 45) {
-        rank.start(plans.emplace_back(scheduler.plan().value()));
+        runner.start(plans.emplace_back(scheduler.plan().value()));
         if (plans.size() == in_flight) {
-            const Outcome outcome = rank.finish();
-            std::ranges::copy(outcome.entries.at(0).drafts, std::back_inserter(drafts));
-            scheduler.commit(outcome);
+            const StepOutput output = runner.finish();
+            std::ranges::copy(output.entries.at(0).drafts, std::back_inserter(drafts));
+            scheduler.commit(output);
             plans.pop_front();
         }
     }

@@ -4,8 +4,8 @@
 #include <limits>
 #include <semaphore>
 
-#include "schedule/fake_constraint.h"
-#include "schedule/fake_model.h"
+#include "scheduler/fake_constraint.h"
+#include "scheduler/fake_model.h"
 #include "support/errors.h"
 
 namespace halfbyte {
@@ -18,7 +18,7 @@ constexpr Capacity kCapacity{.vocab_size = FakeModel::kVocabSize,
                              .max_running = 2,
                              .chunk_size = 4};
 
-/// Runs a step when its outcome is asked for, as late as a device may. It first calls
+/// Runs a step when its output is asked for, as late as a device may. It first calls
 /// `before_step` on the engine's thread, where a test can stall it or make it throw.
 class FakeExecutor : public Executor {
 public:
@@ -29,7 +29,7 @@ public:
 
     Capacity capacity() const override { return capacity_; }
 
-    void start(const Plan& plan) override {
+    void start(const StepPlan& plan) override {
         steps_.push_back({&plan});
         calls += 's';
     }
@@ -39,7 +39,7 @@ public:
         calls += 'm';
     }
 
-    Outcome finish() override {
+    StepOutput finish() override {
         before_step_();
         const Step step = steps_.front();
         steps_.pop_front();
@@ -51,7 +51,7 @@ public:
 
 private:
     struct Step {
-        const Plan* plan;
+        const StepPlan* plan;
         LateMasks masks;
     };
 
@@ -216,7 +216,7 @@ TEST(Engine, ATenantUnderItsShareOfTheQueueIsTakenThoughAnotherHasFilledIt) {
 
     EXPECT_THROW(engine.check_room("hog"), QueueFull);
     EXPECT_THROW(engine.submit({of("other", 4)}), QueueFull);
-    EXPECT_NO_THROW(engine.submit({of("other", 3)})) << "half of two seats and four places";
+    EXPECT_NO_THROW(engine.submit({of("other", 3)})) << "half of two request_slots and four places";
     EXPECT_THROW(engine.check_room("other"), QueueFull);
     EXPECT_NO_THROW(engine.check_room("third"));
     gate.open();
@@ -326,9 +326,9 @@ TEST(Engine, FindsACachedPrefixThatIsLookedUpInParts) {
     constexpr int kTokens = 20'000;
     struct Reader final : Executor {
         Capacity capacity() const override { return {1, kTokens, 10, kTokens / 10, 1, 4096}; }
-        void start(const Plan& /*plan*/) override {}
+        void start(const StepPlan& /*plan*/) override {}
         void give_masks(const LateMasks& /*masks*/) override {}
-        Outcome finish() override { return {.entries = {{}}}; }
+        StepOutput finish() override { return {.entries = {{}}}; }
     };
     Engine engine(std::make_unique<Reader>(), {});
     std::vector prompt(kTokens, 0);

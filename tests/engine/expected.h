@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
-#include "schedule/request.h"
+#include "scheduler/request.h"
 
 namespace halfbyte {
 

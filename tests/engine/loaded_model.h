@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "engine/rank.h"
 #include "engine/replicas.h"
+#include "engine/runner/model_runner.h"
 
 namespace halfbyte {
 
@@ -22,8 +22,8 @@ class LoadedModel {
 public:
     LoadedModel(const std::filesystem::path& folder, std::unique_ptr<Backend> backend,
                 const SizingOptions& sizing, const EngineOptions& options = {})
-        : engines_(std::make_unique<Rank>(read_model_config(folder / "config.json"),
-                                          Checkpoint(folder), std::move(backend), sizing),
+        : engines_(std::make_unique<ModelRunner>(read_model_config(folder / "config.json"),
+                                                 Checkpoint(folder), std::move(backend), sizing),
                    options) {}
 
     explicit LoadedModel(std::vector<std::unique_ptr<Executor>> executors)

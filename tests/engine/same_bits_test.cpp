@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "backends/cpu/cpu_backend.h"
+#include "device/cpu/cpu_backend.h"
 #include "engine/loaded_model.h"
 #include "engine/varied_requests.h"
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <random>
 
-#include "schedule/request.h"
+#include "scheduler/request.h"
 
 namespace halfbyte {
 

@@ -3,8 +3,8 @@
 
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/generation_config.h"
-#include "checkpoint/model_config.h"
 #include "fuzz/targets.h"
+#include "model/config.h"
 
 namespace halfbyte::fuzz {
 namespace {

@@ -3,13 +3,13 @@
 #include <optional>
 #include <random>
 
+#include "base/constraint.h"
 #include "fuzz/heap_peak.h"
 #include "fuzz/targets.h"
-#include "grammar/output_rules.h"
-#include "grammar/regex.h"
-#include "schedule/constraint.h"
+#include "text/grammar/output_rules.h"
+#include "text/grammar/regex.h"
 #include "text/output/markup.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 #include "text/utf8.h"
 
 namespace halfbyte::fuzz {

@@ -6,9 +6,9 @@
 #include "server/anthropic/anthropic.h"
 #include "server/cache_scope.h"
 #include "server/openai/openai.h"
-#include "server/scripted_model.h"
 #include "server/sglang/sglang.h"
 #include "server/text_routes.h"
+#include "support/scripted_model.h"
 #include "text/chat_template.h"
 
 namespace halfbyte::fuzz {

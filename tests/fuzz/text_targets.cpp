@@ -8,7 +8,7 @@
 #include "text/jinja/json_reader.h"
 #include "text/jinja/template.h"
 #include "text/output/output_parser.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 #include "text/utf8.h"
 
 namespace halfbyte::fuzz {

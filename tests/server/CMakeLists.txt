@@ -1,1 +1,3 @@
-halfbyte_test(server USES hb_server hb_test_client)
+halfbyte_test(server USES hb_scripted_model hb_server hb_test_client)
+
+add_subdirectory(intake)

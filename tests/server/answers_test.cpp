@@ -2,12 +2,12 @@
 // count the bytes that were made.
 
 #include "base/worker_pool.h"
+#include "runtime/text_decoder.h"
 #include "server/api_fixture.h"
 #include "server/metrics.h"
 #include "server/openai/openai.h"
 #include "server/reply.h"
 #include "server/sglang/sglang.h"
-#include "server/text_decoder.h"
 
 namespace halfbyte {
 namespace {

@@ -8,10 +8,10 @@
 #include <string>
 
 #include "base/json.h"
-#include "server/scripted_model.h"
 #include "server/server.h"
 #include "support/client.h"
 #include "support/errors.h"
+#include "support/scripted_model.h"
 #include "text/chat_template.h"
 
 namespace halfbyte {

@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "server/scripted_model.h"
 #include "server/server.h"
 #include "support/client.h"
+#include "support/scripted_model.h"
 #include "text/chat_template.h"
 
 namespace halfbyte {

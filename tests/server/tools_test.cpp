@@ -2,8 +2,8 @@
 
 #include <random>
 
+#include "runtime/text_decoder.h"
 #include "server/agents_fixture.h"
-#include "server/text_decoder.h"
 #include "support/temp_folder.h"
 
 namespace halfbyte {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/numbers.h"
-#include "ops/backend.h"
+#include "device/backend.h"
 
 namespace halfbyte {
 

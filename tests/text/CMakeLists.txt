@@ -1,1 +1,3 @@
 halfbyte_test(text USES hb_text)
+
+add_subdirectory(grammar)

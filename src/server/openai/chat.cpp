@@ -4,7 +4,7 @@
 #include "server/openai/format.h"
 #include "server/openai/openai.h"
 #include "server/openai/request.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 #include "text/utf8.h"
 
 namespace halfbyte::openai {

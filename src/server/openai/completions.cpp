@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "engine/replicas.h"
+#include "runtime/text_decoder.h"
 #include "server/openai/format.h"
 #include "server/openai/openai.h"
 #include "server/openai/request.h"
-#include "server/text_decoder.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 #include "text/utf8.h"
 
 namespace halfbyte::openai {

@@ -7,7 +7,7 @@
 
 #include "base/json_weight.h"
 #include "engine/replicas.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace halfbyte::openai {
 namespace {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <span>
 
+#include "runtime/generation.h"
 #include "server/field.h"
-#include "server/generation.h"
 #include "server/request_limits.h"
 
 namespace halfbyte::openai {

@@ -7,7 +7,7 @@
 #include "server/openai/openai.h"
 #include "server/openai/request.h"
 #include "server/sglang/sglang.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace halfbyte::sglang {
 namespace {

@@ -16,7 +16,7 @@
 #include "server/server.h"
 #include "support/blocking_executor.h"
 #include "text/chat_template.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace halfbyte {
 namespace {
@@ -42,18 +42,18 @@ public:
     }
 
 private:
-    Outcome run_step(const Plan& plan) override {
-        Outcome outcome;
+    StepOutput run_step(const StepPlan& plan) override {
+        StepOutput output;
         for (const PlanEntry& entry : plan.entries) {
             for (int position = entry.start; position < entry.end(); ++position) {
                 slot(entry, position) = entry.tokens[position - entry.start];
             }
-            OutcomeEntry& result = outcome.entries.emplace_back();
+            OutputEntry& result = output.entries.emplace_back();
             if (entry.samples) {
                 result.sampled.push_back({next_token(entry)});
             }
         }
-        return outcome;
+        return output;
     }
 
     /// The pages hold tokens instead of keys and values, so a cached prefix can be read back.

@@ -1,5 +1,0 @@
-add_subdirectory(host)
-add_subdirectory(reference)
-add_subdirectory(cpu)
-add_subdirectory(cases)
-add_subdirectory(gpu)

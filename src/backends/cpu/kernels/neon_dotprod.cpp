@@ -1,8 +1,0 @@
-#include "backends/cpu/kernels/neon_dotprod.h"
-
-namespace halfbyte {
-
-extern const Kernels kNeonDotprodKernels = make_kernels<NeonDotprod>(
-    "neon-dotprod", "FP4 and int8 by int8 activations, all else by float32");
-
-}  // namespace halfbyte

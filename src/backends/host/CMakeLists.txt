@@ -1,1 +1,0 @@
-halfbyte_library(host USES hb_ops)

@@ -1,1 +1,0 @@
-halfbyte_library(bench USES hb_client hb_text)

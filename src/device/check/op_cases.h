@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "device/backend.h"
+#include "device/check/errors.h"
+
+namespace halfbyte {
+
+/// Runs an op on some of its rows and returns their results.
+using RunRows = std::function<std::vector<float>(int first, int count)>;
+
+struct OpCase {
+    std::string name;
+    int rows = 0;
+    double tolerance = 0;  // on the error's RMS, relative to that of the reference's results
+    bool large = false;    // needs several waves of the workspace; too slow to emulate
+
+    /// Puts the same seeded inputs on any back end.
+    std::function<RunRows(Backend&)> prepare;
+
+    /// If larger, the tolerance for a back end that holds F16 and F32 weights in BF16.
+    double narrowed_tolerance = 0;
+};
+
+/// What a back end must reserve for any of the cases.
+inline constexpr OpLimits kCaseLimits = {
+    .context_length = 40'000, .attended_keys = 2048, .shared_heads = 64, .head_width = 576};
+
+/// The one list that every back end is compared with the reference on.
+std::vector<OpCase> op_cases();
+
+}  // namespace halfbyte

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <vector>
+
+#include "device/cpu/operand.h"
+#include "device/ops.h"
+
+namespace halfbyte {
+
+/// Sorts rows by expert, so that each expert's weights are read once for all who chose it. The
+/// shared expert is one more of them. Hidden values go from the activation straight into the form
+/// that `down` multiplies.
+class FeedForwardOp {
+public:
+    explicit FeedForwardOp(Machine& machine) : machine_(machine) {}
+
+    void run(const op::FeedForward& args);
+
+private:
+    /// Some of the rows that one expert serves.
+    struct Group {
+        const PackedMatrix* gate = nullptr;
+        const PackedMatrix* up = nullptr;
+        const PackedMatrix* down = nullptr;
+        const std::int32_t* rows = nullptr;
+        const float* weights = nullptr;
+        std::size_t gate_input = 0;  // in `inputs_`
+        std::size_t up_input = 0;
+    };
+
+    struct HiddenTask {
+        std::size_t group = 0;
+        int first_output = 0;
+        int end_output = 0;
+    };
+
+    void sort_by_expert(const op::FeedForward& args);
+    void add_groups(const op::FeedForward& args, const op::Mlp& mlp, int first, int end);
+    void finish_wave(const op::FeedForward& args);
+    void compute_hidden(const HiddenTask& task) const;
+    void add_outputs(int first_output, int end_output, const Floats& output) const;
+    void multiply_block(const Operand& operand, int tile, const PackedMatrix& matrix, int column,
+                        float* products) const;
+
+    Machine& machine_;
+
+    // Each row's choices, sorted by expert; the shared expert comes last.
+    std::vector<int> expert_ends_;
+    std::vector<std::int32_t> sorted_rows_;
+    std::vector<float> sorted_weights_;
+
+    // The current wave.
+    std::vector<Group> groups_;
+    std::vector<Operand> inputs_;
+    std::vector<const std::int32_t*> input_rows_;
+    std::vector<Operand> hiddens_;  // one for each group
+    std::vector<HiddenTask> tasks_;
+};
+
+}  // namespace halfbyte

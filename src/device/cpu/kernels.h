@@ -1,0 +1,112 @@
+#pragma once
+
+// The inner loops, compiled once for each instruction set. Sizes are multiples of 32 unless said
+// otherwise. What a kernel computes for a row or a head never depends on what comes with it.
+
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+#include "base/stored_matrix.h"
+#include "device/cache.h"
+#include "device/host/logit_math.h"
+
+namespace halfbyte {
+
+/// Products walk their inputs in blocks of this many columns.
+inline constexpr int kBlock = 32;
+
+inline constexpr int kMaxTileRows = 64;
+
+/// `Kernels::panel_width` rows of a weight, interleaved so that a vector holds one lane for each.
+struct Panel {
+    const std::byte* data = nullptr;
+    int columns = 0;
+    int scale_columns = 0;
+    float tensor_scale = 1;
+    int prefetch_bytes = 0;
+};
+
+/// Multiplies one weight format. Activations come in tiles of a few rows, laid out block by block.
+struct ProductKernel {
+    int tile_rows = 0;
+    int row_step = 1;  // a large tile is fastest with a multiple of this
+    int block_bytes = 0;
+
+    /// Converts one row of activations, writing its blocks `stride` bytes apart.
+    void (*prepare)(const float* row, int columns, std::byte* blocks, std::size_t stride) = nullptr;
+
+    /// Moves `bytes` of converted blocks to where they lie another distance apart.
+    void (*copy)(const std::byte* from, std::size_t from_stride, std::size_t bytes, std::byte* to,
+                 std::size_t to_stride) = nullptr;
+
+    /// Writes `rows` rows of `panel_width` products, `stride` floats apart.
+    void (*multiply)(const Panel& panel, const std::byte* tile, int rows, float* out,
+                     std::ptrdiff_t stride) = nullptr;
+
+    bool pairs_columns = false;  // FP8 only: a lane holds two neighbours, as it does for BF16
+};
+
+/// Rows of floats, `stride` floats apart.
+struct Rows {
+    float* data = nullptr;
+    int count = 0;
+    std::ptrdiff_t stride = 0;
+};
+
+struct SoftmaxPart {
+    float largest = 0;
+    float total = 0;
+};
+
+struct Kernels {
+    const char* name = nullptr;
+    const char* summary = nullptr;
+    int panel_width = 0;
+
+    const ProductKernel& (*product)(WeightFormat format) = nullptr;
+
+    void (*rms_norm)(const float* input, const float* weight, float epsilon, int size,
+                     float* output) = nullptr;
+
+    /// sum += weight * values, for a multiple of `panel_width` values.
+    void (*add_scaled)(float* sum, float weight, const float* values, int size) = nullptr;
+
+    /// gates = silu(gates) * ups, for a multiple of `panel_width` values.
+    void (*swiglu)(float* gates, const float* ups, int size) = nullptr;
+
+    /// sums[row] += weights[row][term] * values[term], term by term.
+    void (*add_weighted)(Rows weights, Rows values, int width, Rows sums) = nullptr;
+
+    /// out = first * first_weight + second * second_weight
+    void (*blend)(const float* first, float first_weight, const float* second, float second_weight,
+                  int size, float* out) = nullptr;
+
+    /// A vector of the FP8 cache, as BF16.
+    void (*widen_cached)(const std::byte* stored, int size, std::byte* halves) = nullptr;
+
+    /// Makes `panel_width` BF16 vectors the outputs of a panel, and prefetches as many more.
+    void (*pack_keys)(const std::byte* const* keys, const std::byte* const* next_keys, int width,
+                      std::byte* panel) = nullptr;
+
+    /// Makes `count` BF16 vectors the columns of a panel, with their values from `first_value`.
+    void (*pack_values)(const std::byte* const* keys, int count, int first_value,
+                        std::byte* panel) = nullptr;
+
+    /// Turns any number of scores into exp(scale * score - largest), and zeros up to `padded`.
+    SoftmaxPart (*exponentiate)(float* scores, int count, int padded, float scale) = nullptr;
+
+    /// out[key] = sum of weights[head] * max(0, scores[head][key]), for `panel_width` keys.
+    void (*sum_rectified)(const float* scores, int heads, const float* weights,
+                          float* out) = nullptr;
+
+    LogitMath logits;
+};
+
+/// Those that this CPU can run, fastest first.
+std::vector<const Kernels*> usable_kernels();
+
+/// By name, or the fastest for "auto". Fails if this CPU cannot run them.
+const Kernels& find_kernels(std::string_view name);
+
+}  // namespace halfbyte

@@ -1,0 +1,31 @@
+#pragma once
+
+// The MI350X and MI355X.
+
+#define HALFBYTE_CHIP gfx950
+#define HALFBYTE_CHIP_KERNELS(X) \
+    HALFBYTE_COMMON_KERNELS(X) HALFBYTE_AMD_KERNELS(X) HALFBYTE_FP4_KERNELS(X)
+
+#include "device/gpu/chips/amd_tiles.h"
+
+namespace halfbyte::gpu::gfx950 {
+
+/// Adds the product of two operands of 32 BF16 values a row.
+HALFBYTE_DEVICE void multiply_bf16(const Fragment& left, const Fragment& right, Sums& sums) {
+    sums = isa::mfma_16x16x32_bf16(left[0], right[0], sums);
+}
+
+/// Four OCP E4M3 codes, times a scale.
+HALFBYTE_DEVICE Float4 widen_fp8(Word codes, float scale) {
+    return isa::widen_e4m3(codes) * scale;
+}
+
+/// Which 16 bytes of a row's 128 FP8 values are a lane's first or second. They lie in two blocks,
+/// though the scale that the lane supplies is that of block `held_piece()`.
+HALFBYTE_DEVICE int held_fp8_chunk(int half) {
+    return 4 * half + held_piece();
+}
+
+}  // namespace halfbyte::gpu::gfx950
+
+#include "device/gpu/kernels/amd/scaled_reader.h"

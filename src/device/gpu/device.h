@@ -1,0 +1,139 @@
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/function_ref.h"
+#include "device/gpu/driver.h"
+
+namespace halfbyte::gpu {
+
+inline constexpr std::size_t kAlignment = 256;  // of all that is allocated or taken
+
+using KernelSet = std::bitset<kKernels.size()>;
+
+/// Such as "encode or split_bf16".
+std::string any_of_kernels(const KernelSet& kernels);
+
+/// Memory that an op may use until it ends.
+class Workspace {
+public:
+    explicit Workspace(std::span<std::byte> room) : room_(room) {}
+
+    /// How many of `rows` fit at once, in a few `take`s. Fails if none does.
+    int rows_that_fit(int rows, std::size_t row_bytes) const;
+    bool has_room_for(std::size_t bytes) const;
+
+    template <class Value>
+    Value* take(std::size_t count) {
+        return reinterpret_cast<Value*>(take_bytes(count * sizeof(Value)));
+    }
+
+    template <class Value>
+    Tensor<Value> tensor(int rows, int width) {
+        return {
+            .memory = reinterpret_cast<DeviceMemory*>(take<Value>(std::size_t{1} * rows * width)),
+            .rows = rows,
+            .width = width,
+            .row_stride = width};
+    }
+
+private:
+    std::byte* take_bytes(std::size_t bytes);
+
+    std::span<std::byte> room_;
+};
+
+/// A driver with its memory and a queue of launches.
+///
+/// Launches wait in the queue until something else must reach the stream. The same launches with
+/// the same arguments, met a second time, become a graph: decode steps of one size differ only in
+/// what their tensors hold.
+class Device {
+public:
+    explicit Device(std::unique_ptr<Driver> driver) : driver_(std::move(driver)) {}
+
+    const DeviceInfo& info() const { return driver_->info(); }
+    Driver& driver() const { return *driver_; }
+
+    std::byte* allocate(std::size_t bytes);
+    std::size_t allocated_bytes() const { return allocated_bytes_; }
+
+    void reserve_workspace(std::size_t bytes) { workspace_ = {allocate(bytes), bytes}; }
+    Workspace workspace() const { return Workspace(workspace_); }
+
+    void upload(std::span<const std::byte> from, std::byte* to);
+    void download(const std::byte* from, std::span<std::byte> to);  // as the driver's
+
+    /// New memory that holds these bytes. Nothing in the queue can use it, so that goes on waiting.
+    const std::byte* constant(std::span<const std::byte> bytes);
+
+    /// An empty grid is passed over.
+    template <class Arguments>
+    void launch(Kernel kernel, Grid grid, Arguments arguments) {
+#if __has_builtin(__builtin_clear_padding)
+        __builtin_clear_padding(&arguments);  // or equal launches might not look it
+#endif
+        enqueue(kernel, grid, std::as_bytes(std::span(&arguments, 1)));
+    }
+
+    void flush();
+
+    /// The launches of `enqueue` as a graph, which has not run yet.
+    std::unique_ptr<Graph> capture(FunctionRef<void()> enqueue);
+
+    /// Drops every launch of `step`. Its ops still check their sizes and set aside what they keep.
+    void rehearse(FunctionRef<void()> step);
+
+    struct Counts {
+        std::int64_t enqueued = 0;
+        std::int64_t launched_singly = 0;
+        std::int64_t launched_in_graphs = 0;
+        std::int64_t graph_launches = 0;
+        KernelSet kernels;
+    };
+    Counts& counts() { return counts_; }
+    const Counts& counts() const { return counts_; }
+
+private:
+    void enqueue(Kernel kernel, Grid grid, std::span<const std::byte> arguments);
+    Graph* find_graph(const std::string& queue);
+
+    std::unique_ptr<Driver> driver_;
+    std::span<std::byte> slab_;
+    std::span<std::byte> workspace_;
+    std::size_t allocated_bytes_ = 0;
+
+    bool rehearsing_ = false;
+    int queued_launches_ = 0;
+    std::string queue_;  // each launch's kernel and grid, and then its arguments
+    std::unordered_set<std::size_t> met_once_;  // the hashes of queues
+    std::unordered_map<std::string, std::unique_ptr<Graph>> graphs_;
+    std::size_t remembered_bytes_ = 0;
+    Counts counts_;
+};
+
+template <class Value>
+Value* address_of(const Tensor<Value>& tensor) {
+    return tensor ? reinterpret_cast<Value*>(tensor.memory) + tensor.offset : nullptr;
+}
+
+inline Rows byte_rows(const Floats& tensor) {
+    constexpr std::int64_t kBytes = sizeof(float);
+    return {reinterpret_cast<std::byte*>(address_of(tensor)), tensor.row_stride * kBytes,
+            tensor.head_stride * kBytes};
+}
+
+/// For a tensor that a kernel reads or writes in pieces.
+inline Floats in_pieces(const Floats& tensor) {
+    ensure((tensor.offset | tensor.row_stride | tensor.head_stride) % 4 == 0 &&
+               tensor.width % kPiece == 0,
+           "a tensor's rows are whole pieces, aligned to 16 bytes");
+    return tensor;
+}
+
+}  // namespace halfbyte::gpu

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "device/backend.h"
+#include "device/gpu/multiplier.h"
+
+namespace halfbyte {
+
+/// Every op as launches of the kernels, on a real chip or an emulated one.
+class GpuBackend final : public Backend {
+public:
+    /// `activations` are those of MXFP4 weights. `wide` is FP8 where the chip multiplies that by
+    /// FP4, and else BF16.
+    explicit GpuBackend(std::unique_ptr<gpu::Driver> driver,
+                        ActivationFormat activations = ActivationFormat::wide);
+
+    gpu::Device& device() { return device_; }
+    ActivationFormat activations() const { return activations_; }
+
+    /// Keeps a group of ranks for as long as the device that it uses.
+    Communicator* keep(std::unique_ptr<Communicator> communicator);
+
+    std::string describe() const override;
+    std::string tuning_key() const override;
+    std::vector<std::string> variants(const OpShape& shape, int rows) const override;
+    CacheFormat cache_format(CacheFormat requested) const override;
+
+    const Matrix* load(const StoredMatrix& stored) override;
+    const Matrix* load_transposed(const StoredMatrix& stored) override;
+    void reserve(const OpLimits& limits) override;
+
+    DeviceMemory* allocate_bytes(std::size_t bytes) override;
+    std::size_t allocated_bytes() const override { return device_.allocated_bytes(); }
+    std::size_t free_bytes() const override { return device_.driver().free_bytes(); }
+
+    void run(const op::StageTokens& args) override;
+    void run(const op::RecallTokens& args) override;
+    void run(const op::Embed& args) override;
+    void run(const op::Sum& args) override;
+    void run(const op::RmsNorm& args) override;
+    void run(const op::LayerNorm& args) override;
+    void run(const op::Linear& args) override;
+    void run(const op::HeadLinear& args) override;
+    void run(const op::RopeAngles& args) override;
+    void run(const op::Rotate& args) override;
+    void run(const op::Store& args) override;
+    void run(const op::SelectKeys& args) override;
+    void run(const op::Attend& args) override;
+    void run(const op::Route& args) override;
+    void run(const op::FeedForward& args) override;
+    void run(const op::GatherRows& args) override;
+    void run(const op::Sample& args) override;
+    void run(const op::KeepSamples& args) override;
+    void run(const op::Accept& args) override;
+    void run(const op::ReadClock& args) override;
+
+    void flush() override { device_.flush(); }
+    void end_step() override;
+    void wait_for_step() override { device_.driver().wait_for_mark(); }
+
+    std::function<void()> record(std::function<void()> enqueue) override;
+    std::optional<LaunchCounts> launch_counts() const override;
+
+private:
+    void upload_bytes(std::span<const std::byte> from, DeviceMemory* to,
+                      std::size_t offset) override;
+    void download_bytes(DeviceMemory* from, std::size_t offset, std::span<std::byte> to) override;
+    void download_bytes_later(DeviceMemory* from, std::size_t offset,
+                              std::span<std::byte> to) override;
+
+    void attend_in_one_grid(const op::Attend& args);
+
+    /// Blocks for each of `others`, so that together they fill the device. At most `most`.
+    int blocks_to_fill(int others, int most) const;
+
+    gpu::Device device_;
+    ActivationFormat activations_;
+    gpu::Multiplier multiplier_;
+    OpLimits limits_;
+    std::vector<std::unique_ptr<Matrix>> matrices_;
+    std::unique_ptr<Communicator> communicator_;
+};
+
+}  // namespace halfbyte

@@ -1,0 +1,62 @@
+#pragma once
+
+// The kernels link no vendor library, so they bring the few functions that they need.
+
+#include <numbers>
+
+#include "device/gpu/kernels/block.h"
+
+namespace halfbyte::gpu::HALFBYTE_CHIP {
+
+HALFBYTE_DEVICE float exponential(float value) {
+    return isa::exp2(value * std::numbers::log2e_v<float>);
+}
+
+HALFBYTE_DEVICE float inverse_root(float value) {
+    return 1 / __builtin_sqrtf(value);
+}
+
+/// Orders as magnitudes do, with infinity and then NaN at the top.
+HALFBYTE_DEVICE Word magnitude_bits(float value) {
+    return std::bit_cast<Word>(value) & 0x7FFFFFFF;
+}
+
+inline constexpr Word kInfinityBits = 0x7F800000;
+
+/// Of a positive, normal number, to the last digit or two.
+HALFBYTE_DEVICE double logarithm(double value) {
+    constexpr auto kLeast = std::bit_cast<std::int64_t>(std::numbers::sqrt2 / 2);
+    const auto bits = std::bit_cast<std::int64_t>(value);
+    const std::int64_t exponent = (bits - kLeast) >> 52;
+    const auto near_one = std::bit_cast<double>(bits - (exponent << 52));
+
+    // log x = 2 artanh((x - 1) / (x + 1))
+    const double ratio = (near_one - 1) / (near_one + 1);
+    double series = 0;
+#pragma unroll
+    for (int power = 21; power >= 1; power -= 2) {
+        series = series * (ratio * ratio) + 1.0 / power;
+    }
+    return 2 * ratio * series + static_cast<int>(exponent) * std::numbers::ln2;
+}
+
+struct Turn {
+    float cosine;
+    float sine;
+};
+
+/// In double precision, because angles reach a million radians.
+HALFBYTE_DEVICE Turn turn_by(double angle) {
+    constexpr double kCircle = 2 * std::numbers::pi;
+    angle -= kCircle * __builtin_floor(angle * (1 / kCircle) + 0.5);
+    double cosine = 1;
+    double sine = 1;
+#pragma unroll
+    for (int power = 22; power >= 2; power -= 2) {
+        cosine = 1 - cosine * (angle * angle) * (1.0 / (power * (power - 1)));
+        sine = 1 - sine * (angle * angle) * (1.0 / (power * (power + 1)));
+    }
+    return {static_cast<float>(cosine), static_cast<float>(sine * angle)};
+}
+
+}  // namespace halfbyte::gpu::HALFBYTE_CHIP

@@ -1,0 +1,146 @@
+#pragma once
+
+// Reading and writing tensors, caches and encoded rows, eight values at a time.
+
+#include "base/mxfp8.h"
+#include "device/gpu/kernels/math.h"
+
+namespace halfbyte::gpu::HALFBYTE_CHIP {
+
+template <class Value>
+HALFBYTE_DEVICE Value* at(const Tensor<Value>& tensor, std::int64_t row, int head = 0) {
+    return reinterpret_cast<Value*>(tensor.memory) + tensor.offset + row * tensor.row_stride +
+           head * tensor.head_stride;
+}
+
+HALFBYTE_DEVICE std::byte* at(const Rows& rows, std::int64_t row, int head = 0) {
+    return rows.data + row * rows.stride + head * rows.head_stride;
+}
+
+template <class Value>
+HALFBYTE_DEVICE bool is_given(const Tensor<Value>& tensor) {
+    return tensor.memory != nullptr;
+}
+
+/// The sequence that a row belongs to.
+struct Context {
+    HALFBYTE_DEVICE Context(const Batch& batch, int row)
+        : pages(at(batch.page_tables, *at(batch.first_pages, row))),
+          page_size(batch.page_size),
+          position(*at(batch.positions, row)),
+          keys(position + 1 - batch.first_key) {}
+
+    HALFBYTE_DEVICE std::int64_t slot(int of_position) const {
+        return std::int64_t{load<int>(pages + of_position / page_size)} * page_size +
+               of_position % page_size;
+    }
+
+    const int* pages;
+    int page_size;
+    int position;
+    int keys;  // that the row sees
+};
+
+using Piece = std::array<float, kPiece>;
+
+HALFBYTE_DEVICE Piece join(Float4 low, Float4 high) {
+    return {low[0], low[1], low[2], low[3], high[0], high[1], high[2], high[3]};
+}
+
+HALFBYTE_DEVICE Piece load_piece(const float* from) {
+    return join(load<Float4>(from), load<Float4>(from + 4));
+}
+
+HALFBYTE_DEVICE void store_piece(float* to, const Piece& values) {
+    store(to, Float4{values[0], values[1], values[2], values[3]});
+    store(to + 4, Float4{values[4], values[5], values[6], values[7]});
+}
+
+HALFBYTE_DEVICE void add_to(Piece& sums, const Piece& values, float weight = 1) {
+#pragma unroll
+    for (int i = 0; i < kPiece; ++i) {
+        sums[i] += weight * values[i];
+    }
+}
+
+HALFBYTE_DEVICE Words narrow(const Piece& values) {
+    return Words{isa::pack_bf16(values[0], values[1]), isa::pack_bf16(values[2], values[3]),
+                 isa::pack_bf16(values[4], values[5]), isa::pack_bf16(values[6], values[7])};
+}
+
+HALFBYTE_DEVICE Piece widen_bf16(Words pairs) {
+    Piece values = {};
+#pragma unroll
+    for (int i = 0; i < kPiece; ++i) {
+        values[i] = from_bf16(pairs[i / 2] >> (16 * (i % 2)));
+    }
+    return values;
+}
+
+/// Of the pieces of `kCount` neighbouring lanes, as `magnitude_bits`.
+template <int kCount>
+HALFBYTE_DEVICE Word largest_magnitude(const Piece& values) {
+    Word largest = 0;
+#pragma unroll
+    for (const float value : values) {
+        largest = greater(largest, magnitude_bits(value));
+    }
+    return reduce_lanes<kCount>(largest, kLargest);
+}
+
+/// `to` need only be aligned to 4 bytes.
+HALFBYTE_DEVICE void store_fp8(std::byte* to, const Piece& values) {
+    std::array<Word, 2> codes = {};
+#pragma unroll
+    for (int i = 0; i < kPiece; ++i) {
+        codes[i / 4] |= Word{to_e4m3(values[i])} << (8 * (i % 4));
+    }
+    store(to, codes[0]);
+    store(to + 4, codes[1]);
+}
+
+/// Writes a piece of a row that is `width` wide, in any encoding but float32. The whole wave must
+/// call it, with each block of 32 values in four neighbouring lanes.
+HALFBYTE_DEVICE void encode_piece(Encoding encoding, Piece values, std::byte* row, int width,
+                                  int column, bool writes) {
+    std::byte* to = row + encoded_value_bytes(encoding, column);
+    if (encoding == Encoding::bf16) {
+        if (writes) {
+            store(to, narrow(values));
+        }
+        return;
+    }
+
+    const Word bits = largest_magnitude<kMxBlock / kPiece>(values);
+    if (!writes) {
+        return;
+    }
+    const auto largest = std::bit_cast<float>(bits);
+    int code = encoding == Encoding::mxfp8 ? mxfp8_scale_code(largest) : even_scale_code(largest);
+    const float inverse = from_e8m0(254 - code);
+    code = bits < kInfinityBits ? code : 0xFF;  // the scale carries a NaN to the results
+
+    Word nibbles = 0;
+    Piece rounded = {};
+#pragma unroll
+    for (int i = 0; i < kPiece; ++i) {
+        values[i] *= inverse;
+        const RoundedE2m1 fp4 = round_to_e2m1(values[i]);
+        nibbles |= fp4.code << (4 * i);
+        rounded[i] = (values[i] < 0 ? -fp4.magnitude : fp4.magnitude) * from_e8m0(code);
+    }
+    if (encoding == Encoding::mxfp4_in_bf16) {
+        store(to, narrow(rounded));
+        return;
+    }
+    if (encoding == Encoding::mxfp8) {
+        store_fp8(to, values);
+    } else {
+        store(to, nibbles);
+    }
+    if (column % kMxBlock == 0) {
+        store<std::uint8_t>(row + encoded_value_bytes(encoding, width) + column / kMxBlock, code);
+    }
+}
+
+}  // namespace halfbyte::gpu::HALFBYTE_CHIP

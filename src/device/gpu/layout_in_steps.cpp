@@ -1,0 +1,62 @@
+#include <cstring>
+#include <vector>
+
+#include "device/gpu/layouts.h"
+
+namespace halfbyte::gpu {
+namespace {
+
+constexpr int kBlocksInStep = Weight::kStep / kMxBlock;
+
+/// What lies past the band's last row or column stays zero.
+void pack_band(const MatrixBand& band, const PackedWeight& matrix, std::span<std::byte> values,
+               std::span<std::byte> scales) {
+    const Weight& weight = matrix.weight;
+    const int chunks = chunks_of(matrix.reader);
+    const std::size_t scale_bytes = scale_bytes_of(matrix.reader);
+    const std::uint8_t* from = band.values.data();
+
+    for (int row = 0; row < band.shape.rows; ++row) {
+        for (int block = 0; block < weight.columns / kMxBlock; ++block) {
+            const std::size_t step = row / kTile * weight.steps() + block / kBlocksInStep;
+            const int run = block % kBlocksInStep * kTile + row % kTile;
+            for (int chunk = 0; chunk < chunks; ++chunk, from += sizeof(Words)) {
+                const std::size_t place = (step * chunks + chunk) * Weight::kRuns + run;
+                std::memcpy(&values[place * sizeof(Words)], from, sizeof(Words));
+            }
+            if (scale_bytes > 0 && run < weight.scaled_runs) {
+                std::memcpy(&scales[(step * weight.scaled_runs + run) * scale_bytes],
+                            stored_scale(band, row, block, scale_bytes), scale_bytes);
+            }
+        }
+    }
+}
+
+}  // namespace
+
+void pack_in_steps(const MatrixShape& shape, ForEachBand bands, PackedWeight& matrix,
+                   Device& device) {
+    Weight& weight = matrix.weight;
+    if (shape.format == WeightFormat::fp8 && fp8_scales_cover(shape, Weight::kStep)) {
+        weight.scaled_runs = kTile;
+    }
+    const std::size_t tile_bytes =
+        sizeof(Words) * chunks_of(matrix.reader) * Weight::kRuns * weight.steps();
+    const std::size_t tile_scale_bytes =
+        std::size_t{1} * scale_bytes_of(matrix.reader) * weight.scaled_runs * weight.steps();
+    std::byte* values = device.allocate(tile_bytes * divide_up(shape.rows, kTile));
+    std::byte* scales = device.allocate(tile_scale_bytes * divide_up(shape.rows, kTile));
+    weight.values = values;
+    weight.scales = scales;
+
+    bands([&](int first_tile, const MatrixBand& band) {
+        const int tiles = divide_up(band.shape.rows, kTile);
+        std::vector<std::byte> band_values(tiles * tile_bytes);
+        std::vector<std::byte> band_scales(tiles * tile_scale_bytes);
+        pack_band(band, matrix, band_values, band_scales);
+        device.upload(band_values, values + first_tile * tile_bytes);
+        device.upload(band_scales, scales + first_tile * tile_scale_bytes);
+    });
+}
+
+}  // namespace halfbyte::gpu

@@ -1,0 +1,16 @@
+// The entry point hb_NAME of each of the chip's kernels.
+
+#include "device/gpu/kernels/all.h"
+
+namespace halfbyte::gpu::HALFBYTE_CHIP {
+
+#define HALFBYTE_DEFINE_ENTRY(name, Arguments, function)                          \
+    using Shared_##name = SharedOf<decltype(&function)>;                          \
+    extern "C" HALFBYTE_ENTRY(Shared_##name) void hb_##name(const Arguments arguments) { \
+        HALFBYTE_ENTER(Shared_##name, memory);                                    \
+        function(arguments, memory);                                              \
+    }
+
+HALFBYTE_CHIP_KERNELS(HALFBYTE_DEFINE_ENTRY)
+
+}  // namespace halfbyte::gpu::HALFBYTE_CHIP

@@ -1,0 +1,1 @@
+halfbyte_library(host USES hb_device)

@@ -1,0 +1,87 @@
+#include "device/host/router.h"
+
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "base/numbers.h"
+#include "device/host/host_view.h"
+#include "device/host/top_k.h"
+
+namespace halfbyte {
+namespace {
+
+void apply_sigmoid(std::span<float> values) {
+    for (float& value : values) {
+        value = 1 / (1 + std::exp(-value));
+    }
+}
+
+void apply_softmax(std::span<float> values) {
+    const float largest = std::ranges::max(values);
+    float sum = 0;
+    for (float& value : values) {
+        value = std::exp(value - largest);
+        sum += value;
+    }
+    for (float& value : values) {
+        value /= sum;
+    }
+}
+
+float sum_of_best_two(std::span<const float> scores) {
+    std::array<std::int32_t, 2> best{};
+    choose_top(scores, best);
+    return scores[best[0]] + scores[best[1]];
+}
+
+void keep_best_groups(std::span<float> scores, int groups, int kept) {
+    thread_local std::vector<float> group_scores;
+    thread_local std::vector<std::int32_t> best;
+    group_scores.resize(groups);
+    best.resize(kept);
+
+    const std::size_t size = scores.size() / groups;
+    for (int group = 0; group < groups; ++group) {
+        group_scores[group] = sum_of_best_two(scores.subspan(group * size, size));
+    }
+    choose_top(group_scores, best);
+    for (int group = 0; group < groups; ++group) {
+        if (!std::ranges::binary_search(best, group)) {
+            std::ranges::fill(scores.subspan(group * size, size), -kInfinity);
+        }
+    }
+}
+
+}  // namespace
+
+void route_row(const op::Route& args, int row) {
+    thread_local std::vector<float> scores;
+    thread_local std::vector<float> preferences;
+
+    const auto logits = at(args.logits, row);
+    scores.assign(logits.begin(), logits.end());
+    if (args.bias) {
+        apply_sigmoid(scores);
+        preferences.resize(scores.size());
+        std::ranges::transform(scores, at(args.bias, 0), preferences.begin(), std::plus{});
+    } else {
+        apply_softmax(scores);
+        preferences = scores;
+    }
+    if (args.top_groups < args.groups) {
+        keep_best_groups(preferences, args.groups, args.top_groups);
+    }
+
+    const auto experts = at(args.experts, row);
+    const auto weights = at(args.weights, row);
+    choose_top(preferences, experts);
+    std::ranges::transform(experts, weights.begin(), [](int expert) { return scores[expert]; });
+
+    const float sum = std::accumulate(weights.begin(), weights.end(), 0.0F) + 1e-20F;
+    for (float& weight : weights) {
+        weight = (args.normalize ? weight / sum : weight) * args.scale;
+    }
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,59 @@
+#include "device/kernel_choices.h"
+
+#include <algorithm>
+
+#include "base/numbers.h"
+
+namespace halfbyte {
+
+std::string OpShape::name() const {
+    const std::string matrix = fmt::format("{} {}x{}", name_of(format), outputs, inputs);
+    if (op == Op::linear) {
+        return matrices == 1 ? "linear " + matrix
+                             : fmt::format("linear {}, {} heads", matrix, matrices);
+    }
+    return top_k == 0 ? "MLP " + matrix : fmt::format("MoE {}, {} of {}", matrix, top_k, matrices);
+}
+
+OpShape shape_of(const op::Linear& args) {
+    return {OpShape::Op::linear, args.matrix->format, args.matrix->rows, args.matrix->columns};
+}
+
+OpShape shape_of(const op::HeadLinear& args) {
+    OpShape shape = shape_of(op::Linear{.matrix = args.matrices.front()});
+    shape.matrices = static_cast<int>(args.matrices.size());
+    return shape;
+}
+
+OpShape shape_of(const op::FeedForward& args) {
+    const bool routed = !args.experts.empty();
+    const Matrix& gate = *(routed ? args.experts.front() : *args.shared).gate;
+    return {.op = OpShape::Op::feed_forward,
+            .format = gate.format,
+            .outputs = gate.rows,
+            .inputs = gate.columns,
+            .matrices = routed ? static_cast<int>(args.experts.size()) : 1,
+            .top_k = routed ? divide_up(args.chosen.width, args.expert_sets) : 0};
+}
+
+int bucket_of(int rows) {
+    const auto* bucket = std::lower_bound(kRowBuckets.begin(), kRowBuckets.end() - 1, rows);
+    return static_cast<int>(bucket - kRowBuckets.begin());
+}
+
+void KernelChoices::set(const OpShape& shape, int bucket, int variant) {
+    variants_[shape].at(bucket) = variant;
+}
+
+int KernelChoices::find(const OpShape& shape, int rows) {
+    const auto [entry, is_new] = variants_.try_emplace(shape);
+    if (is_new) {
+        ++untuned_shapes_;
+        if (on_untuned) {
+            on_untuned(shape);
+        }
+    }
+    return entry->second[bucket_of(rows)];
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,269 @@
+#pragma once
+
+// The arguments of every op. The reference back end defines what each computes.
+
+#include <array>
+#include <span>
+
+#include "base/rope.h"
+#include "base/sampling.h"
+#include "device/cache.h"
+#include "device/tensor.h"
+
+namespace halfbyte {
+
+/// The rows of one step. Each is a position of some sequence, whose pages it can reach.
+struct Batch {
+    Ints positions;
+    Ints first_pages;  // for each row, where its sequence's page table starts in `page_tables`
+    Ints page_tables;
+    int page_size = 0;
+
+    int first_key = 0;  // attention and the indexer see no position before this
+    Ints read_only;     // optional: not zero for a row whose slot must stay as it is
+
+    int rows() const { return positions.rows; }
+};
+
+namespace op {
+
+/// Replaces each negative token, -1 - request slot, with that request slot's last sample, and
+/// records them all.
+struct StageTokens {
+    Batch batch;
+    Ints tokens;
+    Ints last_sampled;  // a row for each request slot
+    Ints history;       // a row for each slot
+};
+
+/// Reads back the token that was recorded at each row's position.
+struct RecallTokens {
+    Batch batch;
+    Ints history;
+    Ints tokens;
+};
+
+/// The table's rows are for the tokens from `first_token`. Any other token gets zeros.
+struct Embed {
+    const Matrix* table = nullptr;
+    Ints tokens;
+    Floats output;
+    TokenId first_token = 0;
+    float scale = 1;
+};
+
+/// Adds the parts in their order. A lone part is copied bit for bit.
+struct Sum {
+    std::span<const Floats> parts;
+    Floats output;
+};
+
+/// Room beside a norm's output, of the same shape. A back end may leave the output there once more,
+/// converted for products with matrices in the format of `like`, and need not convert it for each.
+struct Converted {
+    Floats room;
+    const Matrix* like = nullptr;  // without one, nothing is there
+};
+
+/// Normalises each head. With `addends`, which are the ranks' parts of an all-reduce, it first adds
+/// their `Sum` to `input` in place; `output` is then not `input`.
+struct RmsNorm {
+    Floats input;
+    std::span<const Floats> addends;
+    Floats weight;
+    float epsilon = 0;
+    Floats output;
+    Converted converted;
+};
+
+struct LayerNorm {
+    Floats values;
+    Floats weight;
+    Floats bias;
+    float epsilon = 0;
+};
+
+struct Linear {
+    Floats input;
+    const Matrix* matrix = nullptr;
+    Floats bias;  // optional
+    Floats output;
+    Converted converted;  // the input
+};
+
+/// Multiplies each head by a matrix of its own.
+struct HeadLinear {
+    Floats input;
+    std::span<const Matrix* const> matrices;
+    Floats output;
+};
+
+/// For each row, the cosine of every frequency at its position, and then every sine.
+struct RopeAngles {
+    Ints positions;
+    Floats frequencies;
+    float magnitude = 1;
+    Floats output;
+};
+
+/// `output` may be `input`.
+struct Rotate {
+    Floats input;
+    Floats angles;
+    RopePairing pairing = RopePairing::halves;
+    Floats output;
+};
+
+/// Rounds each row into the slot of its position.
+struct Store {
+    Batch batch;
+    Floats values;
+    Cache cache;
+};
+
+/// The indexer. A key scores the sum over heads of weight * max(0, query . key). A row gets the
+/// best `selected.width` of the keys that it sees, in rising order; ties go to the earlier.
+struct SelectKeys {
+    Batch batch;
+    Floats queries;
+    Floats head_weights;
+    Cache keys;
+    Ints selected;
+};
+
+/// Causal softmax attention. Query heads are divided evenly among the cache's heads.
+struct Attend {
+    Batch batch;
+    Floats queries;
+    std::span<const Cache> keys;  // a key is these vectors end to end
+    Cache values;
+    Ints selected;  // optional: only these keys are read
+    float scale = 1;
+    Floats output;
+};
+
+/// Chooses `experts.width` experts a row, in rising order; ties go to the lower.
+struct Route {
+    Floats logits;
+    Floats bias;  // with it the scores are sigmoids, and it only selects; without, a softmax
+    int groups = 1;
+    int top_groups = 1;
+    bool normalize = true;
+    float scale = 1;
+    Ints experts;
+    Floats weights;
+    Ints load;  // optional: a row with a count for each expert, which every choice raises
+};
+
+/// down(silu(gate(x)) * up(x))
+struct Mlp {
+    const Matrix* gate = nullptr;
+    const Matrix* up = nullptr;
+    const Matrix* down = nullptr;
+};
+
+/// The weighted sum of each row's experts in rising order, plus `shared`. A dense layer has only
+/// `shared`.
+struct FeedForward {
+    Floats input;
+    std::span<const Mlp> experts;
+    Ints chosen;
+    Floats weights;
+    const Mlp* shared = nullptr;
+    Floats output;
+    Converted converted;  // the input
+
+    // Under expert parallelism, `experts` is one of several sets. A choice outside it adds nothing.
+    int expert_set = 0;
+    int expert_sets = 1;
+
+    int first_expert() const { return expert_set * static_cast<int>(experts.size()); }
+};
+
+struct GatherRows {
+    Floats input;
+    Ints rows;
+    Floats output;
+    Ints output_rows;  // optional: where each goes
+};
+
+inline constexpr TokenId kNoTarget = -1;
+inline constexpr int kNoRequestSlot = -1;
+inline constexpr int kNoMask = -1;
+
+/// What to do with one row of logits: `Sampling`, made flat for a device.
+struct Pick {
+    int row = 0;                 // of the batch
+    TokenId target = kNoTarget;  // score this token instead of sampling one
+    int request_slot = 0;  // the row of `last_sampled` that gets a sample, or `kNoRequestSlot`
+    int prompt_length = 0;
+
+    float repetition_penalty = 1;
+    float frequency_penalty = 0;
+    float presence_penalty = 0;
+    int first_bias = 0;
+    int biases = 0;
+    float temperature = 1;
+    int top_k = 0;
+    float top_p = 1;
+    float min_p = 0;
+    std::uint64_t seed = 0;
+    int choice = 0;
+    int top_logprobs = 0;
+
+    /// Token t may be sampled only if bit t % 32 of word `first_mask_word + t / 32` of the masks is
+    /// set. This applies after penalties and bias, and leaves log-probabilities as they are.
+    int first_mask_word = kNoMask;
+};
+
+struct Picked {
+    bool finite = true;
+    TokenLogprob token;
+    std::array<TokenLogprob, kMaxTopLogprobs> top;
+};
+
+/// Samples or scores a token for each row of `logits`.
+struct Sample {
+    Batch batch;
+    Floats logits;
+    Tensor<Pick> picks;
+    Tensor<LogitBias> biases;
+    Ints history;
+    Tensor<Picked> output;
+    Tensor<std::uint32_t> masks;
+};
+
+/// Notes each sampled token in its request slot's row, where the next step finds it.
+struct KeepSamples {
+    Tensor<Pick> picks;
+    Tensor<Picked> picked;
+    Ints last_sampled;
+};
+
+/// A sequence's row with its last certain token, and the rows with drafts that follow it.
+struct Chain {
+    int first_row = 0;
+    int first_pick = 0;
+    int drafts = 0;
+};
+
+/// Follows each chain for as long as a row's pick is the next row's token, and that row's is
+/// finite.
+struct Accept {
+    Tensor<Chain> chains;
+    Batch batch;
+    Ints tokens;
+    Tensor<Picked> picked;
+
+    Ints last_rows;       // where each chain ends
+    Ints next_tokens;     // what that row picked
+    Ints next_positions;  // [step][chain]: the position of that token, plus the step
+};
+
+/// The device's time, in seconds from any fixed moment, when it reaches this op.
+struct ReadClock {
+    Tensor<double> output;
+};
+
+}  // namespace op
+}  // namespace halfbyte

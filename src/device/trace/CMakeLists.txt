@@ -1,0 +1,1 @@
+halfbyte_library(trace USES hb_device)

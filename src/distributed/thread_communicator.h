@@ -1,0 +1,37 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "device/communicator.h"
+#include "distributed/alarm.h"
+
+namespace halfbyte {
+
+/// For ranks that are threads of one process, whose ops run as they are enqueued. They read one
+/// another's tensors in place.
+class ThreadLinks {
+public:
+    ThreadLinks(int ranks, const Alarm& alarm);
+
+    /// The group of `rank`, whose first member is `first`.
+    std::unique_ptr<Communicator> communicator(int rank, int first);
+
+private:
+    class ThreadCommunicator;
+
+    /// From one rank to another. The sender fills it, and the receiver empties it.
+    struct alignas(64) Link {
+        Floats tensor;
+        std::atomic<bool> full = false;
+    };
+
+    Link& link(int from, int to) { return links_[from * ranks_ + to]; }
+
+    int ranks_;
+    const Alarm& alarm_;
+    std::vector<Link> links_;
+};
+
+}  // namespace halfbyte

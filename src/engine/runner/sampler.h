@@ -1,0 +1,33 @@
+#pragma once
+
+#include "device/backend.h"
+#include "model/collectives.h"
+
+namespace halfbyte {
+
+/// Turns states into tokens. It makes logits a few rows at a time, since a scored prompt needs
+/// them for every row.
+///
+/// Each rank of an attention group makes its part of the vocabulary. One of them picks from a row,
+/// and the others take its result, so they cannot disagree.
+class Sampler {
+public:
+    Sampler() = default;
+    Sampler(const Matrix* output_head, int vocab_size, const Collectives& ranks, Backend& backend);
+
+    /// Runs `sample`, less its logits, on these rows of `states`: one for each pick. A sampled
+    /// token also goes to its request slot's row of `last_sampled`.
+    void run(const Floats& states, const Ints& rows, const op::Sample& sample,
+             const Ints& last_sampled) const;
+
+private:
+    Backend* backend_ = nullptr;
+    Collectives ranks_;
+    const Matrix* output_head_ = nullptr;
+    int vocab_size_ = 0;
+    Floats states_;
+    Floats own_logits_;
+    Floats logits_;  // with the vocabulary's padding
+};
+
+}  // namespace halfbyte

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "device/cache.h"
+#include "engine/executor.h"
+#include "model/config.h"
+
+namespace halfbyte {
+
+/// Scratch grows with the chunk, and longer chunks than this gain nothing.
+inline constexpr int kMaxChunkSize = 4096;
+
+/// The cache's second tier, in host memory.
+struct HostCacheOptions {
+    bool enabled = false;
+    double ratio = 2;      // of its pages to the device's
+    double gigabytes = 0;  // of each rank. If not 0, it counts instead of the ratio
+};
+
+struct SizingOptions {
+    CacheFormat cache_format = CacheFormat::bf16;
+    int chunk_size = 512;
+    int max_running = 256;
+    int page_size = 16;
+    std::optional<int> max_total_tokens;
+    std::optional<int> context_length;
+    Speculation speculation;           // less its rows, which follow from the rest
+    bool has_several_tenants = false;  // then a default context leaves some of the cache to others
+    bool skip_unneeded_rows = true;
+    bool plan_ahead = false;                // for a device that works while the host does
+    std::optional<double> memory_fraction;  // of a device whose memory nothing else needs
+    HostCacheOptions host_cache;
+};
+
+/// The capacity with a cache as large as could ever be used. Fails if the options contradict the
+/// model or one another. Attention groups divide the chunk and the requests, as their steps are
+/// one.
+Capacity largest_capacity(const ModelConfig& config, SizingOptions options,
+                          int attention_groups = 1);
+
+/// Shrinks a default cache in host memory that would dwarf a toy's weights.
+Capacity fit_to_weights(Capacity largest, const SizingOptions& options, std::size_t weight_bytes);
+
+/// Shrinks the cache, and the context with it, to suit `free_bytes`. Fails rather than shrink a
+/// size that the user set.
+Capacity fit_to_memory(Capacity largest, const SizingOptions& options, std::size_t token_bytes,
+                       std::size_t free_bytes);
+
+/// Fails if they need more than `free_bytes` of host memory.
+int count_host_pages(const HostCacheOptions& options, int device_pages, std::size_t page_bytes,
+                     std::size_t free_bytes);
+
+}  // namespace halfbyte

@@ -1,0 +1,143 @@
+#include "engine/runner/step_inputs.h"
+
+#include <utility>
+
+namespace halfbyte {
+namespace {
+
+/// The samples up to the first that is not the next draft.
+void add_accepted(const PlanEntry& entry, std::span<const TokenId> drafts,
+                  std::span<const op::Picked> samples, OutputEntry& result) {
+    result.finite = result.finite && samples[0].finite;
+    result.sampled.push_back(scored_token(samples[0], *entry.sampling));
+
+    // A fault in a later row ends the chain. The next step meets it, as it would without drafts.
+    for (int i = 0; i < entry.drafts && samples[i].token.id == drafts[i] && samples[i + 1].finite;
+         ++i) {
+        result.sampled.push_back(scored_token(samples[i + 1], *entry.sampling));
+    }
+}
+
+}  // namespace
+
+StepInputs::StepInputs(const StepPlan& plan, int request_slots) {
+    for (const PlanEntry& entry : plan.entries) {
+        const int first_row = static_cast<int>(tokens.size());
+        places.push_back({first_row, static_cast<int>(picks.size() + entry.targets.size())});
+        add_rows(entry, request_slots);
+        add_picks(entry, first_row);
+        set_masks(static_cast<int>(places.size()) - 1, entry.masks);
+    }
+}
+
+void StepInputs::add_rows(const PlanEntry& entry, int request_slots) {
+    for (int row = 0; row < std::ssize(entry.tokens); ++row) {
+        const TokenId token = entry.tokens[row];
+        const int carried = carried_index(row, entry.request_slot, request_slots);
+        if (entry.slack > 0) {
+            carried_positions.add(carried, static_cast<int>(tokens.size()));
+        }
+        tokens.push_back(token == kPendingToken ? -1 - carried : token);
+        read_only.push_back(entry.replays && row == 0 ? 1 : 0);
+        positions.push_back(entry.start + row);
+        first_pages.push_back(static_cast<std::int32_t>(page_tables.size()));
+    }
+    for (const PageId page : entry.pages) {
+        page_tables.push_back(static_cast<std::int32_t>(page));
+    }
+}
+
+void StepInputs::add_picks(const PlanEntry& entry, int first_row) {
+    const Sampling& sampling = *entry.sampling;
+    op::Pick pick = {
+        .request_slot = entry.drafts == 0 ? entry.request_slot : op::kNoRequestSlot,
+        .prompt_length = entry.prompt_length,
+        .repetition_penalty = sampling.repetition_penalty,
+        .frequency_penalty = sampling.frequency_penalty,
+        .presence_penalty = sampling.presence_penalty,
+        .first_bias = static_cast<int>(biases.size()),
+        .biases = static_cast<int>(sampling.logit_bias.size()),
+        .temperature = sampling.temperature,
+        .top_k = sampling.top_k,
+        .top_p = sampling.top_p,
+        .min_p = sampling.min_p,
+        .seed = sampling.seed,
+        .choice = sampling.choice,
+        .top_logprobs = sampling.top_logprobs,
+    };
+    const auto add = [&](int row, TokenId target) {
+        pick.row = row;
+        pick.target = target;
+        picked_rows.push_back(row);
+        picks.push_back(pick);
+    };
+
+    int scored_row = first_row + entry.first_scored_row;
+    for (const TokenId target : entry.targets) {
+        add(scored_row++, target);
+    }
+    if (entry.samples) {
+        biases.insert(biases.end(), sampling.logit_bias.begin(), sampling.logit_bias.end());
+        const int first_sampled = static_cast<int>(tokens.size()) - 1 - entry.drafts;
+        for (int i = 0; i <= entry.drafts; ++i) {
+            add(first_sampled + i, op::kNoTarget);
+        }
+    }
+}
+
+void StepInputs::set_masks(int entry, std::span<const SharedMask> entry_masks) {
+    int pick = places[entry].first_sample;
+    for (const SharedMask& mask : entry_masks) {
+        picks[pick++].first_mask_word = add_mask(mask);
+    }
+}
+
+int StepInputs::add_mask(const SharedMask& mask) {
+    if (!mask) {
+        return op::kNoMask;
+    }
+    masks.insert(masks.end(), mask->begin(), mask->end());
+    return static_cast<int>(masks.size() - mask->size());
+}
+
+void StepInputs::put_picked_rows_first() {
+    // Picks are in the order of their rows, one for each, so no swap disturbs a later one.
+    for (int row = 0; row < std::ssize(picks); ++row) {
+        for (std::vector<std::int32_t>* list : {&tokens, &positions, &first_pages, &read_only}) {
+            std::swap((*list)[row], (*list)[picked_rows[row]]);
+        }
+        picked_rows[row] = row;
+        picks[row].row = row;
+    }
+}
+
+ScoredToken scored_token(const op::Picked& picked, const Sampling& sampling) {
+    return {picked.token.id,
+            picked.token.logprob,
+            {picked.top.begin(), picked.top.begin() + sampling.top_logprobs}};
+}
+
+StepOutput collect_output(const StepPlan& plan, std::span<const op::Picked> picked,
+                          std::span<const std::vector<TokenId>> last_drafts) {
+    const auto take = [&](std::size_t count) {
+        return std::exchange(picked, picked.subspan(count)).first(count);
+    };
+
+    StepOutput output;
+    for (const PlanEntry& entry : plan.entries) {
+        OutputEntry& result = output.entries.emplace_back();
+        for (const op::Picked& score : take(entry.targets.size())) {
+            result.finite = result.finite && score.finite;
+            result.scores.push_back(scored_token(score, *entry.sampling));
+        }
+        if (entry.samples) {
+            const std::span<const TokenId> drafts =
+                entry.tokens.back() == kPendingToken ? std::span(last_drafts[entry.request_slot])
+                                                     : std::span(entry.tokens).last(entry.drafts);
+            add_accepted(entry, drafts, take(1 + entry.drafts), result);
+        }
+    }
+    return output;
+}
+
+}  // namespace halfbyte

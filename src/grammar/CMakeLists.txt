@@ -1,1 +1,0 @@
-halfbyte_library(grammar USES hb_schedule hb_text)

@@ -1,0 +1,222 @@
+#include "model/quantization/plan.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/numbers.h"
+#include "checkpoint/encode/convert.h"
+
+namespace halfbyte {
+namespace {
+
+using enum WeightFormat;
+
+PlannedMatrix plan_matrix(const WeightSpec& spec, MatrixLayout source,
+                          std::optional<WeightFormat> wanted) {
+    const WeightFormat stored = source.shape.format;
+    if (stored == nvfp4) {
+        source.values.reject(
+            "is NVFP4, and rounding it again would only lose accuracy; serve this checkpoint as it "
+            "is, or quantize its BF16 or FP8 original");
+    }
+    // SGLang and vLLM want different names for the scales of FP8 beside MXFP4, but both read BF16.
+    const WeightFormat format = wanted.value_or(stored == fp8 ? bf16 : stored);
+    const bool has_other_scales = stored == fp8 && !has_square_scales(source);
+    const MatrixShape shape = in_format(source.shape, format);
+    return {spec, std::move(source), shape, format != stored || has_other_scales};
+}
+
+void mark_as_used(const PlannedMatrix& matrix, std::set<std::string>& used) {
+    for (const StoredTensor* tensor : matrix.source.tensors()) {
+        used.insert(tensor->name);
+    }
+    used.insert(matrix.spec.name +
+                ".input_scale");  // activations are scaled at run time from now on
+}
+
+/// An engine may load a matrix that we do not use, such as one of an undeclared MTP layer.
+std::vector<PlannedMatrix> widen_extras(const Checkpoint& checkpoint, std::set<std::string>& used) {
+    std::vector<PlannedMatrix> matrices;
+    for (const StoredTensor& tensor : checkpoint.tensors()) {
+        if (used.contains(tensor.name) || tensor.dtype != "F8_E4M3" || tensor.shape.size() != 2 ||
+            !tensor.name.ends_with(".weight")) {
+            continue;
+        }
+        const std::string module = tensor.name.substr(0, tensor.name.rfind('.'));
+        const MatrixLayout layout = checkpoint.matrix_layout(module);
+        matrices.push_back(plan_matrix(
+            {.name = module, .rows = layout.shape.rows, .columns = layout.shape.columns}, layout,
+            std::nullopt));
+        mark_as_used(matrices.back(), used);
+    }
+    return matrices;
+}
+
+/// Engines join these matrices into one, which has one format.
+std::string fused_group(const std::string& module) {
+    if (const std::size_t at = module.find(".experts."); at != std::string::npos) {
+        return module.substr(0, at) + ".experts";
+    }
+    constexpr auto kGroups = std::to_array<std::pair<std::string_view, const char*>>({
+        {".gate_proj", ".gate_up_proj"},
+        {".up_proj", ".gate_up_proj"},
+        {".q_proj", ".qkv_proj"},
+        {".k_proj", ".qkv_proj"},
+        {".v_proj", ".qkv_proj"},
+        {".q_a_proj", ".qkv_a_proj"},
+        {".kv_a_proj_with_mqa", ".qkv_a_proj"},
+    });
+    for (const auto& [suffix, group] : kGroups) {
+        if (module.ends_with(suffix)) {
+            return module.substr(0, module.size() - suffix.size()) + group;
+        }
+    }
+    return module;
+}
+
+void warn_of_mixed_groups(const std::vector<PlannedMatrix>& matrices) {
+    std::map<std::string, WeightFormat> groups;
+    for (const PlannedMatrix& matrix : matrices) {
+        const auto [group, is_new] =
+            groups.emplace(fused_group(matrix.spec.name), matrix.shape.format);
+        if (group->second != matrix.shape.format &&
+            (is_quantized(group->second) || is_quantized(matrix.shape.format))) {
+            log_warning(
+                "{} mixes {} with {}. halfbyte reads that, but engines that fuse these matrices do "
+                "not",
+                group->first, name_of(group->second), name_of(matrix.shape.format));
+            break;
+        }
+    }
+}
+
+/// SGLang 1.0.1 finds Quark's FP8 scales in latent attention and its indexers, and misses most
+/// others.
+void warn_of_fp8_beside_mxfp4(const QuantizationPlan& plan) {
+    const auto is_missed = [&](const PlannedMatrix& matrix) {
+        return matrix.shape.format == fp8 && (!plan.config.latent || is_mlp(matrix.spec.role));
+    };
+    if (const auto missed = std::ranges::find_if(plan.matrices, is_missed);
+        missed != plan.matrices.end()) {
+        log_warning(
+            "{} is FP8 beside MXFP4. halfbyte and Quark read that, but SGLang 1.0.1 does so only "
+            "in latent attention",
+            missed->spec.name);
+    }
+}
+
+}  // namespace
+
+std::vector<TensorInfo> PlannedMatrix::output_tensors() const {
+    const std::string weight = spec.tensor_name();
+    const std::string scales = weight + std::string(scale_suffix);
+    if (shape.format == mxfp4) {
+        return {{weight, "U8", {shape.rows, shape.columns / 2}},
+                {scales, "U8", {shape.rows, shape.scales_per_row()}}};
+    }
+    if (shape.format == fp8) {
+        return {{weight, "F8_E4M3", {shape.rows, shape.columns}},
+                {scales, "F32", {divide_up(shape.rows, kFp8Block), shape.scales_per_row()}}};
+    }
+    return {{weight, std::string(name_of(shape.format)), {shape.rows, shape.columns}}};
+}
+
+std::uint64_t PlannedMatrix::output_bytes() const {
+    std::uint64_t bytes = 0;
+    for (const TensorInfo& tensor : output_tensors()) {
+        bytes += *tensor.implied_bytes();
+    }
+    return bytes;
+}
+
+bool QuantizationPlan::has_mxfp4() const {
+    return std::ranges::any_of(
+        matrices, [](const PlannedMatrix& matrix) { return matrix.shape.format == mxfp4; });
+}
+
+std::vector<TensorInfo> QuantizationPlan::output_tensors(const Checkpoint& input) const {
+    std::vector<TensorInfo> tensors;
+    tensors.reserve(input.tensors().size());
+    for (const WeightSpec& spec : vectors) {
+        tensors.push_back(input.vector_layout(spec.name, spec.rows));
+    }
+    for (const PlannedMatrix& matrix : matrices) {
+        std::ranges::move(matrix.output_tensors(), std::back_inserter(tensors));
+    }
+    for (const PlannedMatrix& matrix : widened_extras) {
+        tensors.push_back(matrix.output_tensors().front());
+    }
+    tensors.insert(tensors.end(), extras.begin(), extras.end());
+    return tensors;
+}
+
+QuantizationPlan plan_quantization(const ModelConfig& config, const Checkpoint& checkpoint,
+                                   const std::vector<FormatRule>& rules) {
+    const std::vector<WeightSpec> weights = stored_weights(config, checkpoint);
+    const std::vector<std::optional<WeightFormat>> formats = apply_rules(config, weights, rules);
+
+    QuantizationPlan plan = {config};
+    std::set<std::string> used;
+    for (std::size_t i = 0; i < weights.size(); ++i) {
+        const WeightSpec& spec = weights[i];
+        if (!spec.is_matrix()) {
+            used.insert(checkpoint.vector_layout(spec.name, spec.rows).name);
+            plan.vectors.push_back(spec);
+            continue;
+        }
+        plan.matrices.push_back(plan_matrix(
+            spec, checkpoint.matrix_layout(spec.name, spec.rows, spec.columns), formats[i]));
+        mark_as_used(plan.matrices.back(), used);
+    }
+    plan.widened_extras = widen_extras(checkpoint, used);
+    for (const StoredTensor& tensor : checkpoint.tensors()) {
+        if (used.contains(tensor.name)) {
+            continue;
+        }
+        if (!tensor.implied_bytes()) {
+            tensor.reject(fmt::format("has the unknown type {}", tensor.dtype));
+        }
+        plan.extras.push_back(tensor);
+    }
+
+    const auto gets_quantized = [](const PlannedMatrix& matrix) {
+        return matrix.is_converted && is_quantized(matrix.shape.format);
+    };
+    if (std::ranges::none_of(plan.matrices, gets_quantized)) {
+        fail("there is nothing to quantize: every matrix is kept, or has its format already");
+    }
+    warn_of_mixed_groups(plan.matrices);
+
+    if (plan.has_mxfp4()) {
+        warn_of_fp8_beside_mxfp4(plan);
+    } else {
+        for (PlannedMatrix& matrix : plan.matrices) {
+            matrix.scale_suffix = kFp8ScaleSuffix;
+        }
+    }
+    return plan;
+}
+
+bool is_quantized(WeightFormat format) {
+    return format != f32 && format != f16 && format != bf16;
+}
+
+bool has_square_scales(const MatrixLayout& layout) {
+    const auto covers = [](int block, int size) { return block % kFp8Block == 0 || block >= size; };
+    return covers(layout.block_rows, layout.shape.rows) &&
+           covers(layout.shape.scale_columns, layout.shape.columns);
+}
+
+std::vector<WeightSpec> stored_weights(const ModelConfig& config, const Checkpoint& checkpoint) {
+    std::vector<WeightSpec> weights = weight_table(config);
+    std::erase_if(weights, [&](const WeightSpec& spec) {
+        return spec.mtp && !checkpoint.contains(spec.tensor_name());
+    });
+    return weights;
+}
+
+}  // namespace halfbyte

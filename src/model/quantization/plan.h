@@ -1,0 +1,56 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "checkpoint/checkpoint.h"
+#include "model/quantization/format_rules.h"
+
+namespace halfbyte {
+
+// What follows a weight's name in that of its scales.
+inline constexpr std::string_view kQuarkScaleSuffix = "_scale";
+inline constexpr std::string_view kFp8ScaleSuffix = "_scale_inv";
+
+struct PlannedMatrix {
+    WeightSpec spec;
+    MatrixLayout source;
+    MatrixShape shape;  // as it will be written
+
+    /// Whether its values change.
+    bool is_converted = false;
+
+    std::string_view scale_suffix = kQuarkScaleSuffix;
+
+    /// The weight and then its scales, if it has any.
+    std::vector<TensorInfo> output_tensors() const;
+    std::uint64_t output_bytes() const;
+};
+
+/// What becomes of every tensor of a checkpoint.
+struct QuantizationPlan {
+    ModelConfig config;
+    std::vector<PlannedMatrix> matrices;        // in the model's order
+    std::vector<WeightSpec> vectors;            // copied
+    std::vector<StoredTensor> extras;           // copied, though the model does not use them
+    std::vector<PlannedMatrix> widened_extras;  // those of them that are FP8 matrices
+
+    /// Only then is the layout Quark's. FP8 alone has one that every engine reads.
+    bool has_mxfp4() const;
+
+    /// In the order of the files.
+    std::vector<TensorInfo> output_tensors(const Checkpoint& input) const;
+};
+
+QuantizationPlan plan_quantization(const ModelConfig& config, const Checkpoint& checkpoint,
+                                   const std::vector<FormatRule>& rules);
+
+bool is_quantized(WeightFormat format);
+
+/// Whether FP8 scales can be restated, without change, one for each square.
+bool has_square_scales(const MatrixLayout& layout);
+
+/// The model's table of weights, less what the checkpoint has dropped of its MTP layers.
+std::vector<WeightSpec> stored_weights(const ModelConfig& config, const Checkpoint& checkpoint);
+
+}  // namespace halfbyte

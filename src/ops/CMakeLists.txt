@@ -1,1 +1,0 @@
-halfbyte_library(ops USES hb_base)

@@ -1,0 +1,277 @@
+#include "runtime/generation.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <deque>
+#include <iterator>
+#include <mutex>
+#include <random>
+#include <utility>
+
+#include "runtime/footprint.h"
+#include "runtime/text_decoder.h"
+#include "scheduler/least_length.h"
+
+namespace halfbyte {
+namespace {
+
+/// One `poll` decodes no more, so that a reader who is behind still takes turns with others.
+constexpr std::size_t kLettersAtOnce = 1024;
+
+/// A reservation grows by this much more than it must, so that few tokens touch the budget.
+constexpr std::size_t kSpareBytes = 8 << 10;
+
+std::uint64_t random_seed() {
+    std::random_device source;
+    return std::uint64_t{source()} << 32 | source();
+}
+
+Request engine_request(const GenerationRequest& request, std::size_t which,
+                       std::shared_ptr<const Constraint> constraint, const Capacity& capacity) {
+    const std::vector<TokenId>& prompt = request.prompts[which];
+    const int room = std::max(1, capacity.context_length - static_cast<int>(prompt.size()));
+    Request result{
+        .prompt = prompt,
+        .sampling = request.sampling,
+        .max_new_tokens = request.max_tokens.value_or(room),
+        .stop_tokens = request.stop_tokens,
+        .score_prompt = request.score_prompt,
+        .constraint = std::move(constraint),
+        .cache_scope = request.cache_scopes.empty() ? "" : request.cache_scopes.at(which),
+        .tenant = request.requester.tenant,
+        .choices = request.choices};
+    result.sampling.choice = 0;
+    return result;
+}
+
+}  // namespace
+
+GenerationRequest default_request(const ServedModel& model) {
+    GenerationRequest request{.sampling = model.defaults.sampling,
+                              .stop_tokens = model.defaults.stop_tokens};
+    request.sampling.seed = random_seed();
+    return request;
+}
+
+struct Generation::Letter {
+    std::size_t prompt = 0;
+    Update update;
+    double queue_seconds = 0;
+};
+
+/// Only the first choice is told the prompt's scores, and every choice's first delta needs them.
+struct Generation::Prompt {
+    Replicas::Ticket ticket;
+    std::shared_ptr<std::vector<ScoredToken>> scores;  // null unless they are asked for
+    std::size_t missing_scores = 0;
+    std::vector<Letter> held;    // of the other choices, while scores are missing
+    std::optional<Update> loss;  // the first choice's end, if that came before the last score
+};
+
+/// Carries updates off the engine's thread. The engine's listeners keep it alive.
+class Generation::Mailbox {
+public:
+    explicit Mailbox(std::function<void()> wake) : wake_(std::move(wake)) {}
+
+    void put(Letter letter) {
+        const std::lock_guard lock(mutex_);
+        letters_.push_back(std::move(letter));
+        if (letters_.size() == 1) {
+            announce();
+        }
+    }
+
+    /// Also tells how many are `left`.
+    std::vector<Letter> take(std::size_t& left) {
+        const std::lock_guard lock(mutex_);
+        std::vector<Letter> taken;
+        for (; !letters_.empty() && taken.size() < kLettersAtOnce; letters_.pop_front()) {
+            taken.push_back(std::move(letters_.front()));
+        }
+        left = letters_.size();
+        if (left > 0) {
+            announce();
+        }
+        return taken;
+    }
+
+    void wait() {
+        std::unique_lock lock(mutex_);
+        arrived_.wait(lock, [this] { return !letters_.empty(); });
+    }
+
+    /// No wake is running, or will run, once this returns.
+    void silence() {
+        const std::lock_guard lock(mutex_);
+        wake_ = nullptr;
+    }
+
+private:
+    void announce() {
+        arrived_.notify_one();
+        if (wake_) {
+            wake_();
+        }
+    }
+
+    std::mutex mutex_;
+    std::condition_variable arrived_;
+    std::deque<Letter> letters_;
+    std::function<void()> wake_;
+};
+
+Generation::Generation(const ServedModel& model, const GenerationRequest& request,
+                       std::function<void()> wake, std::size_t readers_bytes)
+    : engines_(model.engines),
+      choices_(request.choices),
+      room_(request.requester.reservation()),
+      starting_bytes_(starting_bytes(request, engines_.capacity())),
+      token_bytes_(scored_token_bytes(request.sampling.top_logprobs)),
+      mailbox_(std::make_shared<Mailbox>(std::move(wake))),
+      unfinished_(request.prompts.size() * request.choices) {
+    reserve(readers_bytes);
+    room_.set_under_way();
+
+    const Capacity& capacity = engines_.capacity();
+    const std::shared_ptr<const Constraint> constraint = with_least_length(
+        request.constraint, request.min_tokens, request.stop_tokens, capacity.vocab_size);
+    const TextDecoder decoder(
+        model.tokenizer, {request.stop_tokens, request.stop_strings, request.skip_special_tokens,
+                          request.parser, request.min_tokens});
+    decoders_.reserve(unfinished_);
+    while (decoders_.size() < unfinished_) {
+        decoders_.push_back(decoder.sibling());
+    }
+
+    std::vector<Engine::Submission> submissions;
+    prompts_.resize(request.prompts.size());
+    for (std::size_t prompt = 0; prompt < prompts_.size(); ++prompt) {
+        const std::size_t tokens = request.prompts[prompt].size();
+        usage_.prompt_tokens += static_cast<std::int64_t>(tokens);
+        if (request.score_prompt && tokens > 0) {
+            prompts_[prompt].scores = std::make_shared<std::vector<ScoredToken>>();
+            prompts_[prompt].missing_scores = tokens - 1;
+        }
+        submissions.push_back({engine_request(request, prompt, constraint, capacity),
+                               [mailbox = mailbox_, prompt](Update update, double queue_seconds) {
+                                   mailbox->put({prompt, std::move(update), queue_seconds});
+                               }});
+    }
+
+    request.requester.check_present();
+    auto prompt = prompts_.begin();
+    for (const Replicas::Ticket ticket : engines_.submit(std::move(submissions), request.replica)) {
+        (prompt++)->ticket = ticket;
+    }
+}
+
+Generation::~Generation() {
+    mailbox_->silence();
+    cancel();
+}
+
+void Generation::reserve(std::size_t readers_bytes) {
+    const std::size_t letter_bytes = 2 * sizeof(Letter) + token_bytes_;
+    const std::size_t needed = starting_bytes_ + readers_bytes + decoders_bytes_ +
+                               (unread_letters_ + held_letters_) * letter_bytes +
+                               static_cast<std::size_t>(usage_.completion_tokens) *
+                                   engine_token_bytes(engines_.capacity());
+    if (needed > room_.bytes() || needed + 2 * kSpareBytes < room_.bytes() / 2) {
+        room_.resize(needed + kSpareBytes, "the answer");
+    }
+}
+
+std::vector<Delta> Generation::poll() {
+    std::vector<Delta> deltas;
+    for (Letter& letter : mailbox_->take(unread_letters_)) {
+        Prompt& prompt = prompts_[letter.prompt];
+        if (prompt.missing_scores == 0 || prompt.loss) {
+            decode(std::move(letter), deltas);
+        } else if (letter.update.choice == 0) {
+            read_scores(std::move(letter), deltas);
+        } else {
+            prompt.held.push_back(std::move(letter));
+            ++held_letters_;
+        }
+    }
+    return deltas;
+}
+
+void Generation::read_scores(Letter letter, std::vector<Delta>& deltas) {
+    Prompt& prompt = prompts_[letter.prompt];
+    Update& update = letter.update;
+    prompt.missing_scores -= update.prompt_scores.size();
+    std::ranges::move(update.prompt_scores, std::back_inserter(*prompt.scores));
+    if (prompt.missing_scores > 0) {
+        if (!update.finish) {
+            return;
+        }
+        prompt.loss = {.finish = update.finish, .error = update.error, .refusal = update.refusal};
+        engines_.cancel(prompt.ticket);
+    }
+
+    decode(std::move(letter), deltas);
+    held_letters_ -= prompt.held.size();
+    for (Letter& held : std::exchange(prompt.held, {})) {
+        decode(std::move(held), deltas);
+    }
+}
+
+void Generation::decode(Letter letter, std::vector<Delta>& deltas) {
+    const Prompt& prompt = prompts_[letter.prompt];
+    const int choice = letter.update.choice;
+    const int index = static_cast<int>(letter.prompt) * choices_ + choice;
+    const bool still_running = !letter.update.finish;
+    if (prompt.loss) {
+        letter.update = *prompt.loss;
+    }
+
+    TextDecoder& decoder = decoders_[index];
+    decoders_bytes_ -= decoder.held_bytes(token_bytes_);
+    std::optional<Delta> delta = decoder.push(std::move(letter.update));
+    decoders_bytes_ += decoder.held_bytes(token_bytes_);
+    if (!delta) {
+        return;
+    }
+    if (delta->finish && still_running) {
+        engines_.cancel(prompt.ticket.of_choice(choice));
+    }
+    delta->index = index;
+    delta->replica = prompt.ticket.replica;
+    if (delta->first) {
+        delta->prompt_scores = prompt.scores;
+        delta->queue_seconds = letter.queue_seconds;
+    }
+    account_for(*delta);
+    deltas.push_back(std::move(*delta));
+}
+
+std::vector<Delta> Generation::wait() {
+    std::vector<Delta> deltas;
+    while (deltas.empty() && !done()) {
+        mailbox_->wait();
+        deltas = poll();
+    }
+    return deltas;
+}
+
+void Generation::cancel() {
+    if (!done() && !cancelled_.exchange(true)) {
+        for (const Prompt& prompt : prompts_) {
+            engines_.cancel(prompt.ticket);
+        }
+    }
+}
+
+void Generation::account_for(const Delta& delta) {
+    usage_.completion_tokens += delta.generated;
+    usage_.reasoning_tokens += delta.reasoning_tokens;
+    if (delta.index % choices_ == 0) {
+        usage_.cached_tokens += delta.cached_tokens;
+    }
+    if (delta.finish) {
+        --unfinished_;
+    }
+}
+
+}  // namespace halfbyte

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/requester.h"
+#include "engine/replicas.h"
+#include "runtime/delta.h"
+#include "runtime/served_model.h"
+#include "text/output/output_parser.h"
+
+namespace halfbyte {
+
+class Constraint;
+class TextDecoder;
+
+/// What every protocol and command asks for: `choices` continuations of each prompt.
+struct GenerationRequest {
+    std::vector<std::vector<TokenId>> prompts;
+    int choices = 1;
+    Sampling sampling;
+    std::optional<int> max_tokens;  // without it, up to the context length
+    int min_tokens = 0;             // none of these is a stop token, or part of a stop string
+    std::vector<TokenId> stop_tokens;
+    std::vector<std::string> stop_strings;  // none may be empty
+    bool skip_special_tokens = true;
+    bool score_prompt = false;
+    ParserRules parser;
+    std::shared_ptr<const Constraint> constraint;
+    std::optional<int> replica;  // without it, they are routed
+
+    /// Of each prompt, or none. Only prompts with the same one share cached pages.
+    std::vector<std::string> cache_scopes;
+
+    Requester requester;
+};
+
+/// The model's sampling defaults and end tokens, with a random seed and no prompt yet.
+GenerationRequest default_request(const ServedModel& model);
+
+/// A prompt counts once, however many choices continue it.
+struct Usage {
+    std::int64_t prompt_tokens = 0;
+    std::int64_t cached_tokens = 0;
+    std::int64_t completion_tokens = 0;
+    std::int64_t reasoning_tokens = 0;  // of the completion's
+};
+
+/// A request running in the engine, read as text. The decoding happens on the reader's thread.
+///
+///     Generation generation(model, request);
+///     while (!generation.done()) {
+///         for (const Delta& delta : generation.wait()) { ... }
+///     }
+///
+/// `cancel` is for any thread; the rest is for one thread at a time.
+class Generation {
+public:
+    /// Throws OverBudget as `reserve` does, before any work, or what Replicas::submit throws.
+    /// `wake` runs, mostly on the engine's thread, when there is something new to `poll`. It must
+    /// neither block nor touch this object.
+    Generation(const ServedModel& model, const GenerationRequest& request,
+               std::function<void()> wake = {}, std::size_t readers_bytes = 0);
+    Generation(const Generation&) = delete;
+    Generation& operator=(const Generation&) = delete;
+
+    /// Cancels what still runs.
+    ~Generation();
+
+    /// Fits the requester's reservation to what this holds by now, with the engine's part, and to
+    /// what its reader holds. Throws OverBudget.
+    void reserve(std::size_t readers_bytes);
+
+    /// What has arrived, which may be nothing. Of a great deal it is the first part.
+    std::vector<Delta> poll();
+
+    /// Blocks until there is a delta. Returns nothing once `done`.
+    std::vector<Delta> wait();
+
+    /// Choices that still run end with Finish::cancelled.
+    void cancel();
+
+    /// Whether every choice has delivered its last delta.
+    bool done() const { return unfinished_ == 0; }
+    const Usage& usage() const { return usage_; }
+
+private:
+    struct Letter;
+    struct Prompt;
+    class Mailbox;
+
+    void read_scores(Letter letter, std::vector<Delta>& deltas);
+    void decode(Letter letter, std::vector<Delta>& deltas);
+    void account_for(const Delta& delta);
+
+    Replicas& engines_;
+    int choices_;
+
+    Reservation room_;
+    std::size_t starting_bytes_;
+    std::size_t token_bytes_;  // with its scores
+    std::size_t decoders_bytes_ = 0;
+    std::size_t unread_letters_ = 0;
+    std::size_t held_letters_ = 0;
+
+    std::shared_ptr<Mailbox> mailbox_;
+    std::vector<Prompt> prompts_;
+    std::vector<TextDecoder> decoders_;
+    std::atomic<std::size_t> unfinished_;
+    std::atomic<bool> cancelled_ = false;
+    Usage usage_;
+};
+
+}  // namespace halfbyte

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "checkpoint/checkpoint.h"
+#include "device/backend.h"
+#include "model/config.h"
+#include "model/layout.h"
+
+namespace halfbyte {
+
+/// A shape that a model runs, with all that it takes to run it alone.
+struct ModelShape {
+    OpShape shape;
+
+    // Gate, up and down, where a feed-forward has them.
+    std::vector<MatrixShape> routed;
+    std::vector<MatrixShape> shared;
+
+    /// In a step with the rows of each bucket. 0 where it never gets so many rows at once.
+    std::array<int, kRowBuckets.size()> calls = {};
+
+    /// Of one call at each bucket, roughly: its time, in the bytes that could be read meanwhile.
+    std::array<double, kRowBuckets.size()> cost = {};
+
+    double share = 0;  // of a step's time, roughly
+};
+
+struct ModelShapes {
+    std::vector<ModelShape> shapes;  // the greatest share first
+    std::size_t step_bytes = 0;      // that the products of a one-row step read
+};
+
+/// From a dry run at every bucket. Shapes that `device` can run in only one way are left out.
+ModelShapes find_shapes(const ModelConfig& config, const Checkpoint& checkpoint, Backend& device,
+                        bool with_mtp, const Layout& layout = {});
+
+}  // namespace halfbyte

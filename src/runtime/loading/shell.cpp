@@ -1,0 +1,16 @@
+#include "runtime/loading/shell.h"
+
+namespace halfbyte {
+
+std::string for_shell(const std::string& word) {
+    if (!word.empty() && word.find_first_of(" \t\n'\"\\$&;|<>()*?[]{}~#!`") == std::string::npos) {
+        return word;
+    }
+    std::string quoted = "'";
+    for (const char letter : word) {
+        quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+    }
+    return quoted + "'";
+}
+
+}  // namespace halfbyte

@@ -1,1 +1,0 @@
-halfbyte_library(schedule USES hb_base)

@@ -1,0 +1,1 @@
+halfbyte_library(scheduler USES hb_base)

@@ -1,0 +1,100 @@
+#include "scheduler/page_pool.h"
+
+#include "base/error.h"
+
+namespace halfbyte {
+
+PageRef& PageRef::operator=(PageRef&& other) noexcept {
+    PageRef taken(std::move(other));
+    std::swap(pool_, taken.pool_);
+    std::swap(id_, taken.id_);
+    return *this;
+}
+
+PageRef::~PageRef() {
+    if (pool_ != nullptr) {
+        pool_->release(id_);
+    }
+}
+
+PageTable& PageTable::operator=(PageTable&& other) noexcept {
+    PageTable taken(std::move(other));
+    pages_.swap(taken.pages_);
+    return *this;
+}
+
+PageTable::~PageTable() {
+    clear();
+}
+
+std::vector<PageId> PageTable::first(int count) const {
+    std::vector<PageId> ids(count);
+    for (int index = 0; index < count; ++index) {
+        ids[index] = pages_[index].id();
+    }
+    return ids;
+}
+
+void PageTable::clear() {
+    while (!pages_.empty()) {
+        pages_.pop_back();
+    }
+}
+
+PagePool::PagePool(int pages) : pages_(pages) {
+    free_.reserve(pages);
+    for (int id = pages - 1; id >= 0; --id) {
+        free_.push_back(PageId{id});
+    }
+}
+
+PageRef PagePool::allocate() {
+    ensure(!free_.empty(), "a page is free");
+    const PageId id = free_.back();
+    free_.pop_back();
+    page(id).holders = 1;
+    return {*this, id};
+}
+
+PageRef PagePool::share(PageId id) {
+    Page& shared = page(id);
+    ensure(shared.kept, "only a kept page is shared");
+    if (shared.holders++ == 0) {
+        idle_.erase(shared.place);
+    }
+    return {*this, id};
+}
+
+void PagePool::keep(PageId id) {
+    ensure(page(id).holders > 0, "a page to keep is in use");
+    page(id).kept = true;
+}
+
+void PagePool::forget(PageId id) {
+    Page& forgotten = page(id);
+    ensure(forgotten.kept, "a page to forget is kept");
+    forgotten.kept = false;
+    if (forgotten.holders == 0) {
+        idle_.erase(forgotten.place);
+        free_.push_back(id);
+    }
+}
+
+PageId PagePool::longest_idle() const {
+    ensure(!idle_.empty(), "a page is idle");
+    return idle_.front();
+}
+
+void PagePool::release(PageId id) {
+    Page& released = page(id);
+    if (--released.holders > 0) {
+        return;
+    }
+    if (released.kept) {
+        released.place = idle_.insert(idle_.end(), id);
+    } else {
+        free_.push_back(id);
+    }
+}
+
+}  // namespace halfbyte

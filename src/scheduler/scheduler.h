@@ -1,0 +1,190 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "scheduler/depth_policy.h"
+#include "scheduler/light_steps.h"
+#include "scheduler/page_pool.h"
+#include "scheduler/prefix_tree.h"
+#include "scheduler/replica_choice.h"
+#include "scheduler/sequence.h"
+#include "scheduler/step_plan.h"
+#include "scheduler/tenant.h"
+
+namespace halfbyte {
+
+struct SchedulerOptions {
+    int page_size = 0;
+    int pages = 0;
+    int max_running = 0;
+    int chunk_size = 0;  // rows a step, besides those of sequences that lack just one token
+    bool prefix_cache = true;
+    Speculation speculation;
+    int host_pages = 0;  // for what the prefix cache evicts
+};
+
+struct SchedulerStats {
+    int running = 0;
+    int queued = 0;
+    std::int64_t queued_tokens = 0;
+    bool crowded =
+        false;           // the last plan left no request slot free, or a request without its pages
+    int used_pages = 0;  // held by requests, or by steps in flight
+    int cached_pages = 0;  // held by the prefix cache alone
+    std::int64_t steps = 0;
+    std::int64_t preemptions = 0;
+    DraftCounts drafts;
+};
+
+/// Decides what each step computes. It has no clock, thread or I/O: the same calls always give
+/// the same plans.
+///
+/// Tenants get equal shares of the request slots, the pages and each step's chunk, and one who is
+/// alone gets all. A tenant's requests are served oldest first, but short prompts pass long ones. A
+/// request is admitted when there are pages for the tokens it has, and takes more as it grows. The
+/// rules for who comes in and who makes room are in admission.cpp.
+///
+/// A step is in flight from `plan` to `commit`. Several may be; they run and commit in order.
+class Scheduler {
+public:
+    explicit Scheduler(const SchedulerOptions& options);
+
+    /// The prompt must not be empty, and with the output must fit in the pool. Returns the id of
+    /// the first choice; ids count up from 1. `cached_tokens` is what `peek` found of the prompt,
+    /// and only says how short it is.
+    RequestId submit(Request request, int cached_tokens = 0);
+
+    /// The request's last update, or nothing if it has already finished.
+    std::optional<Update> cancel(RequestId request);
+
+    /// The next step. Nothing if no request is open, or if all wait for masks or for a step in
+    /// flight. Each call ages those who wait, so call again now and then while there are any.
+    std::optional<StepPlan> plan();
+
+    /// Those that `submit` and `commit` have made since the last call. A request samples nothing
+    /// until it is given its job's result.
+    std::vector<MaskJob> take_mask_jobs() { return std::exchange(mask_jobs_, {}); }
+
+    /// Returns the request's last update if the result is a failure.
+    std::optional<Update> give_masks(MaskResult result);
+
+    /// What the oldest step in flight awaits, now that those before it have committed. A request
+    /// that still lacks its masks loses this step.
+    LateMasks late_masks();
+
+    /// Takes the output of the oldest step in flight, and returns what is new to each request.
+    std::vector<Update> commit(StepOutput output);
+
+    /// Evicts every page that only the prefix cache holds, and says how many.
+    int flush_cache();
+
+    SchedulerStats stats() const;
+    ReplicaOffer offer(const ScopedTokens& prompt) const;
+
+    /// As `PrefixTree::peek`.
+    CachedPrefix peek(const ScopedTokens& prompt, const CachedPrefix& before = {}) const {
+        return tree_.peek(prompt, before);
+    }
+
+private:
+    struct Share {
+        RequestId request;
+        int rows;
+        int drafts;
+        bool awaits_masks;
+    };
+
+    struct Step {
+        std::vector<Share> shares;
+        bool light = false;
+        int draft_steps = 0;
+        std::vector<PageTable> retired;  // given up by their requests, but read by this step
+    };
+
+    /// Each tenant's oldest request has one in rotation. If it is kept out for too long, it becomes
+    /// due: it takes what it needs from anyone, and keeps that to the end of the turn.
+    struct Turn {
+        std::string tenant;
+        RequestId request{};
+        int steps = 0;  // in which it gets further than it ever was, or lacks its masks
+        int gained = 0;
+        int waited = 0;
+    };
+
+    // admission.cpp
+    void settle_leaving();
+    void grow_running();
+    void admit_waiting();
+    bool admit_next(Tenant& tenant);
+    bool may_pass(const Tenant& tenant, const Waiting& waiting) const;
+    bool admit(Waiting& waiting, bool passes);
+    bool wait_to_share(Waiting& waiting, int cached_pages);
+    void wake_sharers(Running& running, int tokens);
+
+    Running* slot_to_take(int spared_slots);
+    bool find_pages(const Waiting& waiting, const PageTable& cached, int pages);
+    std::vector<Running*> pages_to_take(int pages, std::int64_t spared_pages);
+    void preempt(Running& running);
+    void release_slot(Running& running);
+    Sequence vacate(Running& running);
+
+    void pass_turn_on();
+    void age_turn();
+    bool is_due(RequestId request) const;
+
+    // scheduler.cpp
+    void deal_rows();
+    StepPlan add_rows();
+    void add_drafts(StepPlan& plan);
+
+    int pages_for(int tokens) const;
+    int available_pages() const { return pool_.free_pages() + pool_.idle_pages(); }
+    bool grow(PageTable& table, int tokens);
+    bool grow(Running& running, int tokens);
+
+    void learn_cost(const Step& step, const StepOutput& output);
+    Update advance(Running& running, const Share& share, OutputEntry output);
+    void rewind(Running& running);
+    void publish_full_pages(Running& running);
+    void ask_for_masks(Sequence& sequence);
+
+    Sequence* find(RequestId request);
+    void enqueue(Waiting waiting);
+    Sequence dequeue(Waiting& waiting);
+    void remove(RequestId request);
+    void retire(PageTable table);
+    void drop_spent_prompts();
+
+    SchedulerOptions options_;
+    PagePool pool_;
+    PrefixTree tree_;
+    DepthPolicy depth_policy_;
+    LightSteps light_steps_;
+
+    std::map<std::string, Tenant> tenants_;  // those with open requests
+
+    // Ids rise with each submission, so both are in order of age.
+    std::map<RequestId, Waiting> waiting_;
+    std::map<RequestId, Running> running_;
+    std::set<RequestId> leaving_;
+    std::vector<int> free_request_slots_;
+    std::deque<Step> in_flight_;
+    std::vector<MaskJob> mask_jobs_;
+    Turn turn_;
+
+    bool short_of_pages_ = false;
+    std::uint64_t clock_ = 0;  // it orders what tenants were given
+    std::int64_t queued_tokens_ = 0;
+    std::uint64_t submitted_ = 0;
+    std::int64_t steps_ = 0;
+    std::int64_t preemptions_ = 0;
+    DraftCounts drafts_;
+};
+
+}  // namespace halfbyte

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "scheduler/request.h"
+#include "scheduler/speculation.h"
+
+namespace halfbyte {
+
+enum class PageId : std::int32_t {};
+
+/// Stands for a token that the host does not know yet. An entry's first is the last that its
+/// request slot's previous step samples, and any others are that step's drafts.
+inline constexpr TokenId kPendingToken = -1;
+
+/// One sequence's share of a step: a row for each of `tokens`, at positions from `start`.
+struct PlanEntry {
+    RequestId request{};
+    int request_slot = 0;  // below the limit on running requests, and fixed while the sequence runs
+    int start = 0;
+    std::vector<TokenId> tokens;
+    std::vector<PageId> pages;  // covers every position up to the last row's
+
+    /// Prompt scoring: row `first_scored_row + i` reports the log-probability of `targets[i]`.
+    int first_scored_row = 0;
+    std::vector<TokenId> targets;
+
+    bool samples = false;  // whether the last row picks the next token
+    int prompt_length = 0;
+    std::shared_ptr<const Sampling> sampling;
+
+    /// How many of `tokens`, at their end, are guesses. The row before them samples as well as
+    /// their own, and the samples count up to the first that is not the next row's token.
+    int drafts = 0;
+
+    std::vector<SharedMask> masks;  // one for each row that samples, or none
+    bool awaits_masks = false;      // they depend on a pending token, and come as `LateMasks`
+
+    // The rest is for the MTP layer.
+
+    /// Drafts of earlier steps that may yet be accepted. The rows lie one position further on for
+    /// each that is, which only the device knows in time. `pages` covers them all.
+    int slack = 0;
+
+    /// The first row is run only for its state: its slot is filled already, and may be shared.
+    bool replays = false;
+    int mtp_entries = 0;  // to make, for the positions up to the last row's
+    int kept_states =
+        0;  // if it makes none: those that the request slot keeps, before these rows' own
+    int next_drafts = 0;  // to guess after the sampled tokens; `pages` covers their rows too
+
+    int end() const { return start + static_cast<int>(tokens.size()); }
+
+    /// The device must find where its accepted rows end, to go on from there.
+    bool is_chain() const { return drafts > 0 || next_drafts > 0 || slack > 0; }
+};
+
+/// A copy between a page of the device and a place in host memory.
+struct PageMove {
+    PageId page{};
+    int place = 0;
+    bool to_host = false;
+};
+
+struct StepPlan {
+    std::vector<PlanEntry> entries;
+    std::vector<PageMove> moves;  // made in order, before the entries run
+
+    bool awaits_masks() const { return std::ranges::any_of(entries, &PlanEntry::awaits_masks); }
+};
+
+/// For each entry of a plan, the masks that it awaited, or none.
+using LateMasks = std::vector<std::vector<SharedMask>>;
+
+struct OutputEntry {
+    std::vector<ScoredToken> scores;   // one for each target
+    std::vector<ScoredToken> sampled;  // if the entry samples: the accepted drafts, and one more
+    std::vector<ScoredToken> drafts;   // one for each of `next_drafts`
+    bool finite = true;                // false if the logits held a NaN or an infinity
+};
+
+struct StepOutput {
+    std::vector<OutputEntry> entries;  // in the plan's order
+    double seconds = 0;
+    double draft_seconds = 0;  // the MTP layer's part of them
+
+    /// Under expert parallelism: the rows that chose each expert, layer by layer.
+    std::vector<std::int32_t> expert_load;
+};
+
+}  // namespace halfbyte

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "scheduler/depth_policy.h"
+#include "scheduler/page_pool.h"
+#include "scheduler/sequence.h"
+
+namespace halfbyte {
+
+struct Tenant;
+
+struct Waiting {
+    Sequence sequence;
+    Tenant* tenant;
+    int unread;  // its tokens, less those that the cache was last seen to have
+};
+
+struct Running {
+    /// A waiting request that will find its first `tokens` in the cache once these are computed.
+    struct Sharer {
+        RequestId request;
+        int tokens;
+    };
+
+    Sequence sequence;
+    Tenant* tenant;
+    int request_slot;
+    PageTable pages;
+    int published;  // how many of its pages, from the first, are in the prefix tree
+    bool passes;    // it was let in as a short prompt behind a long one
+
+    std::vector<Sharer> sharers;
+    DraftRecord draft_record;
+    int rows = 0;  // in the plan that is being made
+    int steps_in_flight = 0;
+
+    // Both get no more rows while it has steps in flight.
+    bool leaving = false;  // then it is preempted
+    bool voided = false;   // its masks were late, so what those steps sample does not count
+};
+
+/// The requests of one tenant.
+struct Tenant {
+    std::set<RequestId> open;
+
+    /// Those that run, and are not leaving, and how many of them hold each page.
+    std::map<RequestId, Running*> admitted;
+    std::unordered_map<PageId, int> holders;
+
+    /// Those that wait, but for the sharers of a prompt that is being read.
+    std::set<RequestId> by_age;
+    std::set<std::pair<int, RequestId>> by_unread;
+
+    // Among equals, whoever was served longest ago goes first.
+    std::uint64_t last_admitted = 0;
+    std::uint64_t last_read = 0;
+
+    bool passers_round_up = true;
+
+    // In the plan that is being made
+    bool was_preempted = false;
+    int pages_looked_up = 0;
+
+    int request_slots() const { return static_cast<int>(admitted.size()); }
+    int pages() const { return static_cast<int>(holders.size()); }
+
+    /// The table's pages from index `first`.
+    void hold(const PageTable& table, int first = 0) {
+        for (int index = first; index < table.size(); ++index) {
+            ++holders[table[index]];
+        }
+    }
+
+    void release(PageId page) {
+        if (--holders.at(page) == 0) {
+            holders.erase(page);
+        }
+    }
+
+    void line_up(const Waiting& waiting) {
+        by_age.insert(waiting.sequence.id());
+        by_unread.emplace(waiting.unread, waiting.sequence.id());
+    }
+
+    void step_out(const Waiting& waiting) {
+        by_age.erase(waiting.sequence.id());
+        by_unread.erase({waiting.unread, waiting.sequence.id()});
+    }
+};
+
+}  // namespace halfbyte

@@ -1,0 +1,1 @@
+halfbyte_library(grammar USES hb_text)

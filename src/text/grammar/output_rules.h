@@ -1,0 +1,148 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/requester.h"
+#include "base/tokens.h"
+#include "text/output/markup.h"
+
+namespace halfbyte {
+
+class Constraint;  // base/constraint.h; it goes into `Request::constraint`
+class Tokenizer;
+
+// An output is: reasoning, if any; then an answer, tool calls or both; then an end token.
+//
+// A marker counts by its bytes, however the model spells them. Where the rules demand a marker
+// that is one token, only that token is allowed.
+
+struct ReasoningRules {
+    enum class Start {
+        none,      // the output begins with the answer
+        inside,    // the prompt has opened the reasoning
+        optional,  // the model may open it, after nothing but whitespace
+    };
+
+    Start start = Start::none;
+    std::string open = "<think>";
+    std::string close = "</think>";
+
+    /// After this many tokens of reasoning, markers not counted, `close` is forced. 0 is valid.
+    std::optional<int> budget;
+};
+
+struct AnswerRules {
+    enum class Form { free, json_object, json_schema, regex };
+
+    /// Any but `free` also forbids an end token inside the reasoning, as a demanded call does.
+    /// After reasoning, up to two newlines may precede the answer: the caller strips them.
+    Form form = Form::free;
+
+    /// The schema as JSON text, or the regex, which the whole answer must match.
+    std::string source;
+};
+
+/// The language of a custom tool's one argument, the string `input`.
+struct InputGrammar {
+    enum class Syntax { lark, regex };
+
+    Syntax syntax = Syntax::lark;
+    std::string definition;
+};
+
+struct ToolRule {
+    std::string name;
+    std::string parameters;  // a JSON schema, as text; empty if the tool takes no arguments
+
+    /// A strict tool's arguments follow its schema, or `compile` fails. When another tool's call is
+    /// constrained, what can be enforced of its schema is, and the rest is passed over.
+    bool strict = false;
+
+    /// It stands in for `parameters`, and only a strict tool has one.
+    std::optional<InputGrammar> input;
+};
+
+struct ToolRules {
+    enum class Choice {
+        none,       // <tool_call> cannot be written
+        automatic,  // calls are constrained only if a tool is strict, `parallel` is off, or the
+                    // answer has a form: then the output is either that answer or calls
+        required,   // calls and no text, whatever the answer's form
+        named,      // exactly one call, to `name`, and no text
+    };
+
+    std::vector<ToolRule> tools;  // with none, the rest is ignored
+
+    /// GLM's strings are raw, and its other values JSON. Its parts, and those of `json`, may have a
+    /// newline between them.
+    CallSyntax syntax = CallSyntax::glm;
+
+    Choice choice = Choice::automatic;
+    std::string name;
+    bool parallel = true;      // if not, the output ends after its first call
+    bool listed_only = false;  // the prompt shows other tools too, so even `automatic` constrains
+};
+
+struct OutputRules {
+    ReasoningRules reasoning;
+    AnswerRules answer;
+    ToolRules tools;
+
+    /// The model's end tokens, also under `ignore_eos`. Once a constrained output is complete,
+    /// only these are allowed.
+    std::vector<TokenId> end_tokens;
+};
+
+struct GrammarLimits {
+    int schema_depth = 32;
+    std::size_t schema_bytes = std::size_t{1} << 20;  // of one schema or regex
+
+    /// Of processor time, for compiling and for each call of a matcher.
+    std::chrono::milliseconds compile_time{2000};
+
+    /// For compiling one grammar, and again for the states and masks that one step needs.
+    std::size_t grammar_bytes = std::size_t{128} << 20;
+
+    std::size_t cache_bytes = std::size_t{256} << 20;  // compiled grammars and their masks
+};
+
+/// Turns rules into token masks for one model. Thread-safe. Making one costs nothing: the
+/// vocabulary is indexed when it is first needed.
+class GrammarCompiler {
+public:
+    /// `vocab_size` is the model's count of logits, which may exceed the tokenizer's.
+    GrammarCompiler(const Tokenizer& tokenizer, int vocab_size, const GrammarLimits& limits = {});
+    ~GrammarCompiler();
+
+    GrammarCompiler(const GrammarCompiler&) = delete;
+    GrammarCompiler& operator=(const GrammarCompiler&) = delete;
+
+    /// Null if the rules constrain nothing. Many requests may share the result. It works on the
+    /// caller's thread, for up to `compile_time`, and holds up only the same tenant's calls for the
+    /// same rules. Its memory and its matchers' come from the requester's budget, and their work
+    /// ends when the requester leaves.
+    ///
+    /// Throws Error, fit for a 400, such as:
+    /// "the keyword 'contains' at #/properties/tags of the schema cannot be enforced".
+    std::shared_ptr<const Constraint> compile(const OutputRules& rules,
+                                              const Requester& requester = {}) const;
+
+    /// Works for about `patience` at most. True if `compile` will now return or throw as quickly.
+    bool prepare(const OutputRules& rules, std::chrono::milliseconds patience,
+                 const Requester& requester = {}) const;
+
+    /// Frees about so many bytes of cached grammars that no request uses, for
+    /// `MemoryBudget::on_shortage`. It may be called from within any other call.
+    void give_back(std::size_t bytes) const;
+
+private:
+    struct Parts;
+    std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace halfbyte

@@ -1,0 +1,3 @@
+foreach(part common client synth quantize eval bench profile tune plan selftest gpu_kit report)
+    add_subdirectory(${part})
+endforeach()

@@ -1,0 +1,1 @@
+halfbyte_library(common USES hb_checkpoint)

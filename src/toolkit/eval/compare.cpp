@@ -1,0 +1,291 @@
+#include "toolkit/eval/compare.h"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "base/error.h"
+#include "toolkit/eval/statistics.h"
+
+namespace halfbyte::eval {
+namespace {
+
+struct SheetPair {
+    const ScoreSheet& baseline;
+    const ScoreSheet& candidate;
+};
+
+/// One metric's values on the questions that both sides answered.
+struct PairedValues {
+    Domains baseline;
+    Domains candidate;
+    Domains difference;
+};
+
+std::size_t index_of(const std::string& metric, const ScoreSheet& sheet) {
+    return std::ranges::find(sheet.metrics, metric) - sheet.metrics.begin();
+}
+
+PairedValues pair_values(std::span<const SheetPair> pairs, const std::string& metric,
+                         Scores ScoreSheet::* which = &ScoreSheet::scores) {
+    PairedValues values;
+    for (const auto& [baseline, candidate] : pairs) {
+        const auto score_in = [&](const ScoreSheet& sheet, const std::string& question) {
+            const auto found = (sheet.*which).find(question);
+            const std::size_t index = index_of(metric, sheet);
+            return found != (sheet.*which).end() && index < found->second.size()
+                       ? std::optional(found->second[index])
+                       : std::nullopt;
+        };
+        values.baseline.emplace_back();
+        values.candidate.emplace_back();
+        values.difference.emplace_back();
+        for (const auto& [question, scores] : baseline.scores) {
+            const std::optional<double> before = score_in(baseline, question);
+            const std::optional<double> after = score_in(candidate, question);
+            if (before && after) {
+                values.baseline.back().push_back(*before);
+                values.candidate.back().push_back(*after);
+                values.difference.back().push_back(*after - *before);
+            }
+        }
+    }
+    return values;
+}
+
+ComparedRow make_row(std::span<const SheetPair> pairs, const std::string& metric) {
+    const PairedValues values = pair_values(pairs, metric);
+    ComparedRow row = {
+        .task = pairs[0].baseline.task,
+        .domain = pairs.size() == 1 ? pairs[0].baseline.domain : "macro mean",
+        .metric = metric,
+        .baseline = estimate_score(values.baseline),
+        .candidate = estimate_score(values.candidate),
+        .difference = estimate_difference(values.difference),
+    };
+    for (const std::vector<double>& domain : values.difference) {
+        for (const double difference : domain) {
+            ++row.questions;
+            row.gained += difference > 0 ? 1 : 0;
+            row.lost += difference < 0 ? 1 : 0;
+        }
+    }
+    return row;
+}
+
+std::vector<std::string> shared_metrics(std::span<const SheetPair> pairs) {
+    std::vector<std::string> metrics = pairs[0].baseline.metrics;
+    for (const SheetPair& pair : pairs) {
+        std::erase_if(metrics, [&](const std::string& metric) {
+            return std::ranges::count(pair.baseline.metrics, metric) == 0 ||
+                   std::ranges::count(pair.candidate.metrics, metric) == 0;
+        });
+    }
+    if (metrics.empty()) {
+        fail("the results of {} share no metric", pairs[0].baseline.task);
+    }
+    return metrics;
+}
+
+void add_rows(std::span<const SheetPair> pairs, std::vector<ComparedRow>& rows) {
+    for (const std::string& metric : shared_metrics(pairs)) {
+        rows.push_back(make_row(pairs, metric));
+    }
+}
+
+/// Whether a candidate that only guessed would have been found worse.
+bool could_fail(Domains baseline, double chance, double margin) {
+    for (std::vector<double>& domain : baseline) {
+        for (double& score : domain) {
+            score = chance - score;
+        }
+    }
+    return estimate_difference(baseline).high < -margin;
+}
+
+/// Where the baseline's answer was cut or failed, the candidate cannot lose, and may gain.
+bool holds_on_whole_answers(std::span<const SheetPair> pairs, const std::string& metric,
+                            double margin) {
+    const Domains differences = pair_values(pairs, metric, &ScoreSheet::whole_scores).difference;
+    return std::ranges::none_of(differences, &std::vector<double>::empty) &&
+           estimate_difference(differences).low > -margin;
+}
+
+/// Empty unless so many are lost that little is left to compare.
+std::string doubt_of_lost_answers(const ScoreSheet& baseline) {
+    const std::int64_t lost = std::int64_t{baseline.truncated} + baseline.failed;
+    if (2 * lost < baseline.answers) {
+        return "";
+    }
+    return fmt::format(
+        "{} of the baseline's {} answers were cut or failed, and can show no loss. Give it room "
+        "for whole answers.",
+        lost, baseline.answers);
+}
+
+/// Empty unless the baseline, with these `scores`, is too near to what guessing gets.
+std::string doubt_of_floor(const ComparedRow& row, const Domains& scores, double margin) {
+    const double chance = chance_on(row.task);
+    const bool passes = row.difference.low > -margin;
+    if (row.baseline.value - chance > margin && (!passes || could_fail(scores, chance, margin))) {
+        return "";
+    }
+    return fmt::format(
+        "The baseline scores {:.3f}, so even a candidate that {} would not be found worse. Use "
+        "questions or a metric on which the baseline does better.",
+        row.baseline.value, chance > 0 ? "only guessed" : "was never right");
+}
+
+/// Why a candidate that was not found worse might be so all the same. Empty if there is no cause,
+/// or none but the number of questions.
+std::string cause_of_doubt(std::span<const SheetPair> pairs, const ComparedRow& row,
+                           double margin) {
+    for (const SheetPair& pair : pairs) {
+        if (std::string doubt = doubt_of_lost_answers(pair.baseline); !doubt.empty()) {
+            return doubt;
+        }
+    }
+    if (std::string doubt = doubt_of_floor(row, pair_values(pairs, row.metric).baseline, margin);
+        !doubt.empty()) {
+        return doubt;
+    }
+    if (row.difference.low > -margin && !holds_on_whole_answers(pairs, row.metric, margin)) {
+        return "The candidate passes only with the answers that were cut or failed. Give both "
+               "sides room for whole answers, or ask more questions.";
+    }
+    return "";
+}
+
+/// The baseline's scores if each question was right or wrong, which is the widest that they spread.
+Domains all_or_nothing(const ComparedRow& row) {
+    constexpr int kMostQuestions = 1'000'000;  // the count comes from a file
+    const int questions = std::clamp(row.questions, 1, kMostQuestions);
+    std::vector<double> scores(questions);
+    std::fill_n(scores.begin(), std::lround(std::clamp(row.baseline.value, 0.0, 1.0) * questions),
+                1.0);
+    return {scores};
+}
+
+/// Of the answers that were cut or failed, as a mean over the domains.
+double lost_share(std::span<const ScoreSheet> sheets) {
+    double share = 0;
+    for (const ScoreSheet& sheet : sheets) {
+        share += (static_cast<double>(sheet.truncated) + sheet.failed) /
+                 std::max(sheet.answers, 1) / static_cast<double>(sheets.size());
+    }
+    return share;
+}
+
+Judgement judge(std::span<const SheetPair> pairs, const std::string& asked, double margin) {
+    const std::vector<std::string> metrics = shared_metrics(pairs);
+    const std::string& metric = std::ranges::count(metrics, asked) > 0 ? asked : metrics[0];
+
+    Judgement judgement = {.row = make_row(pairs, metric)};
+    if (judgement.row.difference.high < -margin) {
+        judgement.verdict = Verdict::worse;
+        return judgement;
+    }
+    judgement.reason = cause_of_doubt(pairs, judgement.row, margin);
+    if (!judgement.reason.empty()) {
+        judgement.verdict = Verdict::inconclusive;
+    } else if (judgement.row.difference.low <= -margin) {
+        const Domains differences = pair_values(pairs, metric).difference;
+        judgement.verdict = Verdict::too_few_questions;
+        judgement.needed = questions_needed(differences, margin);
+        judgement.needed_if_equal = questions_needed_if_equal(differences, margin);
+    }
+    return judgement;
+}
+
+/// A gate must not pass on a task that one side lacks.
+void check_covers(const std::vector<ScoreSheet>& side, std::string_view side_name,
+                  const std::vector<ScoreSheet>& other) {
+    for (const ScoreSheet& sheet : other) {
+        if (std::ranges::count(side, sheet.name(), &ScoreSheet::name) == 0) {
+            fail("the {} has no result of {} to set against {}", side_name, sheet.name(),
+                 sheet.file);
+        }
+    }
+}
+
+void check_pair(const SheetPair& pair, std::vector<std::string>& warnings) {
+    const ScoreSheet& baseline = pair.baseline;
+    const ScoreSheet& candidate = pair.candidate;
+    const std::size_t shared = std::ranges::count_if(
+        baseline.scores, [&](const auto& entry) { return candidate.scores.contains(entry.first); });
+    if (shared == 0) {
+        fail("{} and {} share no question", baseline.file, candidate.file);
+    }
+    if (shared < std::max(baseline.scores.size(), candidate.scores.size())) {
+        warnings.push_back(fmt::format(
+            "{}: the baseline has {} questions and the candidate {}; only the {} in both count",
+            baseline.name(), baseline.scores.size(), candidate.scores.size(), shared));
+    }
+    if (const auto difference = find_difference(baseline.settings, "the baseline",
+                                                candidate.settings, "the candidate")) {
+        warnings.push_back(fmt::format("{}: the runs differ in more than the model: {}",
+                                       baseline.name(), *difference));
+    }
+    if (baseline.failed > 0) {
+        warnings.push_back(
+            fmt::format("{}: {} of the baseline's answers failed, which flatters the candidate",
+                        baseline.name(), baseline.failed));
+    }
+}
+
+}  // namespace
+
+std::string doubt_from_totals(const ComparedRow& row, std::span<const ScoreSheet> baseline,
+                              std::span<const ScoreSheet> candidate, double margin) {
+    for (const ScoreSheet& sheet : baseline) {
+        if (std::string doubt = doubt_of_lost_answers(sheet); !doubt.empty()) {
+            return doubt;
+        }
+    }
+    if (std::string doubt = doubt_of_floor(row, all_or_nothing(row), margin); !doubt.empty()) {
+        return doubt;
+    }
+    // At worst, the candidate gained wherever the baseline's answer was lost.
+    const double whole = 1 - lost_share(baseline) - lost_share(candidate);
+    if (row.difference.low > -margin &&
+        row.difference.low - lost_share(baseline) <= -margin * whole) {
+        return "The candidate may have passed only with the answers that were cut or failed. Run "
+               "`eval compare` again to tell.";
+    }
+    return "";
+}
+
+Comparison compare(std::vector<ScoreSheet> baseline, std::vector<ScoreSheet> candidate,
+                   double margin, const std::string& metric) {
+    check_covers(candidate, "candidate", baseline);
+    check_covers(baseline, "baseline", candidate);
+    Comparison result = {std::move(baseline), std::move(candidate), margin};
+
+    std::map<std::string, std::vector<SheetPair>> tasks;
+    for (const ScoreSheet& sheet : result.baseline) {
+        const SheetPair pair = {
+            sheet, *std::ranges::find(result.candidate, sheet.name(), &ScoreSheet::name)};
+        check_pair(pair, result.warnings);
+        tasks[sheet.task].push_back(pair);
+    }
+
+    bool metric_used = metric.empty();
+    for (const auto& [task, pairs] : tasks) {
+        for (const SheetPair& pair : pairs) {
+            add_rows({&pair, 1}, result.rows);
+        }
+        if (pairs.size() > 1) {
+            add_rows(pairs, result.rows);
+        }
+        const Judgement& judgement = result.judgements.emplace_back(judge(pairs, metric, margin));
+        result.verdict = std::max(result.verdict, judgement.verdict);
+        metric_used = metric_used || judgement.row.metric == metric;
+    }
+    if (!metric_used) {
+        fail("--metric is {}, which no task has on both sides; leave it out to see them all",
+             metric);
+    }
+    return result;
+}
+
+}  // namespace halfbyte::eval

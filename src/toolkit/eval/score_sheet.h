@@ -1,0 +1,36 @@
+#pragma once
+
+#include "toolkit/eval/run.h"
+
+namespace halfbyte::eval {
+
+/// What a comparison needs of one result file, ours or tau2-bench's.
+struct ScoreSheet {
+    std::string file;
+    std::string task;
+    std::string domain;  // only tau2 has them
+    std::string model;
+    Settings settings;
+    std::vector<std::string> metrics;
+    Scores scores;
+
+    /// By the answers that were not cut and did not fail. A question with too few lacks its last
+    /// metrics, or all.
+    Scores whole_scores;
+
+    int answers = 0;
+    int truncated = 0;
+    int failed = 0;
+
+    /// "gsm8k", or "tau2 airline"
+    std::string name() const { return domain.empty() ? task : task + " " + domain; }
+};
+
+/// What guessing scores.
+double chance_on(std::string_view task);
+
+/// `paths` is a result file, a folder of them, or several of either with commas between.
+/// The sheets are sorted by name, and no two share one.
+std::vector<ScoreSheet> read_score_sheets(const std::string& paths);
+
+}  // namespace halfbyte::eval

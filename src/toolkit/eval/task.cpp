@@ -1,0 +1,32 @@
+#include "toolkit/eval/task.h"
+
+#include <set>
+
+#include "base/fingerprint.h"
+#include "base/log.h"
+
+namespace halfbyte::eval {
+
+CounterRng question_rng(std::uint64_t seed, const Question& question) {
+    return CounterRng(seed).fork(hash_text(question.id)).fork(question.repeat);
+}
+
+void drop_duplicates(std::vector<Question>& questions) {
+    std::set<std::pair<std::string, int>> seen;
+    std::set<std::string> duplicates;
+    std::vector<Question> kept;
+    for (Question& question : questions) {
+        if (seen.emplace(question.id, question.repeat).second) {
+            kept.push_back(std::move(question));
+        } else {
+            duplicates.insert(question.id);
+        }
+    }
+    if (!duplicates.empty()) {
+        log_warning("{} of the questions are in the file more than once; each counts once",
+                    duplicates.size());
+    }
+    questions = std::move(kept);
+}
+
+}  // namespace halfbyte::eval

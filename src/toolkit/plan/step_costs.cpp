@@ -1,0 +1,197 @@
+#include "toolkit/plan/step_costs.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace halfbyte::plan {
+namespace {
+
+constexpr int kDepthForKeys = 32'768;  // beyond any indexer's top-k
+
+/// Close at first, where each row more reads experts of its own.
+std::vector<int> ladder_to(int most) {
+    std::vector<int> counts;
+    for (int count = 1; count < most; count *= count < 128 ? 2 : 4) {
+        counts.push_back(count);
+    }
+    counts.push_back(most);
+    return counts;
+}
+
+bool multiplies_fp8(const AnyOp& call) {
+    const Matrix* matrix = nullptr;
+    if (const auto* linear = std::get_if<op::Linear>(&call)) {
+        matrix = linear->matrix;
+    } else if (const auto* heads = std::get_if<op::HeadLinear>(&call)) {
+        matrix = heads->matrices.front();
+    } else if (const auto* mlp = std::get_if<op::FeedForward>(&call)) {
+        matrix = (mlp->shared != nullptr ? *mlp->shared : mlp->experts.front()).gate;
+    }
+    return matrix != nullptr && matrix->format == WeightFormat::fp8;
+}
+
+double roofline(const Work& work, bool fp8, const Hardware& hardware) {
+    const double products = hardware.efficiency.products;
+    const Peaks peaks = {hardware.read_bytes * hardware.efficiency.memory,
+                         {{hardware.fp4 * products, (fp8 ? hardware.fp8 : hardware.bf16) * products,
+                           hardware.fp32 * products}}};
+    return peaks.least_seconds(work);
+}
+
+/// 1 + 2 + ... for the keys that the rows from `start` see, up to `end`.
+double keys_seen(double start, double end) {
+    return end > start ? (end - start) * (start + 1 + end) / 2 : 0;
+}
+
+}  // namespace
+
+double Curve::at(double rows) const {
+    const auto above =
+        std::lower_bound(points_.begin() + 1, points_.end() - 1, std::pair(rows, 0.0));
+    const auto& [low_rows, low] = *(above - 1);
+    const auto& [high_rows, high] = *above;
+    return std::max(0.0, low + (high - low) * (rows - low_rows) / (high_rows - low_rows));
+}
+
+StepCosts::StepCosts(DryRun& dry_run, const ModelConfig& config, const Layout& layout,
+                     const SizingOptions& sizing, const Hardware& hardware)
+    : hardware_(hardware),
+      top_k_(config.indexer ? config.indexer->top_k : std::numeric_limits<int>::max()) {
+    const int groups = layout.attention_groups();
+    const bool drafts = sizing.speculation.method == DraftMethod::mtp;
+
+    // A prompt picks once. What more it costs to pick in every row is the cost of picks.
+    for (const int rows : ladder_to(sizing.chunk_size + sizing.max_running)) {
+        const Parts prompt = price_step(dry_run, {.rows = rows});
+        own_.add(rows, prompt.own + prompt.drafter);
+        if (groups > 1 && rows == 1) {
+            shared_.add(1, prompt.shared);  // No dry run has fewer rows than groups.
+        }
+        shared_.add(rows * groups, prompt.shared);
+
+        if (rows <= sizing.max_running) {
+            const Parts decode = price_step(dry_run, {.streams = rows, .depth = 1});
+            picks_.add(rows, decode.own + decode.shared - prompt.own - prompt.shared);
+        }
+    }
+    for (int streams = 1; drafts && streams <= sizing.max_running; streams *= 4) {
+        draft_step_.add(streams,
+                        price_step(dry_run, {.streams = streams, .depth = 1, .drafts = 1}).drafter);
+    }
+    price_keys(dry_run, std::min(config.max_positions - 1, kDepthForKeys));
+}
+
+StepCosts::Parts StepCosts::price_step(DryRun& dry_run, const Workload& workload) const {
+    const std::vector<AnyOp>& calls = dry_run.step(workload);
+    auto traffic = dry_run.traffic().begin();
+
+    Parts parts;
+    bool in_drafter = false;  // whose ops lie between two readings of the clock
+    for (std::size_t index = 0; index < calls.size(); ++index) {
+        const auto add = [&](bool shared, double seconds) {
+            (in_drafter ? parts.drafter : (shared ? parts.shared : parts.own)) += seconds;
+        };
+        for (; traffic != dry_run.traffic().end() && traffic->calls_before == index; ++traffic) {
+            add(traffic->leaves_group, price_traffic(*traffic));
+        }
+        const AnyOp& call = calls[index];
+        if (std::holds_alternative<op::ReadClock>(call)) {
+            in_drafter = !in_drafter;
+        } else {
+            add(std::holds_alternative<op::FeedForward>(call), price_op(dry_run, call));
+        }
+    }
+    return parts;
+}
+
+double StepCosts::price_op(DryRun& dry_run, const AnyOp& call) const {
+    const double launch = hardware_.efficiency.op_seconds;
+    if (std::holds_alternative<op::Attend>(call) || std::holds_alternative<op::SelectKeys>(call)) {
+        return launch;
+    }
+    const bool fp8 = multiplies_fp8(call);
+    double seconds = roofline(dry_run.work(call), fp8, hardware_);
+
+    // All ranks wait for the one whose experts were chosen most.
+    if (const auto* mlp = std::get_if<op::FeedForward>(&call); mlp && !mlp->experts.empty()) {
+        for (op::FeedForward other = *mlp; ++other.expert_set < other.expert_sets;) {
+            seconds = std::max(seconds, roofline(dry_run.work(other), fp8, hardware_));
+        }
+    }
+    return launch + seconds;
+}
+
+double StepCosts::price_traffic(const Traffic& traffic) const {
+    if (traffic.peers == 0) {
+        return 0;
+    }
+    const double links_in_use = std::min(1.0, 1.0 * traffic.peers / hardware_.links);
+    return hardware_.efficiency.exchange_seconds +
+           traffic.bytes / (hardware_.link_bytes * links_in_use * hardware_.efficiency.link);
+}
+
+/// From one row that sees `depth` + 1 keys.
+void StepCosts::price_keys(DryRun& dry_run, int depth) {
+    const Efficiency& efficiency = hardware_.efficiency;
+    for (const AnyOp& call : dry_run.step({.depth = depth})) {
+        const bool attends = std::holds_alternative<op::Attend>(call);
+        if (!attends && !std::holds_alternative<op::SelectKeys>(call)) {
+            continue;
+        }
+        const Work work = dry_run.work(call);
+        const double keys = attends ? std::min(depth + 1, top_k_) : depth + 1;
+        KeyCost& one = attends ? one_attention_ : one_indexer_;
+        one = {work.bytes / keys / (hardware_.read_bytes * efficiency.memory),
+               work.all_multiply_adds() / keys / (hardware_.bf16 * efficiency.attention)};
+
+        KeyCost& all = attends ? attention_ : indexer_;
+        all.memory += one.memory;
+        all.arithmetic += one.arithmetic;
+    }
+}
+
+void StepCosts::add_rows(StepShape& shape, double start, double rows, double picks, int draft_steps,
+                         double copies) const {
+    // A row that may keep every key scans none; a later one reads only the keys that it keeps.
+    const double end = start + rows;
+    const double first_sparse = std::clamp<double>(top_k_, start, end);
+    const double attended = keys_seen(start, first_sparse) + (end - first_sparse) * top_k_;
+    const double scanned = end > top_k_ ? end : 0;
+    const auto add = [&](KeyReads& keys, double all, double distinct) {
+        keys.all += copies * all;
+        keys.distinct += copies * distinct;
+    };
+
+    shape.rows += copies * rows;
+    shape.picks += copies * picks;
+    add(shape.attended, attended, std::min(attended, end));
+    add(shape.scanned, keys_seen(first_sparse, end), scanned);
+
+    if (draft_steps > 0) {
+        shape.drafting += copies;
+        shape.draft_steps = std::max(shape.draft_steps, draft_steps);
+        add(shape.attended_by_draft, std::min<double>(end, top_k_), std::min<double>(end, top_k_));
+        add(shape.scanned_by_draft, scanned, scanned);
+    }
+}
+
+double StepCosts::seconds(std::span<const StepShape> groups) const {
+    double all_rows = 0;
+    double slowest = 0;
+    double slowest_drafter = 0;
+    for (const StepShape& shape : groups) {
+        all_rows += shape.rows;
+        slowest = std::max(slowest, own_.at(shape.rows) + picks_.at(shape.picks) +
+                                        attention_.seconds(shape.attended) +
+                                        indexer_.seconds(shape.scanned));
+        if (shape.draft_steps > 0) {
+            const double step = draft_step_.at(shape.drafting) +
+                                one_attention_.seconds(shape.attended_by_draft) +
+                                one_indexer_.seconds(shape.scanned_by_draft);
+            slowest_drafter = std::max(slowest_drafter, shape.draft_steps * step);
+        }
+    }
+    return slowest + shared_.at(all_rows) + slowest_drafter;
+}
+
+}  // namespace halfbyte::plan

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "engine/runner/dry_run.h"
+#include "toolkit/plan/hardware.h"
+
+namespace halfbyte::plan {
+
+/// Keys that some rows read: all of their reads together, and how many different ones.
+struct KeyReads {
+    double all = 0;
+    double distinct = 0;
+};
+
+/// One attention group's part of a step. It may be an average, with fractions.
+struct StepShape {
+    double rows = 0;
+    double picks = 0;
+    double drafting = 0;  // sequences
+    int draft_steps = 0;
+
+    KeyReads attended;
+    KeyReads scanned;  // by the indexer
+    KeyReads attended_by_draft;
+    KeyReads scanned_by_draft;
+};
+
+/// Seconds by rows, between measured counts and beyond the last.
+class Curve {
+public:
+    void add(double rows, double seconds) { points_.emplace_back(rows, seconds); }
+    double at(double rows) const;
+
+private:
+    std::vector<std::pair<double, double>> points_ = {{0, 0}};
+};
+
+/// The time of any step in one layout. Dry runs of the real forward pass give its ops and
+/// exchanges at some sizes, and each costs its roofline on the hardware.
+class StepCosts {
+public:
+    /// `sizing` is the dry run's.
+    StepCosts(DryRun& dry_run, const ModelConfig& config, const Layout& layout,
+              const SizingOptions& sizing, const Hardware& hardware);
+
+    /// Adds `copies` sequences, each with `rows` rows from position `start`.
+    void add_rows(StepShape& shape, double start, double rows, double picks, int draft_steps,
+                  double copies = 1) const;
+
+    /// Takes a shape for each attention group.
+    double seconds(std::span<const StepShape> groups) const;
+
+private:
+    struct KeyCost {
+        double memory = 0;      // for a distinct key
+        double arithmetic = 0;  // for a read
+
+        double seconds(const KeyReads& keys) const {
+            return std::max(memory * keys.distinct, arithmetic * keys.all);
+        }
+    };
+
+    /// Of a step, less what grows with the keys.
+    struct Parts {
+        double own = 0;     // grows with one group's rows
+        double shared = 0;  // grows with all groups' rows
+        double drafter = 0;
+    };
+
+    Parts price_step(DryRun& dry_run, const Workload& workload) const;
+    double price_op(DryRun& dry_run, const AnyOp& call) const;
+    double price_traffic(const Traffic& traffic) const;
+    void price_keys(DryRun& dry_run, int depth);
+
+    Hardware hardware_;
+    int top_k_;
+    Curve own_;
+    Curve shared_;
+    Curve picks_;
+    Curve draft_step_;
+    KeyCost attention_;  // of all layers
+    KeyCost indexer_;
+    KeyCost one_attention_;
+    KeyCost one_indexer_;
+};
+
+}  // namespace halfbyte::plan

@@ -1,0 +1,33 @@
+#include "toolkit/profile/timing.h"
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <numeric>
+#include <string>
+
+namespace halfbyte {
+
+bool StealWatch::was_disturbed() const {
+    constexpr double kMostStolenShare = 0.02;
+    const Ticks now = read_ticks();
+    return now.stolen - start_.stolen > kMostStolenShare * (now.all - start_.all);
+}
+
+StealWatch::Ticks StealWatch::read_ticks() {
+    std::ifstream stat("/proc/stat");
+    std::string label;
+    std::array<double, 8> columns = {};  // from user to steal
+    stat >> label;
+    for (double& column : columns) {
+        stat >> column;
+    }
+    return {std::reduce(columns.begin(), columns.end()), columns.back()};
+}
+
+double median(std::vector<double> values) {
+    std::ranges::sort(values);
+    return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+}  // namespace halfbyte

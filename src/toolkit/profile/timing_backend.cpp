@@ -1,0 +1,205 @@
+#include "toolkit/profile/timing_backend.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "device/trace/random_data.h"
+#include "engine/runner/row_moves.h"
+#include "toolkit/profile/timing.h"
+
+namespace halfbyte {
+namespace {
+
+/// The same in every layer: "indexer.wk" for "model.layers.3.self_attn.indexer.wk".
+std::string short_name(const std::string& module) {
+    const std::size_t last_dot = module.rfind('.');
+    const std::string last = module.substr(last_dot + 1);
+    if (module.find(".indexer.") != std::string::npos) {
+        return "indexer." + last;
+    }
+    return last == "gate" || module.ends_with(".router.layer") ? "router" : last;
+}
+
+struct Namer {
+    const std::map<const Matrix*, std::string>& modules;
+
+    TimedCall operator()(const op::StageTokens& args) const { return {"tokens", args.tokens.rows}; }
+    TimedCall operator()(const op::RecallTokens& args) const {
+        return {"tokens", args.tokens.rows};
+    }
+    TimedCall operator()(const op::Embed& args) const { return {"embedding", args.tokens.rows}; }
+    TimedCall operator()(const op::Sum& args) const { return {"gather", args.output.rows}; }
+    TimedCall operator()(const op::RmsNorm& args) const { return {"norms", args.input.rows}; }
+    TimedCall operator()(const op::LayerNorm& args) const { return {"norms", args.values.rows}; }
+    TimedCall operator()(const op::RopeAngles& args) const { return {"RoPE", args.output.rows}; }
+    TimedCall operator()(const op::Rotate& args) const { return {"RoPE", args.input.rows}; }
+    TimedCall operator()(const op::Store& args) const { return {"cache writes", args.values.rows}; }
+    TimedCall operator()(const op::SelectKeys& args) const {
+        return {"indexer scan", args.batch.rows()};
+    }
+    TimedCall operator()(const op::Attend& args) const { return {"attention", args.batch.rows()}; }
+    TimedCall operator()(const op::Route& args) const { return {"routing", args.logits.rows}; }
+    TimedCall operator()(const op::GatherRows& args) const { return {"gather", args.rows.rows}; }
+    TimedCall operator()(const op::Sample& args) const { return {"sampling", args.logits.rows}; }
+    TimedCall operator()(const op::KeepSamples& args) const { return {"tokens", args.picks.rows}; }
+    TimedCall operator()(const op::Accept& args) const { return {"acceptance", args.chains.rows}; }
+    TimedCall operator()(const op::ReadClock& /*args*/) const { return {"clock", 1}; }
+
+    TimedCall operator()(const op::Linear& args) const { return product(args, args.matrix); }
+    TimedCall operator()(const op::HeadLinear& args) const {
+        return product(args, args.matrices.front());
+    }
+    TimedCall operator()(const op::FeedForward& args) const {
+        return {shape_of(args).name(), args.input.rows};
+    }
+
+    template <class Op>
+    TimedCall product(const Op& args, const Matrix* matrix) const {
+        const std::string shape = shape_of(args).name();
+        return {short_name(modules.at(matrix)) + shape.substr(shape.find(' ')), args.input.rows};
+    }
+};
+
+}  // namespace
+
+const Matrix* TimingBackend::load(const StoredMatrix& stored) {
+    return modules_.emplace(device().load(stored), stored.name).first->first;
+}
+
+const Matrix* TimingBackend::load_transposed(const StoredMatrix& stored) {
+    return modules_.emplace(device().load_transposed(stored), stored.name).first->first;
+}
+
+Ints TimingBackend::copy_of(const Ints& tensor) {
+    if (!tensor) {
+        return tensor;
+    }
+    if (copies_used_ == copies_.size()) {
+        copies_.emplace_back();
+    }
+    Ints& room = copies_[copies_used_++];
+    if (room.rows < tensor.rows * tensor.width) {
+        room = device().allocate<std::int32_t>(tensor.rows * tensor.width);
+    }
+    const Ints copy = {.memory = room.memory,
+                       .rows = tensor.rows,
+                       .width = tensor.width,
+                       .row_stride = tensor.width};
+    const Floats source = as_floats(tensor);
+    device().run(op::Sum{{&source, 1}, as_floats(copy)});
+    return copy;
+}
+
+AnyOp TimingBackend::preserved(AnyOp call) {
+    const auto preserve = [this](Batch& batch) {
+        batch.positions = copy_of(batch.positions);
+        batch.first_pages = copy_of(batch.first_pages.first_rows(batch.rows()));
+    };
+    if (auto* attend = std::get_if<op::Attend>(&call)) {
+        preserve(attend->batch);
+    } else if (auto* select = std::get_if<op::SelectKeys>(&call)) {
+        preserve(select->batch);
+    } else if (auto* feed_forward = std::get_if<op::FeedForward>(&call)) {
+        feed_forward->chosen = copy_of(feed_forward->chosen);
+    }
+    return call;
+}
+
+void TimingBackend::watch(const AnyOp& call) {
+    if (timed_ != Timed::each_op) {
+        if (std::exchange(timed_, Timed::step_under_way) == Timed::step_to_come) {
+            step_clock_.start();
+        }
+        pass_on(call);
+        return;
+    }
+
+    const Stopwatch stopwatch;
+    if (taken_.calls.size() == clocks_.size()) {
+        clocks_.push_back(device().allocate<double>(2));
+    }
+    const Tensor<double> clock = clocks_[taken_.calls.size()];
+    TimedCall& timed = taken_.calls.emplace_back(std::visit(Namer{modules_}, call));
+    preserved_.push_back(preserved(call));
+    if (const auto* store = std::get_if<op::Store>(&call)) {
+        caches_[store->cache.memory] = store->cache;
+    }
+    taken_.own_seconds += stopwatch.seconds();
+
+    const auto launches = [this] { return launch_counts().value_or(LaunchCounts{}).kernels; };
+    device().run(op::ReadClock{clock.first_rows(1)});
+    const std::int64_t before = launches();
+    pass_on(call);
+    timed.launches = static_cast<int>(launches() - before);
+    device().run(op::ReadClock{clock.row_range(1, 1)});
+}
+
+TimingBackend::Taken TimingBackend::take_calls() {
+    std::vector<double> gaps;  // between one call's end and the next one's start
+    double last_end = 0;
+    for (std::size_t call = 0; call < taken_.calls.size(); ++call) {
+        const std::vector<double> clock = device().download(clocks_[call]);
+        taken_.calls[call].seconds = clock[1] - clock[0];
+        taken_.calls[call].work = work_of(preserved_[call], device());
+        if (call > 0) {
+            gaps.push_back(clock[0] - last_end);
+        }
+        last_end = clock[1];
+    }
+
+    // On a GPU a reading is a launch, and takes as long as a small op. Most gaps hold nothing else.
+    const double reading_seconds = launch_counts() && !gaps.empty() ? median(gaps) : 0;
+    for (TimedCall& call : taken_.calls) {
+        call.seconds = std::max(call.seconds - reading_seconds, 0.0);
+    }
+    preserved_.clear();
+    copies_used_ = 0;
+    return std::exchange(taken_, {});
+}
+
+double TimingBackend::time_whole(FunctionRef<void()> run_step) {
+    timed_ = Timed::step_to_come;
+    run_step();
+    timed_ = Timed::each_op;
+    return step_clock_.seconds();
+}
+
+void TimingBackend::end_step() {
+    if (timed_ == Timed::step_under_way) {
+        step_clock_.stop();
+    }
+    device().end_step();
+}
+
+void TimingBackend::fill_caches(int pages, int page_size) {
+    constexpr int kRows = 1024;
+    int widest = 0;
+    for (const auto& [memory, cache] : caches_) {
+        widest = std::max(widest, cache.shape.heads * cache.shape.width);
+    }
+    const auto counting = [](int first, int count) {
+        std::vector<std::int32_t> numbers(count);
+        std::iota(numbers.begin(), numbers.end(), first);
+        return numbers;
+    };
+
+    // One sequence that owns every page.
+    const Floats buffer = device().allocate<float>(kRows, widest);
+    const Ints positions = device().allocate<std::int32_t>(kRows);
+    Batch batch = {.first_pages = device().constant(std::vector<std::int32_t>(kRows), 1),
+                   .page_tables = device().constant(counting(0, pages), 1),
+                   .page_size = page_size};
+
+    for (int first = 0; first < pages * page_size; first += kRows) {
+        const int rows = std::min(kRows, pages * page_size - first);
+        const Floats values = device().upload(random_values(rows * widest, first), buffer);
+        batch.positions = device().upload(counting(first, rows), positions);
+        for (const auto& [memory, cache] : caches_) {
+            const Floats vectors = values.columns(0, cache.shape.heads * cache.shape.width);
+            device().run(op::Store{batch, vectors.split_heads(cache.shape.heads), cache});
+        }
+    }
+}
+
+}  // namespace halfbyte

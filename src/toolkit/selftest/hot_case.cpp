@@ -1,0 +1,236 @@
+#include "toolkit/selftest/hot_case.h"
+
+#include <algorithm>
+
+#include "base/counter_rng.h"
+#include "base/numbers.h"
+#include "base/strings.h"
+#include "device/check/errors.h"
+#include "device/trace/random_data.h"
+#include "model/collectives.h"
+#include "toolkit/selftest/absent_peers.h"
+#include "toolkit/tune/random_matrix.h"
+
+namespace halfbyte {
+namespace {
+
+using RowNumbers = std::span<const int>;
+
+std::string with_rows(const std::string& label, int rows) {
+    return fmt::format("{}, {} row{}", label, rows, rows == 1 ? "" : "s");
+}
+
+template <class Value>
+auto rows_of(Backend& device, const Tensor<Value>& output) {
+    return [&device, output](int row) {
+        const std::vector<Value> values = device.download(output.row_range(row, 1));
+        return std::vector<float>(values.begin(), values.end());
+    };
+}
+
+/// The shared expert is the last. One that no row has chosen is not read, and so is not loaded.
+std::vector<op::Mlp> load_experts(Backend& device, const MoeSizes& sizes,
+                                  const std::vector<std::int32_t>& chosen) {
+    RandomMatrices widening({WeightFormat::mxfp4, sizes.expert_width, sizes.hidden});
+    RandomMatrices narrowing({WeightFormat::mxfp4, sizes.hidden, sizes.expert_width});
+    std::vector<op::Mlp> mlps(sizes.experts + 1);
+    for (int expert = sizes.experts; expert >= 0; --expert) {
+        const std::array stored = {widening.next(), widening.next(), narrowing.next()};
+        const bool is_read = expert == sizes.experts || std::ranges::count(chosen, expert) > 0;
+        mlps[expert] = is_read ? op::Mlp{device.load(stored[0]), device.load(stored[1]),
+                                         device.load(stored[2])}
+                               : mlps.back();
+    }
+    return mlps;
+}
+
+/// One from each of `count` equal stretches of the keys that a row sees.
+std::vector<std::int32_t> spread_keys(int count, std::int64_t seen, std::uint64_t seed) {
+    const CounterRng random(seed);
+    std::vector<std::int32_t> keys(count);
+    for (int i = 0; i < count; ++i) {
+        const std::int64_t first = i * seen / count;
+        keys[i] = static_cast<int>(first + random.bits(i) % ((i + 1) * seen / count - first));
+    }
+    return keys;
+}
+
+}  // namespace
+
+HotCase hot_linear(const std::string& label, int rows, const MatrixShape& weights) {
+    const auto prepare = [=](Testbed& device, RowNumbers numbers) -> HotCall {
+        HotInputs make(device, numbers);
+        const op::Linear args = {.input = make.floats(weights.columns),
+                                 .matrix = device.load(RandomMatrices(weights).next()),
+                                 .output = make.output(weights.rows)};
+        return {[&device, args] { device.run(args); }, rows_of(device, args.output)};
+    };
+    return {.name = with_rows(label, rows),
+            .op = "linear",
+            .rows = rows,
+            .shape = {{"format", ascii_lower_case(name_of(weights.format))},
+                      {"outputs", weights.rows},
+                      {"inputs", weights.columns}},
+            .tolerance = product_error(weights.format),
+            .prepare = prepare};
+}
+
+HotCase hot_moe(const std::string& label, int rows, const MoeSizes& sizes) {
+    const auto prepare = [=](Testbed& device, RowNumbers numbers) -> HotCall {
+        HotInputs make(device, numbers);
+        const auto route = [&](int row) {
+            return random_routes(1, sizes.experts, sizes.top_k, row);
+        };
+        op::FeedForward args = {.input = make.floats(sizes.hidden),
+                                .chosen = make.each_row<int>(sizes.top_k, route),
+                                .weights = make.floats(sizes.top_k),
+                                .output = make.output(sizes.hidden)};
+        const auto enqueue = [&device, args,
+                              mlps = load_experts(device, sizes, device.download(args.chosen))] {
+            op::FeedForward all = args;
+            all.experts = std::span(mlps).first(mlps.size() - 1);
+            all.shared = &mlps.back();
+            device.run(all);
+        };
+        return {enqueue, rows_of(device, args.output)};
+    };
+    return {.name = with_rows(label, rows),
+            .op = "moe",
+            .rows = rows,
+            .shape = {{"format", "mxfp4"},
+                      {"hidden", sizes.hidden},
+                      {"expert_width", sizes.expert_width},
+                      {"experts", sizes.experts},
+                      {"top_k", sizes.top_k},
+                      {"shared_experts", 1}},
+            .tolerance = 3 * product_error(WeightFormat::mxfp4),
+            .prepare = prepare};
+}
+
+HotCase hot_attention(const std::string& label, const Sequences& sequences,
+                      const AttentionSizes& sizes) {
+    constexpr float kScale = 0.0625F;
+    ensure(sequences.depth >= sizes.selected, "every row sees as many keys as it selects");
+
+    const auto prepare = [=](Testbed& device, RowNumbers numbers) -> HotCall {
+        HotInputs make(device, numbers);
+        const std::array keys = {
+            make.cache(sequences, {CacheFormat::fp8_e4m3, 1, sizes.latent_width}),
+            make.cache(sequences, {CacheFormat::bf16, 1, sizes.rope_width})};
+        const auto select = [&](int row) {
+            return spread_keys(sizes.selected, sequences.position_of(row) + 1, row);
+        };
+        const int key_width = sizes.latent_width + sizes.rope_width;
+        const op::Attend args = {
+            .batch = make.batch(sequences),
+            .queries = make.floats(sizes.heads * key_width).split_heads(sizes.heads),
+            .values = keys[0],
+            .selected = make.each_row<int>(sizes.selected, select),
+            .scale = kScale,
+            .output = make.output(sizes.heads * sizes.latent_width).split_heads(sizes.heads)};
+        const auto enqueue = [&device, args, keys] {
+            op::Attend all = args;
+            all.keys = keys;
+            device.run(all);
+        };
+        return {enqueue, rows_of(device, args.output)};
+    };
+    return {.name = with_rows(label, sequences.rows),
+            .op = "attention",
+            .rows = sequences.rows,
+            .shape = {{"format", "fp8"},
+                      {"heads", sizes.heads},
+                      {"latent_width", sizes.latent_width},
+                      {"rope_width", sizes.rope_width},
+                      {"selected", sizes.selected},
+                      {"sequences", sequences.count},
+                      {"depth", sequences.depth}},
+            .tolerance = 2 * kBf16Error,
+            .context_length = sequences.length(),
+            .prepare = prepare};
+}
+
+HotCase hot_indexer(const std::string& label, const Sequences& sequences,
+                    const IndexerSizes& sizes) {
+    const auto prepare = [=](Testbed& device, RowNumbers numbers) -> HotCall {
+        HotInputs make(device, numbers);
+        const auto in_bf16 = [](float value) { return from_bf16(to_bf16(value)); };
+        const op::SelectKeys args = {
+            .batch = make.batch(sequences),
+            .queries = make.floats(sizes.heads * sizes.width, in_bf16).split_heads(sizes.heads),
+            .head_weights = make.floats(sizes.heads),
+            .keys = make.cache(sequences, {CacheFormat::fp8_e4m3, 1, sizes.width}),
+            .selected = device.allocate<std::int32_t>(make.rows(), sizes.top_k)};
+        return {[&device, args] { device.run(args); }, rows_of(device, args.selected)};
+    };
+    return {.name = with_rows(label, sequences.rows),
+            .op = "indexer",
+            .rows = sequences.rows,
+            .shape = {{"format", "fp8"},
+                      {"heads", sizes.heads},
+                      {"width", sizes.width},
+                      {"top_k", sizes.top_k},
+                      {"sequences", sequences.count},
+                      {"depth", sequences.depth}},
+            // Among so many scores, some are too close for two orders of adding to rank them alike.
+            .tolerance = 1e-3,
+            .context_length = sequences.length(),
+            .prepare = prepare};
+}
+
+HotCase hot_sampler(const std::string& label, int rows, int vocab) {
+    constexpr double kTopP = 0.95;
+    const auto prepare = [=](Testbed& device, RowNumbers numbers) -> HotCall {
+        HotInputs make(device, numbers);
+        const auto pick = [](int row) {
+            return std::vector<op::Pick>{{.request_slot = op::kNoRequestSlot,
+                                          .top_p = static_cast<float>(kTopP),
+                                          .seed = static_cast<std::uint64_t>(row)}};
+        };
+        const op::Sample args = {.batch = {.positions = device.constant<std::int32_t>({0}, 1)},
+                                 .logits = make.floats(vocab, [](float x) { return 3 * x; }),
+                                 .picks = make.each_row<op::Pick>(1, pick),
+                                 .output = device.allocate<op::Picked>(make.rows())};
+        const auto token_of = [&device, args](int row) {
+            const op::Picked picked = device.download(args.output.row_range(row, 1)).front();
+            return std::vector{static_cast<float>(picked.token.id)};
+        };
+        return {[&device, args] { device.run(args); }, token_of};
+    };
+    return {.name = with_rows(label, rows),
+            .op = "sampler",
+            .rows = rows,
+            .shape = {{"vocab", vocab}, {"temperature", 1}, {"top_p", kTopP}},
+            .prepare = prepare};
+}
+
+HotCase hot_exchange(const std::string& label, int rows, int hidden) {
+    const auto prepare = [=](Testbed& device, RowNumbers numbers) -> HotCall {
+        HotInputs make(device, numbers);
+        std::vector<Floats> parts(Testbed::kRanks);
+        std::ranges::generate(parts, [&] { return make.floats(hidden); });
+        const auto peers = std::make_shared<AbsentPeers>(device, parts, make.output(hidden));
+        const Collectives ranks({{.tp = Testbed::kRanks}}, peers.get(), make.rows(), hidden,
+                                device);
+
+        const Floats residual = make.floats(hidden);
+        const Floats weight = device.constant(random_values(hidden, 0), hidden);
+        const Floats output = make.output(hidden);
+        const auto enqueue = [=, &device] {
+            ranks.sum_in_group(peers->own_part(), [&](int first, std::span<const Floats> addends) {
+                const int count = addends.front().rows;
+                device.run(op::RmsNorm{residual.row_range(first, count), addends, weight, 1e-5F,
+                                       output.row_range(first, count)});
+            });
+        };
+        return {enqueue, rows_of(device, output)};
+    };
+    return {.name = with_rows(label, rows),
+            .op = "exchange",
+            .rows = rows,
+            .shape = {{"hidden", hidden}, {"ranks", Testbed::kRanks}},
+            .tolerance = kFloatError,
+            .prepare = prepare};
+}
+
+}  // namespace halfbyte

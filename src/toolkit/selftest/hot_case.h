@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <nlohmann/json.hpp>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+#include "toolkit/selftest/hot_inputs.h"
+#include "toolkit/selftest/testbed.h"
+
+namespace halfbyte {
+
+/// An op that has its inputs on a device.
+struct HotCall {
+    std::function<void()> enqueue;                  // uploads and downloads nothing
+    std::function<std::vector<float>(int)> result;  // of one of its rows, counted from 0
+};
+
+/// An op that much of a step's time goes to, at a size that is worth timing.
+struct HotCase {
+    std::string name;
+    std::string op;
+    int rows = 0;
+    Json shape;            // what another library needs to run the same
+    double tolerance = 0;  // as an `OpCase`'s
+    int context_length = 1;
+
+    /// For the rows with these numbers, which rise. Calls share no weights, cache or other memory.
+    std::function<HotCall(Testbed&, std::span<const int> rows)> prepare;
+};
+
+// Each name is `label` and then the rows.
+
+HotCase hot_linear(const std::string& label, int rows, const MatrixShape& weights);
+
+/// In MXFP4, with one shared expert of the same size.
+struct MoeSizes {
+    int hidden = 0;
+    int expert_width = 0;
+    int experts = 0;
+    int top_k = 0;
+};
+HotCase hot_moe(const std::string& label, int rows, const MoeSizes& sizes);
+
+/// Over an FP8 latent and BF16 RoPE keys.
+struct AttentionSizes {
+    int heads = 0;
+    int latent_width = 0;
+    int rope_width = 0;
+    int selected = 0;
+};
+HotCase hot_attention(const std::string& label, const Sequences& sequences,
+                      const AttentionSizes& sizes);
+
+/// Scores FP8 keys, and selects the best.
+struct IndexerSizes {
+    int heads = 0;
+    int width = 0;
+    int top_k = 0;
+};
+HotCase hot_indexer(const std::string& label, const Sequences& sequences,
+                    const IndexerSizes& sizes);
+
+HotCase hot_sampler(const std::string& label, int rows, int vocab);
+
+/// One rank's kernels for an all-reduce with its norm. The other ranks' tensors lie in the same
+/// device, so no link is crossed.
+HotCase hot_exchange(const std::string& label, int rows, int hidden);
+
+}  // namespace halfbyte

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "device/gpu/self_check.h"
+#include "toolkit/profile/timing.h"
+#include "toolkit/selftest/hot_case.h"
+#include "toolkit/selftest/results.h"
+
+namespace halfbyte {
+
+struct SelftestSetup {
+    /// A new back end. An emulated one adds the bytes that it moves to `traffic`, unless null.
+    std::function<std::unique_ptr<Backend>(std::size_t* traffic)> open;
+
+    /// What the reference rounds activations to, as the device does.
+    ActivationFormat activations = ActivationFormat::wide;
+
+    /// Without them the device is emulated: its traffic is counted, and nothing is timed.
+    std::optional<Peaks> peaks;
+
+    int rounds = 5;
+    std::size_t cold_bytes = cold_bytes_for();
+};
+
+/// Runs cases on a device. Whatever goes wrong in one is its failure, and the next may still run.
+class Selftest {
+public:
+    explicit Selftest(SelftestSetup setup) : setup_(std::move(setup)) {}
+
+    /// These are too small to be worth timing.
+    CaseResult run(const OpCase& op_case);
+
+    /// Timed calls take turns among copies of all their memory, `cold_bytes` together, so that none
+    /// finds its weights or keys in a cache.
+    CaseResult run(const HotCase& hot_case);
+
+private:
+    SelfCheck::Verdict check(const OpCase& op_case);
+    void check_and_time(const HotCase& hot_case, CaseResult& result) const;
+
+    SelftestSetup setup_;
+    std::unique_ptr<Backend> small_cases_device_;
+    std::optional<SelfCheck> gpu_check_;
+};
+
+}  // namespace halfbyte

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+
+#include "device/gpu/gpu_backend.h"
+#include "device/trace/forwarding_backend.h"
+#include "device/trace/work.h"
+
+namespace halfbyte {
+
+/// A device that is opened for one case, since it frees its memory only when it goes.
+class Testbed final : public ForwardingBackend {
+public:
+    static constexpr int kRanks = 8;  // of which it stands for the first
+
+    explicit Testbed(std::unique_ptr<Backend> backend);
+
+    /// Null for any other device.
+    GpuBackend* gpu() { return dynamic_cast<GpuBackend*>(&device()); }
+
+    /// Runs these ops, and returns the work that no kernel for them could avoid.
+    Work run_and_count(FunctionRef<void()> enqueue);
+
+    /// On a GPU, launches what would wait for the other ranks.
+    void wait_for_peers();
+
+    /// The median time of these ops together, on the device's clock, after one run to warm up.
+    double time(int rounds, std::function<void()> enqueue);
+
+private:
+    void watch(const AnyOp& call) override;
+
+    gpu::PeerBarrier barrier_;
+    std::optional<Work> counted_;
+};
+
+}  // namespace halfbyte

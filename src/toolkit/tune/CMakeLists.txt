@@ -1,0 +1,1 @@
+halfbyte_library(tune USES hb_profile hb_runtime)

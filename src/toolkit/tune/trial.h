@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "device/trace/device_clock.h"
+#include "runtime/loading/model_shapes.h"
+
+namespace halfbyte {
+
+/// One shape on a device of its own, with random inputs and weights.
+///
+/// It holds copies of the weights, `cold_bytes` in all, and every use takes the copy that has
+/// rested longest, which no cache still holds. A layer's experts are drawn from the same copies,
+/// so 256 of them need no more memory than a few.
+class Trial {
+public:
+    /// Fails if the device has too little memory.
+    Trial(const ModelShape& product, std::unique_ptr<Backend> device, std::size_t cold_bytes);
+
+    const OpShape& shape() const { return shape_; }
+    std::vector<std::string> variants(int rows) const { return device_->variants(shape_, rows); }
+
+    /// Always from the same weights. A value that the variant does not write is NaN.
+    std::vector<float> output(int variant, int rows);
+
+    /// Of one call, on the device's clock. On a GPU the calls are one graph, as in a step.
+    double seconds(int variant, int rows, int calls);
+
+private:
+    /// Sets of matrices that are used together: a projection, all heads, or one MLP.
+    struct Copies {
+        std::vector<std::vector<const Matrix*>> sets;
+        std::size_t turn = 0;
+
+        const std::vector<const Matrix*>& next() { return sets[turn++ % sets.size()]; }
+    };
+
+    Copies load_copies(const std::vector<MatrixShape>& parts, int repeats, std::size_t bytes);
+    std::function<void()> next_call(int rows);
+    std::function<void()> next_feed_forward(int rows);
+
+    OpShape shape_;
+    std::unique_ptr<Backend> device_;
+    DeviceClock clock_;
+    Copies weights_;  // of a feed-forward, its routed experts
+    Copies shared_;
+
+    Floats input_;
+    Floats output_;
+    std::vector<std::int32_t> routes_;
+    Ints chosen_;
+    Floats expert_weights_;
+};
+
+}  // namespace halfbyte

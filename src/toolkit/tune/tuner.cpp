@@ -1,0 +1,165 @@
+#include "toolkit/tune/tuner.h"
+
+#include <algorithm>
+
+#include "base/progress.h"
+#include "toolkit/tune/race.h"
+
+namespace halfbyte {
+namespace {
+
+// Decode, prefill, a few streams or a verification, and a busy server.
+constexpr std::array kCommonRows = {1, 512, 8, 32};
+constexpr std::array kOtherRows = {4, 2, 16, 64, 128, 256};
+static_assert(kCommonRows.size() + kOtherRows.size() == kRowBuckets.size());
+
+constexpr double kMajorShare = 0.02;
+
+/// The buckets that are timed while one shape's weights are loaded.
+struct Visit {
+    const ModelShape* product = nullptr;
+    std::vector<int> buckets;
+};
+
+/// The major shapes at the common rows, then at the others, and then the minor shapes.
+std::vector<Visit> plan_visits(const ModelShapes& model, const TuningTable& known) {
+    std::vector<Visit> visits;
+    const auto add = [&](const ModelShape& product, std::span<const int> row_counts) {
+        for (const int rows : row_counts) {
+            const int bucket = bucket_of(rows);
+            const TuningTable::Entry* entry = known.find(product.shape, bucket);
+            if (product.calls[bucket] == 0 || (entry != nullptr && !entry->earlier_candidates)) {
+                continue;
+            }
+            if (visits.empty() || visits.back().product != &product) {
+                visits.push_back({&product});
+            }
+            visits.back().buckets.push_back(bucket);
+        }
+    };
+
+    const auto minor = std::ranges::find_if(
+        model.shapes, [](const ModelShape& product) { return product.share < kMajorShare; });
+    std::for_each(model.shapes.begin(), minor, [&](auto& product) { add(product, kCommonRows); });
+    std::for_each(model.shapes.begin(), minor, [&](auto& product) { add(product, kOtherRows); });
+    std::for_each(minor, model.shapes.end(), [&](auto& product) {
+        add(product, kCommonRows);
+        add(product, kOtherRows);
+    });
+    return visits;
+}
+
+/// Cases differ a thousandfold in time, so their count would say little of what is left.
+class TuningProgress {
+public:
+    explicit TuningProgress(const std::vector<Visit>& visits) {
+        for (const Visit& visit : visits) {
+            for (const int bucket : visit.buckets) {
+                total_ += weight_of(*visit.product, bucket);
+            }
+        }
+    }
+
+    void add(const ModelShape& product, int bucket) {
+        const std::uint64_t before = 100 * done_ / total_;
+        done_ += weight_of(product, bucket);
+        progress_.add(100 * done_ / total_ - before);
+    }
+
+private:
+    static std::uint64_t weight_of(const ModelShape& product, int bucket) {
+        constexpr double kLeastCost = 1e8;  // short calls are timed several at once
+        return static_cast<std::uint64_t>(std::max(kLeastCost, product.cost[bucket]));
+    }
+
+    std::uint64_t total_ = 0;
+    std::uint64_t done_ = 0;
+    Progress progress_{"Tuning", 100, "percent"};
+};
+
+template <class Cell>
+std::string table_line(std::string_view label, const Cell& cell) {
+    std::string line = fmt::format("{:<34}", label);
+    for (int bucket = 0; bucket < std::ssize(kRowBuckets); ++bucket) {
+        line += fmt::format(" {:>7}", cell(bucket));
+    }
+    return line.erase(line.find_last_not_of(' ') + 1) + "\n";
+}
+
+std::string speed_up(double before, double after) {
+    return after < before ? fmt::format("{:.2f}x", before / after) : "=";
+}
+
+}  // namespace
+
+TuneResult tune(const ModelShapes& model, const TuneOptions& options, TuningTable& table) {
+    const std::vector<Visit> visits = plan_visits(model, options.retune ? TuningTable{} : table);
+    TuneResult result;
+    for (const Visit& visit : visits) {
+        result.left += static_cast<int>(visit.buckets.size());
+    }
+    TuningProgress progress(visits);
+
+    for (const Visit& visit : visits) {
+        const OpShape& shape = visit.product->shape;
+        std::optional<Trial> trial;
+        for (const int bucket : visit.buckets) {
+            std::optional<Verdict> verdict;
+            try {
+                if (!trial && !options.should_stop()) {
+                    trial.emplace(*visit.product, options.make_device(),
+                                  std::min(options.cold_bytes, model.step_bytes));
+                }
+                verdict = trial ? race(*trial, bucket, options.should_stop) : std::nullopt;
+            } catch (const Error& error) {
+                result.failures.push_back(fmt::format("{}: {}", shape.name(), error.what()));
+                break;
+            }
+            if (!verdict) {
+                return result;
+            }
+
+            for (const std::string& rejection : verdict->rejected) {
+                result.rejections.push_back(fmt::format("{}: {}", shape.name(), rejection));
+            }
+            table.entries[{shape, bucket}] = {verdict->variant, verdict->default_seconds,
+                                              verdict->seconds};
+            ++result.tuned;
+            --result.left;
+            options.on_entry();
+            progress.add(*visit.product, bucket);
+        }
+    }
+    return result;
+}
+
+std::string format_gains(const ModelShapes& model, const TuningTable& table) {
+    std::array<double, kRowBuckets.size()> before = {};
+    std::array<double, kRowBuckets.size()> after = {};
+
+    std::string text = table_line("Rows", [](int bucket) { return kRowBuckets[bucket]; });
+    for (const ModelShape& product : model.shapes) {
+        text += table_line(product.shape.name(), [&](int bucket) -> std::string {
+            const TuningTable::Entry* entry = table.find(product.shape, bucket);
+            if (product.calls[bucket] == 0 || entry == nullptr) {
+                return product.calls[bucket] == 0 ? "" : "?";
+            }
+            before[bucket] += product.calls[bucket] * entry->default_seconds;
+            after[bucket] += product.calls[bucket] * entry->seconds;
+            return speed_up(entry->default_seconds, entry->seconds);
+        });
+    }
+
+    const auto milliseconds = [](double seconds) {
+        return seconds > 0 ? fmt::format("{:.{}f}", 1e3 * seconds, seconds < 0.1 ? 2 : 0) : "";
+    };
+    text += "\nThose that are timed, in a step:\n";
+    text += table_line("ms before", [&](int bucket) { return milliseconds(before[bucket]); });
+    text += table_line("ms after", [&](int bucket) { return milliseconds(after[bucket]); });
+    text += table_line("Speed-up", [&](int bucket) {
+        return before[bucket] > 0 ? speed_up(before[bucket], after[bucket]) : "";
+    });
+    return text + "\n= keeps the default, which nothing beat clearly. ? is not timed yet.\n";
+}
+
+}  // namespace halfbyte

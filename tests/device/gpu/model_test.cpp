@@ -1,0 +1,285 @@
+// The fixture checkpoints on emulated chips, through the real engine.
+
+#include <gtest/gtest.h>
+
+#include <numeric>
+
+#include "device/gpu/emulator/emulated_driver.h"
+#include "device/gpu/gpu_backend.h"
+#include "device/gpu/peer_communicator.h"
+#include "device/gpu/self_check.h"
+#include "device/gpu/vendors/vendor_driver.h"
+#include "engine/expected.h"
+#include "engine/loaded_model.h"
+#include "engine/parallel/local_workers.h"
+#include "engine/varied_requests.h"
+#include "runtime/loading/gpus.h"
+#include "scheduler/fake_constraint.h"
+#include "support/errors.h"
+
+namespace halfbyte {
+namespace {
+
+using gpu::Chip;
+
+/// With HALFBYTE_REAL_GPU set, the chip is the machine's own.
+std::unique_ptr<GpuBackend> open_chip(Chip chip, int ordinal = 0) {
+    if (std::getenv("HALFBYTE_REAL_GPU") != nullptr) {
+        const gpu::Vendor vendor = chip == Chip::sm_90 ? gpu::Vendor::cuda : gpu::Vendor::hip;
+        return std::make_unique<GpuBackend>(make_vendor_driver(load_api(vendor), ordinal));
+    }
+    return std::make_unique<GpuBackend>(gpu::make_emulated_driver(chip, ordinal));
+}
+
+/// Over the prompts that keep clear of ties in the router and the indexer.
+double mean_error(LoadedModel& model, const std::string& fixture) {
+    std::vector<float> errors;
+    for (const Expected& expected : read_expected(kFixtureModels / fixture)) {
+        if (expected.name.starts_with("wide")) {
+            add_errors(expected, model.run(scoring_request(expected, 1)), errors);
+        }
+    }
+    const double mean = std::reduce(errors.begin(), errors.end(), 0.0) / errors.size();
+    fmt::print("{}: mean error {:.4f}\n", fixture, mean);
+    return mean;
+}
+
+double mean_error(Chip chip, const std::string& fixture, CacheFormat cache = CacheFormat::bf16) {
+    LoadedModel model(kFixtureModels / fixture, open_chip(chip),
+                      {.cache_format = cache, .chunk_size = 70, .max_running = 1});
+    return mean_error(model, fixture);
+}
+
+/// Short ones, with every kind of sampling.
+std::vector<Request> few_requests() {
+    const std::vector<Request> all = varied_requests();
+    std::vector<Request> requests = {all[1], all[3], all[5], all[6]};
+    for (Request& request : requests) {
+        request.max_new_tokens = 6;
+    }
+    requests[0].constraint = std::make_shared<FakeConstraint>(384);
+    return requests;
+}
+
+void expect_same_bits(const std::vector<Update>& results, const std::vector<Update>& alone) {
+    for (std::size_t i = 0; i < alone.size(); ++i) {
+        EXPECT_EQ(results[i].tokens.size(), 6) << results[i].error;
+        EXPECT_TRUE(results[i].tokens == alone[i].tokens) << "request " << i;
+        EXPECT_TRUE(results[i].prompt_scores == alone[i].prompt_scores) << "request " << i;
+    }
+}
+
+std::vector<Update> run_one_by_one(LoadedModel& model) {
+    std::vector<Update> results;
+    for (const Request& request : few_requests()) {
+        results.push_back(model.run(request));
+    }
+    return results;
+}
+
+class GpuModel : public testing::TestWithParam<Chip> {};
+
+TEST_P(GpuModel, ServesTheGlmCheckpointsWithinTheBound) {
+    for (const char* fixture : {"glm-bf16", "glm-quark-mxfp4", "glm-fp8"}) {
+        EXPECT_LT(mean_error(GetParam(), fixture), 0.12) << fixture;
+    }
+}
+
+// The chips share them out, unless HALFBYTE_EVERY_CHIP is set.
+TEST_P(GpuModel, ServesTheOtherArchitecturesWithinTheBound) {
+    const std::array fixtures = {"glm-mixed", "glm4-moe-lite", "deepseek-v3", "deepseek-v32",
+                                 "llama",     "qwen2",         "qwen3",       "qwen3-moe",
+                                 "granite",   "granite-moe"};
+    for (std::size_t i = 0; i < fixtures.size(); ++i) {
+        if (gpu::kChips[i % gpu::kChips.size()] == GetParam() ||
+            std::getenv("HALFBYTE_EVERY_CHIP")) {
+            EXPECT_LT(mean_error(GetParam(), fixtures[i]), 0.12) << fixtures[i];
+        }
+    }
+}
+
+TEST_P(GpuModel, GivesTheSameBitsInACrowdInChunksAndWithDrafts) {
+    const auto folder = kFixtureModels / "glm-quark-mxfp4";
+    SizingOptions sizing = {
+        .cache_format = CacheFormat::fp8_e4m3, .max_running = 4, .max_total_tokens = 1024};
+    LoadedModel plain(folder, open_chip(GetParam()), sizing, {.prefix_cache = false});
+
+    sizing.chunk_size = 23;
+    sizing.page_size = 4;
+    sizing.speculation = mtp(2);
+    sizing.plan_ahead = true;
+    std::unique_ptr<GpuBackend> backend = open_chip(GetParam());
+    GpuBackend& gpu = *backend;
+    auto runner = std::make_unique<ModelRunner>(read_model_config(folder / "config.json"),
+                                                Checkpoint(folder), std::move(backend), sizing);
+    rehearse_step(*runner, gpu, {});
+    const std::size_t at_start = gpu.allocated_bytes();
+
+    std::vector<std::unique_ptr<Executor>> executors;
+    executors.push_back(std::move(runner));
+    LoadedModel busy(std::move(executors));
+    expect_same_bits(busy.run(few_requests()), run_one_by_one(plain));
+    EXPECT_EQ(busy.stats().drafts.deepest(), 2);
+    EXPECT_EQ(gpu.allocated_bytes(), at_start) << "no step allocates";
+}
+
+/// As the command line joins them.
+struct GpuRanks {
+    GpuRanks(Chip chip, const std::string& fixture, const Layout& layout,
+             const SizingOptions& sizing)
+        : config(read_model_config(kFixtureModels / fixture / "config.json")),
+          checkpoint(kFixtureModels / fixture),
+          workers(
+              std::make_unique<ControlPlane>(layout.ranks(), std::chrono::seconds(300)), layout, {},
+              [&](const LocalWorkers::Post& post) {
+                  auto backend = open_chip(chip, post.rank);
+                  RankPlace place = post.place;
+                  place.pool = nullptr;
+                  place.communicator = backend->keep(gpu::make_peer_communicator(
+                      backend->device(), *place.communicator, place.shard.rank, layout.tp, 300));
+                  check_links(*backend, *place.communicator, place.shard.rank, layout.tp);
+                  GpuBackend& gpu = *backend;
+                  if (post.rank == 0) {
+                      first_device = &gpu.device();
+                  }
+                  auto runner = std::make_unique<ModelRunner>(config, checkpoint,
+                                                              std::move(backend), sizing, place);
+                  rehearse_step(*runner, gpu, layout);
+                  return runner;
+              }),
+          model(workers.executors()) {}
+
+    ModelConfig config;
+    Checkpoint checkpoint;
+    gpu::Device* first_device = nullptr;
+    LocalWorkers workers;
+    LoadedModel model;
+};
+
+TEST_P(GpuModel, RunsOnTwoRanksOverPeerMemory) {
+    const std::string fixture = "glm-quark-mxfp4";
+    GpuRanks ranks(GetParam(), fixture, {.tp = 2},
+                   {.chunk_size = 70,
+                    .max_running = 4,
+                    .max_total_tokens = 1024,
+                    .speculation = mtp(1),
+                    .plan_ahead = true});
+    EXPECT_LT(mean_error(ranks.model, fixture), 0.12);
+    expect_same_bits(ranks.model.run(few_requests()), run_one_by_one(ranks.model));
+}
+
+INSTANTIATE_TEST_SUITE_P(Emulated, GpuModel, testing::ValuesIn(gpu::kChips),
+                         [](const auto& info) { return std::string(name_of(info.param)); });
+
+TEST(GpuModelOnOneChip, KeepsAnFp8CacheWithinItsBound) {
+    EXPECT_LT(mean_error(Chip::gfx950, "glm-quark-mxfp4", CacheFormat::fp8_e4m3), 0.17);
+}
+
+TEST(GpuModelOnOneChip, RunsExpertsAndAttentionOnDifferentRanks) {
+    GpuRanks ranks(Chip::gfx950, "glm-quark-mxfp4",
+                   {.tp = 2, .dp = 2, .ep = 2, .dp_attention = true},
+                   {.chunk_size = 70,
+                    .max_running = 4,
+                    .max_total_tokens = 1024,
+                    .speculation = mtp(1),
+                    .plan_ahead = true});
+    const std::size_t at_start = ranks.first_device->allocated_bytes();
+    expect_same_bits(ranks.model.run(few_requests()), run_one_by_one(ranks.model));
+    EXPECT_EQ(ranks.first_device->allocated_bytes(), at_start) << "no step allocates";
+}
+
+TEST(GpuModelOnOneChip, RestoresIndexerKeysAndDraftStateFromHostMemory) {
+    const auto folder = kFixtureModels / "glm-quark-mxfp4";
+    ModelRunner runner(read_model_config(folder / "config.json"), Checkpoint(folder),
+                       open_chip(Chip::gfx950),
+                       {.cache_format = CacheFormat::fp8_e4m3,
+                        .max_running = 1,
+                        .page_size = 1,
+                        .max_total_tokens = 48,
+                        .speculation = mtp(2),
+                        .host_cache = {.enabled = true}});
+    const Capacity capacity = runner.capacity();
+    Scheduler scheduler({capacity.page_size, capacity.pages, 1, capacity.chunk_size, true,
+                         capacity.speculation, capacity.host_pages});
+
+    // Samples and drafts, with their log-probabilities. The penalty reads the cached tokens.
+    int cached_tokens = 0;
+    const auto run = [&](TokenId first, int length) {
+        std::vector<TokenId> prompt(length);
+        std::iota(prompt.begin(), prompt.end(), first);
+        scheduler.submit({.prompt = prompt,
+                          .sampling = {.repetition_penalty = 9, .temperature = 0},
+                          .max_new_tokens = 4});
+        std::vector<ScoredToken> tokens;
+        while (const std::optional<StepPlan> plan = scheduler.plan()) {
+            const StepOutput output = runner.run(*plan);
+            std::ranges::copy(output.entries[0].sampled, std::back_inserter(tokens));
+            std::ranges::copy(output.entries[0].drafts, std::back_inserter(tokens));
+            cached_tokens = scheduler.commit(output).at(0).cached_tokens;
+        }
+        return tokens;
+    };
+    const std::vector<ScoredToken> cold = run(10, 40);
+    EXPECT_GT(cold.size(), 4);
+    run(100, 44);
+    EXPECT_TRUE(run(10, 40) == cold);
+    EXPECT_EQ(cached_tokens, 39);
+}
+
+TEST(GpuModelOnOneChip, TakesItsFractionOfTheMemory) {
+    const auto folder = kFixtureModels / "glm-bf16";
+    const ModelRunner runner(read_model_config(folder / "config.json"), Checkpoint(folder),
+                             open_chip(Chip::gfx950), {.memory_fraction = 0.05});
+    const RankMemory& budget = runner.budget();
+    const auto taken = static_cast<double>(budget.weights + budget.scratch + budget.cache);
+    EXPECT_NEAR(taken / static_cast<double>(budget.free_at_start), 0.05, 0.001);
+}
+
+TEST(GpuModelOnOneChip, ReplaysAStepWithDraftsOnTwoRanksAsTwoGraphs) {
+    GpuRanks ranks(Chip::gfx950, "glm-quark-mxfp4", {.tp = 2},
+                   {.max_running = 1, .page_size = 2, .speculation = mtp(2), .plan_ahead = true});
+    const std::unique_ptr<Executor> team = std::move(ranks.workers.executors().front());
+    const Capacity capacity = team->capacity();
+    Scheduler scheduler({2, capacity.pages, 1, capacity.chunk_size, true, capacity.speculation});
+    scheduler.submit({.prompt = {1, 2, 3}, .max_new_tokens = 99});
+
+    std::deque<StepPlan> plans;
+    const auto run = [&](int steps) {
+        for (int step = 0; step < steps; ++step) {
+            team->start(plans.emplace_back(scheduler.plan().value()));
+            if (plans.size() == 2) {
+                scheduler.commit(team->finish());
+                plans.pop_front();
+            }
+        }
+        return ranks.first_device->counts();
+    };
+    const gpu::Device::Counts before = run(4);
+    const gpu::Device::Counts after = run(5);
+    team->finish();
+
+    EXPECT_EQ(after.graph_launches - before.graph_launches, 2 * 5);
+    EXPECT_EQ(after.launched_singly, before.launched_singly);
+}
+
+TEST(GpuLinks, ThatDeliverOldValuesFailTheSelfCheck) {
+    struct StaleCommunicator : Communicator {
+        void exchange(std::span<const Floats> /*outgoing*/, std::span<Floats> incoming,
+                      FunctionRef<void()> use) override {
+            incoming[1] = first_round;
+            use();
+        }
+        Floats first_round;
+    };
+    const auto backend = open_chip(Chip::gfx950);
+    std::vector<float> values(4096);
+    std::iota(values.begin(), values.end(), 1);
+    StaleCommunicator communicator;
+    communicator.first_round = backend->constant(values, 4096);
+
+    EXPECT_TRUE(fails_with([&] { check_links(*backend, communicator, 0, 2); },
+                           {"serve nothing", "Rank 0 does not read what rank 1 has written"}));
+}
+
+}  // namespace
+}  // namespace halfbyte

@@ -1,0 +1,125 @@
+#include "engine/runner/model_runner.h"
+
+#include <gtest/gtest.h>
+
+#include "base/files.h"
+#include "device/cpu/cpu_backend.h"
+#include "device/reference/reference_backend.h"
+#include "engine/loaded_model.h"
+#include "support/errors.h"
+#include "support/temp_folder.h"
+
+namespace halfbyte {
+namespace {
+
+const ModelConfig kModel = {.vocab_size = 100, .max_positions = 1000};
+
+Capacity size_for(const SizingOptions& options, std::size_t free_bytes) {
+    return fit_to_memory(largest_capacity(kModel, options), options, 10, free_bytes);
+}
+
+TEST(Sizing, TheCacheTakesHalfOfFreeMemoryButNoMoreThanCanBeUsed) {
+    EXPECT_EQ(size_for({.page_size = 10}, 60'000).pages, 300);
+    EXPECT_EQ(size_for({.max_running = 2, .page_size = 10}, 60'000).pages, 200);
+}
+
+TEST(Sizing, OnlyAToysDefaultCacheIsHeldToItsWeights) {
+    const auto pages = [](const SizingOptions& options, std::size_t weight_bytes) {
+        return fit_to_weights(largest_capacity(kModel, options), options, weight_bytes).pages;
+    };
+    EXPECT_EQ(pages({.page_size = 10}, 6'400'000), 10'000);
+    EXPECT_EQ(pages({.page_size = 10}, 100'000'000), 25'600);
+    EXPECT_EQ(pages({.page_size = 10, .max_total_tokens = 200'000}, 6'400'000), 20'000);
+}
+
+TEST(Sizing, TheContextIsTheSmallerOfTheModelsAndThePools) {
+    EXPECT_EQ(size_for({.page_size = 10}, 60'000).context_length, 1000);
+    EXPECT_EQ(size_for({.page_size = 10}, 6'000).context_length, 300);
+    EXPECT_EQ(size_for({.page_size = 10, .max_total_tokens = 95}, 6'000).context_length, 100);
+}
+
+TEST(Sizing, AmongTenantsADefaultContextLeavesSomeOfThePoolToOthers) {
+    SizingOptions shared = {.page_size = 10, .max_total_tokens = 320, .has_several_tenants = true};
+    EXPECT_EQ(size_for(shared, 60'000).context_length, 300);
+    shared.context_length = 320;
+    EXPECT_EQ(size_for(shared, 60'000).context_length, 320);
+    EXPECT_EQ(size_for({.page_size = 10, .has_several_tenants = true}, 60'000).context_length,
+              1000);
+}
+
+TEST(Sizing, WhatTheUserSetIsKeptOrRefused) {
+    EXPECT_EQ(size_for({.context_length = 500}, 6'000).context_length, 500);
+    EXPECT_EQ(size_for({.page_size = 10, .max_total_tokens = 5000}, 60'000).pages, 500);
+
+    EXPECT_TRUE(fails_with([] { size_for({.context_length = 700}, 6'000); }, {"700 tokens"}));
+    EXPECT_TRUE(fails_with([] { size_for({.max_total_tokens = 700}, 6'000); }, {"700 tokens"}));
+    EXPECT_TRUE(fails_with([] { size_for({.context_length = 1001}, 60'000); }, {"1001", "1000"}));
+    EXPECT_TRUE(fails_with([] { size_for({.max_total_tokens = 64, .context_length = 65}, 60'000); },
+                           {"--context-length 65", "--max-total-tokens 64"}));
+}
+
+ModelRunner load_runner(const std::filesystem::path& folder) {
+    return {read_model_config(folder / "config.json"),
+            Checkpoint(folder),
+            make_reference_backend(),
+            {.max_running = 2}};
+}
+
+TEST(ModelRunner, AStepCanBePlannedBeforeItsTokenIsKnown) {
+    const auto sampling = std::make_shared<const Sampling>(Sampling{.seed = 5});
+    const auto step = [&](ModelRunner& runner, int start, std::vector<TokenId> tokens) {
+        const PlanEntry entry = {.request_slot = 1,
+                                 .start = start,
+                                 .tokens = std::move(tokens),
+                                 .pages = {PageId{3}},
+                                 .samples = true,
+                                 .sampling = sampling};
+        return runner.run({{entry}}).entries.at(0).sampled.at(0);
+    };
+
+    ModelRunner runner = load_runner(kFixtureModels / "glm-bf16");
+    const ScoredToken first = step(runner, 0, {4, 8, 15});
+    const ScoredToken ahead = step(runner, 3, {kPendingToken});
+    EXPECT_EQ(ahead, step(runner, 3, {first.id}));
+    EXPECT_NE(ahead, step(runner, 3, {first.id + 1}));
+}
+
+/// Overwrites the first bytes of a matrix.
+void overwrite(const TempFolder& folder, const std::string& module, std::string_view bytes) {
+    const auto offset = Checkpoint(folder.path()).matrix_layout(module).values.offset;
+    std::string content = read_text_file(folder / "model.safetensors");
+    content.replace(offset, bytes.size(), bytes);
+    folder.write("model.safetensors", content);
+}
+
+TEST(ModelRunner, ANanInTheModelIsAnErrorNotText) {
+    const TempFolder folder(kFixtureModels / "glm-bf16");
+    overwrite(folder, "model.layers.1.self_attn.o_proj", "\xC0\x7F");
+
+    const Update result = LoadedModel(folder.path(), make_cpu_backend(find_kernels("auto"), 1), {})
+                              .run({.prompt = {1, 2, 3}, .max_new_tokens = 4});
+    EXPECT_EQ(result.finish, Finish::error);
+    EXPECT_TRUE(result.tokens.empty());
+}
+
+TEST(ModelRunner, NeedsOnlyTheFirstOfSeveralMtpLayers) {
+    const std::filesystem::path folder = kFixtureModels / "glm-bf16";
+    ModelConfig config = read_model_config(folder / "config.json");
+    config.mtp_layers = 2;
+
+    EXPECT_NO_THROW(ModelRunner(config, Checkpoint(folder), make_reference_backend(),
+                                {.max_total_tokens = 64, .speculation = mtp(1)}));
+}
+
+TEST(ModelRunner, AMisshapenMtpLayerIsNamedWithBothShapes) {
+    const TempFolder folder(kFixtureModels / "glm-quark-mxfp4");
+    std::string content = read_text_file(folder / "model.safetensors");
+    content.replace(content.find("[64,128]", content.find("layers.4.eh_proj")), 8, "[128,64]");
+    folder.write("model.safetensors", content);
+
+    EXPECT_TRUE(fails_with([&] { load_runner(folder.path()); },
+                           {"model.layers.4.eh_proj", "[64, 128]", "[128, 64]"}));
+}
+
+}  // namespace
+}  // namespace halfbyte

@@ -1,0 +1,370 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <map>
+
+#include "base/files.h"
+#include "base/json.h"
+#include "checkpoint/generation_config.h"
+#include "checkpoint/quantization_config.h"
+#include "model/config.h"
+#include "support/errors.h"
+#include "support/temp_folder.h"
+
+namespace halfbyte {
+namespace {
+
+namespace fs = std::filesystem;
+
+using testing::ElementsAre;
+
+ModelConfig config_from(std::string_view text) {
+    const TempFolder folder;
+    return read_model_config(folder.write("config.json", text));
+}
+
+/// One digit a layer.
+std::string layers_with(const ModelConfig& config, bool LayerConfig::* flag) {
+    std::string digits;
+    for (const LayerConfig& layer : config.layers) {
+        digits += layer.*flag ? '1' : '0';
+    }
+    return digits;
+}
+
+/// Under transformers' names.
+std::map<std::string, double> sizes_of(const ModelConfig& config) {
+    std::map<std::string, double> sizes;
+    sizes["vocab_size"] = config.vocab_size;
+    sizes["hidden_size"] = config.hidden_size;
+    sizes["intermediate_size"] = config.dense_width;
+    sizes["num_attention_heads"] = config.heads;
+    sizes["rms_norm_eps"] = config.norm_epsilon;
+    sizes["max_position_embeddings"] = config.max_positions;
+    if (const auto& latent = config.latent) {
+        sizes["q_lora_rank"] = latent->q_rank;
+        sizes["kv_lora_rank"] = latent->kv_rank;
+        sizes["qk_nope_head_dim"] = latent->plain_width;
+        sizes["v_head_dim"] = latent->value_width;
+    }
+    if (const auto& attention = config.grouped_query) {
+        sizes["head_dim"] = attention->head_width;
+        sizes["num_key_value_heads"] = attention->kv_heads;
+    }
+    if (const auto& indexer = config.indexer) {
+        sizes["index_n_heads"] = indexer->heads;
+        sizes["index_head_dim"] = indexer->head_width;
+        sizes["index_topk"] = indexer->top_k;
+    }
+    if (const auto& moe = config.moe) {
+        sizes["num_local_experts"] = moe->experts;
+        sizes["num_experts_per_tok"] = moe->top_k;
+        sizes["moe_intermediate_size"] = moe->expert_width;
+        sizes["n_shared_experts"] = static_cast<double>(moe->shared_width) / moe->expert_width;
+        sizes["n_group"] = moe->groups;
+        sizes["topk_group"] = moe->top_groups;
+        sizes["norm_topk_prob"] = moe->normalize ? 1 : 0;
+        sizes["routed_scaling_factor"] = moe->scale;
+    }
+    return sizes;
+}
+
+TEST(ModelConfig, DeepNestingIsRefusedBeforeItCanOverflowTheStack) {
+    const auto nested = [](int depth) {
+        return R"({"model_type": "llama", "a": )" + std::string(depth, '[') + R"("\"]]")" +
+               std::string(depth, ']') + R"(, "b": 1, "c": 1, "d": 1})";
+    };
+    EXPECT_EQ(config_from(nested(511)).model_type, "llama");
+    for (const int depth : {512, 200'000}) {
+        EXPECT_TRUE(
+            fails_with([&] { config_from(nested(depth)); }, {"config.json", "limit of 512"}));
+    }
+}
+
+TEST(ModelConfig, AgreesWithTransformers) {
+    const Json cases = read_json_file("tests/fixtures/model_configs.json").at("cases");
+    ASSERT_FALSE(cases.empty());
+
+    for (const Json& expected : cases) {
+        const std::string text = expected.at("config").dump();
+        SCOPED_TRACE(text);
+        const ModelConfig config = config_from(text);
+
+        const std::map<std::string, double> sizes = sizes_of(config);
+        for (const auto& [key, value] : expected.at("sizes").get<std::map<std::string, float>>()) {
+            EXPECT_EQ(static_cast<float>(sizes.at(key)), value) << key;
+        }
+        EXPECT_EQ(layers_with(config, &LayerConfig::has_indexer),
+                  expected.at("indexers").get<std::string>());
+        EXPECT_EQ(layers_with(config, &LayerConfig::has_experts),
+                  expected.at("experts").get<std::string>());
+        EXPECT_EQ(config.attention_scale, expected.at("attention_scale").get<float>());
+        EXPECT_EQ(config.rope.magnitude, expected.at("magnitude").get<float>());
+
+        // PyTorch's vectorised pow may be off in the last bit.
+        EXPECT_THAT(config.rope.frequencies,
+                    testing::Pointwise(testing::FloatEq(),
+                                       expected.at("frequencies").get<std::vector<float>>()));
+    }
+}
+
+TEST(ModelConfig, AYarnRampThatWouldGiveNanIsRefused) {
+    const char* config =
+        R"({"model_type": "llama", "rope_scaling": {"type": "yarn", "beta_fast": 5e-324}})";
+    EXPECT_TRUE(fails_with([&] { config_from(config); }, {"beta_fast", "from 0.001"}));
+}
+
+TEST(ModelConfig, OnlyYarnExtendsTheContext) {
+    const auto context_with = [](const char* type) {
+        return config_from(fmt::format(R"({{"model_type": "qwen3", "max_position_embeddings": 1000,
+            "rope_scaling": {{"type": "{}", "factor": 4}}}})",
+                                       type))
+            .max_positions;
+    };
+    EXPECT_EQ(context_with("yarn"), 4000);
+    EXPECT_EQ(context_with("linear"), 1000);
+    EXPECT_EQ(context_with("dynamic"), 1000);
+}
+
+TEST(ModelConfig, RopeScalingBesideRopeParametersKeepsTheirTheta) {
+    const auto frequencies = [](const char* keys) {
+        return config_from(fmt::format(R"({{"model_type": "qwen3", {},
+            "rope_scaling": {{"rope_type": "yarn", "factor": 4}}}})",
+                                       keys))
+            .rope.frequencies;
+    };
+    const std::vector<float> expected = frequencies(R"("rope_theta": 1e6)");
+    ASSERT_NE(expected, frequencies(R"("rope_theta": 1e4)"));
+
+    EXPECT_EQ(frequencies(R"("rope_parameters": {"rope_type": "default", "rope_theta": 1e6})"),
+              expected);
+    EXPECT_EQ(frequencies(R"("rope_parameters": {"rope_theta": 1e6}, "rope_theta": 1e6)"),
+              expected);
+}
+
+TEST(ModelConfig, IndexedLayersGoByBothOfTheirNames) {
+    for (const char* model : {"glm_moe_dsa", "deepseek_v32"}) {
+        for (const char* type : {"indexed_attention", "deepseek_sparse_attention"}) {
+            const ModelConfig config = config_from(fmt::format(
+                R"({{"model_type": "{0}", "num_hidden_layers": 2, "layer_types": ["{1}", "{1}"]}})",
+                model, type));
+            EXPECT_EQ(layers_with(config, &LayerConfig::has_indexer), "11") << model << type;
+        }
+    }
+}
+
+TEST(QuantizationConfig, TellsTheActivationsThatEachVendorAsksFor) {
+    const std::map<std::string, std::set<std::string>> cases = {
+        {"models/glm-bf16", {}},
+        {"models/glm-fp8", {"FP8"}},
+        {"quantized/quark-mxfp4", {"FP4"}},
+        {"quantized/modelopt-nvfp4", {"FP4"}},
+        {"quantized/compressed-tensors-nvfp4", {}},
+        {"saved/quantized", {"FP4", "FP8"}},
+    };
+    for (const auto& [folder, formats] : cases) {
+        EXPECT_EQ(asked_activations(ConfigReader("tests/fixtures/" + folder + "/config.json")),
+                  formats)
+            << folder;
+    }
+}
+
+TEST(ModelConfig, ReadsAFileSavedOnWindows) {
+    const ModelConfig config = config_from(
+        "\xEF\xBB\xBF{\r\n  \"model_type\": \"llama\",\r\n  \"vocab_size\": 77\r\n}\r\n");
+    EXPECT_EQ(config.vocab_size, 77);
+}
+
+TEST(ModelConfig, RefusesAFileThatIsNoConfig) {
+    const std::map<std::string, std::string> causes = {
+        {R"({"model_type": "lla)", "is not valid JSON"},
+        {"[]", "must hold a JSON object"},
+        {"{}", "model_type is missing"},
+        {"\xFF\xFE{", "is saved as UTF-16"},
+        {"version https://git-lfs.github.com/spec/v1\n", "is a Git LFS pointer"},
+        {R"({"model_type": "mamba", "architectures": ["MambaForCausalLM"]})",
+         R"(model_type is "mamba" (MambaForCausalLM), an unknown architecture)"},
+    };
+    for (const auto& each : causes) {
+        EXPECT_TRUE(fails_with([&] { config_from(each.first); }, {"config.json: " + each.second}));
+    }
+}
+
+TEST(ModelConfig, RefusesABadSettingByItsKey) {
+    struct Case {
+        const char* model_type;
+        const char* keys;
+        const char* message;
+    };
+    const std::vector<Case> cases = {
+        {"llama", R"("vocab_size": "many")", R"(vocab_size must be a whole number)"},
+        {"llama", R"("num_hidden_layers": 0)", "num_hidden_layers must be a whole number from 1"},
+        {"llama", R"("num_attention_heads": null)", "num_attention_heads is missing or null"},
+        {"llama", R"("intermediate_size": 100)", "intermediate_size is 100, but only multiples"},
+        {"llama", R"("num_key_value_heads": 5)", "num_key_value_heads is 5, which does not divide"},
+        {"llama", R"("hidden_act": "gelu")", R"(hidden_act is "gelu")"},
+        {"llama", R"("mlp_bias": true)", "mlp_bias is true"},
+        {"llama", R"("partial_rotary_factor": 0.5)", "partial_rotary_factor is below 1"},
+        {"llama", R"("rope_scaling": {"type": "longrope"})", R"(rope_scaling.type is "longrope")"},
+        {"llama", R"("rope_scaling": {"type": "linear"})", "rope_scaling.factor is missing"},
+        {"llama", R"("rope_theta": 1e4, "rope_parameters": {"rope_theta": 1e6},
+                     "rope_scaling": {"type": "linear", "factor": 2})",
+         "rope_theta differs from rope_parameters.rope_theta"},
+        {"llama", R"("rope_parameters": {"partial_rotary_factor": 0.5},
+                     "rope_scaling": {"type": "linear", "factor": 2})",
+         "rope_parameters.partial_rotary_factor is below 1"},
+        {"llama",
+         R"("rope_parameters": {"rope_type": "yarn", "factor": 2}, "rope_scaling": {"factor": 4})",
+         "rope_scaling.rope_type is missing"},
+        {"glm_moe_dsa", R"("rope_parameters": {"indexed_attention": {"rope_theta": 1e6}})",
+         "rope_parameters.indexed_attention is set"},
+        {"qwen3", R"("layer_types": ["deepseek_sparse_attention"])", "layer_types holds"},
+        {"qwen2", R"("use_sliding_window": true)", "use_sliding_window is true"},
+        {"qwen3", R"("layer_types": ["linear_attention"])", R"(layer_types holds "linear_att)"},
+        {"qwen3_moe", R"("num_experts": 4)", "num_experts_per_tok is 8, but num_experts is only 4"},
+        {"granite", R"("residual_multiplier": 0)", "residual_multiplier must be"},
+        {"granitemoe", R"("logits_scaling": null)", "logits_scaling is missing or null"},
+        {"deepseek_v3", R"("n_group": 7)", "n_group is 7, which does not split 256 experts"},
+        {"deepseek_v3", R"("scoring_func": "softmax")", R"(scoring_func is "softmax")"},
+        {"glm_moe_dsa", R"("rope_interleave": false)", "rope_interleave is false"},
+        {"glm_moe_dsa", R"("index_topk_pattern": "FS")",
+         "index_topk_pattern has 2 entries, but num_hidden_layers is 78"},
+        {"glm_moe_dsa", R"("num_hidden_layers": 2, "indexer_types": ["shared", "full"])",
+         "indexer_types leaves the first layer without an indexer"},
+
+        {"llama", R"("quantization_config": {"quant_method": "awq"})",
+         R"(quantization_config.quant_method is "awq", which is not supported)"},
+        {"llama", R"("quantization_config": {"quant_method": "fp8", "fmt": "e4m3fnuz"})",
+         R"(quantization_config.fmt is "e4m3fnuz", which is not supported)"},
+        {"llama",
+         R"("quantization_config": {"quant_method": "modelopt", "quant_algo": "NVFP4_AWQ"})",
+         R"(quantization_config.quant_algo is "NVFP4_AWQ", which is not supported)"},
+        {"llama", R"("quantization_config":
+                     {"quant_method": "compressed-tensors", "format": "pack-quantized"})",
+         R"(quantization_config.format is "pack-quantized")"},
+    };
+    for (const Case& each : cases) {
+        const std::string text =
+            fmt::format(R"({{"model_type": "{}", {}}})", each.model_type, each.keys);
+        EXPECT_TRUE(fails_with([&] { config_from(text); }, {"config.json", each.message})) << text;
+    }
+}
+
+TEST(ModelConfig, ACheckListsEveryProblemAndKeepsSensibleSizes) {
+    const TempFolder folder;
+
+    const CheckedModelConfig unsupported = check_model_config(folder.write(
+        "config.json", R"({"model_type": "llama", "hidden_act": "gelu", "mlp_bias": true})"));
+    EXPECT_EQ(unsupported.problems.size(), 2U);
+    EXPECT_TRUE(unsupported.config.has_value());
+
+    // The stand-in for the bad value must not cause problems of its own.
+    const CheckedModelConfig invalid = check_model_config(
+        folder.write("config.json", R"({"model_type": "qwen3", "num_attention_heads": -1})"));
+    EXPECT_EQ(invalid.problems.size(), 1U);
+    EXPECT_FALSE(invalid.config.has_value());
+}
+
+GenerationConfig generation_from(std::string_view text) {
+    const TempFolder folder;
+    folder.write("config.json", R"({"eos_token_id": 2})");
+    if (!text.empty()) {
+        folder.write("generation_config.json", text);
+    }
+    return read_generation_config(folder.path());
+}
+
+TEST(GenerationConfig, GivesTheDefaultsOfARequest) {
+    const GenerationConfig config = generation_from(
+        "\xEF\xBB\xBF{\r\n"
+        R"("eos_token_id": [7, 9], "temperature": 0.5, "top_k": 20, "top_p": 0.75,
+           "min_p": 0.125, "repetition_penalty": 1.25})");
+
+    EXPECT_THAT(config.stop_tokens, ElementsAre(7, 9));
+    EXPECT_EQ(config.sampling.temperature, 0.5F);
+    EXPECT_EQ(config.sampling.top_k, 20);
+    EXPECT_EQ(config.sampling.top_p, 0.75F);
+    EXPECT_EQ(config.sampling.min_p, 0.125F);
+    EXPECT_EQ(config.sampling.repetition_penalty, 1.25F);
+
+    EXPECT_EQ(generation_from(R"({"do_sample": false, "temperature": 2})").sampling.temperature, 0);
+    EXPECT_EQ(generation_from(R"({"top_k": -1})").sampling.top_k, 0);
+}
+
+TEST(GenerationConfig, FallsBackToPlainSamplingAndTheEndTokenOfTheModel) {
+    for (const char* text : {"", "{}", R"({"eos_token_id": null, "temperature": null})"}) {
+        const GenerationConfig config = generation_from(text);
+        EXPECT_THAT(config.stop_tokens, ElementsAre(2)) << text;
+        EXPECT_EQ(config.sampling.temperature, 1) << text;
+        EXPECT_EQ(config.sampling.top_k, 0) << text;
+    }
+}
+
+TEST(GenerationConfig, RefusesABadValueByItsKey) {
+    EXPECT_TRUE(fails_with([] { generation_from(R"({"top_p": 95})"); },
+                           {"generation_config.json: top_p must be", "not 95"}));
+    EXPECT_TRUE(fails_with([] { generation_from(R"({"eos_token_id": ["</s>"]})"); },
+                           {"generation_config.json: eos_token_id must be", "</s>"}));
+}
+
+class PublishedConfigs : public testing::Test {
+protected:
+    void SetUp() override {
+        if (!fs::is_directory(kFolder)) {
+            GTEST_SKIP() << "the published configs are not part of the repository, and " << kFolder
+                         << " is absent";
+        }
+    }
+
+    static fs::path file(const std::string& model, const std::string& name = "config.json") {
+        return fs::path(kFolder) / (model + "_" + name);
+    }
+
+private:
+    static constexpr const char* kFolder = "../shared/data/configs";
+};
+
+TEST_F(PublishedConfigs, AreUnderstood) {
+    struct Case {
+        const char* model;
+        std::size_t layers;
+        int indexers;
+        int max_positions;
+        float attention_scale;
+    };
+    const std::vector<Case> cases = {
+        {"zai-org--GLM-5", 78, 78, 202'752, 0.0625F},
+        {"zai-org--GLM-5.1", 78, 78, 202'752, 0.0625F},
+        {"zai-org--GLM-5.2", 78, 21, 1 << 20, 0.0625F},
+        {"zai-org--GLM-5.2-FP8", 78, 21, 1 << 20, 0.0625F},
+        {"deepseek-ai--DeepSeek-V3.2", 61, 61, 163'840, 0.13523378F},
+    };
+    for (const Case& each : cases) {
+        SCOPED_TRACE(each.model);
+        const ModelConfig config = read_model_config(file(each.model));
+
+        EXPECT_EQ(layers_with(config, &LayerConfig::has_experts),
+                  "000" + std::string(each.layers - 3, '1'));
+        EXPECT_EQ(std::ranges::count_if(config.layers, &LayerConfig::has_indexer), each.indexers);
+        EXPECT_EQ(config.mtp_layers, 1);
+        EXPECT_EQ(config.max_positions, each.max_positions);
+        EXPECT_FLOAT_EQ(config.attention_scale, each.attention_scale);
+        EXPECT_EQ(config.rope.width(), 64);  // whatever head_dim says
+    }
+
+    const GenerationConfig generation =
+        generation_from(read_text_file(file("zai-org--GLM-5.2", "generation_config.json")));
+    EXPECT_THAT(generation.stop_tokens, ElementsAre(154'820, 154'827, 154'829));
+    EXPECT_EQ(generation.sampling.top_p, 0.95F);
+}
+
+TEST_F(PublishedConfigs, AreRefusedByNameOnlyIfUnsupported) {
+    EXPECT_NO_THROW(read_model_config(file("nvidia--GLM-5.2-NVFP4")));
+    EXPECT_TRUE(fails_with([] { read_model_config(file("openai--gpt-oss-20b")); },
+                           {"gpt_oss", "unknown architecture"}));
+}
+
+}  // namespace
+}  // namespace halfbyte

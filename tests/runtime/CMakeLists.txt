@@ -1,0 +1,1 @@
+halfbyte_test(runtime USES hb_scripted_model)

@@ -1,1 +1,0 @@
-halfbyte_test(schedule USES hb_schedule)

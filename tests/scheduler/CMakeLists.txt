@@ -1,0 +1,1 @@
+halfbyte_test(scheduler USES hb_scheduler)

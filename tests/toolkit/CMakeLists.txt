@@ -1,0 +1,3 @@
+foreach(part common synth quantize eval bench profile tune plan gpu_kit report)
+    add_subdirectory(${part})
+endforeach()

@@ -1,0 +1,1 @@
+halfbyte_test(common USES hb_common)

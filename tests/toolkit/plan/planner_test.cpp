@@ -1,0 +1,179 @@
+#include "toolkit/plan/planner.h"
+
+#include <gtest/gtest.h>
+#include <nlohmann/json.hpp>
+
+#include "base/result_file.h"
+#include "device/cpu/cpu_backend.h"
+#include "support/errors.h"
+#include "support/temp_folder.h"
+#include "toolkit/plan/forecast_report.h"
+#include "toolkit/plan/planned_formats.h"
+#include "toolkit/plan/simulation.h"
+#include "toolkit/plan/steady_state.h"
+#include "toolkit/report/results.h"
+#include "toolkit/tune/declared_checkpoint.h"
+
+namespace halfbyte::plan {
+namespace {
+
+/// The widest fixture, on a device so slow that its steps take milliseconds.
+class Planner : public testing::Test {
+protected:
+    Forecast forecast_of(const Layout& layout, const bench::WorkloadOptions& workload) const {
+        return forecast(layout, config, checkpoint, *device, bench::Workload(workload), question);
+    }
+
+    const std::filesystem::path folder = "tests/fixtures/models/glm-wide";
+    const ModelConfig config = read_model_config(folder / "config.json");
+    const Checkpoint checkpoint{folder};
+    const std::unique_ptr<Backend> device = make_cpu_backend(find_kernels("auto"), 1);
+
+    Question question = {.hardware = {"toy", "", 1e9, 1e8, 1e10, 1e10, 1e10, 1e10, 1e8},
+                         .sizing = {.chunk_size = 128, .max_running = 16},
+                         .accept_length = 3.61};
+    const bench::WorkloadOptions chats = {
+        .input_len = 200, .output_len = 40, .cache_hit_rate = 0.5, .num_prompts = 200};
+};
+
+TEST_F(Planner, PricesAStepAsTheSumOfItsOpsRooflines) {
+    DryRun dry_run(config, checkpoint, *device, question.sizing);
+    const StepCosts costs(dry_run, config, {}, question.sizing, question.hardware);
+    const Peaks peaks = {1e8, {{1e10, 1e10, 1e10}}};
+
+    for (const Workload& step :
+         {Workload{.streams = 11, .depth = 3000}, Workload{.rows = 90, .depth = 50}}) {
+        double seconds = 0;
+        for (const AnyOp& call : dry_run.step(step)) {
+            seconds += peaks.least_seconds(dry_run.work(call));
+        }
+        StepShape shape;
+        costs.add_rows(shape, step.depth, step.rows, 1, 0, step.streams);
+        EXPECT_NEAR(costs.seconds({&shape, 1}) / seconds, 1, 0.15) << step.name();
+    }
+}
+
+TEST_F(Planner, ItsSteadyStateIsWhatALongSaturatedRunReaches) {
+    for (const Layout& layout : {Layout{}, Layout{.tp = 2, .dp = 2, .dp_attention = true}}) {
+        question.sizing.speculation = {DraftMethod::mtp, 3};
+        DryRun dry_run(config, checkpoint, *device, question.sizing, layout);
+        const StepCosts costs(dry_run, config, layout, question.sizing, question.hardware);
+        Deployment deployment = {layout,
+                                 costs,
+                                 {4, 40'000, 16, 128, true, {DraftMethod::mtp, 3, false, 48}},
+                                 {0.7},
+                                 387};
+
+        bench::WorkloadOptions options = chats;
+        options.output_len = 200;
+        options.num_prompts = 400;
+        const bench::Workload workload(options);
+        const bench::Point point = simulate(deployment, workload, 1e6, {});
+        const SteadyState steady = fastest_steady_state(deployment, Demand::of(workload), {}, {});
+
+        EXPECT_EQ(point.total_output_tokens, 400 * 200);
+        EXPECT_EQ(point.cache_hit_rate, 0.5);
+        EXPECT_NEAR(steady.request_rate / point.request_throughput, 1, 0.12) << layout.name();
+
+        // A cache of 50 requests forgets a prefix that none of the last 50 has chosen.
+        deployment.scheduler.pages = 4000;
+        EXPECT_LT(*simulate(deployment, workload, 1e6, {}).cache_hit_rate, 0.5);
+    }
+}
+
+TEST_F(Planner, KnowsTheMemoryOfARealRank) {
+    const ModelRunner real(config, checkpoint, make_cpu_backend(find_kernels("auto"), 1),
+                           question.sizing);
+    const double whole = forecast_of({}, chats).weight_bytes_per_rank;
+    EXPECT_NEAR(whole / real.budget().weights, 1, 0.03);
+    EXPECT_LT(forecast_of({.tp = 4}, chats).weight_bytes_per_rank, 0.4 * whole);
+
+    EXPECT_TRUE(mentions(forecast_of({.tp = 3}, chats).why_not, {"heads do not divide"}));
+    question.hardware.memory_bytes = whole;
+    EXPECT_TRUE(mentions(forecast_of({}, chats).why_not, {"for weights"}));
+}
+
+TEST_F(Planner, ABoundLowersTheKneeAndAReplicaRaisesIt) {
+    const Forecast unbounded = forecast_of({}, chats);
+    question.bound.max_ttft = 0.1;
+    const Forecast bounded = forecast_of({}, chats);
+    EXPECT_GT(bounded.request_rate, 0);
+    EXPECT_LT(bounded.request_rate, 0.9 * unbounded.request_rate);
+    EXPECT_LE(bounded.p95_ttft_ms, 100);
+    EXPECT_EQ(bounded.limited_by, "the time to first token");
+    EXPECT_GT(forecast_of({.dp = 2}, chats).request_rate, 1.7 * bounded.request_rate);
+
+    question.bound.max_ttft = 1e-4;
+    EXPECT_EQ(forecast_of({}, chats).output_throughput, 0);
+}
+
+TEST_F(Planner, TakesADurationForACountOfRequests) {
+    const Forecast found =
+        forecast_of({}, {.input_len = 20, .output_len = 10, .request_rates = {2}, .duration = 5});
+    EXPECT_EQ(found.output_throughput, 20);
+}
+
+TEST_F(Planner, DraftsOnlyIfDraftsAreAccepted) {
+    EXPECT_NEAR(Acceptance::from_length(3.61).length(5), 3.61, 1e-6);
+    const bench::WorkloadOptions alone = {
+        .input_len = 20, .output_len = 500, .num_prompts = 4, .max_concurrency = 1};
+
+    question.uses_mtp = true;
+    question.accept_length = 5.5;
+    const Forecast good = forecast_of({}, alone);
+    EXPECT_GE(good.draft_depth, 3);
+    EXPECT_NEAR(good.output_throughput / good.single_stream_speed, 1, 0.1);
+
+    question.accept_length = 1;
+    EXPECT_EQ(forecast_of({}, alone).draft_depth, 0);
+}
+
+TEST_F(Planner, WritesAFileThatReportsRead) {
+    question.gpus = 2;
+    std::vector<Forecast> forecasts = {forecast_of({.tp = 3}, chats),
+                                       forecast_of({.dp = 2}, chats)};
+    rank_forecasts(forecasts);
+    const Subject subject = {"wide", "chats", "halfbyte serve", bench::Rental{2, 0.9, 0.5},
+                             "a guess"};
+    const TempFolder out;
+    write_json_file(out / "plan.json", forecasts_as_json(forecasts, subject, question));
+
+    const report::System system = report::read_results({out / "plan.json"}).systems.at(0);
+    EXPECT_TRUE(system.simulated);
+    EXPECT_EQ(system.layouts.at(0).serve_command, "halfbyte serve --dp 2");
+    EXPECT_EQ(system.pricing->rental.usd_per_gpu_hour, 0.9);
+    EXPECT_EQ(system.pricing->rental.utilization, 0.5);
+    EXPECT_NEAR(system.layouts.at(0).usd_per_million_output_tokens,
+                1000 / forecasts[0].output_throughput, 1e-9);
+    EXPECT_FALSE(system.layouts.at(1).fits);
+    EXPECT_TRUE(mentions(describe_forecasts(forecasts, subject, question),
+                         {"Simulated", "TP3 does not fit"}));
+}
+
+TEST(Glm52OnEightMi355x, WantsReplicasUnderLoadAndAllRanksForOneStream) {
+    const std::filesystem::path file = "../shared/data/configs/zai-org--GLM-5.2_config.json";
+    if (!std::filesystem::exists(file)) {
+        GTEST_SKIP() << "GLM-5.2's config is not at " << file;
+    }
+    const ModelConfig config = read_model_config(file);
+    Checkpoint checkpoint = declared_checkpoint(file, config);
+    pretend_quantized(checkpoint, config, WeightFormat::mxfp4);
+    const Question question = {.hardware = find_hardware("mi355x"),
+                               .sizing = {CacheFormat::fp8_e4m3, 4096, 256, 64},
+                               .uses_mtp = true,
+                               .accept_length = 3.61,
+                               .bound = {.max_ttft = 5}};
+    const bench::Workload busy({.preset = bench::Preset::long_prompts, .num_prompts = 100});
+    const auto forecast_of = [&](const Layout& layout) {
+        return forecast(layout, config, checkpoint, *make_cpu_backend(find_kernels("auto"), 1),
+                        busy, question);
+    };
+
+    const Forecast tp8 = forecast_of({.tp = 8});
+    const Forecast tp4 = forecast_of({.tp = 4, .dp = 2});
+    EXPECT_GT(tp4.output_throughput, tp8.output_throughput);
+    EXPECT_GT(tp8.single_stream_speed, tp4.single_stream_speed);
+}
+
+}  // namespace
+}  // namespace halfbyte::plan
