@@ -1,1 +1,1 @@
-halfbyte_test(runtime USES hb_scripted_model)
+halfbyte_test(runtime USES hb_scripted_model hb_test_client)

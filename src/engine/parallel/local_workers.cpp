@@ -163,7 +163,7 @@ void LocalWorkers::take_place(Member& member) {
         bind_this_thread(placement);
     }
 
-    member.communicator = control_plane_->group(post.rank, post.rank - post.rank % layout_.tp);
+    member.communicator = control_plane_->communicator(post.rank, post.rank - post.rank % layout_.tp);
     const auto least = [this, rank = post.rank](std::size_t bytes) {
         for (const std::string& each : control_plane_->all_gather(rank, std::to_string(bytes))) {
             bytes = std::min<std::size_t>(bytes, std::stoull(each));
