@@ -66,12 +66,12 @@ rehearse: build ## As root, try the GPU kit and the tarball in bare roots; ARGS=
 	tools/make_tarball.sh build program
 	tools/rehearse_gpu_kit.sh $(ARGS)
 
-test: ## Run the C++ tests, which need no network; ARGS go to ctest
+test: ## Run the C++ tests, or those of one PART, such as scheduler; ARGS go to ctest
 	@tools/packages.sh build mpi test
 	@tools/packages.sh gpu || echo "Going on without the kernels for real GPUs, whose tests skip."
 	$(CONFIGURE) -DHALFBYTE_TESTS=ON
-	$(COMPILE)
-	$(CTEST) --test-dir build $(ARGS)
+	$(COMPILE) $(if $(PART),--target $(PART)_test)
+	$(CTEST) --test-dir build $(if $(PART),--tests-regex '^$(PART)$$') $(ARGS)
 
 test-arm: ## Cross-compile the Arm kernels and test them under QEMU; ARGS go to ctest
 	@tools/packages.sh build arm
@@ -114,9 +114,10 @@ conformance: build ## Compare with transformers, and run real clients; ARGS go t
 	PIP_NO_DEPS=1 tools/venv.sh tests/conformance/requirements-agents.txt \
 		tests/conformance/agents/only_loopback.sh pytest -rfEs tests/conformance/agents $(PYTEST_ARGS)
 
-lint: ## Check formatting, then run ruff, mypy, ShellCheck and clang-tidy
+lint: ## Check formatting and layers, then run ruff, mypy, ShellCheck and clang-tidy
 	@tools/packages.sh build mpi test arm python lint
 	@clang-format-22 --dry-run --Werror $(CXX_FILES) $(CUDA_FILES)
+	$(WITH_LINTERS) python tools/layers.py
 	$(WITH_LINTERS) ruff format --check
 	$(WITH_LINTERS) ruff check
 	$(WITH_LINTERS) mypy --strict tools benchmarks

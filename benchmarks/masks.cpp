@@ -7,7 +7,7 @@
 #include <random>
 
 #include "engine/replicas.h"
-#include "text/grammar/output_rules.h"
+#include "text/grammar/grammar_compiler.h"
 #include "text/tokenizer/tokenizer.h"
 #include "toolkit/profile/timing.h"
 

@@ -88,7 +88,7 @@ function(halfbyte_lay_out_fuzzed_build)
                                                   -fsanitize-coverage-ignorelist=${ignored})
     endforeach()
     # No fuzzer opens a socket.
-    set_source_files_properties(src/server/http.cpp TARGET_DIRECTORY hb_server
+    set_source_files_properties(src/server/http/http.cpp TARGET_DIRECTORY hb_server
                                 PROPERTIES COMPILE_OPTIONS "-O0;-fno-sanitize=all")
 endfunction()
 

@@ -3,6 +3,6 @@ add_library(hb_api STATIC model.cpp stream.cpp translate.cpp)
 target_include_directories(hb_api PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(hb_api INTERFACE cxx_std_17)
 target_compile_definitions(hb_api PRIVATE HALFBYTE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(hb_api PRIVATE hb_server)
+target_link_libraries(hb_api PRIVATE hb_runtime)
 
 add_library(halfbyte::halfbyte ALIAS hb_api)

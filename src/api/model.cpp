@@ -18,11 +18,7 @@ void start_quietly() {
 }  // namespace
 
 struct Model::State {
-    explicit State(const ModelOptions& options) : local(options), served(local.served()) {
-        if (served.chat_template != nullptr) {
-            served.markup = detect_markup(*served.chat_template);
-        }
-    }
+    explicit State(const ModelOptions& options) : local(options), served(local.served()) {}
 
     LocalModel local;
     ServedModel served;

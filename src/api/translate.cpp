@@ -1,9 +1,10 @@
 #include "api/translate.h"
 
-#include <nlohmann/json.hpp>
+#include <limits>
 
+#include "base/strings.h"
 #include "device/communicator.h"
-#include "server/openai/openai.h"
+#include "runtime/chat/chat.h"
 
 namespace halfbyte {
 namespace {
@@ -36,7 +37,7 @@ std::optional<DraftMethod> to_draft_method(LoadOptions::Drafts drafts) {
 
 template <class Target>
 void set_checked(Target& target, const char* name, std::optional<int> value, int least = 1,
-                 int most = kNoLimit) {
+                 int most = std::numeric_limits<int>::max()) {
     if (!value) {
         return;
     }
@@ -47,24 +48,21 @@ void set_checked(Target& target, const char* name, std::optional<int> value, int
     target = number;
 }
 
-Json to_body(const RequestOptions& options) {
-    Json body = {{"stop", options.stop}, {"ignore_eos", options.ignore_eos}};
-    const auto add = [&body](const char* name, const auto& value) {
-        if (value) {
-            body[name] = *value;
-        }
-    };
-    add("max_tokens", options.max_tokens);
-    add("temperature", options.temperature);
-    add("top_p", options.top_p);
-    add("top_k", options.top_k);
-    add("min_p", options.min_p);
-    add("repetition_penalty", options.repetition_penalty);
-    add("frequency_penalty", options.frequency_penalty);
-    add("presence_penalty", options.presence_penalty);
-    add("seed", options.seed);
-    add("enable_thinking", options.enable_thinking);
-    return body;
+GenerationRequest start_request(const ServedModel& model, const RequestOptions& options,
+                                int least_tokens) {
+    GenerationRequest request =
+        make_request(model, {.temperature = options.temperature,
+                             .top_p = options.top_p,
+                             .min_p = options.min_p,
+                             .top_k = options.top_k,
+                             .repetition_penalty = options.repetition_penalty,
+                             .frequency_penalty = options.frequency_penalty,
+                             .presence_penalty = options.presence_penalty,
+                             .seed = options.seed,
+                             .stop = options.stop,
+                             .ignore_eos = options.ignore_eos});
+    set_checked(request.max_tokens, "max_tokens", options.max_tokens, least_tokens);
+    return request;
 }
 
 }  // namespace
@@ -96,13 +94,8 @@ GenerationRequest to_request(const ServedModel& model, const std::string& prompt
     if (options.enable_thinking) {
         fail("'enable_thinking' is for a chat, since only its template can obey it");
     }
-    Json body = to_body(options);
-    body["prompt"] = prompt;
-
-    // The adapter would default to OpenAI's 16 tokens.
-    body["max_tokens"] = options.max_tokens.value_or(1);
-    GenerationRequest request = openai::read_completion(Field(body), model, {}).request;
-    request.max_tokens = options.max_tokens;
+    GenerationRequest request = start_request(model, options, 0);
+    add_prompt(request, model, prompt);
     return request;
 }
 
@@ -111,15 +104,18 @@ GenerationRequest to_request(const ServedModel& model, const std::vector<ChatMes
     if (model.chat_template == nullptr) {
         fail("the model has no chat template; give one in LoadOptions::chat_template");
     }
-    Json body = to_body(options);
-    Json& turns = body["messages"] = Json::array();
+    Conversation conversation{.thinking = {.enabled = options.enable_thinking}};
     for (const ChatMessage& message : messages) {
-        turns.push_back({{"role", message.role}, {"content", message.content}});
-        if (!message.reasoning.empty()) {
-            turns.back()["reasoning_content"] = message.reasoning;
+        if (!is_among(message.role, {"system", "user", "assistant"})) {
+            fail(R"('messages[{}].role' must be "system", "user" or "assistant")",
+                 conversation.messages.size());
         }
+        conversation.add_message(message.role, message.content, message.reasoning);
     }
-    return openai::read_chat(Field(body), model, {}).request;
+
+    GenerationRequest request = start_request(model, options, 1);
+    add_chat(request, model, std::move(conversation));
+    return request;
 }
 
 }  // namespace halfbyte

@@ -6,14 +6,12 @@
 #include <vector>
 
 #include "halfbyte/halfbyte.h"
-#include "runtime/generation.h"
 #include "runtime/loading/model_options.h"
+#include "runtime/request.h"
 
 namespace halfbyte {
 
 ModelOptions to_model_options(const std::string& path, const LoadOptions& options);
-
-// These go through the OpenAI adapter, so that a call means just what that request would.
 
 GenerationRequest to_request(const ServedModel& model, const std::string& prompt,
                              const RequestOptions& options);

@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/follower.h"
+#include "runtime/chat/chat.h"
 
 namespace halfbyte {
 namespace {
@@ -48,21 +49,25 @@ bool looks_like_command(const std::string& line) {
 
 /// Leaves `messages` as they were if the turn fails.
 void take_turn(const ServedModel& model, const ConsoleOptions& options, const std::string& line,
-               std::vector<Message>& messages) {
-    std::vector<Message> next = messages;
-    next.push_back({"user", line});
+               Json::array_t& messages) {
+    Conversation conversation{.messages = messages};
+    conversation.add_message("user", line);
 
-    const ChatPrompt prompt = chat_prompt(model, next);
-    const PrintedAnswer answer = print_answer(
-        model, options, prompt.tokens(),
-        model.markup.reasoning ? reasoning_start(prompt.text()) : ReasoningStart::none);
+    GenerationRequest request = make_request(model, options.sampling);
+    request.max_tokens = options.max_tokens;
+    add_chat(request, model, std::move(conversation), "--max-tokens");
+
+    const PrintedAnswer answer = print_answer(model, request);
     if (answer.finish == Finish::length) {
         fmt::print(stderr, "(cut at the length limit)\n");
     } else if (answer.finish == Finish::cancelled && !is_interactive()) {
         fail("interrupted");
     }
-    next.push_back({"assistant", answer.text, answer.reasoning});
-    messages = std::move(next);
+
+    Conversation next{.messages = std::move(messages)};
+    next.add_message("user", line);
+    next.add_message("assistant", answer.text, answer.reasoning);
+    messages = std::move(next.messages);
 }
 
 void chat(const ChatOptions& options) {
@@ -70,22 +75,22 @@ void chat(const ChatOptions& options) {
         return;
     }
     LocalModel local(options.console.model);
-    ServedModel model = local.served();
-    model.markup = detect_markup(required_chat_template(model));
+    const ServedModel model = local.served();
+    require_chat_template(model);
     set_log_level(LogLevel::warning);
     if (is_interactive()) {
         fmt::print(stderr,
                    "\n/clear starts again, /exit or Ctrl-D leaves, Ctrl-C stops an answer.\n");
     }
 
-    std::vector<Message> opening;
+    Conversation opening;
     if (!options.system.empty()) {
-        opening.push_back({"system", options.system});
+        opening.add_message("system", options.system);
     }
-    std::vector<Message> messages = opening;
+    Json::array_t messages = opening.messages;
     for (auto line = read_line(); line && *line != "/exit"; line = read_line()) {
         if (*line == "/clear") {
-            messages = opening;
+            messages = opening.messages;
             continue;
         }
         if (is_interactive() && looks_like_command(*line)) {

@@ -1,7 +1,5 @@
 #include "cli/console.h"
 
-#include <nlohmann/json.hpp>
-
 #include <chrono>
 #include <cstdio>
 #include <thread>
@@ -14,20 +12,6 @@ namespace halfbyte {
 namespace {
 
 constexpr std::chrono::milliseconds kInterruptPoll{20};
-
-GenerationRequest make_request(const ServedModel& model, const ConsoleOptions& options,
-                               std::vector<TokenId> prompt) {
-    GenerationRequest request = default_request(model);
-    request.prompts.push_back(std::move(prompt));
-    request.max_tokens = options.max_tokens;
-
-    Sampling& sampling = request.sampling;
-    sampling.temperature = options.temperature.value_or(sampling.temperature);
-    sampling.top_p = options.top_p.value_or(sampling.top_p);
-    sampling.top_k = options.top_k.value_or(sampling.top_k);
-    sampling.seed = options.seed.value_or(sampling.seed);
-    return request;
-}
 
 /// A model's text must not drive the terminal. Under mpirun even a file looks like one, but stdin
 /// does not.
@@ -71,43 +55,27 @@ Flags console_flags(ConsoleOptions& options, const std::string& default_length) 
         revision_flag(options.model.revision),
         chat_template_flag(options.model.chat_template),
     };
-    add_group(flags, "Sampling",
-              {
-                  number_flag("--max-tokens", options.max_tokens, {}, "Default: " + default_length),
-                  number_flag("--temperature", options.temperature, {0, 100},
-                              "0 is greedy. Default: the model's"),
-                  number_flag("--top-p", options.top_p, {1e-6F, 1}, "Default: the model's"),
-                  number_flag("--top-k", options.top_k, {0}, "0 is off. Default: the model's"),
-                  number_flag("--seed", options.seed, {0}, "Default: random"),
-              });
+    add_group(
+        flags, "Sampling",
+        {
+            number_flag("--max-tokens", options.max_tokens, {}, "Default: " + default_length),
+            number_flag("--temperature", options.sampling.temperature, {0, 100},
+                        "0 is greedy. Default: the model's"),
+            number_flag("--top-p", options.sampling.top_p, {1e-6, 1}, "Default: the model's"),
+            number_flag("--top-k", options.sampling.top_k, {0}, "0 is off. Default: the model's"),
+            number_flag("--seed", options.sampling.seed, {0}, "Default: random"),
+        });
     add_group(flags, "Engine", engine_flags(options.model));
     return flags;
 }
 
-const ChatTemplate& required_chat_template(const ServedModel& model) {
+void require_chat_template(const ServedModel& model) {
     if (model.chat_template == nullptr) {
         fail("the model has no chat template; give one with --chat-template");
     }
-    return *model.chat_template;
 }
 
-ChatPrompt chat_prompt(const ServedModel& model, const std::vector<Message>& messages) {
-    Json variables = {{"messages", Json::array()}, {"add_generation_prompt", true}};
-    for (const Message& message : messages) {
-        Json entry = {{"role", message.role}, {"content", message.content}};
-        if (!message.reasoning.empty()) {
-            entry["reasoning_content"] = message.reasoning;
-        }
-        variables["messages"].push_back(std::move(entry));
-    }
-    return {required_chat_template(model), model.tokenizer, std::move(variables)};
-}
-
-PrintedAnswer print_answer(const ServedModel& model, const ConsoleOptions& options,
-                           std::vector<TokenId> prompt, ReasoningStart reasoning) {
-    GenerationRequest request = make_request(model, options, std::move(prompt));
-    request.parser.reasoning = reasoning;
-
+PrintedAnswer print_answer(const ServedModel& model, const GenerationRequest& request) {
     const auto start = std::chrono::steady_clock::now();
     const Interrupt interrupt(Interrupt::Signals::keyboard);
     Generation generation(model, request);

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/follower.h"
+#include "runtime/chat/chat.h"
 
 namespace halfbyte {
 namespace {
@@ -28,7 +29,25 @@ void print_speed(const PrintedAnswer& answer) {
     fmt::print(stderr, "{}\n", answer.finish == Finish::length ? ", cut at the length limit" : "");
 }
 
-void generate(GenerateOptions options) {
+GenerationRequest request_for(const GenerateOptions& options, const ServedModel& model) {
+    GenerationRequest request = make_request(model, options.console.sampling);
+    request.max_tokens = options.console.max_tokens;
+    if (options.as_chat) {
+        require_chat_template(model);
+        Conversation conversation{.messages_field = "--prompt", .separate_reasoning = false};
+        conversation.add_message("user", options.prompt);
+        add_chat(request, model, std::move(conversation), "--max-tokens");
+    } else {
+        add_prompt(request, model, options.prompt, "--prompt", "--max-tokens");
+    }
+
+    const int prompt_tokens = static_cast<int>(request.prompts.front().size());
+    const int room = model.engines.capacity().context_length - prompt_tokens;
+    request.max_tokens = request.max_tokens.value_or(std::min(room, kDefaultLength));
+    return request;
+}
+
+void generate(const GenerateOptions& options) {
     if (follow_if_launched(options.console.model)) {
         return;
     }
@@ -36,15 +55,7 @@ void generate(GenerateOptions options) {
     const ServedModel model = local.served();
     set_log_level(LogLevel::warning);
 
-    std::vector<TokenId> prompt = options.as_chat
-                                      ? chat_prompt(model, {{"user", options.prompt}}).tokens()
-                                      : model.tokenizer.encode(options.prompt, true);
-    if (!options.console.max_tokens) {
-        const int room = model.engines.capacity().context_length - static_cast<int>(prompt.size());
-        options.console.max_tokens = std::clamp(room, 1, kDefaultLength);
-    }
-
-    const PrintedAnswer answer = print_answer(model, options.console, std::move(prompt));
+    const PrintedAnswer answer = print_answer(model, request_for(options, model));
     if (answer.finish == Finish::cancelled) {
         fail("interrupted");
     }

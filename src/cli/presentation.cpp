@@ -2,65 +2,42 @@
 
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
-#include <map>
-
-#include "base/json.h"
+#include "base/json_text.h"
 #include "base/log.h"
-#include "model/inspect.h"
-#include "server/json_text.h"
+#include "text/dialects/dialect.h"
 
 namespace halfbyte {
 namespace {
 
-const char* describe_calls(CallSyntax syntax) {
-    switch (syntax) {
-        case CallSyntax::glm:
-            return "read in GLM's syntax";
-        case CallSyntax::json:
-            return "read as JSON";
-        case CallSyntax::list:
-            return "read as a JSON list";
-        default:
-            return "not parsed";
+/// "auto", "none", and what each dialect has under SGLang's names for it.
+template <class Part>
+Choices<std::optional<const Part*>> parser_choices(Dialect::Names Dialect::* names,
+                                                   const Part* Dialect::* part) {
+    Choices<std::optional<const Part*>> choices = {{"auto", std::nullopt}, {"none", nullptr}};
+    for (const Dialect* dialect : dialects()) {
+        for (const std::string& name : split_list(dialect->*names)) {
+            if (!name.empty()) {
+                choices.emplace_back(name, dialect->*part);
+            }
+        }
     }
+    return choices;
 }
 
-Markup choose_markup(const Presentation& options, const ChatTemplate& chat_template) {
-    const Markup detected = detect_markup(chat_template);
+Markup choose_markup(const Presentation& options, const Markup& detected) {
     const Markup markup{options.reasoning.value_or(detected.reasoning),
                         options.calls.value_or(detected.calls)};
 
-    log_info("Parsers: reasoning is {}; tool calls are {}",
-             markup.reasoning ? "split at </think>" : "not parsed", describe_calls(markup.calls));
-    if (markup.calls != CallSyntax::none && detected.calls != CallSyntax::none &&
-        markup.calls != detected.calls) {
+    log_info(
+        "Parsers: reasoning is {}; tool calls are {}",
+        markup.reasoning != nullptr ? fmt::format("split at {}", markup.reasoning->close)
+                                    : "not parsed",
+        markup.calls != nullptr ? fmt::format("read {}", markup.calls->description) : "not parsed");
+    if (markup.calls != nullptr && detected.calls != nullptr && markup.calls != detected.calls) {
         log_warning(
             "The chat template writes tool calls in another syntax than --tool-call-parser");
     }
     return markup;
-}
-
-/// The format of the most parameters, with both kinds of FP4 under one name.
-std::string main_format(const Inspection& inspection, const LoadQuantization& at_load) {
-    std::map<std::string, std::uint64_t> parameters;
-    for (const WeightGroup& group : inspection.groups) {
-        std::string format = ascii_lower_case(group.format);
-        const auto converted = group.role == WeightRole::routed_expert && at_load.format
-                                   ? at_load.format
-                                   : at_load.dense;
-        if (converted && is_among(format, {"bf16", "f16", "f32"})) {
-            format = ascii_lower_case(name_of(*converted));
-        }
-        parameters[format] += group.parameters;
-    }
-    const auto most =
-        std::ranges::max_element(parameters, {}, [](const auto& entry) { return entry.second; });
-    const std::string format = most == parameters.end() ? "" : most->first;
-    if (format.ends_with("fp4")) {
-        return "fp4";
-    }
-    return is_among(format, {"f16", "f32"}) ? "fp" + format.substr(1) : format;
 }
 
 Flag template_defaults_flag(std::string& defaults) {
@@ -82,25 +59,11 @@ Flags api_flags(Presentation& options, ServerOptions& server) {
     const Range<double> dollars{0, 1e6};
     return {
         choice_flag("--tool-call-parser", options.calls,
-                    {{"auto", std::nullopt},
-                     {"none", CallSyntax::none},
-                     {"glm47", CallSyntax::glm},
-                     {"glm45", CallSyntax::glm},
-                     {"glm", CallSyntax::glm},
-                     {"qwen25", CallSyntax::json},
-                     {"qwen", CallSyntax::json},
-                     {"hermes", CallSyntax::json},
-                     {"granite", CallSyntax::list}},
+                    parser_choices(&Dialect::call_parsers, &Dialect::calls),
                     "auto goes by the chat template"),
         choice_flag("--reasoning-parser", options.reasoning,
-                    {{"auto", std::nullopt},
-                     {"none", false},
-                     {"glm45", true},
-                     {"qwen3", true},
-                     {"qwen3-thinking", true},
-                     {"deepseek-r1", true},
-                     {"deepseek-v3", true}},
-                    "Each splits at </think>. auto goes by the chat template"),
+                    parser_choices(&Dialect::reasoning_parsers, &Dialect::thinking_tags),
+                    "auto goes by the chat template"),
         template_defaults_flag(options.template_defaults),
         number_flag("--stream-interval", server.stream_interval, {},
                     "Tokens in a chunk of a stream, after the first"),
@@ -117,21 +80,13 @@ void present_model(ServedModel& model, const Presentation& options, const ModelO
     if (model.chat_template == nullptr) {
         log_warning("The model has no chat template, so chats are refused; see --chat-template");
     } else {
-        model.markup = choose_markup(options, *model.chat_template);
+        model.markup = choose_markup(options, model.markup);
     }
-    model.raw_calls = options.calls == CallSyntax::none;
+    model.raw_calls = options.calls && *options.calls == nullptr;
     model.template_defaults = options.template_defaults;
 
-    const Inspection inspection = inspect_model(folder);
     model.card = options.card;
-    model.card.path = loaded.model_path;
-    model.card.type = inspection.config.value().model_type;
-    model.card.quantization = main_format(inspection, loaded.quantization);
-    for (const Json& name : read_json_file(folder / "config.json").value("architectures", Json())) {
-        if (name.is_string()) {
-            model.card.architectures.push_back(name);
-        }
-    }
+    describe_model(model.card, loaded, folder);
 }
 
 }  // namespace halfbyte

@@ -13,15 +13,15 @@ namespace halfbyte {
 
 /// How the API presents a model. What is not set is detected from its template.
 struct Presentation {
-    std::optional<bool> reasoning;
-    std::optional<CallSyntax> calls;
+    std::optional<const ThinkingTags*> reasoning;
+    std::optional<const CallSyntax*> calls;
     std::string template_defaults = "{}";
     ModelCard card;
 };
 
 Flags api_flags(Presentation& options, ServerOptions& server);
 
-/// Gives `model` its markup, which it logs, and its card.
+/// Gives `model` its parsers, which it logs, and its card.
 void present_model(ServedModel& model, const Presentation& options, const ModelOptions& loaded,
                    const std::filesystem::path& folder);
 

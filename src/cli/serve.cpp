@@ -176,14 +176,14 @@ private:
 };
 
 /// Ends the process if the model has failed. It does not unwind, since a thread may be stuck.
-void check_health(LoadedEngines& ranks, std::chrono::duration<double> watchdog_timeout) {
-    const EngineStats stats = ranks.engines().stats();
+void check_health(LoadedEngines& engines, std::chrono::duration<double> watchdog_timeout) {
+    const EngineStats stats = engines.replicas().stats();
     if (!stats.failure && stats.step_seconds <= watchdog_timeout.count()) {
         return;
     }
     const std::string cause = stats.failure.value_or(fmt::format(
         "a step has taken longer than --watchdog-timeout {}", watchdog_timeout.count()));
-    if (LocalWorkers* workers = ranks.workers()) {
+    if (LocalWorkers* workers = engines.workers()) {
         workers->control_plane().alarm().raise(cause);
     }
     log_error("The server stops: {}", cause);
@@ -224,24 +224,24 @@ void serve(ServeOptions& options) {
     print_first_request(server.url(), served.chat_template != nullptr,
                         !options.server.keys.tenants.empty());
 
-    LoadedEngines& ranks = model->ranks();
+    LoadedEngines& engines = model->engines();
     HeapTrimmer heap;
     while (!interrupt.wait_for(kHealthInterval)) {
-        check_health(ranks, options.watchdog_timeout);
+        check_health(engines, options.watchdog_timeout);
         heap.trim_if_due(server.budget().held());
     }
-    if (LocalWorkers* workers = ranks.workers()) {
+    if (LocalWorkers* workers = engines.workers()) {
         workers->control_plane().heartbeat().check_now();
     }
     log_info("Stopping; signal again to stop at once");
     server.stop(options.shutdown_timeout);
 
     // The engine would wait for its last step for ever, and that one may be stuck.
-    while (ranks.engines().stats().step_seconds > 0) {
-        check_health(ranks, options.watchdog_timeout);
+    while (engines.replicas().stats().step_seconds > 0) {
+        check_health(engines, options.watchdog_timeout);
         std::this_thread::sleep_for(kHealthInterval);
     }
-    check_health(ranks, options.watchdog_timeout);
+    check_health(engines, options.watchdog_timeout);
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <deque>
 #include <iterator>
 #include <mutex>
-#include <random>
 #include <utility>
 
 #include "runtime/footprint.h"
@@ -21,13 +20,9 @@ constexpr std::size_t kLettersAtOnce = 1024;
 /// A reservation grows by this much more than it must, so that few tokens touch the budget.
 constexpr std::size_t kSpareBytes = 8 << 10;
 
-std::uint64_t random_seed() {
-    std::random_device source;
-    return std::uint64_t{source()} << 32 | source();
-}
-
 Request engine_request(const GenerationRequest& request, std::size_t which,
                        std::shared_ptr<const Constraint> constraint, const Capacity& capacity) {
+    ensure(!request.rules, "a request's rules are compiled before it runs");
     const std::vector<TokenId>& prompt = request.prompts[which];
     const int room = std::max(1, capacity.context_length - static_cast<int>(prompt.size()));
     Request result{
@@ -45,13 +40,6 @@ Request engine_request(const GenerationRequest& request, std::size_t which,
 }
 
 }  // namespace
-
-GenerationRequest default_request(const ServedModel& model) {
-    GenerationRequest request{.sampling = model.defaults.sampling,
-                              .stop_tokens = model.defaults.stop_tokens};
-    request.sampling.seed = random_seed();
-    return request;
-}
 
 struct Generation::Letter {
     std::size_t prompt = 0;

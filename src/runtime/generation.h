@@ -4,44 +4,15 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
-#include <string>
 #include <vector>
 
-#include "base/requester.h"
 #include "engine/replicas.h"
 #include "runtime/delta.h"
-#include "runtime/served_model.h"
-#include "text/output/output_parser.h"
+#include "runtime/request.h"
 
 namespace halfbyte {
 
-class Constraint;
 class TextDecoder;
-
-/// What every protocol and command asks for: `choices` continuations of each prompt.
-struct GenerationRequest {
-    std::vector<std::vector<TokenId>> prompts;
-    int choices = 1;
-    Sampling sampling;
-    std::optional<int> max_tokens;  // without it, up to the context length
-    int min_tokens = 0;             // none of these is a stop token, or part of a stop string
-    std::vector<TokenId> stop_tokens;
-    std::vector<std::string> stop_strings;  // none may be empty
-    bool skip_special_tokens = true;
-    bool score_prompt = false;
-    ParserRules parser;
-    std::shared_ptr<const Constraint> constraint;
-    std::optional<int> replica;  // without it, they are routed
-
-    /// Of each prompt, or none. Only prompts with the same one share cached pages.
-    std::vector<std::string> cache_scopes;
-
-    Requester requester;
-};
-
-/// The model's sampling defaults and end tokens, with a random seed and no prompt yet.
-GenerationRequest default_request(const ServedModel& model);
 
 /// A prompt counts once, however many choices continue it.
 struct Usage {

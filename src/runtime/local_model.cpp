@@ -2,18 +2,30 @@
 
 #include <algorithm>
 
+#include "base/strings.h"
 #include "checkpoint/hub/hub.h"
+#include "text/dialects/dialect.h"
 
 namespace halfbyte {
 namespace {
 
-GenerationConfig read_defaults(const std::filesystem::path& folder, const Tokenizer& tokenizer) {
+GenerationConfig read_defaults(const std::filesystem::path& folder, const Tokenizer& tokenizer,
+                               const std::optional<ChatTemplate>& chat_template) {
     GenerationConfig defaults = read_generation_config(folder);
+    const auto stop_at = [&](std::optional<TokenId> end) {
+        if (end && std::ranges::count(defaults.stop_tokens, *end) == 0) {
+            defaults.stop_tokens.push_back(*end);
+        }
+    };
 
-    // Some chat models name their end of turn only in the tokenizer's config.
-    const std::optional<TokenId> end = tokenizer.eos_token();
-    if (end && std::ranges::count(defaults.stop_tokens, *end) == 0) {
-        defaults.stop_tokens.push_back(*end);
+    // Some chat models name their end of turn only in the tokenizer's config, or not at all.
+    stop_at(tokenizer.eos_token());
+    const std::string source = chat_template ? chat_template->source(true) : "";
+    for (const std::string& token : split_list(find_dialect(source).stop_tokens)) {
+        const std::optional<TokenId> id = tokenizer.find(token);
+        if (id && tokenizer.is_special(*id)) {
+            stop_at(id);
+        }
     }
     return defaults;
 }
@@ -26,17 +38,18 @@ LocalModel::LocalModel(const ModelOptions& options)
       layout_(options.ranks.chosen()),
       tokenizer_(folder_),
       chat_template_(load_chat_template(folder_, options.chat_template)),
-      defaults_(read_defaults(folder_, tokenizer_)),
-      ranks_(options, folder_, config_) {}
+      defaults_(read_defaults(folder_, tokenizer_, chat_template_)),
+      engines_(options, folder_, config_) {}
 
 ServedModel LocalModel::served(std::string name) {
     return {.name = std::move(name),
-            .engines = ranks_.engines(),
+            .engines = engines_.replicas(),
             .tokenizer = tokenizer_,
             .chat_template = chat_template_ ? &*chat_template_ : nullptr,
             .defaults = defaults_,
             .layout = layout_,
-            .experts = config_.moe ? config_.moe->experts : 0};
+            .experts = config_.moe ? config_.moe->experts : 0,
+            .markup = chat_template_ ? detect_markup(*chat_template_) : Markup{}};
 }
 
 std::optional<ChatTemplate> load_chat_template(const std::filesystem::path& folder,

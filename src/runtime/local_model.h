@@ -20,7 +20,7 @@ public:
 
     const std::filesystem::path& folder() const { return folder_; }
     const ModelConfig& config() const { return config_; }
-    LoadedEngines& ranks() { return ranks_; }
+    LoadedEngines& engines() { return engines_; }
 
 private:
     // In the order of loading: what can be found wrong quickly comes before the weights.
@@ -30,7 +30,7 @@ private:
     Tokenizer tokenizer_;
     std::optional<ChatTemplate> chat_template_;
     GenerationConfig defaults_;
-    LoadedEngines ranks_;
+    LoadedEngines engines_;
 };
 
 /// The model's own template, or the one in `file` if that is not empty.

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <optional>
 #include <string>
-#include <vector>
 
 #include "checkpoint/generation_config.h"
 #include "model/layout.h"
+#include "runtime/model_card.h"
 #include "text/output/markup.h"
 
 namespace halfbyte {
@@ -13,19 +12,6 @@ namespace halfbyte {
 class ChatTemplate;
 class Replicas;
 class Tokenizer;
-
-/// What routers and gateways are told about a model. It changes no answer.
-struct ModelCard {
-    std::string path;
-    std::string type;
-    std::vector<std::string> architectures;
-    std::string quantization;  // of most of the weights, as OpenRouter names it
-
-    // In US dollars for a million tokens
-    double input_price = 0;
-    double output_price = 0;
-    std::optional<double> cached_input_price;
-};
 
 /// A loaded model. What it refers to must outlive the server.
 struct ServedModel {
@@ -38,8 +24,9 @@ struct ServedModel {
     int experts = 0;  // in a layer
     Markup markup;
     bool raw_calls = false;  // the operator wants calls left in the text
-    std::string template_defaults =
-        "{}";  // a JSON object of variables, for requests that lack them
+
+    /// A JSON object of template variables, for requests that lack them.
+    std::string template_defaults = "{}";
     ModelCard card;
 };
 

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <utility>
 
+#include "text/dialects/dialect.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace halfbyte {

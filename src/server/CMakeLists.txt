@@ -8,7 +8,7 @@ target_link_libraries(hb_server PRIVATE ${PROMETHEUS_CORE})
 include(page/join.cmake)
 
 # Beast and Asio are slow to compile, and their users seldom change, so those are a batch apart.
-file(GLOB http_sources CONFIGURE_DEPENDS http*.cpp)
+file(GLOB http_sources CONFIGURE_DEPENDS http/*.cpp)
 add_library(hb_http OBJECT ${http_sources})
 target_link_libraries(hb_http PRIVATE hb_base Boost::headers)
 

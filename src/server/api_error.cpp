@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/memory_budget.h"
 #include "engine/engine.h"
+#include "runtime/invalid_request.h"
 
 namespace halfbyte {
 namespace {
@@ -25,6 +26,8 @@ ApiError current_api_error() {
         throw;
     } catch (const ApiError& error) {
         return error;
+    } catch (const InvalidRequest& error) {
+        return {400, error.what(), error.field, error.code};
     } catch (const QueueFull& error) {
         ApiError refusal(429, error.what(), "", "queue_full");
         refusal.retry_after_seconds = static_cast<int>(

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "base/strings.h"
-#include "server/http.h"
+#include "server/http/http.h"
 
 namespace halfbyte {
 namespace {

@@ -1,14 +1,12 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 
 #include "runtime/generation.h"
-#include "server/http.h"
+#include "server/http/http.h"
 #include "server/lazy_text.h"
-#include "text/grammar/output_rules.h"
 
 namespace halfbyte {
 
@@ -50,7 +48,6 @@ struct Call {
     GenerationRequest request;
     bool stream = false;
     std::unique_ptr<ReplyFormat> format;
-    std::optional<OutputRules> rules;  // to be compiled into the request's constraint
     bool metered = true;
 };
 

@@ -1,17 +1,54 @@
 #pragma once
 
-#include <cstdint>
-#include <memory>
-#include <string_view>
+// Every path that the server answers, and what answers it.
 
-#include "base/worker_pool.h"
-#include "server/http.h"
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "server/api_key.h"
+#include "server/fields/field.h"
 #include "server/metrics.h"
 #include "server/reply.h"
-#include "server/server.h"
-#include "text/grammar/output_rules.h"
+#include "server/request_limits.h"
 
 namespace halfbyte {
+
+/// What the GET routes report on.
+struct ServerStatus {
+    const ServedModel& model;
+    Metrics& metrics;
+    const MemoryBudget& budget;
+    std::int64_t created;
+};
+
+struct Route {
+    using Report = HttpResponse (*)(const ServerStatus&, std::string_view rest_of_path);
+    using Health = HttpResponse (*)(const ServedModel&);  // instant, so never kept waiting
+    using Probe = Call (*)(const ServedModel&);
+    using Control = std::string (*)(const ServedModel&);  // by GET or POST, whatever the body
+    using Convert = std::string (*)(const Field& body, const ServedModel&, const Limits&);
+    using Generate = Call (*)(const Field& body, const ServedModel&, const Limits&);
+
+    std::string_view path;  // one that ends in a slash takes whatever follows
+    std::variant<Report, Health, Probe, Control, Convert, Generate> action;
+    Access access = Access::tenant;
+
+    const char* method() const {
+        return std::holds_alternative<Report>(action) || std::holds_alternative<Health>(action) ||
+                       std::holds_alternative<Probe>(action)
+                   ? "GET"
+                   : "POST";
+    }
+
+    bool takes(std::string_view given) const {
+        return given == method() || (given == "GET" && std::holds_alternative<Control>(action));
+    }
+};
+
+/// Throws an ApiError of 404 if there is none.
+const Route& find_route(std::string_view path);
 
 /// As /health, but well while the model loads, and while the server stops.
 inline constexpr std::string_view kLivenessPath = "/livez";
@@ -31,54 +68,6 @@ RouteTraits traits_of(std::string_view path);
 /// In the shape of the API that `path` belongs to.
 HttpResponse error_response_for(std::string_view path, const ApiError& error);
 
-/// Answers every request for one model.
-class Routes {
-public:
-    Routes(ServedModel model, const ServerOptions& options, std::shared_ptr<MemoryBudget> budget);
-    Routes(const Routes&) = delete;
-    Routes& operator=(const Routes&) = delete;
-    ~Routes();
-
-    /// Throws if the request is sure to be refused, whatever its body.
-    void screen(const HttpRequest& request, const std::string& tenant) const;
-
-    /// Quick: whatever takes time moves to another thread. It answers, or throws.
-    void handle(HttpRequest request, std::string tenant, const std::shared_ptr<Exchange>& exchange);
-
-    /// Waits for the work in hand, and takes no more.
-    void stop();
-
-private:
-    struct Visit;
-    using SharedVisit = std::shared_ptr<Visit>;
-    using Stage = void (Routes::*)(const SharedVisit&);
-
-    /// Unless the client has left by then. What the stage throws is the answer.
-    void run_on(WorkerPool& pool, const SharedVisit& visit, Stage stage);
-
-    // The stages of a request. Each answers it or passes it on.
-    void report(const SharedVisit& visit);
-    void read_quickly(const SharedVisit& visit);
-    void read(const SharedVisit& visit);
-    void compile_quickly(const SharedVisit& visit);
-    void compile(const SharedVisit& visit);
-    void submit(const SharedVisit& visit);
-
-    ServedModel model_;
-    Limits limits_;
-    std::shared_ptr<MemoryBudget> budget_;
-    int stream_interval_;
-    std::int64_t created_;
-    Metrics metrics_;
-    GrammarCompiler grammar_;
-
-    // Apart, so that slow work holds up only its like.
-    WorkerPool writers_;
-    WorkerPool slow_compilers_;
-    WorkerPool compilers_;
-    WorkerPool bulk_readers_;
-    WorkerPool readers_;
-    WorkerPool reporters_;
-};
+HttpResponse report_health(const ServedModel& model);
 
 }  // namespace halfbyte

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/strings.h"
+#include "server/dispatcher.h"
 #include "server/page/page.h"
 #include "server/routes.h"
 
@@ -56,16 +57,16 @@ public:
     }
 
     void serve(ServedModel model) {
-        ensure(!routes_, "a server is given one model");
-        routes_.emplace(std::move(model), options_, budget_);
+        ensure(!dispatcher_, "a server is given one model");
+        dispatcher_.emplace(std::move(model), options_, budget_);
         phase_ = Phase::serving;
     }
 
     void stop(std::chrono::milliseconds grace) {
         phase_ = Phase::stopping;
         http_.stop(grace);
-        if (routes_) {
-            routes_->stop();
+        if (dispatcher_) {
+            dispatcher_->stop();
         }
     }
 
@@ -122,7 +123,7 @@ private:
             // No open route takes a body, and a stranger's would use up the tenants' buffers.
             const std::string tenant = authorize(request, Access::tenant, options_.keys);
             check_serving();
-            routes_->screen(request, tenant);
+            dispatcher_->screen(request, tenant);
         } catch (const std::exception&) {
             throw current_api_error();
         }
@@ -141,7 +142,7 @@ private:
                                                                     : R"({"status":"stopping"})"});
             } else {
                 check_serving();
-                routes_->handle(std::move(request), std::move(tenant), exchange);
+                dispatcher_->handle(std::move(request), std::move(tenant), exchange);
             }
         } catch (const std::exception&) {
             exchange->respond(error_response_for(path, current_api_error()));
@@ -150,7 +151,7 @@ private:
 
     ServerOptions options_;
     std::shared_ptr<MemoryBudget> budget_;
-    std::optional<Routes> routes_;
+    std::optional<Dispatcher> dispatcher_;
     std::atomic<Phase> phase_ = Phase::loading;
     std::atomic<bool> checks_host_ = true;
     HttpServer http_;

@@ -4,12 +4,17 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/replicas.h"
-#include "server/openai/openai.h"
-#include "server/openai/request.h"
+#include "server/fields/prompts.h"
+#include "server/openai/chat_request.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace halfbyte {
 namespace {
+
+ChatPrompt render_body(const Field& body, const ServedModel& model, const Limits& limits) {
+    Conversation conversation = openai::read_conversation(body, model, limits);
+    return render_chat(conversation, model);
+}
 
 Json first_token_text(const Tokenizer& tokenizer, std::span<const TokenId> ids) {
     return ids.empty() ? Json() : Json(tokenizer.decode(ids.first(1), false));
@@ -67,7 +72,7 @@ std::string answer_tokenize(const Field& body, const ServedModel& model, const L
     const bool chat = body["messages"] && !body["prompt"];
     const bool add_special = body["add_special_tokens"].boolean_or(!chat);
     const std::vector<TokenId> tokens =
-        chat ? openai::render_chat(body, model, limits).tokens(add_special)
+        chat ? render_body(body, model, limits).tokens(add_special)
              : model.tokenizer.encode(body["prompt"].string(), add_special, "", body.requester(),
                                       kNoLimit);
     return token_answer(tokens, model.engines.capacity().context_length, body);
@@ -75,7 +80,7 @@ std::string answer_tokenize(const Field& body, const ServedModel& model, const L
 
 std::string answer_detokenize(const Field& body, const ServedModel& model, const Limits& limits) {
     const std::vector<TokenId> ids = body["tokens"].token_ids(kNoLimit);
-    openai::check_text_size({&ids, 1}, model.tokenizer, body["tokens"], limits);
+    check_text_size({&ids, 1}, model.tokenizer, body["tokens"], limits);
     const std::string text = quoted_text(
         model.tokenizer.decode(ids, body["skip_special_tokens"].boolean_or(false)), 2, body);
     // vLLM's clients read the first, and SGLang's the second.
@@ -84,7 +89,7 @@ std::string answer_detokenize(const Field& body, const ServedModel& model, const
 
 std::string answer_apply_template(const Field& body, const ServedModel& model,
                                   const Limits& limits) {
-    std::string text = openai::render_chat(body, model, limits).text();
+    std::string text = render_body(body, model, limits).text();
     return exactly_joined({R"({"prompt":)", quoted_text(std::move(text), 1, body), "}"});
 }
 

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "runtime/served_model.h"
-#include "server/field.h"
+#include "server/fields/field.h"
 #include "server/request_limits.h"
 
 namespace halfbyte {

@@ -8,9 +8,8 @@
 #include <unordered_map>
 
 #include "base/error.h"
-#include "text/call_history.h"
+#include "text/dialects/dialect.h"
 #include "text/jinja/json_reader.h"
-#include "text/output/markup.h"
 #include "text/template_traits.h"
 #include "text/utf8.h"
 
@@ -150,7 +149,7 @@ ChatPrompt::ChatPrompt(ChatTemplate chat_template, Tokenizer tokenizer, Json var
 
     rendering.spend(jinja::bytes_as_values(weigh_json(variables)));
     const jinja::MeteredRender metered(rendering);
-    spell_out_calls(messages, template_.source(variables.contains("tools")));
+    fit_to_dialect(variables, template_);
 
     const std::string end = ending == Ending::open ? random_digits() : "";
     if (ending == Ending::open) {

@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "base/strings.h"
-#include "text/call_history.h"
 #include "text/chat_template.h"
 
 namespace halfbyte {
@@ -74,7 +73,7 @@ private:
     Rendering render(std::vector<Json> messages, Json variables = Json::object()) {
         variables["messages"] = std::move(messages);
         variables.emplace("add_generation_prompt", true);
-        spell_out_calls(variables["messages"], template_.source(variables.contains("tools")));
+        fit_to_dialect(variables, template_);
         try {
             std::string text = template_.render(variables);
             traits_.written += text;
@@ -135,12 +134,13 @@ private:
     }
 
     void find_thinking_switch() {
-        for (const std::string_view name : kThinkingSwitches) {
+        for (const Dialect* dialect : dialects()) {
+            const TemplateSwitch& thinks = dialect->thinks;
             const auto with = [&](bool on) {
-                return render({said("user")}, {{name, thinking_value(name, on)}});
+                return render({said("user")}, {{thinks.variable, thinks.value(on)}});
             };
-            if (with(true) != with(false)) {
-                traits_.thinking_switch = name;
+            if (!thinks.variable.empty() && with(true) != with(false)) {
+                traits_.thinking_switch = &thinks;
                 return;
             }
         }
@@ -148,8 +148,8 @@ private:
 
     Rendering render_effort(std::string_view effort) {
         Json variables = {{"reasoning_effort", effort}};
-        if (!traits_.thinking_switch.empty()) {
-            variables[traits_.thinking_switch] = thinking_value(traits_.thinking_switch, true);
+        if (const TemplateSwitch* thinks = traits_.thinking_switch) {
+            variables[std::string(thinks->variable)] = thinks->value(true);
         }
         return render({said("user")}, std::move(variables));
     }
@@ -194,13 +194,6 @@ private:
 
 TemplateTraits probe_template(const ChatTemplate& chat_template) {
     return Prober(chat_template).run();
-}
-
-Json thinking_value(std::string_view name, bool on) {
-    if (name == "thinking_mode") {
-        return on ? "enabled" : "disabled";
-    }
-    return on;
 }
 
 }  // namespace halfbyte

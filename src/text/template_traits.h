@@ -7,11 +7,9 @@
 #include <string>
 #include <string_view>
 
-#include "base/json.h"
+#include "text/dialects/dialect.h"
 
 namespace halfbyte {
-
-class ChatTemplate;
 
 /// From the least to the most.
 inline constexpr std::array<std::string_view, 6> kEfforts = {"minimal", "low",   "medium",
@@ -37,8 +35,8 @@ struct TemplateTraits {
     /// By "image", "video" or "audio": how the template tells a model that it cannot see one.
     std::map<std::string, std::string, std::less<>> words_for_media;
 
-    /// The variable that turns thinking on and off. Empty if there is none.
-    std::string thinking_switch;
+    /// What turns thinking on and off. Null if nothing does.
+    const TemplateSwitch* thinking_switch = nullptr;
 
     /// For each of `kEfforts`, the nearest that the template knows. Empty if it reads no effort.
     std::map<std::string, std::string, std::less<>> efforts;
@@ -50,11 +48,5 @@ struct TemplateTraits {
 };
 
 TemplateTraits probe_template(const ChatTemplate& chat_template);
-
-inline constexpr std::array<std::string_view, 3> kThinkingSwitches = {"enable_thinking", "thinking",
-                                                                      "thinking_mode"};
-
-/// What one of those takes to turn thinking on or off.
-Json thinking_value(std::string_view name, bool on);
 
 }  // namespace halfbyte

@@ -8,7 +8,7 @@
 #include "scheduler/fake_constraint.h"
 #include "scheduler/least_length.h"
 #include "scheduler/scheduler.h"
-#include "text/grammar/output_rules.h"
+#include "text/grammar/grammar_compiler.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace halfbyte {
@@ -43,10 +43,9 @@ TEST_F(Constrained, OutputIsTheSameUnderDraftsAndPreemption) {
     std::vector<Request> requests;
     requests.reserve(9);
     for (int seed = 0; seed < 8; ++seed) {
-        requests.push_back(
-            request({.reasoning = {.start = ReasoningRules::Start::inside, .budget = seed},
-                     .answer = {AnswerRules::Form::regex, form}},
-                    seed));
+        requests.push_back(request({.reasoning = {.start = ReasoningStart::inside, .budget = seed},
+                                    .answer = {AnswerRules::Form::regex, form}},
+                                   seed));
     }
     requests.push_back(request({}));
 
@@ -172,8 +171,8 @@ TEST_F(Constrained, ReasoningGoesOnWhenItsDraftedEndIsRejected) {
                          .max_running = 1,
                          .chunk_size = 8,
                          .speculation = {.method = DraftMethod::mtp, .depth = 3, .rows = 3}});
-    scheduler.submit(request({.reasoning = {ReasoningRules::Start::inside},
-                              .answer = {AnswerRules::Form::json_object}}));
+    scheduler.submit(request(
+        {.reasoning = {ReasoningStart::inside}, .answer = {AnswerRules::Form::json_object}}));
     make_masks(scheduler);
     scheduler.plan();
     scheduler.commit(output_of(token("h"), {token("</think>"), token("S"), token("{")}));

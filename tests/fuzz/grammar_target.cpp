@@ -6,7 +6,8 @@
 #include "base/constraint.h"
 #include "fuzz/heap_peak.h"
 #include "fuzz/targets.h"
-#include "text/grammar/output_rules.h"
+#include "text/dialects/dialect.h"
+#include "text/grammar/grammar_compiler.h"
 #include "text/grammar/regex.h"
 #include "text/output/markup.h"
 #include "text/tokenizer/tokenizer.h"
@@ -159,8 +160,8 @@ OutputRules rules_described(const Json& test) {
         rules.answer = {AnswerRules::Form::json_schema, bytes_of(test["schema"])};
     }
 
-    rules.reasoning.start = static_cast<ReasoningRules::Start>(
-        choice_of(test, "reasoning", {"none", "inside", "optional"}));
+    rules.reasoning.start =
+        static_cast<ReasoningStart>(choice_of(test, "reasoning", {"none", "inside", "optional"}));
     if (const Json& budget = member(test, "budget"); budget.is_number_integer()) {
         rules.reasoning.budget = budget.get<int>();
     }
@@ -174,8 +175,9 @@ OutputRules rules_described(const Json& test) {
         tools.tools.push_back(
             {"lark", "", true, InputGrammar{.definition = bytes_of(test["lark"])}});
     }
-    tools.syntax = std::array{CallSyntax::glm, CallSyntax::json,
-                              CallSyntax::list}[choice_of(test, "calls", {"glm", "json", "list"})];
+    tools.syntax =
+        std::array{kGlmDialect.calls, kQwenDialect.calls,
+                   kGraniteDialect.calls}[choice_of(test, "calls", {"glm", "json", "list"})];
     tools.choice = static_cast<ToolRules::Choice>(
         choice_of(test, "choice", {"none", "auto", "required", "named"}));
     tools.name = "f0";
@@ -187,7 +189,7 @@ OutputRules rules_described(const Json& test) {
 void check_output(const OutputRules& rules, const std::string& text) {
     const bool may_call =
         !rules.tools.tools.empty() && rules.tools.choice != ToolRules::Choice::none;
-    if (may_call || rules.reasoning.start != ReasoningRules::Start::none) {
+    if (may_call || rules.reasoning.start != ReasoningStart::none) {
         return;
     }
     if (rules.answer.form == AnswerRules::Form::regex) {

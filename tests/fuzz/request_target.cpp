@@ -4,12 +4,15 @@
 #include "base/log.h"
 #include "fuzz/targets.h"
 #include "server/anthropic/anthropic.h"
-#include "server/cache_scope.h"
+#include "server/fields/cache_scope.h"
+#include "server/fields/request_body.h"
 #include "server/openai/openai.h"
 #include "server/sglang/sglang.h"
 #include "server/text_routes.h"
 #include "support/scripted_model.h"
 #include "text/chat_template.h"
+#include "text/dialects/dialect.h"
+#include "text/grammar/grammar_compiler.h"
 
 namespace halfbyte::fuzz {
 namespace {
@@ -40,8 +43,9 @@ void ensure_json(std::string_view text) {
 /// The engine and the protocol's writer see the request too. The script would break its grammar, so
 /// that is only compiled.
 void answer(const Agent& agent, Call call) {
-    if (call.rules) {
-        agent.grammar.compile(*call.rules);
+    if (call.request.rules) {
+        agent.grammar.compile(*call.request.rules);
+        call.request.rules.reset();
     }
     call.request.max_tokens = std::min(call.request.max_tokens.value_or(kMostTokens), kMostTokens);
     Generation generation(agent.served, call.request);

@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "fuzz/targets.h"
 #include "text/chat_template.h"
+#include "text/dialects/dialect.h"
 #include "text/jinja/json_reader.h"
 #include "text/jinja/template.h"
 #include "text/output/output_parser.h"
@@ -156,8 +157,9 @@ void run_output(std::string_view input) {
     const Json& schemas = member(test, "schemas");
     const ParserRules rules = {
         static_cast<ReasoningStart>(choice_of(test, "reasoning", {"none", "inside", "optional"})),
-        std::array{CallSyntax::glm, CallSyntax::json, CallSyntax::list,
-                   CallSyntax::none}[choice_of(test, "calls", {"glm", "json", "list", "none"})],
+        std::array<const CallSyntax*, 4>{
+            kGlmDialect.calls, kQwenDialect.calls, kGraniteDialect.calls,
+            nullptr}[choice_of(test, "calls", {"glm", "json", "list", "none"})],
         std::make_shared<const Json>(schemas.is_object() ? schemas : Json::object()),
         member(test, "formed") == true};
     const std::string text = to_valid_utf8(test.is_null() ? input : bytes_of(member(test, "text")));

@@ -125,7 +125,7 @@ TEST(TextDecoder, SpecialTokensAndUnusedIdsLeaveACharacterWhole) {
 TEST(Generation, IsReadWithoutAServer) {
     ScriptedModel model;
     model.executor.say(spell("hey"));
-    GenerationRequest request = default_request(model.served);
+    GenerationRequest request = make_request(model.served);
     request.prompts = {spell("12345")};
     request.choices = 2;
 
@@ -146,7 +146,7 @@ TEST(Generation, AStopStringCancelsItsChoiceInTheEngine) {
     ScriptedModel model;
     model.executor.say(spell("a#bcdefgh"));
     model.executor.pause_after(4);
-    GenerationRequest request = default_request(model.served);
+    GenerationRequest request = make_request(model.served);
     request.prompts = {spell("1")};
     request.stop_strings = {"#"};
 

@@ -2,8 +2,10 @@
 
 #include "server/anthropic/anthropic.h"
 #include "server/api_fixture.h"
+#include "server/fields/request_body.h"
 #include "server/openai/openai.h"
 #include "server/stream_folding.h"
+#include "text/dialects/dialect.h"
 
 namespace halfbyte {
 

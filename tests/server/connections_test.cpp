@@ -5,8 +5,8 @@
 #include <deque>
 #include <future>
 
-#include "server/http.h"
-#include "server/http_wire.h"
+#include "server/http/http.h"
+#include "server/http/wire.h"
 #include "support/client.h"
 #include "support/errors.h"
 

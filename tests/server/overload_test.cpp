@@ -5,6 +5,7 @@
 
 #include "base/worker_pool.h"
 #include "server/api_fixture.h"
+#include "text/dialects/dialect.h"
 
 namespace halfbyte {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "server/agents_fixture.h"
 #include "support/temp_folder.h"
+#include "text/grammar/grammar_compiler.h"
 
 namespace halfbyte {
 namespace {
@@ -122,7 +123,8 @@ TEST_F(Prompts, CallsThatCannotBeParsedAreRefusedUnlessTheOperatorWantsThemRaw) 
     EXPECT_TRUE(mentions(refusal(kChat, cat_tool(kChat)), {"--tool-call-parser none"}));
     model.served.raw_calls = true;
     EXPECT_TRUE(mentions(prompt_of(kChat, cat_tool(kChat)), {"cat"}));
-    EXPECT_THROW(read_call(kChat, cat_tool(kChat) + R"(, "tool_choice": "required")"), ApiError);
+    EXPECT_THROW(read_call(kChat, cat_tool(kChat) + R"(, "tool_choice": "required")"),
+                 InvalidRequest);
 }
 
 TEST_F(Prompts, ARequestWhoseEveryToolWouldBeSkippedIsRefused) {
@@ -204,11 +206,11 @@ TEST_F(Prompts, OnlyAllowedToolsCanBeCalledThoughAllAreShown) {
     const GrammarCompiler compiler(tiny_tokenizer(), ScriptedExecutor::kCapacity.vocab_size);
     for (const Call& call :
          {read_call(kChat, in_chat), read_call(kResponses, allowing("cat", "auto"))}) {
-        ASSERT_EQ(call.rules.value().tools.tools.size(), 1);
-        EXPECT_EQ(call.rules.value().tools.tools[0].name, "cat");
-        EXPECT_NE(compiler.compile(call.rules.value()), nullptr);
+        ASSERT_EQ(call.request.rules.value().tools.tools.size(), 1);
+        EXPECT_EQ(call.request.rules.value().tools.tools[0].name, "cat");
+        EXPECT_NE(compiler.compile(call.request.rules.value()), nullptr);
     }
-    EXPECT_EQ(read_call(kResponses, allowing("rm", "required")).rules.value().tools.choice,
+    EXPECT_EQ(read_call(kResponses, allowing("rm", "required")).request.rules.value().tools.choice,
               ToolRules::Choice::required);
     EXPECT_TRUE(mentions(refusal(kResponses, allowing("ls", "auto")), {"not among the tools"}));
 }

@@ -7,14 +7,13 @@
 #include <filesystem>
 #include <random>
 
-#include "support/temp_folder.h"
-#include "text/chat_template.h"
+#include "text/dialects/dialect.h"
 #include "text/utf8.h"
 
 namespace halfbyte {
 namespace {
 
-ParserRules rules_for(CallSyntax calls, ReasoningStart reasoning = ReasoningStart::none) {
+ParserRules rules_for(const CallSyntax* calls, ReasoningStart reasoning = ReasoningStart::none) {
     static const auto schemas = std::make_shared<const Json>(Json::parse(R"({
         "list_jobs": null,
         "my tool": {},
@@ -80,7 +79,7 @@ std::string tagged(std::string_view key, std::string_view value) {
 /// The JSON that a value becomes.
 std::string typed(std::string_view key, std::string_view value, std::string_view tool = "f") {
     const std::string call =
-        parsed(rules_for(CallSyntax::glm),
+        parsed(rules_for(kGlmDialect.calls),
                fmt::format("<tool_call>{}{}</tool_call>", tool, tagged(key, value)));
     const std::size_t start = call.find(':') + 1;
     return call.substr(start, call.size() - start - 2);
@@ -102,9 +101,10 @@ TEST(GlmCalls, AStringMayHoldItsOwnClosingTag) {
           "</arg_value></arg_key>", "a</tool_call>", "</tool_call></tool_call>b"}) {
         EXPECT_EQ(Json::parse(typed("text", text)), text);
         EXPECT_EQ(Json::parse(typed("unknown", text)), text);
-        EXPECT_EQ(parsed(rules_for(CallSyntax::glm), "<tool_call>f" + tagged("text", text) + "\n" +
-                                                         tagged("int", "1") + "</tool_call>"),
-                  R"([f{"text":)" + Json(text).dump() + R"(,"int":1}])");
+        EXPECT_EQ(
+            parsed(rules_for(kGlmDialect.calls), "<tool_call>f" + tagged("text", text) + "\n" +
+                                                     tagged("int", "1") + "</tool_call>"),
+            R"([f{"text":)" + Json(text).dump() + R"(,"int":1}])");
     }
     EXPECT_EQ(typed("int", "3</arg_value>"), "3");
 }
@@ -137,13 +137,13 @@ TEST(GlmCalls, AMissingOrStrayTagLosesNothing) {
         {"list_jobs</arg_key>", "list_jobs{}"},
     };
     for (const auto& [text, call] : cases) {
-        EXPECT_EQ(parsed(rules_for(CallSyntax::glm), "<tool_call>" + text + "</tool_call>"),
+        EXPECT_EQ(parsed(rules_for(kGlmDialect.calls), "<tool_call>" + text + "</tool_call>"),
                   "[" + call + "]");
     }
 }
 
 TEST(GlmCalls, ANameThatRunsIntoAKeyIsSplitByTheSchemas) {
-    ParserRules rules = rules_for(CallSyntax::glm);
+    ParserRules rules = rules_for(kGlmDialect.calls);
     rules.schemas = std::make_shared<const Json>(Json::parse(R"({
         "read": {"properties": {"all_lines": {}}}, "readall": {"properties": {"path": {}}}})"));
     const auto call = [&](const std::string& start) {
@@ -157,7 +157,7 @@ TEST(GlmCalls, ANameThatRunsIntoAKeyIsSplitByTheSchemas) {
 TEST(GlmCalls, AValueThatIsNestedTooDeeplyIsAString) {
     const std::string deep =
         R"({"a":)" + std::string(200'000, '[') + std::string(200'000, ']') + R"(,"b":1})";
-    const OutputParts parts = OutputParser(rules_for(CallSyntax::glm))
+    const OutputParts parts = OutputParser(rules_for(kGlmDialect.calls))
                                   .push("<tool_call>f" + tagged("any", deep) + "</tool_call>");
     EXPECT_EQ(Json::parse(parts.at(0).text)["any"], deep);
 }
@@ -199,7 +199,7 @@ TEST(GlmCalls, ArgumentsComeAsTheyAreWritten) {
     for (const auto& [key, start, json] : {std::tuple{"text", "12", R"({"text":"12)"},
                                            {"maybe", "abc", R"({"maybe":"abc)"},
                                            {"list", "[1, 2", R"({"list":[1, 2)"}}) {
-        OutputParser parser(rules_for(CallSyntax::glm));
+        OutputParser parser(rules_for(kGlmDialect.calls));
         const std::string text =
             fmt::format("<tool_call>f<arg_key>{}</arg_key><arg_value>{}", key, start);
         EXPECT_EQ(parser.push(text).at(0).text, json);
@@ -207,7 +207,7 @@ TEST(GlmCalls, ArgumentsComeAsTheyAreWritten) {
 }
 
 TEST(GlmCalls, CallsAreSeparateAndLoseOnlyTheWhitespaceAroundThem) {
-    const ParserRules rules = rules_for(CallSyntax::glm);
+    const ParserRules rules = rules_for(kGlmDialect.calls);
     EXPECT_EQ(
         parsed(rules, "Look.\n<tool_call>f\n" + tagged("text", "a") + "\n" + tagged("int", "1") +
                           "\n</tool_call>\n<tool_call>list_jobs</tool_call>\n"),
@@ -216,7 +216,7 @@ TEST(GlmCalls, CallsAreSeparateAndLoseOnlyTheWhitespaceAroundThem) {
 }
 
 TEST(GlmCalls, ACutCallIsNeverClosed) {
-    const ParserRules rules = rules_for(CallSyntax::glm);
+    const ParserRules rules = rules_for(kGlmDialect.calls);
     const std::string inside = "<tool_call>f<arg_key>text</arg_key><arg_value>rm build/tm";
     EXPECT_EQ(parsed(rules, inside, false), R"([f{"text":"rm build/tm)");
     EXPECT_EQ(parsed(rules, inside, true), R"([f{"text":"rm build/tm)");
@@ -226,7 +226,7 @@ TEST(GlmCalls, ACutCallIsNeverClosed) {
 }
 
 TEST(GlmCalls, ProseAboutTheTagIsText) {
-    ParserRules rules = rules_for(CallSyntax::glm);
+    ParserRules rules = rules_for(kGlmDialect.calls);
     for (const std::string text : {"Use <tool_call> tags here.", "`<tool_call>`", "a <tool_",
                                    "<tool_call>f or</tool_call>"}) {
         EXPECT_EQ(parsed(rules, text), "[" + text + "]");
@@ -240,7 +240,7 @@ TEST(GlmCalls, ProseAboutTheTagIsText) {
 
 TEST(JsonCalls, TakeTheFormsThatModelsWrite) {
     const auto call = [](const std::string& json, bool closed = true) {
-        return parsed(rules_for(CallSyntax::json),
+        return parsed(rules_for(kQwenDialect.calls),
                       "<tool_call>\n" + json + (closed ? "\n</tool_call>\n" : ""), closed);
     };
     EXPECT_EQ(call(R"({"name": "f", "arguments": {"text": "</tool_call>}\"", "opt": {"a": [1]}}})"),
@@ -256,7 +256,7 @@ TEST(JsonCalls, TakeTheFormsThatModelsWrite) {
 
 TEST(CallLists, GiveEachCallAndLoseNoText) {
     const auto list = [](const std::string& text, bool end_of_turn = true) {
-        return parsed(rules_for(CallSyntax::list), text, end_of_turn);
+        return parsed(rules_for(kGraniteDialect.calls), text, end_of_turn);
     };
     const std::string first = R"({"name": "f", "arguments": {"text": "]}", "list": [{}]}})";
     const std::string second = R"({"arguments": {}, "name": "g"})";
@@ -285,26 +285,26 @@ TEST(CallLists, GiveEachCallAndLoseNoText) {
 }
 
 TEST(Reasoning, IsSplitFromTheAnswer) {
-    const ParserRules inside = rules_for(CallSyntax::glm, ReasoningStart::inside);
+    const ParserRules inside = rules_for(kGlmDialect.calls, ReasoningStart::inside);
     EXPECT_EQ(parsed(inside, " a<b\n</think>\n\n 4</think>"), "[think: a<b\n][ 4</think>]");
     EXPECT_EQ(parsed(inside, "<think>hm</think>4"), "[think:hm][4]");
     EXPECT_EQ(parsed(inside, "<tool_call>f</tool_call></think>4"),
               "[think:<tool_call>f</tool_call>][4]");
 
-    const ParserRules optional = rules_for(CallSyntax::none, ReasoningStart::optional);
+    const ParserRules optional = rules_for(nullptr, ReasoningStart::optional);
     EXPECT_EQ(parsed(optional, "\n<think>hm</think>4"), "[think:hm][4]");
     EXPECT_EQ(parsed(optional, "\n<b><think>4"), "[\n<b><think>4]");
     EXPECT_EQ(parsed(optional, " <thi"), "[ <thi]");
 }
 
 TEST(Reasoning, ThatTheModelNeverClosesIsItsAnswerUnlessItWasCut) {
-    const ParserRules rules = rules_for(CallSyntax::glm, ReasoningStart::inside);
+    const ParserRules rules = rules_for(kGlmDialect.calls, ReasoningStart::inside);
     EXPECT_EQ(parsed(rules, "Blue."), "[think:Blue.][Blue.]");
     EXPECT_EQ(parsed(rules, "Blue.</thi", false), "[think:Blue.</thi]");
 }
 
 TEST(Reasoning, EndsAtCallsThatEndTheTurn) {
-    const ParserRules rules = rules_for(CallSyntax::glm, ReasoningStart::inside);
+    const ParserRules rules = rules_for(kGlmDialect.calls, ReasoningStart::inside);
     const std::string call = "<tool_call>f" + tagged("text", "x") + "</tool_call>";
     const std::string made = R"([f{"text":"x"}])";
 
@@ -317,13 +317,13 @@ TEST(Reasoning, EndsAtCallsThatEndTheTurn) {
     EXPECT_EQ(parsed(rules, "<tool_call>" + call), "[think:<tool_call>]" + made);
     EXPECT_EQ(parsed(rules, call + "no," + call + "</think>"), "[think:" + call + "no,]" + made);
 
-    EXPECT_EQ(parsed(rules_for(CallSyntax::json, ReasoningStart::optional),
+    EXPECT_EQ(parsed(rules_for(kQwenDialect.calls, ReasoningStart::optional),
                      R"(<think>a<tool_call>{"name": "f"}</tool_call></think>)"),
               "[think:a][f{}]");
 }
 
 TEST(Reasoning, ThatOnlyMentionsACallStaysAThought) {
-    const ParserRules rules = rules_for(CallSyntax::glm, ReasoningStart::inside);
+    const ParserRules rules = rules_for(kGlmDialect.calls, ReasoningStart::inside);
     const std::string call = "<tool_call>f" + tagged("text", "x") + "</tool_call>";
 
     for (const std::string thought : {"use <tool_call> tags", "<tool_call>f<arg_key>a", "<tool_"}) {
@@ -335,12 +335,6 @@ TEST(Reasoning, ThatOnlyMentionsACallStaysAThought) {
 
     const std::string long_thought = call + std::string(600, 'h');
     EXPECT_EQ(shown(OutputParser(rules).push(long_thought)), "[think:" + long_thought + "]");
-}
-
-TEST(Reasoning, StartsAsThePromptLeavesIt) {
-    EXPECT_EQ(reasoning_start("<|assistant|><think>\n"), ReasoningStart::inside);
-    EXPECT_EQ(reasoning_start("<think>\n\n</think>\n\n"), ReasoningStart::none);
-    EXPECT_EQ(reasoning_start("<|user|><think><|assistant|>"), ReasoningStart::optional);
 }
 
 TEST(OutputParser, AnyJumbleOfMarkupParsesAlikeHoweverItIsCut) {
@@ -372,37 +366,11 @@ TEST(OutputParser, AnyJumbleOfMarkupParsesAlikeHoweverItIsCut) {
         for (int word = 0; word < 12; ++word) {
             text += words[random() % words.size()];
         }
-        parsed(rules_for(
-                   std::array{CallSyntax::glm, CallSyntax::json, CallSyntax::list}[round / 3 % 3],
-                   static_cast<ReasoningStart>(round % 3)),
+        parsed(rules_for(std::array{kGlmDialect.calls, kQwenDialect.calls,
+                                    kGraniteDialect.calls}[round / 3 % 3],
+                         static_cast<ReasoningStart>(round % 3)),
                text, round % 5 != 0);
     }
-}
-
-TEST(Markup, IsDetectedFromTheTemplate) {
-    const TempFolder folder;
-    const auto detected = [&](const std::filesystem::path& file) {
-        const Markup markup = detect_markup(*ChatTemplate::load("models/tiny-glm", file));
-        return std::pair(markup.reasoning, markup.calls);
-    };
-    EXPECT_EQ(detected("models/tiny-glm/chat_template.jinja"), std::pair(true, CallSyntax::glm));
-    EXPECT_EQ(detected(folder.write("a", R"(<tool_call>{"name": , "arguments": })")),
-              std::pair(false, CallSyntax::json));
-    EXPECT_EQ(detected(folder.write("c", "Begin with <|tool_call|>.")),
-              std::pair(false, CallSyntax::list));
-    EXPECT_EQ(detected(folder.write("b", "{{ messages }}")), std::pair(false, CallSyntax::none));
-
-    const std::filesystem::path real = "../shared/data/templates";
-    if (!std::filesystem::exists(real)) {
-        GTEST_SKIP() << "the published templates are not in " << real;
-    }
-    for (const char* name : {"GLM-4.6.jinja", "GLM-4.7-Flash.jinja", "GLM-5.2.jinja"}) {
-        EXPECT_EQ(detected(real / name), std::pair(true, CallSyntax::glm));
-    }
-    EXPECT_EQ(detected(real / "Qwen-Qwen3-0.6B.jinja"), std::pair(true, CallSyntax::json));
-    EXPECT_EQ(detected(real / "Qwen3-Coder.jinja"), std::pair(false, CallSyntax::none));
-    EXPECT_EQ(detected(real / "deepseek-ai-DeepSeek-V3.2.jinja"),
-              std::pair(true, CallSyntax::none));
 }
 
 }  // namespace

@@ -179,7 +179,7 @@ LoadedEngines::LoadedEngines(const ModelOptions& options, const std::filesystem:
     if (layout.ranks() == 1 && !options.ranks.launch()) {
         std::unique_ptr<ModelRunner> runner = load({.cores = available_cores()});
         budget = runner->budget();
-        engines_.emplace(std::move(runner), options.engine);
+        replicas_.emplace(std::move(runner), options.engine);
     } else {
         LocalWorkers::Settings settings = settings_of(options, sizing);
         settings["their checkpoint"] = fingerprint(folder, checkpoint);
@@ -191,16 +191,16 @@ LoadedEngines::LoadedEngines(const ModelOptions& options, const std::filesystem:
             return;
         }
         budget = workers_->budget();
-        engines_.emplace(workers_->executors(), options.engine);
+        replicas_.emplace(workers_->executors(), options.engine);
     }
-    log_sizes(budget, engines_->capacity(), config, options);
+    log_sizes(budget, replicas_->capacity(), config, options);
 }
 
-Replicas& LoadedEngines::engines() {
-    if (!engines_) {
+Replicas& LoadedEngines::replicas() {
+    if (!replicas_) {
         fail("only serve, generate and chat can run under a launcher");
     }
-    return *engines_;
+    return *replicas_;
 }
 
 }  // namespace halfbyte

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "server/field.h"
+#include "server/fields/field.h"
 #include "server/reply.h"
 
 /// Anthropic's Messages API. A wrong request throws ApiError.

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/strings.h"
-#include "engine/replicas.h"
 #include "server/anthropic/anthropic.h"
-#include "server/conversation.h"
-#include "server/openai/request.h"
-#include "server/thinking.h"
+#include "server/fields/answer_format.h"
+#include "server/fields/chat.h"
+#include "server/fields/sampling.h"
 
 namespace halfbyte::anthropic {
 namespace {
@@ -72,10 +72,10 @@ bool can_defer_tools(const Field& body, const ServedModel& model) {
 class MessagesReader {
 public:
     MessagesReader(const Field& body, const ServedModel& model, const Limits& limits)
-        : conversation_(start_conversation(body, "messages")),
+        : conversation(start_conversation(body, "messages")),
           model_(model),
           defers_tools_(can_defer_tools(body, model)) {
-        openai::refuse_unless_empty(body, {"container", "mcp_servers"});
+        refuse_unless_empty(body, {"container", "mcp_servers"});
         read_output_config(body);
         for (const Field& tool : body["tools"].items_or_none({limits.tools, "--max-tools"})) {
             read_tool(tool);
@@ -90,24 +90,28 @@ public:
             body["messages"].refuse("must hold at least one message");
         }
         take_prefill();
+        if (!warnings.empty()) {
+            check_skipped_tools(conversation, body["tools"]);
+        }
     }
 
-    Conversation take() { return std::move(conversation_); }
+    Conversation conversation;
+    std::vector<std::string> warnings;
 
 private:
     void read_output_config(const Field& body) {
         const Field config = body["output_config"];
-        read_effort(config["effort"], conversation_);
+        read_effort(config["effort"], conversation);
         // In this API a model thinks only when asked, and clients count on text in the first block.
-        conversation_.thinks_unasked = false;
+        conversation.thinking.by_default = false;
 
         const Field format = config["format"] ? config["format"] : body["output_format"];
-        openai::read_answer_format(format, format["schema"], conversation_.rules.answer);
+        read_answer_format(format, format["schema"], conversation.rules.answer);
     }
 
     void read_tool(const Field& tool) {
         if (const Field type = tool["type"]; type && type.string() != "custom") {
-            conversation_.skip_tool(type.string());
+            warnings.push_back(skipped_tool_warning(type.string()));
             return;
         }
         Json declaration = declare_function(tool["name"].string(), tool["description"],
@@ -115,16 +119,16 @@ private:
         if (defers_tools_ && tool["defer_loading"].boolean_or(false)) {
             declaration["function"]["defer_loading"] = true;
         }
-        places_.emplace(tool["name"].string(), conversation_.tools.size());
-        conversation_.add_tool(std::move(declaration), tool["name"], tool["input_schema"],
-                               tool["strict"].boolean_or(false));
+        places_.emplace(tool["name"].string(), conversation.tools.size());
+        add_tool(conversation, std::move(declaration), tool["name"], tool["input_schema"],
+                 tool["strict"].boolean_or(false));
     }
 
     void read_tool_choice(const Field& choice) {
         if (!choice) {
             return;
         }
-        ToolRules& rules = conversation_.rules.tools;
+        ToolRules& rules = conversation.rules.tools;
         rules.parallel = !choice["disable_parallel_tool_use"].boolean_or(false);
         const std::string& type = choice["type"].one_of({"auto", "any", "tool", "none"});
         if (type == "tool") {
@@ -137,7 +141,7 @@ private:
 
     void read_system(const Field& content) {
         if (std::string text = joined_text(content, model_, true); !text.empty()) {
-            conversation_.add_message("system", std::move(text));
+            conversation.add_message("system", std::move(text));
         }
     }
 
@@ -149,7 +153,7 @@ private:
         } else if (role == "user") {
             read_user_turn(content);
         } else if (content.is_string()) {
-            conversation_.add_answer(content.string());
+            conversation.add_answer(content.string());
         } else {
             for (const Field& block : content.items()) {
                 read_assistant_block(block);
@@ -160,21 +164,21 @@ private:
     /// Results come first, since they must follow their calls.
     void read_user_turn(const Field& content) {
         if (content.is_string()) {
-            conversation_.add_message("user", content.string());
+            conversation.add_message("user", content.string());
             return;
         }
         std::string text;
         bool has_results = false;
         for (const Field& block : content.items()) {
             if (block["type"].string() == "tool_result") {
-                conversation_.add_tool_result(block["tool_use_id"].string(), result_content(block));
+                conversation.add_tool_result(block["tool_use_id"].string(), result_content(block));
                 has_results = true;
             } else {
                 add_line(text, block_text(block, model_));
             }
         }
         if (!text.empty() || !has_results) {
-            conversation_.add_message("user", std::move(text));
+            conversation.add_message("user", std::move(text));
         }
     }
 
@@ -197,11 +201,11 @@ private:
             }
         }
         if (!references.empty() && references.size() == content.json().size() &&
-            conversation_.rules.tools.choice != ToolRules::Choice::none) {
+            conversation.rules.tools.choice != ToolRules::Choice::none) {
             return references;
         }
         for (const Json& reference : references) {
-            conversation_.tools[places_.at(reference["name"])]["function"].erase("defer_loading");
+            conversation.tools[places_.at(reference["name"])]["function"].erase("defer_loading");
         }
         return joined_text(content, model_);
     }
@@ -209,88 +213,66 @@ private:
     void read_assistant_block(const Field& block) {
         const std::string& type = block["type"].string();
         if (type == "thinking") {
-            conversation_.add_reasoning(block["thinking"].string());
+            conversation.add_reasoning(block["thinking"].string());
         } else if (type == "tool_use") {
-            conversation_.add_call(block["id"].string(), block["name"].string(),
-                                   block["input"].object());
+            conversation.add_call(block["id"].string(), block["name"].string(),
+                                  block["input"].object());
         } else if (type != "redacted_thinking") {  // only Anthropic can read those
-            conversation_.add_answer(block_text(block, model_));
+            conversation.add_answer(block_text(block, model_));
         }
     }
 
     /// The model continues a last message that is the assistant's text.
     void take_prefill() {
-        Json::array_t& messages = conversation_.messages;
+        Json::array_t& messages = conversation.messages;
         if (messages.size() > 1 && messages.back()["role"] == "assistant" &&
             !messages.back().contains("tool_calls")) {
-            conversation_.prefill = messages.back()["content"];
+            conversation.prefill = messages.back()["content"];
             messages.pop_back();
         }
     }
 
-    Conversation conversation_;
     const ServedModel& model_;
     bool defers_tools_;
     std::map<std::string, std::size_t> places_;  // of the tools, by name
 };
 
-// Claude Code knows these wordings, and compacts its history or asks for less.
-
-[[noreturn]] void refuse_prompt(std::size_t tokens, const ServedModel& model,
-                                std::string_view note = "") {
-    throw ApiError(
-        400, fmt::format("prompt is too long: {} tokens > {} maximum{} (--context-length)", tokens,
-                         model.engines.capacity().context_length - 1, note));
-}
-
-Call make_fitting_call(Conversation conversation, GenerationRequest request,
-                       const ServedModel& model, const Field& body) {
-    Call call;
-    try {
-        call = make_call(std::move(conversation), std::move(request), model, body);
-    } catch (const ApiError& error) {
-        if (error.code == "context_length_exceeded") {
-            refuse_prompt(openai::most_tokens_counted(model) + 1, model,
-                          ", and the rest was not counted");
-        }
-        throw;
+/// Claude Code knows these wordings, and compacts its history or asks for less.
+[[noreturn]] void refuse_lengths(const ContextOverflow::Lengths& lengths) {
+    if (std::cmp_less(lengths.prompt, lengths.context)) {
+        fail("input length and `max_tokens` exceed context limit: {} + {} > {} (--context-length)",
+             lengths.prompt, lengths.output, lengths.context);
     }
-
-    const int context = model.engines.capacity().context_length;
-    const std::int64_t prompt = std::ssize(call.request.prompts.front());
-    const int output = *call.request.max_tokens;
-    if (prompt >= context) {
-        refuse_prompt(prompt, model);
-    }
-    if (prompt + output > context) {
-        throw ApiError(400, fmt::format("input length and `max_tokens` exceed context limit: {} + "
-                                        "{} > {} (--context-length)",
-                                        prompt, output, context));
-    }
-    return call;
+    fail("prompt is too long: {} tokens > {} maximum{} (--context-length)", lengths.prompt,
+         lengths.context - 1, lengths.is_exact ? "" : ", and the rest was not counted");
 }
 
 }  // namespace
 
 Call read_messages(const Field& body, const ServedModel& model, const Limits& limits) {
-    GenerationRequest request = openai::read_single_choice_fields(body, model, limits);
+    GenerationRequest request = read_single_choice_fields(body, model, limits);
     request.max_tokens = body["max_tokens"].integer(0, kNoLimit);
     if (const Field stops = body["stop_sequences"]) {
-        request.stop_strings = openai::read_stop_strings(stops, limits);
+        request.stop_strings = read_stop_strings(stops, limits);
     }
 
-    Conversation conversation = MessagesReader(body, model, limits).take();
-    std::vector<std::string> warnings = conversation.warnings;
-    Call call = make_fitting_call(std::move(conversation), std::move(request), model, body);
+    MessagesReader reader(body, model, limits);
+    Call call;
+    try {
+        call = make_call(std::move(reader.conversation), std::move(request), model, body,
+                         body["max_tokens"]);
+    } catch (const ContextOverflow& overflow) {
+        refuse_lengths(overflow.lengths);
+    }
     // Claude Code drops the thinking of a turn that came from another model than it asked for.
     call.format = make_format(body["model"] ? body["model"].string() : model.name, limits,
-                              call.request.prompts.front().size(), std::move(warnings));
+                              call.request.prompts.front().size(), std::move(reader.warnings));
     return call;
 }
 
 std::string count_tokens(const Field& body, const ServedModel& model, const Limits& limits) {
-    Conversation conversation = MessagesReader(body, model, limits).take();
-    const std::size_t count = render_prompt(conversation, model, body).tokens().size();
+    MessagesReader reader(body, model, limits);
+    const std::size_t count = render_chat(reader.conversation, model).tokens().size();
     return to_text({{"input_tokens", count}});
 }
 

@@ -1,9 +1,9 @@
 #include <nlohmann/json.hpp>
 
-#include "server/openai/chat_prompt.h"
+#include "server/fields/sampling.h"
+#include "server/openai/chat_request.h"
 #include "server/openai/format.h"
 #include "server/openai/openai.h"
-#include "server/openai/request.h"
 #include "text/tokenizer/tokenizer.h"
 #include "text/utf8.h"
 
@@ -127,8 +127,8 @@ Call read_chat(const Field& body, const ServedModel& model, const Limits& limits
     }
 
     auto format = std::make_unique<ChatFormat>(body, model, request.choices, logprobs);
-    Call call = make_call(read_conversation(body, model, limits), std::move(request), model, body);
-    check_lengths(call.request, model, body["messages"], max_tokens);
+    Call call = make_call(read_conversation(body, model, limits), std::move(request), model, body,
+                          max_tokens);
     call.format = std::move(format);
     return call;
 }

@@ -4,9 +4,11 @@
 
 #include "engine/replicas.h"
 #include "runtime/text_decoder.h"
+#include "server/fields/answer_format.h"
+#include "server/fields/prompts.h"
+#include "server/fields/sampling.h"
 #include "server/openai/format.h"
 #include "server/openai/openai.h"
-#include "server/openai/request.h"
 #include "text/tokenizer/tokenizer.h"
 #include "text/utf8.h"
 
@@ -201,7 +203,7 @@ Call read_completion(const Field& body, const ServedModel& model, const Limits& 
 
     const std::vector<Field> prompts = split_batch(body["prompt"], limits);
     request.prompts = read_prompts(prompts, model, body["add_special_tokens"].boolean_or(true));
-    check_lengths(request, model, body["prompt"], max_tokens);
+    check_lengths(request, model, "prompt", max_tokens.name());
 
     std::vector<Echo> echoes;
     if (echo) {
@@ -210,7 +212,8 @@ Call read_completion(const Field& body, const ServedModel& model, const Limits& 
     }
     auto format =
         std::make_unique<CompletionFormat>(body, model, request.choices, std::move(echoes));
-    return {std::move(request), stream, std::move(format), plain_text_rules(body, model)};
+    request.rules = plain_text_rules(body, model);
+    return {std::move(request), stream, std::move(format)};
 }
 
 }  // namespace halfbyte::openai

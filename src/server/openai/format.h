@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/field.h"
+#include "server/fields/field.h"
 #include "server/reply.h"
 
 namespace halfbyte::openai {

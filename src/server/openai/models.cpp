@@ -24,10 +24,10 @@ Json pricing(const ModelCard& card) {
 
 Json features(const Markup& markup) {
     Json features = {"json_mode", "structured_outputs", "logprobs"};
-    if (markup.calls != CallSyntax::none) {
+    if (markup.calls != nullptr) {
         features.push_back("tools");
     }
-    if (markup.reasoning) {
+    if (markup.reasoning != nullptr) {
         features.push_back("reasoning");
     }
     return features;

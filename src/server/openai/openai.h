@@ -2,21 +2,16 @@
 
 #include <cstdint>
 #include <string>
-#include <string_view>
 
-#include "server/field.h"
+#include "server/fields/field.h"
 #include "server/reply.h"
-#include "text/chat_prompt.h"
 
-/// The OpenAI API. A wrong request throws ApiError.
+/// The OpenAI API. A wrong request throws Error.
 namespace halfbyte::openai {
 
 Call read_chat(const Field& body, const ServedModel& model, const Limits& limits);
 Call read_completion(const Field& body, const ServedModel& model, const Limits& limits);
 Call read_response(const Field& body, const ServedModel& model, const Limits& limits);
-
-/// A chat request, put through the model's template.
-ChatPrompt render_chat(const Field& body, const ServedModel& model, const Limits& limits);
 
 /// `created` is in seconds since 1970.
 std::string model_card(const ServedModel& model, std::int64_t created);

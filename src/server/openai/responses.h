@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/json.h"
-#include "server/field.h"
+#include "server/fields/field.h"
 #include "server/reply.h"
 
 namespace halfbyte::openai {

@@ -2,10 +2,11 @@
 
 #include "base/json_weight.h"
 #include "base/strings.h"
-#include "server/openai/chat_prompt.h"
+#include "server/fields/answer_format.h"
+#include "server/fields/sampling.h"
+#include "server/openai/chat_request.h"
 #include "server/openai/format.h"
 #include "server/openai/openai.h"
-#include "server/openai/request.h"
 #include "server/openai/responses.h"
 
 namespace halfbyte::openai {
@@ -40,10 +41,14 @@ public:
             }
         }
         read_tool_choice(body, conversation);
+        if (!warnings.empty()) {
+            check_skipped_tools(conversation, body["tools"]);
+        }
     }
 
     Conversation conversation;
     ClientTools tools;
+    std::vector<std::string> warnings;
 
 private:
     /// A string, or parts.
@@ -72,7 +77,7 @@ private:
         const bool search =
             type == kToolSearch && tool["execution"] && tool["execution"].string() == "client";
         if (type != "function" && type != "custom" && !search) {
-            conversation.skip_tool(type);
+            warnings.push_back(skipped_tool_warning(type));
             return;
         }
 
@@ -87,8 +92,8 @@ private:
         const Field parameters = tool["parameters"];
         const Json own = custom ? custom_parameters(tool["format"]) : Json();
         const Json* schema = parameters ? &parameters.object() : nullptr;
-        conversation.add_tool(declare_function(name, tool["description"], custom ? &own : schema),
-                              own_name, parameters, tool["strict"].boolean_or(false), reads_input_);
+        add_tool(conversation, declare_function(name, tool["description"], custom ? &own : schema),
+                 own_name, parameters, tool["strict"].boolean_or(false), reads_input_);
         tools[name] = {own_name.string(), space, custom, search};
         declared_.push_back(name);
         if (custom) {
@@ -187,7 +192,7 @@ void refuse_stored_state(const Field& body) {
     for (const char* name : {"previous_response_id", "conversation", "prompt"}) {
         if (const Field field = body[name]) {
             field.refuse("is not supported, since nothing is stored: send the whole history",
-                         "unsupported_value");
+                         kUnsupportedValue);
         }
     }
     refuse_unless_empty(body, {"background"});
@@ -198,7 +203,8 @@ void refuse_stored_state(const Field& body) {
     }
 }
 
-Json echo_request(const Field& body, const ServedModel& model, const Conversation& conversation) {
+Json echo_request(const Field& body, const ServedModel& model,
+                  const std::vector<std::string>& warnings) {
     Json echo = {{"id", random_id("resp_")},
                  {"object", "response"},
                  {"created_at", std::time(nullptr)},
@@ -223,8 +229,8 @@ Json echo_request(const Field& body, const ServedModel& model, const Conversatio
             echo[name] = field.json();
         }
     }
-    if (!conversation.warnings.empty()) {
-        echo["warnings"] = conversation.warnings;
+    if (!warnings.empty()) {
+        echo["warnings"] = warnings;
     }
     return echo;
 }
@@ -244,9 +250,9 @@ Call read_response(const Field& body, const ServedModel& model, const Limits& li
     }
 
     ResponsesReader reader(body, model, limits);
-    Json echo = echo_request(body, model, reader.conversation);
-    Call call = make_call(std::move(reader.conversation), std::move(request), model, body);
-    check_lengths(call.request, model, body["input"], max_tokens);
+    Json echo = echo_request(body, model, reader.warnings);
+    Call call =
+        make_call(std::move(reader.conversation), std::move(request), model, body, max_tokens);
     call.format = make_response_format(echo, std::move(reader.tools), limits.json_depth);
     return call;
 }

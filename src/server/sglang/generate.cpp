@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "engine/replicas.h"
+#include "server/fields/answer_format.h"
+#include "server/fields/prompts.h"
+#include "server/fields/sampling.h"
 #include "server/openai/format.h"
 #include "server/openai/openai.h"
-#include "server/openai/request.h"
 #include "server/sglang/sglang.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -255,7 +257,7 @@ LogprobOptions read_logprobs(const Field& body, const Limits& limits, Generation
 }  // namespace
 
 Call read_generate(const Field& body, const ServedModel& model, const Limits& limits) {
-    openai::refuse_unless_empty(
+    refuse_unless_empty(
         body, {"audio_data", "custom_logit_processor", "image_data", "input_embeds", "lora_path",
                "require_reasoning", "return_hidden_states", "return_routed_experts",
                "session_params", "token_ids_logprob", "video_data"});
@@ -270,20 +272,20 @@ Call read_generate(const Field& body, const ServedModel& model, const Limits& li
         }
     }
     const Field max_tokens = parameters["max_new_tokens"];
-    GenerationRequest request = openai::read_shared_fields(parameters, model, limits);
+    GenerationRequest request = read_shared_fields(parameters, model, limits);
     request.max_tokens = max_tokens ? max_tokens.integer(0, kNoLimit) : kDefaultMaxTokens;
     const LogprobOptions logprobs = read_logprobs(body, limits, request);
 
     const Field input = body["input_ids"] ? body["input_ids"] : body["text"];
-    const std::vector<Field> prompts = openai::split_batch(input, limits);
-    request.prompts = openai::read_prompts(prompts, model, true);
-    openai::check_lengths(request, model, input, max_tokens);
+    const std::vector<Field> prompts = split_batch(input, limits);
+    request.prompts = read_prompts(prompts, model, true);
+    check_lengths(request, model, input.name(), max_tokens.name());
 
     const bool as_list = &prompts.front().json() != &input.json() || request.choices > 1;
     const bool stream = body["stream"].boolean_or(false);
     auto format = std::make_unique<GenerateFormat>(model, request, as_list, stream, logprobs);
-    return {std::move(request), stream, std::move(format),
-            openai::plain_text_rules(parameters, model)};
+    request.rules = plain_text_rules(parameters, model);
+    return {std::move(request), stream, std::move(format)};
 }
 
 }  // namespace halfbyte::sglang

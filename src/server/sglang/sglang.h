@@ -2,10 +2,10 @@
 
 #include <string>
 
-#include "server/field.h"
+#include "server/fields/field.h"
 #include "server/reply.h"
 
-/// SGLang's own routes. A wrong request throws ApiError.
+/// SGLang's own routes. A wrong request throws Error.
 namespace halfbyte::sglang {
 
 Call read_generate(const Field& body, const ServedModel& model, const Limits& limits);

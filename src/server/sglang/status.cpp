@@ -95,7 +95,7 @@ std::string flush_cache(const ServedModel& model) {
 }
 
 Call probe(const ServedModel& model) {
-    Call call{.request = default_request(model),
+    Call call{.request = make_request(model),
               .format = std::make_unique<ProbeFormat>(),
               .metered = false};
     call.request.prompts = {{0}};

@@ -23,10 +23,10 @@ void visit_key(const OutputRules& rules, FunctionRef<void(std::string_view)> wri
     };
     const ToolRules& tools = rules.tools;
     add(fmt::format("{} {} {} {} {} {}", static_cast<int>(rules.reasoning.start),
-                    static_cast<int>(rules.answer.form), static_cast<int>(tools.syntax),
+                    static_cast<int>(rules.answer.form), static_cast<const void*>(tools.syntax),
                     static_cast<int>(tools.choice), tools.parallel, tools.tools.size()));
-    add(rules.reasoning.open);
-    add(rules.reasoning.close);
+    add(rules.reasoning.tags.open);
+    add(rules.reasoning.tags.close);
     add(rules.answer.source);
     add(tools.name);
     add(tools.listed_only ? "listed" : "");

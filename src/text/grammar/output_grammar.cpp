@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <span>
 #include <utility>
 
 #include "text/grammar/lark.h"
@@ -14,7 +15,7 @@ namespace halfbyte::grammar {
 namespace {
 
 using Choice = ToolRules::Choice;
-using Start = ReasoningRules::Start;
+using Start = ReasoningStart;
 
 constexpr int kMostNewlines = 2;
 
@@ -25,13 +26,6 @@ bool has_form(const OutputRules& rules) {
 bool demands_call(const ToolRules& rules) {
     return !rules.tools.empty() &&
            (rules.choice == Choice::required || rules.choice == Choice::named);
-}
-
-bool constrains_calls(const OutputRules& rules) {
-    const ToolRules& tools = rules.tools;
-    return !tools.tools.empty() &&
-           (tools.choice != Choice::automatic || !tools.parallel || tools.listed_only ||
-            has_form(rules) || std::ranges::any_of(tools.tools, &ToolRule::strict));
 }
 
 class OutputBuilder {
@@ -58,7 +52,7 @@ public:
         }
 
         OutputGrammar grammar{std::move(network_), markers_.symbols(),
-                              tokenizer_.encode(rules_.reasoning.close, false)};
+                              tokenizer_.encode(rules_.reasoning.tags.close, false)};
         for (const TokenId token : rules_.end_tokens) {
             grammar.symbols[token] = kEndToken;
         }
@@ -68,7 +62,8 @@ public:
 private:
     bool is_free() const { return !has_form(rules_) && !demands_call(rules_.tools); }
 
-    bool is_list() const { return rules_.tools.syntax == CallSyntax::list; }
+    const CallSyntax& syntax() const { return *rules_.tools.syntax; }
+    std::string_view opener() const { return *syntax().openers.begin(); }
     bool repeats() const { return rules_.tools.parallel && rules_.tools.choice != Choice::named; }
 
     int add_node() { return network_.add_node(network_.start(root_)); }
@@ -88,9 +83,9 @@ private:
 
     /// Returns the node after any marker that the parser takes for the start of a call.
     int watch_for_calls(int text) {
-        const int opened = markers_.watch(network_, text, kCallOpen);
-        if (is_list()) {
-            network_.skip(markers_.watch(network_, text, kCallListOpen), opened);
+        const int opened = markers_.watch(network_, text, opener());
+        for (const std::string_view other : std::span(syntax().openers).subspan(1)) {
+            network_.skip(markers_.watch(network_, text, other), opened);
         }
         return opened;
     }
@@ -107,9 +102,9 @@ private:
 
         const int text = add_free_text(is_free());
         network_.node(text).reasoning = true;
-        const int closed = markers_.watch(network_, text, reasoning.close);
+        const int closed = markers_.watch(network_, text, reasoning.tags.close);
         network_.skip(after_newlines(network_, closed, kMostNewlines), answer);
-        if (constrains_calls(rules_)) {
+        if (rules_.constrain_calls()) {
             // It leads nowhere: no call evades the rules.
             watch_for_calls(text);
         }
@@ -119,10 +114,10 @@ private:
         } else if (is_free()) {
             const int blank = network_.skip(start);
             network_.read(blank, '\t', '\r', network_.read(blank, ' ', ' ', blank));
-            network_.skip(markers_.watch(network_, blank, reasoning.open), text);
+            network_.skip(markers_.watch(network_, blank, reasoning.tags.open), text);
         } else {
             const int blank = after_newlines(network_, start, kMostNewlines);
-            const int opened = markers_.write(network_, blank, reasoning.open);
+            const int opened = markers_.write(network_, blank, reasoning.tags.open);
             network_.node(opened).decisive = true;
             network_.skip(opened, text);
         }
@@ -131,11 +126,11 @@ private:
     /// Returns the node where the answer or the calls begin.
     int add_answer() {
         const ToolRules& tools = rules_.tools;
-        const bool calls = constrains_calls(rules_) && tools.choice != Choice::none;
+        const bool calls = rules_.constrain_calls() && tools.choice != Choice::none;
 
         if (is_free()) {
             const int text = add_free_text(true);
-            if (constrains_calls(rules_)) {
+            if (rules_.constrain_calls()) {
                 const int opened = watch_for_calls(text);
                 if (calls && repeats()) {
                     network_.skip(add_calls(opened), text);
@@ -152,14 +147,12 @@ private:
         }
         if (!tools.tools.empty()) {
             // Even if it leads nowhere, this keeps the marker's token out of the answer.
-            const int opened =
-                markers_.write(network_, answer, is_list() ? kCallListOpen : kCallOpen);
+            const int opened = markers_.write(network_, answer, opener());
             if (calls) {
                 const int closed = add_calls(opened);
                 end_output(closed);
-                if (repeats() && !is_list()) {
-                    markers_.write(network_, after_newlines(network_, closed, 1), kCallOpen,
-                                   opened);
+                if (repeats() && syntax().between_calls.empty()) {
+                    markers_.write(network_, after_newlines(network_, closed, 1), opener(), opened);
                 }
             }
         }
@@ -218,22 +211,23 @@ private:
         return rule;
     }
 
+    /// Text of the call syntax.
+    int add_fixed(int from, std::string_view text) {
+        if (text.starts_with('\n')) {
+            return add_fixed(after_newlines(network_, from, 1), text.substr(1));
+        }
+        return text.empty() ? from : network_.text(from, text);
+    }
+
     /// All that one marker opens.
     int add_calls(int opened) {
-        if (rules_.tools.syntax == CallSyntax::glm) {
-            return markers_.write(network_, add_call(opened), kCallClose);
+        const int first = add_fixed(opened, syntax().before_calls);
+        const int called = add_call(first);
+        if (repeats() && !syntax().between_calls.empty()) {
+            network_.text(called, syntax().between_calls, first);
         }
-        const int start = after_newlines(network_, opened, 1);
-        if (!is_list()) {
-            const int called = add_call(start);
-            return markers_.write(network_, after_newlines(network_, called, 1), kCallClose);
-        }
-        const int item = network_.text(start, "[");
-        const int called = add_call(item);
-        if (repeats()) {
-            network_.text(called, ", ", item);
-        }
-        return network_.text(called, "]");
+        const int end = add_fixed(called, syntax().after_calls);
+        return syntax().closer.empty() ? end : markers_.write(network_, end, syntax().closer);
     }
 
     /// A tool's name and its arguments.
@@ -244,8 +238,8 @@ private:
             fail("tool_choice names '{}', which is not among the tools", tools.name);
         }
 
-        const bool tagged = tools.syntax == CallSyntax::glm;
-        const int before_name = tagged ? start : network_.text(start, R"({"name": )");
+        const bool tagged = syntax().tagged;
+        const int before_name = add_fixed(start, syntax().before_name);
         const int after_arguments = add_node();
         for (const ToolRule& tool : tools.tools) {
             if (named && tool.name != tools.name) {
@@ -255,12 +249,11 @@ private:
                 add_value(parameters_of(tool),
                           tagged ? ValueRules::Form::tagged_object : ValueRules::Form::json_object,
                           ValueRules::Use::call);
-            const int after_name =
-                tagged ? after_newlines(network_, network_.text(before_name, tool.name), 1)
-                       : network_.text(before_name, json_quoted(tool.name) + R"(, "arguments": )");
-            network_.call(after_name, arguments, after_arguments);
+            const int name =
+                network_.text(before_name, tagged ? tool.name : json_quoted(tool.name));
+            network_.call(add_fixed(name, syntax().after_name), arguments, after_arguments);
         }
-        return tagged ? after_arguments : network_.text(after_arguments, "}");
+        return add_fixed(after_arguments, syntax().after_arguments);
     }
 
     const OutputRules& rules_;
@@ -279,14 +272,9 @@ private:
 
 }  // namespace
 
-bool constrains_anything(const OutputRules& rules) {
-    return has_form(rules) || constrains_calls(rules) ||
-           (rules.reasoning.start != Start::none && rules.reasoning.budget);
-}
-
 OutputGrammar build_grammar(const OutputRules& rules, const Tokenizer& tokenizer,
                             const GrammarLimits& limits, CompileMeter& meter) {
-    if (rules.end_tokens.empty() && (has_form(rules) || constrains_calls(rules))) {
+    if (rules.end_tokens.empty() && (has_form(rules) || rules.constrain_calls())) {
         fail("the model has no end token, so a constrained output could not end");
     }
     return OutputBuilder(rules, tokenizer, limits, meter).build();

@@ -5,6 +5,7 @@
 
 #include "text/grammar/network.h"
 #include "text/grammar/output_rules.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace halfbyte::grammar {
 
@@ -14,8 +15,6 @@ struct OutputGrammar {
     std::map<TokenId, Symbol> symbols;  // of its markers and end tokens
     std::vector<TokenId> reasoning_close;
 };
-
-bool constrains_anything(const OutputRules& rules);
 
 /// It does not depend on the thinking budget.
 OutputGrammar build_grammar(const OutputRules& rules, const Tokenizer& tokenizer,

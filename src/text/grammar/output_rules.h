@@ -2,19 +2,14 @@
 
 #include <chrono>
 #include <cstddef>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "base/requester.h"
 #include "base/tokens.h"
 #include "text/output/markup.h"
 
 namespace halfbyte {
-
-class Constraint;  // base/constraint.h; it goes into `Request::constraint`
-class Tokenizer;
 
 // An output is: reasoning, if any; then an answer, tool calls or both; then an end token.
 //
@@ -22,17 +17,10 @@ class Tokenizer;
 // that is one token, only that token is allowed.
 
 struct ReasoningRules {
-    enum class Start {
-        none,      // the output begins with the answer
-        inside,    // the prompt has opened the reasoning
-        optional,  // the model may open it, after nothing but whitespace
-    };
+    ReasoningStart start = ReasoningStart::none;
+    ThinkingTags tags = kThinkTags;
 
-    Start start = Start::none;
-    std::string open = "<think>";
-    std::string close = "</think>";
-
-    /// After this many tokens of reasoning, markers not counted, `close` is forced. 0 is valid.
+    /// After this many tokens of reasoning, markers not counted, its end is forced. 0 is valid.
     std::optional<int> budget;
 };
 
@@ -69,7 +57,7 @@ struct ToolRule {
 
 struct ToolRules {
     enum class Choice {
-        none,       // <tool_call> cannot be written
+        none,       // no call can be written
         automatic,  // calls are constrained only if a tool is strict, `parallel` is off, or the
                     // answer has a form: then the output is either that answer or calls
         required,   // calls and no text, whatever the answer's form
@@ -77,15 +65,14 @@ struct ToolRules {
     };
 
     std::vector<ToolRule> tools;  // with none, the rest is ignored
-
-    /// GLM's strings are raw, and its other values JSON. Its parts, and those of `json`, may have a
-    /// newline between them.
-    CallSyntax syntax = CallSyntax::glm;
-
+    const CallSyntax* syntax = nullptr;
     Choice choice = Choice::automatic;
     std::string name;
     bool parallel = true;      // if not, the output ends after its first call
     bool listed_only = false;  // the prompt shows other tools too, so even `automatic` constrains
+
+    /// Whether they hold the model to anything, by themselves.
+    bool bind() const;
 };
 
 struct OutputRules {
@@ -96,6 +83,9 @@ struct OutputRules {
     /// The model's end tokens, also under `ignore_eos`. Once a constrained output is complete,
     /// only these are allowed.
     std::vector<TokenId> end_tokens;
+
+    bool constrain_calls() const;
+    bool constrain_anything() const;
 };
 
 struct GrammarLimits {
@@ -109,40 +99,6 @@ struct GrammarLimits {
     std::size_t grammar_bytes = std::size_t{128} << 20;
 
     std::size_t cache_bytes = std::size_t{256} << 20;  // compiled grammars and their masks
-};
-
-/// Turns rules into token masks for one model. Thread-safe. Making one costs nothing: the
-/// vocabulary is indexed when it is first needed.
-class GrammarCompiler {
-public:
-    /// `vocab_size` is the model's count of logits, which may exceed the tokenizer's.
-    GrammarCompiler(const Tokenizer& tokenizer, int vocab_size, const GrammarLimits& limits = {});
-    ~GrammarCompiler();
-
-    GrammarCompiler(const GrammarCompiler&) = delete;
-    GrammarCompiler& operator=(const GrammarCompiler&) = delete;
-
-    /// Null if the rules constrain nothing. Many requests may share the result. It works on the
-    /// caller's thread, for up to `compile_time`, and holds up only the same tenant's calls for the
-    /// same rules. Its memory and its matchers' come from the requester's budget, and their work
-    /// ends when the requester leaves.
-    ///
-    /// Throws Error, fit for a 400, such as:
-    /// "the keyword 'contains' at #/properties/tags of the schema cannot be enforced".
-    std::shared_ptr<const Constraint> compile(const OutputRules& rules,
-                                              const Requester& requester = {}) const;
-
-    /// Works for about `patience` at most. True if `compile` will now return or throw as quickly.
-    bool prepare(const OutputRules& rules, std::chrono::milliseconds patience,
-                 const Requester& requester = {}) const;
-
-    /// Frees about so many bytes of cached grammars that no request uses, for
-    /// `MemoryBudget::on_shortage`. It may be called from within any other call.
-    void give_back(std::size_t bytes) const;
-
-private:
-    struct Parts;
-    std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace halfbyte

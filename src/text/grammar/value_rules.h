@@ -24,7 +24,7 @@ public:
     enum class Form {
         json,
         json_object,
-        tagged_object,  // GLM's <arg_key> and <arg_value> pairs
+        tagged_object,  // <arg_key> and <arg_value> pairs
         tagged_value,   // a string is raw, and anything else JSON
     };
 

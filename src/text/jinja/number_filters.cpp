@@ -72,14 +72,14 @@ Value round(Call& call) {
     return Value::floating(static_cast<double>(truncate_to_int(whole)) / scale);
 }
 
-constexpr Builtin kFilters[] = {
+constexpr Builtin kNumberFilters[] = {
     {"abs", absolute}, {"filesizeformat"}, {"float", to_float}, {"int", to_int}, {"round", round},
 };
 
 }  // namespace
 
 std::span<const Builtin> number_filters() {
-    return kFilters;
+    return kNumberFilters;
 }
 
 }  // namespace halfbyte::jinja

@@ -9,12 +9,14 @@ namespace {
 /// Reads [{"name": ..., "arguments": {...}}, ...], or one such call without the brackets.
 class CallListReader : public CallReader {
 public:
+    explicit CallListReader(const Json& schemas) : schemas_(schemas) {}
+
     Status push(char byte, OutputParts& parts) override {
         if (call_ == nullptr && byte != '{') {
             return read_punctuation(byte, parts);
         }
         if (call_ == nullptr) {
-            call_ = make_json_call_reader();
+            call_ = make_json_call_reader(schemas_);
         }
         text_ += byte;
         tracker_.push(byte);
@@ -65,6 +67,7 @@ private:
         return Status::ended;
     }
 
+    const Json& schemas_;
     std::unique_ptr<CallReader> call_;
     JsonTracker tracker_;
     std::string text_;  // of `call_`
@@ -74,8 +77,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<CallReader> make_call_list_reader() {
-    return std::make_unique<CallListReader>();
+std::unique_ptr<CallReader> make_call_list_reader(const Json& schemas) {
+    return std::make_unique<CallListReader>(schemas);
 }
 
 }  // namespace halfbyte

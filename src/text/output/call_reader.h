@@ -27,12 +27,9 @@ public:
     virtual Status end_of_turn(OutputParts& parts) = 0;
 };
 
-/// `schemas` maps each tool's name to its parameters, and must outlive the reader. Only GLM's
-/// syntax needs it.
-std::unique_ptr<CallReader> make_call_reader(CallSyntax syntax, const Json* schemas);
-
-std::unique_ptr<CallReader> make_glm_call_reader(const Json& schemas);
-std::unique_ptr<CallReader> make_json_call_reader();
-std::unique_ptr<CallReader> make_call_list_reader();
+// As `CallSyntax::make_reader`.
+std::unique_ptr<CallReader> make_tagged_call_reader(const Json& schemas);
+std::unique_ptr<CallReader> make_json_call_reader(const Json& schemas);
+std::unique_ptr<CallReader> make_call_list_reader(const Json& schemas);
 
 }  // namespace halfbyte

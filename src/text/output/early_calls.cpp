@@ -13,11 +13,11 @@ constexpr std::size_t kMostProseBetweenCalls = 512;
 
 }  // namespace
 
-EarlyCalls::EarlyCalls(CallSyntax syntax, std::shared_ptr<const Json> schemas)
+EarlyCalls::EarlyCalls(const CallSyntax* syntax, std::shared_ptr<const Json> schemas)
     : syntax_(syntax), schemas_(std::move(schemas)) {}
 
 std::string EarlyCalls::push(std::string_view reasoning) {
-    if (syntax_ == CallSyntax::none) {
+    if (syntax_ == nullptr) {
         return std::string(reasoning);
     }
     std::string thought;
@@ -29,12 +29,10 @@ std::string EarlyCalls::push(std::string_view reasoning) {
 
 void EarlyCalls::read(char byte, std::string& thought) {
     if (call_ == nullptr) {
-        const MarkerScanner::Step step = syntax_ == CallSyntax::list
-                                             ? scanner_.push(byte, {kCallListOpen, kCallOpen})
-                                             : scanner_.push(byte, {kCallOpen});
+        const MarkerScanner::Step step = scanner_.push(byte, syntax_->openers);
         read_prose(step.text, thought);
         if (!step.marker.empty()) {
-            call_ = make_call_reader(syntax_, schemas_.get());
+            call_ = syntax_->make_reader(*schemas_);
             call_text_ = step.marker;
         }
         return;

@@ -17,7 +17,7 @@ namespace halfbyte {
 class EarlyCalls {
 public:
     /// Without a syntax it holds nothing.
-    EarlyCalls(CallSyntax syntax, std::shared_ptr<const Json> schemas);
+    EarlyCalls(const CallSyntax* syntax, std::shared_ptr<const Json> schemas);
 
     /// Returns what is now known to be thought.
     std::string push(std::string_view reasoning);
@@ -39,7 +39,7 @@ private:
     void read_prose(std::string_view text, std::string& thought);
     std::string take_settled();
 
-    CallSyntax syntax_;
+    const CallSyntax* syntax_;
     std::shared_ptr<const Json> schemas_;
     MarkerScanner scanner_;
 

@@ -113,7 +113,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<CallReader> make_json_call_reader() {
+std::unique_ptr<CallReader> make_json_call_reader(const Json& /*schemas*/) {
     return std::make_unique<JsonCallReader>();
 }
 

@@ -1,50 +1,72 @@
 #pragma once
 
+// How a model sets its reasoning and its tool calls apart from its answer. The dialects fill these
+// in, and the output parser and the grammar follow them.
+
+#include <initializer_list>
+#include <memory>
 #include <string_view>
+
+#include "base/json.h"
 
 namespace halfbyte {
 
-class ChatTemplate;
+class CallReader;
 
-inline constexpr std::string_view kThinkOpen = "<think>";
-inline constexpr std::string_view kThinkClose = "</think>";
+/// Each begins with '<' and has no other.
+using MarkerList = std::initializer_list<std::string_view>;
+
+struct ThinkingTags {
+    std::string_view open;
+    std::string_view close;
+};
+
+// The tags that several families share.
+inline constexpr ThinkingTags kThinkTags = {"<think>", "</think>"};
 inline constexpr std::string_view kCallOpen = "<tool_call>";
 inline constexpr std::string_view kCallClose = "</tool_call>";
-inline constexpr std::string_view kCallListOpen = "<|tool_call|>";
+
+// Tagged arguments: <arg_key>k</arg_key><arg_value>v</arg_value>. A string is raw, and any other
+// value is JSON.
 inline constexpr std::string_view kKeyOpen = "<arg_key>";
 inline constexpr std::string_view kKeyClose = "</arg_key>";
 inline constexpr std::string_view kValueOpen = "<arg_value>";
 inline constexpr std::string_view kValueClose = "</arg_value>";
 
-/// A model may put one of these right after a value, as it would in JSON or in prose.
+/// A model may put one of these right after a tagged value, as it would in JSON or in prose.
 inline constexpr std::string_view kStrayMarks = ",.;";
 
-/// Whether a token is one of those tags, which the parsers must see even if it is special.
-bool is_marker(std::string_view token);
+struct CallSyntax {
+    const char* description = "";
 
-enum class CallSyntax {
-    none,
-    glm,   // <tool_call>name<arg_key>k</arg_key><arg_value>v</arg_value></tool_call>
-    json,  // <tool_call>{"name": "name", "arguments": {"k": "v"}}</tool_call>, as Qwen and Hermes
-    list,  // <|tool_call|>[{"name": "name", "arguments": {"k": "v"}}, ...], as Granite
+    MarkerList openers;             // a grammar writes the first
+    std::string_view closer;        // may be empty
+    std::string_view stray_closer;  // is dropped if it follows a call
+
+    /// For what follows an opener. `schemas` has each tool's parameters by its name, and must
+    /// outlive the reader.
+    std::unique_ptr<CallReader> (*make_reader)(const Json& schemas) = nullptr;
+
+    // What a grammar writes between the opener and the closer. A leading newline is optional.
+    bool tagged = false;  // a bare name and tagged arguments; otherwise both are JSON
+    std::string_view before_calls;
+    std::string_view before_name;
+    std::string_view after_name;
+    std::string_view after_arguments;
+    std::string_view between_calls;  // if empty, each call has an opener of its own
+    std::string_view after_calls;
 };
 
-/// How a model sets its reasoning and its tool calls apart from its answer.
+/// What is parsed in a model's outputs. Null leaves that part in the answer's text.
 struct Markup {
-    bool reasoning = false;
-    CallSyntax calls = CallSyntax::none;
+    const ThinkingTags* reasoning = nullptr;
+    const CallSyntax* calls = nullptr;
 };
-
-/// A model writes its turns as its template writes the earlier ones.
-Markup detect_markup(const ChatTemplate& chat_template);
 
 enum class ReasoningStart {
     none,      // the output begins with the answer
     inside,    // the prompt has opened the reasoning
-    optional,  // the model may open it
+    optional,  // the model may open it, after nothing but whitespace
 };
-
-/// Only the rendered prompt can tell: a template is free to ignore what the request asked for.
-ReasoningStart reasoning_start(std::string_view prompt);
 
 }  // namespace halfbyte

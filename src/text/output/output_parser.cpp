@@ -87,7 +87,7 @@ void OutputParser::read_opening(char byte) {
         blanks_ += byte;
         return;
     }
-    const MarkerScanner::Step step = scanner_.push(byte, {kThinkOpen});
+    const MarkerScanner::Step step = scanner_.push(byte, {rules_.thinking_tags.open});
     if (!step.marker.empty()) {
         blanks_.clear();
         state_ = State::reasoning;
@@ -104,7 +104,7 @@ void OutputParser::leave_opening() {
 }
 
 void OutputParser::read_reasoning(char byte) {
-    const MarkerScanner::Step step = scanner_.push(byte, {kThinkClose});
+    const MarkerScanner::Step step = scanner_.push(byte, {rules_.thinking_tags.close});
     write_reasoning(early_calls_.push(step.text));
     if (!step.marker.empty()) {
         state_ = State::answer;
@@ -127,22 +127,19 @@ void OutputParser::read_answer(char byte) {
     }
     newlines_to_skip_ = 0;
 
-    if (rules_.calls == CallSyntax::none || (rules_.formed_answer && answered_)) {
+    if (rules_.calls == nullptr || (rules_.formed_answer && answered_)) {
         write_answer(scanner_.take_held() + byte);
         append_part(parts_, {OutputPart::Kind::answer, std::exchange(blanks_, {})});
         return;
     }
-    // Granite 3.1 opens its list with either marker, and may close it as other models do.
-    const MarkerScanner::Step step =
-        rules_.calls == CallSyntax::list
-            ? scanner_.push(byte, {kCallListOpen, kCallOpen, kCallClose})
-            : scanner_.push(byte, {kCallOpen});
+    const CallSyntax& syntax = *rules_.calls;
+    const MarkerScanner::Step step = scanner_.push(byte, syntax.openers, syntax.stray_closer);
     write_answer(step.text);
-    if (step.marker == kCallClose) {
-        write_answer(after_call_ ? "" : kCallClose);
-    } else if (!step.marker.empty()) {
+    if (step.marker.empty() || step.marker == syntax.stray_closer) {
+        write_answer(after_call_ ? "" : step.marker);
+    } else {
         state_ = State::call;
-        call_ = make_call_reader(rules_.calls, rules_.schemas.get());
+        call_ = syntax.make_reader(*rules_.schemas);
         call_marker_ = step.marker;
     }
 }

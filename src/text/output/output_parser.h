@@ -17,13 +17,15 @@ namespace halfbyte {
 /// What to look for in one output. The default is nothing: all of it is the answer.
 struct ParserRules {
     ReasoningStart reasoning = ReasoningStart::none;
-    CallSyntax calls = CallSyntax::none;
+    const CallSyntax* calls = nullptr;
     std::shared_ptr<const Json> schemas;  // with calls: each tool's parameters, by its name
 
     /// An answer that follows a schema or a regex stands alone, so a marker inside it is only text.
     bool formed_answer = false;
 
-    bool parses() const { return reasoning != ReasoningStart::none || calls != CallSyntax::none; }
+    ThinkingTags thinking_tags = kThinkTags;
+
+    bool parses() const { return reasoning != ReasoningStart::none || calls != nullptr; }
 };
 
 /// Splits a model's text into reasoning, answer and tool calls as it comes. The joined parts do not

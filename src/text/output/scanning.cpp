@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace halfbyte {
 namespace {
 
@@ -11,24 +13,22 @@ bool is_control_byte(char byte) {
 
 }  // namespace
 
-MarkerScanner::Step MarkerScanner::push(char byte,
-                                        std::initializer_list<std::string_view> markers) {
+MarkerScanner::Step MarkerScanner::push(char byte, MarkerList markers, std::string_view one_more) {
     Step step;
     if (byte == '<') {
         step.text = take_held();
     }
     held_ += byte;
-    for (const std::string_view marker : markers) {
-        if (marker == held_) {
-            held_.clear();
-            step.marker = marker;
-            return step;
-        }
-        if (marker.starts_with(held_)) {
-            return step;
-        }
+
+    const auto may_be = [&](std::string_view marker) { return marker.starts_with(held_); };
+    const auto* found = std::ranges::find_if(markers, may_be);
+    const std::string_view marker = found == markers.end() ? one_more : *found;
+    if (marker == held_) {
+        held_.clear();
+        step.marker = marker;
+    } else if (!may_be(marker)) {
+        step.text += take_held();
     }
-    step.text += take_held();
     return step;
 }
 

@@ -2,10 +2,11 @@
 
 // The parsers read one byte at a time, so what they find cannot depend on how the text was cut.
 
-#include <initializer_list>
 #include <string>
 #include <string_view>
 #include <utility>
+
+#include "text/output/markup.h"
 
 namespace halfbyte {
 
@@ -21,8 +22,7 @@ public:
         std::string_view marker;  // the one that the byte completes, if any
     };
 
-    /// Each marker begins with '<' and has no other.
-    Step push(char byte, std::initializer_list<std::string_view> markers);
+    Step push(char byte, MarkerList markers, std::string_view one_more = {});
 
     const std::string& held() const { return held_; }
     std::string take_held() { return std::exchange(held_, {}); }

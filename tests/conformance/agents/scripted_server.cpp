@@ -16,6 +16,7 @@
 #include "server/server.h"
 #include "support/blocking_executor.h"
 #include "text/chat_template.h"
+#include "text/dialects/dialect.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace halfbyte {

@@ -5,11 +5,14 @@
 
 #include "base/parse_json.h"
 #include "server/anthropic/anthropic.h"
+#include "server/fields/request_body.h"
 #include "server/openai/openai.h"
 #include "server/text_routes.h"
 #include "support/errors.h"
 #include "support/heap_watch.h"
 #include "support/scripted_model.h"
+#include "text/chat_template.h"
+#include "text/dialects/dialect.h"
 
 namespace halfbyte {
 namespace {

@@ -62,7 +62,8 @@ struct Budgeted {
 };
 
 OutputRules many_tools(int count) {
-    OutputRules rules = {.tools = {.choice = ToolRules::Choice::required}};
+    OutputRules rules = {
+        .tools = {.syntax = kGlmDialect.calls, .choice = ToolRules::Choice::required}};
     for (int i = 0; i < count; ++i) {
         rules.tools.tools.push_back({word(i), record(i, 0), true});
     }
@@ -137,6 +138,7 @@ TEST(GrammarBudget, CountsAllOfTheHeapAndKeepsToTheLimit) {
         regex_rules("\\p{L}{100}"),
         regex_rules(std::string(500'000, '|')),
         {.tools = {.tools = {{"f", "", true, InputGrammar{.definition = R"(start: "ab"~90000)"}}},
+                   .syntax = kGlmDialect.calls,
                    .choice = ToolRules::Choice::required}}};
 
     const Budgeted server({.compile_time = 1h, .grammar_bytes = kLimit});

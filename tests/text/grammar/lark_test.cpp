@@ -18,7 +18,8 @@ added: "+" /(.*)/ LF  # one line
 
 OutputRules custom_tool(std::string definition,
                         InputGrammar::Syntax syntax = InputGrammar::Syntax::lark) {
-    return {.tools = {.tools = {{"edit", "", true, InputGrammar{syntax, std::move(definition)}}}}};
+    return {.tools = {.tools = {{"edit", "", true, InputGrammar{syntax, std::move(definition)}}},
+                      .syntax = kGlmDialect.calls}};
 }
 
 std::string tagged_input(const std::string& input) {
@@ -46,7 +47,7 @@ TEST(Lark, BindsACustomToolsInput) {
         rules, {"No need.", tagged_input(good)},
         {tagged_input(bad), tagged_input("BEGIN\n"), "<tool_call>edit</tool_call>"});
 
-    rules.tools.syntax = CallSyntax::json;
+    rules.tools.syntax = kQwenDialect.calls;
     const auto in_json = [](const std::string& input) {
         return R"(<tool_call>{"name": "edit", "arguments": {"input": )" +
                grammar::json_quoted(input) + "}}</tool_call>";

@@ -38,9 +38,10 @@ std::vector<TokenId> checked_mask(Matcher& matcher, int size) {
 }
 
 TEST(Masks, HoldExactlyTheTokensThatCanBeRead) {
-    const OutputRules tools = {
-        .reasoning = {.start = ReasoningRules::Start::inside, .budget = 20},
-        .tools = {.tools = {{"f", kBounded, true}}, .choice = ToolRules::Choice::required}};
+    const OutputRules tools = {.reasoning = {.start = ReasoningStart::inside, .budget = 20},
+                               .tools = {.tools = {{"f", kBounded, true}},
+                                         .syntax = kGlmDialect.calls,
+                                         .choice = ToolRules::Choice::required}};
     for (const TestVocabulary* words : {&tagged_vocabulary(), &untagged_vocabulary()}) {
         for (const OutputRules& rules : {schema_rules(kBounded), tools, regex_rules("[^x]*x\\d")}) {
             std::mt19937 random(1);
@@ -77,7 +78,7 @@ TEST(Masks, HoldNoTokenThatLeadsToARepeatedItem) {
 TEST(Masks, OfRejectedDraftsLeaveNoTrace) {
     const TestVocabulary& words = tagged_vocabulary();
     OutputRules rules = schema_rules(R"({"type":"object"})");
-    rules.reasoning.start = ReasoningRules::Start::inside;
+    rules.reasoning.start = ReasoningStart::inside;
     const auto matcher = words.start(rules);
     const TokenId sure = words.tokenizer.encode("Sure", false).at(0);
     const TokenId brace = *words.tokenizer.find("{");

@@ -60,7 +60,7 @@ TEST(Negation, ConditionsOnOnePropertyDoNotMultiply) {
 
     // A tool that is not strict has them passed over, but keeps the arguments that they declare.
     tagged_vocabulary().expect(
-        {.tools = {.tools = {{"f", schema}}, .syntax = CallSyntax::json, .parallel = false}},
+        {.tools = {.tools = {{"f", schema}}, .syntax = kQwenDialect.calls, .parallel = false}},
         {R"(<tool_call>{"name": "f", "arguments": {"is": "k7", "n": 8}}</tool_call>)"}, {});
 }
 

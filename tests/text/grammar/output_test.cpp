@@ -4,7 +4,7 @@ namespace halfbyte {
 namespace {
 
 using Choice = ToolRules::Choice;
-using Start = ReasoningRules::Start;
+using Start = ReasoningStart;
 
 const ToolRule kCat = {"cat",
                        R"({"type":"object","required":["p"],"properties":{"p":{"type":"string"},
@@ -23,7 +23,7 @@ std::string call(const std::string& body) {
 const std::string kCatCall = call("cat" + argument("p", "a"));
 
 OutputRules tool_rules(Choice choice) {
-    return {.tools = {.tools = {kCat, kJobs}, .choice = choice}};
+    return {.tools = {.tools = {kCat, kJobs}, .syntax = kGlmDialect.calls, .choice = choice}};
 }
 
 class Output : public testing::TestWithParam<bool> {
@@ -34,7 +34,8 @@ protected:
 INSTANTIATE_TEST_SUITE_P(MarkersAreTokens, Output, testing::Bool());
 
 TEST_P(Output, IsFreeWithoutRules) {
-    EXPECT_FALSE(words.compiler.compile({.reasoning = {Start::inside}, .tools = {{kJobs}}}));
+    EXPECT_FALSE(words.compiler.compile(
+        {.reasoning = {Start::inside}, .tools = {{kJobs}, kGlmDialect.calls}}));
     EXPECT_FALSE(words.compiler.compile({.reasoning = {.budget = 3}}));
 }
 
@@ -93,7 +94,8 @@ TEST_P(Output, RequiredCallsAreInGlmSyntaxAndMayEnd) {
 
 TEST_P(Output, ArgumentsComeInAnyOrderAndOnceEach) {
     using Arguments = std::vector<std::pair<std::string, std::string>>;
-    for (const CallSyntax syntax : {CallSyntax::glm, CallSyntax::json, CallSyntax::list}) {
+    for (const CallSyntax* syntax :
+         {kGlmDialect.calls, kQwenDialect.calls, kGraniteDialect.calls}) {
         const auto written = [&](const Arguments& arguments) {
             std::string tags;
             std::string json;
@@ -102,8 +104,9 @@ TEST_P(Output, ArgumentsComeInAnyOrderAndOnceEach) {
                 json += fmt::format(R"({}"{}": {})", json.empty() ? "" : ", ", key, value);
             }
             json = fmt::format(R"({{"name": "f", "arguments": {{{}}}}})", json);
-            return syntax == CallSyntax::list ? "<|tool_call|>[" + json + "]"
-                                              : call(syntax == CallSyntax::glm ? "f" + tags : json);
+            return syntax == kGraniteDialect.calls
+                       ? "<|tool_call|>[" + json + "]"
+                       : call(syntax == kGlmDialect.calls ? "f" + tags : json);
         };
         for (const bool strict : {false, true}) {
             const ToolRule tool = {"f", R"({"required":["b","c"],"properties":{"a":{"const":1},
@@ -147,14 +150,14 @@ TEST_P(Output, AValueMayHoldMarkers) {
     rules.tools.tools = {{"cat", R"({"properties":{"p":{"type":"string","maxLength":13}}})"}};
     words.expect(rules, {cat("</arg_value>a")}, {cat("</arg_value>ab")});
 
-    rules.tools.syntax = CallSyntax::json;
+    rules.tools.syntax = kQwenDialect.calls;
     words.expect(rules,
                  {"</think>" + call(R"({"name": "cat", "arguments": {"p": "</tool_call>"}})")}, {});
 }
 
 TEST_P(Output, NamedCallIsInJsonSyntax) {
     OutputRules rules = tool_rules(Choice::named);
-    rules.tools.syntax = CallSyntax::json;
+    rules.tools.syntax = kQwenDialect.calls;
     rules.tools.name = "cat";
     const std::string good = call("\n{\"name\": \"cat\", \"arguments\": {\"p\": \"a\"}}\n");
     words.expect(rules, {good},
@@ -167,7 +170,7 @@ TEST_P(Output, NamedCallIsInJsonSyntax) {
 
 TEST_P(Output, CallsMayBeOneList) {
     OutputRules rules = tool_rules(Choice::required);
-    rules.tools.syntax = CallSyntax::list;
+    rules.tools.syntax = kGraniteDialect.calls;
     const std::string cat = R"({"name": "cat", "arguments": {"p": "a"}})";
     const std::string wrong = R"({"name": "cat", "arguments": {"p": 1}})";
     const auto list = [](const std::string& calls) { return "<|tool_call|>[" + calls + "]"; };

@@ -44,7 +44,7 @@ TEST(Recall, KnowsAnOutputTheSecondTime) {
 TEST(Recall, LeavesDistinctItemsAndForcedTokensToTheSlowCalls) {
     const TestVocabulary& words = tagged_vocabulary();
     OutputRules rules = schema_rules(R"({"properties":{"a":{"uniqueItems":true},"b":{}}})");
-    rules.reasoning = {.start = ReasoningRules::Start::inside, .budget = 2};
+    rules.reasoning = {.start = ReasoningStart::inside, .budget = 2};
     const std::string_view text = R"(1+</think>{"a":[1,2,12],"b":"a long string of words"})";
     const int at_first = slow_steps(words, rules, text);
     const int later = slow_steps(words, rules, text);

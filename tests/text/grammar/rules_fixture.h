@@ -11,7 +11,8 @@
 
 #include "base/constraint.h"
 #include "support/errors.h"
-#include "text/grammar/output_rules.h"
+#include "text/dialects/dialect.h"
+#include "text/grammar/grammar_compiler.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace halfbyte {

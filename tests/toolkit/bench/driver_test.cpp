@@ -6,7 +6,7 @@
 
 #include <mutex>
 
-#include "server/http.h"
+#include "server/http/http.h"
 #include "support/errors.h"
 #include "toolkit/bench/server_counters.h"
 

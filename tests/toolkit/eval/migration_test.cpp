@@ -5,7 +5,7 @@
 #include <atomic>
 
 #include "base/files.h"
-#include "server/http.h"
+#include "server/http/http.h"
 #include "support/errors.h"
 #include "support/saved_files.h"
 #include "support/temp_folder.h"

@@ -1,0 +1,51 @@
+#pragma once
+
+// What the three chat protocols share.
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/chat/chat.h"
+#include "server/fields/field.h"
+#include "server/reply.h"
+#include "server/request_limits.h"
+
+namespace halfbyte {
+
+/// Reads the fields that all three APIs take: thinking, template variables, schema and regex.
+Conversation start_conversation(const Field& body, const char* messages_field);
+
+/// The first effort that a request gives holds.
+void read_effort(const Field& effort, Conversation& conversation);
+
+/// A tool as chats declare it.
+Json declare_function(const std::string& name, const Field& description, const Json* parameters);
+
+/// Errors blame the fields. If it `may_replace`, it takes the place of an earlier tool of its name.
+void add_tool(Conversation& conversation, Json declaration, const Field& name,
+              const Field& parameters, bool strict, bool may_replace = false);
+
+/// What the answer says of a tool that only a hosted service could run.
+std::string skipped_tool_warning(std::string_view type);
+
+/// Refuses a chat whose every tool was skipped. The client would take the model's own words for
+/// what the tool had found.
+void check_skipped_tools(const Conversation& conversation, const Field& tools);
+
+/// "developer" is OpenAI's newer name for "system". Templates that lack it drop the message.
+std::string read_role(const Field& role, std::initializer_list<std::string_view> roles);
+
+/// An earlier call's arguments, which templates walk as an object.
+Json read_arguments(const Field& arguments, const Limits& limits);
+
+/// What stands for an image, a video or a sound: the template's words for a model that cannot take
+/// it in. Refuses any other part, and these too if the template has no such words.
+const std::string& words_for_part(const Field& part, const ServedModel& model);
+
+/// Hands the chat to the runtime. The caller adds the format.
+Call make_call(Conversation conversation, GenerationRequest request, const ServedModel& model,
+               const Field& body, const Field& max_tokens);
+
+}  // namespace halfbyte

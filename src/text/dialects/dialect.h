@@ -1,0 +1,69 @@
+#pragma once
+
+// A dialect is how one family of models thinks, calls tools and stops. Each is a file in this
+// folder, and `dialects()` lists them.
+
+#include <span>
+#include <string_view>
+
+#include "base/json.h"
+#include "text/output/markup.h"
+
+namespace halfbyte {
+
+class ChatTemplate;
+
+/// A variable of a chat template, with its two values as JSON text.
+struct TemplateSwitch {
+    std::string_view variable;  // empty if the family has none
+    std::string_view on = "true";
+    std::string_view off = "false";
+
+    Json value(bool is_on) const;
+};
+
+struct Dialect {
+    using Names = std::string_view;  // between commas
+
+    /// A model writes its turns as its chat template writes the earlier ones.
+    bool (*recognises)(std::string_view template_source) = nullptr;
+
+    const ThinkingTags* thinking_tags = nullptr;
+    Names reasoning_parsers;  // SGLang's names, for --reasoning-parser
+    TemplateSwitch thinks;
+    TemplateSwitch clears_thinking;  // of earlier turns
+
+    const CallSyntax* calls = nullptr;
+    Names call_parsers;  // SGLang's names, for --tool-call-parser
+
+    /// For a template that does not write earlier calls or their results by itself.
+    void (*rewrite_messages)(Json& messages, std::string_view template_source) = nullptr;
+
+    /// The special tokens that end a turn, which a checkpoint's configs do not always list.
+    Names stop_tokens;
+};
+
+extern const Dialect kDeepseekDialect;
+extern const Dialect kGlmDialect;
+extern const Dialect kGraniteDialect;
+extern const Dialect kMinimaxDialect;
+extern const Dialect kQwenDialect;
+
+std::span<const Dialect* const> dialects();
+
+/// The first that recognises the template, or else one that has nothing.
+const Dialect& find_dialect(std::string_view template_source);
+
+/// Lets the template's dialect rewrite the messages among these variables.
+void fit_to_dialect(Json& variables, const ChatTemplate& chat_template);
+
+Markup detect_markup(const ChatTemplate& chat_template);
+
+/// Whether a token is a tag of any dialect. The parsers must see it even if it is special.
+bool is_marker(std::string_view token);
+
+inline bool has_text(std::string_view source, std::string_view text) {
+    return source.find(text) != std::string_view::npos;
+}
+
+}  // namespace halfbyte
