@@ -5,7 +5,6 @@
 #include "checkpoint/hub/hub.h"
 #include "cli/eval.h"
 #include "cli/model_flags.h"
-#include "model/load_weights.h"
 #include "runtime/local_model.h"
 #include "toolkit/common/activations.h"
 #include "toolkit/common/documents.h"
@@ -83,20 +82,15 @@ std::vector<Window> read_text(const KlOptions& options, const Side& baseline, in
     return windows;
 }
 
-DeviceModel load_candidate(const Side& side, const ModelOptions& options, int threads) {
-    DeviceModel model = {
-        .config = side.config,
-        .backend = make_backend(options, threads),
-        .cache_format = options.sizing.cache_format,
-    };
-    log_info("The candidate's device: {}", model.backend->describe());
-    if (model.cache_format != CacheFormat::bf16 &&
-        model.backend->cache_format(model.cache_format) != model.cache_format) {
+std::unique_ptr<Backend> open_candidate_device(const ModelOptions& options, int threads) {
+    std::unique_ptr<Backend> backend = make_backend(options, threads);
+    log_info("The candidate's device: {}", backend->describe());
+    if (const CacheFormat format = options.sizing.cache_format;
+        format != CacheFormat::bf16 && backend->cache_format(format) != format) {
         fail("--kv-cache-dtype cannot be measured: this device does not keep its cache in {}",
-             name_of(model.cache_format));
+             name_of(format));
     }
-    model.weights = load_weights(side.config, side.checkpoint, *model.backend);
-    return model;
+    return backend;
 }
 
 void run_kl(const KlOptions& options) {
@@ -127,12 +121,13 @@ void run_kl(const KlOptions& options) {
 
     const int threads = options.candidate.threads.value_or(available_cores());
     make_backend(options.candidate, 1);  // a wrong flag must not wait for the baseline's run
-    const KlModels models = {
-        .baseline_folder = baseline.folder,
-        .make_baseline_backend = [&] { return make_backend(options.baseline, threads); },
-        .load_candidate = [&] { return load_candidate(candidate, options.candidate, threads); },
-    };
-    result.divergence = measure_divergence(models, read_text(options, baseline, size));
+    const auto baseline_device = [&] { return make_backend(options.baseline, threads); };
+    const auto candidate_device = [&] { return open_candidate_device(options.candidate, threads); };
+    result.divergence =
+        measure_divergence({baseline.config, baseline.checkpoint, baseline_device},
+                           {candidate.config, candidate.checkpoint, candidate_device,
+                            options.candidate.sizing.cache_format},
+                           read_text(options, baseline, size));
 
     fmt::print("{}", format_kl(result));
     if (!options.output_file.empty()) {

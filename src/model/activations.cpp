@@ -1,6 +1,16 @@
 #include "model/activations.h"
 
+#include <algorithm>
+
 namespace halfbyte {
+namespace {
+
+template <class... Tensors>
+void cut_to_rows(int rows, Tensors&... tensors) {
+    ((tensors = tensors ? tensors.first_rows(rows) : tensors), ...);
+}
+
+}  // namespace
 
 Activations Activations::allocate(const ModelConfig& config, int rows, Backend& backend,
                                   const Layout& layout) {
@@ -45,7 +55,7 @@ Activations Activations::allocate(const ModelConfig& config, int rows, Backend& 
         all.expert_weights = backend.allocate<float>(all_rows, moe->top_k);
     }
     if (layout.ep > 1) {
-        const int layers = static_cast<int>(config.layers.size()) + 1;
+        const int layers = config.layer_count() + 1;
         all.expert_load = backend.allocate<std::int32_t>(layers, config.moe->experts);
     }
     if (config.mtp_layers > 0) {
@@ -55,37 +65,31 @@ Activations Activations::allocate(const ModelConfig& config, int rows, Backend& 
 }
 
 Activations Activations::first_rows(int rows, int all_rows) const {
-    const auto cut = [rows](const auto& tensor) {
-        return tensor ? tensor.first_rows(rows) : tensor;
-    };
-    const auto cut_all = [all_rows](const auto& tensor) {
-        return tensor ? tensor.first_rows(all_rows) : tensor;
-    };
-    return {
-        .residual = cut(residual),
-        .normed = cut(normed),
-        .converted = cut(converted),
-        .update = cut(update),
-        .angles = cut(angles),
-        .query = cut(query),
-        .key = cut(key),
-        .value = cut(value),
-        .attended = cut(attended),
-        .query_latent = cut(query_latent),
-        .absorbed_query = cut(absorbed_query),
-        .attended_latent = cut(attended_latent),
-        .index_query = cut(index_query),
-        .index_key = cut(index_key),
-        .index_weights = cut(index_weights),
-        .selected_keys = cut(selected_keys),
-        .all_normed = cut_all(all_normed),
-        .all_updates = cut_all(all_updates),
-        .router_logits = cut_all(router_logits),
-        .chosen_experts = cut_all(chosen_experts),
-        .expert_weights = cut_all(expert_weights),
-        .expert_load = expert_load,
-        .joint = cut(joint),
-    };
+    Activations x = *this;
+    cut_to_rows(rows, x.residual, x.normed, x.converted, x.update, x.angles, x.joint);
+    cut_to_rows(rows, x.query, x.key, x.value, x.attended);
+    cut_to_rows(rows, x.query_latent, x.absorbed_query, x.attended_latent);
+    cut_to_rows(rows, x.index_query, x.index_key, x.index_weights, x.selected_keys);
+    cut_to_rows(all_rows, x.all_normed, x.all_updates);
+    cut_to_rows(all_rows, x.router_logits, x.chosen_experts, x.expert_weights);
+    return x;
+}
+
+OpLimits op_limits(const ModelConfig& config, int context_length) {
+    OpLimits limits = {.context_length = context_length, .attended_keys = context_length};
+    if (config.latent) {
+        limits.shared_heads = config.heads;
+        limits.head_width = config.latent->kv_rank + config.rope.width();
+    } else {
+        limits.shared_heads = config.heads / config.grouped_query->kv_heads;
+        limits.head_width = config.grouped_query->head_width;
+    }
+    if (config.indexer) {
+        limits.attended_keys = std::min(context_length, config.indexer->top_k);
+        limits.shared_heads = std::max(limits.shared_heads, config.indexer->heads);
+        limits.head_width = std::max(limits.head_width, config.indexer->head_width);
+    }
+    return limits;
 }
 
 }  // namespace halfbyte

@@ -41,10 +41,12 @@ struct Activations {
     Floats joint;  // the MTP layer's input: a token's embedding, and the state before it
 
     static Activations allocate(const ModelConfig& config, int rows, Backend& backend,
-                                const Layout& layout = {});
+                                const Layout& layout);
 
-    Activations first_rows(int rows) const { return first_rows(rows, rows); }
     Activations first_rows(int rows, int all_rows) const;
 };
+
+/// What a back end needs to know to size the scratch inside its ops.
+OpLimits op_limits(const ModelConfig& config, int context_length);
 
 }  // namespace halfbyte

@@ -9,7 +9,7 @@
 namespace halfbyte {
 namespace {
 
-// From this many rows, each member adds up a share of them and passes that on. It takes a second
+// From this many rows, each rank adds up a share of them and passes that on. It takes a second
 // round, but the bytes no longer grow with the ranks. The order of adding is the same.
 constexpr int kRowsForTwoRounds = 16;
 
@@ -24,11 +24,11 @@ struct Collectives::Exchange {
         incoming[from] = {.rows = rows, .width = width, .row_stride = width};
     }
 
-    void run(const Collectives& ranks, FunctionRef<void()> use) {
-        const Shard& shard = ranks.shard_;
+    void run(const Collectives& collectives, FunctionRef<void()> use) {
+        const Shard& shard = collectives.shard_;
         incoming[shard.rank] = outgoing[shard.rank];
-        ranks.communicator_->exchange(std::span(outgoing).first(shard.layout.tp),
-                                      std::span(incoming).first(shard.layout.tp), use);
+        collectives.communicator_->exchange(std::span(outgoing).first(shard.layout.tp),
+                                            std::span(incoming).first(shard.layout.tp), use);
     }
 
     std::array<Floats, kMaxGroupSize> outgoing;
@@ -39,12 +39,12 @@ Collectives::Collectives(const Shard& shard, Communicator* communicator, int mos
                          Backend& backend)
     : shard_(shard), communicator_(communicator), backend_(&backend) {
     ensure(communicator != nullptr || shard.layout.tp == 1,
-           "ranks that share a model have a group");
-    if (members() > 1) {
-        summed_share_ = backend.allocate<float>(divide_up(most_rows, members()), width);
+           "ranks that share a model have a communicator");
+    if (group_size() > 1) {
+        summed_share_ = backend.allocate<float>(divide_up(most_rows, group_size()), width);
     }
     // From each rank come its share of many rows, or all of a few.
-    const int arriving_rows = std::max(divide_up(most_rows, members()), kRowsForTwoRounds);
+    const int arriving_rows = std::max(divide_up(most_rows, group_size()), kRowsForTwoRounds);
     reserve(std::size_t{1} * shard.layout.tp * arriving_rows * width);
 }
 
@@ -65,13 +65,13 @@ int Collectives::all_rows(int own_rows) const {
 }
 
 RowRange Collectives::share_of(int rank, int rows) const {
-    const int member = rank % members();
-    const int first = divide_up(member * rows, members());
-    return {first, divide_up((member + 1) * rows, members()) - first};
+    const int index = rank % group_size();
+    const int first = divide_up(index * rows, group_size());
+    return {first, divide_up((index + 1) * rows, group_size()) - first};
 }
 
 RowRange Collectives::rows_of_group(int rank) const {
-    const auto before = group_rows_.first(rank / members());
+    const auto before = group_rows_.first(rank / group_size());
     return {std::reduce(before.begin(), before.end()), group_rows_[before.size()]};
 }
 
@@ -80,12 +80,12 @@ void Collectives::sum_in_group(const Floats& part, UseParts use) const {
 }
 
 void Collectives::sum_over_all(const Floats& part_of_all_rows, UseParts use) const {
-    sum(part_of_all_rows, members() < shard_.layout.tp, use);
+    sum(part_of_all_rows, group_size() < shard_.layout.tp, use);
 }
 
 void Collectives::sum(const Floats& part, bool over_all, UseParts use) const {
-    const int first = over_all ? 0 : first_member();
-    const int ranks = over_all ? shard_.layout.tp : members();
+    const int first = over_all ? 0 : first_in_group();
+    const int ranks = over_all ? shard_.layout.tp : group_size();
     if (ranks == 1) {
         use(0, {&part, 1});
         return;
@@ -95,7 +95,7 @@ void Collectives::sum(const Floats& part, bool over_all, UseParts use) const {
         return over_all ? rows_of_group(rank) : RowRange{0, part.rows};
     };
     const auto in_two_rounds = [&](int rows) {
-        return ranks > 2 && members() > 1 && rows >= kRowsForTwoRounds;
+        return ranks > 2 && group_size() > 1 && rows >= kRowsForTwoRounds;
     };
 
     Exchange exchange;
@@ -121,14 +121,14 @@ void Collectives::sum(const Floats& part, bool over_all, UseParts use) const {
 }
 
 void Collectives::pass_shares(const Floats& own, int rows, UseParts use) const {
-    const int end = first_member() + members();
+    const int end = first_in_group() + group_size();
     Exchange exchange;
-    for (int rank = first_member(); rank < end; ++rank) {
+    for (int rank = first_in_group(); rank < end; ++rank) {
         exchange.outgoing[rank] = own;
         exchange.expect(rank, share_of(rank, rows).count, own.width);
     }
     exchange.run(*this, [&] {
-        for (int rank = first_member(); rank < end; ++rank) {
+        for (int rank = first_in_group(); rank < end; ++rank) {
             if (exchange.incoming[rank].rows > 0) {
                 use(share_of(rank, rows).first, {&exchange.incoming[rank], 1});
             }
@@ -138,14 +138,14 @@ void Collectives::pass_shares(const Floats& own, int rows, UseParts use) const {
 
 /// Each rank gets the other groups' rows from the ranks that have its own place in them.
 void Collectives::gather_groups(const Floats& own_rows, const Floats& all_rows) const {
-    const int first = shard_.rank % members();
+    const int first = shard_.rank % group_size();
     Exchange exchange;
-    for (int rank = first; rank < shard_.layout.tp; rank += members()) {
+    for (int rank = first; rank < shard_.layout.tp; rank += group_size()) {
         exchange.outgoing[rank] = own_rows;
         exchange.expect(rank, rows_of_group(rank).count, own_rows.width);
     }
     exchange.run(*this, [&] {
-        for (int rank = first; rank < shard_.layout.tp; rank += members()) {
+        for (int rank = first; rank < shard_.layout.tp; rank += group_size()) {
             backend_->run(
                 op::Sum{{&exchange.incoming[rank], 1}, cut(all_rows, rows_of_group(rank))});
         }
@@ -153,25 +153,25 @@ void Collectives::gather_groups(const Floats& own_rows, const Floats& all_rows) 
 }
 
 void Collectives::gather_columns(const Floats& own_columns, const Floats& whole_rows) const {
-    if (members() == 1) {
+    if (group_size() == 1) {
         return;
     }
     const int width = own_columns.width;
     Exchange exchange;
-    for (int rank = first_member(); rank < first_member() + members(); ++rank) {
+    for (int rank = first_in_group(); rank < first_in_group() + group_size(); ++rank) {
         exchange.outgoing[rank] = cut(own_columns, share_of(rank, own_columns.rows));
         exchange.expect(rank, whole_rows.rows, width);
     }
     exchange.run(*this, [&] {
-        for (int member = 0; member < members(); ++member) {
-            backend_->run(op::Sum{{&exchange.incoming[first_member() + member], 1},
-                                  whole_rows.columns(member * width, width)});
+        for (int index = 0; index < group_size(); ++index) {
+            backend_->run(op::Sum{{&exchange.incoming[first_in_group() + index], 1},
+                                  whole_rows.columns(index * width, width)});
         }
     });
 }
 
 void Collectives::gather_shares(const Floats& rows) const {
-    if (members() == 1) {
+    if (group_size() == 1) {
         return;
     }
     const RowRange own = own_share(rows.rows);

@@ -15,7 +15,7 @@ struct RowRange {
 
 /// What the ranks of one copy of the model do together. A rank that is alone does nothing.
 ///
-/// The members of an attention group hold the same rows. The feed-forward is divided among all the
+/// The ranks of an attention group hold the same rows. The feed-forward is divided among all the
 /// ranks, and takes every group's rows, one group after the other.
 class Collectives {
 public:
@@ -41,21 +41,21 @@ public:
     void sum_over_all(const Floats& part_of_all_rows, UseParts use) const;
     void gather_groups(const Floats& own_rows, const Floats& all_rows) const;
 
-    // The members can divide rows among themselves, so that one decides each for all.
+    // A group's ranks can divide rows among themselves, so that one decides each for all.
 
     RowRange own_share(int rows) const { return share_of(shard_.rank, rows); }
 
-    /// Gives this member its share of the rows, with every member's columns side by side.
+    /// Gives this rank its share of the rows, with every rank's columns side by side.
     void gather_columns(const Floats& own_columns, const Floats& whole_rows) const;
 
-    /// Fills in the other members' shares.
+    /// Fills in the other ranks' shares.
     void gather_shares(const Floats& rows) const;
 
 private:
     struct Exchange;
 
-    int members() const { return shard_.layout.attention_ranks(); }
-    int first_member() const { return shard_.attention_group() * members(); }
+    int group_size() const { return shard_.layout.attention_ranks(); }
+    int first_in_group() const { return shard_.attention_group() * group_size(); }
     RowRange share_of(int rank, int rows) const;
     RowRange rows_of_group(int rank) const;
 

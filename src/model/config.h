@@ -71,7 +71,8 @@ struct ModelConfig {
     int hidden_size = 0;
     int dense_width = 0;  // intermediate_size
     int heads = 0;
-    int max_positions = 0;  // the longest context that the model and its RoPE scaling allow
+    int max_positions = 0;   // the longest context that the model and its RoPE scaling allow
+    int sliding_window = 0;  // supported only if it spans that context, and so hides nothing
     float norm_epsilon = 0;
     bool tied_embeddings = false;
     Multipliers multipliers;
@@ -91,6 +92,7 @@ struct ModelConfig {
     std::vector<LayerConfig> layers;
     int mtp_layers = 0;  // stored after `layers`, if the checkpoint kept them
 
+    int layer_count() const { return static_cast<int>(layers.size()); }
     float embedding_scale() const { return multipliers.embedding / multipliers.residual; }
     float residual_epsilon() const {
         return norm_epsilon / (multipliers.residual * multipliers.residual);

@@ -5,11 +5,6 @@
 namespace halfbyte {
 namespace {
 
-/// What the names of its weights start with.
-std::string first_mtp_layer(const ModelConfig& config) {
-    return fmt::format("model.layers.{}.", config.layers.size());
-}
-
 std::size_t stored_bytes(const MatrixShape& shape) {
     return shape.rows * shape.row_bytes();
 }
@@ -34,7 +29,7 @@ std::size_t check_weights(const ModelConfig& config, const Checkpoint& checkpoin
     for (const WeightSpec& spec : weight_table(config, options.shard)) {
         // What is stored of an MTP layer must be right, even if it is not used.
         const bool unused = !is_loaded(config, spec, options.with_mtp);
-        if (unused && !checkpoint.contains(spec.tensor_name())) {
+        if (!options.wants(spec) || (unused && !checkpoint.contains(spec.tensor_name()))) {
             continue;
         }
         if (!spec.is_matrix()) {
@@ -48,29 +43,29 @@ std::size_t check_weights(const ModelConfig& config, const Checkpoint& checkpoin
     return bytes;
 }
 
-/// In one layout, a piece of a weight is known by where it starts.
-const Matrix* load_once(WeightPool* pool, const std::string& name, int first,
-                        FunctionRef<const Matrix*()> load) {
-    return pool == nullptr ? load() : pool->find_or_load(fmt::format("{} {}", name, first), load);
-}
-
 class LoadingSource final : public WeightSource {
 public:
     LoadingSource(const Checkpoint& checkpoint, Backend& backend, const WeightOptions& options,
                   std::size_t total_bytes)
-        : checkpoint_(checkpoint), backend_(backend), pool_(options.pool) {
+        : checkpoint_(checkpoint), backend_(backend), options_(options) {
         if (options.shows_progress) {
             progress_.emplace("Loading weights", total_bytes);
         }
     }
 
     const Matrix* matrix(const WeightSpec& spec) override {
+        if (!options_.wants(spec)) {
+            return nullptr;
+        }
         const StoredMatrix stored = open_shard(checkpoint_, spec);
         count(stored);
-        return load_once(pool_, spec.name, spec.cut.first, [&] { return backend_.load(stored); });
+        return load_once(spec.name, spec.cut.first, [&] { return backend_.load(stored); });
     }
 
     Floats vector(const WeightSpec& spec) override {
+        if (!options_.wants(spec)) {
+            return {};
+        }
         std::vector<float> values = checkpoint_.vector(spec.name, spec.rows);
         for (float& value : values) {
             value *= spec.factor;
@@ -81,11 +76,42 @@ public:
     }
 
     AbsorbedWeights absorbed(const WeightSpec& spec, int heads, int key_rows) override {
+        if (!options_.wants(spec)) {
+            return {};
+        }
         count(open_shard(checkpoint_, spec));
-        return load_absorbed(checkpoint_, spec, heads, key_rows, backend_, pool_);
+
+        // The key rows end up in BF16, so quantizing them on the way would save nothing.
+        const StoredMatrix keys =
+            checkpoint_.unconverted_matrix(spec.name, spec.rows, spec.columns);
+        const StoredMatrix values = checkpoint_.matrix(spec.name, spec.rows, spec.columns);
+        const int head_rows = spec.rows / heads;
+        const int end =
+            spec.cut.axis == Cut::Axis::none ? spec.rows : spec.cut.first + spec.cut.count;
+
+        // One kind after the other, so that each op finds its heads side by side in memory.
+        AbsorbedWeights weights;
+        for (int first = spec.cut.first; first < end; first += head_rows) {
+            weights.query_to_latent.push_back(load_once(spec.name, first, [&] {
+                return backend_.load_transposed(keys.slice_rows(first, key_rows));
+            }));
+        }
+        for (int first = spec.cut.first + key_rows; first < end; first += head_rows) {
+            weights.latent_to_value.push_back(load_once(spec.name, first, [&] {
+                return backend_.load(values.slice_rows(first, head_rows - key_rows));
+            }));
+        }
+        return weights;
     }
 
 private:
+    /// In one layout, a piece of a weight is known by where it starts.
+    const Matrix* load_once(const std::string& name, int first, FunctionRef<const Matrix*()> load) {
+        WeightPool* pool = options_.pool;
+        return pool == nullptr ? load()
+                               : pool->find_or_load(fmt::format("{} {}", name, first), load);
+    }
+
     void count(const StoredMatrix& stored) {
         if (progress_) {
             progress_->add(stored_bytes(stored.shape));
@@ -94,34 +120,11 @@ private:
 
     const Checkpoint& checkpoint_;
     Backend& backend_;
-    WeightPool* pool_;
+    const WeightOptions& options_;
     std::optional<Progress> progress_;
 };
 
 }  // namespace
-
-AbsorbedWeights load_absorbed(const Checkpoint& checkpoint, const WeightSpec& spec, int heads,
-                              int key_rows, Backend& backend, WeightPool* pool) {
-    // The key rows end up in BF16, so quantizing them on the way would save nothing.
-    const StoredMatrix keys = checkpoint.unconverted_matrix(spec.name, spec.rows, spec.columns);
-    const StoredMatrix values = checkpoint.matrix(spec.name, spec.rows, spec.columns);
-    const int head_rows = spec.rows / heads;
-    const int end = spec.cut.axis == Cut::Axis::none ? spec.rows : spec.cut.first + spec.cut.count;
-
-    // One kind after the other, so that each op finds its heads side by side in memory.
-    AbsorbedWeights weights;
-    for (int first = spec.cut.first; first < end; first += head_rows) {
-        weights.query_to_latent.push_back(load_once(pool, spec.name, first, [&] {
-            return backend.load_transposed(keys.slice_rows(first, key_rows));
-        }));
-    }
-    for (int first = spec.cut.first + key_rows; first < end; first += head_rows) {
-        weights.latent_to_value.push_back(load_once(pool, spec.name, first, [&] {
-            return backend.load(values.slice_rows(first, head_rows - key_rows));
-        }));
-    }
-    return weights;
-}
 
 Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Backend& backend,
                      const WeightOptions& options) {
@@ -135,6 +138,7 @@ Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Ba
 
     LoadingSource source(checkpoint, backend, options, bytes);
     Weights weights = collect_weights(config, source, options.shard);
+    std::erase_if(weights.layers, [](const LayerWeights& layer) { return !layer.attention_norm; });
     weights.rope_frequencies = backend.constant(config.rope.frequencies, config.rope.width() / 2);
     if (options.with_mtp) {
         weights.mtp = collect_mtp_weights(config, 0, source, options.shard);
@@ -143,11 +147,12 @@ Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Ba
 }
 
 bool has_mtp_layer(const ModelConfig& config, const Checkpoint& checkpoint) {
-    return config.mtp_layers > 0 && checkpoint.contains(first_mtp_layer(config) + "enorm.weight");
+    return config.mtp_layers > 0 &&
+           checkpoint.contains(layer_prefix(config.layer_count()) + "enorm.weight");
 }
 
 bool is_loaded(const ModelConfig& config, const WeightSpec& spec, bool with_mtp) {
-    return !spec.mtp || (with_mtp && spec.name.starts_with(first_mtp_layer(config)));
+    return !spec.mtp || (with_mtp && spec.name.starts_with(layer_prefix(config.layer_count())));
 }
 
 }  // namespace halfbyte

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "checkpoint/checkpoint.h"
@@ -9,17 +10,20 @@
 
 namespace halfbyte {
 
+using WeightFilter = std::function<bool(const WeightSpec&)>;
+
 struct WeightOptions {
     bool with_mtp = false;
     Shard shard;
     WeightPool* pool = nullptr;
     std::optional<std::size_t> room;  // in bytes. Default: all that the device has free
     bool shows_progress = true;
-};
 
-/// `WeightSource::absorbed`, from a checkpoint.
-AbsorbedWeights load_absorbed(const Checkpoint& checkpoint, const WeightSpec& spec, int heads,
-                              int key_rows, Backend& backend, WeightPool* pool = nullptr);
+    /// If set, the weights that it refuses stay empty, and a layer without its norm is left out.
+    WeightFilter only;
+
+    bool wants(const WeightSpec& spec) const { return !only || only(spec); }
+};
 
 /// Moves a checkpoint's weights onto a device, having first checked that all are there and fit.
 Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Backend& backend,

@@ -64,11 +64,11 @@ std::pair<double, double> yarn_ramp(const Scaling& scaling) {
     return {low, low == high ? high + 0.001 : high};
 }
 
-void apply_yarn(const Scaling& scaling, RopeConfig& result) {
+double apply_yarn(const Scaling& scaling, ModelConfig& model) {
     const double original = scaling.original_positions();
     const double factor =
         scaling.parameters.has("factor") ? scaling.factor() : scaling.max_positions / original;
-    result.max_positions = static_cast<int>(
+    model.max_positions = static_cast<int>(
         std::clamp<double>(original * factor, scaling.max_positions, kMaxPositions));
 
     const double mscale = scaling.nonzero_or("mscale", 0);
@@ -77,9 +77,8 @@ void apply_yarn(const Scaling& scaling, RopeConfig& result) {
         mscale != 0 && mscale_all_dim != 0
             ? yarn_magnitude(factor, mscale) / yarn_magnitude(factor, mscale_all_dim)
             : yarn_magnitude(factor, 1);
-    result.rope.magnitude =
+    model.rope.magnitude =
         scaling.parameters.number("attention_factor", kMinFactor, kMaxFactor, magnitude);
-    result.latent_scale_correction = std::pow(yarn_magnitude(factor, mscale_all_dim), 2);
 
     const auto [low, high] = yarn_ramp(scaling);
     for (int pair = 0; pair < scaling.width / 2; ++pair) {
@@ -87,9 +86,10 @@ void apply_yarn(const Scaling& scaling, RopeConfig& result) {
             (static_cast<float>(pair) - static_cast<float>(low)) / static_cast<float>(high - low);
         const float kept = 1 - std::clamp(ramp, 0.0F, 1.0F);
         const float slowed = 1 / (static_cast<float>(factor) * scaling.period(pair));
-        float& frequency = result.rope.frequencies[pair];
+        float& frequency = model.rope.frequencies[pair];
         frequency = slowed * (1 - kept) + frequency * kept;
     }
+    return std::pow(yarn_magnitude(factor, mscale_all_dim), 2);
 }
 
 void apply_llama3(const Scaling& scaling, Rope& rope) {
@@ -117,15 +117,16 @@ std::string type_key(const ConfigReader& parameters) {
     return parameters.has("rope_type") ? "rope_type" : "type";
 }
 
-void apply_scaling(const Scaling& scaling, RopeConfig& result) {
+double apply_scaling(const Scaling& scaling, ModelConfig& model) {
     const std::string key = type_key(scaling.parameters);
     const std::string type = scaling.parameters.text(key, "default");
     if (type == "yarn") {
-        apply_yarn(scaling, result);
-    } else if (type == "llama3") {
-        apply_llama3(scaling, result.rope);
+        return apply_yarn(scaling, model);
+    }
+    if (type == "llama3") {
+        apply_llama3(scaling, model.rope);
     } else if (type == "linear") {
-        for (float& frequency : result.rope.frequencies) {
+        for (float& frequency : model.rope.frequencies) {
             frequency /= static_cast<float>(scaling.factor());
         }
     } else if (type != "default" && type != "dynamic") {
@@ -135,9 +136,10 @@ void apply_scaling(const Scaling& scaling, RopeConfig& result) {
                              "dynamic, yarn and llama3",
                              type));
     }
-    if (type != "default" && type != "yarn" && scaling.nonzero_or("mscale_all_dim", 0) != 0) {
+    if (type != "default" && scaling.nonzero_or("mscale_all_dim", 0) != 0) {
         scaling.parameters.unsupported("mscale_all_dim", "is supported only with yarn");
     }
+    return 1;
 }
 
 void refuse_other_rotations(const ConfigReader& reader) {
@@ -187,7 +189,7 @@ void check_pair(const ConfigReader& scaling, const ConfigReader& parameters) {
 
 }  // namespace
 
-RopeConfig read_rope_config(const ConfigReader& config, int width) {
+double read_rope(const ConfigReader& config, int width, ModelConfig& model) {
     const std::optional<ConfigReader> older = config.section("rope_scaling");
     const std::optional<ConfigReader> newer = config.section("rope_parameters");
     if (older && newer) {
@@ -203,16 +205,16 @@ RopeConfig read_rope_config(const ConfigReader& config, int width) {
         .max_positions = config.integer("max_position_embeddings", 2, kMaxPositions),
     };
 
-    RopeConfig result = {.max_positions = scaling.max_positions};
+    model.max_positions = scaling.max_positions;
     for (int pair = 0; pair < width / 2; ++pair) {
-        result.rope.frequencies.push_back(1 / scaling.period(pair));
+        model.rope.frequencies.push_back(1 / scaling.period(pair));
     }
     refuse_other_rotations(config);
-    if (parameters) {
-        refuse_other_rotations(*parameters);
-        apply_scaling(scaling, result);
+    if (!parameters) {
+        return 1;
     }
-    return result;
+    refuse_other_rotations(*parameters);
+    return apply_scaling(scaling, model);
 }
 
 }  // namespace halfbyte

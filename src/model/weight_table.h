@@ -53,6 +53,11 @@ struct WeightSpec {
     std::string tensor_name() const { return is_matrix() ? name + ".weight" : name; }
 };
 
+/// What the names of a layer's weights start with. MTP layers are numbered after the others.
+inline std::string layer_prefix(int layer) {
+    return "model.layers." + std::to_string(layer) + ".";
+}
+
 /// Every weight that a checkpoint with this config holds, its MTP layers' last; or those of which
 /// a rank holds some.
 std::vector<WeightSpec> weight_table(const ModelConfig& config, const Shard& shard = {});

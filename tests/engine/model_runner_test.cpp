@@ -6,6 +6,7 @@
 #include "device/cpu/cpu_backend.h"
 #include "device/reference/reference_backend.h"
 #include "engine/loaded_model.h"
+#include "engine/runner/offline_prefill.h"
 #include "support/errors.h"
 #include "support/temp_folder.h"
 
@@ -53,6 +54,9 @@ TEST(Sizing, WhatTheUserSetIsKeptOrRefused) {
 
     EXPECT_TRUE(fails_with([] { size_for({.context_length = 700}, 6'000); }, {"700 tokens"}));
     EXPECT_TRUE(fails_with([] { size_for({.max_total_tokens = 700}, 6'000); }, {"700 tokens"}));
+    EXPECT_TRUE(
+        fails_with([] { size_for({.context_length = 700, .cache_flags = "--window"}, 6'000); },
+                   {"lower --window"}));
     EXPECT_TRUE(fails_with([] { size_for({.context_length = 1001}, 60'000); }, {"1001", "1000"}));
     EXPECT_TRUE(fails_with([] { size_for({.max_total_tokens = 64, .context_length = 65}, 60'000); },
                            {"--context-length 65", "--max-total-tokens 64"}));
@@ -82,6 +86,53 @@ TEST(ModelRunner, AStepCanBePlannedBeforeItsTokenIsKnown) {
     const ScoredToken ahead = step(runner, 3, {kPendingToken});
     EXPECT_EQ(ahead, step(runner, 3, {first.id}));
     EXPECT_NE(ahead, step(runner, 3, {first.id + 1}));
+}
+
+/// The final states of every row, with so many prompts in a step.
+std::vector<float> states_of(const std::vector<std::vector<TokenId>>& prompts, int max_running) {
+    const std::filesystem::path folder = kFixtureModels / "glm-bf16";
+    const ModelConfig config = read_model_config(folder / "config.json");
+    const OfflinePrefill prefill = {{prompts.begin(), prompts.end()}, max_running};
+    ModelRunner runner(config, Checkpoint(folder), make_cpu_backend(find_kernels("auto"), 1),
+                       prefill.sizing({}));
+
+    std::vector<float> states;
+    prefill.for_each_step(runner.capacity(), [&](const StepPlan& plan, int first_row) {
+        EXPECT_EQ(std::ssize(states), first_row * config.hidden_size);
+        std::ranges::copy(runner.hidden_states(plan), std::back_inserter(states));
+    });
+    return states;
+}
+
+TEST(OfflinePrefill, PromptsThatShareStepsGetTheStatesThatEachHasAlone) {
+    // Steps end inside prompts and between them, and every request slot is used again.
+    std::vector<std::vector<TokenId>> prompts;
+    std::vector<float> alone;
+    for (const int length : {100, 120, 90, 1, 2, 3, 110, 17}) {
+        std::vector<TokenId>& prompt = prompts.emplace_back();
+        for (int position = 0; position < length; ++position) {
+            prompt.push_back((length + 7 * position) % 50);
+        }
+        std::ranges::copy(states_of({prompt}, 1), std::back_inserter(alone));
+    }
+    ASSERT_FALSE(alone.empty());
+    EXPECT_EQ(states_of(prompts, 3), alone);
+}
+
+TEST(ModelRunner, LoadsOnlyThePartThatItIsAskedFor) {
+    const std::filesystem::path folder = kFixtureModels / "glm-bf16";
+    const ModelConfig config = read_model_config(folder / "config.json");
+    const auto budget = [&](const WeightFilter& only) {
+        return ModelRunner(config, Checkpoint(folder), make_cpu_backend(find_kernels("auto"), 1),
+                           {.max_total_tokens = 64}, {.only = only})
+            .budget();
+    };
+    const RankMemory whole = budget(nullptr);
+    const RankMemory layer = budget([](const WeightSpec& spec) {
+        return spec.name.starts_with(layer_prefix(1)) && !is_mlp(spec.role);
+    });
+    EXPECT_LT(layer.weights, whole.weights / config.layers.size());
+    EXPECT_LT(layer.cache, whole.cache / 2);
 }
 
 /// Overwrites the first bytes of a matrix.

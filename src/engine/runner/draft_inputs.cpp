@@ -67,8 +67,8 @@ void DraftInputs::add_chain(const PlanEntry& entry, const StepInputs& step,
     const auto chain = static_cast<int>(chains.size());
     chains_to_keep.add(chain, kept_row(entry, 0));
     for (int row = 0; row <= entry.next_drafts; ++row) {
-        chains_to_request_slots.add(carried_index(row, chain, request_slots),
-                                    carried_index(row, entry.request_slot, request_slots));
+        chains_to_carry.add(carried_index(row, chain, request_slots),
+                            carried_index(row, entry.request_slot, request_slots));
     }
 
     // A draft is picked as the token itself will be, with the same noise, so that the two agree as

@@ -19,14 +19,14 @@ struct DraftInputs {
     std::vector<std::int32_t> first_pages;
     RowMoves late_positions;  // from the step's rows, where only the device knows them
 
-    // The states that they are made from, and those that later steps will need. A request slot's
+    // The states that they are made from, and those that later steps will need. A request's
     // first kept state is that of the last position with an entry.
     RowMoves from_step;
     RowMoves from_kept;
     RowMoves to_keep;
     RowMoves chains_to_keep;
 
-    RowMoves chains_to_request_slots;  // their next tokens and positions
+    RowMoves chains_to_carry;  // their next tokens and positions
 
     // One for each chain, longest first.
     std::vector<int> entries;

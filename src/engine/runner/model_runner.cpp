@@ -6,55 +6,69 @@
 #include "base/numbers.h"
 #include "base/system.h"
 #include "engine/runner/group_counts.h"
-#include "model/load_weights.h"
+#include "engine/runner/step_outputs.h"
 
 namespace halfbyte {
+namespace {
+
+/// The config with only the heads and the layers that were loaded.
+ModelConfig config_as_held(const ModelOnDevice& model, const Shard& shard) {
+    ModelConfig held = with_local_heads(model.config, shard);
+    held.layers.clear();
+    for (const LayerWeights& layer : model.weights.layers) {
+        held.layers.push_back(model.config.layers[layer.index]);
+    }
+    return held;
+}
+
+}  // namespace
 
 ModelRunner::ModelRunner(ModelConfig config, const Checkpoint& checkpoint,
                          std::unique_ptr<Backend> backend, const SizingOptions& options,
                          const RankPlace& place)
-    : config_(std::move(config)),
-      backend_(std::move(backend)),
-      capacity_(largest_capacity(config_, options, place.shard.layout.attention_groups())),
+    : model_{.config = std::move(config), .backend = std::move(backend)},
+      capacity_(largest_capacity(model_.config, options, place.shard.layout.attention_groups())),
       skips_rows_(options.skip_unneeded_rows && !uses_mtp()) {
-    budget_.free_at_start = place.least(backend_->free_bytes());
-    budget_.cache_format = backend_->cache_format(options.cache_format);
+    Backend& device = *model_.backend;
+    budget_.free_at_start = place.least(device.free_bytes());
+    budget_.cache_format = device.cache_format(options.cache_format);
 
-    weights_ = load_weights(config_, checkpoint, *backend_,
-                            {.with_mtp = uses_mtp(),
-                             .shard = place.shard,
-                             .pool = place.pool,
-                             .room = budget_.free_at_start / place.held_shards,
-                             .shows_progress = place.shows_progress});
-    budget_.weights = backend_->allocated_bytes();
+    model_.weights = load_weights(model_.config, checkpoint, device,
+                                  {.with_mtp = uses_mtp(),
+                                   .shard = place.shard,
+                                   .pool = place.pool,
+                                   .room = budget_.free_at_start / place.held_shards,
+                                   .shows_progress = place.shows_progress,
+                                   .only = place.only});
+    budget_.weights = device.allocated_bytes();
     place.least(0);  // What is free can be told only when the neighbours have loaded too.
-    const std::size_t free = backend_->free_bytes() / place.neighbours;
+    const std::size_t free = device.free_bytes() / place.neighbours;
 
-    config_ = with_local_heads(config_, place.shard);
+    model_.config = config_as_held(model_, place.shard);
     allocate_scratch(place);
-    budget_.scratch = backend_->allocated_bytes() - budget_.weights;
+    budget_.scratch = device.allocated_bytes() - budget_.weights;
 
     const std::size_t token_bytes =
-        kv_bytes_per_token(config_, budget_.cache_format, uses_mtp()) + sizeof(TokenId);
+        kv_bytes_per_token(model_.config, budget_.cache_format, uses_mtp()) + sizeof(TokenId);
     const auto spared = static_cast<std::size_t>((1 - options.memory_fraction.value_or(1)) *
                                                  static_cast<double>(budget_.free_at_start));
     capacity_ = fit_to_weights(capacity_, options, place.least(budget_.weights));
     capacity_ = fit_to_memory(capacity_, options, token_bytes,
                               place.least(free - std::min(free, budget_.scratch + spared)));
-    cache_ = allocate_kv_cache(config_, budget_.cache_format, capacity_.pages * capacity_.page_size,
-                               *backend_, uses_mtp());
+    model_.cache = allocate_kv_cache(model_.config, budget_.cache_format,
+                                     capacity_.pages * capacity_.page_size, device, uses_mtp());
     if (options.host_cache.enabled) {
         capacity_.host_pages =
             count_host_pages(options.host_cache, capacity_.pages, token_bytes * capacity_.page_size,
                              available_memory() / place.on_host);
-        host_pages_.emplace(cache_, capacity_.pages, capacity_.page_size, capacity_.host_pages,
-                            *backend_);
+        host_pages_.emplace(model_.cache, capacity_.pages, capacity_.page_size,
+                            capacity_.host_pages, device);
     }
-    budget_.cache = backend_->allocated_bytes() - budget_.weights - budget_.scratch;
+    budget_.cache = device.allocated_bytes() - budget_.weights - budget_.scratch;
 }
 
 void ModelRunner::allocate_scratch(const RankPlace& place) {
-    Backend& device = *backend_;
+    Backend& device = *model_.backend;
     const int request_slots = capacity_.max_running;
     const int rows = capacity_.max_rows();
     const std::int64_t table_pages =
@@ -66,9 +80,10 @@ void ModelRunner::allocate_scratch(const RankPlace& place) {
             request_slots, capacity_.context_length);
     }
 
-    device.reserve(op_limits(config_, capacity_.context_length));
-    ranks_ = Collectives(place.shard, place.communicator, rows, config_.hidden_size, device);
-    activations_ = Activations::allocate(config_, rows, device, place.shard.layout);
+    device.reserve(op_limits(model_.config, capacity_.context_length));
+    model_.collectives =
+        Collectives(place.shard, place.communicator, rows, model_.config.hidden_size, device);
+    model_.activations = Activations::allocate(model_.config, rows, device, place.shard.layout);
     buffers_ = {
         .tokens = device.allocate<TokenId>(rows),
         .positions = device.allocate<std::int32_t>(rows),
@@ -77,7 +92,7 @@ void ModelRunner::allocate_scratch(const RankPlace& place) {
         .page_tables = device.allocate<std::int32_t>(static_cast<int>(table_pages)),
         .biases = device.allocate<LogitBias>(request_slots * kMaxLogitBiases),
         .masks = device.allocate<std::uint32_t>((request_slots + capacity_.speculation.rows) *
-                                                divide_up(config_.vocab_size, 32)),
+                                                divide_up(model_.config.vocab_size, 32)),
         .picked_rows = device.allocate<std::int32_t>(rows),
         .picks = device.allocate<op::Pick>(rows),
         .picked = device.allocate<op::Picked>(rows),
@@ -86,16 +101,17 @@ void ModelRunner::allocate_scratch(const RankPlace& place) {
         .carried_positions = {device, request_slots * kCarriedRows},
     };
     last_drafts_.resize(request_slots);
-    sampler_ = Sampler(weights_.output_head, config_.vocab_size, ranks_, device);
+    if (model_.weights.output_head != nullptr) {
+        sampler_ = Sampler(model_.weights.output_head, model_.config.vocab_size, model_.collectives,
+                           device);
+    }
     if (uses_mtp()) {
-        drafter_.emplace(
-            MtpDrafter::Model{config_, device, weights_, cache_, activations_, sampler_, ranks_},
-            capacity_, buffers_.carried);
+        drafter_.emplace(model_, sampler_, capacity_, buffers_.carried);
     }
 }
 
 void ModelRunner::start_together(std::span<const StepPlan> plans) {
-    const StepPlan& plan = plans[ranks_.shard().attention_group()];
+    const StepPlan& plan = plans[model_.collectives.shard().attention_group()];
     Step& step = steps_.emplace_back(
         Step{plans, plan, Clock::now(), StepInputs(plan, capacity_.max_running)});
     if (skips_rows_) {
@@ -109,10 +125,10 @@ void ModelRunner::start_together(std::span<const StepPlan> plans) {
     }
 
     run_main_model(step);
-    backend_->flush();
+    model_.backend->flush();
     if (plan.entries.empty()) {
         sample_and_draft(step);
-        backend_->flush();
+        model_.backend->flush();
         steps_.pop_back();
     } else if (!plan.awaits_masks()) {
         give_masks({});
@@ -126,11 +142,11 @@ void ModelRunner::give_masks(const LateMasks& masks) {
     }
     sample_and_draft(step);
     download_later(step);
-    backend_->end_step();
+    model_.backend->end_step();
 }
 
 StepOutput ModelRunner::finish() {
-    backend_->wait_for_step();
+    model_.backend->wait_for_step();
     Step& step = steps_.front();
     StepOutput output = collect_output(step.own, step.picked, last_drafts_);
     output.expert_load = std::move(step.expert_load);
@@ -152,15 +168,44 @@ StepOutput ModelRunner::finish() {
     return output;
 }
 
-void ModelRunner::run_main_model(Step& step) {
-    Backend& device = *backend_;
-    const StepInputs& inputs = step.inputs;
-    const GroupCounts rows(step.plans,
-                           [](const PlanEntry& entry) { return entry.end() - entry.start; });
-    const GroupCounts picks(step.plans, [](const PlanEntry& entry) {
-        return static_cast<int>(entry.targets.size()) + (entry.samples ? 1 + entry.drafts : 0);
-    });
+std::vector<float> ModelRunner::hidden_states(const StepPlan& plan) {
+    const Batch batch = stage(StepInputs(plan, capacity_.max_running));
+    return model_.backend->download(
+        forward(model_, batch, buffers_.tokens.first_rows(batch.rows())));
+}
 
+ChosenExperts ModelRunner::run_to_mlps(const StepPlan& plan, IntermediateTensors& tensors,
+                                       int first_row) {
+    Backend& device = *model_.backend;
+    const Batch batch = stage(StepInputs(plan, capacity_.max_running));
+    const Activations x = model_.activations.first_rows(batch.rows(), batch.rows());
+    const auto rows_in = [&](auto& all, const auto& like) {
+        return std::span(all).subspan(first_row * like.row_stride, like.rows * like.row_stride);
+    };
+    const auto fetch = [&](const auto& from, auto& all) {
+        std::ranges::copy(device.download(from), rows_in(all, from).begin());
+    };
+
+    device.upload(rows_in(tensors.residual, x.residual), x.residual);
+    if (x.selected_keys) {
+        device.upload(rows_in(tensors.selected_keys, x.selected_keys), x.selected_keys);
+    }
+    forward_to_mlps(model_, batch);
+
+    fetch(x.residual, tensors.residual);
+    fetch(x.normed, tensors.mlp_inputs);
+    if (x.selected_keys) {
+        fetch(x.selected_keys, tensors.selected_keys);
+    }
+    if (!model_.config.layers.front().has_experts) {
+        return {};
+    }
+    return {device.download(x.chosen_experts), device.download(x.expert_weights)};
+}
+
+/// Puts the rows on the device, with their tokens in `buffers_.tokens`.
+Batch ModelRunner::stage(const StepInputs& inputs) {
+    Backend& device = *model_.backend;
     const Ints tokens = device.upload(inputs.tokens, buffers_.tokens);
     const Batch batch = {
         .positions = device.upload(inputs.positions, buffers_.positions),
@@ -170,20 +215,31 @@ void ModelRunner::run_main_model(Step& step) {
         .read_only = device.upload(inputs.read_only, buffers_.read_only),
     };
     buffers_.carried_positions.upload(inputs.carried_positions);
-    if (const Ints& load = activations_.expert_load) {
-        device.upload(std::vector<std::int32_t>(load.rows * load.row_stride), load);
-    }
 
     buffers_.carried_positions.run(buffers_.carried.positions, batch.positions);
-    device.run(op::StageTokens{batch, tokens, buffers_.carried.tokens, cache_.history});
-    const Floats states =
-        Forward(config_, device, batch, activations_, ranks_.with_rows(rows.totals()))
-            .run(weights_, cache_, tokens, skips_rows_ ? picks.totals() : std::span<const int>{});
-    step.verified = {tokens, states, {.batch = batch, .history = cache_.history}};
+    device.run(op::StageTokens{batch, tokens, buffers_.carried.tokens, model_.cache.history});
+    return batch;
+}
+
+void ModelRunner::run_main_model(Step& step) {
+    const GroupCounts rows(step.plans,
+                           [](const PlanEntry& entry) { return entry.end() - entry.start; });
+    const GroupCounts picks(step.plans, [](const PlanEntry& entry) {
+        return static_cast<int>(entry.targets.size()) + (entry.samples ? 1 + entry.drafts : 0);
+    });
+
+    if (const Ints& load = model_.activations.expert_load) {
+        model_.backend->upload(std::vector<std::int32_t>(load.rows * load.row_stride), load);
+    }
+    const Batch batch = stage(step.inputs);
+    const Ints tokens = buffers_.tokens.first_rows(batch.rows());
+    const Floats states = forward(model_, batch, tokens, rows.totals(),
+                                  skips_rows_ ? picks.totals() : std::span<const int>{});
+    step.verified = {tokens, states, {.batch = batch, .history = model_.cache.history}};
 }
 
 void ModelRunner::sample_and_draft(Step& step) {
-    Backend& device = *backend_;
+    Backend& device = *model_.backend;
     const StepInputs& inputs = step.inputs;
     const Ints picked_rows = device.upload(inputs.picked_rows, buffers_.picked_rows);
     op::Sample& sample = step.verified.sample;
@@ -203,17 +259,18 @@ void ModelRunner::sample_and_draft(Step& step) {
 
 void ModelRunner::download_later(Step& step) {
     step.picked.resize(step.inputs.picks.size());
-    backend_->download_later(step.verified.sample.output, step.picked.data());
+    model_.backend->download_later(step.verified.sample.output, step.picked.data());
     if (drafter_) {
         drafter_->download_later(*step.draft_inputs, step.drafted);
     }
 
     // Every rank routes every row, so the first group that has any reports for all.
-    const Ints& load = activations_.expert_load;
+    const Ints& load = model_.activations.expert_load;
     const auto is_empty = [](const StepPlan& plan) { return plan.entries.empty(); };
-    if (load && std::ranges::all_of(step.plans.first(ranks_.shard().attention_group()), is_empty)) {
+    if (load && std::ranges::all_of(step.plans.first(model_.collectives.shard().attention_group()),
+                                    is_empty)) {
         step.expert_load.resize(load.rows * load.row_stride);
-        backend_->download_later(load, step.expert_load.data());
+        model_.backend->download_later(load, step.expert_load.data());
     }
 }
 

@@ -5,14 +5,17 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "checkpoint/checkpoint.h"
 #include "engine/executor.h"
 #include "engine/runner/host_pages.h"
 #include "engine/runner/mtp_drafter.h"
+#include "engine/runner/sampler.h"
 #include "engine/runner/sizing.h"
 #include "model/forward.h"
-#include "model/weight_pool.h"
+#include "model/load_weights.h"
 
 namespace halfbyte {
 
@@ -25,9 +28,10 @@ struct RankMemory {
     CacheFormat cache_format = CacheFormat::bf16;
 };
 
-/// Where a rank stands among others. By default it is alone.
+/// A runner's share of the model and of the machine. By default it is alone, and holds everything.
 struct RankPlace {
     Shard shard;
+    WeightFilter only;  // for a tool that runs a part of the model, such as one layer
     Communicator* communicator = nullptr;
     WeightPool* pool = nullptr;
 
@@ -42,7 +46,28 @@ struct RankPlace {
     std::function<std::size_t(std::size_t)> least = std::identity{};
 };
 
-/// A model, or a shard of one, on a device. It runs each plan as one fixed sequence of ops.
+/// What rows carry from layer to layer, held by the host while the layers are loaded one by one.
+struct IntermediateTensors {
+    IntermediateTensors(const ModelConfig& config, std::size_t rows)
+        : residual(rows * config.hidden_size),
+          mlp_inputs(rows * config.hidden_size),
+          selected_keys(config.indexer ? rows * config.indexer->top_k : 0) {}
+
+    std::vector<float> residual;
+    std::vector<float> mlp_inputs;
+    std::vector<std::int32_t> selected_keys;  // for the layers that share an indexer
+};
+
+/// A router's choices: `top_k` for each row, or none in a dense layer.
+struct ChosenExperts {
+    std::vector<std::int32_t> experts;
+    std::vector<float> weights;
+};
+
+/// A model, or a part of one, on a device. It runs each plan as one fixed sequence of ops.
+///
+/// Serving, evaluation and calibration all go through it, so nothing else allocates a cache or
+/// activations, or lays rows out as a `Batch`.
 class ModelRunner final : public Executor {
 public:
     ModelRunner(ModelConfig config, const Checkpoint& checkpoint, std::unique_ptr<Backend> backend,
@@ -60,7 +85,19 @@ public:
     /// Takes a plan for each attention group. If its own is empty, there is nothing to finish.
     void start_together(std::span<const StepPlan> plans);
 
-    int untuned_shapes() const override { return backend_->choices().untuned_shapes(); }
+    int untuned_shapes() const override { return model_.backend->choices().untuned_shapes(); }
+
+    // For tools that look inside a model on one device. These sample nothing, and wait for it.
+
+    /// Runs the plan, and returns each row's state after the final norm.
+    std::vector<float> hidden_states(const StepPlan& plan);
+
+    /// Of at most `Sampler::kLogitRows` such states.
+    std::vector<float> logits(std::span<const float> states) { return sampler_.logits(states); }
+
+    /// For a runner that holds one layer: runs it up to its MLPs, whose outputs the caller adds to
+    /// the residual. The plan's rows are those of `tensors` from `first_row`.
+    ChosenExperts run_to_mlps(const StepPlan& plan, IntermediateTensors& tensors, int first_row);
 
 private:
     /// The device's side of `StepInputs`, and what sampling needs.
@@ -99,22 +136,18 @@ private:
 
     bool uses_mtp() const { return capacity_.speculation.method == DraftMethod::mtp; }
     void allocate_scratch(const RankPlace& place);
+    Batch stage(const StepInputs& inputs);
     void run_main_model(Step& step);
     void sample_and_draft(Step& step);
     void download_later(Step& step);
 
-    ModelConfig config_;  // with its own heads, once it has loaded
-    std::unique_ptr<Backend> backend_;
+    ModelOnDevice model_;
     Capacity capacity_;
     bool skips_rows_;  // in the last layer. The MTP layer needs the state of every row
     RankMemory budget_;
 
-    Collectives ranks_;
-    Weights weights_;
-    Activations activations_;
     StepBuffers buffers_;
     Sampler sampler_;
-    KvCache cache_;
     std::optional<HostPages> host_pages_;
     std::optional<MtpDrafter> drafter_;
 

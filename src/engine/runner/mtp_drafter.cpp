@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "engine/runner/group_counts.h"
+#include "engine/runner/step_outputs.h"
 
 namespace halfbyte {
 namespace {
@@ -22,9 +23,10 @@ Ints flattened(const Ints& table) {
 
 }  // namespace
 
-MtpDrafter::MtpDrafter(const Model& model, const Capacity& capacity, const Carried& carried)
-    : model_(model), carried_(carried) {
-    Backend& device = model.backend;
+MtpDrafter::MtpDrafter(const ModelOnDevice& model, const Sampler& sampler, const Capacity& capacity,
+                       const Carried& carried)
+    : model_(model), sampler_(sampler), carried_(carried) {
+    Backend& device = *model.backend;
     const int width = model.config.hidden_size;
     const int request_slots = capacity.max_running;
     const int kept = request_slots * kKeptStates;
@@ -38,7 +40,7 @@ MtpDrafter::MtpDrafter(const Model& model, const Capacity& capacity, const Carri
     from_kept_ = {device, kept};
     to_keep_ = {device, kept};
     chains_to_keep_ = {device, request_slots};
-    chains_to_request_slots_ = {device, request_slots * kCarriedRows};
+    chains_to_carry_ = {device, request_slots * kCarriedRows};
 
     entry_states_ = device.allocate<float>(entries, width);
     entry_tokens_ = ints(entries);
@@ -65,9 +67,9 @@ void MtpDrafter::upload(const DraftInputs& inputs) {
     from_kept_.upload(inputs.from_kept);
     to_keep_.upload(inputs.to_keep);
     chains_to_keep_.upload(inputs.chains_to_keep);
-    chains_to_request_slots_.upload(inputs.chains_to_request_slots);
+    chains_to_carry_.upload(inputs.chains_to_carry);
 
-    Backend& device = model_.backend;
+    Backend& device = *model_.backend;
     device.upload(inputs.positions, entry_positions_);
     device.upload(inputs.first_pages, entry_first_pages_);
     device.upload(inputs.chains, chains_);
@@ -77,20 +79,20 @@ void MtpDrafter::upload(const DraftInputs& inputs) {
 
 void MtpDrafter::run(const DraftInputs& inputs, const Verified& verified,
                      std::span<const StepPlan> plans) {
-    model_.backend.run(op::ReadClock{clock_.first_rows(1)});
+    model_.backend->run(op::ReadClock{clock_.first_rows(1)});
     start_chains(inputs, verified);
     fill_cache(inputs, verified);
     extend_chains(inputs, verified.sample, plans);
-    chains_to_request_slots_.run(flattened(chain_tokens_), carried_.tokens);
-    chains_to_request_slots_.run(flattened(chain_positions_), carried_.positions);
-    model_.backend.run(op::ReadClock{clock_.row_range(1, 1)});
+    chains_to_carry_.run(flattened(chain_tokens_), carried_.tokens);
+    chains_to_carry_.run(flattened(chain_positions_), carried_.positions);
+    model_.backend->run(op::ReadClock{clock_.row_range(1, 1)});
 }
 
 void MtpDrafter::start_chains(const DraftInputs& inputs, const Verified& verified) {
     if (inputs.chains.empty()) {
         return;
     }
-    Backend& device = model_.backend;
+    Backend& device = *model_.backend;
     const Tensor<op::Chain> chains = chains_.first_rows(static_cast<int>(inputs.chains.size()));
     const Ints last_rows = last_rows_.first_rows(chains.rows);
 
@@ -106,7 +108,7 @@ void MtpDrafter::start_chains(const DraftInputs& inputs, const Verified& verifie
 
 /// Rejected rows get entries too, since the host does not know them. They are written over later.
 void MtpDrafter::fill_cache(const DraftInputs& inputs, const Verified& verified) {
-    Backend& device = model_.backend;
+    Backend& device = *model_.backend;
     late_positions_.run(verified.sample.batch.positions, entry_positions_);
     from_step_.run(verified.states, entry_states_);
     from_kept_.run(kept_states_, entry_states_);
@@ -124,14 +126,13 @@ void MtpDrafter::fill_cache(const DraftInputs& inputs, const Verified& verified)
                       entry_first_pages_.row_range(first, rows));
 
         device.run(op::RecallTokens{batch, model_.cache.history, tokens});
-        forward(batch).store_mtp_entries(model_.weights, model_.cache, tokens,
-                                         entry_states_.row_range(first, rows));
+        store_mtp_entries(model_, batch, tokens, entry_states_.row_range(first, rows));
     }
 }
 
 void MtpDrafter::extend_chains(const DraftInputs& inputs, const op::Sample& verified,
                                std::span<const StepPlan> plans) {
-    Backend& device = model_.backend;
+    Backend& device = *model_.backend;
     const auto& indexer = model_.config.indexer;
     const bool selects_once = indexer && indexer->shared_by_draft_steps;
 
@@ -155,16 +156,15 @@ void MtpDrafter::extend_chains(const DraftInputs& inputs, const op::Sample& veri
 
         // Penalties count the drafted tokens, so they enter the history.
         device.run(op::StageTokens{batch, tokens, {}, model_.cache.history});
-        states = forward(batch, group_rows)
-                     .run_mtp(model_.weights, model_.cache, tokens, states.first_rows(rows),
-                              selects_once && step > 0 ? &first_batch : nullptr);
-        model_.sampler.run(states, in_order_,
-                           {.batch = batch,
-                            .picks = picks_.first_rows(rows),
-                            .biases = verified.biases,
-                            .history = model_.cache.history,
-                            .output = drafts_.row_range(first_draft, rows)},
-                           chain_tokens_.as_column(step + 1));
+        states = forward_mtp(model_, batch, tokens, states.first_rows(rows), group_rows,
+                             selects_once && step > 0 ? &first_batch : nullptr);
+        sampler_.run(states, in_order_,
+                     {.batch = batch,
+                      .picks = picks_.first_rows(rows),
+                      .biases = verified.biases,
+                      .history = model_.cache.history,
+                      .output = drafts_.row_range(first_draft, rows)},
+                     chain_tokens_.as_column(step + 1));
         first_draft += rows;
     }
 }
@@ -172,8 +172,8 @@ void MtpDrafter::extend_chains(const DraftInputs& inputs, const op::Sample& veri
 void MtpDrafter::download_later(const DraftInputs& inputs, Results& results) const {
     const int count = std::reduce(inputs.lengths.begin(), inputs.lengths.end());
     results.drafts.resize(count);
-    model_.backend.download_later(drafts_.first_rows(count), results.drafts.data());
-    model_.backend.download_later(clock_, results.clock.data());
+    model_.backend->download_later(drafts_.first_rows(count), results.drafts.data());
+    model_.backend->download_later(clock_, results.clock.data());
 }
 
 void MtpDrafter::collect(const StepPlan& plan, const DraftInputs& inputs, const Results& results,
@@ -187,11 +187,6 @@ void MtpDrafter::collect(const StepPlan& plan, const DraftInputs& inputs, const 
                 scored_token(*next++, *plan.entries[index].sampling));
         }
     }
-}
-
-Forward MtpDrafter::forward(const Batch& batch, std::span<const int> group_rows) const {
-    return {model_.config, model_.backend, batch, model_.activations,
-            model_.ranks.with_rows(group_rows)};
 }
 
 }  // namespace halfbyte

@@ -17,16 +17,6 @@ namespace halfbyte {
 /// the prefix cache. Position 0 has none.
 class MtpDrafter {
 public:
-    struct Model {
-        const ModelConfig& config;
-        Backend& backend;
-        const Weights& weights;
-        const KvCache& cache;
-        const Activations& activations;
-        const Sampler& sampler;
-        const Collectives& ranks;
-    };
-
     /// What the main model has left on the device.
     struct Verified {
         Ints tokens;
@@ -34,7 +24,7 @@ public:
         op::Sample sample;
     };
 
-    /// What it leaves there for each request slot's next step, by `carried_index`.
+    /// What it leaves there for each request's next step, by `carried_index`.
     struct Carried {
         Ints tokens;
         Ints positions;
@@ -46,7 +36,8 @@ public:
         std::array<double, 2> clock = {};
     };
 
-    MtpDrafter(const Model& model, const Capacity& capacity, const Carried& carried);
+    MtpDrafter(const ModelOnDevice& model, const Sampler& sampler, const Capacity& capacity,
+               const Carried& carried);
 
     /// Comes before the ops that sample, so that no upload divides those from the ones of `run`.
     void upload(const DraftInputs& inputs);
@@ -65,9 +56,9 @@ private:
     void fill_cache(const DraftInputs& inputs, const Verified& verified);
     void extend_chains(const DraftInputs& inputs, const op::Sample& verified,
                        std::span<const StepPlan> plans);
-    Forward forward(const Batch& batch, std::span<const int> group_rows = {}) const;
 
-    Model model_;
+    const ModelOnDevice& model_;
+    const Sampler& sampler_;
     Carried carried_;
     Tensor<double> clock_;  // at the start and at the end
     Floats kept_states_;    // `kKeptStates` for each request slot
@@ -77,7 +68,7 @@ private:
     RowMover from_kept_;
     RowMover to_keep_;
     RowMover chains_to_keep_;
-    RowMover chains_to_request_slots_;
+    RowMover chains_to_carry_;
 
     // A row for each entry of the cache that a step makes.
     Floats entry_states_;

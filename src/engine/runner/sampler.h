@@ -1,5 +1,8 @@
 #pragma once
 
+#include <span>
+#include <vector>
+
 #include "device/backend.h"
 #include "model/collectives.h"
 
@@ -12,17 +15,23 @@ namespace halfbyte {
 /// and the others take its result, so they cannot disagree.
 class Sampler {
 public:
+    static constexpr int kLogitRows = 64;
+
     Sampler() = default;
-    Sampler(const Matrix* output_head, int vocab_size, const Collectives& ranks, Backend& backend);
+    Sampler(const Matrix* output_head, int vocab_size, const Collectives& collectives,
+            Backend& backend);
 
     /// Runs `sample`, less its logits, on these rows of `states`: one for each pick. A sampled
     /// token also goes to its request slot's row of `last_sampled`.
     void run(const Floats& states, const Ints& rows, const op::Sample& sample,
              const Ints& last_sampled) const;
 
+    /// This rank's part of the logits of up to `kLogitRows` states, from the host and back.
+    std::vector<float> logits(std::span<const float> states) const;
+
 private:
     Backend* backend_ = nullptr;
-    Collectives ranks_;
+    Collectives collectives_;
     const Matrix* output_head_ = nullptr;
     int vocab_size_ = 0;
     Floats states_;

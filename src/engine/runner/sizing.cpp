@@ -82,9 +82,9 @@ Capacity fit_to_memory(Capacity largest, const SizingOptions& options, std::size
     if (least_pages * page_bytes > free_bytes) {
         fail(
             "a KV cache of {} tokens needs {}, but the weights and scratch leave {} free; lower "
-            "--max-total-tokens, --context-length or --chunked-prefill-size, or use "
-            "--kv-cache-dtype fp8_e4m3{}",
+            "{}{}",
             least_tokens, format_bytes(least_pages * page_bytes), format_bytes(free_bytes),
+            options.cache_flags,
             options.memory_fraction ? " or a higher --mem-fraction-static" : "");
     }
 

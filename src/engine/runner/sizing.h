@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <string_view>
 
 #include "device/cache.h"
 #include "engine/executor.h"
@@ -32,6 +33,11 @@ struct SizingOptions {
     bool plan_ahead = false;                // for a device that works while the host does
     std::optional<double> memory_fraction;  // of a device whose memory nothing else needs
     HostCacheOptions host_cache;
+
+    /// What a user can lower if the cache does not fit.
+    std::string_view cache_flags =
+        "--max-total-tokens, --context-length or --chunked-prefill-size, or use --kv-cache-dtype "
+        "fp8_e4m3";
 };
 
 /// The capacity with a cache as large as could ever be used. Fails if the options contradict the

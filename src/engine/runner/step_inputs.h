@@ -9,11 +9,10 @@
 
 namespace halfbyte {
 
-/// What a step leaves on the device for a request slot's next: the last sample, and the drafts
-/// after it.
+/// What a step leaves on the device for a request's next: the last sample, and the drafts after it.
 inline constexpr int kCarriedRows = 1 + kMaxDrafts;
 
-/// Where a table of them has row `row` of the sequence in `request slot`.
+/// Where a table of them has row `row` of the sequence in `request_slot`.
 constexpr int carried_index(int row, int request_slot, int request_slots) {
     return row * request_slots + request_slot;
 }
@@ -56,12 +55,5 @@ private:
     void add_picks(const PlanEntry& entry, int first_row);
     int add_mask(const SharedMask& mask);
 };
-
-ScoredToken scored_token(const op::Picked& picked, const Sampling& sampling);
-
-/// Hands the results of `StepInputs::picks` back to the plan's entries. `last_drafts` has each
-/// request slot's, for the entries in which they were pending.
-StepOutput collect_output(const StepPlan& plan, std::span<const op::Picked> picked,
-                          std::span<const std::vector<TokenId>> last_drafts);
 
 }  // namespace halfbyte

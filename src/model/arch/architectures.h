@@ -1,30 +1,35 @@
 #pragma once
 
-#include <optional>
-#include <span>
+#include <array>
 #include <string_view>
 
-#include "base/rope.h"
+#include "model/config.h"
+#include "model/hf_config.h"
 
 namespace halfbyte {
 
-/// What a model_type fixes, whatever the rest of config.json says.
+/// One model_type of config.json. Each family defines its own, in a file in this folder.
 struct Architecture {
-    enum class Experts { none, deepseek, qwen, granite };
-
     std::string_view model_type;
-    bool latent_attention = false;
-    std::optional<RopePairing> indexer;  // set where attention is sparse
-    bool index_sharing = false;
-    bool qkv_bias = false;     // always on q, k and v, and never on o_proj
-    bool head_norms = false;   // q_norm and k_norm
-    bool may_slide = false;    // use_sliding_window is honoured
-    bool multipliers = false;  // of the embeddings, the attention, the residual and the logits
-    Experts experts = Experts::none;
+
+    /// Chooses the kinds of layer and reads their settings. The sizes that every model has are set.
+    void (*read)(const HfConfig& hf, ModelConfig& config);
 
     std::string_view defaults;  // transformers' values for absent keys, as a JSON object
 };
 
-std::span<const Architecture> known_architectures();
+extern const Architecture kGlmMoeDsa, kGlm4MoeLite;
+extern const Architecture kDeepseekV3, kDeepseekV32;
+extern const Architecture kLlama;
+extern const Architecture kQwen2, kQwen3, kQwen3Moe;
+extern const Architecture kGranite, kGraniteMoe;
+
+inline constexpr std::array kArchitectures = {
+    &kGlmMoeDsa, &kGlm4MoeLite, &kDeepseekV3, &kDeepseekV32, &kLlama,
+    &kQwen2,     &kQwen3,       &kQwen3Moe,   &kGranite,     &kGraniteMoe};
+
+// Other families build on these two.
+void read_llama(const HfConfig& hf, ModelConfig& config);
+void read_deepseek_v3(const HfConfig& hf, ModelConfig& config);
 
 }  // namespace halfbyte

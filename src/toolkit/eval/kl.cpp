@@ -6,14 +6,14 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 
 #include "base/progress.h"
-#include "model/load_weights.h"
+#include "engine/runner/model_runner.h"
+#include "engine/runner/offline_prefill.h"
 
 namespace halfbyte::eval {
 namespace {
-
-constexpr int kLogitRows = 64;
 
 /// Values that are written once and read back in order. The file has no name, so none is left.
 class SpillFile {
@@ -53,76 +53,32 @@ private:
     std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
 };
 
-/// Turns final states into logits on the host.
-class OutputHead {
-public:
-    OutputHead(Backend& device, const Matrix* matrix, const ModelConfig& config)
-        : device_(device),
-          matrix_(matrix),
-          states_(device.allocate<float>(kLogitRows, config.hidden_size)),
-          logits_(device.allocate<float>(kLogitRows, config.vocab_size)) {}
-
-    std::vector<float> logits(const Floats& states) {
-        const Floats logits = logits_.first_rows(states.rows);
-        device_.run(op::Linear{states, matrix_, {}, logits});
-        return device_.download(logits);
-    }
-
-    std::vector<float> logits(SpillFile& states, int rows) {
-        return logits(device_.upload(states.read(rows * states_.width), states_));
-    }
-
-private:
-    Backend& device_;
-    const Matrix* matrix_;
-    Floats states_;
-    Floats logits_;
-};
-
-OutputHead load_head_alone(const ModelConfig& config, const Checkpoint& checkpoint,
-                           Backend& device) {
-    const char* module = config.tied_embeddings ? "model.embed_tokens" : "lm_head";
-    const Matrix* matrix =
-        device.load(checkpoint.matrix(module, config.vocab_size, config.hidden_size));
-    device.reserve(op_limits(config, 1));
-    return {device, matrix, config};
+ModelRunner load_runner(const KlModel& model, const OfflinePrefill& prefill) {
+    return {model.config, model.checkpoint, model.make_backend(),
+            prefill.sizing({.cache_format = model.cache_format, .cache_flags = "--window"})};
 }
 
-using TakeStates = FunctionRef<void(const Floats& states, std::span<const TokenId> next_tokens)>;
-
-void read_windows(DeviceModel& model, const std::vector<Window>& windows, const std::string& label,
-                  TakeStates take) {
-    std::size_t total = 0;
-    std::size_t longest = 0;
-    for (const Window& window : windows) {
-        total += window.size() - 1;
-        longest = std::max(longest, window.size());
-    }
-    WindowReader reader(model, static_cast<int>(longest));
-    Progress progress(label, total, "tokens");
-
-    for (const std::span<const TokenId> window : windows) {
-        std::span next_tokens = window.subspan(1);
-        reader.read(window.first(window.size() - 1), [&](const Floats& states) {
-            for (int first = 0; first < states.rows; first += kLogitRows) {
-                const int rows = std::min(kLogitRows, states.rows - first);
-                take(states.row_range(first, rows), next_tokens.first(rows));
-                next_tokens = next_tokens.subspan(rows);
-            }
-            progress.add(states.rows);
-        });
-    }
+ModelRunner load_output_head(const KlModel& model) {
+    const WeightRole role =
+        model.config.tied_embeddings ? WeightRole::embedding : WeightRole::output_head;
+    const auto is_head = [role](const WeightSpec& spec) { return spec.role == role; };
+    return {model.config,
+            model.checkpoint,
+            model.make_backend(),
+            OfflinePrefill().sizing({}),
+            {.only = is_head, .shows_progress = false}};
 }
 
-SpillFile read_with_baseline(const ModelConfig& config, const Checkpoint& checkpoint,
-                             std::unique_ptr<Backend> backend, const std::vector<Window>& windows) {
+SpillFile baseline_states(const KlModel& baseline, const OfflinePrefill& prefill,
+                          std::size_t rows) {
     SpillFile file;
-    DeviceModel model = {.config = config, .backend = std::move(backend)};
-    model.weights = load_weights(config, checkpoint, *model.backend);
-    read_windows(model, windows, "Baseline",
-                 [&](const Floats& states, std::span<const TokenId> /*next_tokens*/) {
-                     file.write(model.backend->download(states));
-                 });
+    ModelRunner runner = load_runner(baseline, prefill);
+    Progress progress("Baseline", rows, "tokens");
+    prefill.for_each_step(runner.capacity(), [&](const StepPlan& plan, int /*first_row*/) {
+        const std::vector<float> states = runner.hidden_states(plan);
+        file.write(states);
+        progress.add(states.size() / baseline.config.hidden_size);
+    });
     file.rewind();
     return file;
 }
@@ -159,30 +115,42 @@ std::vector<Window> cut_windows(const std::vector<std::string>& documents,
     return windows;
 }
 
-Divergence measure_divergence(const KlModels& models, const std::vector<Window>& windows) {
-    const ModelConfig config = read_model_config(models.baseline_folder / "config.json");
-    const Checkpoint checkpoint(models.baseline_folder);
-    SpillFile baseline_states =
-        read_with_baseline(config, checkpoint, models.make_baseline_backend(), windows);
+Divergence measure_divergence(const KlModel& baseline, const KlModel& candidate,
+                              const std::vector<Window>& windows) {
+    ensure(candidate.config.vocab_size == baseline.config.vocab_size,
+           "the models share a vocabulary");
+    OfflinePrefill prefill;
+    std::vector<TokenId> next_tokens;
+    for (const std::span<const TokenId> window : windows) {
+        prefill.prompts.push_back(window.first(window.size() - 1));
+        next_tokens.insert(next_tokens.end(), window.begin() + 1, window.end());
+    }
 
-    const std::unique_ptr<Backend> baseline_device = models.make_baseline_backend();
-    OutputHead baseline_head = load_head_alone(config, checkpoint, *baseline_device);
-    DeviceModel candidate = models.load_candidate();
-    OutputHead candidate_head(*candidate.backend, candidate.weights.output_head, candidate.config);
-    ensure(candidate.config.vocab_size == config.vocab_size, "the models share a vocabulary");
+    SpillFile spilled = baseline_states(baseline, prefill, next_tokens.size());
+    ModelRunner baseline_head = load_output_head(baseline);
+    ModelRunner runner = load_runner(candidate, prefill);
+    Progress progress("Candidate", next_tokens.size(), "tokens");
 
     std::vector<TokenDivergence> tokens;
-    const std::size_t width = config.vocab_size;
-    read_windows(
-        candidate, windows, "Candidate",
-        [&](const Floats& states, std::span<const TokenId> next_tokens) {
-            const std::vector ours = baseline_head.logits(baseline_states, states.rows);
-            const std::vector theirs = candidate_head.logits(states);
-            for (std::size_t row = 0; row < next_tokens.size(); ++row) {
-                tokens.push_back(compare_logits({&ours[row * width], width},
-                                                {&theirs[row * width], width}, next_tokens[row]));
+    const std::size_t width = candidate.config.hidden_size;
+    const std::size_t vocab = candidate.config.vocab_size;
+    prefill.for_each_step(runner.capacity(), [&](const StepPlan& plan, int /*first_row*/) {
+        const std::vector<float> states = runner.hidden_states(plan);
+        for (std::span rest(states); !rest.empty();) {
+            const std::size_t rows =
+                std::min<std::size_t>(Sampler::kLogitRows, rest.size() / width);
+            const std::vector ours =
+                baseline_head.logits(spilled.read(rows * baseline.config.hidden_size));
+            const std::vector theirs = runner.logits(rest.first(rows * width));
+            for (std::size_t row = 0; row < rows; ++row) {
+                tokens.push_back(compare_logits({&ours[row * vocab], vocab},
+                                                {&theirs[row * vocab], vocab},
+                                                next_tokens[tokens.size()]));
             }
-        });
+            rest = rest.subspan(rows * width);
+            progress.add(rows);
+        }
+    });
     return summarize(tokens);
 }
 

@@ -1,13 +1,15 @@
 #pragma once
 
-#include <filesystem>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "checkpoint/checkpoint.h"
+#include "device/backend.h"
+#include "model/config.h"
 #include "text/tokenizer/tokenizer.h"
 #include "toolkit/eval/divergence.h"
-#include "toolkit/eval/window_reader.h"
 
 namespace halfbyte::eval {
 
@@ -19,14 +21,16 @@ using Window = std::vector<TokenId>;
 std::vector<Window> cut_windows(const std::vector<std::string>& documents,
                                 const Tokenizer& tokenizer, int size, std::int64_t max_scored);
 
-struct KlModels {
-    std::filesystem::path baseline_folder;
-    std::function<std::unique_ptr<Backend>()> make_baseline_backend;
-    std::function<DeviceModel()> load_candidate;
+struct KlModel {
+    const ModelConfig& config;
+    const Checkpoint& checkpoint;
+    std::function<std::unique_ptr<Backend>()> make_backend;
+    CacheFormat cache_format = CacheFormat::bf16;
 };
 
 /// Compares whole distributions with one model in memory at a time: the baseline leaves only its
 /// output head, and its final states in a temporary file.
-Divergence measure_divergence(const KlModels& models, const std::vector<Window>& windows);
+Divergence measure_divergence(const KlModel& baseline, const KlModel& candidate,
+                              const std::vector<Window>& windows);
 
 }  // namespace halfbyte::eval

@@ -32,7 +32,7 @@ public:
         const std::size_t before = waiting_.size();
         const bool has_enough = mlp.tokens.size() >= kLeastCalibrationTokens;
         const std::span<const WeightSpec> matrices = mlp.matrices;
-        quantize(matrices.first(2), has_enough, [&] { return run.input_moments(mlp); });
+        quantize(matrices.first(2), has_enough, [&] { return run.input_hessian(mlp); });
         quantize(matrices.last(1), has_enough, [&] { return run.hidden_hessian(mlp); });
         if (waiting_.size() < before) {
             ++(has_enough ? report_.calibrated : report_.with_few_tokens);

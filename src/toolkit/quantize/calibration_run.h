@@ -2,10 +2,13 @@
 
 #include <array>
 #include <memory>
+#include <span>
+#include <vector>
 
 #include "base/function_ref.h"
 #include "checkpoint/checkpoint.h"
-#include "device/backend.h"
+#include "engine/runner/model_runner.h"
+#include "engine/runner/offline_prefill.h"
 #include "model/weight_table.h"
 #include "toolkit/quantize/calibration_text.h"
 #include "toolkit/quantize/hessian.h"
@@ -30,7 +33,7 @@ public:
     std::vector<MlpUse> enter_layer(int layer);
 
     /// Of the inputs of gate and up.
-    Hessian input_moments(const MlpUse& mlp) const;
+    Hessian input_hessian(const MlpUse& mlp) const;
 
     /// Of the inputs of down. Reads gate and up.
     Hessian hidden_hessian(const MlpUse& mlp) const;
@@ -38,29 +41,24 @@ public:
     void add_outputs(const MlpUse& mlp);
 
 private:
-    struct TokenRange {
-        int first = 0;
-        int count = 0;
+    /// Some of an MLP's tokens.
+    struct Chunk {
+        std::span<const int> tokens;
+        std::span<const float> weights;
+        std::vector<float> inputs;
     };
 
-    using UseChunk = FunctionRef<void(const std::vector<float>& inputs, TokenRange range)>;
-    void for_each_chunk(const MlpUse& mlp, UseChunk use) const;
+    void for_each_chunk(const MlpUse& mlp, FunctionRef<void(const Chunk&)> use) const;
 
+    std::vector<MlpUse> list_mlps(int layer) const;
     std::unique_ptr<Backend> make_backend() const;
     const Matrix* load(const WeightSpec& spec, Backend& backend) const;
 
     const ModelConfig& config_;
     const Checkpoint& checkpoint_;
     Compute compute_;
-
-    std::vector<TokenRange> batches_;  // each of whole sequences
-    int longest_batch_ = 0;
-
-    // A row for each token.
-    std::vector<std::int32_t> positions_;
-    std::vector<float> residual_;
-    std::vector<float> mlp_inputs_;
-    std::vector<std::int32_t> selected_keys_;  // for the layers that share an indexer
+    OfflinePrefill prefill_;
+    IntermediateTensors states_;  // a row for each token
 };
 
 }  // namespace halfbyte

@@ -1,0 +1,118 @@
+#include "model/layers/feed_forward.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace halfbyte {
+namespace {
+
+op::Mlp mlp_weights(const Module& module, int hidden_size, int width, Part part) {
+    return {module.projection("gate_proj", width, hidden_size, false, part).matrix,
+            module.projection("up_proj", width, hidden_size, false, part).matrix,
+            module.partial("down_proj", hidden_size, width, false, part).matrix};
+}
+
+void add_moe_weights(const ModelConfig& config, const Module& module, FeedForwardWeights& weights) {
+    const MoeConfig& moe = *config.moe;
+    const int hidden = config.hidden_size;
+    const std::string router(moe.router);
+
+    weights.router = module.projection(router, moe.experts, hidden);
+    if (moe.scoring == RouterScoring::sigmoid_with_bias) {
+        weights.router_bias =
+            module.vector(router + ".e_score_correction_bias", moe.experts, WeightRole::router);
+    }
+    const Shard& shard = module.shard();
+    const int held = moe.experts / shard.experts().count;
+    for (int expert = 0; expert < held; ++expert) {
+        const std::string name = "experts." + std::to_string(shard.experts().index * held + expert);
+        weights.experts.push_back(mlp_weights(module.child(name, WeightRole::routed_expert), hidden,
+                                              moe.expert_width, shard.expert_width()));
+    }
+    if (moe.shared_width > 0) {
+        weights.shared = mlp_weights(module.child("shared_experts", WeightRole::shared_expert),
+                                     hidden, moe.shared_width, shard.mlp());
+    }
+}
+
+}  // namespace
+
+MoeConfig read_moe(const HfConfig& hf, const std::string& count_key, const std::string& width_key) {
+    MoeConfig moe;
+    moe.experts = hf.integer(count_key, 1, kMaxExperts);
+    moe.top_k = hf.integer("num_experts_per_tok", 1, kMaxExperts);
+    moe.expert_width = hf.width(width_key);
+    moe.normalize = hf.flag("norm_topk_prob");
+    hf.require(moe.top_k <= moe.experts, "num_experts_per_tok",
+               fmt::format("is {}, but {} is only {}", moe.top_k, count_key, moe.experts));
+    return moe;
+}
+
+void read_feed_forward(const HfConfig& hf, ModelConfig& config) {
+    if (hf.text("hidden_act") != "swish") {
+        hf.support_only("hidden_act", "silu");
+    }
+    if (hf.flag("mlp_bias")) {
+        hf.unsupported("mlp_bias", "is true, but feed-forward biases are not supported");
+    }
+    const bool has_dense = !std::ranges::all_of(config.layers, &LayerConfig::has_experts);
+    config.dense_width = has_dense ? hf.width("intermediate_size")
+                                   : hf.integer("intermediate_size", 0, kMaxWidth, 0);
+}
+
+FeedForwardWeights feed_forward_weights(const ModelConfig& config, const LayerConfig& layer,
+                                        const Module& module) {
+    FeedForwardWeights weights = {.norm =
+                                      module.norm("post_attention_layernorm", config.hidden_size)};
+    if (layer.has_experts) {
+        add_moe_weights(config, module.child(std::string(config.moe->module), WeightRole::router),
+                        weights);
+    } else {
+        weights.shared = mlp_weights(module.child("mlp", WeightRole::dense_mlp), config.hidden_size,
+                                     config.dense_width, module.shard().mlp());
+    }
+    return weights;
+}
+
+void route(ForwardContext& pass, const FeedForwardWeights& weights, int layer) {
+    const Activations& x = pass.x;
+    const op::Mlp& first = weights.experts.empty() ? *weights.shared : weights.experts.front();
+    const bool gathers = x.all_normed.memory != x.normed.memory;
+    pass.add_and_norm(weights.norm, gathers ? nullptr : first.gate);
+    if (gathers) {
+        pass.collectives.gather_groups(x.normed, x.all_normed);
+    }
+    if (weights.experts.empty()) {
+        return;
+    }
+
+    const MoeConfig& moe = *pass.config.moe;
+    pass.backend.run(
+        op::Linear{x.all_normed, weights.router.matrix, {}, x.router_logits, pass.converted});
+    pass.backend.run(op::Route{.logits = x.router_logits,
+                               .bias = weights.router_bias,
+                               .groups = moe.groups,
+                               .top_groups = moe.top_groups,
+                               .normalize = moe.normalize,
+                               .scale = moe.scale,
+                               .experts = x.chosen_experts,
+                               .weights = x.expert_weights,
+                               .load = x.expert_load ? x.expert_load.row_range(layer, 1) : Ints{}});
+}
+
+void run_mlps(ForwardContext& pass, const FeedForwardWeights& weights) {
+    const Part set = pass.collectives.shard().experts();
+    pass.backend.run(op::FeedForward{.input = pass.x.all_normed,
+                                     .experts = weights.experts,
+                                     .chosen = pass.x.chosen_experts,
+                                     .weights = pass.x.expert_weights,
+                                     .shared = weights.shared ? &*weights.shared : nullptr,
+                                     .output = pass.x.all_updates,
+                                     .converted = pass.converted,
+                                     .expert_set = set.index,
+                                     .expert_sets = set.count});
+    pass.pending = ForwardContext::Pending::feed_forward;
+}
+
+}  // namespace halfbyte

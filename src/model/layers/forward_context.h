@@ -1,0 +1,73 @@
+#pragma once
+
+#include <span>
+
+#include "base/function_ref.h"
+#include "model/activations.h"
+#include "model/collectives.h"
+#include "model/kv_cache.h"
+#include "model/weight_source.h"
+
+namespace halfbyte {
+
+/// One pass over a batch, with the small steps of which every kind of layer is made.
+class ForwardContext {
+public:
+    /// Whose output the next norm must all-reduce and add to the residual.
+    enum class Pending { nothing, attention, feed_forward };
+
+    /// The batch is empty if only other attention groups have rows.
+    ForwardContext(const ModelConfig& config, Backend& backend, const Batch& batch,
+                   const Activations& activations, const Collectives& collectives)
+        : config(config),
+          backend(backend),
+          batch(batch),
+          collectives(collectives),
+          x(activations.first_rows(batch.rows(), collectives.all_rows(batch.rows()))) {}
+
+    /// Goes on with only so many rows of each attention group.
+    void keep_first_rows(std::span<const int> group_rows);
+
+    void embed(const Matrix* table, const Ints& tokens, const Floats& output);
+    void find_angles(const Floats& frequencies);
+
+    /// The all-reduce, the residual's addition and the norm, in one op that writes `x.normed`.
+    /// `next` is a matrix that will multiply the result.
+    void add_and_norm(const Floats& weight, const Matrix* next = nullptr);
+
+    /// Adds up the parts that the ranks of the attention group make.
+    void sum_in_group(const Floats& output, FunctionRef<void(const Floats& part)> make_part);
+
+    void project(const Floats& input, const Projection& projection, const Floats& output) {
+        const bool is_normed = input.memory == x.normed.memory;
+        enqueue(op::Linear{input, projection.matrix, projection.bias, output,
+                           is_normed ? converted : op::Converted{}});
+    }
+
+    void norm(const Floats& values, const Floats& weight, float epsilon) {
+        enqueue(
+            op::RmsNorm{.input = values, .weight = weight, .epsilon = epsilon, .output = values});
+    }
+
+    void rotate(const Floats& values, RopePairing pairing) {
+        enqueue(op::Rotate{values, x.angles, pairing, values});
+    }
+
+    /// For an op on this attention group's rows.
+    template <class Op>
+    void enqueue(const Op& args) {
+        if (batch.rows() > 0) {
+            backend.run(args);
+        }
+    }
+
+    const ModelConfig& config;  // with this rank's heads
+    Backend& backend;
+    Batch batch;
+    Collectives collectives;
+    Activations x;
+    Pending pending = Pending::nothing;
+    op::Converted converted;  // what the last norm left
+};
+
+}  // namespace halfbyte

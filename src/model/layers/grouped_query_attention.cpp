@@ -1,0 +1,83 @@
+#include "model/layers/grouped_query_attention.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "model/rope_config.h"
+
+namespace halfbyte {
+
+void read_grouped_query_attention(const HfConfig& hf, ModelConfig& config) {
+    GroupedQueryConfig& attention = config.grouped_query.emplace();
+    attention.kv_heads = hf.integer("num_key_value_heads", 1, kMaxHeads, config.heads);
+    hf.require(config.heads % attention.kv_heads == 0, "num_key_value_heads",
+               fmt::format("is {}, which does not divide num_attention_heads, {}",
+                           attention.kv_heads, config.heads));
+    attention.head_width = hf.width("head_dim", kMaxHeadWidth, config.hidden_size / config.heads);
+    hf.require(attention.head_width > 0 && attention.head_width <= kMaxHeadWidth,
+               "num_attention_heads",
+               fmt::format("is {}, which makes heads {} wide", config.heads, attention.head_width));
+
+    read_rope(hf, attention.head_width, config);
+    config.rope.pairing = RopePairing::halves;
+    config.attention_scale = 1 / std::sqrt(attention.head_width);
+}
+
+GroupedQueryWeights grouped_query_weights(const ModelConfig& config, const Module& module) {
+    const GroupedQueryConfig& attention = *config.grouped_query;
+    const int hidden = config.hidden_size;
+    const int query_rows = config.heads * attention.head_width;
+    const int kv_rows = attention.kv_heads * attention.head_width;
+    const Part heads = module.shard().attention();
+    const Part kv_heads = module.shard().kv_heads(attention.kv_heads);
+
+    GroupedQueryWeights weights;
+    weights.query = module.projection("q_proj", query_rows, hidden, config.input_bias, heads);
+    weights.key = module.projection("k_proj", kv_rows, hidden, config.input_bias, kv_heads);
+    weights.value = module.projection("v_proj", kv_rows, hidden, config.input_bias, kv_heads);
+    if (attention.head_norms) {
+        weights.query_norm = module.norm("q_norm", attention.head_width);
+        weights.key_norm = module.norm("k_norm", attention.head_width);
+    }
+    weights.output = module.partial("o_proj", hidden, query_rows, config.output_bias, heads);
+    return weights;
+}
+
+void store_keys(ForwardContext& pass, const GroupedQueryWeights& weights, const LayerCache& cache) {
+    const ModelConfig& config = pass.config;
+    const Activations& x = pass.x;
+    const Floats keys = x.key.split_heads(config.grouped_query->kv_heads);
+
+    pass.project(x.normed, weights.key, x.key);
+    if (weights.key_norm) {
+        pass.norm(keys, weights.key_norm, config.norm_epsilon);
+    }
+    pass.rotate(keys, config.rope.pairing);
+    pass.enqueue(op::Store{pass.batch, keys, cache.keys[0]});
+
+    pass.project(x.normed, weights.value, x.value);
+    pass.enqueue(op::Store{pass.batch, x.value.split_heads(keys.heads), cache.values});
+}
+
+void attend(ForwardContext& pass, const GroupedQueryWeights& weights, const LayerCache& cache) {
+    const ModelConfig& config = pass.config;
+    const Activations& x = pass.x;
+    const Floats queries = x.query.split_heads(config.heads);
+
+    pass.project(x.normed, weights.query, x.query);
+    if (weights.query_norm) {
+        pass.norm(queries, weights.query_norm, config.norm_epsilon);
+    }
+    pass.rotate(queries, config.rope.pairing);
+
+    pass.enqueue(op::Attend{.batch = pass.batch,
+                            .queries = queries,
+                            .keys = cache.keys,
+                            .values = cache.values,
+                            .scale = config.attention_scale,
+                            .output = x.attended.split_heads(config.heads)});
+    pass.project(x.attended, weights.output, x.update);
+    pass.pending = ForwardContext::Pending::attention;
+}
+
+}  // namespace halfbyte
