@@ -29,15 +29,7 @@ struct EngineOptions {
     std::string log_prefix;
 };
 
-struct EngineStats {
-    int running = 0;
-    int queued = 0;
-    std::int64_t queued_tokens = 0;
-    int used_pages = 0;    // held by requests
-    int cached_pages = 0;  // held by the prefix cache alone
-    std::int64_t steps = 0;
-    std::int64_t preemptions = 0;
-    DraftCounts drafts;
+struct EngineStats : SchedulerStats {
     double tokens_per_second = 0;  // generated, over the last few seconds
     int untuned_shapes = 0;
     double step_seconds = 0;             // that the step under way has taken so far
@@ -115,7 +107,7 @@ private:
     };
 
     /// One for each choice.
-    struct Client {
+    struct RequestState {
         std::shared_ptr<Listener> listener;
         std::string tenant;
         Clock::time_point submitted;
@@ -124,7 +116,7 @@ private:
     };
 
     void loop();
-    void wait_for_news(Lock& lock);
+    void wait_for_work(Lock& lock);
     bool read_inbox();
     void take_masks(Lock& lock);
     bool step(Lock& lock);
@@ -141,8 +133,8 @@ private:
     const Capacity capacity_;
     const EngineOptions options_;
 
-    // Held only for hessian, and never while another lock is taken
-    mutable std::mutex door_;
+    // Held only briefly, and never while another lock is taken
+    mutable std::mutex state_mutex_;
     std::condition_variable wake_;
     Inbox inbox_;
     std::uint64_t submitted_ = 0;
@@ -157,7 +149,7 @@ private:
     Scheduler scheduler_;
 
     // For the engine's thread alone
-    std::map<RequestId, Client> clients_;
+    std::map<RequestId, RequestState> requests_;
     std::deque<StepPlan> in_flight_;
     std::vector<Update> updates_;  // to deliver
     std::optional<std::string> failure_;

@@ -111,6 +111,7 @@ EngineStats Replicas::stats() const {
         total.running += stats.running;
         total.queued += stats.queued;
         total.queued_tokens += stats.queued_tokens;
+        total.crowded = total.crowded || stats.crowded;
         total.used_pages += stats.used_pages;
         total.cached_pages += stats.cached_pages;
         total.steps += stats.steps;

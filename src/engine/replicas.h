@@ -10,7 +10,7 @@
 
 namespace halfbyte {
 
-/// An engine for each data-parallel rank, behind one door. Every method is thread-safe.
+/// An engine for each data-parallel rank, behind one interface. Every method is thread-safe.
 class Replicas {
 public:
     struct Ticket {

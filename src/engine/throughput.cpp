@@ -2,6 +2,18 @@
 
 namespace halfbyte {
 
+Throughput::Step Throughput::measure(const StepPlan& plan, const StepOutput& output,
+                                     Clock::time_point start) {
+    Step step{.start = start, .end = Clock::now()};
+    for (const PlanEntry& entry : plan.entries) {
+        step.read += entry.end() - entry.start - (entry.samples ? 1 + entry.drafts : 0);
+    }
+    for (const OutputEntry& entry : output.entries) {
+        step.generated += static_cast<int>(entry.sampled.size());
+    }
+    return step;
+}
+
 void Throughput::add(const Step& step) {
     steps_.push_back(step);
     while (step.end - steps_.front().end > kWindow) {

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <deque>
 
+#include "scheduler/step_plan.h"
+
 namespace halfbyte {
 
 /// Tokens a second, over the steps that ended in the last few seconds.
@@ -23,6 +25,9 @@ public:
         double read = 0;
         double generated = 0;
     };
+
+    /// Of a step that has just ended.
+    static Step measure(const StepPlan& plan, const StepOutput& output, Clock::time_point start);
 
     void add(const Step& step);
     Rates rates(Clock::time_point now) const;

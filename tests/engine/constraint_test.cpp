@@ -181,7 +181,7 @@ TEST_F(Constrained, ReasoningGoesOnWhenItsDraftedEndIsRejected) {
 
     // As another rank gets it.
     const PlanEntry entry =
-        decode_order(encode_order({{*scheduler.plan()}})).plans.at(0).entries.at(0);
+        decode_command(encode_command({{*scheduler.plan()}})).plans.at(0).entries.at(0);
     EXPECT_EQ(entry.tokens, (std::vector{token("h"), token("</think>")}));
     ASSERT_EQ(entry.masks.size(), 2);
     EXPECT_TRUE(allows(entry.masks[0], token("S")));

@@ -1,38 +1,18 @@
 #include "engine/parallel/local_workers.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdlib>
-#include <set>
+#include <deque>
 
 #include "base/log.h"
-#include "base/system.h"
-#include "distributed/placement.h"
 #include "engine/parallel/parallel_executor.h"
+#include "engine/parallel/step_codec.h"
 
 namespace halfbyte {
 namespace {
 
 constexpr std::chrono::milliseconds kLookAgain{50};
 constexpr std::chrono::seconds kTimeToEndAfterAlarm{5};
-
-std::string host_name() {
-    std::array<char, 256> name = {};
-    gethostname(name.data(), name.size() - 1);
-    return name.data();
-}
-
-/// Processes that a launcher has bound differ in this, and keep their own CPUs.
-std::string describe_cpus(std::span<const MemoryDomain> domains) {
-    std::string text;
-    for (const MemoryDomain& domain : domains) {
-        for (const int cpu : domain.cpus) {
-            text += fmt::format(" {}", cpu);
-        }
-    }
-    return text;
-}
 
 }  // namespace
 
@@ -42,13 +22,13 @@ LocalWorkers::LocalWorkers(std::unique_ptr<ControlPlane> control_plane, const La
     : control_plane_(std::move(control_plane)), layout_(layout), gpus_(std::move(gpus)) {
     for (int rank = 0; rank < control_plane_->size(); ++rank) {
         if (control_plane_->is_local(rank)) {
-            members_[rank].post.rank = rank;
+            workers_[rank].info.rank = rank;
         }
     }
     try {
-        for (auto& [rank, member] : members_) {
-            member.thread =
-                std::thread(&LocalWorkers::work, this, std::ref(member), settings, load);
+        for (auto& [rank, worker] : workers_) {
+            worker.thread =
+                std::thread(&LocalWorkers::work, this, std::ref(worker), settings, load);
         }
         wait_for_all(loaded_);
     } catch (const std::exception& error) {
@@ -66,7 +46,7 @@ std::vector<std::unique_ptr<Executor>> LocalWorkers::executors() {
     std::vector<std::unique_ptr<Executor>> all;
     for (int first = 0; first < layout_.ranks(); first += layout_.tp) {
         std::ranges::move(
-            make_parallel_executors(*control_plane_, layout_, first, *members_.at(0).runner),
+            make_parallel_executors(*control_plane_, layout_, first, *workers_.at(0).runner),
             std::back_inserter(all));
     }
     return all;
@@ -78,8 +58,8 @@ void LocalWorkers::wait() {
 
 RankMemory LocalWorkers::budget() const {
     RankMemory total;
-    for (const auto& [rank, member] : members_) {
-        const RankMemory& budget = member.runner->budget();
+    for (const auto& [rank, worker] : workers_) {
+        const RankMemory& budget = worker.runner->budget();
         total.free_at_start = budget.free_at_start;
         total.weights += budget.weights;
         total.scratch += budget.scratch;
@@ -89,21 +69,27 @@ RankMemory LocalWorkers::budget() const {
     return total;
 }
 
-void LocalWorkers::work(Member& member, const Settings& settings, const LoadRunner& load) {
+void LocalWorkers::work(Worker& worker, const Settings& settings, const LoadRunner& load) {
     const auto count = [this](int& counter) {
         const std::lock_guard lock(mutex_);
         ++counter;
         changed_.notify_all();
     };
 
-    const int rank = member.post.rank;
+    const int rank = worker.info.rank;
     try {
         check_settings(rank, settings);
-        take_place(member);
-        member.runner = load(member.post);
+        worker.info =
+            place_worker(*control_plane_, layout_, rank, gpus_ ? gpus_->node_of : nullptr);
+        worker.communicator = control_plane_->communicator(rank, rank - rank % layout_.tp);
+        worker.info.place.communicator = worker.communicator.get();
+        {
+            const std::lock_guard lock(mutex_);
+            worker.info.place.pool = &pools_[worker.info.nodes.front()];
+        }
+        worker.runner = load(worker.info);
         count(loaded_);
-        follow_leader(*control_plane_, rank, member.post.place.shard, *member.runner,
-                      gpus_ ? gpus_->longest_wait : std::chrono::milliseconds{});
+        run_steps(worker);
     } catch (const std::exception& error) {
         control_plane_->alarm().raise(fmt::format("rank {}: {}", rank, error.what()));
     }
@@ -128,65 +114,42 @@ void LocalWorkers::check_settings(int rank, const Settings& settings) {
     }
 }
 
-void LocalWorkers::take_place(Member& member) {
-    Post& post = member.post;
-    const std::vector<MemoryDomain> domains = find_memory_domains();
-    const std::vector<std::string> hosts = control_plane_->all_gather(post.rank, host_name());
-    const std::vector<std::string> cpus =
-        control_plane_->all_gather(post.rank, describe_cpus(domains));
+/// Runs the leader's steps, until an empty message arrives.
+void LocalWorkers::run_steps(Worker& worker) {
+    ControlPlane& control_plane = *control_plane_;
+    ModelRunner& runner = *worker.runner;
+    const int rank = worker.info.rank;
+    const Shard& shard = worker.info.place.shard;
+    const auto longest_wait = gpus_ ? gpus_->longest_wait : std::chrono::milliseconds{};
 
-    // The copies of a shard come side by side, so that they land in one domain and share it.
-    std::vector<int> rivals;
-    for (int shard = 0; shard < layout_.tp; ++shard) {
-        for (int rank = shard; rank < control_plane_->size(); rank += layout_.tp) {
-            if (hosts[rank] == hosts[post.rank] && cpus[rank] == cpus[post.rank]) {
-                rivals.push_back(rank);
+    std::deque<std::vector<StepPlan>> started;
+    for (std::string message;
+         !(message = control_plane.receive(Channel::plans, 0, rank)).empty();) {
+        const Heartbeat::Step step(control_plane.heartbeat(), rank, longest_wait);
+        WorkerCommand command = decode_command(message);
+        if (!command.plans.empty()) {
+            runner.start_together(started.emplace_back(std::move(command.plans)));
+            if (started.back()[shard.attention_group()].entries.empty()) {
+                started.pop_back();
+                continue;
+            }
+        }
+        if (!command.masks.empty()) {
+            runner.give_masks(command.masks);
+        }
+        if (command.finish) {
+            const StepOutput output = runner.finish();
+            started.pop_front();
+            if (shard.attention().index == 0) {
+                control_plane.send(Channel::outputs, rank, 0, encode_output(output));
             }
         }
     }
-    const auto count = static_cast<int>(rivals.size());
-    const auto index = static_cast<int>(std::ranges::find(rivals, post.rank) - rivals.begin());
-    const Placement placement = gpus_ ? place_beside_device(domains, gpus_->node_of(post.rank))
-                                      : place_rank(domains, index, count);
-
-    std::set<std::pair<int, int>> held_shards;
-    for (int other = 0; other < count; ++other) {
-        held_shards.emplace(place_rank(domains, other, count).nodes.front(),
-                            rivals[other] % layout_.tp);
-    }
-    const auto neighbours = static_cast<int>(std::ranges::count(hosts, hosts[post.rank]));
-
-    post.nodes = placement.nodes;
-    post.cores = std::max(1, std::min(available_cores() / count,
-                                      available_cores(placement.cpus, "/") / placement.sharers));
-    if (domains.size() > 1) {
-        bind_this_thread(placement);
-    }
-
-    member.communicator = control_plane_->communicator(post.rank, post.rank - post.rank % layout_.tp);
-    const auto least = [this, rank = post.rank](std::size_t bytes) {
-        for (const std::string& each : control_plane_->all_gather(rank, std::to_string(bytes))) {
-            bytes = std::min<std::size_t>(bytes, std::stoull(each));
-        }
-        return bytes;
-    };
-    const std::lock_guard lock(mutex_);
-    post.place = {
-        .shard = {layout_, post.rank % layout_.tp},
-        .communicator = member.communicator.get(),
-        .pool = &pools_[placement.nodes.front()],
-        .neighbours = neighbours,
-        .held_shards =
-            control_plane_->spans_processes() ? neighbours : static_cast<int>(held_shards.size()),
-        .on_host = neighbours,
-        .shows_progress = post.rank == 0,
-        .least = least,
-    };
 }
 
 void LocalWorkers::wait_for_all(const int& counter) {
     std::unique_lock lock(mutex_);
-    while (counter < std::ssize(members_) && !control_plane_->alarm().cause()) {
+    while (counter < std::ssize(workers_) && !control_plane_->alarm().cause()) {
         changed_.wait_for(lock, kLookAgain);
     }
     control_plane_->alarm().throw_if_raised();
@@ -195,7 +158,9 @@ void LocalWorkers::wait_for_all(const int& counter) {
 void LocalWorkers::stop() {
     try {
         if (control_plane_->is_local(0)) {
-            dismiss_ranks(*control_plane_);
+            for (int rank = 0; rank < control_plane_->size(); ++rank) {
+                control_plane_->send(Channel::plans, 0, rank, "");
+            }
         }
         wait();
     } catch (const std::exception& error) {
@@ -204,16 +169,16 @@ void LocalWorkers::stop() {
 
     std::unique_lock lock(mutex_);
     const auto started = std::ranges::count_if(
-        members_, [](const auto& entry) { return entry.second.thread.joinable(); });
+        workers_, [](const auto& entry) { return entry.second.thread.joinable(); });
     if (!changed_.wait_for(lock, kTimeToEndAfterAlarm, [&] { return ended_ == started; })) {
         // A thread that does not end can be neither joined nor left behind.
         log_error("{}", *control_plane_->alarm().cause());
         std::_Exit(EXIT_FAILURE);
     }
     lock.unlock();
-    for (auto& [rank, member] : members_) {
-        if (member.thread.joinable()) {
-            member.thread.join();
+    for (auto& [rank, worker] : workers_) {
+        if (worker.thread.joinable()) {
+            worker.thread.join();
         }
     }
 }

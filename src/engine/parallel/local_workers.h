@@ -11,37 +11,30 @@
 #include <vector>
 
 #include "distributed/control_plane.h"
-#include "engine/runner/model_runner.h"
+#include "engine/parallel/worker_info.h"
 
 namespace halfbyte {
 
-/// The ranks that run in this process, each on a thread of its own.
+/// The workers in this process: a thread and a `ModelRunner` for each of its ranks.
 class LocalWorkers {
 public:
-    struct Post {
-        int rank = 0;
-        int cores = 1;           // its fair share of the machine
-        std::vector<int> nodes;  // NUMA nodes
-        RankPlace place;
-    };
-
-    /// Runs on the rank's thread, which is bound to its nodes by then.
-    using LoadRunner = std::function<std::unique_ptr<ModelRunner>(const Post&)>;
+    /// Runs on the worker's thread, which is bound to its nodes by then.
+    using LoadRunner = std::function<std::unique_ptr<ModelRunner>(const WorkerInfo&)>;
 
     /// What all processes must agree on, by name.
     using Settings = std::map<std::string, std::string>;
 
     /// What it takes to know of ranks that run on GPUs.
     struct Gpus {
-        std::function<std::optional<int>(int rank)> node_of;  // the NUMA node of a rank's own
-        std::chrono::milliseconds longest_wait{};             // in which a rank may use no CPU time
+        NodeOfGpu node_of;                         // the NUMA node of a rank's own
+        std::chrono::milliseconds longest_wait{};  // in which a rank may use no CPU time
     };
 
-    /// Returns when every rank has loaded, and fails if any has failed.
+    /// Returns when every worker has loaded, and fails if any has failed.
     LocalWorkers(std::unique_ptr<ControlPlane> control_plane, const Layout& layout,
                  const Settings& settings, const LoadRunner& load, std::optional<Gpus> gpus = {});
 
-    /// On the leader, dismisses all ranks. The executors must be gone.
+    /// On the leader, shuts all workers down. The executors must be gone.
     ~LocalWorkers();
 
     ControlPlane& control_plane() { return *control_plane_; }
@@ -49,30 +42,30 @@ public:
     /// For the leader: one for each data-parallel rank.
     std::vector<std::unique_ptr<Executor>> executors();
 
-    /// For the others: waits to be dismissed, and fails if the alarm is raised first.
+    /// For the others: waits to be shut down, and fails if the alarm is raised first.
     void wait();
 
     /// Of all the ranks in this process together.
     RankMemory budget() const;
 
 private:
-    struct Member {
-        Post post;
+    struct Worker {
+        WorkerInfo info;
         std::unique_ptr<Communicator> communicator;
         std::unique_ptr<ModelRunner> runner;
         std::thread thread;
     };
 
-    void work(Member& member, const Settings& settings, const LoadRunner& load);
+    void work(Worker& worker, const Settings& settings, const LoadRunner& load);
     void check_settings(int rank, const Settings& settings);
-    void take_place(Member& member);
+    void run_steps(Worker& worker);
     void wait_for_all(const int& counter);
     void stop();
 
     std::unique_ptr<ControlPlane> control_plane_;
     Layout layout_;
     std::optional<Gpus> gpus_;
-    std::map<int, Member> members_;
+    std::map<int, Worker> workers_;
 
     std::mutex mutex_;
     std::condition_variable changed_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <condition_variable>
-#include <deque>
 #include <mutex>
 #include <utility>
 
@@ -20,15 +19,15 @@ public:
           layout_(layout),
           first_rank_(first_rank),
           plans_ahead_(plans_ahead),
-          lanes_(layout.attention_groups()) {}
+          groups_(layout.attention_groups()) {}
 
     /// Returns once the step has been sent.
     void start(int group, const StepPlan& plan) {
         Lock lock(mutex_);
-        Lane& lane = lanes_[group];
-        lane = {.plan = &plan};
-        while (lane.plan != nullptr) {
-            if (sending_ || std::ranges::any_of(lanes_, &Lane::is_planning)) {
+        AttentionGroup& own = groups_[group];
+        own = {.plan = &plan};
+        while (own.plan != nullptr) {
+            if (sending_ || std::ranges::any_of(groups_, &AttentionGroup::is_planning)) {
                 changed_.wait(lock);
             } else {
                 send_step(lock);
@@ -60,7 +59,7 @@ public:
 
     void rest(int group) {
         const Lock lock(mutex_);
-        lanes_[group].is_planning = false;
+        groups_[group].is_planning = false;
         changed_.notify_all();
     }
 
@@ -74,7 +73,7 @@ public:
 private:
     using Lock = std::unique_lock<std::mutex>;
 
-    struct Lane {
+    struct AttentionGroup {
         const StepPlan* plan = nullptr;  // that waits to be sent
         bool is_planning = false;        // it took part in the last step, so the next waits for it
     };
@@ -83,29 +82,29 @@ private:
 
     void send_step(Lock& lock) {
         // With one step at a time, the ranks need no second message to finish it.
-        Order order = {.finish = !plans_ahead_};
-        for (const Lane& lane : lanes_) {
-            order.plans.push_back(lane.plan != nullptr ? *lane.plan : StepPlan{});
+        WorkerCommand command = {.finish = !plans_ahead_};
+        for (const AttentionGroup& group : groups_) {
+            command.plans.push_back(group.plan != nullptr ? *group.plan : StepPlan{});
         }
 
         sending_ = true;
         lock.unlock();
-        send(order, first_rank_, layout_.tp);
+        send(command, first_rank_, layout_.tp);
         lock.lock();
         sending_ = false;
 
-        for (std::size_t group = 0; group < lanes_.size(); ++group) {
-            if (!order.plans[group].entries.empty()) {
-                lanes_[group] = {.is_planning = true};
+        for (std::size_t group = 0; group < groups_.size(); ++group) {
+            if (!command.plans[group].entries.empty()) {
+                groups_[group] = {.is_planning = true};
             }
         }
         changed_.notify_all();
     }
 
-    void send(const Order& order, int first, int ranks) {
+    void send(const WorkerCommand& command, int first, int ranks) {
         or_raise_alarm([&] {
             // Backwards, since the leader's own rank may take this thread's core.
-            const std::string message = encode_order(order);
+            const std::string message = encode_command(command);
             for (int rank = first + ranks - 1; rank >= first; --rank) {
                 control_plane_.send(Channel::plans, 0, rank, message);
             }
@@ -127,15 +126,14 @@ private:
 
     mutable std::mutex mutex_;
     std::condition_variable changed_;
-    std::vector<Lane> lanes_;
+    std::vector<AttentionGroup> groups_;
     bool sending_ = false;
     std::vector<std::int64_t> expert_load_;
 };
 
 class ParallelExecutor final : public Executor {
 public:
-    ParallelExecutor(std::shared_ptr<StepBroadcaster> broadcaster, int group,
-                     const ModelRunner& like)
+    ParallelExecutor(std::shared_ptr<StepBroadcaster> broadcaster, int group, const Executor& like)
         : broadcaster_(std::move(broadcaster)), group_(group), like_(like) {}
 
     Capacity capacity() const override { return like_.capacity(); }
@@ -154,14 +152,14 @@ public:
 private:
     std::shared_ptr<StepBroadcaster> broadcaster_;
     int group_;
-    const ModelRunner& like_;
+    const Executor& like_;
 };
 
 }  // namespace
 
 std::vector<std::unique_ptr<Executor>> make_parallel_executors(ControlPlane& control_plane,
                                                                const Layout& layout, int first_rank,
-                                                               const ModelRunner& like) {
+                                                               const Executor& like) {
     const auto broadcaster = std::make_shared<StepBroadcaster>(control_plane, layout, first_rank,
                                                                like.capacity().plans_ahead);
     std::vector<std::unique_ptr<Executor>> executors(layout.attention_groups());
@@ -169,39 +167,6 @@ std::vector<std::unique_ptr<Executor>> make_parallel_executors(ControlPlane& con
         executors[group] = std::make_unique<ParallelExecutor>(broadcaster, group, like);
     }
     return executors;
-}
-
-void follow_leader(ControlPlane& control_plane, int rank, const Shard& shard, ModelRunner& runner,
-                   std::chrono::milliseconds longest_wait) {
-    std::deque<std::vector<StepPlan>> started;
-    for (std::string message;
-         !(message = control_plane.receive(Channel::plans, 0, rank)).empty();) {
-        const Heartbeat::Step step(control_plane.heartbeat(), rank, longest_wait);
-        Order order = decode_order(message);
-        if (!order.plans.empty()) {
-            runner.start_together(started.emplace_back(std::move(order.plans)));
-            if (started.back()[shard.attention_group()].entries.empty()) {
-                started.pop_back();
-                continue;
-            }
-        }
-        if (!order.masks.empty()) {
-            runner.give_masks(order.masks);
-        }
-        if (order.finish) {
-            const StepOutput output = runner.finish();
-            started.pop_front();
-            if (shard.attention().index == 0) {
-                control_plane.send(Channel::outputs, rank, 0, encode_output(output));
-            }
-        }
-    }
-}
-
-void dismiss_ranks(ControlPlane& control_plane) {
-    for (int rank = 0; rank < control_plane.size(); ++rank) {
-        control_plane.send(Channel::plans, 0, rank, "");
-    }
 }
 
 }  // namespace halfbyte

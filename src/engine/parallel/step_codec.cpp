@@ -35,8 +35,8 @@ auto fields(Is<StepPlan> auto& plan) {
     return std::tie(entries, moves);
 }
 
-auto fields(Is<Order> auto& order) {
-    auto& [plans, masks, finish] = order;
+auto fields(Is<WorkerCommand> auto& command) {
+    auto& [plans, masks, finish] = command;
     return std::tie(plans, masks, finish);
 }
 
@@ -149,12 +149,12 @@ std::string encode(const Value& value) {
 
 }  // namespace
 
-std::string encode_order(const Order& order) {
-    return encode(order);
+std::string encode_command(const WorkerCommand& command) {
+    return encode(command);
 }
 
-Order decode_order(std::string_view message) {
-    return StepReader(message).take<Order>();
+WorkerCommand decode_command(std::string_view message) {
+    return StepReader(message).take<WorkerCommand>();
 }
 
 std::string encode_output(const StepOutput& output) {
