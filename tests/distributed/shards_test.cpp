@@ -101,9 +101,9 @@ TEST(Placement, PutsEachRankOnTheNodeOfItsGpu) {
         {{"HWLOC_SYNTHETIC", "package:4 [numa] pu:1"}, {"HWLOC_THISSYSTEM", "0"}});
     const std::array<std::optional<int>, 4> gpu_nodes = {3, 3, std::nullopt, 9};
     std::array<std::vector<int>, 4> nodes;
-    const auto note_nodes = [&](const LocalWorkers::Post& post) {
-        nodes.at(post.rank) = post.nodes;
-        post.place.least(0);  // until all have
+    const auto note_nodes = [&](const WorkerInfo& worker) {
+        nodes.at(worker.rank) = worker.nodes;
+        worker.place.least(0);  // until all have
         return fail("enough"), nullptr;
     };
     error_of([&] {

@@ -56,11 +56,11 @@ struct SpreadModel {
           workers(
               std::make_unique<ControlPlane>(spread.layout.ranks(), spread.timeout), spread.layout,
               {},
-              [&](const LocalWorkers::Post& post) {
-                  RankPlace place = post.place;
-                  place.communicator = &groups[post.rank].emplace(place);
+              [&](const WorkerInfo& worker) {
+                  RankPlace place = worker.place;
+                  place.communicator = &groups[worker.rank].emplace(place);
                   return std::make_unique<ModelRunner>(
-                      config, checkpoint, spread.make_device(post.rank), spread.sizing, place);
+                      config, checkpoint, spread.make_device(worker.rank), spread.sizing, place);
               },
               spread.gpus),
           model(workers.executors()) {}

@@ -152,20 +152,21 @@ LoadedEngines::LoadedEngines(const ModelOptions& options, const std::filesystem:
     }
 
     ControlPlane* control_plane = nullptr;
-    const auto load = [&](const LocalWorkers::Post& post) {
-        RankPlace place = post.place;
+    const auto load = [&](const WorkerInfo& worker) {
+        RankPlace place = worker.place;
         std::unique_ptr<Backend> backend =
-            on_gpu ? start_gpu_rank(options, post.rank, control_plane, place)
-                   : make_backend(options, options.threads.value_or(post.cores));
-        if (post.nodes.empty()) {
+            on_gpu ? start_gpu_rank(options, worker.rank, control_plane, place)
+                   : make_backend(options, options.threads.value_or(worker.cores));
+        if (worker.nodes.empty()) {
             log_info("Device: {}", backend->describe());
         } else {
-            log_info("Rank {} of {}: NUMA node {}{}; {}", post.rank, layout.name(),
-                     post.nodes.front(),
-                     post.nodes.size() > 1 ? fmt::format(" to {}", post.nodes.back()) : "",
+            log_info("Rank {} of {}: NUMA node {}{}; {}", worker.rank, layout.name(),
+                     worker.nodes.front(),
+                     worker.nodes.size() > 1 ? fmt::format(" to {}", worker.nodes.back()) : "",
                      backend->describe());
         }
-        use_tuning_table(options, config, checkpoint, sizing.speculation, *backend, post.rank == 0);
+        use_tuning_table(options, config, checkpoint, sizing.speculation, *backend,
+                         worker.rank == 0);
         auto* const gpu = dynamic_cast<GpuBackend*>(backend.get());
         auto runner =
             std::make_unique<ModelRunner>(config, checkpoint, std::move(backend), sizing, place);

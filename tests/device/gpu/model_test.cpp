@@ -131,15 +131,15 @@ struct GpuRanks {
           checkpoint(kFixtureModels / fixture),
           workers(
               std::make_unique<ControlPlane>(layout.ranks(), std::chrono::seconds(300)), layout, {},
-              [&](const LocalWorkers::Post& post) {
-                  auto backend = open_chip(chip, post.rank);
-                  RankPlace place = post.place;
+              [&](const WorkerInfo& worker) {
+                  auto backend = open_chip(chip, worker.rank);
+                  RankPlace place = worker.place;
                   place.pool = nullptr;
                   place.communicator = backend->keep(gpu::make_peer_communicator(
                       backend->device(), *place.communicator, place.shard.rank, layout.tp, 300));
                   check_links(*backend, *place.communicator, place.shard.rank, layout.tp);
                   GpuBackend& gpu = *backend;
-                  if (post.rank == 0) {
+                  if (worker.rank == 0) {
                       first_device = &gpu.device();
                   }
                   auto runner = std::make_unique<ModelRunner>(config, checkpoint,
