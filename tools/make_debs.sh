@@ -38,7 +38,7 @@ stage() {
     rm -f "$docs/LICENSE"
     cp debian/copyright "$docs"
     gzip -9n <debian/changelog >"$docs/changelog.gz"
-    for library in libcli11-dev libfmt-dev libspdlog-dev nlohmann-json3-dev; do
+    for library in libabsl-dev libcli11-dev libfmt-dev libspdlog-dev nlohmann-json3-dev; do
         cp "/usr/share/doc/$library/copyright" "$docs/third-party/$library.txt"
     done
 }

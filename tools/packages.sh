@@ -19,6 +19,8 @@ build   nlohmann-json3-dev    header:nlohmann/json.hpp
 build   libcurl4-openssl-dev  header:curl/curl.h
 build   libpcre2-dev          header:pcre2.h
 build   libutf8proc-dev       header:utf8proc.h
+build   libcsv-dev            header:csv.h
+build   libabsl-dev           header:absl/time/time.h
 build   libboost1.81-dev      header:boost/beast.hpp
 build   libcli11-dev          header:CLI/CLI.hpp
 build   libyaml-cpp-dev       header:yaml-cpp/yaml.h

@@ -2,9 +2,9 @@
 
 #include <iconv.h>
 #include <utf8proc.h>
+#include <boost/algorithm/string/replace.hpp>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstdint>
 #include <cstdlib>
@@ -20,52 +20,32 @@ namespace {
 
 struct Converted {
     std::string text;  // as far as the bytes were valid
-    bool valid = true;
+    int error = 0;     // iconv's: EILSEQ, or EINVAL if only the last character is cut short
 };
 
 bool is_ascii(std::string_view text) {
     return std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
 }
 
-/// A last character that is cut short, as `head -c` leaves it, is dropped.
-Converted convert(std::string& bytes, const char* encoding) {
+Converted convert(std::string_view bytes, const char* encoding) {
     iconv_t converter = iconv_open("UTF-8", encoding);
     if (reinterpret_cast<std::intptr_t>(converter) == -1) {
         fail("this system cannot read {}; save the file as UTF-8", encoding);
     }
-    Converted result;
-    char* input = bytes.data();
+    char* input = const_cast<char*>(bytes.data());
     std::size_t input_left = bytes.size();
-    int status = E2BIG;
-    while (status == E2BIG) {
-        std::array<char, 4096> piece;
-        char* output = piece.data();
-        std::size_t output_left = piece.size();
-        iconv(converter, &input, &input_left, &output, &output_left);
-        status = input_left == 0 ? 0 : errno;
-        result.text.append(piece.data(), output);
-    }
-    iconv_close(converter);
-    result.valid = status != EILSEQ;
-    return result;
-}
+    std::size_t room = 3 * bytes.size();  // one byte of Windows-1252 may become three
+    const auto text = std::make_unique_for_overwrite<char[]>(room);
+    char* end = text.get();
 
-void refuse_binary_formats(std::string_view bytes, const std::string& name) {
-    constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kSignatures{{
-        {"PK\x03\x04", "a zip archive or a workbook; unpack it, or save it as CSV"},
-        {"\xD0\xCF\x11\xE0", "an Office file; save it as CSV or text"},
-        {"\x1F\x8B", "compressed with gzip; unpack it"},
-        {"PAR1\x15", "a Parquet file; convert it to JSONL"},
-    }};
-    for (const auto& [signature, what] : kSignatures) {
-        if (bytes.starts_with(signature)) {
-            fail("{}: is {}", name, what);
-        }
-    }
+    iconv(converter, &input, &input_left, &end, &room);
+    const int error = input_left == 0 ? 0 : errno;
+    iconv_close(converter);
+    return {{text.get(), end}, error};
 }
 
 /// Without a byte-order mark, UTF-16 shows by the zero byte of an ASCII first character.
-const char* likeliest_encoding(std::string_view bytes) {
+const char* unicode_form(std::string_view bytes) {
     if (bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[1] == '\0')) {
         return "UTF-16LE";
     }
@@ -91,26 +71,19 @@ std::ptrdiff_t last_line(std::string_view text) {
     return std::ranges::count(text, '\n') + 1;
 }
 
-/// Files that were joined have one at the start of each part.
-void drop_byte_order_marks(std::string& text) {
-    constexpr std::string_view kMark = "\xEF\xBB\xBF";
-    for (auto at = text.find(kMark); at != std::string::npos; at = text.find(kMark, at + 1)) {
-        if (at == 0 || text[at - 1] == '\n' || text[at - 1] == '}') {
-            text.erase(at, kMark.size());
-        }
-    }
-}
-
 }  // namespace
 
-std::string decode_text(std::string bytes, const std::string& name) {
-    refuse_binary_formats(bytes, name);
-
-    const std::string encoding = likeliest_encoding(bytes);
+// No detector guesses here. uchardet and ICU both go by the frequency of letters, and often take
+// valid UTF-8 with a single accent for a code page.
+std::string decode_text(std::string_view bytes, bool whole, const std::string& name) {
+    const std::string encoding = unicode_form(bytes);
     Converted converted = convert(bytes, encoding.c_str());
-    const bool may_be_windows = !converted.valid && encoding == "UTF-8" &&
-                                is_ascii(converted.text) && !is_in_another_script(bytes);
-    if (may_be_windows) {
+
+    // A last "é" of Windows-1252 looks like the start of a character of UTF-8.
+    const bool invalid = converted.error == EILSEQ || (converted.error == EINVAL && whole);
+    const bool windows =
+        invalid && encoding == "UTF-8" && is_ascii(converted.text) && !is_in_another_script(bytes);
+    if (windows) {
         converted = convert(bytes, "WINDOWS-1252");
     }
 
@@ -118,25 +91,23 @@ std::string decode_text(std::string bytes, const std::string& name) {
     if (const std::size_t zero = text.find('\0'); zero != std::string::npos) {
         fail("{}: is not text: line {} has a zero byte", name, last_line(text.substr(0, zero)));
     }
-    if (!converted.valid) {
+    if (converted.error == EILSEQ) {
         fail("{}: line {} is not valid {}; save the file as UTF-8", name, last_line(text),
              encoding);
     }
-    if (may_be_windows) {
+    if (windows) {
         log_warning("{}: is not UTF-8, so it is read as Windows-1252", name);
     }
-    drop_byte_order_marks(text);
-    return std::move(text);
+
+    // Files that were joined have a byte-order mark at the start of each part.
+    boost::replace_all(text, "\n\uFEFF", "\n");
+    boost::replace_all(text, "}\uFEFF", "}");
+    return unify_line_ends(std::string_view(text).substr(text.starts_with("\uFEFF") ? 3 : 0));
 }
 
 std::string unify_line_ends(std::string_view text) {
-    std::string lines;
-    lines.reserve(text.size());
-    for (std::size_t i = 0; i < text.size(); ++i) {
-        if (text.substr(i, 2) != "\r\n") {
-            lines += text[i] == '\r' ? '\n' : text[i];
-        }
-    }
+    std::string lines = boost::replace_all_copy(std::string(text), "\r\n", "\n");
+    std::ranges::replace(lines, '\r', '\n');
     return lines;
 }
 

@@ -5,8 +5,9 @@
 
 namespace halfbyte {
 
-/// A file's bytes as UTF-8, from whichever encoding they are in. `name` is for messages.
-std::string decode_text(std::string bytes, const std::string& name);
+/// A file's bytes as UTF-8 with "\n" line ends. They may be UTF-8 or UTF-16, with or without a
+/// byte-order mark, or Windows-1252, and need not be the `whole` file. `name` is for messages.
+std::string decode_text(std::string_view bytes, bool whole, const std::string& name);
 
 /// With "\n" for every line end.
 std::string unify_line_ends(std::string_view text);

@@ -1,14 +1,13 @@
 #include "base/user_files.h"
 
 #include <gtest/gtest.h>
+#include <nlohmann/json.hpp>
 
 #include "support/errors.h"
 #include "support/temp_folder.h"
 
 namespace halfbyte {
 namespace {
-
-using Strings = std::vector<std::string>;
 
 std::string utf16(std::u16string_view text, bool big_endian) {
     std::string bytes;
@@ -23,21 +22,12 @@ class UserFiles : public testing::Test {
 protected:
     std::string text(std::string_view bytes) { return read_user_text(folder.write("a", bytes)); }
 
-    Strings values(const std::string& name, std::string_view bytes) {
-        Strings all;
-        for (const Record& record : read_records(folder.write(name, bytes), {"Ask", "The End"})) {
-            all.insert(all.end(), record.values.begin(), record.values.end());
-        }
-        return all;
-    }
-
     testing::AssertionResult refuses(const std::string& name, std::string_view bytes,
                                      std::string_view cause) {
-        return fails_with([&] { values(name, bytes); }, {name, cause});
+        return fails_with([&] { read_user_json(folder.write(name, bytes)); }, {name, cause});
     }
 
     TempFolder folder;
-    const Strings expected = {"a, \"b\"\nc}", "1", "é", "2"};
 };
 
 TEST_F(UserFiles, EveryEncodingAndLineEndGivesTheSameText) {
@@ -60,46 +50,19 @@ TEST_F(UserFiles, WhatIsNotTextIsRefused) {
     EXPECT_TRUE(refuses("a.csv", " \r\n", "is empty"));
 }
 
-TEST_F(UserFiles, CsvReadsAsSpreadsheetsSaveIt) {
-    for (const std::string_view csv : {
-             "Ask,The End\n\"a, \"\"b\"\"\nc}\",1\né,2\n",
-             "\xEF\xBB\xBF"
-             "ASK;the_end\r\n\"a, \"\"b\"\"\r\nc}\";1\r\n\r\n;\r\né;2",
-             "Ask, 12\" list\n\nid\tThe End \tAsk\t\n7\t1\t \"a, \"\"b\"\"\nc}\"\t\n8\t2\t é \t\n",
-             "sep=;\nAsk;The End\n\"a, \"\"b\"\"\nc}\";1\nAsk;The End\né;2\n",
-         }) {
-        EXPECT_EQ(values("a.csv", csv), expected) << csv;
+// Detectors that go by the frequency of letters misread these.
+TEST_F(UserFiles, OneSignAboveAsciiIsEnough) {
+    const std::string prose = "It is the last of the things that the children are waiting for: ";
+    for (const auto& [windows, sign] :
+         std::vector<std::pair<std::string, std::string>>{{"caf\xE9", "café"},
+                                                          {"pi\xF1"
+                                                           "ata",
+                                                           "piñata"},
+                                                          {"Jo\x92s", "Jo’s"},
+                                                          {"5 \x80", "5 €"}}) {
+        EXPECT_EQ(text(prose + sign), prose + sign);
+        EXPECT_EQ(text(prose + windows), prose + sign);
     }
-}
-
-TEST_F(UserFiles, JsonReadsAsLinesOrAsAnArray) {
-    const std::string first = R"({"ask": "a, \"b\"\r\nc}", "the end": 1})";
-    const std::string second = "{\"The End\": \" 2\",\n \"x\": {}, \"ASK\": \"e\\u0301\"}";
-    EXPECT_EQ(values("a.jsonl", first + "\r\n \r\n" + second), expected);
-    EXPECT_EQ(values("a.jsonl", "\uFEFF" + first + "\n\uFEFF" + second), expected);
-    EXPECT_EQ(values("a.JSONL", "A title\n```json\n" + first + "\n" + second + "\n```"), expected);
-    EXPECT_EQ(values("a", "[\n" + first + ",\n" + second + ",\n]\n"), expected);
-}
-
-TEST_F(UserFiles, AnAccentDoesNotJoinAJsonEscape) {
-    EXPECT_EQ(values("a.jsonl", "{\"ask\": \"a\\n\u0303\", \"the end\": 1}"),
-              (Strings{"a\n\u0303", "1"}));
-    EXPECT_EQ(values("a.csv", "Ask,The End\nn\u0303,1"), (Strings{"ñ", "1"}));
-}
-
-TEST_F(UserFiles, ADamagedRecordIsNamedByItsLine) {
-    EXPECT_TRUE(refuses("a.csv", "Ask,End\na,1\n", "no column named \"The End\""));
-    EXPECT_TRUE(refuses("a.csv", "Ask,ask,The End\na,b,1\n", "more than one column"));
-    EXPECT_TRUE(refuses("a.csv", "Ask,The End\n", "has no records"));
-    EXPECT_TRUE(refuses("a.csv", "Ask,The End\n\"a\nb\",1\nc,d,2\n", "line 4 has 3 cells"));
-    EXPECT_TRUE(refuses("a.csv", "Ask,The End\na\n", "line 2 has no value for \"The End\""));
-    EXPECT_TRUE(refuses("a.csv", "Ask,The End\n\"a,1\nb,2\n", "line 2 is never closed"));
-
-    const std::string good = "{\"ask\": \"a\", \"the end\": 1}\n";
-    EXPECT_TRUE(refuses("a.jsonl", good + "{\"ask\": \"a\"}", "line 2 has no field"));
-    EXPECT_TRUE(refuses("a.jsonl", good + "{\"ask\": \"a\n" + good, "line 2 is not valid JSON"));
-    EXPECT_TRUE(refuses("a.jsonl", good + "{\"ask\": []}", "line 2 has a list"));
-    EXPECT_TRUE(refuses("a.jsonl", good.substr(1) + good, "line 1 is not a JSON object"));
 }
 
 TEST_F(UserFiles, AnotherCodePageIsNotTakenForWindows1252) {

@@ -1,13 +1,17 @@
 #include "toolkit/bench/trace.h"
 
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "base/error.h"
-#include "base/strings.h"
 #include "base/user_files.h"
-#include "toolkit/bench/columns.h"
+#include "toolkit/common/dates.h"
+#include "toolkit/common/numbers.h"
+#include "toolkit/common/records.h"
 
 namespace halfbyte::bench {
 namespace {
@@ -79,22 +83,12 @@ std::vector<double> read_times(const Column& column, std::optional<double> unit,
 
 /// "[1, 2]" from JSON, or the same with any separator from a cell.
 std::vector<std::uint64_t> read_blocks(const Record& record) {
-    std::string text = record.values[kHashIds];
-    std::ranges::replace_if(
-        text,
-        [](char letter) { return std::string_view("[];| \"").find(letter) != std::string::npos; },
-        ',');
-
     std::vector<std::uint64_t> blocks;
-    for (const std::string& word : split_list(text)) {
-        if (word.empty()) {
-            continue;
-        }
-        const bool negative = word.starts_with('-');
+    for (auto word : absl::StrSplit(record.values[kHashIds], absl::ByAnyChar("[],;|\" \t\n"),
+                                    absl::SkipEmpty())) {
+        const bool negative = absl::ConsumePrefix(&word, "-");
         std::uint64_t id = 0;
-        const char* end = word.data() + word.size();
-        const auto [stop, error] = std::from_chars(word.data() + (negative ? 1 : 0), end, id);
-        if (error != std::errc{} || (stop != end && std::string_view(stop, end) != ".0")) {
+        if (!absl::SimpleAtoi(absl::StripSuffix(word, ".0"), &id)) {
             fail("line {} has something else than whole numbers in \"hash_ids\"", record.line);
         }
         blocks.push_back(negative ? -id : id);

@@ -1,1 +1,4 @@
-halfbyte_library(common USES hb_checkpoint)
+find_package(absl REQUIRED)
+find_library(CSV_LIBRARY csv REQUIRED)
+
+halfbyte_library(common USES hb_checkpoint absl::strings absl::time ${CSV_LIBRARY})

@@ -10,6 +10,8 @@
 #include "base/strings.h"
 #include "base/text_encoding.h"
 #include "base/user_files.h"
+#include "toolkit/common/json_lines.h"
+#include "toolkit/common/records.h"
 
 namespace halfbyte {
 namespace {

@@ -1,12 +1,14 @@
 #include "toolkit/eval/answer_key.h"
 
+#include <absl/strings/str_replace.h>
+
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "base/strings.h"
+#include "toolkit/common/numbers.h"
 
 namespace halfbyte::eval {
 namespace {
@@ -18,52 +20,22 @@ bool all_digits(std::string_view text) {
     return std::ranges::all_of(text, is_ascii_digit);
 }
 
-/// Without a currency or a full stop, and with `group_mark` for each other mark between thousands.
-std::string without_ornament(std::string_view cell, char group_mark) {
-    std::string text(cell);
-    const auto replace = [&](std::string_view old, std::string_view with) {
-        for (auto at = text.find(old); at != std::string::npos; at = text.find(old, at)) {
-            text.replace(at, old.size(), with);
-        }
-    };
-    for (const std::string_view currency : {"$", "€", "£"}) {
-        replace(currency, "");
-    }
-    for (const std::string_view space : {"\u00a0", "\u202f", "\u2009", "'", "\u2019"}) {
-        replace(space, " ");
-    }
-    replace("\u2212", "-");
-
-    text = std::string(trimmed(text));
+/// An answer may come with a currency or a full stop.
+std::optional<CellNumber> parse_key(std::string_view cell, char decimal_mark) {
+    std::string text(
+        trimmed(absl::StrReplaceAll(std::string(cell), {{"$", ""}, {"€", ""}, {"£", ""}})));
     if (text.ends_with('.')) {
         text.pop_back();
     }
-    std::ranges::replace(text, ' ', group_mark);
-    return text.substr(text.starts_with('+') ? 1 : 0);
+    return parse_cell_number(text, decimal_mark);
 }
 
-bool in_thousands(const std::vector<std::string>& groups) {
-    const std::string& first = groups.front();
-    return !first.empty() && first.size() <= 3 && first[0] != '0' &&
-           std::all_of(groups.begin() + 1, groups.end(),
-                       [](const std::string& group) { return group.size() == 3; });
-}
-
+/// Nothing for one with an exponent, from which a spreadsheet has dropped digits.
 std::optional<std::string> read_number(std::string_view cell, char decimal_mark) {
-    const char group_mark = decimal_mark == '.' ? ',' : '.';
-    std::string text = without_ornament(cell, group_mark);
-
-    if (const std::size_t last = text.rfind(group_mark); last != std::string::npos) {
-        const std::size_t end = text.find(decimal_mark);
-        const std::string_view whole = std::string_view(text).substr(0, end);
-        if (last > end || !in_thousands(split_list(whole.substr(text[0] == '-'), group_mark))) {
-            return std::nullopt;
-        }
-        std::erase(text, group_mark);
-    }
-    std::ranges::replace(text, decimal_mark, '.');
-    const std::optional<std::string> shortest = shortest_number(text);
-    return shortest && text.find('.') != std::string::npos ? text : shortest;
+    const std::optional<CellNumber> number = parse_key(cell, decimal_mark);
+    const std::optional<std::string> shortest =
+        number ? shortest_number(number->plain) : std::nullopt;
+    return shortest && number->plain.find('.') != std::string::npos ? number->plain : shortest;
 }
 
 /// What spreadsheets and their users call such a row.
@@ -86,8 +58,8 @@ bool ends_with_a_sum(const std::vector<Record>& records) {
     }
     return std::ranges::any_of(std::string_view(".,"), [&](char decimal_mark) {
         const auto value = [&](const Record& record) {
-            const std::optional<std::string> number = read_number(record.values[1], decimal_mark);
-            return number ? std::strtod(number->c_str(), nullptr) : NAN;
+            const std::optional<CellNumber> number = parse_key(record.values[1], decimal_mark);
+            return number ? number->value : NAN;
         };
         double sum = 0;
         for (std::size_t i = 0; i + 1 < records.size(); ++i) {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/user_files.h"
+#include "toolkit/common/records.h"
 
 namespace halfbyte::eval {
 

@@ -6,6 +6,8 @@
 #include "base/fingerprint.h"
 #include "base/log.h"
 #include "base/strings.h"
+#include "base/user_files.h"
+#include "toolkit/common/json_lines.h"
 #include "toolkit/eval/answer_key.h"
 
 namespace halfbyte::eval {

@@ -6,12 +6,12 @@
 #include <map>
 #include <span>
 
-#include "base/csv.h"
 #include "base/log.h"
 #include "base/strings.h"
 #include "base/suggest.h"
 #include "base/user_files.h"
-#include "toolkit/bench/columns.h"
+#include "toolkit/common/csv.h"
+#include "toolkit/common/numbers.h"
 
 namespace halfbyte::plan {
 namespace {
@@ -46,7 +46,7 @@ public:
         }
         const auto& [text, line, is_exact] = entry.mapped();
         const double value = is_exact ? Json::parse(text).get<double>()
-                                      : bench::read_numbers({name, {{line, text}}}, false).front();
+                                      : read_numbers({name, {{line, text}}}, false).front();
         if (!(value > 0 && value <= most)) {
             fail("{} is {}, but must be above 0 and at most {}", name, value, most);
         }
@@ -91,18 +91,11 @@ HardwareFields fields_of(const Json& object) {
 
 /// The rows that are not blank, split at the separator that follows the first name with "gb" in it.
 std::vector<CsvRow> rows_of(const std::string& text) {
-    std::vector<CsvRow> rows;
     const std::size_t known_name = ascii_lower_case(text).find("gb");
     const std::size_t mark = text.find_first_of(",;\t", known_name);
-    CsvReader reader(text, mark == std::string::npos ? ',' : text[mark]);
-    while (std::optional<CsvRow> row = reader.next()) {
-        while (!row->cells.empty() && row->cells.back().empty()) {
-            row->cells.pop_back();
-        }
-        if (!row->cells.empty() && !row->cells.front().starts_with("sep=")) {
-            rows.push_back(std::move(*row));
-        }
-    }
+    std::vector<CsvRow> rows = read_csv(text, mark == std::string::npos ? ',' : text[mark]);
+    std::ranges::for_each(rows, &CsvRow::check_quotes);
+    std::erase_if(rows, [](const CsvRow& row) { return row.cells.front().starts_with("sep="); });
     return rows;
 }
 

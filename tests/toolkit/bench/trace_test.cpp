@@ -64,6 +64,11 @@ TEST(Trace, ReadsDatesInManySpellings) {
              {"Thu, 30 Nov 2023 23:59:00 GMT", "Fri, 01 Dec 2023 00:00:30 GMT"},
              {"November 30, 2023 11:59:00 am", "November 30, 2023 12:00:30 pm"},
              {"30-Nov-23 23:59:00", "1-Dec-23 00:00:30"},
+             {"11/16/2023, 11:59:00\u202fPM", "11/17/2023, 12:00:30\u202fAM"},
+             {"Nov 16, 2023 at 12:59 p.m.", "Nov 16, 2023 at 1:00:30 p.m."},
+             {"12/02/2024 23:59", "13/02/2024 00:00:30"},
+             {"2023-11-16 23:59:00 UTC", "2023-11-16 19:00:30 GMT-05:00"},
+             {"20231116T23:59:00", "2023年11月17日 00:00:30"},
              {"1700158623000", "1700158713000"},
          }) {
         EXPECT_NEAR(two_rows(before, after).back().time, 90, 1e-6) << before;
@@ -80,6 +85,8 @@ TEST(Trace, RefusesWhatItWouldHaveToGuess) {
     EXPECT_TRUE(refuses("17:04.0", "17:05.5", {"line 2", "lacks its date"}));
     EXPECT_TRUE(refuses("2023-11-16", "2023-11-17", {"time of day"}));
     EXPECT_TRUE(refuses("2023-11-16 10:00:00", "2023-02-30 10:00:00", {"line 3", "not a date"}));
+    EXPECT_TRUE(refuses("13/02/2024 10:00:00", "02/14/2024 10:00:00", {"line 3", "02/14/2024"}));
+    EXPECT_TRUE(refuses("2023-11-16 10:00:00 PST", "2023-11-16 10:00:01 PST", {"line 2", "yyyy"}));
     EXPECT_TRUE(refuses("0", "12", {"--trace-time-unit"}));
     EXPECT_TRUE(refuses("0", "1.234", {"line 3", "thousands or decimals"}));
 
