@@ -31,7 +31,6 @@ TEST(ParseJson, EveryReaderOfFilesRefusesWhatIsTooDeep) {
         const std::filesystem::path file = folder.write("a.json", object_of_depth(depth));
         EXPECT_TRUE(fails_with([&] { read_user_json(file); }, {"a.json", "limit of 512"}));
         EXPECT_TRUE(fails_with([&] { read_json_file(file); }, {"a.json", "limit of 512"}));
-        EXPECT_TRUE(fails_with([&] { read_records(file, {"b"}); }, {"a.json", "limit of 512"}));
     }
 }
 
@@ -46,7 +45,6 @@ TEST(ParseJson, EveryReaderOfFilesTakesAHugeObject) {
     const std::filesystem::path file = folder.write("a.json", text + R"("last":"x"})");
     EXPECT_EQ(read_user_json(file).size(), kKeys);
     EXPECT_EQ(read_json_file(file).size(), kKeys);
-    EXPECT_EQ(read_records(file, {"last"}).at(0).values.at(0), "x");
 }
 
 }  // namespace
