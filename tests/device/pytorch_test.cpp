@@ -1,0 +1,455 @@
+// Each op against the results that tools/make_op_fixtures.py has recorded from PyTorch. The
+// reference and CPU back ends share most ops, so comparing those two with each other is not enough.
+
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/counter_rng.h"
+#include "base/json.h"
+#include "base/numbers.h"
+#include "device/check/op_cases.h"
+#include "device/cpu/cpu_backend.h"
+#include "device/emulation/kernels_under_test.h"
+#include "device/reference/reference_backend.h"
+#include "device/trace/watching_backend.h"
+
+namespace halfbyte {
+namespace {
+
+constexpr float kFloat32Rounding = 2e-6F;
+
+template <class Value = float>
+std::vector<Value> values_of(const Json& tensor) {
+    return tensor.at("values").get<std::vector<Value>>();
+}
+
+/// One case of the fixture, on one back end.
+struct Recorded {
+    template <class Value = float>
+    Tensor<Value> upload(const Json& tensor) const {
+        return backend.constant(values_of<Value>(tensor), tensor.at("width"));
+    }
+
+    // An argument that the case lacks is left out.
+    Floats floats(const char* name) const {
+        return args.contains(name) ? upload(args[name]) : Floats{};
+    }
+    Ints ints(const char* name) const {
+        return args.contains(name) ? upload<std::int32_t>(args[name]) : Ints{};
+    }
+
+    Floats heads(const Floats& tensor) const { return tensor.split_heads(args.at("heads")); }
+
+    std::vector<Floats> parts(const char* name) const {
+        std::vector<Floats> tensors;
+        for (const Json& tensor : args.at(name)) {
+            tensors.push_back(upload(tensor));
+        }
+        return tensors;
+    }
+
+    const Matrix* matrix(const Json& tensor) const {
+        const std::vector<float> values = values_of(tensor);
+        const int columns = tensor.at("width");
+        MatrixBand band;
+        band.resize({WeightFormat::f32, 0, columns}, static_cast<int>(values.size()) / columns);
+        std::memcpy(band.values.data(), values.data(), band.values.size());
+        return backend.load(StoredMatrix::in_memory("recorded", band));
+    }
+
+    /// In BF16, from a row for each slot.
+    Cache cache(const char* name, int heads) const {
+        const std::vector<float> values = values_of(args.at(name));
+        std::vector<std::uint16_t> codes(values.size());
+        std::ranges::transform(values, codes.begin(), [](float value) { return to_bf16(value); });
+        const int width = args.at(name).at("width");
+        return {backend.constant(codes, width).memory, {CacheFormat::bf16, heads, width / heads}};
+    }
+
+    Batch batch() const {
+        return {.positions = ints("positions"),
+                .first_pages = ints("first_pages"),
+                .page_tables = ints("page_tables"),
+                .page_size = args.value("page_size", 0),
+                .read_only = ints("read_only")};
+    }
+
+    const Json& expected(const char* name) const { return args.at("expected").at(name); }
+
+    /// Zeros in the shape of a result.
+    template <class Value = float>
+    Tensor<Value> room(const char* name) const {
+        const int width = expected(name).at("width");
+        return backend.constant(std::vector<Value>(expected(name).at("values").size()), width);
+    }
+
+    void expect(const char* name, const Ints& result) const {
+        EXPECT_EQ(backend.download(result), values_of<std::int32_t>(expected(name))) << name;
+    }
+
+    /// The tolerance is for each value, as a share of the largest.
+    void expect(const char* name, const Floats& result, float tolerance = kFloat32Rounding) const {
+        const std::vector<float> wanted = values_of(expected(name));
+        const auto [least, most] = std::ranges::minmax(wanted);
+        EXPECT_THAT(
+            backend.download(result),
+            testing::Pointwise(testing::FloatNear(tolerance * std::max(-least, most)), wanted))
+            << name;
+    }
+
+    Backend& backend;
+    const Json& args;
+};
+
+void check_stage_tokens(const Recorded& given) {
+    const op::StageTokens args = {given.batch(), given.ints("tokens"), given.ints("last_sampled"),
+                                  given.ints("history")};
+    given.backend.run(args);
+    given.expect("tokens", args.tokens);
+    given.expect("history", args.history);
+}
+
+void check_recall_tokens(const Recorded& given) {
+    const Ints tokens = given.room<TokenId>("tokens");
+    given.backend.run(op::RecallTokens{given.batch(), given.ints("history"), tokens});
+    given.expect("tokens", tokens);
+}
+
+void check_embed(const Recorded& given) {
+    const Floats output = given.room("output");
+    given.backend.upload(std::vector<float>(output.rows * output.width, kNan), output);
+    given.backend.run(op::Embed{given.matrix(given.args.at("table")), given.ints("tokens"), output,
+                                given.args.at("first_token"), given.args.at("scale")});
+    given.expect("output", output, 0);
+}
+
+void check_sum(const Recorded& given) {
+    const Floats output = given.room("output");
+    given.backend.run(op::Sum{given.parts("parts"), output});
+    given.expect("output", output, 0);
+}
+
+void check_rms_norm(const Recorded& given) {
+    const Floats input = given.heads(given.floats("input"));
+    const Floats output = given.heads(given.room("output"));
+    given.backend.run(op::RmsNorm{input, given.parts("addends"), given.floats("weight"),
+                                  given.args.at("epsilon"), output});
+    given.expect("input", input, 0);
+    given.expect("output", output);
+}
+
+void check_layer_norm(const Recorded& given) {
+    const Floats values = given.floats("values");
+    given.backend.run(op::LayerNorm{values, given.floats("weight"), given.floats("bias"),
+                                    given.args.at("epsilon")});
+    given.expect("values", values);
+}
+
+void check_linear(const Recorded& given) {
+    const Floats output = given.room("output");
+    given.backend.run(op::Linear{given.floats("input"), given.matrix(given.args.at("matrix")),
+                                 given.floats("bias"), output});
+    given.expect("output", output);
+}
+
+void check_head_linear(const Recorded& given) {
+    std::vector<const Matrix*> matrices;
+    for (const Json& matrix : given.args.at("matrices")) {
+        matrices.push_back(given.matrix(matrix));
+    }
+    const int heads = static_cast<int>(matrices.size());
+    const Floats output = given.room("output").split_heads(heads);
+    given.backend.run(op::HeadLinear{given.floats("input").split_heads(heads), matrices, output});
+    given.expect("output", output);
+}
+
+void check_rope_angles(const Recorded& given) {
+    const Floats output = given.room("output");
+    given.backend.run(op::RopeAngles{given.ints("positions"), given.floats("frequencies"),
+                                     given.args.at("magnitude"), output});
+    given.expect("output", output);
+}
+
+void check_rotate(const Recorded& given) {
+    const RopePairing pairing =
+        given.args.at("name") == "halves" ? RopePairing::halves : RopePairing::adjacent;
+    const Floats input = given.heads(given.floats("input"));
+    for (const Floats& output : {given.heads(given.room("output")), input}) {
+        given.backend.run(op::Rotate{input, given.floats("angles"), pairing, output});
+        given.expect("output", output);
+    }
+}
+
+void check_store(const Recorded& given) {
+    const Floats values = given.heads(given.floats("values"));
+    CacheShape shape = {CacheFormat::f32, values.heads, values.width};
+    for (const CacheFormat format : {CacheFormat::bf16, CacheFormat::fp8_e4m3}) {
+        if (given.args.at("name").get<std::string>() == name_of(format)) {
+            shape.format = format;
+        }
+    }
+    const auto slots = given.backend.allocate<std::uint8_t>(given.args.at("slots"),
+                                                            static_cast<int>(shape.token_bytes()));
+    given.backend.run(op::Store{given.batch(), values, {slots.memory, shape}});
+
+    const std::string untouched(2 * shape.token_bytes(), '0');
+    for (int slot = 0; slot < slots.rows; ++slot) {
+        const std::vector<std::uint8_t> bytes = given.backend.download(slots.row_range(slot, 1));
+        EXPECT_EQ(fmt::format("{:02x}", fmt::join(bytes, "")),
+                  given.expected("cache").value(std::to_string(slot), untouched))
+            << "slot " << slot;
+    }
+}
+
+void check_select_keys(const Recorded& given) {
+    const Ints selected = given.room<std::int32_t>("selected");
+    given.backend.run(op::SelectKeys{given.batch(), given.heads(given.floats("queries")),
+                                     given.floats("head_weights"), given.cache("keys", 1),
+                                     selected});
+    given.expect("selected", selected);
+}
+
+void check_attend(const Recorded& given) {
+    const int heads = given.args.at("cached_heads");
+    const Cache values = given.cache("values", heads);
+    const std::vector<Cache> keys = given.args.contains("rope_keys")
+                                        ? std::vector{values, given.cache("rope_keys", heads)}
+                                        : std::vector{given.cache("keys", heads)};
+    const Floats output = given.heads(given.room("output"));
+    given.backend.run(op::Attend{given.batch(), given.heads(given.floats("queries")), keys, values,
+                                 given.ints("selected"), given.args.at("scale"), output});
+    given.expect("output", output, kBf16Error);
+}
+
+void check_route(const Recorded& given) {
+    const op::Route args = {.logits = given.floats("logits"),
+                            .bias = given.floats("bias"),
+                            .groups = given.args.at("groups"),
+                            .top_groups = given.args.at("top_groups"),
+                            .normalize = given.args.at("normalize"),
+                            .scale = given.args.at("scale"),
+                            .experts = given.room<std::int32_t>("experts"),
+                            .weights = given.room("weights"),
+                            .load = given.ints("load")};
+    given.backend.run(args);
+    given.expect("experts", args.experts);
+    given.expect("weights", args.weights);
+    given.expect("load", args.load);
+}
+
+void check_feed_forward(const Recorded& given) {
+    std::vector<op::Mlp> mlps(given.args.at("gates").size());
+    for (std::size_t i = 0; i < mlps.size(); ++i) {
+        mlps[i] = {given.matrix(given.args.at("gates")[i]), given.matrix(given.args.at("ups")[i]),
+                   given.matrix(given.args.at("downs")[i])};
+    }
+    const Floats output = given.room("output");
+    given.backend.run(op::FeedForward{.input = given.floats("input"),
+                                      .experts = std::span(mlps).first(mlps.size() - 1),
+                                      .chosen = given.ints("chosen"),
+                                      .weights = given.floats("weights"),
+                                      .shared = &mlps.back(),
+                                      .output = output,
+                                      .expert_set = given.args.at("expert_set"),
+                                      .expert_sets = given.args.at("expert_sets")});
+    given.expect("output", output);
+}
+
+void check_gather_rows(const Recorded& given) {
+    const Floats output = given.room("output");
+    given.backend.run(op::GatherRows{given.floats("input"), given.ints("rows"), output,
+                                     given.ints("output_rows")});
+    given.expect("output", output, 0);
+}
+
+/// The case's one pick, once for each seed below `draws`.
+std::vector<op::Picked> sample_with_seeds(const Recorded& given, int draws) {
+    const Json& settings = given.args.at("pick");
+    Floats logits = given.floats("logits");
+    logits.rows = draws;
+    logits.row_stride = 0;
+
+    // Neither the biases nor the mask start their tensors.
+    std::vector<LogitBias> biases = {{0, 100}};
+    for (const Json& pair : settings.value("biases", Json::array())) {
+        biases.push_back({pair[0], pair[1]});
+    }
+    std::vector<std::uint32_t> masks(1 + divide_up(logits.width, 32));
+    for (const int token : settings.value("allowed", std::vector<int>{})) {
+        masks[1 + token / 32] |= 1U << token % 32;
+    }
+
+    std::vector<op::Pick> picks(
+        draws, {.row = settings.at("row"),
+                .target = settings.value("target", op::kNoTarget),
+                .prompt_length = settings.at("prompt_length"),
+                .repetition_penalty = settings.value("repetition_penalty", 1.0F),
+                .frequency_penalty = settings.value("frequency_penalty", 0.0F),
+                .presence_penalty = settings.value("presence_penalty", 0.0F),
+                .first_bias = 1,
+                .biases = static_cast<int>(biases.size()) - 1,
+                .temperature = settings.value("temperature", 1.0F),
+                .top_k = settings.value("top_k", 0),
+                .top_p = settings.value("top_p", 1.0F),
+                .min_p = settings.value("min_p", 0.0F),
+                .top_logprobs = given.expected("top").at("width"),
+                .first_mask_word = settings.contains("allowed") ? 1 : op::kNoMask});
+    for (int seed = 0; seed < draws; ++seed) {
+        picks[seed].seed = seed;
+    }
+    const auto output = given.backend.allocate<op::Picked>(draws);
+    given.backend.run(op::Sample{given.batch(), logits, given.backend.constant(picks, 1),
+                                 given.backend.constant(biases, 1), given.ints("history"), output,
+                                 given.backend.constant(masks, 1)});
+    return given.backend.download(output);
+}
+
+/// Gumbel-max, as a race of exponential times.
+TokenId draw_from(const std::vector<float>& probabilities, const CounterRng& noise) {
+    TokenId winner = 0;
+    double best = 0;
+    for (TokenId id = 0; id < std::ssize(probabilities); ++id) {
+        if (const double speed = probabilities[id] / -std::log(noise.uniform(id)); speed > best) {
+            best = speed;
+            winner = id;
+        }
+    }
+    return winner;
+}
+
+/// PyTorch gives the probabilities. With our noise, those decide each draw exactly.
+void check_sample(const Recorded& given) {
+    constexpr int kDraws = 300;  // enough to draw a token that should have been cut off
+    const std::vector<op::Picked> picked = sample_with_seeds(given, kDraws);
+
+    const Json& pick = given.args.at("pick");
+    const int position = values_of<int>(given.args.at("positions")).at(pick.at("row").get<int>());
+    const std::vector<float> probabilities = values_of(given.expected("probabilities"));
+    const std::vector<float> logprobs = values_of(given.expected("logprobs"));
+    for (int seed = 0; seed < kDraws; ++seed) {
+        const TokenId drawn = draw_from(probabilities, CounterRng(seed).fork(0).fork(position));
+        const TokenLogprob token = picked[seed].token;
+        ASSERT_EQ(token.id, pick.value("target", drawn)) << "seed " << seed;
+        ASSERT_NEAR(token.logprob, logprobs[token.id], kFloat32Rounding);
+    }
+
+    const std::vector<TokenId> top = values_of<TokenId>(given.expected("top"));
+    for (std::size_t place = 0; place < top.size(); ++place) {
+        EXPECT_EQ(picked[0].top[place].id, top[place]);
+        EXPECT_NEAR(picked[0].top[place].logprob, logprobs[top[place]], kFloat32Rounding);
+    }
+}
+
+std::vector<op::Picked> picked_tokens(const Recorded& given) {
+    std::vector<op::Picked> picked;
+    for (const TokenId id : values_of<TokenId>(given.args.at("picked"))) {
+        picked.push_back({.token = {id}});
+    }
+    return picked;
+}
+
+void check_keep_samples(const Recorded& given) {
+    const std::vector<int> request_slots = values_of<int>(given.args.at("request_slots"));
+    const std::vector<TokenId> targets = values_of<TokenId>(given.args.at("targets"));
+    std::vector<op::Pick> picks(targets.size());
+    for (std::size_t i = 0; i < picks.size(); ++i) {
+        picks[i] = {.target = targets[i], .request_slot = request_slots[i]};
+    }
+    const Ints last_sampled = given.ints("last_sampled");
+    given.backend.run(op::KeepSamples{given.backend.constant(picks, 1),
+                                      given.backend.constant(picked_tokens(given), 1),
+                                      last_sampled});
+    given.expect("last_sampled", last_sampled);
+}
+
+void check_accept(const Recorded& given) {
+    const std::vector<int> fields = values_of<int>(given.args.at("chains"));
+    std::vector<op::Chain> chains;
+    for (std::size_t i = 0; i < fields.size(); i += 3) {
+        chains.push_back({fields[i], fields[i + 1], fields[i + 2]});
+    }
+    const std::vector<int> finite = values_of<int>(given.args.at("finite"));
+    std::vector<op::Picked> picked = picked_tokens(given);
+    for (std::size_t i = 0; i < picked.size(); ++i) {
+        picked[i].finite = finite[i] != 0;
+    }
+
+    const op::Accept args = {.chains = given.backend.constant(chains, 1),
+                             .batch = given.batch(),
+                             .tokens = given.ints("tokens"),
+                             .picked = given.backend.constant(picked, 1),
+                             .last_rows = given.room<std::int32_t>("last_rows"),
+                             .next_tokens = given.room<TokenId>("next_tokens"),
+                             .next_positions = given.room<std::int32_t>("next_positions")};
+    given.backend.run(args);
+    given.expect("last_rows", args.last_rows);
+    given.expect("next_tokens", args.next_tokens);
+    given.expect("next_positions", args.next_positions);
+}
+
+struct RecordedOp {
+    const char* name;
+    void (*check)(const Recorded&);
+};
+
+constexpr auto kRecordedOps = std::to_array<RecordedOp>({
+    {"StageTokens", check_stage_tokens},
+    {"RecallTokens", check_recall_tokens},
+    {"Embed", check_embed},
+    {"Sum", check_sum},
+    {"RmsNorm", check_rms_norm},
+    {"LayerNorm", check_layer_norm},
+    {"Linear", check_linear},
+    {"HeadLinear", check_head_linear},
+    {"RopeAngles", check_rope_angles},
+    {"Rotate", check_rotate},
+    {"Store", check_store},
+    {"SelectKeys", check_select_keys},
+    {"Attend", check_attend},
+    {"Route", check_route},
+    {"FeedForward", check_feed_forward},
+    {"GatherRows", check_gather_rows},
+    {"Sample", check_sample},
+    {"KeepSamples", check_keep_samples},
+    {"Accept", check_accept},
+});
+
+static_assert(kRecordedOps.size() + 1 == std::variant_size_v<AnyOp>,
+              "every op but ReadClock has expected values from tools/make_op_fixtures.py");
+
+class OpsAndPyTorch : public testing::TestWithParam<RecordedOp> {};
+
+TEST_P(OpsAndPyTorch, Agree) {
+    static const Json fixture = read_json_file("tests/fixtures/ops.json");
+    const Json& cases = fixture.at(GetParam().name);
+    ASSERT_FALSE(cases.empty());
+
+    const auto check_on = [&](const std::unique_ptr<Backend>& backend) {
+        SCOPED_TRACE(backend->describe());
+        backend->reserve(kCaseLimits);
+        for (const Json& one : cases) {
+            SCOPED_TRACE(one.at("name").get<std::string>());
+            GetParam().check({*backend, one});
+        }
+    };
+    check_on(make_reference_backend());
+    for (const Kernels* kernels : kernels_under_test()) {
+        check_on(make_cpu_backend(*kernels, 2));
+    }
+}
+
+INSTANTIATE_TEST_SUITE_P(Recorded, OpsAndPyTorch, testing::ValuesIn(kRecordedOps),
+                         [](const auto& info) { return std::string(info.param.name); });
+
+}  // namespace
+}  // namespace halfbyte
