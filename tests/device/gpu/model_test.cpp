@@ -9,6 +9,8 @@
 #include "device/gpu/peer_communicator.h"
 #include "device/gpu/self_check.h"
 #include "device/gpu/vendors/vendor_driver.h"
+#include "device/reference/reference_backend.h"
+#include "device/trace/forwarding_backend.h"
 #include "engine/expected.h"
 #include "engine/loaded_model.h"
 #include "engine/parallel/local_workers.h"
@@ -96,6 +98,49 @@ TEST_P(GpuModel, ServesTheOtherArchitecturesWithinTheBound) {
             EXPECT_LT(mean_error(GetParam(), fixtures[i]), 0.12) << fixtures[i];
         }
     }
+}
+
+/// An emulated GPU, whose memory is the host's, with the reference's float32 attention. BF16 there
+/// would tip so many values over to the next FP4 code that it would hide a wrong rounding.
+class GpuWithExactAttention final : public ForwardingBackend {
+public:
+    GpuWithExactAttention(Chip chip, ActivationFormat activations)
+        : ForwardingBackend(
+              std::make_unique<GpuBackend>(gpu::make_emulated_driver(chip), activations)) {}
+
+    CacheFormat cache_format(CacheFormat /*requested*/) const override { return CacheFormat::f32; }
+
+private:
+    void watch(const AnyOp& call) override {
+        if (std::holds_alternative<op::Store>(call) || std::holds_alternative<op::Attend>(call)) {
+            device().flush();
+            std::visit([&](const auto& args) { reference_->run(args); }, call);
+        } else {
+            pass_on(call);
+        }
+    }
+
+    std::unique_ptr<Backend> reference_ = make_reference_backend();
+};
+
+TEST_P(GpuModel, FollowsQuarksOwnForwardPassWithFp4Activations) {
+    const std::filesystem::path folder = "tests/fixtures/quantized/quark-mxfp4";
+    const Json quark = read_json_file(folder / "expected.json");
+    const std::vector<float> wanted = quark.at("next_logprob_with_fp4_activations");
+    const auto mean_error_with = [&](ActivationFormat activations) {
+        LoadedModel model(folder, std::make_unique<GpuWithExactAttention>(GetParam(), activations),
+                          {.max_running = 1, .max_total_tokens = 64});
+        const Update result = model.run(scoring_request({.prompt = quark.at("prompt_ids")}, 1));
+        double sum = 0;
+        for (std::size_t i = 0; i < wanted.size(); ++i) {
+            sum += std::abs(result.prompt_scores.at(i).logprob - wanted[i]);
+        }
+        return sum / wanted.size();
+    };
+
+    // What is left comes from the output head, which takes BF16.
+    EXPECT_LT(mean_error_with(ActivationFormat::fp4), 0.01);
+    EXPECT_GT(mean_error_with(ActivationFormat::wide), 0.2);
 }
 
 TEST_P(GpuModel, GivesTheSameBitsInACrowdInChunksAndWithDrafts) {
@@ -186,6 +231,52 @@ TEST(GpuModelOnOneChip, RunsExpertsAndAttentionOnDifferentRanks) {
     const std::size_t at_start = ranks.first_device->allocated_bytes();
     expect_same_bits(ranks.model.run(few_requests()), run_one_by_one(ranks.model));
     EXPECT_EQ(ranks.first_device->allocated_bytes(), at_start) << "no step allocates";
+}
+
+/// The first tokens of a prompt that keeps clear of ties.
+Expected start_of_wide_prompt(const std::string& fixture, int length) {
+    Expected expected = read_expected(kFixtureModels / fixture).back();
+    EXPECT_TRUE(expected.name.starts_with("wide") && std::ssize(expected.prompt) >= length);
+    expected.prompt.resize(length);
+    expected.next_logprobs.resize(length - 1);
+    return expected;
+}
+
+/// Among more than two ranks, a sum of 16 rows or more takes two rounds, and one of fewer takes
+/// one.
+void expect_many_ranks_to_work(Chip chip, const std::string& fixture, const Layout& layout) {
+    GpuRanks ranks(chip, fixture, layout,
+                   {.chunk_size = 32,
+                    .max_running = 2,
+                    .max_total_tokens = 256,
+                    .speculation = mtp(1),
+                    .plan_ahead = true});
+    const std::array prompts = {start_of_wide_prompt(fixture, 19),
+                                start_of_wide_prompt(fixture, 3)};
+    const std::vector requests = {scoring_request(prompts[0], 3), scoring_request(prompts[1], 3)};
+    const std::vector<Update> together = ranks.model.run(requests);
+
+    std::vector<float> errors;
+    add_errors(prompts[0], together[0], errors);
+    add_errors(prompts[1], together[1], errors);
+    EXPECT_LT(std::reduce(errors.begin(), errors.end(), 0.0) / errors.size(), 0.12);
+
+    const Update alone = ranks.model.run(requests[1]);
+    EXPECT_TRUE(together[1].prompt_scores == alone.prompt_scores);
+    EXPECT_TRUE(together[1].tokens == alone.tokens);
+}
+
+TEST(GpuModelOnOneChip, RunsOnFourRanks) {
+    expect_many_ranks_to_work(Chip::sm_90, "glm-quark-mxfp4", {.tp = 4});
+}
+
+TEST(GpuModelOnOneChip, RunsOnEightRanks) {
+    expect_many_ranks_to_work(Chip::gfx942, "glm-wide", {.tp = 8});
+}
+
+TEST(GpuModelOnOneChip, RunsOnEightRanksInTwoAttentionGroups) {
+    expect_many_ranks_to_work(Chip::gfx950, "glm-wide",
+                              {.tp = 8, .dp = 2, .ep = 4, .dp_attention = true});
 }
 
 TEST(GpuModelOnOneChip, RestoresIndexerKeysAndDraftStateFromHostMemory) {

@@ -1,0 +1,232 @@
+// Offsets that do not fit in 32 bits. The emulator's memory is the host's, so these tests place
+// data where they like, and only what they touch is resident. A kernel that cuts an offset short
+// gives a wrong result, or crashes.
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "device/check/case_inputs.h"
+#include "device/check/op_cases.h"
+#include "device/gpu/emulator/emulated_driver.h"
+#include "device/gpu/gpu_backend.h"
+#include "device/host/host_view.h"
+#include "device/reference/reference_backend.h"
+#include "device/trace/forwarding_backend.h"
+
+namespace halfbyte {
+namespace {
+
+/// Where an array would start if `data` lay so many bytes into it.
+template <class Pointer>
+Pointer start_before(Pointer data, std::size_t bytes) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the result lies outside every object.
+    return reinterpret_cast<Pointer>(reinterpret_cast<std::uintptr_t>(data) - bytes);
+}
+
+/// Changes one op's arguments into equal ones with huge offsets.
+class FarArguments {
+public:
+    explicit FarArguments(Backend& gpu) : gpu_(gpu) {}
+
+    void change(op::StageTokens& args) { move_pages(args.batch, args.history); }
+    void change(op::RecallTokens& args) { move_pages(args.batch, args.history); }
+    void change(op::Embed& args) { spread(args.output); }
+    void change(op::Sum& args) { spread(args.parts, args.output); }
+    void change(op::LayerNorm& args) { spread(args.values); }
+    void change(op::Linear& args) { spread(args.input, args.converted.room, args.output); }
+    void change(op::HeadLinear& args) { spread(args.input, args.output); }
+    void change(op::RopeAngles& args) { spread(args.output); }
+    void change(op::Rotate& args) { spread(args.input, args.angles, args.output); }
+    void change(op::Route& args) { spread(args.logits, args.experts, args.weights); }
+    void change(op::GatherRows& args) { spread(args.input, args.output); }
+    void change(op::KeepSamples& args) { spread(args.last_sampled); }
+    void change(op::Accept& args) { spread(args.tokens, args.next_positions); }
+    void change(op::ReadClock& args) { spread(args.output); }
+
+    void change(op::RmsNorm& args) {
+        spread(args.input, args.addends, args.output, args.converted.room);
+    }
+
+    void change(op::Store& args) {
+        move_pages(args.batch, args.cache);
+        spread(args.values);
+    }
+
+    void change(op::SelectKeys& args) {
+        move_pages(args.batch, args.keys);
+        spread(args.queries, args.head_weights, args.selected);
+    }
+
+    void change(op::Attend& args) {
+        move_pages(args.batch, args.keys, args.values);
+        spread(args.queries, args.selected, args.output);
+    }
+
+    void change(op::FeedForward& args) {
+        spread(args.input, args.converted.room, args.chosen, args.weights, args.output);
+    }
+
+    void change(op::Sample& args) {
+        if (args.history) {
+            move_pages(args.batch, args.history);
+        }
+        spread(args.logits);
+    }
+
+    /// In the order of `spread`, so an output that is also an input keeps its results.
+    void copy_back() const {
+        for (const auto& copy : copies_back_) {
+            copy();
+        }
+    }
+
+private:
+    static constexpr std::int64_t kFarValue = std::int64_t{1} << 32;
+    static constexpr int kFarSlot = CaseInputs::kPageSize << 29;
+
+    template <class... Tensors>
+    void spread(Tensors&... tensors) {
+        (spread_rows(tensors), ...);
+    }
+
+    /// The first row starts 2^32 values in, and the last 2^32 after that.
+    template <class Value>
+    void spread_rows(Tensor<Value>& tensor) {
+        if (!tensor) {
+            return;
+        }
+        const Tensor<Value> near = tensor;
+        tensor.offset = kFarValue;
+        tensor.row_stride = (kFarValue / std::max(tensor.rows - 1, 1) / 1024 + 1) * 1024;
+        tensor.memory = map(sizeof(Value) * (tensor.offset + tensor.rows * tensor.row_stride));
+        copy_rows(near, tensor);
+        copies_back_.emplace_back([far = tensor, near] { copy_rows(far, near); });
+    }
+
+    void spread_rows(std::span<const Floats>& parts) {
+        parts_.assign(parts.begin(), parts.end());
+        for (Floats& part : parts_) {
+            spread_rows(part);
+        }
+        parts = parts_;
+    }
+
+    template <class Value>
+    static void copy_rows(const Tensor<Value>& from, const Tensor<Value>& to) {
+        for (int row = 0; row < from.rows; ++row) {
+            for (int head = 0; head < from.heads; ++head) {
+                std::ranges::copy(at(from, row, head), at(to, row, head).begin());
+            }
+        }
+    }
+
+    DeviceMemory* map(std::size_t bytes) {
+        void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        ensure(memory != MAP_FAILED, "there are enough addresses");
+        mappings_.emplace_back(memory, [bytes](void* first) { munmap(first, bytes); });
+        return static_cast<DeviceMemory*>(memory);
+    }
+
+    /// Renumbers the pages, so that what is kept for each slot lies at the end of a huge pool.
+    template <class... Pools>
+    void move_pages(Batch& batch, Pools&... pools) {
+        std::vector<std::int32_t> pages = gpu_.download(batch.page_tables);
+        for (std::int32_t& page : pages) {
+            page += kFarSlot / batch.page_size;
+        }
+        batch.page_tables = gpu_.constant(pages, 1);
+        (move_slots(pools), ...);
+    }
+
+    static void move_slots(Ints& history) { history.offset -= kFarSlot; }
+
+    static void move_slots(Cache& cache) {
+        cache.memory = start_before(cache.memory, kFarSlot * cache.shape.token_bytes());
+    }
+
+    void move_slots(std::span<const Cache>& caches) {
+        caches_.assign(caches.begin(), caches.end());
+        for (Cache& cache : caches_) {
+            move_slots(cache);
+        }
+        caches = caches_;
+    }
+
+    Backend& gpu_;
+    std::vector<std::shared_ptr<void>> mappings_;
+    std::vector<std::function<void()>> copies_back_;
+    std::vector<Floats> parts_;
+    std::vector<Cache> caches_;
+};
+
+class FarBackend final : public ForwardingBackend {
+public:
+    using ForwardingBackend::ForwardingBackend;
+
+private:
+    void watch(const AnyOp& call) override {
+        FarArguments far(device());
+        AnyOp changed = call;
+        std::visit([&](auto& args) { far.change(args); }, changed);
+        pass_on(changed);
+        device().flush();
+        far.copy_back();
+    }
+};
+
+class GpuOffsets : public testing::TestWithParam<gpu::Chip> {};
+
+TEST_P(GpuOffsets, OfRowsAndCachedTokensHaveSixtyFourBits) {
+    auto gpu = std::make_unique<GpuBackend>(gpu::make_emulated_driver(GetParam()));
+    const ActivationFormat activations = gpu->activations();
+    FarBackend backend(std::move(gpu));
+    backend.reserve(kCaseLimits);
+
+    for (const OpCase& op_case : op_cases()) {
+        if (!op_case.large) {
+            const auto reference = make_reference_backend(activations);
+            EXPECT_LE(relative_error(op_case.prepare(backend)(0, op_case.rows),
+                                     op_case.prepare(*reference)(0, op_case.rows)),
+                      std::max(op_case.tolerance, op_case.narrowed_tolerance))
+                << op_case.name;
+        }
+    }
+}
+
+// A product would take hours over such a matrix. It finds a tile by the same functions as `Embed`.
+TEST_P(GpuOffsets, OfWeightsAndTheirScalesHaveSixtyFourBits) {
+    using enum WeightFormat;
+    constexpr int kColumns = 256;  // which no layout pads
+    constexpr int kFarRow = 1 << 30;
+    GpuBackend backend(gpu::make_emulated_driver(GetParam()));
+    const auto embed = [&](const Matrix* table, TokenId first_token) {
+        const Floats output = backend.allocate<float>(3, kColumns);
+        backend.run(
+            op::Embed{table, backend.constant<TokenId>({0, 17, 31}, 1), output, first_token});
+        return backend.download(output);
+    };
+
+    for (const WeightFormat format : {bf16, mxfp4, nvfp4, int8}) {
+        const StoredMatrix stored = CaseInputs(backend).stored(format, 32, kColumns);
+        const Matrix* near = backend.load(stored);
+
+        gpu::PackedWeight far = gpu::packed(near);
+        gpu::Weight& weight = far.weight;
+        weight.rows += kFarRow;
+        weight.values = start_before(weight.values, kFarRow * value_bytes(format, kColumns));
+        weight.scales = start_before(weight.scales, kFarRow * stored.shape.scale_bytes_per_row());
+        EXPECT_EQ(embed(&far, -kFarRow), embed(near, 0)) << name_of(format);
+    }
+}
+
+INSTANTIATE_TEST_SUITE_P(Emulated, GpuOffsets, testing::ValuesIn(gpu::kChips),
+                         [](const auto& info) { return std::string(name_of(info.param)); });
+
+}  // namespace
+}  // namespace halfbyte
