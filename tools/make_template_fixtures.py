@@ -2,8 +2,9 @@
 
 language.json: the output for each template of jinja_cases.txt, or null where it raises.
 conversations.json: chats that reach the branches of real chat templates.
-digests.json: for each template in the folder given, a hash of its output for each chat. Those
-templates belong to their models' authors, so none of their text is kept.
+own_digests.json: for each of this repository's chat templates, a hash of its output for each chat.
+digests.json: the same for each template in the folder given. Those belong to their models' authors,
+so none of their text is kept.
 
 tools/venv.sh tests/conformance/requirements.txt python tools/make_template_fixtures.py [FOLDER]
 """
@@ -24,6 +25,10 @@ Json = dict[str, Any]
 ROOT = Path(__file__).parent.parent
 OUTPUT = ROOT / "tests/fixtures/templates"
 MODEL = ROOT / "tests/fixtures/models/glm-bf16"
+OWN_TEMPLATES = [
+    "models/tiny-glm/chat_template.jinja",
+    "tests/conformance/agents/chat_template.jinja",
+]
 CONTROL_PICTURES = str.maketrans("␊␍␉", "\n\r\t")
 
 VARIABLES: Json = {
@@ -212,12 +217,12 @@ def chat_digests(source: str, tokenizer: Any) -> Iterator[str]:
             yield digest(prompt.replace(datetime.date.today().isoformat(), "TODAY"))
 
 
-def template_digests(folder: Path) -> Iterator[Json]:
+def template_digests(folder: Path, files: list[str]) -> Iterator[Json]:
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
-    for path in sorted(folder.glob("*.jinja")):
-        source = path.read_bytes().decode()
+    for file in files:
+        source = (folder / file).read_bytes().decode()
         yield {
-            "file": path.name,
+            "file": file,
             "source": digest(source),
             "outputs": list(chat_digests(source, tokenizer)),
         }
@@ -242,9 +247,11 @@ def main() -> None:
 
     cases = list(language_cases())
     write("language.json", {"variables": VARIABLES, "values": VALUES, "cases": cases})
+    write("conversations.json", conversations())
+    write("own_digests.json", {"templates": list(template_digests(ROOT, OWN_TEMPLATES))})
     if folder:
-        write("conversations.json", conversations())
-        write("digests.json", {"templates": list(template_digests(folder))})
+        files = sorted(path.name for path in folder.glob("*.jinja"))
+        write("digests.json", {"templates": list(template_digests(folder, files))})
 
 
 if __name__ == "__main__":

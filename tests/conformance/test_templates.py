@@ -12,7 +12,10 @@ from transformers import AutoTokenizer
 
 ROOT = Path(__file__).resolve().parents[2]
 MODEL = ROOT / "tests/fixtures/models/glm-bf16"
-TEMPLATES = sorted((ROOT.parent / "shared/data/templates").glob("*.jinja"))
+TEMPLATES = [
+    ROOT / "models/tiny-glm/chat_template.jinja",
+    *sorted((ROOT.parent / "shared/data/templates").glob("*.jinja")),
+]
 CASES = json.loads((ROOT / "tests/fixtures/templates/conversations.json").read_bytes())
 
 BREAK = "\ufdd0"
@@ -108,7 +111,6 @@ def check_server(url, tokenizer, source, as_rendered=list):
     assert rendered > len(CHATS)
 
 
-@pytest.mark.skipif(not TEMPLATES, reason="../shared/data/templates is absent")
 @pytest.mark.parametrize("template", TEMPLATES, ids=[path.stem for path in TEMPLATES])
 def test_a_given_template_renders_as_in_transformers(serve, template):
     with serve(MODEL, "--chat-template", template) as url:

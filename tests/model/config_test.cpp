@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "base/files.h"
@@ -307,6 +308,48 @@ TEST(GenerationConfig, RefusesABadValueByItsKey) {
                            {"generation_config.json: top_p must be", "not 95"}));
     EXPECT_TRUE(fails_with([] { generation_from(R"({"eos_token_id": ["</s>"]})"); },
                            {"generation_config.json: eos_token_id must be", "</s>"}));
+}
+
+TEST(GenerationConfig, PassesOverTheKeysThatTransformersAdds) {
+    const GenerationConfig config = generation_from(R"({"_from_model_config": true,
+        "eos_token_id": [980, 983, 985], "pad_token_id": 980, "temperature": 1.0, "top_p": 0.875,
+        "transformers_version": "5.17.0"})");
+    EXPECT_THAT(config.stop_tokens, ElementsAre(980, 983, 985));
+    EXPECT_EQ(config.sampling.top_p, 0.875F);
+}
+
+TEST(ModelConfig, UnderstandsEveryKeyThatPublishedConfigsHave) {
+    struct Case {
+        std::string name;
+        const char* indexers;
+        double yarn_factor = 1;
+    };
+    const std::vector<Case> cases = {
+        {"glm", "1111111"},
+        {"glm-shared-indexers-fp8", "1100100"},
+        {"glm-shared-indexers-nvfp4", "1100100"},
+        {"deepseek-v32", "1111111", 6},
+    };
+    for (const Case& each : cases) {
+        SCOPED_TRACE(each.name);
+        const ModelConfig config =
+            read_model_config("tests/fixtures/configs/" + each.name + ".json");
+
+        EXPECT_EQ(layers_with(config, &LayerConfig::has_experts), "0011111");
+        EXPECT_EQ(layers_with(config, &LayerConfig::has_indexer), each.indexers);
+        EXPECT_EQ(config.mtp_layers, 1);
+        EXPECT_EQ(config.max_positions, 3000);
+        EXPECT_FLOAT_EQ(config.attention_scale,
+                        std::pow(1 + 0.1 * std::log(each.yarn_factor), 2) / std::sqrt(96 + 32));
+        EXPECT_EQ(config.rope.width(), 32);  // whatever head_dim says
+    }
+}
+
+TEST(ModelConfig, AnUnknownArchitectureIsNamedWhateverElseIsUnsupported) {
+    const char* config = R"({"model_type": "gpt_oss", "architectures": ["GptOssForCausalLM"],
+        "layer_types": ["sliding_attention", "full_attention"], "sliding_window": 24,
+        "quantization_config": {"quant_method": "mxfp4", "modules_to_not_convert": ["lm_head"]}})";
+    EXPECT_TRUE(fails_with([&] { config_from(config); }, {"gpt_oss", "unknown architecture"}));
 }
 
 class PublishedConfigs : public testing::Test {

@@ -135,10 +135,6 @@ protected:
                          << " is absent: models' own templates are not ours to ship";
         }
     }
-
-    static ChatTemplate load(const std::string& file) {
-        return ChatTemplate::load(kModel, kRealTemplates / file).value();
-    }
 };
 
 /// 32-bit FNV-1a.
@@ -178,14 +174,15 @@ void expect_digest(const ChatTemplate& chat, const Json& variables, const std::s
     }
 }
 
-TEST_F(RealTemplates, AgreeWithTransformers) {
+void expect_digests(const std::filesystem::path& folder, const std::string& digests) {
     const Json cases = read_json_file("tests/fixtures/templates/conversations.json");
-    const Json recorded = read_json_file("tests/fixtures/templates/digests.json");
+    const Json recorded = read_json_file("tests/fixtures/templates/" + digests);
     ASSERT_FALSE(recorded["templates"].empty());
 
     for (const Json& expected : recorded["templates"]) {
-        SCOPED_TRACE(expected["file"].get<std::string>());
-        const ChatTemplate chat = load(expected["file"]);
+        const std::string file = expected["file"];
+        SCOPED_TRACE(file);
+        const ChatTemplate chat = ChatTemplate::load(kModel, folder / file).value();
         ASSERT_EQ(digest(chat.source()), expected["source"].get<std::string>())
             << "the template has changed: run tools/make_template_fixtures.py";
         std::size_t index = 0;
@@ -198,7 +195,7 @@ TEST_F(RealTemplates, AgreeWithTransformers) {
     }
 }
 
-TEST_F(RealTemplates, RenderTheLongestConversationWithinTheLimits) {
+void expect_room_for_the_longest_conversation(const std::filesystem::path& file) {
     constexpr std::size_t kMessages = 20'000;
     const std::string content(200, 'a');
     const std::array roles = {"system", "user", "assistant", "user"};
@@ -206,9 +203,26 @@ TEST_F(RealTemplates, RenderTheLongestConversationWithinTheLimits) {
     for (std::size_t index = 0; index < kMessages; ++index) {
         variables["messages"].push_back({{"role", roles[index % 4]}, {"content", content}});
     }
+    const ChatTemplate chat = ChatTemplate::load(kModel, file).value();
+    EXPECT_GT(chat.render(variables).size(), kMessages * content.size()) << file;
+}
+
+TEST(OwnTemplates, AgreeWithTransformers) {
+    expect_digests(".", "own_digests.json");
+}
+
+TEST(OwnTemplates, RenderTheLongestConversationWithinTheLimits) {
+    expect_room_for_the_longest_conversation("models/tiny-glm/chat_template.jinja");
+}
+
+TEST_F(RealTemplates, AgreeWithTransformers) {
+    expect_digests(kRealTemplates, "digests.json");
+}
+
+TEST_F(RealTemplates, RenderTheLongestConversationWithinTheLimits) {
     for (const char* file :
          {"GLM-5.2.jinja", "Qwen-Qwen3-0.6B.jinja", "deepseek-ai-DeepSeek-V3.2.jinja"}) {
-        EXPECT_GT(load(file).render(variables).size(), kMessages * content.size()) << file;
+        expect_room_for_the_longest_conversation(kRealTemplates / file);
     }
 }
 

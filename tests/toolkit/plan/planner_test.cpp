@@ -150,11 +150,7 @@ TEST_F(Planner, WritesAFileThatReportsRead) {
                          {"Simulated", "TP3 does not fit"}));
 }
 
-TEST(Glm52OnEightMi355x, WantsReplicasUnderLoadAndAllRanksForOneStream) {
-    const std::filesystem::path file = "../shared/data/configs/zai-org--GLM-5.2_config.json";
-    if (!std::filesystem::exists(file)) {
-        GTEST_SKIP() << "GLM-5.2's config is not at " << file;
-    }
+void expect_replicas_under_load_and_all_ranks_for_one_stream(const std::filesystem::path& file) {
     const ModelConfig config = read_model_config(file);
     Checkpoint checkpoint = declared_checkpoint(file, config);
     pretend_quantized(checkpoint, config, WeightFormat::mxfp4);
@@ -173,6 +169,22 @@ TEST(Glm52OnEightMi355x, WantsReplicasUnderLoadAndAllRanksForOneStream) {
     const Forecast tp4 = forecast_of({.tp = 4, .dp = 2});
     EXPECT_GT(tp4.output_throughput, tp8.output_throughput);
     EXPECT_GT(tp8.single_stream_speed, tp4.single_stream_speed);
+}
+
+TEST(Glm52OnEightMi355x, WantsReplicasUnderLoadAndAllRanksForOneStream) {
+    // The architecture's default sizes are GLM-5's.
+    const TempFolder folder;
+    expect_replicas_under_load_and_all_ranks_for_one_stream(
+        folder.write("config.json", R"({"model_type": "glm_moe_dsa", "num_nextn_predict_layers": 1,
+            "index_topk_freq": 4, "index_skip_topk_offset": 3})"));
+}
+
+TEST(Glm52OnEightMi355x, WantsTheSameByItsPublishedConfig) {
+    const std::filesystem::path file = "../shared/data/configs/zai-org--GLM-5.2_config.json";
+    if (!std::filesystem::exists(file)) {
+        GTEST_SKIP() << "GLM-5.2's config is not at " << file;
+    }
+    expect_replicas_under_load_and_all_ranks_for_one_stream(file);
 }
 
 }  // namespace

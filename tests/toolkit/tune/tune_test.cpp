@@ -294,6 +294,14 @@ TEST(Shapes, FromTheConfigAloneAreThoseOfTheStoredTensors) {
     }
 }
 
+TEST(Shapes, FollowModelOptsListOfWhatItLeftInBf16) {
+    const ModelShapes model = declared_shapes(kFixtures / "configs/glm-shared-indexers-nvfp4.json");
+    EXPECT_EQ(model.shapes.front().shape.name(), "MoE NVFP4 64x96, 3 of 12");
+    EXPECT_EQ(model.shapes.front().calls.back(), 5);
+    EXPECT_TRUE(names_of(model).contains("MoE BF16 64x96, 3 of 12"));
+    EXPECT_TRUE(names_of(model).contains("linear BF16 992x96"));
+}
+
 TEST(Shapes, OfGlm52LeadWithItsExpertsAndIncludeTheMtpLayers) {
     const fs::path file = "../shared/data/configs/nvidia--GLM-5.2-NVFP4_config.json";
     if (!fs::exists(file)) {
