@@ -6,6 +6,7 @@
 #include "device/cpu/indexer.h"
 #include "device/cpu/linear.h"
 #include "device/host/host_backend.h"
+#include "device/host/transpose.h"
 
 namespace halfbyte {
 namespace {

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <optional>
 #include <span>
 
+#include "device/cpu/machine.h"
 #include "device/cpu/packed_matrix.h"
-#include "device/cpu/workspace.h"
 #include "device/ops.h"
 
 namespace halfbyte {

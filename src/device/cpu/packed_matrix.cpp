@@ -108,7 +108,7 @@ PackedMatrix::PackedMatrix(const StoredMatrix& stored, const Kernels& kernels, A
       kernel_(kernels.product(shape_.format)),
       panel_width_(kernels.panel_width),
       panel_bytes_(panel_width_ * shape_.row_bytes()),
-      data_(arena.allocate(panels() * panel_bytes_)) {
+      data_(arena.allocate(divide_up(rows, panel_width_) * panel_bytes_)) {
     ensure(columns % kBlock == 0, "a matrix has whole blocks");
     ensure(shape_.scale_columns % kBlock == 0, "a scale covers whole blocks");
 
@@ -121,10 +121,6 @@ PackedMatrix::PackedMatrix(const StoredMatrix& stored, const Kernels& kernels, A
             for_each_run(first + row, band, row, kPack);
         }
     });
-}
-
-int PackedMatrix::panels() const {
-    return divide_up(rows, panel_width_);
 }
 
 void PackedMatrix::decode_row(int row, std::span<float> out) const {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <span>
 
 #include "device/cpu/kernels.h"
@@ -23,7 +22,6 @@ public:
 
     const ProductKernel& kernel() const { return kernel_; }
     int panel_width() const { return panel_width_; }
-    int panels() const;
     std::size_t panel_bytes() const { return panel_bytes_; }
 
     /// The panel that starts with this row.

@@ -1,13 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 
 #include "base/error.h"
 #include "base/numbers.h"
-#include "device/cpu/kernels.h"
-#include "device/cpu/thread_pool.h"
-#include "device/cpu/tiling.h"
 
 namespace halfbyte {
 
@@ -42,13 +40,5 @@ private:
 
 /// A wave ends near this size, so that what one stage writes is still cached for the next.
 inline constexpr std::size_t kWaveBytes = std::size_t{16} << 20;
-
-/// What the heavy ops work with.
-struct Machine {
-    const Kernels& kernels;
-    ThreadPool pool;
-    Workspace workspace;
-    Tiling tiling;  // of the op that is running
-};
 
 }  // namespace halfbyte

@@ -4,12 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "base/progress.h"
-
 namespace halfbyte::gpu {
 namespace {
-
-constexpr std::size_t kWorkspaceSlack = 16 * kAlignment;
 
 // Past either limit all are forgotten, and those that still recur are captured anew.
 constexpr std::size_t kMostRememberedBytes = std::size_t{512} << 20;
@@ -49,25 +45,6 @@ std::string any_of_kernels(const KernelSet& kernels) {
         }
     }
     return names;
-}
-
-bool Workspace::has_room_for(std::size_t bytes) const {
-    return bytes + kWorkspaceSlack <= room_.size();
-}
-
-int Workspace::rows_that_fit(int rows, std::size_t row_bytes) const {
-    if (!has_room_for(row_bytes)) {
-        fail("one row of an op needs {} of the GPU's workspace, which has {}",
-             format_bytes(row_bytes), format_bytes(room_.size()));
-    }
-    return static_cast<int>(
-        std::min<std::size_t>(rows, (room_.size() - kWorkspaceSlack) / row_bytes));
-}
-
-std::byte* Workspace::take_bytes(std::size_t bytes) {
-    bytes = round_up(bytes, kAlignment);
-    ensure(bytes <= room_.size(), "an op takes no more of the workspace than it has found to fit");
-    return std::exchange(room_, room_.subspan(bytes)).data();
 }
 
 std::byte* Device::allocate(std::size_t bytes) {
@@ -121,7 +98,6 @@ void Device::flush() {
     const int launches = std::exchange(queued_launches_, 0);
     if (Graph* graph = launches >= kLeastForGraph ? find_graph(queue) : nullptr) {
         graph->launch();
-        counts_.launched_in_graphs += launches;
         ++counts_.graph_launches;
     } else if (launches > 0) {
         driver_->launch(read_queue(queue));

@@ -9,44 +9,14 @@
 
 #include "base/function_ref.h"
 #include "device/gpu/driver.h"
+#include "device/gpu/workspace.h"
 
 namespace halfbyte::gpu {
-
-inline constexpr std::size_t kAlignment = 256;  // of all that is allocated or taken
 
 using KernelSet = std::bitset<kKernels.size()>;
 
 /// Such as "encode or split_bf16".
 std::string any_of_kernels(const KernelSet& kernels);
-
-/// Memory that an op may use until it ends.
-class Workspace {
-public:
-    explicit Workspace(std::span<std::byte> room) : room_(room) {}
-
-    /// How many of `rows` fit at once, in a few `take`s. Fails if none does.
-    int rows_that_fit(int rows, std::size_t row_bytes) const;
-    bool has_room_for(std::size_t bytes) const;
-
-    template <class Value>
-    Value* take(std::size_t count) {
-        return reinterpret_cast<Value*>(take_bytes(count * sizeof(Value)));
-    }
-
-    template <class Value>
-    Tensor<Value> tensor(int rows, int width) {
-        return {
-            .memory = reinterpret_cast<DeviceMemory*>(take<Value>(std::size_t{1} * rows * width)),
-            .rows = rows,
-            .width = width,
-            .row_stride = width};
-    }
-
-private:
-    std::byte* take_bytes(std::size_t bytes);
-
-    std::span<std::byte> room_;
-};
 
 /// A driver with its memory and a queue of launches.
 ///
@@ -92,7 +62,6 @@ public:
     struct Counts {
         std::int64_t enqueued = 0;
         std::int64_t launched_singly = 0;
-        std::int64_t launched_in_graphs = 0;
         std::int64_t graph_launches = 0;
         KernelSet kernels;
     };
@@ -120,20 +89,6 @@ private:
 template <class Value>
 Value* address_of(const Tensor<Value>& tensor) {
     return tensor ? reinterpret_cast<Value*>(tensor.memory) + tensor.offset : nullptr;
-}
-
-inline Rows byte_rows(const Floats& tensor) {
-    constexpr std::int64_t kBytes = sizeof(float);
-    return {reinterpret_cast<std::byte*>(address_of(tensor)), tensor.row_stride * kBytes,
-            tensor.head_stride * kBytes};
-}
-
-/// For a tensor that a kernel reads or writes in pieces.
-inline Floats in_pieces(const Floats& tensor) {
-    ensure((tensor.offset | tensor.row_stride | tensor.head_stride) % 4 == 0 &&
-               tensor.width % kPiece == 0,
-           "a tensor's rows are whole pieces, aligned to 16 bytes");
-    return tensor;
 }
 
 }  // namespace halfbyte::gpu

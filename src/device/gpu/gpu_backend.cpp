@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "device/gpu/launching.h"
-#include "device/host/host_backend.h"
+#include "device/host/transpose.h"
 
 namespace halfbyte {
 namespace {

@@ -19,7 +19,7 @@ public:
     gpu::Device& device() { return device_; }
     ActivationFormat activations() const { return activations_; }
 
-    /// Keeps a group of ranks for as long as the device that it uses.
+    /// Keeps a communicator for as long as the device that it uses.
     Communicator* keep(std::unique_ptr<Communicator> communicator);
 
     std::string describe() const override;

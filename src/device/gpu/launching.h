@@ -25,6 +25,20 @@ inline Batch some_rows(const Batch& batch, int first, int count) {
     return some;
 }
 
+inline Rows byte_rows(const Floats& tensor) {
+    constexpr std::int64_t kBytes = sizeof(float);
+    return {reinterpret_cast<std::byte*>(address_of(tensor)), tensor.row_stride * kBytes,
+            tensor.head_stride * kBytes};
+}
+
+/// For a tensor that a kernel reads or writes in pieces.
+inline Floats in_pieces(const Floats& tensor) {
+    ensure((tensor.offset | tensor.row_stride | tensor.head_stride) % 4 == 0 &&
+               tensor.width % kPiece == 0,
+           "a tensor's rows are whole pieces, aligned to 16 bytes");
+    return tensor;
+}
+
 inline CacheView view_of(const Cache& cache) {
     const CacheShape& shape = cache.shape;
     ensure(shape.format != CacheFormat::f32 && shape.width % kMxBlock == 0,

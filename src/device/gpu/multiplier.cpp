@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "device/gpu/launching.h"
+
 namespace halfbyte::gpu {
 namespace {
 
@@ -34,10 +36,17 @@ Multiplier::Method Multiplier::method_for(const Matrix* matrix) const {
                                                     : Method{reader, Encoding::mxfp4_in_bf16};
 }
 
-Multiplier::Table Multiplier::upload_table(const std::vector<Product>& products) {
-    const std::byte* memory = device_.constant(std::as_bytes(std::span(products)));
-    Table table = {reinterpret_cast<const Product*>(memory)};
-    for (const Product& product : products) {
+void Multiplier::Stage::add(const Matrix* matrix, Method method, Product product) {
+    product.weight = packed(matrix).weight;
+    product.reader = method.reader;
+    products.push_back(product);
+    methods.insert(method);
+}
+
+Multiplier::Table Multiplier::upload(const Stage& stage) {
+    const std::byte* memory = device_.constant(std::as_bytes(std::span(stage.products)));
+    Table table = {reinterpret_cast<const Product*>(memory), stage.methods};
+    for (const Product& product : stage.products) {
         table.outputs = std::max(table.outputs, product.weight.rows);
         table.inputs = std::max(table.inputs, product.weight.columns);
     }
@@ -47,14 +56,11 @@ Multiplier::Table Multiplier::upload_table(const std::vector<Product>& products)
 const Multiplier::Table& Multiplier::table_for(std::span<const Matrix* const> heads) {
     const auto [entry, is_new] = head_tables_.try_emplace({heads.begin(), heads.end()});
     if (is_new) {
-        std::vector<Product> products;
-        std::set<Method> methods;
+        Stage stage;
         for (const Matrix* matrix : heads) {
-            products.push_back({.weight = packed(matrix).weight, .reader = packed(matrix).reader});
-            methods.insert({packed(matrix).reader});
+            stage.add(matrix, {packed(matrix).reader});
         }
-        entry->second = upload_table(products);
-        entry->second.methods = methods;
+        entry->second = upload(stage);
     }
     return entry->second;
 }
@@ -72,16 +78,6 @@ const Multiplier::MlpTables& Multiplier::tables_for(const op::FeedForward& args)
         return known->second;
     }
 
-    struct Stage {
-        std::vector<Product> products;
-        std::set<Method> methods;
-    };
-    const auto add = [this](Stage& stage, const Matrix* matrix, Product product) {
-        product.weight = packed(matrix).weight;
-        product.reader = method_for(matrix).reader;
-        stage.products.push_back(product);
-        stage.methods.insert(method_for(matrix));
-    };
     Stage lone_gates;
     Stage hidden;
     Stage down;
@@ -90,20 +86,15 @@ const Multiplier::MlpTables& Multiplier::tables_for(const op::FeedForward& args)
         const Encoding result = input_encoding(mlp.down);
         if (method_for(mlp.gate) == method_for(mlp.up)) {
             lone_gates.products.emplace_back();
-            add(hidden, mlp.gate,
-                {.up = packed(mlp.up).weight, .gating = Gating::fused, .result = result});
+            hidden.add(mlp.gate, method_for(mlp.gate),
+                       {.up = packed(mlp.up).weight, .gating = Gating::fused, .result = result});
         } else {
-            add(lone_gates, mlp.gate, {});
-            add(hidden, mlp.up, {.gating = Gating::stored, .result = result});
+            lone_gates.add(mlp.gate, method_for(mlp.gate));
+            hidden.add(mlp.up, method_for(mlp.up), {.gating = Gating::stored, .result = result});
         }
-        add(down, mlp.down, {.result = args.experts.empty() ? Encoding::f32 : Encoding::bf16});
+        down.add(mlp.down, method_for(mlp.down),
+                 {.result = args.experts.empty() ? Encoding::f32 : Encoding::bf16});
     }
-
-    const auto upload = [this](const Stage& stage) {
-        Table table = upload_table(stage.products);
-        table.methods = stage.methods;
-        return table;
-    };
     return mlp_tables_[matrices] = {upload(lone_gates), upload(hidden), upload(down)};
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <set>
 #include <vector>
 
@@ -34,6 +33,14 @@ private:
     };
 
     /// Products that run side by side, in a launch for each of their methods.
+    struct Stage {
+        void add(const Matrix* matrix, Method method, Product product = {});
+
+        std::vector<Product> products;
+        std::set<Method> methods;
+    };
+
+    /// A stage on the device.
     struct Table {
         const Product* products = nullptr;
         std::set<Method> methods;
@@ -48,7 +55,7 @@ private:
     };
 
     Method method_for(const Matrix* matrix) const;
-    Table upload_table(const std::vector<Product>& products);
+    Table upload(const Stage& stage);
     const Table& table_for(std::span<const Matrix* const> heads);
     const MlpTables& tables_for(const op::FeedForward& args);
 

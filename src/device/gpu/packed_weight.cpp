@@ -1,9 +1,9 @@
 #include "device/gpu/packed_weight.h"
 
-#include <cstring>
 #include <vector>
 
 #include "device/gpu/layouts.h"
+#include "device/host/cache_codec.h"
 
 namespace halfbyte::gpu {
 namespace {
@@ -27,14 +27,10 @@ void narrow_to_bf16(MatrixBand& band) {
     MatrixBand narrow;
     narrow.resize({WeightFormat::bf16, 0, band.shape.columns}, band.shape.rows);
     std::vector<float> values(band.shape.columns);
-    std::uint8_t* to = narrow.values.data();
+    auto* codes = reinterpret_cast<std::byte*>(narrow.values.data());
     for (int row = 0; row < band.shape.rows; ++row) {
         band.decode_row(row, values);
-        for (const float value : values) {
-            const std::uint16_t code = to_bf16(value);
-            std::memcpy(to, &code, sizeof code);
-            to += sizeof code;
-        }
+        encode_vector(CacheFormat::bf16, values, codes + row * narrow.shape.row_bytes());
     }
     band = std::move(narrow);
 }

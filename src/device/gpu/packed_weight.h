@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "device/gpu/device.h"
 
 namespace halfbyte::gpu {

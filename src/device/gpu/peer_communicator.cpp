@@ -42,8 +42,8 @@ public:
         threads_.exchange(outgoing, incoming, [&] {
             device_.launch(Kernel::peer_barrier, {}, barrier);
             use();
-            device_.launch(Kernel::peer_barrier, {},
-                           barrier);  // later ops may write over what was handed out
+            // Later ops may write over what was handed out.
+            device_.launch(Kernel::peer_barrier, {}, barrier);
         });
     }
 

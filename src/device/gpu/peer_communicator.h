@@ -7,16 +7,16 @@
 namespace halfbyte::gpu {
 
 /// For ranks that are threads of one process, on devices with consecutive ordinals. Kernels read
-/// their peers' tensors in place, between two barriers of the devices. `threads` only passes the
-/// addresses, and must outlive the result. All the ranks call this together.
+/// their peers' tensors in place, between two barriers across the devices. `threads` only passes
+/// the addresses, and must outlive the result. All the ranks call this together.
 ///
 /// Barriers wait in the device's queue, so that a graph spans them. The ranks must therefore flush
 /// at the same places: one that waits for its device needs the others' barriers to have started.
 std::unique_ptr<Communicator> make_peer_communicator(Device& device, Communicator& threads,
                                                      int rank, int ranks, double deadline_seconds);
 
-/// A barrier of `ranks` for a device that has no peers. Each signal that it sends is one that it
-/// waits for, so the kernel does all its work and crosses no link.
+/// A barrier among `ranks` ranks, on a device with no peers. Each signal that it sends is one that
+/// it waits for, so the kernel does all its work and crosses no link.
 PeerBarrier make_lone_barrier(Device& device, int ranks);
 
 }  // namespace halfbyte::gpu

@@ -58,7 +58,4 @@ private:
     std::vector<std::unique_ptr<Matrix>> matrices_;
 };
 
-/// The transposed matrix in `format`, which is f32 or bf16.
-StoredMatrix transpose(const StoredMatrix& stored, WeightFormat format);
-
 }  // namespace halfbyte

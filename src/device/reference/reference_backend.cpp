@@ -7,6 +7,7 @@
 #include "device/host/cache_codec.h"
 #include "device/host/host_backend.h"
 #include "device/host/host_view.h"
+#include "device/host/transpose.h"
 
 namespace halfbyte {
 namespace {
