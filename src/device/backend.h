@@ -14,6 +14,10 @@
 
 namespace halfbyte {
 
+/// What the input of each MXFP4 linear layer is rounded to. `wide` leaves it to the device, `fp8`
+/// is MXFP8, and `fp4` is MXFP4 by Quark's rule. The reference rounds only for those two.
+enum class ActivationFormat { wide, bf16, fp8, fp4 };
+
 /// The most that any op will be asked for.
 struct OpLimits {
     int context_length = 0;

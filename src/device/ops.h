@@ -20,20 +20,20 @@ struct Batch {
     int page_size = 0;
 
     int first_key = 0;  // attention and the indexer see no position before this
-    Ints read_only;     // optional: not zero for a row whose slot must stay as it is
+    Ints read_only;     // optional: not zero for a row whose cache slot must stay as it is
 
     int rows() const { return positions.rows; }
 };
 
 namespace op {
 
-/// Replaces each negative token, -1 - request slot, with that request slot's last sample, and
-/// records them all.
+/// A negative token, -1 - s, is replaced with the last sample of request slot s. Every token is
+/// then recorded in `history`.
 struct StageTokens {
     Batch batch;
     Ints tokens;
     Ints last_sampled;  // a row for each request slot
-    Ints history;       // a row for each slot
+    Ints history;       // a row for each slot of the cache
 };
 
 /// Reads back the token that was recorded at each row's position.
@@ -114,7 +114,7 @@ struct Rotate {
     Floats output;
 };
 
-/// Rounds each row into the slot of its position.
+/// Rounds each row into the cache slot of its position.
 struct Store {
     Batch batch;
     Floats values;

@@ -4,9 +4,9 @@
 #include <set>
 #include <vector>
 
+#include "device/backend.h"
 #include "device/gpu/packed_weight.h"
 #include "device/gpu/tiling.h"
-#include "device/reference/reference_backend.h"
 
 namespace halfbyte::gpu {
 

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "device/reference/reference_backend.h"
+
 namespace halfbyte {
 
 SelfCheck::SelfCheck(GpuBackend& backend) : backend_(backend) {

@@ -7,6 +7,7 @@
 #include "device/cpu/cpu_backend.h"
 #include "device/gpu/emulator/emulated_driver.h"
 #include "device/gpu/stand_in.h"
+#include "device/reference/reference_backend.h"
 #include "engine/runner/dry_run.h"
 #include "support/errors.h"
 #include "toolkit/profile/profile_file.h"
