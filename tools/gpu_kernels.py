@@ -102,7 +102,9 @@ def missing_instructions(chip: str, kernels: dict[str, str]) -> list[str]:
 
 def hasty_releases(chip: str, kernels: dict[str, str]) -> list[str]:
     """On AMD's chips a release starts a write-back, and only a wait for all of memory ends it."""
-    faults = [] if WRITE_BACK in kernels["peer_barrier"] else [f"{chip}: the barrier releases nothing"]
+    faults = (
+        [] if WRITE_BACK in kernels["peer_barrier"] else [f"{chip}: the barrier releases nothing"]
+    )
     for name, code in kernels.items():
         for rest in code.split(WRITE_BACK)[1:]:
             before_wait = re.split(r"s_waitcnt .*vmcnt\(0\)", rest)[0]

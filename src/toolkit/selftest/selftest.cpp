@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "device/reference/reference_backend.h"
+
 namespace halfbyte {
 namespace {
 
