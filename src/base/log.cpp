@@ -5,18 +5,19 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
+#include <array>
 #include <mutex>
 #include <optional>
 
-#include "base/live_progress.h"
 #include "base/log_guard.h"
+#include "base/progress.h"
 #include "base/terminal.h"
 
 namespace halfbyte {
 namespace {
 
 constexpr std::size_t kLongestGuardedLine = 3500;
-constexpr std::size_t kBytesOfLikeness = 32;
+constexpr std::size_t kBytesOfLikeness = 32;  // lines that share so many first bytes are repeats
 
 struct GuardSlot {
     std::mutex mutex;
@@ -41,15 +42,8 @@ spdlog::logger& logger() {
 }
 
 spdlog::level::level_enum to_spdlog(LogLevel level) {
-    switch (level) {
-        case LogLevel::info:
-            return spdlog::level::info;
-        case LogLevel::warning:
-            return spdlog::level::warn;
-        case LogLevel::error:
-            break;
-    }
-    return spdlog::level::err;
+    constexpr std::array kLevels = {spdlog::level::info, spdlog::level::warn, spdlog::level::err};
+    return kLevels.at(static_cast<std::size_t>(level));
 }
 
 }  // namespace
@@ -62,7 +56,7 @@ void log_line(LogLevel level, std::string_view line) {
     if (!logger().should_log(to_spdlog(level))) {
         return;
     }
-    hide_live_progress();
+    Progress::hide_all();
 
     auto& [mutex, guard] = guard_slot();
     const std::lock_guard lock(mutex);

@@ -29,6 +29,9 @@ public:
     /// False if another process holds the lock. It lasts as long as this object, or the process.
     bool try_lock() const;
 
+    /// Waits for the lock.
+    void lock() const;
+
 private:
     std::filesystem::path path_;
     int descriptor_;

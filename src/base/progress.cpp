@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <condition_variable>
+#include <set>
 #include <utility>
 
-#include "base/live_progress.h"
 #include "base/terminal.h"
 
 namespace halfbyte {
@@ -15,8 +16,30 @@ namespace {
 constexpr std::chrono::milliseconds kTerminalInterval{200};
 constexpr std::chrono::milliseconds kPipeInterval{5000};
 constexpr std::chrono::milliseconds kIdlePipeInterval{30'000};
+constexpr std::chrono::seconds kRedrawInterval{1};
 constexpr std::size_t kRateSamples = 25;
 constexpr std::size_t kWidestBar = 20;
+
+struct LiveJobs {
+    std::mutex mutex;
+    std::set<Progress*> jobs;  // those that share stderr with the log
+};
+
+/// Never destroyed, since a thread may still log while the process exits.
+LiveJobs& live() {
+    static auto* const jobs = new LiveJobs;
+    return *jobs;
+}
+
+/// So that a long step is not silent.
+void keep_redrawing(const std::stop_token& stop, Progress* job) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any timer;
+    while (!timer.wait_for(lock, stop, kRedrawInterval, [&] { return stop.stop_requested(); })) {
+        job->add(0);
+    }
+}
 
 std::string format_duration(double seconds) {
     const auto whole = static_cast<std::uint64_t>(std::min(seconds + 0.5, 1e9));
@@ -53,7 +76,9 @@ Progress::Progress(std::string label, std::uint64_t total_bytes, std::FILE* out,
       on_terminal_(takes_escape_codes(out)),
       samples_{{now, 0}} {
     if (out == stderr) {
-        begin_live_progress(*this);
+        const std::lock_guard lock(live().mutex);
+        live().jobs.insert(this);
+        redrawer_ = std::jthread(keep_redrawing, this);
     }
 }
 
@@ -64,7 +89,9 @@ Progress::Progress(std::string label, std::uint64_t total, std::string unit)
 }
 
 Progress::~Progress() {
-    end_live_progress(*this);
+    redrawer_ = {};
+    const std::lock_guard lock(live().mutex);
+    live().jobs.erase(this);
     if (shown_ && on_terminal_) {
         write_now(out_, "\n");
     }
@@ -97,6 +124,11 @@ void Progress::hide() {
     }
 }
 
+void Progress::hide_all() {
+    const std::lock_guard lock(live().mutex);
+    std::ranges::for_each(live().jobs, &Progress::hide);
+}
+
 void Progress::draw(Clock::time_point now) {
     // Drawings that showed nothing new would crowd out the samples that give a slow job's rate.
     if (samples_.size() > 1 && samples_.back().worked == samples_[samples_.size() - 2].worked) {
@@ -120,7 +152,7 @@ void Progress::draw(Clock::time_point now) {
         figures = fmt::format("{} of {} {}", done, total_, unit_);
     }
 
-    // A job's first hessian say little of its rate.
+    // A job's first moments say little of its rate.
     if (done < total_ && rate > 0 && (fraction >= 0.01 || span >= kPipeInterval)) {
         figures += ", " + format_duration(static_cast<double>(total_ - done) / rate) + " left";
     } else if (done < total_) {

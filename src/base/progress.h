@@ -6,6 +6,7 @@
 #include <deque>
 #include <mutex>
 #include <string>
+#include <thread>
 
 namespace halfbyte {
 
@@ -28,8 +29,9 @@ public:
     /// Moves the bar without counting towards the rate: work found done, or, if negative, lost.
     void skip(std::int64_t bytes);
 
-    /// Takes the bar off the terminal until the next `add`, to make room for a log line.
-    void hide();
+    /// Takes the bars on stderr off the terminal until their next `add`, to make room for a log
+    /// line.
+    static void hide_all();
 
 private:
     struct Sample {
@@ -37,6 +39,7 @@ private:
         std::uint64_t worked;
     };
 
+    void hide();
     void draw(Clock::time_point now);
     double bytes_per_second() const;
 
@@ -51,6 +54,7 @@ private:
     std::uint64_t worked_ = 0;
     std::deque<Sample> samples_;  // one for each recent drawing
     bool shown_ = false;
+    std::jthread redrawer_;
 };
 
 /// In decimal units, as the hub gives sizes: "269.1 MB".

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "base/progress.h"  // format_bytes, to print an amount of memory
 
@@ -14,8 +15,10 @@ namespace halfbyte {
 /// /proc and /sys are read under `root`.
 std::size_t available_memory(const std::filesystem::path& root = "/");
 
-/// Fails, with both sizes, unless the folder's disk has this much room.
-void require_disk_space(const std::filesystem::path& folder, std::uint64_t bytes);
+/// Fails, with both sizes, unless the folder's disk has this much room. `advice` ends the
+/// message.
+void require_disk_space(const std::filesystem::path& folder, std::uint64_t bytes,
+                        std::string_view advice = {});
 
 /// The processor's name and model numbers, from /proc/cpuinfo under `root`.
 std::string cpu_name(const std::filesystem::path& root = "/");

@@ -118,5 +118,14 @@ TEST(ThisMachine, HasMemoryAndNoMoreCoresThanCpus) {
     EXPECT_LE(available_cores(), std::thread::hardware_concurrency());
 }
 
+TEST_F(System, NamesTheFirstProcessorWithItsNumbers) {
+    EXPECT_EQ(cpu_name(root.path()), "unknown CPU");
+
+    root.write("proc/cpuinfo",
+               "processor\t: 0\ncpu family\t: 25\nmodel\t\t: 17\nmodel name\t: AMD  EPYC \n"
+               "stepping\t: 1\n\nprocessor\t: 1\nmodel\t\t: 99\n");
+    EXPECT_EQ(cpu_name(root.path()), "25 17 AMD EPYC");
+}
+
 }  // namespace
 }  // namespace halfbyte
