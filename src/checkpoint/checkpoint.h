@@ -7,6 +7,7 @@
 
 #include "base/stored_matrix.h"
 #include "checkpoint/matrix_layout.h"
+#include "checkpoint/quantization_config.h"
 #include "checkpoint/shards.h"
 
 namespace halfbyte {

@@ -145,15 +145,13 @@ std::vector<int> ConfigReader::integers(const std::string& key, int min, int max
 }
 
 std::vector<std::string> ConfigReader::texts(const std::string& key) const {
-    std::vector<std::string> values;
     for (const Json* item : find_list(key)) {
         if (!item->is_string()) {
             wrong_value(key, "strings", item);
             return {};
         }
-        values.push_back(item->get<std::string>());
     }
-    return values;
+    return texts_among(key);
 }
 
 std::vector<std::string> ConfigReader::texts_among(const std::string& key) const {
@@ -168,11 +166,14 @@ std::vector<std::string> ConfigReader::texts_among(const std::string& key) const
 
 void ConfigReader::invalid(const std::string& key, const std::string& cause) const {
     document_->all_valid = false;
-    note(key, cause);
+    unsupported(key, cause);
 }
 
 void ConfigReader::unsupported(const std::string& key, const std::string& cause) const {
-    note(key, cause);
+    if (document_->noted_keys.insert(prefix_ + key).second) {
+        document_->problems.push_back(
+            fmt::format("{}: {}{} {}", document_->path, prefix_, key, cause));
+    }
 }
 
 bool ConfigReader::all_valid() const {
@@ -212,13 +213,6 @@ std::vector<const Json*> ConfigReader::find_list(const std::string& key) const {
         items.push_back(&item);
     }
     return items;
-}
-
-void ConfigReader::note(const std::string& key, const std::string& cause) const {
-    if (document_->noted_keys.insert(prefix_ + key).second) {
-        document_->problems.push_back(
-            fmt::format("{}: {}{} {}", document_->path, prefix_, key, cause));
-    }
 }
 
 void ConfigReader::wrong_value(const std::string& key, const std::string& wanted,

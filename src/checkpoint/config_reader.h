@@ -64,7 +64,7 @@ private:
 
     const Json* find(const std::string& key) const;
     std::vector<const Json*> find_list(const std::string& key) const;
-    void note(const std::string& key, const std::string& cause) const;
+
     void wrong_value(const std::string& key, const std::string& wanted, const Json* value) const;
 
     std::shared_ptr<Document> document_;

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 
 #include "base/stored_matrix.h"
-#include "checkpoint/quantization_config.h"
 #include "checkpoint/safetensors.h"
 
 namespace halfbyte {
@@ -25,13 +23,10 @@ struct MatrixLayout {
     void read(int first, int count, MatrixBand& band) const;
 };
 
-/// Gives a module's tensor by the last part of its name, such as "weight", or null.
-using FindPart = std::function<const StoredTensor*(const std::string& part)>;
+/// Nothing unless the tensor is F32, F16 or BF16.
+std::optional<WeightFormat> plain_format(const StoredTensor& tensor);
 
-/// Decides a module's format from the tensors that it has. Nothing if it has no weight; fails on a
-/// format that is not supported and on tensors that contradict each other.
-std::optional<MatrixLayout> detect_layout(const FindPart& find,
-                                          const QuantizationConfig& quantization);
+bool is_e8m0(const StoredTensor& tensor);
 
 /// Some values of an F32, F16, BF16 or E8M0 tensor, widened exactly. Fails unless they are finite.
 std::vector<float> read_floats(const StoredTensor& tensor, std::uint64_t first, int count);

@@ -1,7 +1,6 @@
 #include "checkpoint/quantization_config.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/error.h"
 #include "base/strings.h"
@@ -68,9 +67,8 @@ QuantizationConfig read_quantization_config(const ConfigReader& config) {
     quantization.declares_fnuz = declares_fnuz(*section);
     // These lists decide nothing, so not even a malformed one may stop a load.
     for (const char* key : {"exclude", "ignore", "modules_to_not_convert", "ignored_layers"}) {
-        for (std::string& pattern : section->texts_among(key)) {
-            quantization.exclude_patterns.push_back(std::move(pattern));
-        }
+        std::ranges::move(section->texts_among(key),
+                          std::back_inserter(quantization.exclude_patterns));
     }
     return quantization;
 }
@@ -106,10 +104,9 @@ void check_quantization_method(const ConfigReader& config) {
         return;
     }
     // A method that is not named here is judged by its tensors.
-    constexpr auto kOtherMethods = std::to_array<std::string_view>(
-        {"aqlm", "auto-round", "awq", "bitnet", "bitsandbytes", "exl2", "exl3", "gptq", "hqq"});
     const std::string method = section->text("quant_method");
-    if (std::ranges::find(kOtherMethods, method) != kOtherMethods.end()) {
+    if (is_among(method, {"aqlm", "auto-round", "awq", "bitnet", "bitsandbytes", "exl2", "exl3",
+                          "gptq", "hqq"})) {
         refuse_value(*section, "quant_method", method);
     }
     if (declares_fnuz(*section)) {

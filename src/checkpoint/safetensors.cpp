@@ -1,21 +1,21 @@
 #include "checkpoint/safetensors.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cerrno>
 #include <cstring>
+#include <map>
 #include <utility>
 
 #include "base/error.h"
 #include "base/files.h"
-#include "checkpoint/header_limit.h"
 
 namespace halfbyte {
 namespace {
@@ -28,27 +28,13 @@ using HeaderJson = nlohmann::json;
 constexpr std::uint64_t kLengthBytes = 8;
 constexpr std::uint64_t kMaxCount = std::uint64_t{1} << 56;
 
+/// 0 for a type that we do not know.
 int bits_of(std::string_view dtype) {
-    static constexpr auto kBits = std::to_array<std::pair<std::string_view, int>>({
-        {"BF16", 16},
-        {"F16", 16},
-        {"F32", 32},
-        {"F64", 64},
-        {"F4", 4},
-        {"U8", 8},
-        {"I8", 8},
-        {"U16", 16},
-        {"I16", 16},
-        {"U32", 32},
-        {"I32", 32},
-        {"U64", 64},
-        {"I64", 64},
-        {"BOOL", 8},
-    });
-    for (const auto& [name, bits] : kBits) {
-        if (name == dtype) {
-            return bits;
-        }
+    static const std::map<std::string_view, int> kBits = {
+        {"F4", 4},   {"U8", 8},   {"I8", 8},   {"BOOL", 8}, {"BF16", 16}, {"F16", 16}, {"U16", 16},
+        {"I16", 16}, {"F32", 32}, {"U32", 32}, {"I32", 32}, {"F64", 64},  {"U64", 64}, {"I64", 64}};
+    if (const auto found = kBits.find(dtype); found != kBits.end()) {
+        return found->second;
     }
     return dtype.starts_with("F8_") ? 8 : 0;
 }
@@ -163,11 +149,7 @@ void check_coverage(const WeightsFile& file, std::uint64_t data_start,
 }  // namespace
 
 std::string format_shape(const TensorShape& shape) {
-    std::string text;
-    for (const std::int64_t size : shape) {
-        text += (text.empty() ? "" : ", ") + std::to_string(size);
-    }
-    return "[" + text + "]";
+    return fmt::format("[{}]", fmt::join(shape, ", "));
 }
 
 std::optional<std::uint64_t> TensorInfo::implied_bytes() const {

@@ -10,7 +10,9 @@
 
 namespace halfbyte {
 
-inline constexpr std::uint64_t kMaxSafetensorsHeaderBytes = 100'000'000;
+/// In bytes, for the whole process. Change it only before any file is read.
+inline std::uint64_t safetensors_header_limit = 100'000'000;
+
 inline constexpr const char* kSingleWeightsFile = "model.safetensors";
 inline constexpr const char* kShardIndexFile = "model.safetensors.index.json";
 

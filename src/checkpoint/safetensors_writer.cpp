@@ -1,13 +1,10 @@
 #include "checkpoint/safetensors_writer.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
 #include <utility>
 
 #include "base/error.h"
@@ -85,9 +82,6 @@ SafetensorsWriter::SafetensorsWriter(std::filesystem::path folder,
     : folder_(std::move(folder)), files_(lay_out_safetensors(tensors, max_shard_bytes)) {}
 
 SafetensorsWriter::~SafetensorsWriter() {
-    if (descriptor_ >= 0) {
-        ::close(descriptor_);
-    }
     for (std::size_t i = 0; i < files_opened_; ++i) {
         std::error_code ignored;
         std::filesystem::remove(partial_path(files_[i]), ignored);
@@ -96,7 +90,7 @@ SafetensorsWriter::~SafetensorsWriter() {
 
 std::uint64_t SafetensorsWriter::total_bytes() const {
     std::uint64_t total = 0;
-    for (const File& file : files_) {
+    for (const SafetensorsFile& file : files_) {
         total += file.header.size() + file.data_bytes;
     }
     return total;
@@ -108,7 +102,7 @@ void SafetensorsWriter::write(std::span<const std::uint8_t> bytes) {
             open_next_file();
         }
         const std::size_t count = std::min<std::uint64_t>(bytes.size(), left_in_file_);
-        append(bytes.first(count));
+        open_file_->append({reinterpret_cast<const char*>(bytes.data()), count});
         bytes = bytes.subspan(count);
         left_in_file_ -= count;
     }
@@ -119,7 +113,7 @@ void SafetensorsWriter::finish() {
         open_next_file();
     }
     close_file();
-    for (const File& file : files_) {
+    for (const SafetensorsFile& file : files_) {
         std::error_code error;
         std::filesystem::rename(partial_path(file), folder_ / file.name, error);
         if (error) {
@@ -128,49 +122,24 @@ void SafetensorsWriter::finish() {
     }
 }
 
-std::filesystem::path SafetensorsWriter::partial_path(const File& file) const {
+std::filesystem::path SafetensorsWriter::partial_path(const SafetensorsFile& file) const {
     return folder_ / (file.name + ".partial");
 }
 
 void SafetensorsWriter::open_next_file() {
     close_file();
     ensure(files_opened_ < files_.size(), "no more is written than was declared");
-    const File& file = files_[files_opened_++];
-    descriptor_ =
-        ::open(partial_path(file).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    if (descriptor_ < 0) {
-        fail_writing();
-    }
-    append({reinterpret_cast<const std::uint8_t*>(file.header.data()), file.header.size()});
+    const SafetensorsFile& file = files_[files_opened_++];
+    open_file_.emplace(partial_path(file), O_WRONLY | O_CREAT | O_TRUNC).append(file.header);
     left_in_file_ = file.data_bytes;
 }
 
 void SafetensorsWriter::close_file() {
     ensure(left_in_file_ == 0, "all that was declared is written");
-    if (descriptor_ < 0) {
-        return;
+    if (open_file_) {
+        open_file_->sync();  // The data must be on disk before the name says that it is whole.
+        open_file_.reset();
     }
-    // The data must be on disk before the name says that it is whole.
-    if (::fdatasync(descriptor_) != 0 || ::close(std::exchange(descriptor_, -1)) != 0) {
-        fail_writing();
-    }
-}
-
-void SafetensorsWriter::append(std::span<const std::uint8_t> bytes) {
-    while (!bytes.empty()) {
-        const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
-        if (written >= 0) {
-            bytes = bytes.subspan(written);
-        } else if (errno != EINTR) {
-            fail_writing();
-        }
-    }
-}
-
-void SafetensorsWriter::fail_writing() const {
-    const int cause = errno;
-    fail("{}: cannot be written: {}", (folder_ / files_[files_opened_ - 1].name).string(),
-         std::strerror(cause));
 }
 
 }  // namespace halfbyte

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "base/output_file.h"
 #include "checkpoint/safetensors.h"
 
 namespace halfbyte {
@@ -42,19 +44,15 @@ public:
     void finish();
 
 private:
-    using File = SafetensorsFile;
-
-    std::filesystem::path partial_path(const File& file) const;
+    std::filesystem::path partial_path(const SafetensorsFile& file) const;
     void open_next_file();
     void close_file();
-    void append(std::span<const std::uint8_t> bytes);
-    [[noreturn]] void fail_writing() const;
 
     std::filesystem::path folder_;
-    std::vector<File> files_;
+    std::vector<SafetensorsFile> files_;
     std::size_t files_opened_ = 0;
+    std::optional<OutputFile> open_file_;
     std::uint64_t left_in_file_ = 0;
-    int descriptor_ = -1;
 };
 
 }  // namespace halfbyte

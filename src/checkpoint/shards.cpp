@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <map>
+#include <array>
 #include <set>
 
 #include "base/error.h"
@@ -14,9 +14,6 @@ namespace halfbyte {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// For each shard, the names of the tensors that the index puts in it, sorted.
-using ShardIndex = std::map<std::string, std::vector<std::string>>;
 
 /// A link to nothing counts, so that it gets its own message.
 bool is_present(const fs::path& path) {
@@ -68,7 +65,46 @@ void check_is_folder(const fs::path& folder) {
     fail("{}", missing);
 }
 
-ShardIndex read_index(const fs::path& path) {
+void check_holds(const fs::path& shard, const std::vector<StoredTensor>& tensors,
+                 const std::vector<std::string>& listed) {
+    std::set<std::string_view> stored;
+    for (const StoredTensor& tensor : tensors) {
+        stored.insert(tensor.name);
+    }
+    for (const std::string& name : listed) {
+        if (!stored.contains(name)) {
+            fail("{}: tensor {} is missing, though {} puts it in this file", shard.string(), name,
+                 kShardIndexFile);
+        }
+    }
+}
+
+void read_indexed_shards(const fs::path& folder, FolderContents& contents) {
+    std::vector<StoredTensor> unlisted;
+    for (const auto& [shard, listed] : read_shard_index(folder / kShardIndexFile)) {
+        try {
+            std::vector<StoredTensor> tensors = read_safetensors_header(folder / shard);
+            check_holds(folder / shard, tensors, listed);
+            for (StoredTensor& tensor : tensors) {
+                const bool is_listed = std::ranges::binary_search(listed, tensor.name);
+                (is_listed ? contents.tensors : unlisted).push_back(std::move(tensor));
+            }
+            ++contents.files;
+        } catch (const Error& error) {
+            contents.problems.emplace_back(error.what());
+        }
+    }
+    std::ranges::move(unlisted, std::back_inserter(contents.tensors));
+}
+
+}  // namespace
+
+const StoredTensor* FolderContents::find(const std::string& tensor) const {
+    const auto found = std::ranges::lower_bound(tensors, tensor, {}, &StoredTensor::name);
+    return found != tensors.end() && found->name == tensor ? &*found : nullptr;
+}
+
+ShardIndex read_shard_index(const fs::path& path) {
     const auto index =
         nlohmann::json::parse(read_text_file(path), nullptr, /*allow_exceptions=*/false);
     if (index.is_discarded()) {
@@ -93,45 +129,6 @@ ShardIndex read_index(const fs::path& path) {
         }
     }
     return shards;
-}
-
-void check_holds(const fs::path& shard, const std::vector<StoredTensor>& tensors,
-                 const std::vector<std::string>& listed) {
-    std::set<std::string_view> stored;
-    for (const StoredTensor& tensor : tensors) {
-        stored.insert(tensor.name);
-    }
-    for (const std::string& name : listed) {
-        if (!stored.contains(name)) {
-            fail("{}: tensor {} is missing, though {} puts it in this file", shard.string(), name,
-                 kShardIndexFile);
-        }
-    }
-}
-
-void read_indexed_shards(const fs::path& folder, FolderContents& contents) {
-    std::vector<StoredTensor> unlisted;
-    for (const auto& [shard, listed] : read_index(folder / kShardIndexFile)) {
-        try {
-            std::vector<StoredTensor> tensors = read_safetensors_header(folder / shard);
-            check_holds(folder / shard, tensors, listed);
-            for (StoredTensor& tensor : tensors) {
-                const bool is_listed = std::ranges::binary_search(listed, tensor.name);
-                (is_listed ? contents.tensors : unlisted).push_back(std::move(tensor));
-            }
-            ++contents.files;
-        } catch (const Error& error) {
-            contents.problems.emplace_back(error.what());
-        }
-    }
-    std::ranges::move(unlisted, std::back_inserter(contents.tensors));
-}
-
-}  // namespace
-
-const StoredTensor* FolderContents::find(const std::string& tensor) const {
-    const auto found = std::ranges::lower_bound(tensors, tensor, {}, &StoredTensor::name);
-    return found != tensors.end() && found->name == tensor ? &*found : nullptr;
 }
 
 FolderContents read_shards(const fs::path& folder) {

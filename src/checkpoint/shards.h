@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,12 @@ struct FolderContents {
     /// Null if there is none.
     const StoredTensor* find(const std::string& tensor) const;
 };
+
+/// For each shard, the names of the tensors that the index puts in it, sorted.
+using ShardIndex = std::map<std::string, std::vector<std::string>>;
+
+/// Fails if a shard's name leads out of the model's folder.
+ShardIndex read_shard_index(const std::filesystem::path& path);
 
 /// Reads the header of model.safetensors or, without it, of every shard that the index lists.
 FolderContents read_shards(const std::filesystem::path& folder);

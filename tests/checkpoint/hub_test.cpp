@@ -420,7 +420,7 @@ TEST_F(Hub, LetsNoNameLeaveItsFolder) {
         hub.commit = MockHub::etag_of(name);
         hub.files[kIndex] = index_of(kShard, name);
         hub.files[name] = "bytes";
-        EXPECT_TRUE(is_refused({name, "inside the model's folder"}));
+        EXPECT_TRUE(is_refused({name, "the model's folder"}));
     }
     hub.commit = std::string(40, 'b');
     hub.tamper = [](const MockRequest&, MockResponse& response) {

@@ -1,16 +1,11 @@
 #include "checkpoint/hub/cache.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
 
-#include <cerrno>
-#include <cstring>
 #include <fstream>
-#include <utility>
 
 #include "base/error.h"
-#include "base/progress.h"
+#include "base/system.h"
 
 namespace halfbyte {
 namespace {
@@ -48,49 +43,9 @@ bool is_hash(std::string_view text) {
            text.find_first_not_of("0123456789abcdefABCDEF") == std::string_view::npos;
 }
 
-WritableFile::WritableFile(fs::path path) : path_(std::move(path)) {
-    make_folder(path_.parent_path());
-    descriptor_ = ::open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
-    if (descriptor_ < 0) {
-        fail_to_write();
-    }
-}
-
-WritableFile::~WritableFile() {
-    ::close(descriptor_);
-}
-
-void WritableFile::lock(const std::function<void()>& on_wait) const {
-    // Any other failure means that the file system has no locks.
-    if (::flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        on_wait();
-        while (::flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
-        }
-    }
-}
-
-void WritableFile::write(std::uint64_t offset, std::string_view bytes) const {
-    while (!bytes.empty()) {
-        const ssize_t written =
-            ::pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
-        if (written >= 0) {
-            bytes.remove_prefix(written);
-            offset += written;
-        } else if (errno != EINTR) {
-            fail_to_write();
-        }
-    }
-}
-
-void WritableFile::finish(std::uint64_t size, const fs::path& destination) const {
-    if (::ftruncate(descriptor_, static_cast<off_t>(size)) != 0 || ::fdatasync(descriptor_) != 0) {
-        fail_to_write();
-    }
-    fs::rename(path_, destination);
-}
-
-void WritableFile::fail_to_write() const {
-    fail("{} cannot be written: {}", path_.string(), std::strerror(errno));
+OutputFile open_in_cache(const fs::path& path) {
+    make_folder(path.parent_path());
+    return {path, O_RDWR | O_CREAT | O_NOFOLLOW};
 }
 
 HubCache::HubCache(const fs::path& root, const std::string& id)
@@ -130,13 +85,7 @@ std::uint64_t HubCache::bytes_held(const HubFile& file) const {
 
 void HubCache::require_free_space(std::uint64_t bytes) const {
     make_folder(folder_ / "blobs");
-    std::error_code error;
-    const fs::space_info space = fs::space(folder_ / "blobs", error);
-    // Some network file systems report no capacity at all.
-    if (!error && space.capacity > 0 && space.available < bytes) {
-        fail("the download needs {} but {} has {} free; HF_HOME chooses where the cache is",
-             format_bytes(bytes), folder_.string(), format_bytes(space.available));
-    }
+    require_disk_space(folder_ / "blobs", bytes, "; HF_HOME chooses where the cache is");
 }
 
 void HubCache::link(const std::string& commit, const HubFile& file) const {
@@ -167,13 +116,16 @@ void HubCache::set_commit(const std::string& revision, const std::string& commit
     if (commit_of(revision) == commit) {
         return;  // so a cache that is up to date may be read-only
     }
-    const WritableFile guard(lock_file("refs"));
+    const OutputFile guard = open_in_cache(lock_file("refs"));
     guard.lock();
 
     const fs::path path = folder_ / "refs" / revision;
-    const WritableFile ref(fs::path(path).concat(".incomplete"));
-    ref.write(0, commit);
-    ref.finish(commit.size(), path);
+    const fs::path draft = fs::path(path).concat(".incomplete");
+    const OutputFile ref = open_in_cache(draft);
+    ref.resize(0);
+    ref.append(commit);
+    ref.sync();
+    fs::rename(draft, path);
 }
 
 }  // namespace halfbyte

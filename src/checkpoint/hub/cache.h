@@ -2,10 +2,11 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
+
+#include "base/output_file.h"
 
 namespace halfbyte {
 
@@ -19,29 +20,8 @@ struct HubFile {
 /// Whether a commit or an etag is hexadecimal, and so is safe as a file name.
 bool is_hash(std::string_view text);
 
-/// A file that is open for writing, made with its folders if it is missing.
-class WritableFile {
-public:
-    explicit WritableFile(std::filesystem::path path);
-    WritableFile(const WritableFile&) = delete;
-    WritableFile& operator=(const WritableFile&) = delete;
-    ~WritableFile();
-
-    /// Locks it until it is closed, as huggingface_hub does. Calls `on_wait` if it must wait.
-    void lock(const std::function<void()>& on_wait = [] {}) const;
-
-    /// Takes an offset so that, where a file system ignores locks, two writers still agree.
-    void write(std::uint64_t offset, std::string_view bytes) const;
-
-    /// Flushes its first `size` bytes to disk and renames it.
-    void finish(std::uint64_t size, const std::filesystem::path& destination) const;
-
-private:
-    [[noreturn]] void fail_to_write() const;
-
-    std::filesystem::path path_;
-    int descriptor_;
-};
+/// For writing. It is made, with its folders, if it is missing.
+OutputFile open_in_cache(const std::filesystem::path& path);
 
 /// One model's part of the Hugging Face cache:
 ///     models--ORG--NAME/blobs/ETAG                the content

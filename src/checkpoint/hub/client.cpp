@@ -180,7 +180,7 @@ void HubClient::download(const std::string& commit, const HubFile& file, std::ui
                 fmt::format("{} ended after {} of {} bytes", file.name, offset, file.size));
         }
     };
-    retry(attempt, &progress);
+    retry(attempt);
 }
 
 std::string HubClient::file_url(const std::string& commit, const std::string& name) const {
@@ -224,7 +224,7 @@ void HubClient::refuse(const HubResponse& response, std::string_view what) const
     throw Error(message);
 }
 
-void HubClient::retry(const std::function<void(int&)>& attempt, Progress* progress) {
+void HubClient::retry(const std::function<void(int&)>& attempt) {
     for (int failures = 0;;) {
         try {
             attempt(failures);
@@ -235,9 +235,7 @@ void HubClient::retry(const std::function<void(int&)>& attempt, Progress* progre
             }
             const auto wait = std::max<std::chrono::duration<double>>(
                 options_.retry_delay * (1 << std::min(failures - 1, 8)), error.retry_after);
-            if (progress != nullptr) {
-                progress->hide();
-            }
+
             log_warning("{}: {}; trying again in {:g} s", id_, error.what(), wait.count());
             std::this_thread::sleep_for(wait);
         }

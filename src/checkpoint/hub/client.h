@@ -42,7 +42,7 @@ private:
     [[noreturn]] void refuse(const HubResponse& response, std::string_view what) const;
 
     /// Runs `attempt` until it throws no TransientError. It may reset the count of `failures`.
-    void retry(const std::function<void(int& failures)>& attempt, Progress* progress = nullptr);
+    void retry(const std::function<void(int& failures)>& attempt);
 
     const HubOptions& options_;
     std::string id_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -74,24 +75,27 @@ private:
     }
 
     void fetch(HubClient& client, const HubFile& file, Progress& progress) const {
-        const WritableFile guard(cache_.lock_file(file.etag));
-        guard.lock([&] {
-            progress.hide();
+        const OutputFile guard = open_in_cache(cache_.lock_file(file.etag));
+        if (!guard.try_lock()) {
             log_info("{}: waiting for another download of {}", id_, file.name);
-        });
+            guard.lock();
+        }
 
         const std::uint64_t held = cache_.bytes_held(file);
         progress.skip(static_cast<std::int64_t>(held));
         if (!cache_.has_blob(file)) {
-            const WritableFile partial(cache_.partial_blob(file));
+            const OutputFile partial = open_in_cache(cache_.partial_blob(file));
             const auto write = [&](std::uint64_t offset, std::string_view bytes) {
                 if (failed_) {
                     fail("another file has failed");
                 }
-                partial.write(offset, bytes);
+                // At an offset, so that two writers agree where a file system ignores locks.
+                partial.write(offset, std::as_bytes(std::span(bytes)));
             };
             client.download(commit_, file, held, write, progress);
-            partial.finish(file.size, cache_.blob(file));
+            partial.resize(file.size);
+            partial.sync();
+            std::filesystem::rename(cache_.partial_blob(file), cache_.blob(file));
         }
         cache_.link(commit_, file);
     }

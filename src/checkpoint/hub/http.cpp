@@ -42,10 +42,8 @@ std::size_t on_header(char* data, std::size_t /*one*/, std::size_t size, void* c
     if (line.starts_with("HTTP/")) {  // a proxy's answer may come before the real one
         transfer.response.headers.clear();
     } else if (const std::size_t colon = line.find(':'); colon != std::string_view::npos) {
-        std::string value(line.substr(colon + 1));
-        value.erase(value.find_last_not_of(" \t\r\n") + 1);
-        value.erase(0, value.find_first_not_of(" \t"));
-        transfer.response.headers[ascii_lower_case(line.substr(0, colon))] = std::move(value);
+        transfer.response.headers[ascii_lower_case(line.substr(0, colon))] =
+            trimmed(line.substr(colon + 1));
     }
     return size;
 }

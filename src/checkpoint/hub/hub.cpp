@@ -1,7 +1,5 @@
 #include "checkpoint/hub/hub.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -9,14 +7,13 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/log.h"
 #include "base/strings.h"
 #include "checkpoint/file_names.h"
 #include "checkpoint/hub/cache.h"
 #include "checkpoint/hub/client.h"
 #include "checkpoint/hub/download.h"
-#include "checkpoint/safetensors.h"
+#include "checkpoint/shards.h"
 
 namespace halfbyte {
 namespace {
@@ -73,19 +70,12 @@ void check_revision(const std::string& revision) {
 
 std::set<std::string> shards_named_by(const fs::path& index) {
     std::set<std::string> shards;
-    try {
-        const auto content = nlohmann::json::parse(read_text_file(index));
-        for (const auto& shard : content.at("weight_map")) {
-            shards.insert(shard.get<std::string>());
-        }
-    } catch (const nlohmann::json::exception&) {
-        fail("{} is not JSON with a weight_map of file names", kShardIndexFile);
-    }
-    for (const std::string& shard : shards) {
-        if (!stays_inside_folder(shard) || !shard.ends_with(".safetensors")) {
+    for (const auto& [shard, tensors] : read_shard_index(index)) {
+        if (!shard.ends_with(".safetensors")) {
             fail("{} names \"{}\", which is not a safetensors file inside the model's folder",
                  kShardIndexFile, shard);
         }
+        shards.insert(shard);
     }
     return shards;
 }

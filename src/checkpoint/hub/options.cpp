@@ -1,4 +1,3 @@
-#include <strings.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -6,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/strings.h"
 #include "checkpoint/hub/hub.h"
 
 namespace halfbyte {
@@ -24,8 +24,7 @@ std::string variable(std::initializer_list<const char*> names) {
 }
 
 bool is_on(const std::string& value) {
-    return std::ranges::any_of(std::initializer_list<const char*>{"1", "on", "yes", "true"},
-                               [&](const char* on) { return strcasecmp(value.c_str(), on) == 0; });
+    return is_among(ascii_lower_case(value), {"1", "on", "yes", "true"});
 }
 
 fs::path path_variable(std::initializer_list<const char*> names, const fs::path& fallback) {
@@ -60,9 +59,7 @@ std::string read_token(const fs::path& home) {
     if (std::error_code error; token.empty() && fs::is_regular_file(file, error)) {
         token = read_text_file(file);
     }
-    token.erase(token.find_last_not_of(" \t\r\n") + 1);
-    token.erase(0, token.find_first_not_of(" \t\r\n"));
-    return token;
+    return std::string(trimmed(token));
 }
 
 }  // namespace
