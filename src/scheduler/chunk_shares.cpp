@@ -9,20 +9,21 @@ namespace {
 
 struct Part {
     Tenant* tenant = nullptr;
-    std::vector<Running*> readers;
+    std::vector<Running*> prefills;
     std::int64_t wanted = 0;
     int rows = 0;
 };
 
-std::vector<Part> parts_in_turn(std::vector<Running*> readers) {
-    std::ranges::stable_sort(readers, {}, [](Running* each) { return each->tenant->last_read; });
+std::vector<Part> parts_in_turn(std::vector<Running*> prefills) {
+    std::ranges::stable_sort(prefills, {},
+                             [](Running* each) { return each->tenant->last_prefilled; });
     std::vector<Part> parts;
-    for (Running* reader : readers) {
-        if (parts.empty() || parts.back().tenant != reader->tenant) {
-            parts.push_back({reader->tenant});
+    for (Running* prefill : prefills) {
+        if (parts.empty() || parts.back().tenant != prefill->tenant) {
+            parts.push_back({prefill->tenant});
         }
-        parts.back().readers.push_back(reader);
-        parts.back().wanted += reader->sequence.ready();
+        parts.back().prefills.push_back(prefill);
+        parts.back().wanted += prefill->sequence.ready();
     }
     return parts;
 }
@@ -41,40 +42,40 @@ void share_equally(std::span<Part> parts, int rows) {
 }
 
 /// Returns how many of the rows were taken.
-int give_in_order(std::span<Running* const> readers, int rows) {
+int give_in_order(std::span<Running* const> prefills, int rows) {
     int given = 0;
-    for (Running* reader : readers) {
-        const int more = std::min(reader->sequence.ready() - reader->rows, rows - given);
-        reader->rows += more;
+    for (Running* prefill : prefills) {
+        const int more = std::min(prefill->sequence.ready() - prefill->rows, rows - given);
+        prefill->rows += more;
         given += more;
     }
     return given;
 }
 
-void deal_part(const Part& part) {
-    std::vector<Running*> passers;
-    std::ranges::copy_if(part.readers, std::back_inserter(passers), &Running::passes);
-    std::ranges::stable_sort(passers, {}, [](Running* each) { return each->sequence.ready(); });
+void share_part(const Part& part) {
+    std::vector<Running*> overtakers;
+    std::ranges::copy_if(part.prefills, std::back_inserter(overtakers), &Running::overtakes);
+    std::ranges::stable_sort(overtakers, {}, [](Running* each) { return each->sequence.ready(); });
 
     // An odd row goes to each side in turn, since it may be the only one.
-    bool& rounds_up = part.tenant->passers_round_up;
-    const int passed = give_in_order(passers, (part.rows + (rounds_up ? 1 : 0)) / 2);
+    bool& rounds_up = part.tenant->overtakers_round_up;
+    const int given_first = give_in_order(overtakers, (part.rows + (rounds_up ? 1 : 0)) / 2);
     rounds_up = rounds_up != (part.rows % 2 == 1);
-    give_in_order(part.readers, part.rows - passed);
+    give_in_order(part.prefills, part.rows - given_first);
 }
 
 }  // namespace
 
-void deal_chunk(std::vector<Running*> readers, int chunk, std::uint64_t& clock) {
-    std::vector<Part> parts = parts_in_turn(std::move(readers));
+void share_chunk(std::vector<Running*> prefills, int chunk, std::uint64_t& clock) {
+    std::vector<Part> parts = parts_in_turn(std::move(prefills));
     share_equally(parts, chunk);
 
     // Whoever got an odd row is last in line for the next.
     std::ranges::stable_sort(parts, {}, &Part::rows);
     for (const Part& part : parts) {
         if (part.rows > 0) {
-            part.tenant->last_read = ++clock;
-            deal_part(part);
+            part.tenant->last_prefilled = ++clock;
+            share_part(part);
         }
     }
 }

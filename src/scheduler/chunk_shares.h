@@ -7,11 +7,11 @@
 
 namespace halfbyte {
 
-/// Deals a step's `chunk` of rows among the sequences that are reading, which come oldest first,
+/// Shares a step's `chunk` of rows among the requests in prefill, which come oldest first,
 /// and sets each one's `rows`. `clock` orders the tenants' turns.
 ///
 /// Tenants get equal parts, and what one cannot use goes to the others. Up to half of a tenant's
-/// part is for the requests that passed, the shortest first, and the rest goes by age.
-void deal_chunk(std::vector<Running*> readers, int chunk, std::uint64_t& clock);
+/// part is for the requests that overtook, the shortest first, and the rest goes by age.
+void share_chunk(std::vector<Running*> prefills, int chunk, std::uint64_t& clock);
 
 }  // namespace halfbyte

@@ -21,9 +21,9 @@ struct MaskResult {
 /// the scheduler hands the work out. A request has one job at most, and any thread may do it.
 struct MaskJob {
     RequestId request{};
-    std::string client;  // who takes turns with others: the tenant, or without one the prompt
+    std::string client;  // for fair queuing: the tenant, or without tenants the request
     std::shared_ptr<Matcher> matcher;
-    std::stop_token ended;        // the request has, and needs no result
+    std::stop_token ended;        // the request has ended, and needs no result
     std::vector<TokenId> tokens;  // of the output, which the matcher has yet to read
     std::vector<TokenId> drafts;
 

@@ -17,14 +17,10 @@ PageRef::~PageRef() {
     }
 }
 
-PageTable& PageTable::operator=(PageTable&& other) noexcept {
-    PageTable taken(std::move(other));
-    pages_.swap(taken.pages_);
-    return *this;
-}
-
 PageTable::~PageTable() {
-    clear();
+    while (!pages_.empty()) {
+        pages_.pop_back();
+    }
 }
 
 std::vector<PageId> PageTable::first(int count) const {
@@ -33,12 +29,6 @@ std::vector<PageId> PageTable::first(int count) const {
         ids[index] = pages_[index].id();
     }
     return ids;
-}
-
-void PageTable::clear() {
-    while (!pages_.empty()) {
-        pages_.pop_back();
-    }
 }
 
 PagePool::PagePool(int pages) : pages_(pages) {

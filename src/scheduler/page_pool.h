@@ -34,7 +34,6 @@ class PageTable {
 public:
     PageTable() = default;
     PageTable(PageTable&&) noexcept = default;
-    PageTable& operator=(PageTable&& other) noexcept;
     ~PageTable();
 
     int size() const { return static_cast<int>(pages_.size()); }
@@ -47,8 +46,6 @@ public:
     PageRef replace(int index, PageRef page) {
         return std::exchange(pages_[index], std::move(page));
     }
-
-    void clear();
 
 private:
     std::vector<PageRef> pages_;

@@ -28,7 +28,7 @@ struct Request {
     std::shared_ptr<const Constraint> constraint;  // on the output; may be null
     std::string cache_scope;  // it shares cached pages only with requests that have the same
     std::string tenant;       // tenants get equal shares
-    int choices = 1;          // they read the prompt once, and count up from `sampling.choice`
+    int choices = 1;          // they share one prefill, and count up from `sampling.choice`
 };
 
 enum class Finish { stop, length, cancelled, error };

@@ -8,14 +8,15 @@
 #include <string>
 #include <vector>
 
+#include "base/numbers.h"
 #include "scheduler/depth_policy.h"
-#include "scheduler/light_steps.h"
 #include "scheduler/page_pool.h"
 #include "scheduler/prefix_tree.h"
 #include "scheduler/replica_choice.h"
 #include "scheduler/sequence.h"
 #include "scheduler/step_plan.h"
 #include "scheduler/tenant.h"
+#include "scheduler/time_shares.h"
 
 namespace halfbyte {
 
@@ -23,7 +24,7 @@ struct SchedulerOptions {
     int page_size = 0;
     int pages = 0;
     int max_running = 0;
-    int chunk_size = 0;  // rows a step, besides those of sequences that lack just one token
+    int chunk_size = 0;  // prefill rows a step; decode rows come on top
     bool prefix_cache = true;
     Speculation speculation;
     int host_pages = 0;  // for what the prefix cache evicts
@@ -33,9 +34,8 @@ struct SchedulerStats {
     int running = 0;
     int queued = 0;
     std::int64_t queued_tokens = 0;
-    bool crowded =
-        false;           // the last plan left no request slot free, or a request without its pages
-    int used_pages = 0;  // held by requests, or by steps in flight
+    bool crowded = false;  // the last plan ran out of request slots or of pages
+    int used_pages = 0;    // held by requests, or by steps in flight
     int cached_pages = 0;  // held by the prefix cache alone
     std::int64_t steps = 0;
     std::int64_t preemptions = 0;
@@ -45,10 +45,9 @@ struct SchedulerStats {
 /// Decides what each step computes. It has no clock, thread or I/O: the same calls always give
 /// the same plans.
 ///
-/// Tenants get equal shares of the request slots, the pages and each step's chunk, and one who is
-/// alone gets all. A tenant's requests are served oldest first, but short prompts pass long ones. A
-/// request is admitted when there are pages for the tokens it has, and takes more as it grows. The
-/// rules for who comes in and who makes room are in admission.cpp.
+/// Tenants get equal shares of the request slots, the pages and each step's chunk, and a lone
+/// tenant gets all. Its requests are served oldest first, but short prompts overtake long ones. A
+/// request is admitted when there are pages for the tokens it has, and takes more as it grows.
 ///
 /// A step is in flight from `plan` to `commit`. Several may be; they run and commit in order.
 class Scheduler {
@@ -67,15 +66,15 @@ public:
     /// flight. Each call ages those who wait, so call again now and then while there are any.
     std::optional<StepPlan> plan();
 
-    /// Those that `submit` and `commit` have made since the last call. A request samples nothing
+    /// The jobs that `submit` and `commit` have made since the last call. A request samples nothing
     /// until it is given its job's result.
     std::vector<MaskJob> take_mask_jobs() { return std::exchange(mask_jobs_, {}); }
 
     /// Returns the request's last update if the result is a failure.
     std::optional<Update> give_masks(MaskResult result);
 
-    /// What the oldest step in flight awaits, now that those before it have committed. A request
-    /// that still lacks its masks loses this step.
+    /// The masks that the oldest step in flight awaits, now that those before it have committed. A
+    /// request that still lacks its masks loses this step.
     LateMasks late_masks();
 
     /// Takes the output of the oldest step in flight, and returns what is new to each request.
@@ -93,7 +92,7 @@ public:
     }
 
 private:
-    struct Share {
+    struct PlannedRows {
         RequestId request;
         int rows;
         int drafts;
@@ -101,57 +100,58 @@ private:
     };
 
     struct Step {
-        std::vector<Share> shares;
-        bool light = false;
+        std::vector<PlannedRows> entries;
+        bool small = false;  // see TimeShares
         int draft_steps = 0;
         std::vector<PageTable> retired;  // given up by their requests, but read by this step
     };
 
-    /// Each tenant's oldest request has one in rotation. If it is kept out for too long, it becomes
-    /// due: it takes what it needs from anyone, and keeps that to the end of the turn.
+    /// Prevents starvation. The tenants' oldest requests take turns. If the one whose turn it is
+    /// waits too long, it is starved: it may preempt anyone, and is not preempted in its turn.
     struct Turn {
         std::string tenant;
         RequestId request{};
-        int steps = 0;  // in which it gets further than it ever was, or lacks its masks
-        int gained = 0;
-        int waited = 0;
+        int steps = 0;   // the turn's length
+        int gained = 0;  // steps in which it got further than ever before, or lacked its masks
+        int waited = 0;  // steps that it spent in the queue
     };
 
     // admission.cpp
-    void settle_leaving();
-    void grow_running();
     void admit_waiting();
     bool admit_next(Tenant& tenant);
-    bool may_pass(const Tenant& tenant, const Waiting& waiting) const;
-    bool admit(Waiting& waiting, bool passes);
+    bool may_overtake(const Tenant& tenant, const Waiting& waiting) const;
+    bool admit(Waiting& waiting, bool overtakes);
     bool wait_to_share(Waiting& waiting, int cached_pages);
     void wake_sharers(Running& running, int tokens);
 
-    Running* slot_to_take(int spared_slots);
+    // preemption.cpp
+    void finish_preemptions();
+    void grow_running();
+    Running* victim_for_slot(int spared_slots);
     bool find_pages(const Waiting& waiting, const PageTable& cached, int pages);
-    std::vector<Running*> pages_to_take(int pages, std::int64_t spared_pages);
+    std::vector<Running*> victims_for_pages(int pages, std::int64_t spared_pages);
     void preempt(Running& running);
-    void release_slot(Running& running);
+    void uncharge_tenant(Running& running);
     Sequence vacate(Running& running);
-
-    void pass_turn_on();
+    void rotate_turn();
     void age_turn();
-    bool is_due(RequestId request) const;
+    bool is_starved(RequestId request) const;
 
-    // scheduler.cpp
-    void deal_rows();
+    // plan_step.cpp
+    void share_rows();
     StepPlan add_rows();
     void add_drafts(StepPlan& plan);
-
-    int pages_for(int tokens) const;
-    int available_pages() const { return pool_.free_pages() + pool_.idle_pages(); }
     bool grow(PageTable& table, int tokens);
     bool grow(Running& running, int tokens);
 
+    // commit_step.cpp
     void learn_cost(const Step& step, const StepOutput& output);
-    Update advance(Running& running, const Share& share, OutputEntry output);
-    void rewind(Running& running);
+    Update advance(Running& running, const PlannedRows& planned, OutputEntry output);
+    void replan_discarded(Running& running);
     void publish_full_pages(Running& running);
+
+    int pages_for(int tokens) const { return divide_up(tokens, options_.page_size); }
+    int available_pages() const { return pool_.free_pages() + pool_.idle_pages(); }
     void ask_for_masks(Sequence& sequence);
 
     Sequence* find(RequestId request);
@@ -159,27 +159,27 @@ private:
     Sequence dequeue(Waiting& waiting);
     void remove(RequestId request);
     void retire(PageTable table);
-    void drop_spent_prompts();
+    void flush_if_cache_is_off();
 
     SchedulerOptions options_;
     PagePool pool_;
     PrefixTree tree_;
     DepthPolicy depth_policy_;
-    LightSteps light_steps_;
+    TimeShares time_shares_;
 
     std::map<std::string, Tenant> tenants_;  // those with open requests
 
     // Ids rise with each submission, so both are in order of age.
     std::map<RequestId, Waiting> waiting_;
     std::map<RequestId, Running> running_;
-    std::set<RequestId> leaving_;
-    std::vector<int> free_request_slots_;
+    std::set<RequestId> preempting_;
+    std::vector<int> free_slots_;
     std::deque<Step> in_flight_;
     std::vector<MaskJob> mask_jobs_;
     Turn turn_;
 
     bool short_of_pages_ = false;
-    std::uint64_t clock_ = 0;  // it orders what tenants were given
+    std::uint64_t clock_ = 0;  // logical; it orders the tenants by when they were last served
     std::int64_t queued_tokens_ = 0;
     std::uint64_t submitted_ = 0;
     std::int64_t steps_ = 0;

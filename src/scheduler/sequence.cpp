@@ -19,8 +19,8 @@ Sequence::Sequence(RequestId id, std::shared_ptr<const Request> request, int cho
       end_scored_(request_->score_prompt && choice == 0 ? prompt_length_ - 1 : 0),
       method_(method) {
     if (request_->constraint && max_new_tokens_ > 0) {
-        follower_ = std::make_unique<Follower>();
-        follower_->matcher = request_->constraint->start(follower_->ending.get_token());
+        matching_ = std::make_unique<Matching>();
+        matching_->matcher = request_->constraint->start(matching_->ending.get_token());
     }
 }
 
@@ -68,12 +68,12 @@ PlanEntry Sequence::plan(int rows) {
                     .samples = max_new_tokens_ > 0 && rows == lacking(),
                     .prompt_length = prompt_length_,
                     .sampling = sampling_,
-                    .awaits_masks = follower_ && pending_samples_ > 0,
+                    .awaits_masks = matching_ && pending_samples_ > 0,
                     .slack = slack_,
                     .replays = std::exchange(must_replay_, false)};
     planned_ += rows;
     pending_samples_ += entry.samples ? 1 : 0;
-    if (follower_ && entry.samples && !entry.awaits_masks) {
+    if (matching_ && entry.samples && !entry.awaits_masks) {
         entry.masks = {masks_.front()};
     }
 
@@ -103,11 +103,11 @@ std::vector<TokenId> Sequence::drafts_after(const PlanEntry& entry, int most) {
         return pending;
     }
 
-    return guesses(follower_ ? std::min(most, static_cast<int>(masks_.size()) - 1) : most);
+    return propose_drafts(matching_ ? std::min(most, static_cast<int>(masks_.size()) - 1) : most);
 }
 
 /// Asking for fewer gives the first of the same.
-std::vector<TokenId> Sequence::guesses(int most) {
+std::vector<TokenId> Sequence::propose_drafts(int most) {
     std::vector<TokenId> drafts =
         method_ == DraftMethod::ngram ? ngrams_.propose(tokens(), most) : mtp_drafts_;
     drafts.resize(std::min<std::ptrdiff_t>(most, std::ssize(drafts)));
@@ -118,7 +118,7 @@ int Sequence::room_for_next_drafts(const PlanEntry& entry, int drafts) const {
     if (!entry.samples || method_ != DraftMethod::mtp) {
         return 0;
     }
-    // This step adds a token at least, the last needs no guess, and no row may pass the end.
+    // This step adds a token at least, the last needs no draft, and no row may pass the end.
     return std::max(0, longest() - entry.end() - entry.slack - std::max(2, drafts));
 }
 
@@ -144,15 +144,15 @@ void Sequence::plan_mtp_entries(PlanEntry& entry, bool completes_page) {
 }
 
 MaskJob Sequence::mask_job(int drafts) {
-    const auto unread = tokens().subspan(prompt_length_ + follower_->read);
-    follower_->read = generated();
+    const auto unread = tokens().subspan(prompt_length_ + matching_->read);
+    matching_->read = generated();
     const std::uint64_t first_choice = static_cast<std::uint64_t>(id_) - choice_;
     return {.request = id_,
             .client = request_->tenant.empty() ? std::to_string(first_choice) : request_->tenant,
-            .matcher = follower_->matcher,
-            .ended = follower_->ending.get_token(),
+            .matcher = matching_->matcher,
+            .ended = matching_->ending.get_token(),
             .tokens = {unread.begin(), unread.end()},
-            .drafts = guesses(generated() > 0 ? drafts : 0)};
+            .drafts = propose_drafts(generated() > 0 ? drafts : 0)};
 }
 
 std::optional<Update> Sequence::take(MaskResult result) {
@@ -225,7 +225,7 @@ Update Sequence::update(std::optional<Finish> finish) const {
 
 /// A draft that the device made may have led to a place with no mask.
 std::size_t Sequence::count_allowed(std::span<const ScoredToken> sampled) const {
-    for (std::size_t i = 0; follower_ && i < sampled.size(); ++i) {
+    for (std::size_t i = 0; matching_ && i < sampled.size(); ++i) {
         if (i == masks_.size() || !allows(masks_[i], sampled[i].id)) {
             return i;
         }

@@ -54,31 +54,31 @@ public:
     /// The next `rows` rows. Their request slot and pages are the caller's to add.
     PlanEntry plan(int rows);
 
-    /// Up to `most` guesses at what follows `entry`, which is the last that was planned. Those
+    /// Up to `most` drafts to follow `entry`, which is the last that was planned. Those
     /// that are known end before one that the constraint forbids.
     std::vector<TokenId> drafts_after(const PlanEntry& entry, int most);
 
-    /// How many guesses could still be of use if they were made after `entry` and these drafts.
+    /// How many drafts for the next step could still be of use, after `entry` and its `drafts`.
     int room_for_next_drafts(const PlanEntry& entry, int drafts) const;
 
-    /// Adds guesses to verify, and asks for new ones.
+    /// Adds drafts to verify, and asks for new ones.
     void speculate(PlanEntry& entry, std::span<const TokenId> drafts, int next_drafts);
 
     /// Asks for the MTP layer's entries, unless they can wait: each pass reads its projection.
     void plan_mtp_entries(PlanEntry& entry, bool completes_page);
 
-    /// The work towards the masks that it lacks, which allow for up to `drafts` guesses. Call it
-    /// once each time that it comes to lack them.
+    /// Makes the masks for its next token and for up to so many drafts. Call it once each time
+    /// that `lacks_masks` becomes true.
     MaskJob mask_job(int drafts);
-    bool lacks_masks() const { return follower_ && masks_.empty(); }
+    bool lacks_masks() const { return matching_ && masks_.empty(); }
 
     /// Returns its last update if the result is a failure.
     std::optional<Update> take(MaskResult result);
 
-    /// For the oldest rows in flight, of which the last `drafts` are guesses.
+    /// For the oldest rows in flight, which end with so many drafts.
     std::vector<SharedMask> late_masks(int drafts) const;
 
-    /// Takes the output of the oldest rows in flight, of which the last `drafts` were guesses.
+    /// Takes the output of the oldest rows in flight, which end with so many drafts.
     Update commit(int rows, int drafts, OutputEntry output);
 
     /// An update that adds nothing.
@@ -86,8 +86,8 @@ public:
 
 private:
     /// Stops the matcher's work when the sequence is gone.
-    struct Follower {
-        ~Follower() { ending.request_stop(); }
+    struct Matching {
+        ~Matching() { ending.request_stop(); }
 
         std::stop_source ending;
         std::shared_ptr<Matcher> matcher;
@@ -96,7 +96,7 @@ private:
 
     int known() const { return static_cast<int>(tokens().size()); }
     int longest() const { return prompt_length_ + max_new_tokens_; }
-    std::vector<TokenId> guesses(int most);
+    std::vector<TokenId> propose_drafts(int most);
     std::size_t count_allowed(std::span<const ScoredToken> sampled) const;
     bool is_stop(const ScoredToken& token) const;
     std::optional<Finish> finish(std::span<const ScoredToken> sampled) const;
@@ -112,8 +112,8 @@ private:
     std::vector<TokenId> tokens_;
     std::shared_ptr<const Sampling> sampling_;
 
-    std::unique_ptr<Follower> follower_;  // if the output is constrained
-    std::vector<SharedMask> masks_;       // for its next token, and after each of its guesses
+    std::unique_ptr<Matching> matching_;  // if the output is constrained
+    std::vector<SharedMask> masks_;       // for its next token, and after each of its drafts
 
     int furthest_ = 0;
     int computed_ = 0;

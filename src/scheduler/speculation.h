@@ -7,9 +7,8 @@ namespace halfbyte {
 
 inline constexpr int kMaxDrafts = 8;
 
-/// The MTP layer's entry at a position is made from the main model's state at the one before. A
-/// rank keeps up to this many states for each request slot, so that entries can be made some steps
-/// late.
+/// The MTP layer's entry at a position is made from the main model's hidden state at the one
+/// before. A rank keeps this many for each request slot, so that entries can be made later.
 inline constexpr int kKeptStates = 20;
 
 enum class DraftMethod { none, mtp, ngram };

@@ -12,8 +12,8 @@ namespace halfbyte {
 
 enum class PageId : std::int32_t {};
 
-/// Stands for a token that the host does not know yet. An entry's first is the last that its
-/// request slot's previous step samples, and any others are that step's drafts.
+/// Stands for a token that the host does not know yet. As an entry's first token, it is the last
+/// one that the request's previous step samples. Any others are that step's drafts.
 inline constexpr TokenId kPendingToken = -1;
 
 /// One sequence's share of a step: a row for each of `tokens`, at positions from `start`.
@@ -32,7 +32,7 @@ struct PlanEntry {
     int prompt_length = 0;
     std::shared_ptr<const Sampling> sampling;
 
-    /// How many of `tokens`, at their end, are guesses. The row before them samples as well as
+    /// How many of `tokens`, at their end, are drafts. The row before them samples as well as
     /// their own, and the samples count up to the first that is not the next row's token.
     int drafts = 0;
 
@@ -45,12 +45,12 @@ struct PlanEntry {
     /// each that is, which only the device knows in time. `pages` covers them all.
     int slack = 0;
 
-    /// The first row is run only for its state: its slot is filled already, and may be shared.
+    /// The first row is run only for its hidden state: its KV slot is filled already, and may be
+    /// shared.
     bool replays = false;
     int mtp_entries = 0;  // to make, for the positions up to the last row's
-    int kept_states =
-        0;  // if it makes none: those that the request slot keeps, before these rows' own
-    int next_drafts = 0;  // to guess after the sampled tokens; `pages` covers their rows too
+    int kept_states = 0;  // if it makes none: hidden states that earlier steps have kept
+    int next_drafts = 0;  // to propose after the sampled tokens; `pages` covers their rows too
 
     int end() const { return start + static_cast<int>(tokens.size()); }
 

@@ -18,7 +18,7 @@ struct Tenant;
 struct Waiting {
     Sequence sequence;
     Tenant* tenant;
-    int unread;  // its tokens, less those that the cache was last seen to have
+    int uncached;  // its tokens, less those that the cache was last seen to have
 };
 
 struct Running {
@@ -32,45 +32,45 @@ struct Running {
     Tenant* tenant;
     int request_slot;
     PageTable pages;
-    int published;  // how many of its pages, from the first, are in the prefix tree
-    bool passes;    // it was let in as a short prompt behind a long one
+    int published;   // how many of its pages, from the first, are in the prefix tree
+    bool overtakes;  // it was admitted as a short prompt, ahead of a long one
 
     std::vector<Sharer> sharers;
     DraftRecord draft_record;
     int rows = 0;  // in the plan that is being made
     int steps_in_flight = 0;
 
-    // Both get no more rows while it has steps in flight.
-    bool leaving = false;  // then it is preempted
-    bool voided = false;   // its masks were late, so what those steps sample does not count
+    // With either, it gets no more rows until its steps in flight have committed.
+    bool preempting = false;  // then it is preempted
+    bool discarding = false;  // its masks were late, so what those steps sample does not count
 };
 
 /// The requests of one tenant.
 struct Tenant {
     std::set<RequestId> open;
 
-    /// Those that run, and are not leaving, and how many of them hold each page.
+    /// Those that run and are not being preempted, and how many of them hold each page.
     std::map<RequestId, Running*> admitted;
     std::unordered_map<PageId, int> holders;
 
-    /// Those that wait, but for the sharers of a prompt that is being read.
+    /// The queue, in two orders. A request that waits for a shared prefix is not in it.
     std::set<RequestId> by_age;
-    std::set<std::pair<int, RequestId>> by_unread;
+    std::set<std::pair<int, RequestId>> by_uncached;
 
     // Among equals, whoever was served longest ago goes first.
     std::uint64_t last_admitted = 0;
-    std::uint64_t last_read = 0;
+    std::uint64_t last_prefilled = 0;
 
-    bool passers_round_up = true;
+    bool overtakers_round_up = true;
 
     // In the plan that is being made
     bool was_preempted = false;
     int pages_looked_up = 0;
 
-    int request_slots() const { return static_cast<int>(admitted.size()); }
+    int running() const { return static_cast<int>(admitted.size()); }
     int pages() const { return static_cast<int>(holders.size()); }
 
-    /// The table's pages from index `first`.
+    /// Counts the table's pages from index `first`.
     void hold(const PageTable& table, int first = 0) {
         for (int index = first; index < table.size(); ++index) {
             ++holders[table[index]];
@@ -83,14 +83,14 @@ struct Tenant {
         }
     }
 
-    void line_up(const Waiting& waiting) {
+    void enqueue(const Waiting& waiting) {
         by_age.insert(waiting.sequence.id());
-        by_unread.emplace(waiting.unread, waiting.sequence.id());
+        by_uncached.emplace(waiting.uncached, waiting.sequence.id());
     }
 
-    void step_out(const Waiting& waiting) {
+    void dequeue(const Waiting& waiting) {
         by_age.erase(waiting.sequence.id());
-        by_unread.erase({waiting.unread, waiting.sequence.id()});
+        by_uncached.erase({waiting.uncached, waiting.sequence.id()});
     }
 };
 

@@ -159,7 +159,7 @@ TEST_P(Fairness, AShortRequestIsServedAtOnceWhateverAnotherTenantAsks) {
     });
 }
 
-TEST_P(Fairness, AShortPromptPassesTheLongOnesOfItsOwnTenant) {
+TEST_P(Fairness, AShortPromptOvertakesTheLongOnesOfItsOwnTenant) {
     in_each_scene([](Scene& scene) {
         scene.add_clients(60, [&] { return scene.request("", scene.pool_tokens() / 3, 1); });
         for (int round = 0; round < 5; ++round) {

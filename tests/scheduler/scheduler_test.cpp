@@ -258,7 +258,7 @@ TEST(Scheduler, ARequestThatSitsOutDoesNotKeepAnotherTenantsWaitingForItsPages) 
     EXPECT_EQ(rig.answers[other].finish, Finish::length);
 }
 
-TEST(Scheduler, NothingPassesARequestThatWasPreempted) {
+TEST(Scheduler, NothingOvertakesARequestThatWasPreempted) {
     Rig rig(
         {.page_size = 2, .pages = 8, .max_running = 4, .chunk_size = 16, .prefix_cache = false});
     rig.submit(std::vector(8, 1), 3);
@@ -280,16 +280,16 @@ std::pair<double, double> beside_a_hog(double seconds_of_any_step, double hiccup
     const RequestId lone =
         scheduler.submit({.prompt = {2}, .max_new_tokens = 1500, .tenant = "lone"});
 
-    std::array<double, 2> seconds{};  // of light steps, and of full ones
+    std::array<double, 2> seconds{};  // of small steps, and of full ones
     int tokens = 0;
-    int light_steps = 0;
+    int small_steps = 0;
     for (int full_steps = 0; full_steps < 100;) {
         const StepPlan plan = scheduler.plan().value();
         const auto rows = static_cast<double>(plan.entries.size());
         StepOutput output{.entries = std::vector(plan.entries.size(), OutputEntry{.sampled = {{}}}),
                           .seconds = seconds_of_any_step + rows};
-        light_steps += rows == 1 ? 1 : 0;
-        if (rows == 1 && (light_steps == 1 || light_steps % 100 >= 97)) {
+        small_steps += rows == 1 ? 1 : 0;
+        if (rows == 1 && (small_steps == 1 || small_steps % 100 >= 97)) {
             output.seconds += hiccup;
         }
         seconds[rows > 1 ? 1 : 0] += output.seconds;
@@ -300,14 +300,14 @@ std::pair<double, double> beside_a_hog(double seconds_of_any_step, double hiccup
     return {seconds[0] / seconds[1], tokens / 100.0};
 }
 
-TEST(Scheduler, ALightTenantGetsStepsOfItsOwnWhereTheyCostLittle) {
+TEST(Scheduler, ASmallTenantGetsStepsOfItsOwnWhereTheyCostLittle) {
     const auto [cost, pace] = beside_a_hog(0);
     EXPECT_LE(cost, 0.125);
     EXPECT_GT(pace, 7);
     EXPECT_LT(beside_a_hog(100).first, 0.02) << "where any step is dear, one is seldom tried";
 }
 
-TEST(Scheduler, LightStepsGoOnAfterAFewWereHeldUp) {
+TEST(Scheduler, SmallStepsGoOnAfterAFewWereHeldUp) {
     for (const double hiccup : {16.0, 1e4}) {
         EXPECT_GT(beside_a_hog(0, hiccup).second, 6) << hiccup;
     }

@@ -1,4 +1,4 @@
-#include "scheduler/least_length.h"
+#include "scheduler/min_tokens.h"
 
 #include <algorithm>
 #include <functional>
@@ -11,9 +11,9 @@ bool allows_nothing(const TokenMask& mask) {
     return std::ranges::all_of(mask, [](std::uint32_t word) { return word == 0; });
 }
 
-class LeastLengthMatcher : public Matcher {
+class MinTokensMatcher : public Matcher {
 public:
-    LeastLengthMatcher(std::unique_ptr<Matcher> others, int tokens, SharedMask no_stop)
+    MinTokensMatcher(std::unique_ptr<Matcher> others, int tokens, SharedMask no_stop)
         : others_(std::move(others)), lacking_(tokens), no_stop_(std::move(no_stop)) {}
 
     std::vector<SharedMask> masks(std::span<const TokenId> drafts) override {
@@ -67,16 +67,16 @@ private:
     SharedMask no_stop_;
 };
 
-class LeastLength : public Constraint {
+class MinTokens : public Constraint {
 public:
-    LeastLength(std::shared_ptr<const Constraint> others, int tokens, TokenMask no_stop)
+    MinTokens(std::shared_ptr<const Constraint> others, int tokens, TokenMask no_stop)
         : others_(std::move(others)),
           tokens_(tokens),
           no_stop_(std::make_shared<const TokenMask>(std::move(no_stop))) {}
 
     std::unique_ptr<Matcher> start(std::stop_token ended) const override {
-        return std::make_unique<LeastLengthMatcher>(others_ ? others_->start(ended) : nullptr,
-                                                    tokens_, no_stop_);
+        return std::make_unique<MinTokensMatcher>(others_ ? others_->start(ended) : nullptr,
+                                                  tokens_, no_stop_);
     }
 
 private:
@@ -87,10 +87,9 @@ private:
 
 }  // namespace
 
-std::shared_ptr<const Constraint> with_least_length(std::shared_ptr<const Constraint> others,
-                                                    int tokens,
-                                                    std::span<const TokenId> stop_tokens,
-                                                    int vocab_size) {
+std::shared_ptr<const Constraint> with_min_tokens(std::shared_ptr<const Constraint> others,
+                                                  int tokens, std::span<const TokenId> stop_tokens,
+                                                  int vocab_size) {
     if (tokens == 0 || stop_tokens.empty()) {
         return others;
     }
@@ -106,7 +105,7 @@ std::shared_ptr<const Constraint> with_least_length(std::shared_ptr<const Constr
     if (allows_nothing(no_stop)) {
         return others;
     }
-    return std::make_shared<LeastLength>(std::move(others), tokens, std::move(no_stop));
+    return std::make_shared<MinTokens>(std::move(others), tokens, std::move(no_stop));
 }
 
 }  // namespace halfbyte
