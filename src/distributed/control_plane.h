@@ -10,16 +10,16 @@
 #include <tuple>
 #include <vector>
 
-#include "distributed/channel.h"
 #include "distributed/heartbeat.h"
 #include "distributed/thread_communicator.h"
+#include "distributed/transport.h"
 
 namespace halfbyte {
 
 /// All the ranks of a server, as one process sees them: threads of its own, or one in each process
 /// of a launch. Rank 0's process is the leader. Thread-safe.
 ///
-/// A call that waits throws Error once the alarm is raised.
+/// A call that waits throws Error once the abort flag is raised.
 class ControlPlane {
 public:
     /// `timeout` is how long a rank may be silent or stuck.
@@ -31,10 +31,10 @@ public:
     bool spans_processes() const { return transport_ != nullptr; }
     bool is_local(int rank) const { return !transport_ || rank == transport_->rank(); }
 
-    Alarm& alarm() { return alarm_; }
+    AbortFlag& abort_flag() { return abort_flag_; }
     Heartbeat& heartbeat() { return *heartbeat_; }
 
-    /// The link of `rank` to the ranks from `first`.
+    /// For `rank`, in the group that starts at rank `first`.
     std::unique_ptr<Communicator> communicator(int rank, int first);
 
     /// One thread at a time may receive from a rank on a channel.
@@ -52,7 +52,7 @@ private:
 
     std::unique_ptr<Transport> transport_;
     int size_;
-    Alarm alarm_;
+    AbortFlag abort_flag_;
     ThreadLinks links_;
     std::optional<Heartbeat> heartbeat_;
 

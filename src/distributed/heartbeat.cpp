@@ -2,9 +2,8 @@
 
 #include <pthread.h>
 
+#include <condition_variable>
 #include <utility>
-
-#include "distributed/channel.h"
 
 namespace halfbyte {
 namespace {
@@ -18,23 +17,16 @@ double seconds_of(int beats) {
 
 }  // namespace
 
-Heartbeat::Heartbeat(Transport* transport, std::chrono::milliseconds timeout, Alarm& alarm)
-    : transport_(transport), most_beats_(std::max<int>(2, timeout / kBeat)), alarm_(alarm) {
+Heartbeat::Heartbeat(Transport* transport, std::chrono::milliseconds timeout, AbortFlag& abort_flag)
+    : transport_(transport),
+      most_beats_(std::max<int>(2, timeout / kBeat)),
+      abort_flag_(abort_flag) {
     for (int rank = 0; transport != nullptr && rank < transport->size(); ++rank) {
         if ((rank == 0) != (transport->rank() == 0)) {
             peers_[rank] = {};
         }
     }
-    thread_ = std::thread([this] { beat_until_stopped(); });
-}
-
-Heartbeat::~Heartbeat() {
-    {
-        const std::lock_guard lock(mutex_);
-        stopping_ = true;
-    }
-    stop_.notify_one();
-    thread_.join();
+    thread_ = std::jthread([this](const std::stop_token& stop) { beat_until(stop); });
 }
 
 Heartbeat::Step::Step(Heartbeat& heartbeat, int rank, std::chrono::milliseconds longest_wait)
@@ -56,11 +48,12 @@ void Heartbeat::check_now() {
     check_silence(kBeatsOfAShortSilence);
 }
 
-void Heartbeat::beat_until_stopped() {
+void Heartbeat::beat_until(const std::stop_token& stop) {
+    std::condition_variable_any timer;
     std::unique_lock lock(mutex_);
-    // An alarm gets one last beat, so that the others hear its cause.
+    // An abort gets one last beat, so that the others hear its cause.
     for (bool last = false; !last;) {
-        last = stop_.wait_for(lock, kBeat, [this] { return stopping_; });
+        last = timer.wait_for(lock, stop, kBeat, [&] { return stop.stop_requested(); });
         for (auto& [rank, stepping] : stepping_) {
             watch(rank, stepping);
         }
@@ -70,12 +63,12 @@ void Heartbeat::beat_until_stopped() {
                 while (receive_heartbeat(rank, peer)) {
                     peer.silent_beats = 0;
                 }
-                if (!last || alarm_.cause()) {
+                if (!last || abort_flag_.cause()) {
                     send_heartbeat(rank, peer);
                 }
             } catch (const std::exception& error) {
                 peer = {};
-                alarm_.raise(fmt::format("rank {} cannot be reached: {}", rank, error.what()));
+                abort_flag_.raise(fmt::format("rank {} cannot be reached: {}", rank, error.what()));
             }
         }
         check_silence(most_beats_);
@@ -88,8 +81,9 @@ void Heartbeat::watch(int rank, Stepping& stepping) {
     const auto used = std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
     stepping.idle_beats = std::exchange(stepping.used, used) == used ? stepping.idle_beats + 1 : 0;
     if (stepping.idle_beats == stepping.most_idle_beats) {
-        alarm_.raise(fmt::format("rank {} is stuck: it has done nothing for {} s inside a step",
-                                 rank, seconds_of(stepping.idle_beats)));
+        abort_flag_.raise(
+            fmt::format("rank {} is stuck: it has done nothing for {} s inside a step", rank,
+                        seconds_of(stepping.idle_beats)));
     }
 }
 
@@ -98,29 +92,28 @@ void Heartbeat::send_heartbeat(int rank, Peer& peer) {
         peer.sending.reset();
     }
     if (!peer.sending && peer.sent.empty()) {
-        peer.sent = alarm_.cause().value_or("");
-        peer.sending = transport_->start_send(rank, tag_of(Channel::heartbeats),
-                                              std::as_bytes(std::span(peer.sent)));
+        peer.sent = abort_flag_.cause().value_or("");
+        peer.sending =
+            transport_->start_send(rank, Channel::heartbeats, std::as_bytes(std::span(peer.sent)));
     }
 }
 
 bool Heartbeat::receive_heartbeat(int rank, Peer& peer) {
-    constexpr int kTag = tag_of(Channel::heartbeats);
     if (!peer.receiving) {
-        const std::optional<std::size_t> bytes = transport_->peek(rank, kTag);
+        const std::optional<std::size_t> bytes = transport_->peek(rank, Channel::heartbeats);
         if (!bytes) {
             return false;
         }
         peer.received.resize(*bytes);
-        peer.receiving =
-            transport_->start_receive(rank, kTag, std::as_writable_bytes(std::span(peer.received)));
+        peer.receiving = transport_->start_receive(
+            rank, Channel::heartbeats, std::as_writable_bytes(std::span(peer.received)));
     }
     if (!transport_->has_finished(*peer.receiving)) {
         return false;
     }
     peer.receiving.reset();
     if (!peer.received.empty()) {
-        alarm_.raise(peer.received);
+        abort_flag_.raise(peer.received);
     }
     return true;
 }
@@ -128,8 +121,8 @@ bool Heartbeat::receive_heartbeat(int rank, Peer& peer) {
 void Heartbeat::check_silence(int most_beats) {
     for (const auto& [rank, peer] : peers_) {
         if (peer.silent_beats > most_beats) {
-            alarm_.raise(fmt::format("rank {} is lost: nothing has been heard of it for {} s", rank,
-                                     seconds_of(most_beats)));
+            abort_flag_.raise(fmt::format("rank {} is lost: nothing has been heard of it for {} s",
+                                          rank, seconds_of(most_beats)));
         }
     }
 }

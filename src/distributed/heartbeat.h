@@ -1,28 +1,27 @@
 #pragma once
 
 #include <chrono>
-#include <condition_variable>
 #include <ctime>
 #include <map>
 #include <mutex>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <thread>
 
-#include "distributed/alarm.h"
+#include "distributed/abort_flag.h"
 #include "distributed/transport.h"
 
 namespace halfbyte {
 
-/// Raises the alarm when a rank is dead or stuck, and passes an alarm on to the other processes.
+/// Raises the abort flag when a rank is dead or stuck, and tells the other processes the cause.
 ///
 /// A rank is dead if its process has stopped sending heartbeats. It is stuck if it is inside a step
 /// and uses no CPU time; one that computes or waits for a peer does, however long that takes.
 class Heartbeat {
 public:
     /// `transport` is null if all ranks are in this process.
-    Heartbeat(Transport* transport, std::chrono::milliseconds timeout, Alarm& alarm);
-    ~Heartbeat();
+    Heartbeat(Transport* transport, std::chrono::milliseconds timeout, AbortFlag& abort_flag);
 
     /// Marks the calling thread as inside a step of this rank. A GPU's driver may put it to sleep
     /// while the GPU works, so `longest_wait` is added to the timeout.
@@ -54,13 +53,13 @@ private:
 
     struct Peer {
         int silent_beats = 0;
-        std::string sent;  // empty, or the cause of an alarm
+        std::string sent;  // empty, or the cause of an abort
         std::optional<Transport::Transfer> sending;
         std::string received;
         std::optional<Transport::Transfer> receiving;
     };
 
-    void beat_until_stopped();
+    void beat_until(const std::stop_token& stop);
     void watch(int rank, Stepping& stepping);
     void send_heartbeat(int rank, Peer& peer);
     bool receive_heartbeat(int rank, Peer& peer);
@@ -68,14 +67,12 @@ private:
 
     Transport* transport_;
     int most_beats_;
-    Alarm& alarm_;
+    AbortFlag& abort_flag_;
 
     std::mutex mutex_;
-    std::condition_variable stop_;
-    bool stopping_ = false;
     std::map<int, Stepping> stepping_;
     std::map<int, Peer> peers_;  // the leader has all the others, and they have the leader
-    std::thread thread_;
+    std::jthread thread_;        // last, so that it stops first
 };
 
 }  // namespace halfbyte

@@ -16,7 +16,8 @@ public:
         });
         for_each_peer(incoming, [&](int peer, Floats& tensor) {
             const Link& link = links_.link(peer, rank_);
-            links_.alarm_.wait_until([&] { return link.full.load(std::memory_order_acquire); });
+            links_.abort_flag_.wait_until(
+                [&] { return link.full.load(std::memory_order_acquire); });
             ensure(link.tensor.rows == tensor.rows && link.tensor.width == tensor.width,
                    "ranks agree on what they exchange");
             tensor = link.tensor;
@@ -30,7 +31,8 @@ public:
         // The next op may write over what was handed out.
         for_each_peer(outgoing, [&](int peer, const Floats& /*tensor*/) {
             const Link& link = links_.link(rank_, peer);
-            links_.alarm_.wait_until([&] { return !link.full.load(std::memory_order_acquire); });
+            links_.abort_flag_.wait_until(
+                [&] { return !link.full.load(std::memory_order_acquire); });
         });
     }
 
@@ -49,8 +51,8 @@ private:
     int first_;
 };
 
-ThreadLinks::ThreadLinks(int ranks, const Alarm& alarm)
-    : ranks_(ranks), alarm_(alarm), links_(static_cast<std::size_t>(ranks) * ranks) {}
+ThreadLinks::ThreadLinks(int ranks, const AbortFlag& abort_flag)
+    : ranks_(ranks), abort_flag_(abort_flag), links_(static_cast<std::size_t>(ranks) * ranks) {}
 
 std::unique_ptr<Communicator> ThreadLinks::communicator(int rank, int first) {
     return std::make_unique<ThreadCommunicator>(*this, rank, first);

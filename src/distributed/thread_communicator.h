@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "device/communicator.h"
-#include "distributed/alarm.h"
+#include "distributed/abort_flag.h"
 
 namespace halfbyte {
 
@@ -13,9 +13,9 @@ namespace halfbyte {
 /// another's tensors in place.
 class ThreadLinks {
 public:
-    ThreadLinks(int ranks, const Alarm& alarm);
+    ThreadLinks(int ranks, const AbortFlag& abort_flag);
 
-    /// The group of `rank`, whose first member is `first`.
+    /// For `rank`, in the group that starts at rank `first`.
     std::unique_ptr<Communicator> communicator(int rank, int first);
 
 private:
@@ -30,7 +30,7 @@ private:
     Link& link(int from, int to) { return links_[from * ranks_ + to]; }
 
     int ranks_;
-    const Alarm& alarm_;
+    const AbortFlag& abort_flag_;
     std::vector<Link> links_;
 };
 

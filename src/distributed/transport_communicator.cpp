@@ -3,8 +3,6 @@
 #include <array>
 #include <vector>
 
-#include "distributed/channel.h"
-
 namespace halfbyte {
 namespace {
 
@@ -15,28 +13,26 @@ std::span<float> values_of(const Floats& tensor) {
 
 class TransportCommunicator final : public Communicator {
 public:
-    TransportCommunicator(Transport& transport, int first, const Alarm& alarm)
-        : transport_(transport), first_(first), alarm_(alarm) {}
+    TransportCommunicator(Transport& transport, int first, const AbortFlag& abort_flag)
+        : transport_(transport), first_(first), abort_flag_(abort_flag) {}
 
     void exchange(std::span<const Floats> outgoing, std::span<Floats> incoming,
                   FunctionRef<void()> use) override {
-        constexpr int kTag = tag_of(Channel::tensors);
-
         transfers_.clear();
         for (int member = 0; member < std::ssize(incoming); ++member) {
             const int peer = first_ + member;
             if (peer != transport_.rank() && incoming[member].rows > 0) {
                 const auto room = std::as_writable_bytes(make_room(member, incoming[member]));
-                transfers_.push_back(transport_.start_receive(peer, kTag, room));
+                transfers_.push_back(transport_.start_receive(peer, Channel::tensors, room));
             }
             if (peer != transport_.rank() && outgoing[member].rows > 0) {
                 const auto bytes = std::as_bytes(values_of(outgoing[member]));
-                transfers_.push_back(transport_.start_send(peer, kTag, bytes));
+                transfers_.push_back(transport_.start_send(peer, Channel::tensors, bytes));
             }
         }
         // Sends too: some transports move data only while they are asked how far they are.
         for (const Transport::Transfer transfer : transfers_) {
-            alarm_.wait_until([&] { return transport_.has_finished(transfer); });
+            abort_flag_.wait_until([&] { return transport_.has_finished(transfer); });
         }
         use();
     }
@@ -52,7 +48,7 @@ private:
 
     Transport& transport_;
     int first_;
-    const Alarm& alarm_;
+    const AbortFlag& abort_flag_;
     std::array<std::vector<float>, kMaxGroupSize> rooms_;
     std::vector<Transport::Transfer> transfers_;
 };
@@ -60,8 +56,8 @@ private:
 }  // namespace
 
 std::unique_ptr<Communicator> make_transport_communicator(Transport& transport, int first,
-                                                          const Alarm& alarm) {
-    return std::make_unique<TransportCommunicator>(transport, first, alarm);
+                                                          const AbortFlag& abort_flag) {
+    return std::make_unique<TransportCommunicator>(transport, first, abort_flag);
 }
 
 }  // namespace halfbyte

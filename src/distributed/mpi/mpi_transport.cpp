@@ -48,17 +48,17 @@ public:
     int rank() const override { return rank_; }
     int size() const override { return size_; }
 
-    Transfer start_send(int to, int tag, std::span<const std::byte> bytes) override {
+    Transfer start_send(int to, Channel channel, std::span<const std::byte> bytes) override {
         Handle handle;
-        check(MPI_Isend(bytes.data(), count_of(bytes.size()), MPI_BYTE, to, tag, MPI_COMM_WORLD,
-                        &handle.request));
+        check(MPI_Isend(bytes.data(), count_of(bytes.size()), MPI_BYTE, to,
+                        static_cast<int>(channel), MPI_COMM_WORLD, &handle.request));
         return handle.transfer;
     }
 
-    Transfer start_receive(int from, int tag, std::span<std::byte> bytes) override {
+    Transfer start_receive(int from, Channel channel, std::span<std::byte> bytes) override {
         Handle handle;
-        check(MPI_Irecv(bytes.data(), count_of(bytes.size()), MPI_BYTE, from, tag, MPI_COMM_WORLD,
-                        &handle.request));
+        check(MPI_Irecv(bytes.data(), count_of(bytes.size()), MPI_BYTE, from,
+                        static_cast<int>(channel), MPI_COMM_WORLD, &handle.request));
         return handle.transfer;
     }
 
@@ -69,11 +69,11 @@ public:
         return finished != 0;
     }
 
-    std::optional<std::size_t> peek(int from, int tag) override {
+    std::optional<std::size_t> peek(int from, Channel channel) override {
         int arrived = 0;
         int bytes = 0;
         MPI_Status status;
-        check(MPI_Iprobe(from, tag, MPI_COMM_WORLD, &arrived, &status));
+        check(MPI_Iprobe(from, static_cast<int>(channel), MPI_COMM_WORLD, &arrived, &status));
         if (arrived == 0) {
             return std::nullopt;
         }

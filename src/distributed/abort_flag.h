@@ -11,8 +11,9 @@
 
 namespace halfbyte {
 
-/// The first failure of any rank. Every wait for another rank ends with it. Thread-safe.
-class Alarm {
+/// Raised by the first failure of any rank, whose cause it keeps. It ends every wait for another
+/// rank. Thread-safe.
+class AbortFlag {
 public:
     void raise(std::string cause) {
         const std::lock_guard lock(mutex_);
