@@ -13,6 +13,7 @@
 #include "base/strings.h"
 #include "toolkit/bench/dataset_prompt.h"
 #include "toolkit/bench/server_counters.h"
+#include "toolkit/client/replies.h"
 
 namespace halfbyte::bench {
 namespace {
@@ -21,10 +22,6 @@ constexpr int kSendsInARow = 16;  // before the open streams are read again
 constexpr int kWarmUpAttempts = 3;
 constexpr std::size_t kWarmUpAtOnce = 64;
 constexpr int kPromptsInspected = 8;
-
-constexpr double kBusyShare = 0.8;
-constexpr double kHarmlessLagMs = 10;
-constexpr double kHarmlessLagShare = 0.05;  // of the median TTFT
 
 ApiOptions with_short_wait(ApiOptions options) {
     options.timeout = std::chrono::seconds(5);
@@ -47,73 +44,7 @@ double thread_cpu_seconds() {
     return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
 }
 
-bool differ(double reported, double asked, double share) {
-    return std::abs(reported - asked) > share * asked;
-}
-
 }  // namespace
-
-/// What tells whether a point measured the server, and the workload that was meant.
-struct Driver::Tally {
-    void add(const Request& request, const Answer& answer) {
-        if (answer.timing.failure.empty()) {
-            asked_input += request.input_len();
-            asked_output += request.output_len;
-            without_usage += answer.has_usage ? 0 : 1;
-        } else if (!answer.detail.empty()) {
-            details.try_emplace(answer.timing.failure, answer.detail);
-        }
-    }
-
-    void warn_of_counts(const WorkloadOptions& workload, Point& point) const {
-        const auto input = static_cast<double>(point.total_input_tokens);
-        const auto output = static_cast<double>(point.total_output_tokens);
-        if (without_usage > 0) {
-            point.warnings.push_back(fmt::format(
-                "{} answers had no usage; as they ended at max_tokens, they count as that long",
-                without_usage));
-        }
-        if (differ(input, asked_input, 0.05)) {
-            point.warnings.push_back(fmt::format(
-                "The server counted {} prompt tokens, not the {} that were meant; a text needs the "
-                "model's --tokenizer, and a chat adds its template",
-                input, asked_input));
-        }
-        if (differ(output, asked_output, 0.01)) {
-            point.warnings.push_back(fmt::format(
-                "The server made {} output tokens, not the {} that were asked for{}", output,
-                asked_output, output < asked_output ? "; it may not obey ignore_eos" : ""));
-        }
-        const bool hit_rate_is_known = workload.cache_hit_rate && workload.turns == 1;
-        if (hit_rate_is_known && point.cache_hit_rate &&
-            std::abs(*point.cache_hit_rate - *workload.cache_hit_rate) > 0.05) {
-            point.warnings.push_back(
-                fmt::format("The server found {:.0f}% of the prompts cached, not {:.0f}%",
-                            100 * *point.cache_hit_rate, 100 * *workload.cache_hit_rate));
-        }
-    }
-
-    void warn_of_client(Point& point) const {
-        const double lag = spread_of(lags_ms).p95;
-        if (lag > std::max(kHarmlessLagMs, kHarmlessLagShare * point.ttft_ms.median)) {
-            point.warnings.push_back(
-                fmt::format("{}: it sent requests {:.0f} ms late (p95), which TTFT includes",
-                            kClientBottleneck, lag));
-        }
-        if (cpu_seconds > kBusyShare * point.duration) {
-            point.warnings.push_back(
-                fmt::format("{}: its thread was busy {:.0f}% of the time", kClientBottleneck,
-                            100 * std::min(cpu_seconds / point.duration, 1.0)));
-        }
-    }
-
-    double asked_input = 0;
-    double asked_output = 0;
-    int without_usage = 0;
-    std::map<std::string, std::string> details;  // of the first failure of each cause
-    std::vector<double> lags_ms;
-    double cpu_seconds = 0;
-};
 
 Driver::Driver(DriverOptions options, const Workload& workload)
     : options_(std::move(options)),
@@ -213,7 +144,7 @@ double Driver::warm_up() {
     return requests.empty() ? 0 : seconds_since_start();
 }
 
-void Driver::run(Load& load, Tally& tally) {
+void Driver::run(Load& load, RunChecks& checks) {
     const std::optional<int> planned = load.planned();
     const std::optional<double> duration = workload_.options().duration;
     Progress progress("Measuring", planned ? *planned : std::llround(std::ceil(*duration)),
@@ -233,7 +164,7 @@ void Driver::run(Load& load, Tally& tally) {
             const double due = load.timing(*id).due;
             const Request request = load.request(*id);
             send(request, [&, id = *id, due, request](Answer answer) {
-                tally.add(request, answer);
+                checks.add(request, answer);
                 if (client_.open_requests() + 1 == workload_.options().max_concurrency) {
                     room_since = seconds_since_start();
                 }
@@ -242,7 +173,7 @@ void Driver::run(Load& load, Tally& tally) {
                 load.timing(id) = std::move(answer.timing);  // it ends with its last token
                 ++ended;
             });
-            tally.lags_ms.push_back(1000 * (seconds_since_start() - std::max(due, room_since)));
+            checks.lags_ms.push_back(1000 * (seconds_since_start() - std::max(due, room_since)));
         }
         poll(load.next_due());
 
@@ -252,7 +183,7 @@ void Driver::run(Load& load, Tally& tally) {
             shown = reached;
         }
     }
-    tally.cpu_seconds = thread_cpu_seconds() - cpu_before;
+    checks.cpu_seconds = thread_cpu_seconds() - cpu_before;
 }
 
 std::string Driver::read_side_route(std::string_view route) {
@@ -276,10 +207,10 @@ void Driver::warn_of_prompts(std::uint64_t round, double rate, Point& point) con
 Point Driver::measure(double rate, const Bound& bound, int times) {
     const std::uint64_t round = round_++;
     Load load(workload_, rate, round, times);
-    Tally tally;
+    RunChecks checks;
 
     const Counters before = parse_counters(read_side_route("/metrics"));
-    run(load, tally);
+    run(load, checks);
     const Counters after = parse_counters(read_side_route("/metrics"));
 
     Point point = load.summarize(bound);
@@ -290,10 +221,10 @@ Point Driver::measure(double rate, const Bound& bound, int times) {
     if (!point.accept_length) {
         point.accept_length = lifetime_accept_length(read_side_route("/server_info"));
     }
-    tally.warn_of_counts(workload_.options(), point);
-    tally.warn_of_client(point);
+    checks.warn_of_counts(workload_.options(), point);
+    checks.warn_of_client(point);
     warn_of_prompts(round, rate, point);
-    for (const auto& [cause, detail] : tally.details) {
+    for (const auto& [cause, detail] : checks.details) {
         log_warning("{}: {}", cause, detail);
     }
     return point;

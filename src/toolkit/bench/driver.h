@@ -8,9 +8,10 @@
 #include "toolkit/bench/load.h"
 #include "toolkit/bench/point.h"
 #include "toolkit/bench/request_writer.h"
+#include "toolkit/bench/run_checks.h"
 #include "toolkit/bench/workload.h"
 #include "toolkit/client/api_client.h"
-#include "toolkit/client/replies.h"
+#include "toolkit/client/server_info.h"
 
 namespace halfbyte::bench {
 
@@ -42,13 +43,12 @@ public:
 
 private:
     using Clock = ApiClient::Clock;
-    struct Tally;
 
     double seconds_since_start() const;
     void send(const Request& request, std::function<void(Answer)> on_answer);
     void poll(std::optional<double> until);
     void serve_all(std::vector<Request> requests);
-    void run(Load& load, Tally& tally);
+    void run(Load& load, RunChecks& checks);
     std::string read_side_route(std::string_view route);
     void check_context() const;
     void warn_of_prompts(std::uint64_t round, double rate, Point& point) const;

@@ -169,7 +169,8 @@ double Workload::natural_rate() const {
         return kUnpaced;
     }
     if (options_.duration && *options_.duration <= trace_.back().time) {
-        return conversations_within(*options_.duration) / *options_.duration;
+        const auto end = std::ranges::lower_bound(trace_, *options_.duration, {}, &TraceRow::time);
+        return static_cast<double>(end - trace_.begin()) / *options_.duration;
     }
     const int rows = static_cast<int>(trace_.size());
     return trace_rate(std::min(options_.num_prompts.value_or(rows), rows));
@@ -277,11 +278,6 @@ Request Workload::traced_request(const TraceRow& row, const CounterRng& blocks,
         request.prompt.push_back({own_text, length - filled});
     }
     return request;
-}
-
-int Workload::conversations_within(double seconds) const {
-    const auto end = std::ranges::lower_bound(trace_, seconds, {}, &TraceRow::time);
-    return static_cast<int>(end - trace_.begin());
 }
 
 }  // namespace halfbyte::bench

@@ -111,7 +111,7 @@ private:
     int prefix_len() const;
     int scaled(int length) const;
     double trace_rate(int rows) const;
-    int conversations_within(double seconds) const;
+
     Request traced_request(const TraceRow& row, const CounterRng& blocks,
                            std::uint64_t own_text) const;
     void fill_in_preset();

@@ -1,10 +1,11 @@
 #include "toolkit/eval/compare.h"
 
 #include <algorithm>
-#include <cmath>
+#include <map>
 #include <span>
 
 #include "base/error.h"
+#include "toolkit/eval/inconclusive.h"
 #include "toolkit/eval/statistics.h"
 
 namespace halfbyte::eval {
@@ -93,47 +94,12 @@ void add_rows(std::span<const SheetPair> pairs, std::vector<ComparedRow>& rows) 
     }
 }
 
-/// Whether a candidate that only guessed would have been found worse.
-bool could_fail(Domains baseline, double chance, double margin) {
-    for (std::vector<double>& domain : baseline) {
-        for (double& score : domain) {
-            score = chance - score;
-        }
-    }
-    return estimate_difference(baseline).high < -margin;
-}
-
 /// Where the baseline's answer was cut or failed, the candidate cannot lose, and may gain.
 bool holds_on_whole_answers(std::span<const SheetPair> pairs, const std::string& metric,
                             double margin) {
     const Domains differences = pair_values(pairs, metric, &ScoreSheet::whole_scores).difference;
     return std::ranges::none_of(differences, &std::vector<double>::empty) &&
            estimate_difference(differences).low > -margin;
-}
-
-/// Empty unless so many are lost that little is left to compare.
-std::string doubt_of_lost_answers(const ScoreSheet& baseline) {
-    const std::int64_t lost = std::int64_t{baseline.truncated} + baseline.failed;
-    if (2 * lost < baseline.answers) {
-        return "";
-    }
-    return fmt::format(
-        "{} of the baseline's {} answers were cut or failed, and can show no loss. Give it room "
-        "for whole answers.",
-        lost, baseline.answers);
-}
-
-/// Empty unless the baseline, with these `scores`, is too near to what guessing gets.
-std::string doubt_of_floor(const ComparedRow& row, const Domains& scores, double margin) {
-    const double chance = chance_on(row.task);
-    const bool passes = row.difference.low > -margin;
-    if (row.baseline.value - chance > margin && (!passes || could_fail(scores, chance, margin))) {
-        return "";
-    }
-    return fmt::format(
-        "The baseline scores {:.3f}, so even a candidate that {} would not be found worse. Use "
-        "questions or a metric on which the baseline does better.",
-        row.baseline.value, chance > 0 ? "only guessed" : "was never right");
 }
 
 /// Why a candidate that was not found worse might be so all the same. Empty if there is no cause,
@@ -154,26 +120,6 @@ std::string cause_of_doubt(std::span<const SheetPair> pairs, const ComparedRow& 
                "sides room for whole answers, or ask more questions.";
     }
     return "";
-}
-
-/// The baseline's scores if each question was right or wrong, which is the widest that they spread.
-Domains all_or_nothing(const ComparedRow& row) {
-    constexpr int kMostQuestions = 1'000'000;  // the count comes from a file
-    const int questions = std::clamp(row.questions, 1, kMostQuestions);
-    std::vector<double> scores(questions);
-    std::fill_n(scores.begin(), std::lround(std::clamp(row.baseline.value, 0.0, 1.0) * questions),
-                1.0);
-    return {scores};
-}
-
-/// Of the answers that were cut or failed, as a mean over the domains.
-double lost_share(std::span<const ScoreSheet> sheets) {
-    double share = 0;
-    for (const ScoreSheet& sheet : sheets) {
-        share += (static_cast<double>(sheet.truncated) + sheet.failed) /
-                 std::max(sheet.answers, 1) / static_cast<double>(sheets.size());
-    }
-    return share;
 }
 
 Judgement judge(std::span<const SheetPair> pairs, const std::string& asked, double margin) {
@@ -234,26 +180,6 @@ void check_pair(const SheetPair& pair, std::vector<std::string>& warnings) {
 }
 
 }  // namespace
-
-std::string doubt_from_totals(const ComparedRow& row, std::span<const ScoreSheet> baseline,
-                              std::span<const ScoreSheet> candidate, double margin) {
-    for (const ScoreSheet& sheet : baseline) {
-        if (std::string doubt = doubt_of_lost_answers(sheet); !doubt.empty()) {
-            return doubt;
-        }
-    }
-    if (std::string doubt = doubt_of_floor(row, all_or_nothing(row), margin); !doubt.empty()) {
-        return doubt;
-    }
-    // At worst, the candidate gained wherever the baseline's answer was lost.
-    const double whole = 1 - lost_share(baseline) - lost_share(candidate);
-    if (row.difference.low > -margin &&
-        row.difference.low - lost_share(baseline) <= -margin * whole) {
-        return "The candidate may have passed only with the answers that were cut or failed. Run "
-               "`eval compare` again to tell.";
-    }
-    return "";
-}
 
 Comparison compare(std::vector<ScoreSheet> baseline, std::vector<ScoreSheet> candidate,
                    double margin, const std::string& metric) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <span>
-
 #include "toolkit/eval/score_sheet.h"
 
 namespace halfbyte::eval {
@@ -45,11 +43,6 @@ struct Comparison {
 /// Judges each task by `metric` if it has one of that name, and else by its first.
 Comparison compare(std::vector<ScoreSheet> baseline, std::vector<ScoreSheet> candidate,
                    double margin, const std::string& metric);
-
-/// Why a row that was not found worse is inconclusive, for a stored comparison, which keeps only
-/// totals: of the sheets, their counts of answers. Where those leave it open, it assumes the worst.
-std::string doubt_from_totals(const ComparedRow& row, std::span<const ScoreSheet> baseline,
-                              std::span<const ScoreSheet> candidate, double margin);
 
 std::string format_comparison(const Comparison& comparison);
 void write_comparison(const std::filesystem::path& path, const Comparison& comparison);

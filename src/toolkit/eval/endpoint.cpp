@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/json_fields.h"
 #include "base/strings.h"
+#include "toolkit/client/replies.h"
 
 namespace halfbyte::eval {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "toolkit/client/api_client.h"
-#include "toolkit/client/replies.h"
+#include "toolkit/client/server_info.h"
 #include "toolkit/eval/result_file.h"
 
 namespace halfbyte::eval {

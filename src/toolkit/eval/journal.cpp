@@ -6,7 +6,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "toolkit/eval/endpoint.h"
-#include "toolkit/eval/outdated.h"
+#include "toolkit/eval/migration.h"
 #include "toolkit/eval/run_file.h"
 
 namespace halfbyte::eval {

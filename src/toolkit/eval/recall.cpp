@@ -1,5 +1,7 @@
 #include "toolkit/eval/recall.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
@@ -38,12 +40,7 @@ std::string make_message(int sentences, int depth, const std::string& code, cons
     const std::string planted = fmt::format("The secret code is {}.", code);
     parts.insert(parts.begin() + (std::int64_t{sentences} * depth + 50) / 100, planted);
 
-    std::string message;
-    for (const std::string_view part : parts) {
-        message += message.empty() ? "" : " ";
-        message += part;
-    }
-    return message + "\nWhat is the secret code?";
+    return fmt::format("{}\nWhat is the secret code?", fmt::join(parts, " "));
 }
 
 /// A prompt's tokens as a straight line through two measured prompts.

@@ -141,11 +141,10 @@ Check compare_roughly(std::string name, const Answers& got, const Answers& wante
             }
         }
     }
-    std::ranges::sort(errors);
-    const double median = percentile(errors, 0.5);
-    return {std::move(name), median <= kMostMedianError,
+    const double error = median(errors);
+    return {std::move(name), error <= kMostMedianError,
             fmt::format("The median error of {} log-probabilities is {:.3f}, and {} is allowed",
-                        errors.size(), median, kMostMedianError)};
+                        errors.size(), error, kMostMedianError)};
 }
 
 void check_same_bits(const SameBitsOptions& options,

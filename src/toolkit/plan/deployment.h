@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "model/layout.h"
 #include "scheduler/scheduler.h"
 #include "toolkit/plan/step_costs.h"
@@ -8,21 +10,28 @@ namespace halfbyte::plan {
 
 /// Each draft is accepted with the same odds, if those before it were.
 struct Acceptance {
-    /// Where accept lengths are stated.
+    /// The depth at which the user states an accept length.
     static constexpr int kStatedDepth = 5;
 
     double odds = 0;
 
-    static Acceptance from_length(double tokens_a_step);
+    static Acceptance from_length(double tokens_a_step) {
+        Acceptance found;
+        for (int bit = 1; bit < 40; ++bit) {
+            const Acceptance higher = {found.odds + std::ldexp(1.0, -bit)};
+            found = higher.length(kStatedDepth) <= tokens_a_step ? higher : found;
+        }
+        return found;
+    }
 
     /// Tokens a step, with the one that needs no draft.
-    double length(int depth) const;
+    double length(int depth) const { return depth == 0 ? 1 : 1 + odds * length(depth - 1); }
 };
 
-/// A server that is not there.
+/// A simulated server.
 struct Deployment {
     Layout layout;
-    const StepCosts& costs;
+    const StepCosts* costs = nullptr;
     SchedulerOptions scheduler;  // of each data-parallel rank
     Acceptance acceptance;
     int vocab_size = 0;

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/json.h"
-#include "toolkit/bench/cost.h"
+#include "toolkit/common/gpu_prices.h"
 #include "toolkit/plan/planner.h"
 
 namespace halfbyte::plan {
@@ -15,7 +15,7 @@ struct Subject {
     std::string model;
     std::string workload;
     std::string serve_command;  // less the layout and the drafts
-    std::optional<bench::Rental> rental;
+    std::optional<Rental> rental;
     std::string price_source;
 };
 

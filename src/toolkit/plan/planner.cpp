@@ -85,24 +85,18 @@ std::vector<Candidate> candidates_of(Deployment deployment, const SizingOptions&
                                      const bench::Workload& workload, const Question& question) {
     const int deepest = question.uses_mtp ? question.draft_depth.value_or(kMaxDrafts) : 0;
 
-    std::vector<std::pair<Speculation, SteadyState>> depths;
+    std::vector<Candidate> candidates;
     for (int depth = std::min(deepest, question.draft_depth.value_or(0)); depth <= deepest;
          ++depth) {
         SizingOptions at_depth = sizing;
         at_depth.speculation = {depth > 0 ? DraftMethod::mtp : DraftMethod::none, depth};
         deployment.scheduler.speculation = largest_capacity(config, at_depth).speculation;
-        depths.emplace_back(deployment.scheduler.speculation,
-                            fastest_steady_state(deployment, demand, question.bound,
-                                                 workload.options().max_concurrency));
+        candidates.push_back(
+            {deployment, fastest_steady_state(deployment, demand, question.bound,
+                                              workload.options().max_concurrency)});
     }
-    std::ranges::stable_sort(depths, std::greater{},
-                             [](const auto& depth) { return depth.second.request_rate; });
-
-    std::vector<Candidate> candidates;
-    for (const auto& [speculation, steady] : depths) {
-        deployment.scheduler.speculation = speculation;
-        candidates.push_back({deployment, steady});
-    }
+    std::ranges::stable_sort(candidates, std::greater{},
+                             [](const Candidate& one) { return one.steady.request_rate; });
     return candidates;
 }
 
@@ -165,7 +159,7 @@ Forecast forecast(const Layout& layout, const ModelConfig& config, const Checkpo
     const Demand demand = Demand::of(workload);
     const Deployment deployment = {
         .layout = layout,
-        .costs = costs,
+        .costs = &costs,
         .scheduler = {capacity.page_size, pages, capacity.max_running, capacity.chunk_size},
         .acceptance = Acceptance::from_length(question.accept_length),
         .vocab_size = config.vocab_size};

@@ -100,11 +100,12 @@ private:
             }
             has_work = true;
             for (const PlanEntry& entry : replica.plan->entries) {
-                deployment_.costs.add_rows(shapes[group], entry.start, entry.end() - entry.start,
-                                           entry.samples ? 1 + entry.drafts : 0, entry.next_drafts);
+                deployment_.costs->add_rows(shapes[group], entry.start, entry.end() - entry.start,
+                                            entry.samples ? 1 + entry.drafts : 0,
+                                            entry.next_drafts);
             }
         }
-        step_ends_[copy] = has_work ? now_ + deployment_.costs.seconds(shapes) : kIdle;
+        step_ends_[copy] = has_work ? now_ + deployment_.costs->seconds(shapes) : kIdle;
     }
 
     void end_step(int copy) {
@@ -127,7 +128,7 @@ private:
         for (const PlanEntry& entry : plan.entries) {
             int accepted = 0;
             while (accepted < entry.drafts &&
-                   dice_.uniform(throws_++) < deployment_.acceptance.odds) {
+                   rng_.uniform(draws_++) < deployment_.acceptance.odds) {
                 ++accepted;
             }
             output.entries.push_back(
@@ -171,8 +172,8 @@ private:
     std::vector<double> step_ends_;  // of each copy of the model
     double now_ = 0;
     int late_ = 0;
-    CounterRng dice_{0};
-    std::uint64_t throws_ = 0;
+    CounterRng rng_{0};
+    std::uint64_t draws_ = 0;
 };
 
 }  // namespace

@@ -34,8 +34,8 @@ std::vector<StepShape> decoding(const Deployment& deployment, const Demand& dema
                                 int depth, int busy) {
     std::vector<StepShape> groups(deployment.layout.attention_groups());
     for (StepShape& shape : std::span(groups).first(busy)) {
-        deployment.costs.add_rows(shape, demand.input + demand.output / 2, 1 + depth, 1 + depth,
-                                  depth, batch);
+        deployment.costs->add_rows(shape, demand.input + demand.output / 2, 1 + depth, 1 + depth,
+                                   depth, batch);
     }
     return groups;
 }
@@ -60,15 +60,15 @@ Balance balance_at(const Deployment& deployment, const Demand& demand, double ba
 
     // The mean step, over how many of the groups are reading a prompt in it.
     std::vector<StepShape> shapes = decoding(deployment, demand, batch, depth, groups);
-    const double plain = deployment.costs.seconds(shapes);
+    const double plain = deployment.costs->seconds(shapes);
     double mean = std::pow(1 - reading, groups) * plain;
     double ways = 1;
     for (int readers = 1; readers <= groups; ++readers) {
-        deployment.costs.add_rows(shapes[readers - 1], demand.input - (demand.uncached + chunk) / 2,
-                                  chunk, 0, 0);
+        deployment.costs->add_rows(shapes[readers - 1],
+                                   demand.input - (demand.uncached + chunk) / 2, chunk, 0, 0);
         ways = ways * (groups - readers + 1) / readers;
         mean += ways * std::pow(reading, readers) * std::pow(1 - reading, groups - readers) *
-                deployment.costs.seconds(shapes);
+                deployment.costs->seconds(shapes);
     }
     return {batch / steps / mean, 1 - plain / mean};
 }
@@ -133,7 +133,7 @@ SteadyState fastest_steady_state(const Deployment& deployment, const Demand& dem
 
 double single_stream_speed(const Deployment& deployment, const Demand& demand) {
     return deployment.acceptance.length(deployment.depth()) /
-           deployment.costs.seconds(decoding(deployment, demand, 1, deployment.depth(), 1));
+           deployment.costs->seconds(decoding(deployment, demand, 1, deployment.depth(), 1));
 }
 
 }  // namespace halfbyte::plan

@@ -5,9 +5,10 @@
 #include "base/system.h"
 #include "device/trace/random_data.h"
 #include "device/trace/work.h"
+#include "toolkit/common/percentile.h"
+#include "toolkit/common/random_matrix.h"
+#include "toolkit/common/stopwatch.h"
 #include "toolkit/plan/hardware.h"
-#include "toolkit/profile/timing.h"
-#include "toolkit/tune/random_matrix.h"
 
 namespace halfbyte::plan {
 namespace {

@@ -1,1 +1,1 @@
-halfbyte_library(profile USES hb_cpu hb_engine)
+halfbyte_library(profile USES hb_common hb_cpu hb_engine)

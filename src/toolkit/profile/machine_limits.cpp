@@ -1,11 +1,13 @@
 #include "toolkit/profile/machine_limits.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "base/system.h"
+#include "toolkit/common/percentile.h"
+#include "toolkit/common/stopwatch.h"
 #include "toolkit/profile/peak_loops.h"
-#include "toolkit/profile/timing.h"
 
 namespace halfbyte {
 namespace {

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "base/progress.h"
-#include "toolkit/profile/timing.h"
+#include "toolkit/common/percentile.h"
+#include "toolkit/common/stopwatch.h"
+#include "toolkit/profile/steal_watch.h"
 
 namespace halfbyte {
 namespace {
@@ -70,28 +72,18 @@ StepProfile median_of(const std::vector<StepProfile>& rounds) {
 
 }  // namespace
 
-double StepProfile::seconds() const {
-    double total = host_seconds;
+OpProfile StepProfile::total() const {
+    OpProfile sum = {.name = gpu ? "All ops" : "The step",
+                     .rows = workload.streams * workload.stream_rows(),
+                     .seconds = host_seconds};
     for (const OpProfile& op : ops) {
-        total += op.seconds;
+        sum.calls += op.calls;
+        sum.work += op.work;
+        sum.seconds += op.seconds;
+        sum.least_seconds += op.least_seconds;
+        sum.launches += op.launches;
     }
-    return total;
-}
-
-int StepProfile::launches() const {
-    int total = 0;
-    for (const OpProfile& op : ops) {
-        total += op.launches;
-    }
-    return total;
-}
-
-Work StepProfile::work() const {
-    Work total;
-    for (const OpProfile& op : ops) {
-        total += op.work;
-    }
-    return total;
+    return sum;
 }
 
 Profiler::Profiler(const ModelConfig& config, const Checkpoint& checkpoint,

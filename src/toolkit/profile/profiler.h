@@ -28,21 +28,22 @@ struct GpuStep {
     int graphs = 0;
     double gpu_seconds = 0;   // from its first kernel until its results are copied out
     double host_seconds = 0;  // to lay the plan out and launch it, partly while the GPU works
-    double seconds = 0;       // from the plan to its outcome
+    double seconds = 0;       // from the plan to its output
 };
 
 /// Every figure is the median of the rounds.
 struct StepProfile {
     Workload workload;
     std::vector<OpProfile> ops;  // the slowest first
-    double host_seconds = 0;     // on a CPU: laying the plan out, and collecting the outcome
+    double host_seconds = 0;     // on a CPU: laying the plan out, and collecting the output
     Peaks limits;
     std::optional<GpuStep> gpu;
 
     /// Of the ops, and of a CPU's work between them.
-    double seconds() const;
-    int launches() const;
-    Work work() const;
+    OpProfile total() const;
+    double seconds() const { return total().seconds; }
+    int launches() const { return total().launches; }
+    Work work() const { return total().work; }
 };
 
 /// A model on a device that times every op. Its cache starts full of random keys.

@@ -6,7 +6,8 @@
 
 #include "device/trace/random_data.h"
 #include "engine/runner/row_moves.h"
-#include "toolkit/profile/timing.h"
+#include "toolkit/common/percentile.h"
+#include "toolkit/common/stopwatch.h"
 
 namespace halfbyte {
 namespace {

@@ -7,6 +7,7 @@
 
 namespace halfbyte::report {
 
+/// Lays the results out as the cards and sections of a report.
 Document compose(const Results& results, std::string title);
 
 }  // namespace halfbyte::report

@@ -1,6 +1,6 @@
 #pragma once
 
-// A report as plain data. Every string is text, which each form escapes in its own way.
+// A report as plain data. Every string is text, which each format escapes in its own way.
 
 #include <optional>
 #include <string>
@@ -83,6 +83,12 @@ using Block = std::variant<Paragraph, Warnings, ShellCommand, ToolOutput, Table,
 struct Section {
     std::string title;
     std::vector<Block> blocks;
+
+    void add_warnings(std::vector<std::string> lines) {
+        if (!lines.empty()) {
+            blocks.emplace_back(Warnings{std::move(lines)});
+        }
+    }
 };
 
 struct Document {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "toolkit/report/forms.h"
+#include "toolkit/report/formats.h"
 #include "toolkit/report/svg.h"
 
 namespace halfbyte::report {

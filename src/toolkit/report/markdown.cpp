@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "toolkit/report/forms.h"
+#include "toolkit/report/formats.h"
 
 namespace halfbyte::report {
 namespace {

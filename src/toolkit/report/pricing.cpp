@@ -2,8 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
-
 #include "base/error.h"
 #include "base/json_fields.h"
 #include "base/log.h"
@@ -46,7 +44,7 @@ std::string what_is_missing(const System& system) {
     }
     if (!system.pricing) {
         std::string names;
-        for (const bench::Price& price : bench::built_in_prices()) {
+        for (const Price& price : built_in_prices()) {
             names += fmt::format("{}{}", names.empty() ? "" : ", ", price.hardware);
         }
         return "has no price; give --price-per-gpu-hour, or as --hardware one of " + names;
@@ -71,7 +69,7 @@ std::vector<const System*> with_price(const std::vector<System>& systems) {
 }
 
 double usd_per_million(const System& system) {
-    return system.pricing->rental.usd_per_million(system.output_throughput);
+    return system.usd_per_million(system.output_throughput);
 }
 
 /// The price of `system`'s GPU-hour at which it would cost the same as `other`.
@@ -167,7 +165,7 @@ void price_systems(std::vector<System>& systems, const PriceOptions& options, bo
         const double utilization =
             given(options.utilization, "--utilization")
                 .value_or(system.pricing ? system.pricing->rental.utilization : 1);
-        const std::optional<bench::Price> listed = bench::built_in_price(system.hardware);
+        const std::optional<Price> listed = built_in_price(system.hardware);
         if (const auto usd = given(options.usd_per_gpu_hour, "--price-per-gpu-hour")) {
             system.pricing = Pricing{{.usd_per_gpu_hour = *usd}, "given"};
         } else if (!system.pricing && listed) {
@@ -204,7 +202,7 @@ TextTable cost_table(const std::vector<System>& systems) {
     TextTable table = {{"System", "Hardware", "$ a GPU-hour", "Utilization", "Output tok/s",
                         "$ a million output tokens", "$ a request"}};
     for (const System* system : with_price(systems)) {
-        const bench::Rental& rental = system->pricing->rental;
+        const Rental& rental = system->pricing->rental;
         table.push_back({
             system->name + (system->simulated ? " (simulated)" : ""),
             describe_hardware(*system),

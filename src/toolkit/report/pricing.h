@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "toolkit/common/text_table.h"
-#include "toolkit/report/results.h"
+#include "toolkit/report/system.h"
 
 namespace halfbyte::report {
 

@@ -1,7 +1,7 @@
 #include "toolkit/report/profile_blocks.h"
 
 #include "base/json_fields.h"
-#include "toolkit/report/figures.h"
+#include "toolkit/report/cells.h"
 
 namespace halfbyte::report {
 namespace {

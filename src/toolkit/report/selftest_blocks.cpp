@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/json_fields.h"
-#include "toolkit/report/figures.h"
+#include "toolkit/report/cells.h"
 
 namespace halfbyte::report {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 struct KernelCase {
     std::string name;
     int rows = 0;
-    bool hot = false;  // it has a real model's shape, and is timed
+    bool timed = false;  // it has a real model's shape, and is timed
     std::string error;
     std::string failure;
 
@@ -29,7 +29,7 @@ KernelCase parse_case(const Json& json, const Json& peers) {
     KernelCase found = {
         .name = field<std::string>(json, "name"),
         .rows = field<int>(json, "rows"),
-        .hot = !field_or<std::string>(json, "op").empty(),
+        .timed = !field_or<std::string>(json, "op").empty(),
         .error = member(json, "error").is_null()
                      ? "-"
                      : fmt::format("{:.1e} of {:.1e}", figure("error"), figure("tolerance")),
@@ -126,57 +126,52 @@ void add_ceilings(const Json& result, Section& section) {
 void add_selftest(const Json& selftest, const Json& peers, Section& section) {
     const auto all = field<std::vector<Json>>(selftest, "cases");
     const bool emulated = field<bool>(selftest, "emulated");
-    std::vector<KernelCase> hot;
-    Warnings warnings;
+    std::vector<KernelCase> timed;
+    std::vector<std::string> warnings;
     for (const Json& json : all) {
         const KernelCase one = parse_case(json, peers);
-        if (one.hot) {
-            hot.push_back(one);
+        if (one.timed) {
+            timed.push_back(one);
         }
         if (!one.failure.empty()) {
-            warnings.lines.push_back(fmt::format("{} failed: {}", one.name, one.failure));
+            warnings.push_back(fmt::format("{} failed: {}", one.name, one.failure));
         }
     }
 
     std::string summary = "Device: " + field<std::string>(selftest, "device") + ".";
     if (!all.empty()) {
-        summary +=
-            fmt::format(" {} of {} cases passed.", all.size() - warnings.lines.size(), all.size());
+        summary += fmt::format(" {} of {} cases passed.", all.size() - warnings.size(), all.size());
     }
     section.blocks.emplace_back(
         Paragraph{summary + (emulated ? " The chip is emulated, so nothing was timed." : "")});
     if (!field<bool>(selftest, "complete")) {
-        warnings.lines.emplace_back("The run was stopped before its end");
+        warnings.emplace_back("The run was stopped before its end");
     }
-    if (!warnings.lines.empty()) {
-        section.blocks.emplace_back(std::move(warnings));
-    }
+    section.add_warnings(std::move(warnings));
 
     add_ceilings(selftest, section);
-    if (Charts charts = time_charts(hot); !charts.charts.empty()) {
+    if (Charts charts = time_charts(timed); !charts.charts.empty()) {
         section.blocks.emplace_back(std::move(charts));
     }
-    if (!hot.empty()) {
-        section.blocks.emplace_back(emulated ? traffic_table(hot)
-                                             : time_table(hot, !peers.is_null()));
+    if (!timed.empty()) {
+        section.blocks.emplace_back(emulated ? traffic_table(timed)
+                                             : time_table(timed, !peers.is_null()));
     }
 }
 
 void add_peers(const Json& peers, Section& section) {
     const auto cases = field<std::vector<Json>>(peers, "cases");
-    Warnings warnings;
+    std::vector<std::string> warnings;
     for (const Json& peer : cases) {
         if (const auto failure = field_or<std::string>(peer, "failure"); !failure.empty()) {
-            warnings.lines.push_back(
+            warnings.push_back(
                 fmt::format("{} failed: {}", field<std::string>(peer, "name"), failure));
         }
     }
     section.blocks.emplace_back(Paragraph{fmt::format(
         "{} ran {} of {} cases. Any times stand beside ours, under the part kernels.",
-        field<std::string>(peers, "peer"), cases.size() - warnings.lines.size(), cases.size())});
-    if (!warnings.lines.empty()) {
-        section.blocks.emplace_back(std::move(warnings));
-    }
+        field<std::string>(peers, "peer"), cases.size() - warnings.size(), cases.size())});
+    section.add_warnings(std::move(warnings));
     add_ceilings(peers, section);
 }
 

@@ -1,1 +1,1 @@
-halfbyte_library(selftest USES hb_gpu hb_tune)
+halfbyte_library(selftest USES hb_common hb_gpu hb_model hb_trace)

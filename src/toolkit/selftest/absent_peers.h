@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "device/communicator.h"
-#include "toolkit/selftest/testbed.h"
+#include "toolkit/selftest/case_device.h"
 
 namespace halfbyte {
 
@@ -11,7 +11,7 @@ namespace halfbyte {
 class AbsentPeers final : public Communicator {
 public:
     /// Takes every rank's part, and fills `total` with their sum.
-    AbsentPeers(Testbed& device, std::vector<Floats> parts, const Floats& total)
+    AbsentPeers(CaseDevice& device, std::vector<Floats> parts, const Floats& total)
         : device_(device), parts_(std::move(parts)), total_(total) {
         device.run(op::Sum{parts_, total_});
     }
@@ -36,7 +36,7 @@ public:
     }
 
 private:
-    Testbed& device_;
+    CaseDevice& device_;
     std::vector<Floats> parts_;
     Floats total_;
 };

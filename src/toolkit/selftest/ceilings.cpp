@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "device/trace/device_clock.h"
+#include "toolkit/common/percentile.h"
 
 namespace halfbyte {
 namespace {
@@ -30,11 +31,11 @@ double time_gpu_copy(GpuBackend& gpu, const Floats& from, const Floats& to, int 
 }
 
 /// Counts what is read and what is written.
-double copied_bytes_a_second(Testbed& device, std::size_t bytes, int rounds) {
+double copied_bytes_a_second(CaseDevice& device, std::size_t bytes, int rounds) {
     constexpr int kWidth = 16'384;
     std::vector<int> rows(bytes / sizeof(float) / kWidth);
     std::iota(rows.begin(), rows.end(), 0);
-    HotInputs make(device, rows);
+    TimedInputs make(device, rows);
     const Floats from = make.floats(kWidth);
     const Floats to = make.output(kWidth);
 
@@ -44,16 +45,16 @@ double copied_bytes_a_second(Testbed& device, std::size_t bytes, int rounds) {
     return 2.0 * sizeof(float) * from.rows * kWidth / seconds;
 }
 
-double operations_a_second(Testbed& device, int side, int rounds) {
+double operations_a_second(CaseDevice& device, int side, int rounds) {
     std::vector<int> rows(side);
     std::iota(rows.begin(), rows.end(), 0);
     device.reserve(kCaseLimits);
-    const HotCall product =
-        hot_linear("", side, {WeightFormat::bf16, side, side}).prepare(device, rows);
+    const PreparedOp product =
+        timed_linear("", side, {WeightFormat::bf16, side, side}).prepare(device, rows);
     return 2.0 * side * side * side / device.time(rounds, product.enqueue);
 }
 
-double seconds_of_empty_kernels(Testbed& device, int kernels, int rounds) {
+double seconds_of_empty_kernels(CaseDevice& device, int kernels, int rounds) {
     return device.time(rounds, [&] {
         for (int i = 0; i < kernels; ++i) {
             device.gpu()->device().launch(gpu::Kernel::idle, {}, gpu::Idle{});
@@ -71,7 +72,7 @@ void measure_ceilings(const SelftestSetup& setup, const CeilingSizes& sizes,
         }
         found({std::move(name), setup.peaks ? std::optional(value) : std::nullopt, unit});
     };
-    Testbed device(setup.open(nullptr));
+    CaseDevice device(setup.open(nullptr));
 
     report(fmt::format("copy of {} MiB", sizes.copied_bytes >> 20),
            copied_bytes_a_second(device, sizes.copied_bytes, setup.rounds) / 1e9, "GB/s");

@@ -16,42 +16,42 @@ constexpr int kIndexerDepth = 32'767;
 // More rows than this are a prompt's. Fewer are taken for a row of each of so many sequences.
 constexpr int kMostDecodeRows = 512;
 
-HotCase q_a_proj(WeightFormat format, int rows) {
-    return hot_linear(fmt::format("q_a_proj {}", name_of(format)), rows, {format, 2048, kHidden});
+TimedCase q_a_proj(WeightFormat format, int rows) {
+    return timed_linear(fmt::format("q_a_proj {}", name_of(format)), rows, {format, 2048, kHidden});
 }
 
-HotCase o_proj(WeightFormat format, int rows) {
-    return hot_linear(fmt::format("o_proj {}", name_of(format)), rows, {format, kHidden, 2048});
+TimedCase o_proj(WeightFormat format, int rows) {
+    return timed_linear(fmt::format("o_proj {}", name_of(format)), rows, {format, kHidden, 2048});
 }
 
-HotCase moe(int rows, int experts = kMoe.experts) {
+TimedCase moe(int rows, int experts = kMoe.experts) {
     MoeSizes sizes = kMoe;
     sizes.experts = experts;
-    return hot_moe(fmt::format("MoE MXFP4, {} of {} experts", sizes.top_k, experts), rows, sizes);
+    return timed_moe(fmt::format("MoE MXFP4, {} of {} experts", sizes.top_k, experts), rows, sizes);
 }
 
-HotCase attention(int rows, int sequences) {
-    return hot_attention(fmt::format("attention FP8, {} keys", kAttention.selected),
-                         {rows, sequences, kAttentionDepth}, kAttention);
+TimedCase attention(int rows, int sequences) {
+    return timed_attention(fmt::format("attention FP8, {} keys", kAttention.selected),
+                           {rows, sequences, kAttentionDepth}, kAttention);
 }
 
-HotCase indexer(int rows, int sequences, int depth = kIndexerDepth) {
-    return hot_indexer(fmt::format("indexer FP8, {} keys", depth + 1), {rows, sequences, depth},
-                       kIndexer);
+TimedCase indexer(int rows, int sequences, int depth = kIndexerDepth) {
+    return timed_indexer(fmt::format("indexer FP8, {} keys", depth + 1), {rows, sequences, depth},
+                         kIndexer);
 }
 
-HotCase sampler(int rows) {
-    return hot_sampler(fmt::format("sampler, {} tokens", kVocab), rows, kVocab);
+TimedCase sampler(int rows) {
+    return timed_sampler(fmt::format("sampler, {} tokens", kVocab), rows, kVocab);
 }
 
-HotCase exchange(int rows) {
-    return hot_exchange(fmt::format("exchange of {} ranks, no links", Testbed::kRanks), rows,
-                        kHidden);
+TimedCase exchange(int rows) {
+    return timed_exchange(fmt::format("exchange of {} ranks, no links", CaseDevice::kRanks), rows,
+                          kHidden);
 }
 
 }  // namespace
 
-std::vector<HotCase> glm_decode_cases() {
+std::vector<TimedCase> glm_decode_cases() {
     using enum WeightFormat;
     constexpr int kFewExperts = 32;  // which 64 rows load as 512 would load all
     return {q_a_proj(bf16, 1),    o_proj(fp8, 6),  o_proj(bf16, 128), moe(1, kFewExperts),
@@ -59,22 +59,22 @@ std::vector<HotCase> glm_decode_cases() {
             sampler(6),           exchange(6),     exchange(64)};
 }
 
-std::vector<HotCase> glm_prefill_cases() {
+std::vector<TimedCase> glm_prefill_cases() {
     using enum WeightFormat;
     constexpr int kRows = 2048;
-    std::vector<HotCase> cases = {q_a_proj(bf16, kRows),
-                                  o_proj(fp8, kRows),
-                                  moe(kRows),
-                                  attention(kRows, 1),
-                                  indexer(kRows, 1, kAttentionDepth - 1),
-                                  exchange(kRows)};
-    for (HotCase& hot_case : cases) {
-        hot_case.name.insert(0, "prefill: ");
+    std::vector<TimedCase> cases = {q_a_proj(bf16, kRows),
+                                    o_proj(fp8, kRows),
+                                    moe(kRows),
+                                    attention(kRows, 1),
+                                    indexer(kRows, 1, kAttentionDepth - 1),
+                                    exchange(kRows)};
+    for (TimedCase& timed_case : cases) {
+        timed_case.name.insert(0, "prefill: ");
     }
     return cases;
 }
 
-std::vector<HotCase> glm_cases_with_rows(int rows) {
+std::vector<TimedCase> glm_cases_with_rows(int rows) {
     using enum WeightFormat;
     const int sequences = rows <= kMostDecodeRows ? rows : 1;
     return {q_a_proj(bf16, rows),     q_a_proj(fp8, rows), o_proj(bf16, rows),

@@ -2,19 +2,19 @@
 
 // The hot ops as one of eight ranks meets them in GLM-5.2.
 
-#include "toolkit/selftest/hot_case.h"
+#include "toolkit/selftest/timed_case.h"
 
 namespace halfbyte {
 
-inline constexpr int kMostHotRows = 16'384;
+inline constexpr int kMostTimedRows = 16'384;
 
 /// Of steps with few rows.
-std::vector<HotCase> glm_decode_cases();
+std::vector<TimedCase> glm_decode_cases();
 
 /// Of one chunk of a prompt.
-std::vector<HotCase> glm_prefill_cases();
+std::vector<TimedCase> glm_prefill_cases();
 
 /// Every hot op at this many rows.
-std::vector<HotCase> glm_cases_with_rows(int rows);
+std::vector<TimedCase> glm_cases_with_rows(int rows);
 
 }  // namespace halfbyte

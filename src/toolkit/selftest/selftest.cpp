@@ -9,7 +9,7 @@
 namespace halfbyte {
 namespace {
 
-// The reference would take minutes for more, so it then gets a sample.
+// The reference would take minutes for more rows, so only a sample of them is checked.
 constexpr int kMostRowsCheckedWhole = 128;
 constexpr int kSampledRows = 32;
 
@@ -31,7 +31,7 @@ std::vector<int> rows_to_check(int count) {
     return rows;
 }
 
-std::vector<float> results_of(const HotCall& call, std::span<const int> rows) {
+std::vector<float> results_of(const PreparedOp& call, std::span<const int> rows) {
     std::vector<float> results;
     for (const int row : rows) {
         std::ranges::copy(call.result(row), std::back_inserter(results));
@@ -40,21 +40,22 @@ std::vector<float> results_of(const HotCall& call, std::span<const int> rows) {
 }
 
 /// The results of these rows, run without the others.
-std::vector<float> run_apart(const HotCase& hot_case, Testbed& device, std::span<const int> rows) {
-    const HotCall call = hot_case.prepare(device, rows);
+std::vector<float> run_apart(const TimedCase& timed_case, CaseDevice& device,
+                             std::span<const int> rows) {
+    const PreparedOp call = timed_case.prepare(device, rows);
     call.enqueue();
     return results_of(call, all_rows(static_cast<int>(rows.size())));
 }
 
 /// Of one call, among `copies` that each have memory of their own.
-double time_in_turns(const HotCase& hot_case, Testbed& device, const HotCall& first, int copies,
-                     int rounds) {
-    std::vector<HotCall> calls = {first};
+double time_in_turns(const TimedCase& timed_case, CaseDevice& device, const PreparedOp& first,
+                     int copies, int rounds) {
+    std::vector<PreparedOp> calls = {first};
     while (std::ssize(calls) < copies) {
-        calls.push_back(hot_case.prepare(device, all_rows(hot_case.rows)));
+        calls.push_back(timed_case.prepare(device, all_rows(timed_case.rows)));
     }
     const double seconds = device.time(rounds, [&] {
-        for (const HotCall& call : calls) {
+        for (const PreparedOp& call : calls) {
             call.enqueue();
         }
     });
@@ -95,34 +96,34 @@ SelfCheck::Verdict Selftest::check(const OpCase& op_case) {
     return {error, op_case.tolerance, excess_error(error, op_case.tolerance)};
 }
 
-CaseResult Selftest::run(const HotCase& hot_case) {
-    CaseResult result = {.name = hot_case.name,
-                         .op = hot_case.op,
-                         .rows = hot_case.rows,
-                         .shape = hot_case.shape,
-                         .tolerance = hot_case.tolerance};
+CaseResult Selftest::run(const TimedCase& timed_case) {
+    CaseResult result = {.name = timed_case.name,
+                         .op = timed_case.op,
+                         .rows = timed_case.rows,
+                         .shape = timed_case.shape,
+                         .tolerance = timed_case.tolerance};
     try {
-        check_and_time(hot_case, result);
+        check_and_time(timed_case, result);
     } catch (const Error& error) {
         result.failure = error.what();
     }
     return result;
 }
 
-void Selftest::check_and_time(const HotCase& hot_case, CaseResult& result) const {
-    const std::vector<int> checked = rows_to_check(hot_case.rows);
+void Selftest::check_and_time(const TimedCase& timed_case, CaseResult& result) const {
+    const std::vector<int> checked = rows_to_check(timed_case.rows);
     const std::vector<float> wanted = [&] {
-        Testbed reference(make_reference_backend(setup_.activations));
-        return run_apart(hot_case, reference, checked);
+        CaseDevice reference(make_reference_backend(setup_.activations));
+        return run_apart(timed_case, reference, checked);
     }();
 
     std::size_t traffic = 0;
-    Testbed device(setup_.open(&traffic));
+    CaseDevice device(setup_.open(&traffic));
     OpLimits limits = kCaseLimits;
-    limits.context_length = hot_case.context_length;
+    limits.context_length = timed_case.context_length;
     device.reserve(limits);
 
-    const HotCall call = hot_case.prepare(device, all_rows(hot_case.rows));
+    const PreparedOp call = timed_case.prepare(device, all_rows(timed_case.rows));
     device.flush();
     traffic = 0;
     const Work work = device.run_and_count(call.enqueue);
@@ -133,9 +134,9 @@ void Selftest::check_and_time(const HotCase& hot_case, CaseResult& result) const
 
     const std::vector<float> got = results_of(call, checked);
     result.error = relative_error(got, wanted);
-    result.failure = excess_error(*result.error, hot_case.tolerance);
-    if (!result.failure && hot_case.rows > 1 &&
-        !ends_with_bits(got, run_apart(hot_case, device, std::span(checked).last(1)))) {
+    result.failure = excess_error(*result.error, timed_case.tolerance);
+    if (!result.failure && timed_case.rows > 1 &&
+        !ends_with_bits(got, run_apart(timed_case, device, std::span(checked).last(1)))) {
         result.failure = "a row alone has other bits than in company";
     }
 
@@ -145,7 +146,7 @@ void Selftest::check_and_time(const HotCase& hot_case, CaseResult& result) const
     }
     if (!result.failure && setup_.peaks) {
         const auto copies = static_cast<int>(std::ceil(setup_.cold_bytes / work.bytes));
-        result.seconds = time_in_turns(hot_case, device, call, copies, setup_.rounds);
+        result.seconds = time_in_turns(timed_case, device, call, copies, setup_.rounds);
         result.roofline_seconds = setup_.peaks->least_seconds(work);
     }
 }

@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "device/gpu/self_check.h"
-#include "toolkit/profile/timing.h"
-#include "toolkit/selftest/hot_case.h"
-#include "toolkit/selftest/results.h"
+#include "toolkit/common/cold_bytes.h"
+#include "toolkit/selftest/selftest_result.h"
+#include "toolkit/selftest/timed_case.h"
 
 namespace halfbyte {
 
@@ -35,11 +35,11 @@ public:
 
     /// Timed calls take turns among copies of all their memory, `cold_bytes` together, so that none
     /// finds its weights or keys in a cache.
-    CaseResult run(const HotCase& hot_case);
+    CaseResult run(const TimedCase& timed_case);
 
 private:
     SelfCheck::Verdict check(const OpCase& op_case);
-    void check_and_time(const HotCase& hot_case, CaseResult& result) const;
+    void check_and_time(const TimedCase& timed_case, CaseResult& result) const;
 
     SelftestSetup setup_;
     std::unique_ptr<Backend> small_cases_device_;

@@ -1,1 +1,1 @@
-halfbyte_library(tune USES hb_profile hb_runtime)
+halfbyte_library(tune USES hb_common hb_runtime)

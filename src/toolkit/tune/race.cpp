@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "toolkit/profile/timing.h"
+#include "toolkit/common/percentile.h"
 
 namespace halfbyte {
 namespace {

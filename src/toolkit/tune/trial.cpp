@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "base/progress.h"
 #include "device/trace/random_data.h"
-#include "toolkit/tune/random_matrix.h"
+#include "toolkit/common/random_matrix.h"
 
 namespace halfbyte {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "runtime/loading/tuning_table.h"
-#include "toolkit/profile/timing.h"
+#include "toolkit/common/cold_bytes.h"
 
 namespace halfbyte {
 

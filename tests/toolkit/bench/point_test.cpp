@@ -7,7 +7,6 @@
 #include <map>
 
 #include "support/errors.h"
-#include "toolkit/bench/cost.h"
 #include "toolkit/bench/knee.h"
 #include "toolkit/bench/load.h"
 
@@ -168,16 +167,6 @@ TEST(Knee, TheSearchEndsIfNoRateCanDecide) {
     const std::vector<Point> too_strict = ramp({.output_len = 5, .num_prompts = 50}, 4, 0.05);
     EXPECT_FALSE(knee_of(too_strict).point);
     EXPECT_LT(too_strict.size(), 10U);
-}
-
-TEST(Cost, GivesThePublishedFigures) {
-    const Rental amd = {8, built_in_price("MI355X")->usd_per_gpu_hour};
-    const Rental nvidia = {8, built_in_price("b200")->usd_per_gpu_hour};
-    EXPECT_NEAR(amd.usd_per_million(2626), 1.2524, 1e-4);
-    EXPECT_NEAR(nvidia.usd_per_million(3192), 1.3576, 1e-4);
-    EXPECT_NEAR(nvidia.break_even_price(3192, amd.usd_per_million(2626)), 1.48 * 3192 / 2626, 1e-9);
-    EXPECT_DOUBLE_EQ((Rental{2, 1.8, 0.5}).usd_each(4), 0.0005);
-    EXPECT_FALSE(built_in_price("cpu"));
 }
 
 }  // namespace

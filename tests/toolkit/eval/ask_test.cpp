@@ -261,15 +261,5 @@ TEST(SavedRuns, AreResumedWithTheSameQuestions) {
         fails_with([&] { Journal(folder / "b.json", run, Resume::if_proven); }, {"has version 2"}));
 }
 
-TEST(ApiUrls, AreTakenAsUsersPasteThem) {
-    for (const char* url : {"h:1", "http://h:1/", "http://h:1/v1/", "h:1/v1/chat/completions"}) {
-        EXPECT_EQ(ApiUrl(url).of("/models"), "http://h:1/v1/models");
-    }
-    const ApiUrl url("https://me:word@h/api/v4?key=1");
-    EXPECT_EQ(url.of("/models"), "https://me:word@h/api/v4/models?key=1");
-    EXPECT_EQ(url.shown(), "https://h/api/v4");
-    EXPECT_TRUE(fails_with([] { ApiUrl("ftp://h"); }, {"http or https"}));
-}
-
 }  // namespace
 }  // namespace halfbyte::eval

@@ -12,7 +12,7 @@
 #include "toolkit/eval/ask.h"
 #include "toolkit/eval/gsm8k.h"
 #include "toolkit/eval/journal.h"
-#include "toolkit/eval/outdated.h"
+#include "toolkit/eval/migration.h"
 #include "toolkit/eval/run_file.h"
 
 namespace halfbyte::eval {

@@ -1,1 +1,1 @@
-halfbyte_test(plan USES hb_plan hb_report)
+halfbyte_test(plan USES hb_plan hb_report hb_tune)

@@ -59,7 +59,7 @@ TEST_F(Planner, ItsSteadyStateIsWhatALongSaturatedRunReaches) {
         DryRun dry_run(config, checkpoint, *device, question.sizing, layout);
         const StepCosts costs(dry_run, config, layout, question.sizing, question.hardware);
         Deployment deployment = {layout,
-                                 costs,
+                                 &costs,
                                  {4, 40'000, 16, 128, true, {DraftMethod::mtp, 3, false, 48}},
                                  {0.7},
                                  387};
@@ -133,8 +133,7 @@ TEST_F(Planner, WritesAFileThatReportsRead) {
     std::vector<Forecast> forecasts = {forecast_of({.tp = 3}, chats),
                                        forecast_of({.dp = 2}, chats)};
     rank_forecasts(forecasts);
-    const Subject subject = {"wide", "chats", "halfbyte serve", bench::Rental{2, 0.9, 0.5},
-                             "a guess"};
+    const Subject subject = {"wide", "chats", "halfbyte serve", Rental{2, 0.9, 0.5}, "a guess"};
     const TempFolder out;
     write_json_file(out / "plan.json", forecasts_as_json(forecasts, subject, question));
 

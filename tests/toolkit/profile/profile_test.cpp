@@ -1,40 +1,10 @@
 #include <gtest/gtest.h>
 
-#include <atomic>
-#include <cstdlib>
-#include <new>
-
 #include "device/cpu/cpu_backend.h"
 #include "engine/runner/dry_run.h"
 #include "support/errors.h"
-#include "toolkit/profile/report.h"
-
-namespace {
-
-std::atomic<std::int64_t> allocations = 0;
-
-}  // namespace
-
-void* operator new(std::size_t bytes) {
-    ++allocations;
-    if (void* memory = std::malloc(bytes)) {
-        return memory;
-    }
-    throw std::bad_alloc();
-}
-
-void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-    ++allocations;
-    return std::malloc(bytes);
-}
-
-void operator delete(void* memory) noexcept {
-    std::free(memory);
-}
-
-void operator delete(void* memory, std::size_t /*bytes*/) noexcept {
-    std::free(memory);
-}
+#include "support/heap_watch.h"
+#include "toolkit/profile/profile_tables.h"
 
 namespace halfbyte {
 namespace {
@@ -187,19 +157,21 @@ TEST(Workloads, ThatNoStepCouldHoldAreRefused) {
 /// Counts the allocations from the start of a forward pass to the end of its sampling.
 class AllocationWatch final : public ForwardingBackend {
 public:
-    explicit AllocationWatch(std::int64_t& count) : ForwardingBackend(cpu()), count_(count) {}
+    AllocationWatch(const HeapWatch& heap, std::int64_t& count)
+        : ForwardingBackend(cpu()), heap_(heap), count_(count) {}
 
 private:
     void watch(const AnyOp& call) override {
         if (std::holds_alternative<op::StageTokens>(call)) {
-            at_start_ = allocations;
+            at_start_ = heap_.allocations;
         }
         pass_on(call);
         if (std::holds_alternative<op::Sample>(call)) {
-            count_ += allocations - at_start_;
+            count_ += heap_.allocations - at_start_;
         }
     }
 
+    const HeapWatch& heap_;
     std::int64_t& count_;
     std::int64_t at_start_ = 0;
 };
@@ -210,10 +182,12 @@ TEST(AWarmStep, AllocatesNothingInTheForwardPassOrTheSampler) {
     const std::vector<Workload> steps = {
         {.rows = 70}, {.depth = 100}, {.streams = 9, .depth = 60}, {.depth = 30, .drafts = 5}};
 
+    HeapWatch heap;  // the back end has one thread, which is this one
     for (const char* name : {"glm-mixed", "deepseek-v3", "qwen3-moe", "llama"}) {
         const Fixture model(name);
         std::int64_t count = 0;
-        ModelRunner runner(model.config, model.checkpoint, std::make_unique<AllocationWatch>(count),
+        ModelRunner runner(model.config, model.checkpoint,
+                           std::make_unique<AllocationWatch>(heap, count),
                            sizing_for(steps, model.config, {}));
         const auto run_all = [&](std::uint64_t seed) {
             count = 0;
@@ -227,9 +201,9 @@ TEST(AWarmStep, AllocatesNothingInTheForwardPassOrTheSampler) {
         EXPECT_EQ(run_all(1), 0) << name;
         EXPECT_EQ(run_all(2), 0) << name;
     }
-    const std::int64_t before = allocations;
+    const std::int64_t before = heap.allocations;
     const std::vector<int> seen(1);
-    EXPECT_GT(allocations, before) << "allocations are counted";
+    EXPECT_GT(heap.allocations, before) << "allocations are counted";
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include "support/saved_files.h"
 #include "support/temp_folder.h"
 #include "toolkit/report/compose.h"
-#include "toolkit/report/forms.h"
+#include "toolkit/report/formats.h"
 
 namespace halfbyte::report {
 namespace {

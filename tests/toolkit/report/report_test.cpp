@@ -7,7 +7,7 @@
 #include "support/temp_folder.h"
 #include "toolkit/report/axis.h"
 #include "toolkit/report/compose.h"
-#include "toolkit/report/forms.h"
+#include "toolkit/report/formats.h"
 #include "toolkit/report/pricing.h"
 
 namespace halfbyte::report {
@@ -196,7 +196,8 @@ TEST_F(Reporting, JudgesAStoredVerdictAgain) {
                                         {"/verdicts/0/difference/low", -0.01},
                                         {"/verdicts/0/verdict", "no_worse"},
                                         {"/candidate/0/truncated", 0}});
-        return read_results({stored}).differences.at(0).verdict;
+        const Section accuracy = read_results({stored}).accuracy.section();
+        return std::get<Table>(accuracy.blocks.at(1)).rows.at(1).back();
     };
     EXPECT_EQ(verdict(0.9, 0), "no worse");
     EXPECT_EQ(verdict(0.9, 5), "no worse");

@@ -9,11 +9,11 @@
 namespace halfbyte {
 
 /// A device that is opened for one case, since it frees its memory only when it goes.
-class Testbed final : public ForwardingBackend {
+class CaseDevice final : public ForwardingBackend {
 public:
-    static constexpr int kRanks = 8;  // of which it stands for the first
+    static constexpr int kRanks = 8;  // it plays the first of them
 
-    explicit Testbed(std::unique_ptr<Backend> backend);
+    explicit CaseDevice(std::unique_ptr<Backend> backend);
 
     /// Null for any other device.
     GpuBackend* gpu() { return dynamic_cast<GpuBackend*>(&device()); }

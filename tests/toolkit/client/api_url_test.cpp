@@ -1,4 +1,5 @@
 #include "toolkit/client/api_url.h"
+#include "support/errors.h"
 
 #include <gtest/gtest.h>
 
@@ -7,6 +8,16 @@ namespace {
 
 bool gets_key(const std::string& url, std::string_view openai_base_url = "") {
     return ApiUrl(url).may_get_environment_key(openai_base_url);
+}
+
+TEST(ApiUrls, AreTakenAsUsersPasteThem) {
+    for (const char* url : {"h:1", "http://h:1/", "http://h:1/v1/", "h:1/v1/chat/completions"}) {
+        EXPECT_EQ(ApiUrl(url).of("/models"), "http://h:1/v1/models");
+    }
+    const ApiUrl url("https://me:word@h/api/v4?key=1");
+    EXPECT_EQ(url.of("/models"), "https://me:word@h/api/v4/models?key=1");
+    EXPECT_EQ(url.shown(), "https://h/api/v4");
+    EXPECT_TRUE(fails_with([] { ApiUrl("ftp://h"); }, {"http or https"}));
 }
 
 TEST(EnvironmentKey, GoesToLoopback) {

@@ -7,19 +7,19 @@
 #include <vector>
 
 #include "base/json.h"
-#include "toolkit/selftest/hot_inputs.h"
-#include "toolkit/selftest/testbed.h"
+#include "toolkit/selftest/case_device.h"
+#include "toolkit/selftest/timed_inputs.h"
 
 namespace halfbyte {
 
 /// An op that has its inputs on a device.
-struct HotCall {
+struct PreparedOp {
     std::function<void()> enqueue;                  // uploads and downloads nothing
     std::function<std::vector<float>(int)> result;  // of one of its rows, counted from 0
 };
 
-/// An op that much of a step's time goes to, at a size that is worth timing.
-struct HotCase {
+/// An op that takes much of a step's time, at a size that is worth timing.
+struct TimedCase {
     std::string name;
     std::string op;
     int rows = 0;
@@ -28,12 +28,12 @@ struct HotCase {
     int context_length = 1;
 
     /// For the rows with these numbers, which rise. Calls share no weights, cache or other memory.
-    std::function<HotCall(Testbed&, std::span<const int> rows)> prepare;
+    std::function<PreparedOp(CaseDevice&, std::span<const int> rows)> prepare;
 };
 
 // Each name is `label` and then the rows.
 
-HotCase hot_linear(const std::string& label, int rows, const MatrixShape& weights);
+TimedCase timed_linear(const std::string& label, int rows, const MatrixShape& weights);
 
 /// In MXFP4, with one shared expert of the same size.
 struct MoeSizes {
@@ -42,7 +42,7 @@ struct MoeSizes {
     int experts = 0;
     int top_k = 0;
 };
-HotCase hot_moe(const std::string& label, int rows, const MoeSizes& sizes);
+TimedCase timed_moe(const std::string& label, int rows, const MoeSizes& sizes);
 
 /// Over an FP8 latent and BF16 RoPE keys.
 struct AttentionSizes {
@@ -51,8 +51,8 @@ struct AttentionSizes {
     int rope_width = 0;
     int selected = 0;
 };
-HotCase hot_attention(const std::string& label, const Sequences& sequences,
-                      const AttentionSizes& sizes);
+TimedCase timed_attention(const std::string& label, const Sequences& sequences,
+                          const AttentionSizes& sizes);
 
 /// Scores FP8 keys, and selects the best.
 struct IndexerSizes {
@@ -60,13 +60,13 @@ struct IndexerSizes {
     int width = 0;
     int top_k = 0;
 };
-HotCase hot_indexer(const std::string& label, const Sequences& sequences,
-                    const IndexerSizes& sizes);
+TimedCase timed_indexer(const std::string& label, const Sequences& sequences,
+                        const IndexerSizes& sizes);
 
-HotCase hot_sampler(const std::string& label, int rows, int vocab);
+TimedCase timed_sampler(const std::string& label, int rows, int vocab);
 
 /// One rank's kernels for an all-reduce with its norm. The other ranks' tensors lie in the same
 /// device, so no link is crossed.
-HotCase hot_exchange(const std::string& label, int rows, int hidden);
+TimedCase timed_exchange(const std::string& label, int rows, int hidden);
 
 }  // namespace halfbyte

@@ -1,4 +1,4 @@
-#include "toolkit/tune/random_matrix.h"
+#include "toolkit/common/random_matrix.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,6 +1,7 @@
-#include "toolkit/profile/report.h"
+#include "toolkit/profile/profile_tables.h"
 
 #include <algorithm>
+#include <array>
 
 namespace halfbyte {
 namespace {
@@ -49,19 +50,6 @@ std::string op_line(const OpProfile& op, const StepProfile& profile, std::string
                 milliseconds(op.least_seconds), percent(op.least_seconds, op.seconds, 0), bound);
 }
 
-OpProfile total_of(const StepProfile& profile) {
-    OpProfile total = {.name = profile.gpu ? "All ops" : "The step",
-                       .rows = profile.workload.streams * profile.workload.stream_rows(),
-                       .work = profile.work(),
-                       .seconds = profile.seconds(),
-                       .launches = profile.launches()};
-    for (const OpProfile& op : profile.ops) {
-        total.calls += op.calls;
-        total.least_seconds += op.least_seconds;
-    }
-    return total;
-}
-
 std::string launches_of_step(const StepProfile& profile) {
     return fmt::format("The step: {} launches, {} graph(s)", profile.launches(),
                        profile.gpu->graphs);
@@ -72,7 +60,7 @@ std::string launches_of_step(const StepProfile& profile) {
 std::string format_profile(const StepProfile& profile) {
     const Peaks& limits = profile.limits;
     const std::optional<GpuStep>& gpu = profile.gpu;
-    const OpProfile total = total_of(profile);
+    const OpProfile total = profile.total();
 
     std::string text = fmt::format("{}: {:.1f} rows/s\n", profile.workload.name(),
                                    total.rows / (gpu ? gpu->seconds : total.seconds));
@@ -102,7 +90,7 @@ std::string format_profile(const StepProfile& profile) {
 
 std::string format_counts(const StepProfile& profile) {
     std::vector<OpProfile> ops = profile.ops;
-    ops.push_back(total_of(profile));
+    ops.push_back(profile.total());
 
     constexpr std::string_view kCounts = "{:<42} {:>5} {:>5} {:>8} {:>10}\n";
     std::string text = profile.workload.name() + "\n" +
@@ -139,7 +127,7 @@ std::string format_growth(const StepProfile& shallow, const StepProfile& deep) {
         rest_after -= seconds_in(deep);
     }
     return text + growth_line("all else", rest_before, rest_after) +
-           growth_line(total_of(deep).name, shallow.seconds(), deep.seconds());
+           growth_line(deep.total().name, shallow.seconds(), deep.seconds());
 }
 
 }  // namespace halfbyte

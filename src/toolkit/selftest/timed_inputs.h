@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
+#include <iterator>
 #include <span>
 #include <vector>
 
@@ -24,10 +26,10 @@ struct Sequences {
 
 /// Random inputs for some of a case's rows. A row's depend only on its number, so the reference can
 /// be given a few of the rows that a device gets. They cost little more to make than to copy.
-class HotInputs {
+class TimedInputs {
 public:
     /// `rows` rise, and must outlive this.
-    HotInputs(Backend& backend, std::span<const int> rows) : backend_(backend), rows_(rows) {}
+    TimedInputs(Backend& backend, std::span<const int> rows) : backend_(backend), rows_(rows) {}
 
     int rows() const { return static_cast<int>(rows_.size()); }
 

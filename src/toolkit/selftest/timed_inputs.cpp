@@ -1,4 +1,4 @@
-#include "toolkit/selftest/hot_inputs.h"
+#include "toolkit/selftest/timed_inputs.h"
 
 #include <algorithm>
 #include <cstring>
@@ -44,7 +44,7 @@ void draw_vectors(const CacheShape& shape, const CounterRng& random, std::span<s
 
 }  // namespace
 
-DeviceMemory* HotInputs::allocate(std::size_t bytes) {
+DeviceMemory* TimedInputs::allocate(std::size_t bytes) {
     if (bytes >= kLargeInput && bytes > backend_.free_bytes()) {
         fail("a tensor of the case needs {}, but only {} is free", format_bytes(bytes),
              format_bytes(backend_.free_bytes()));
@@ -52,14 +52,14 @@ DeviceMemory* HotInputs::allocate(std::size_t bytes) {
     return backend_.allocate_bytes(bytes);
 }
 
-Floats HotInputs::output(int width) {
+Floats TimedInputs::output(int width) {
     return {.memory = allocate(sizeof(float) * rows() * width),
             .rows = rows(),
             .width = width,
             .row_stride = width};
 }
 
-Floats HotInputs::floats(int width, const std::function<float(float)>& change) {
+Floats TimedInputs::floats(int width, const std::function<float(float)>& change) {
     // Each row is a stretch of these.
     static const std::vector<float> pool = random_values(kPooledValues, 0);
 
@@ -76,7 +76,7 @@ Floats HotInputs::floats(int width, const std::function<float(float)>& change) {
     return tensor;
 }
 
-std::vector<int> HotInputs::sequences_with_rows(const Sequences& sequences) const {
+std::vector<int> TimedInputs::sequences_with_rows(const Sequences& sequences) const {
     std::vector<int> found;
     for (const int row : rows_) {
         if (found.empty() || found.back() != sequences.sequence_of(row)) {
@@ -86,7 +86,7 @@ std::vector<int> HotInputs::sequences_with_rows(const Sequences& sequences) cons
     return found;
 }
 
-Batch HotInputs::batch(const Sequences& sequences) {
+Batch TimedInputs::batch(const Sequences& sequences) {
     const std::vector<int> present = sequences_with_rows(sequences);
     const int pages = pages_of_each(sequences);
     std::vector<std::int32_t> tables(present.size() * pages);
@@ -104,7 +104,7 @@ Batch HotInputs::batch(const Sequences& sequences) {
             backend_.constant(tables, 1), Sequences::kPageSize};
 }
 
-Cache HotInputs::cache(const Sequences& sequences, const CacheShape& shape) {
+Cache TimedInputs::cache(const Sequences& sequences, const CacheShape& shape) {
     const std::vector<int> present = sequences_with_rows(sequences);
     std::vector<std::byte> bytes(shape.token_bytes() * Sequences::kPageSize *
                                  pages_of_each(sequences));

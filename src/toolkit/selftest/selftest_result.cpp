@@ -1,17 +1,13 @@
-#include "toolkit/selftest/results.h"
+#include "toolkit/selftest/selftest_result.h"
 
 #include <array>
 
 #include "base/error.h"
+#include "base/json_fields.h"
 #include "base/result_file.h"
 
 namespace halfbyte {
 namespace {
-
-template <class Value>
-Json or_null(const std::optional<Value>& value) {
-    return value ? Json(*value) : Json();
-}
 
 Json microseconds(const std::optional<double>& seconds) {
     return seconds ? Json(1e6 * *seconds) : Json();

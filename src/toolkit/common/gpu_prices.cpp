@@ -1,10 +1,10 @@
-#include "toolkit/bench/cost.h"
+#include "toolkit/common/gpu_prices.h"
 
 #include <array>
 
 #include "base/strings.h"
 
-namespace halfbyte::bench {
+namespace halfbyte {
 namespace {
 
 constexpr double kSecondsAnHour = 3600;
@@ -52,4 +52,4 @@ double Rental::break_even_price(double tokens_per_second, double usd_per_million
     return usd_per_million / Rental{gpus, 1, utilization}.usd_per_million(tokens_per_second);
 }
 
-}  // namespace halfbyte::bench
+}  // namespace halfbyte

@@ -1,4 +1,4 @@
-#include "toolkit/report/forms.h"
+#include "toolkit/report/formats.h"
 
 #include <nlohmann/json.hpp>
 

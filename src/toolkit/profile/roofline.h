@@ -8,13 +8,13 @@
 namespace halfbyte {
 
 /// A device's peaks, and where they come from.
-struct Roof {
+struct Roofline {
     Peaks peaks;
     std::string source;
 };
 
 /// Dense rates, in multiply-adds: 4-bit weights, BF16, and float32, which a GPU narrows to BF16.
-inline Roof published_roof(gpu::Chip chip) {
+inline Roofline published_roofline(gpu::Chip chip) {
     switch (chip) {
         case gpu::Chip::gfx950:
             return {{8e12, {{2.5e15, 1.25e15, 1.25e15}}}, "the MI355X's data sheet"};

@@ -1,4 +1,4 @@
-#include "toolkit/bench/ramp.h"
+#include "toolkit/bench/ramp_report.h"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "toolkit/eval/outdated.h"
+#include "toolkit/eval/migration.h"
 
 #include <nlohmann/json.hpp>
 

@@ -12,7 +12,7 @@ namespace halfbyte {
 /// A figure that does not apply, or that a failure came before, is absent.
 struct CaseResult {
     std::string name;
-    std::optional<std::string> op;  // of a hot case, as is the shape
+    std::optional<std::string> op;  // of a timed case, as is the shape
     int rows = 0;
     Json shape = Json::object();
 

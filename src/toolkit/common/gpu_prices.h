@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-namespace halfbyte::bench {
+namespace halfbyte {
 
 struct Price {
     std::string_view hardware;  // "mi355x"
@@ -34,4 +34,4 @@ struct Rental {
     double break_even_price(double tokens_per_second, double usd_per_million) const;
 };
 
-}  // namespace halfbyte::bench
+}  // namespace halfbyte

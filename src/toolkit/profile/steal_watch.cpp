@@ -1,6 +1,5 @@
-#include "toolkit/profile/timing.h"
+#include "toolkit/profile/steal_watch.h"
 
-#include <algorithm>
 #include <array>
 #include <fstream>
 #include <numeric>
@@ -23,11 +22,6 @@ StealWatch::Ticks StealWatch::read_ticks() {
         stat >> column;
     }
     return {std::reduce(columns.begin(), columns.end()), columns.back()};
-}
-
-double median(std::vector<double> values) {
-    std::ranges::sort(values);
-    return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
 }  // namespace halfbyte

@@ -1,6 +1,7 @@
-#include "toolkit/selftest/hot_case.h"
+#include "toolkit/selftest/timed_case.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/counter_rng.h"
 #include "base/numbers.h"
@@ -8,8 +9,8 @@
 #include "device/check/errors.h"
 #include "device/trace/random_data.h"
 #include "model/collectives.h"
+#include "toolkit/common/random_matrix.h"
 #include "toolkit/selftest/absent_peers.h"
-#include "toolkit/tune/random_matrix.h"
 
 namespace halfbyte {
 namespace {
@@ -57,9 +58,9 @@ std::vector<std::int32_t> spread_keys(int count, std::int64_t seen, std::uint64_
 
 }  // namespace
 
-HotCase hot_linear(const std::string& label, int rows, const MatrixShape& weights) {
-    const auto prepare = [=](Testbed& device, RowNumbers numbers) -> HotCall {
-        HotInputs make(device, numbers);
+TimedCase timed_linear(const std::string& label, int rows, const MatrixShape& weights) {
+    const auto prepare = [=](CaseDevice& device, RowNumbers numbers) -> PreparedOp {
+        TimedInputs make(device, numbers);
         const op::Linear args = {.input = make.floats(weights.columns),
                                  .matrix = device.load(RandomMatrices(weights).next()),
                                  .output = make.output(weights.rows)};
@@ -75,9 +76,9 @@ HotCase hot_linear(const std::string& label, int rows, const MatrixShape& weight
             .prepare = prepare};
 }
 
-HotCase hot_moe(const std::string& label, int rows, const MoeSizes& sizes) {
-    const auto prepare = [=](Testbed& device, RowNumbers numbers) -> HotCall {
-        HotInputs make(device, numbers);
+TimedCase timed_moe(const std::string& label, int rows, const MoeSizes& sizes) {
+    const auto prepare = [=](CaseDevice& device, RowNumbers numbers) -> PreparedOp {
+        TimedInputs make(device, numbers);
         const auto route = [&](int row) {
             return random_routes(1, sizes.experts, sizes.top_k, row);
         };
@@ -107,13 +108,13 @@ HotCase hot_moe(const std::string& label, int rows, const MoeSizes& sizes) {
             .prepare = prepare};
 }
 
-HotCase hot_attention(const std::string& label, const Sequences& sequences,
-                      const AttentionSizes& sizes) {
+TimedCase timed_attention(const std::string& label, const Sequences& sequences,
+                          const AttentionSizes& sizes) {
     constexpr float kScale = 0.0625F;
     ensure(sequences.depth >= sizes.selected, "every row sees as many keys as it selects");
 
-    const auto prepare = [=](Testbed& device, RowNumbers numbers) -> HotCall {
-        HotInputs make(device, numbers);
+    const auto prepare = [=](CaseDevice& device, RowNumbers numbers) -> PreparedOp {
+        TimedInputs make(device, numbers);
         const std::array keys = {
             make.cache(sequences, {CacheFormat::fp8_e4m3, 1, sizes.latent_width}),
             make.cache(sequences, {CacheFormat::bf16, 1, sizes.rope_width})};
@@ -150,10 +151,10 @@ HotCase hot_attention(const std::string& label, const Sequences& sequences,
             .prepare = prepare};
 }
 
-HotCase hot_indexer(const std::string& label, const Sequences& sequences,
-                    const IndexerSizes& sizes) {
-    const auto prepare = [=](Testbed& device, RowNumbers numbers) -> HotCall {
-        HotInputs make(device, numbers);
+TimedCase timed_indexer(const std::string& label, const Sequences& sequences,
+                        const IndexerSizes& sizes) {
+    const auto prepare = [=](CaseDevice& device, RowNumbers numbers) -> PreparedOp {
+        TimedInputs make(device, numbers);
         const auto in_bf16 = [](float value) { return from_bf16(to_bf16(value)); };
         const op::SelectKeys args = {
             .batch = make.batch(sequences),
@@ -178,10 +179,10 @@ HotCase hot_indexer(const std::string& label, const Sequences& sequences,
             .prepare = prepare};
 }
 
-HotCase hot_sampler(const std::string& label, int rows, int vocab) {
+TimedCase timed_sampler(const std::string& label, int rows, int vocab) {
     constexpr double kTopP = 0.95;
-    const auto prepare = [=](Testbed& device, RowNumbers numbers) -> HotCall {
-        HotInputs make(device, numbers);
+    const auto prepare = [=](CaseDevice& device, RowNumbers numbers) -> PreparedOp {
+        TimedInputs make(device, numbers);
         const auto pick = [](int row) {
             return std::vector<op::Pick>{{.request_slot = op::kNoRequestSlot,
                                           .top_p = static_cast<float>(kTopP),
@@ -204,13 +205,13 @@ HotCase hot_sampler(const std::string& label, int rows, int vocab) {
             .prepare = prepare};
 }
 
-HotCase hot_exchange(const std::string& label, int rows, int hidden) {
-    const auto prepare = [=](Testbed& device, RowNumbers numbers) -> HotCall {
-        HotInputs make(device, numbers);
-        std::vector<Floats> parts(Testbed::kRanks);
+TimedCase timed_exchange(const std::string& label, int rows, int hidden) {
+    const auto prepare = [=](CaseDevice& device, RowNumbers numbers) -> PreparedOp {
+        TimedInputs make(device, numbers);
+        std::vector<Floats> parts(CaseDevice::kRanks);
         std::ranges::generate(parts, [&] { return make.floats(hidden); });
         const auto peers = std::make_shared<AbsentPeers>(device, parts, make.output(hidden));
-        const Collectives ranks({{.tp = Testbed::kRanks}}, peers.get(), make.rows(), hidden,
+        const Collectives ranks({{.tp = CaseDevice::kRanks}}, peers.get(), make.rows(), hidden,
                                 device);
 
         const Floats residual = make.floats(hidden);
@@ -228,7 +229,7 @@ HotCase hot_exchange(const std::string& label, int rows, int hidden) {
     return {.name = with_rows(label, rows),
             .op = "exchange",
             .rows = rows,
-            .shape = {{"hidden", hidden}, {"ranks", Testbed::kRanks}},
+            .shape = {{"hidden", hidden}, {"ranks", CaseDevice::kRanks}},
             .tolerance = kFloatError,
             .prepare = prepare};
 }

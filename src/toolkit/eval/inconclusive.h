@@ -1,0 +1,24 @@
+#pragma once
+
+// Reasons why a comparison could not have found the candidate worse, as sentences for the user.
+
+#include <span>
+#include <string>
+
+#include "toolkit/eval/compare.h"
+#include "toolkit/eval/statistics.h"
+
+namespace halfbyte::eval {
+
+/// Empty unless so many answers were cut or failed that little is left to compare.
+std::string doubt_of_lost_answers(const ScoreSheet& baseline);
+
+/// Empty unless the baseline, with these `scores`, is too near to what guessing gets.
+std::string doubt_of_floor(const ComparedRow& row, const Domains& scores, double margin);
+
+/// Why a row that was not found worse is inconclusive, for a stored comparison, which keeps only
+/// totals: of the sheets, their counts of answers. Where those leave it open, it assumes the worst.
+std::string doubt_from_totals(const ComparedRow& row, std::span<const ScoreSheet> baseline,
+                              std::span<const ScoreSheet> candidate, double margin);
+
+}  // namespace halfbyte::eval

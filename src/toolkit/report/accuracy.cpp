@@ -1,0 +1,167 @@
+#include "toolkit/report/accuracy.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "base/json_fields.h"
+#include "toolkit/eval/inconclusive.h"
+#include "toolkit/eval/result_file.h"
+#include "toolkit/report/cells.h"
+
+namespace halfbyte::report {
+namespace {
+
+using eval::Estimate;
+
+std::string count_at(const Json& json, const char* name) {
+    return std::to_string(field<std::int64_t>(json, name));
+}
+
+std::string model_of_side(const Json& comparison, const char* side) {
+    const std::vector<Json> files = field<std::vector<Json>>(comparison, side);
+    return files.empty() ? "" : field_or<std::string>(files.front(), "model");
+}
+
+/// A dash if the row was not judged.
+std::string verdict_on(const Json& row, const std::vector<Json>& verdicts) {
+    for (const Json& judged : verdicts) {
+        const auto same = [&](const char* name) {
+            return member(judged, name) == member(row, name);
+        };
+        if (same("task") && same("domain") && same("metric")) {
+            std::string verdict = field<std::string>(judged, "verdict");
+            std::ranges::replace(verdict, '_', ' ');
+            return verdict;
+        }
+    }
+    return "-";
+}
+
+std::vector<eval::ScoreSheet> counts_of_side(const Json& comparison, const char* side,
+                                             const std::string& task) {
+    std::vector<eval::ScoreSheet> sheets;
+    for (const Json& file : field<std::vector<Json>>(comparison, side)) {
+        if (field<std::string>(file, "task") == task) {
+            eval::ScoreSheet& sheet = sheets.emplace_back();
+            sheet.answers = field<int>(file, "answers");
+            sheet.truncated = field<int>(file, "truncated");
+            sheet.failed = field<int>(file, "failed");
+        }
+    }
+    return sheets;
+}
+
+/// Release 0.1.0, whose verdicts have no "reason", never asked whether the candidate could fail.
+void judge_again(const Json& comparison, Json& judged) {
+    if (judged.contains("reason") || field<std::string>(judged, "verdict") == "worse") {
+        return;
+    }
+    const eval::ComparedRow row = {.task = field<std::string>(judged, "task"),
+                                   .questions = field<int>(judged, "questions"),
+                                   .baseline = field<Estimate>(judged, "baseline"),
+                                   .difference = field<Estimate>(judged, "difference")};
+    const std::string reason = eval::doubt_from_totals(
+        row, counts_of_side(comparison, "baseline", row.task),
+        counts_of_side(comparison, "candidate", row.task), field<double>(comparison, "margin"));
+    if (!reason.empty()) {
+        judged["verdict"] = "inconclusive";
+        judged["reason"] = reason;
+    }
+}
+
+std::string measured_model(const Json& json, const char* name, const char* settings) {
+    return eval::with_activations(field<std::string>(json, name),
+                                  field_or<eval::Settings>(json, settings));
+}
+
+}  // namespace
+
+void AccuracyResults::add(const Json& json, const std::string& name) {
+    const auto task = field<std::string>(json, "task");
+    if (task == "compare") {
+        add_comparison(json);
+    } else if (task == "kl") {
+        add_divergence(json);
+    } else {
+        add_scores(json, name);
+    }
+}
+
+void AccuracyResults::add_scores(const Json& json, const std::string& name) {
+    const Json summary = field<Json>(json, "summary");
+    for (const std::string& metric : field<std::vector<std::string>>(json, "metrics")) {
+        const auto score = field<Estimate>(member(summary, "accuracy"), metric);
+        score_chart_.rows.emplace_back(joined({name, metric}), score);
+        scores_.rows.push_back({name, measured_model(json, "model", "system"),
+                                field<std::string>(json, "task"), metric,
+                                count_at(summary, "questions"), count_at(summary, "truncated"),
+                                count_at(summary, "failed"), eval::format_estimate(score)});
+    }
+}
+
+void AccuracyResults::add_comparison(const Json& json) {
+    const std::string models =
+        model_of_side(json, "candidate") + " against " + model_of_side(json, "baseline");
+    const auto margin = field<double>(json, "margin");
+
+    auto verdicts = field<std::vector<Json>>(json, "verdicts");
+    for (Json& judged : verdicts) {
+        judge_again(json, judged);
+        if (const auto reason = field_or<std::string>(judged, "reason"); !reason.empty()) {
+            warnings_.push_back(
+                fmt::format("{}, on {}: {}", models, field<std::string>(judged, "task"), reason));
+        }
+    }
+    std::ranges::move(field<std::vector<std::string>>(json, "warnings"),
+                      std::back_inserter(warnings_));
+
+    for (const Json& row : field<std::vector<Json>>(json, "rows")) {
+        const auto domain = field_or<std::string>(row, "domain");
+        const auto task = field<std::string>(row, "task") + (domain.empty() ? "" : " " + domain);
+        const auto metric = field<std::string>(row, "metric");
+        const auto difference = field<Estimate>(row, "difference");
+        differences_.rows.push_back({models, task, metric, count_at(row, "questions"),
+                                     fmt::format("{:.3f}", field<Estimate>(row, "baseline").value),
+                                     fmt::format("{:.3f}", field<Estimate>(row, "candidate").value),
+                                     eval::format_difference(difference), fmt::format("{}", margin),
+                                     verdict_on(row, verdicts)});
+
+        if (difference_charts_.empty() || difference_charts_.back().title != models ||
+            difference_charts_.back().margin != -margin) {
+            difference_charts_.push_back({models, "candidate less baseline, paired", {}, -margin});
+        }
+        difference_charts_.back().rows.emplace_back(joined({task, metric}), difference);
+    }
+}
+
+void AccuracyResults::add_divergence(const Json& json) {
+    const auto kl = field<Estimate>(json, "mean_kl");
+    divergences_.rows.push_back({measured_model(json, "candidate", "settings"),
+                                 field<std::string>(json, "baseline"), count_at(json, "tokens"),
+                                 fmt::format("{} ({} to {})", format_figure(kl.value),
+                                             format_figure(kl.low), format_figure(kl.high)),
+                                 eval::format_estimate(field<Estimate>(json, "top1_agreement")),
+                                 eval::format_estimate(field<Estimate>(json, "perplexity_ratio"))});
+}
+
+Section AccuracyResults::section() const {
+    Section section = {"Accuracy, with 95% intervals"};
+    Charts charts = {{difference_charts_.begin(), difference_charts_.end()}};
+    if (!score_chart_.rows.empty()) {
+        charts.charts.emplace(charts.charts.begin(), score_chart_);
+    }
+    if (!charts.charts.empty()) {
+        section.blocks.emplace_back(std::move(charts));
+    }
+
+    for (const Table* table : {&scores_, &differences_, &divergences_}) {
+        if (table->rows.size() > 1) {
+            section.blocks.emplace_back(*table);
+        }
+    }
+    section.add_warnings(warnings_);
+    return section;
+}
+
+}  // namespace halfbyte::report

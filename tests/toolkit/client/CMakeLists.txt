@@ -1,0 +1,1 @@
+halfbyte_test(client USES hb_client)
