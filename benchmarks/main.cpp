@@ -15,9 +15,10 @@
 #include "runtime/generation.h"
 #include "runtime/loading/tuning.h"
 #include "runtime/local_model.h"
+#include "toolkit/common/percentile.h"
+#include "toolkit/common/stopwatch.h"
 #include "toolkit/profile/machine_limits.h"
 #include "toolkit/profile/profiler.h"
-#include "toolkit/profile/timing.h"
 #include "toolkit/synth/synth.h"
 
 namespace halfbyte {

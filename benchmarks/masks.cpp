@@ -9,7 +9,8 @@
 #include "engine/replicas.h"
 #include "text/grammar/grammar_compiler.h"
 #include "text/tokenizer/tokenizer.h"
-#include "toolkit/profile/timing.h"
+#include "toolkit/common/percentile.h"
+#include "toolkit/common/stopwatch.h"
 
 namespace halfbyte {
 namespace {

@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "toolkit/profile/timing.h"
+#include "toolkit/common/percentile.h"
+#include "toolkit/profile/steal_watch.h"
 
 namespace halfbyte {
 

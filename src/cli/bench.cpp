@@ -13,7 +13,7 @@
 #include "cli/interrupt.h"
 #include "cli/workload_flags.h"
 #include "toolkit/bench/driver.h"
-#include "toolkit/bench/ramp.h"
+#include "toolkit/bench/ramp_report.h"
 
 namespace halfbyte {
 namespace {

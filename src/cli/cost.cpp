@@ -3,9 +3,9 @@
 #include "base/log.h"
 #include "base/result_file.h"
 #include "cli/commands.h"
-#include "toolkit/bench/ramp.h"
+#include "toolkit/bench/ramp_report.h"
 #include "toolkit/report/compose.h"
-#include "toolkit/report/forms.h"
+#include "toolkit/report/formats.h"
 #include "toolkit/report/pricing.h"
 
 namespace halfbyte {

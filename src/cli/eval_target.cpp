@@ -7,7 +7,7 @@
 #include "cli/client_flags.h"
 #include "cli/eval.h"
 #include "toolkit/common/activations.h"
-#include "toolkit/eval/outdated.h"
+#include "toolkit/eval/migration.h"
 
 namespace halfbyte {
 namespace {

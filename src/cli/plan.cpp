@@ -92,8 +92,7 @@ plan::Subject subject_of(const PlanOptions& options, const plan::Question& quest
     if (options.price) {
         subject.rental = {question.gpus, *options.price, options.utilization};
         subject.price_source = "as given";
-    } else if (const std::optional<bench::Price> price =
-                   bench::built_in_price(question.hardware.name)) {
+    } else if (const std::optional<Price> price = built_in_price(question.hardware.name)) {
         subject.rental = {question.gpus, price->usd_per_gpu_hour, options.utilization};
         subject.price_source = fmt::format("{}, {}", price->source, price->date);
     }

@@ -13,8 +13,8 @@
 #include "runtime/loading/tuning.h"
 #include "toolkit/profile/machine_limits.h"
 #include "toolkit/profile/profile_file.h"
-#include "toolkit/profile/report.h"
-#include "toolkit/selftest/roof.h"
+#include "toolkit/profile/profile_tables.h"
+#include "toolkit/profile/roofline.h"
 
 namespace halfbyte {
 namespace {
@@ -86,8 +86,8 @@ std::vector<StepProfile> show_cpu(const ProfileOptions& options, int threads,
 
 std::vector<StepProfile> show_gpu(const ProfileOptions& options, const gpu::DeviceInfo& info,
                                   const ProfileSteps& profile_steps) {
-    const Roof roof = published_roof(info.chip);
-    std::vector<StepProfile> profiles = profile_steps([&] { return roof.peaks; });
+    const Roofline roofline = published_roofline(info.chip);
+    std::vector<StepProfile> profiles = profile_steps([&] { return roofline.peaks; });
     if (info.emulated) {
         for (StepProfile& step : profiles) {
             std::ranges::sort(step.ops, {},
@@ -98,7 +98,7 @@ std::vector<StepProfile> show_gpu(const ProfileOptions& options, const gpu::Devi
     } else {
         print_profiles(profiles);
         fmt::print("\nMedians of {} rounds, inside graphs. The limits are from {}.\n",
-                   options.rounds, roof.source);
+                   options.rounds, roofline.source);
     }
     return profiles;
 }

@@ -6,10 +6,11 @@
 #include "cli/commands.h"
 #include "cli/model_flags.h"
 #include "runtime/loading/gpus.h"
+#include "toolkit/common/cold_bytes.h"
 #include "toolkit/profile/machine_limits.h"
+#include "toolkit/profile/roofline.h"
 #include "toolkit/selftest/ceilings.h"
 #include "toolkit/selftest/glm_cases.h"
-#include "toolkit/selftest/roof.h"
 
 namespace halfbyte {
 namespace {
@@ -29,9 +30,9 @@ struct SelftestOptions {
 
 struct ChosenCases {
     std::vector<OpCase> small;
-    std::vector<HotCase> hot;
+    std::vector<TimedCase> timed;
 
-    bool empty() const { return small.empty() && hot.empty(); }
+    bool empty() const { return small.empty() && timed.empty(); }
 };
 
 ChosenCases choose_cases(const SelftestOptions& options, bool emulated) {
@@ -42,13 +43,13 @@ ChosenCases choose_cases(const SelftestOptions& options, bool emulated) {
         });
     };
     for (const int rows : options.rows) {
-        add(cases.hot, glm_cases_with_rows(rows));
+        add(cases.timed, glm_cases_with_rows(rows));
     }
     if (options.rows.empty() && !options.ceilings) {
         add(cases.small, op_cases());
-        add(cases.hot, glm_decode_cases());
+        add(cases.timed, glm_decode_cases());
         if (!emulated || options.filter.starts_with("prefill")) {
-            add(cases.hot, glm_prefill_cases());
+            add(cases.timed, glm_prefill_cases());
         } else if (options.filter.empty()) {
             log_info(
                 "The cases of prefill are left out, as they take minutes to emulate. "
@@ -65,21 +66,21 @@ ChosenCases choose_cases(const SelftestOptions& options, bool emulated) {
 SelftestSetup find_setup(const SelftestOptions& options, SelftestResult& result) {
     const ModelOptions& model = options.model;
     SelftestSetup setup = {.activations = model.activations, .rounds = options.rounds};
-    Roof roof;
+    Roofline roofline;
     if (is_gpu(chosen_device(model))) {
         const std::unique_ptr<GpuBackend> gpu = open_gpu(model);
         setup.open = [&](std::size_t* traffic) { return open_gpu(model, 0, traffic); };
         setup.activations = gpu->activations();
         result.device = gpu->describe();
-        roof = published_roof(gpu->device().info().chip);
+        roofline = published_roofline(gpu->device().info().chip);
     } else {
         const int threads = model.threads.value_or(available_cores());
         setup.open = [&, threads](std::size_t*) { return make_backend(model, threads); };
         setup.cold_bytes = cold_bytes_for(threads);
         result.device = make_backend(model, threads)->describe();
         log_info("Measuring this machine's limits");
-        roof = {MachineLimits(find_kernels(model.kernels), threads).measure_all(),
-                "this machine, measured now"};
+        roofline = {MachineLimits(find_kernels(model.kernels), threads).measure_all(),
+                    "this machine, measured now"};
     }
 
     fmt::print("Device: {}\n", result.device);
@@ -89,9 +90,10 @@ SelftestSetup find_setup(const SelftestOptions& options, SelftestResult& result)
             "writes.\n");
         return setup;
     }
-    setup.peaks = roof.peaks;
-    fmt::print("Roofline: {:.0f} GB/s and {:.3g} BF16 TFLOP/s, from {}\n", roof.peaks.bytes / 1e9,
-               2 * roof.peaks.multiply_adds[Arithmetic::bf16] / 1e12, roof.source);
+    setup.peaks = roofline.peaks;
+    fmt::print("Roofline: {:.0f} GB/s and {:.3g} BF16 TFLOP/s, from {}\n",
+               roofline.peaks.bytes / 1e9,
+               2 * roofline.peaks.multiply_adds[Arithmetic::bf16] / 1e12, roofline.source);
     return setup;
 }
 
@@ -133,8 +135,8 @@ void selftest(const SelftestOptions& options) {
     for (const OpCase& op_case : cases.small) {
         publish(format_case(result.cases.emplace_back(test.run(op_case))));
     }
-    for (const HotCase& hot_case : cases.hot) {
-        publish(format_case(result.cases.emplace_back(test.run(hot_case))));
+    for (const TimedCase& timed_case : cases.timed) {
+        publish(format_case(result.cases.emplace_back(test.run(timed_case))));
     }
     result.complete = true;
     publish("");
@@ -164,7 +166,7 @@ Command selftest_command() {
                                 "Timings of each case, for a median"));
     flags.push_back(output_file_flag(options->output_file));
     add_group(flags, "Instead of the usual cases",
-              {list_flag("--rows", options->rows, {1, kMostHotRows},
+              {list_flag("--rows", options->rows, {1, kMostTimedRows},
                          "Every hot op of GLM-5.2, at each of these numbers of rows"),
                switch_flag("--ceilings", options->ceilings, true,
                            "A large copy, a large product and a graph of 1,000 empty kernels")});

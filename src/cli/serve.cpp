@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "base/log_guard.h"
 #include "base/system.h"
-#include "checkpoint/header_limit.h"
+#include "checkpoint/safetensors.h"
 #include "cli/access_flags.h"
 #include "cli/commands.h"
 #include "cli/follower.h"
@@ -184,7 +184,7 @@ void check_health(LoadedEngines& engines, std::chrono::duration<double> watchdog
     const std::string cause = stats.failure.value_or(fmt::format(
         "a step has taken longer than --watchdog-timeout {}", watchdog_timeout.count()));
     if (LocalWorkers* workers = engines.workers()) {
-        workers->control_plane().alarm().raise(cause);
+        workers->control_plane().abort_flag().raise(cause);
     }
     log_error("The server stops: {}", cause);
     std::this_thread::sleep_for(kTimeToTellOfFailure);

@@ -12,7 +12,8 @@
 #include "model/load_weights.h"
 #include "runtime/loading/gpus.h"
 #include "runtime/loading/tuning.h"
-#include "toolkit/profile/timing.h"
+#include "toolkit/common/cold_bytes.h"
+#include "toolkit/common/stopwatch.h"
 #include "toolkit/tune/tuner.h"
 
 namespace halfbyte {

@@ -9,7 +9,7 @@
 
 #include "runtime/footprint.h"
 #include "runtime/text_decoder.h"
-#include "scheduler/least_length.h"
+#include "scheduler/min_tokens.h"
 
 namespace halfbyte {
 namespace {
@@ -121,7 +121,7 @@ Generation::Generation(const ServedModel& model, const GenerationRequest& reques
     room_.set_under_way();
 
     const Capacity& capacity = engines_.capacity();
-    const std::shared_ptr<const Constraint> constraint = with_least_length(
+    const std::shared_ptr<const Constraint> constraint = with_min_tokens(
         request.constraint, request.min_tokens, request.stop_tokens, capacity.vocab_size);
     const TextDecoder decoder(
         model.tokenizer, {request.stop_tokens, request.stop_strings, request.skip_special_tokens,

@@ -6,7 +6,7 @@
 #include "engine/loaded_model.h"
 #include "engine/parallel/step_codec.h"
 #include "scheduler/fake_constraint.h"
-#include "scheduler/least_length.h"
+#include "scheduler/min_tokens.h"
 #include "scheduler/scheduler.h"
 #include "text/grammar/grammar_compiler.h"
 #include "text/tokenizer/tokenizer.h"
@@ -86,11 +86,11 @@ TEST_F(Constrained, ALeastLengthHoldsAlikeWithAndWithoutDrafts) {
         Request& one =
             requests.emplace_back(request({.answer = least % 2 == 0 ? letters : AnswerRules{}}));
         one.sampling.logit_bias = {{end, 100}, {token("a"), 50}};
-        one.constraint = with_least_length(one.constraint, least, one.stop_tokens, kVocabSize);
+        one.constraint = with_min_tokens(one.constraint, least, one.stop_tokens, kVocabSize);
     }
     // Nothing but its end can follow this one's first token.
     Request& brief = requests.emplace_back(request({.answer = {AnswerRules::Form::regex, "[ab]"}}));
-    brief.constraint = with_least_length(brief.constraint, 5, brief.stop_tokens, kVocabSize);
+    brief.constraint = with_min_tokens(brief.constraint, 5, brief.stop_tokens, kVocabSize);
 
     const std::vector<Update> plain = load({.max_running = 1}).run(requests);
     for (std::size_t least = 0; least < 9; ++least) {

@@ -12,7 +12,7 @@ namespace halfbyte {
 namespace {
 
 constexpr std::chrono::milliseconds kLookAgain{50};
-constexpr std::chrono::seconds kTimeToEndAfterAlarm{5};
+constexpr std::chrono::seconds kTimeToEndAfterAbort{5};
 
 }  // namespace
 
@@ -32,7 +32,7 @@ LocalWorkers::LocalWorkers(std::unique_ptr<ControlPlane> control_plane, const La
         }
         wait_for_all(loaded_);
     } catch (const std::exception& error) {
-        control_plane_->alarm().raise(error.what());
+        control_plane_->abort_flag().raise(error.what());
         stop();
         throw;
     }
@@ -91,7 +91,7 @@ void LocalWorkers::work(Worker& worker, const Settings& settings, const LoadRunn
         count(loaded_);
         run_steps(worker);
     } catch (const std::exception& error) {
-        control_plane_->alarm().raise(fmt::format("rank {}: {}", rank, error.what()));
+        control_plane_->abort_flag().raise(fmt::format("rank {}: {}", rank, error.what()));
     }
     count(ended_);
 }
@@ -102,10 +102,10 @@ void LocalWorkers::check_settings(int rank, const Settings& settings) {
         const auto other = std::ranges::find_if(
             values, [&](const std::string& each) { return each != values.front(); });
         if (other != values.end()) {
-            control_plane_->alarm().raise(
+            control_plane_->abort_flag().raise(
                 fmt::format("the ranks differ in {}: rank 0 has {}, and rank {} has {}", name,
                             values.front(), other - values.begin(), *other));
-            control_plane_->alarm().throw_if_raised();
+            control_plane_->abort_flag().throw_if_raised();
         }
     }
     if (control_plane_->size() != layout_.ranks()) {
@@ -149,10 +149,10 @@ void LocalWorkers::run_steps(Worker& worker) {
 
 void LocalWorkers::wait_for_all(const int& counter) {
     std::unique_lock lock(mutex_);
-    while (counter < std::ssize(workers_) && !control_plane_->alarm().cause()) {
+    while (counter < std::ssize(workers_) && !control_plane_->abort_flag().cause()) {
         changed_.wait_for(lock, kLookAgain);
     }
-    control_plane_->alarm().throw_if_raised();
+    control_plane_->abort_flag().throw_if_raised();
 }
 
 void LocalWorkers::stop() {
@@ -164,15 +164,15 @@ void LocalWorkers::stop() {
         }
         wait();
     } catch (const std::exception& error) {
-        control_plane_->alarm().raise(error.what());
+        control_plane_->abort_flag().raise(error.what());
     }
 
     std::unique_lock lock(mutex_);
     const auto started = std::ranges::count_if(
         workers_, [](const auto& entry) { return entry.second.thread.joinable(); });
-    if (!changed_.wait_for(lock, kTimeToEndAfterAlarm, [&] { return ended_ == started; })) {
+    if (!changed_.wait_for(lock, kTimeToEndAfterAbort, [&] { return ended_ == started; })) {
         // A thread that does not end can be neither joined nor left behind.
-        log_error("{}", *control_plane_->alarm().cause());
+        log_error("{}", *control_plane_->abort_flag().cause());
         std::_Exit(EXIT_FAILURE);
     }
     lock.unlock();

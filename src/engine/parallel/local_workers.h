@@ -42,7 +42,7 @@ public:
     /// For the leader: one for each data-parallel rank.
     std::vector<std::unique_ptr<Executor>> executors();
 
-    /// For the others: waits to be shut down, and fails if the alarm is raised first.
+    /// For the others: waits to be shut down, and fails if the abort flag is raised first.
     void wait();
 
     /// Of all the ranks in this process together.

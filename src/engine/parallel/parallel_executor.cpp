@@ -33,12 +33,12 @@ public:
                 send_step(lock);
             }
         }
-        control_plane_.alarm().throw_if_raised();
+        control_plane_.abort_flag().throw_if_raised();
     }
 
     void give_masks(int group, const LateMasks& masks) {
         send({.masks = masks}, first_of(group), layout_.attention_ranks());
-        control_plane_.alarm().throw_if_raised();
+        control_plane_.abort_flag().throw_if_raised();
     }
 
     StepOutput finish(int group) {
@@ -46,10 +46,10 @@ public:
             send({.finish = true}, first_of(group), layout_.attention_ranks());
         }
         StepOutput output;
-        or_raise_alarm([&] {
+        or_abort([&] {
             output = decode_output(control_plane_.receive(Channel::outputs, first_of(group), 0));
         });
-        control_plane_.alarm().throw_if_raised();
+        control_plane_.abort_flag().throw_if_raised();
 
         const Lock lock(mutex_);
         expert_load_.resize(std::max(expert_load_.size(), output.expert_load.size()));
@@ -63,7 +63,7 @@ public:
         changed_.notify_all();
     }
 
-    std::optional<std::string> failure() const { return control_plane_.alarm().cause(); }
+    std::optional<std::string> failure() const { return control_plane_.abort_flag().cause(); }
 
     std::vector<std::int64_t> expert_load() const {
         const Lock lock(mutex_);
@@ -102,7 +102,7 @@ private:
     }
 
     void send(const WorkerCommand& command, int first, int ranks) {
-        or_raise_alarm([&] {
+        or_abort([&] {
             // Backwards, since the leader's own rank may take this thread's core.
             const std::string message = encode_command(command);
             for (int rank = first + ranks - 1; rank >= first; --rank) {
@@ -111,11 +111,11 @@ private:
         });
     }
 
-    void or_raise_alarm(FunctionRef<void()> action) {
+    void or_abort(FunctionRef<void()> action) {
         try {
             action();
         } catch (const std::exception& error) {
-            control_plane_.alarm().raise(error.what());
+            control_plane_.abort_flag().raise(error.what());
         }
     }
 

@@ -13,7 +13,7 @@ target_link_libraries(gpu_op_tests PRIVATE hb_gpu)
 
 gpu_test(gpu SOURCES emulator_test.cpp large_offsets_test.cpp model_test.cpp stand_in.cpp
                      start_test.cpp timing_test.cpp vendor_test.cpp $<TARGET_OBJECTS:gpu_op_tests>
-         USES hb_runtime hb_selftest hb_synth)
+         USES hb_profile hb_runtime hb_selftest hb_synth)
 
 # The rest would only repeat the ordinary build.
 if(HALFBYTE_SANITIZED)

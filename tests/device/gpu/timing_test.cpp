@@ -11,7 +11,7 @@
 #include "engine/runner/dry_run.h"
 #include "support/errors.h"
 #include "toolkit/profile/profile_file.h"
-#include "toolkit/profile/report.h"
+#include "toolkit/profile/profile_tables.h"
 #include "toolkit/selftest/ceilings.h"
 
 namespace halfbyte::gpu {
@@ -20,16 +20,16 @@ namespace {
 constexpr Peaks kMadeUpPeaks = {.bytes = 1e9};
 constexpr double kNanosecond = 1e-9;
 
-std::vector<HotCase> small_hot_cases() {
-    return {hot_linear("few", 3, {WeightFormat::fp8, 32, 128}),
-            hot_linear("sampled", 130, {WeightFormat::bf16, 16, 32}),
-            hot_moe("MoE", 2, {.hidden = 64, .expert_width = 32, .experts = 9, .top_k = 2}),
-            hot_attention("decode", {.rows = 3, .count = 3, .depth = 40}, {2, 32, 32, 16}),
-            hot_attention("prefill", {.rows = 3, .count = 1, .depth = 40}, {2, 32, 32, 16}),
-            hot_indexer("indexer", {.rows = 4, .count = 2, .depth = 70}, {3, 32, 16}),
-            hot_sampler("sampler", 2, 500),
-            hot_exchange("one round", 2, 64),
-            hot_exchange("two rounds", 19, 64)};
+std::vector<TimedCase> small_timed_cases() {
+    return {timed_linear("few", 3, {WeightFormat::fp8, 32, 128}),
+            timed_linear("sampled", 130, {WeightFormat::bf16, 16, 32}),
+            timed_moe("MoE", 2, {.hidden = 64, .expert_width = 32, .experts = 9, .top_k = 2}),
+            timed_attention("decode", {.rows = 3, .count = 3, .depth = 40}, {2, 32, 32, 16}),
+            timed_attention("prefill", {.rows = 3, .count = 1, .depth = 40}, {2, 32, 32, 16}),
+            timed_indexer("indexer", {.rows = 4, .count = 2, .depth = 70}, {3, 32, 16}),
+            timed_sampler("sampler", 2, 500),
+            timed_exchange("one round", 2, 64),
+            timed_exchange("two rounds", 19, 64)};
 }
 
 class GpuTiming : public WithStandIn {
@@ -54,7 +54,7 @@ TEST_F(GpuTiming, OfACaseIsThatOfAGraphWhoseCallsEachHaveTheirOwnWeights) {
         }
     };
     const CaseResult result =
-        Selftest(on_stand_in(100'000)).run(hot_linear("", 3, {WeightFormat::bf16, 32, 128}));
+        Selftest(on_stand_in(100'000)).run(timed_linear("", 3, {WeightFormat::bf16, 32, 128}));
     ASSERT_EQ(result.failure, std::nullopt);
 
     constexpr int kBytes = 2 * 32 * 128 + 4 * 3 * (128 + 32);
@@ -72,8 +72,8 @@ TEST_F(GpuTiming, OfACaseIsThatOfAGraphWhoseCallsEachHaveTheirOwnWeights) {
 
 TEST_F(GpuTiming, OfEveryHotOpFollowsItsCheckAndIsInsideAGraph) {
     Selftest test(on_stand_in(8'000));
-    for (const HotCase& hot_case : small_hot_cases()) {
-        const CaseResult result = test.run(hot_case);
+    for (const TimedCase& timed_case : small_timed_cases()) {
+        const CaseResult result = test.run(timed_case);
         ASSERT_EQ(result.failure, std::nullopt) << result.name;
         EXPECT_GT(*result.seconds, 1e-6) << result.name;
         EXPECT_LT(*result.seconds, 20e-6) << result.name;
@@ -85,9 +85,9 @@ TEST_F(GpuTiming, IsNotGivenForAKernelThatIsWrong) {
                               Kernel::attend, Kernel::attend,      Kernel::score_keys,
                               Kernel::sample, Kernel::rms_norm,    Kernel::sum};
     Selftest test(on_stand_in(1));
-    for (std::size_t i = 0; const HotCase& hot_case : small_hot_cases()) {
+    for (std::size_t i = 0; const TimedCase& timed_case : small_timed_cases()) {
         stand_in.broken = wrong.at(i++);
-        const CaseResult result = test.run(hot_case);
+        const CaseResult result = test.run(timed_case);
         EXPECT_TRUE(mentions(result.failure.value_or(""),
                              {std::string(signature_of(*stand_in.broken).name), "the error is"}))
             << result.name;
@@ -95,7 +95,8 @@ TEST_F(GpuTiming, IsNotGivenForAKernelThatIsWrong) {
     }
 
     stand_in.allocation_result = 2;
-    EXPECT_TRUE(mentions(test.run(hot_sampler("", 1, 50)).failure.value_or(""), {"out of memory"}));
+    EXPECT_TRUE(
+        mentions(test.run(timed_sampler("", 1, 50)).failure.value_or(""), {"out of memory"}));
 }
 
 TEST_F(GpuTiming, GivesTheCeilings) {
@@ -145,7 +146,7 @@ TEST_F(GpuTiming, OfAStepGivesEachOpItsKernelsTimeInsideTheGraphs) {
     }
 }
 
-TEST(HotCases, AreTimedOnTheCpuAndOnlyCountedInEmulation) {
+TEST(TimedCases, AreTimedOnTheCpuAndOnlyCountedInEmulation) {
     Selftest on_cpu({.open = [](std::size_t*) { return make_cpu_backend(find_kernels("auto"), 1); },
                      .peaks = kMadeUpPeaks,
                      .cold_bytes = 50'000});
@@ -153,12 +154,12 @@ TEST(HotCases, AreTimedOnTheCpuAndOnlyCountedInEmulation) {
         return std::make_unique<GpuBackend>(make_emulated_driver(Chip::sm_90, 0, traffic));
     }});
 
-    for (const HotCase& hot_case : small_hot_cases()) {
-        const CaseResult timed = on_cpu.run(hot_case);
+    for (const TimedCase& timed_case : small_timed_cases()) {
+        const CaseResult timed = on_cpu.run(timed_case);
         EXPECT_EQ(timed.failure, std::nullopt) << timed.name;
         EXPECT_TRUE(timed.seconds && !timed.moved_bytes) << timed.name;
 
-        const CaseResult counted = emulated.run(hot_case);
+        const CaseResult counted = emulated.run(timed_case);
         EXPECT_EQ(counted.failure, std::nullopt) << counted.name;
         EXPECT_TRUE(counted.moved_bytes > 0U && !counted.seconds) << counted.name;
     }
