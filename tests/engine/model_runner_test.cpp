@@ -105,10 +105,10 @@ std::vector<float> states_of(const std::vector<std::vector<TokenId>>& prompts, i
 }
 
 TEST(OfflinePrefill, PromptsThatShareStepsGetTheStatesThatEachHasAlone) {
-    // Steps end inside prompts and between them, and every request slot is used again.
+    // Steps end inside prompts and between them, and request slots and pages are used again.
     std::vector<std::vector<TokenId>> prompts;
     std::vector<float> alone;
-    for (const int length : {100, 120, 90, 1, 2, 3, 110, 17}) {
+    for (const int length : {100, 120, 90, 1, 2, 3, 110, 17, 300, 33, 290, 65}) {
         std::vector<TokenId>& prompt = prompts.emplace_back();
         for (int position = 0; position < length; ++position) {
             prompt.push_back((length + 7 * position) % 50);
@@ -117,6 +117,13 @@ TEST(OfflinePrefill, PromptsThatShareStepsGetTheStatesThatEachHasAlone) {
     }
     ASSERT_FALSE(alone.empty());
     EXPECT_EQ(states_of(prompts, 3), alone);
+    EXPECT_EQ(states_of(prompts, 8), alone);
+}
+
+TEST(OfflinePrefill, LongPromptsNeedLittleMoreCacheThanOneOfThem) {
+    const std::vector<TokenId> prompt(65'536);
+    const OfflinePrefill prefill = {{prompt, prompt, prompt}, 16};
+    EXPECT_LT(*prefill.sizing({}).max_total_tokens, 67'000);
 }
 
 TEST(ModelRunner, LoadsOnlyThePartThatItIsAskedFor) {

@@ -21,28 +21,31 @@ SizingOptions OfflinePrefill::sizing(SizingOptions options) const {
     options.chunk_size = std::min(kOfflineChunk, max_running * longest);
     options.max_running = max_running;
     options.context_length = longest;
-    options.max_total_tokens = max_running * round_up(longest, options.page_size);
+
+    // Only a step's first prompt can have earlier rows. The others lie within the chunk.
+    const int whole = round_up(longest, options.page_size);
+    const int others = options.chunk_size + max_running * options.page_size;
+    options.max_total_tokens = std::min(max_running * whole, whole + others);
     return options;
 }
 
 void OfflinePrefill::for_each_step(const Capacity& capacity,
                                    FunctionRef<void(const StepPlan&, int)> run) const {
     const auto sampling = std::make_shared<const Sampling>();
-    const int slot_pages = capacity.pages / max_running;
     StepPlan plan;
+    int next_page = 0;  // Pages are used in a ring, so the oldest prompt's are written over.
     int first_row = 0;
     int rows = 0;
 
     for (int index = 0; index < std::ssize(prompts); ++index) {
         PlanEntry entry = {.request_slot = index % max_running, .sampling = sampling};
-        for (int page = 0; page < slot_pages; ++page) {
-            entry.pages.push_back(PageId{entry.request_slot * slot_pages + page});
-        }
-
         for (std::span<const TokenId> rest = prompts[index]; !rest.empty();
              entry.start = entry.end()) {
             const int count = std::min<int>(rest.size(), capacity.chunk_size - rows);
             entry.tokens.assign(rest.begin(), rest.begin() + count);
+            while (std::ssize(entry.pages) * capacity.page_size < entry.end()) {
+                entry.pages.push_back(PageId{next_page++ % capacity.pages});
+            }
             plan.entries.push_back(entry);
             rest = rest.subspan(count);
             rows += count;

@@ -11,7 +11,7 @@ namespace halfbyte {
 /// Plans the reading of prompts with no scheduler, for tools that need every row of them.
 struct OfflinePrefill {
     std::vector<std::span<const TokenId>> prompts;
-    int max_running = 1;  // prompts in one step. The cache has room for so many of the longest
+    int max_running = 1;  // prompts in one step
 
     /// `options`, with just the room that these steps need.
     SizingOptions sizing(SizingOptions options) const;
