@@ -1,150 +1,71 @@
 #include "engine/parallel/step_codec.h"
 
-#include <concepts>
-#include <tuple>
+#include <boost/pfr/core.hpp>
+
+#include <memory>
 #include <type_traits>
+#include <utility>
 
 #include "base/error.h"
 
 namespace halfbyte {
 namespace {
 
-template <class Value, class Kind>
-concept Is = std::same_as<std::remove_const_t<Value>, Kind>;
+/// Calls `copy` on each run of plain bytes in a struct, a vector or a shared pointer. Writing and
+/// reading take this same walk: a const value is being written, and any other is being filled.
+template <class Value, class Copy>
+void walk_bytes(Value& value, const Copy& copy) {
+    constexpr bool kFills = !std::is_const_v<Value>;
 
-// The bindings name every field, so a new one cannot be forgotten here.
-
-auto fields(Is<Sampling> auto& sampling) {
-    auto& [repetition, frequency, presence, bias, temperature, top_k, top_p, min_p, seed, choice,
-           top_logprobs] = sampling;
-    return std::tie(repetition, frequency, presence, bias, temperature, top_k, top_p, min_p, seed,
-                    choice, top_logprobs);
-}
-
-auto fields(Is<PlanEntry> auto& entry) {
-    auto& [request, request_slot, start, tokens, pages, first_scored_row, targets, samples,
-           prompt_length, sampling, drafts, masks, awaits_masks, slack, replays, mtp_entries,
-           kept_states, next_drafts] = entry;
-    return std::tie(request, request_slot, start, tokens, pages, first_scored_row, targets, samples,
-                    prompt_length, sampling, drafts, masks, awaits_masks, slack, replays,
-                    mtp_entries, kept_states, next_drafts);
-}
-
-auto fields(Is<StepPlan> auto& plan) {
-    auto& [entries, moves] = plan;
-    return std::tie(entries, moves);
-}
-
-auto fields(Is<WorkerCommand> auto& command) {
-    auto& [plans, masks, finish] = command;
-    return std::tie(plans, masks, finish);
-}
-
-auto fields(Is<ScoredToken> auto& token) {
-    auto& [id, logprob, top] = token;
-    return std::tie(id, logprob, top);
-}
-
-auto fields(Is<OutputEntry> auto& entry) {
-    auto& [scores, sampled, drafts, finite] = entry;
-    return std::tie(scores, sampled, drafts, finite);
-}
-
-auto fields(Is<StepOutput> auto& output) {
-    auto& [entries, seconds, draft_seconds, expert_load] = output;
-    return std::tie(entries, seconds, draft_seconds, expert_load);
-}
-
-class StepWriter {
-public:
-    template <class Value>
-    void write(const Value& value) {
-        if constexpr (std::is_trivially_copyable_v<Value>) {
-            write_bytes(&value, sizeof value);
-        } else {
-            std::apply([&](const auto&... field) { (write(field), ...); }, fields(value));
+    if constexpr (std::is_trivially_copyable_v<Value>) {
+        copy(&value, sizeof value);
+    } else if constexpr (std::is_aggregate_v<Value>) {
+        boost::pfr::for_each_field(value, [&](auto& field) { walk_bytes(field, copy); });
+    } else if constexpr (requires { typename Value::element_type; }) {
+        bool is_set = value != nullptr;
+        walk_bytes(is_set, copy);
+        if constexpr (kFills) {
+            if (is_set) {
+                auto target = std::make_shared<std::remove_const_t<typename Value::element_type>>();
+                walk_bytes(*target, copy);
+                value = std::move(target);
+            }
+        } else if (is_set) {
+            walk_bytes(*value, copy);
         }
-    }
-
-    template <class Value>
-    void write(const std::vector<Value>& values) {
-        write(values.size());
-        if constexpr (std::is_trivially_copyable_v<Value>) {
-            write_bytes(values.data(), values.size() * sizeof(Value));
+    } else {
+        std::size_t size = value.size();
+        walk_bytes(size, copy);
+        if constexpr (kFills) {
+            value.resize(size);
+        }
+        if constexpr (std::is_trivially_copyable_v<typename Value::value_type>) {
+            copy(value.data(), size * sizeof(typename Value::value_type));
         } else {
-            for (const Value& value : values) {
-                write(value);
+            for (auto& item : value) {
+                walk_bytes(item, copy);
             }
         }
     }
-
-    template <class Value>
-    void write(const std::shared_ptr<const Value>& pointer) {
-        write(pointer != nullptr);
-        if (pointer) {
-            write(*pointer);
-        }
-    }
-
-    std::string message;
-
-private:
-    void write_bytes(const void* first, std::size_t bytes) {
-        message.append(static_cast<const char*>(first), bytes);
-    }
-};
-
-class StepReader {
-public:
-    explicit StepReader(std::string_view message) : rest_(message) {}
-
-    template <class Value>
-    Value take() {
-        Value value{};
-        read(value);
-        return value;
-    }
-
-private:
-    template <class Value>
-    void read(Value& value) {
-        if constexpr (std::is_trivially_copyable_v<Value>) {
-            read_bytes(&value, sizeof value);
-        } else {
-            std::apply([&](auto&... field) { (read(field), ...); }, fields(value));
-        }
-    }
-
-    template <class Value>
-    void read(std::vector<Value>& values) {
-        values.resize(take<std::size_t>());
-        if constexpr (std::is_trivially_copyable_v<Value>) {
-            read_bytes(values.data(), values.size() * sizeof(Value));
-        } else {
-            for (Value& value : values) {
-                read(value);
-            }
-        }
-    }
-
-    template <class Value>
-    void read(std::shared_ptr<const Value>& pointer) {
-        pointer = take<bool>() ? std::make_shared<const Value>(take<Value>()) : nullptr;
-    }
-
-    void read_bytes(void* first, std::size_t bytes) {
-        ensure(bytes <= rest_.size(), "a step's message is whole");
-        rest_.remove_prefix(rest_.copy(static_cast<char*>(first), bytes));
-    }
-
-    std::string_view rest_;
-};
+}
 
 template <class Value>
 std::string encode(const Value& value) {
-    StepWriter writer;
-    writer.write(value);
-    return std::move(writer.message);
+    std::string message;
+    walk_bytes(value, [&](const void* first, std::size_t bytes) {
+        message.append(static_cast<const char*>(first), bytes);
+    });
+    return message;
+}
+
+template <class Value>
+Value decode(std::string_view message) {
+    Value value;
+    walk_bytes(value, [&](void* first, std::size_t bytes) {
+        ensure(bytes <= message.size(), "a step's message is whole");
+        message.remove_prefix(message.copy(static_cast<char*>(first), bytes));
+    });
+    return value;
 }
 
 }  // namespace
@@ -154,7 +75,7 @@ std::string encode_command(const WorkerCommand& command) {
 }
 
 WorkerCommand decode_command(std::string_view message) {
-    return StepReader(message).take<WorkerCommand>();
+    return decode<WorkerCommand>(message);
 }
 
 std::string encode_output(const StepOutput& output) {
@@ -162,7 +83,7 @@ std::string encode_output(const StepOutput& output) {
 }
 
 StepOutput decode_output(std::string_view message) {
-    return StepReader(message).take<StepOutput>();
+    return decode<StepOutput>(message);
 }
 
 }  // namespace halfbyte
