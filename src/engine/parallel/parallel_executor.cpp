@@ -10,95 +10,110 @@
 namespace halfbyte {
 namespace {
 
-/// Joins the plans of several engines' threads into one step. Whichever comes last sends it.
-class StepBroadcaster {
+struct AttentionGroup {
+    const StepPlan* plan = nullptr;  // that waits to be sent
+    bool is_planning = false;        // it took part in the last step, so the next waits for it
+};
+
+/// Where the plans of several engines' threads join into one step. Whichever comes last sends it.
+struct JointStep {
+    std::mutex mutex;
+    std::condition_variable changed;
+    std::vector<AttentionGroup> groups;
+    bool sending = false;
+    std::vector<std::int64_t> expert_load;  // of all steps so far
+};
+
+class ParallelExecutor final : public Executor {
 public:
-    StepBroadcaster(ControlPlane& control_plane, const Layout& layout, int first_rank,
-                    bool plans_ahead)
+    ParallelExecutor(ControlPlane& control_plane, const Layout& layout, int first_rank, int group,
+                     std::shared_ptr<JointStep> joint, const Executor& like)
         : control_plane_(control_plane),
           layout_(layout),
           first_rank_(first_rank),
-          plans_ahead_(plans_ahead),
-          groups_(layout.attention_groups()) {}
+          group_(group),
+          joint_(std::move(joint)),
+          like_(like) {}
+
+    Capacity capacity() const override { return like_.capacity(); }
+    int untuned_shapes() const override { return like_.untuned_shapes(); }
+    std::optional<std::string> failure() const override {
+        return control_plane_.abort_flag().cause();
+    }
 
     /// Returns once the step has been sent.
-    void start(int group, const StepPlan& plan) {
-        Lock lock(mutex_);
-        AttentionGroup& own = groups_[group];
+    void start(const StepPlan& plan) override {
+        Lock lock(joint_->mutex);
+        AttentionGroup& own = joint_->groups[group_];
         own = {.plan = &plan};
         while (own.plan != nullptr) {
-            if (sending_ || std::ranges::any_of(groups_, &AttentionGroup::is_planning)) {
-                changed_.wait(lock);
+            if (joint_->sending ||
+                std::ranges::any_of(joint_->groups, &AttentionGroup::is_planning)) {
+                joint_->changed.wait(lock);
             } else {
-                send_step(lock);
+                send_step(*joint_, lock);
             }
         }
         control_plane_.abort_flag().throw_if_raised();
     }
 
-    void give_masks(int group, const LateMasks& masks) {
-        send({.masks = masks}, first_of(group), layout_.attention_ranks());
+    void give_masks(const LateMasks& masks) override {
+        send({.masks = masks}, first_in_group(), layout_.attention_ranks());
         control_plane_.abort_flag().throw_if_raised();
     }
 
-    StepOutput finish(int group) {
-        if (plans_ahead_) {
-            send({.finish = true}, first_of(group), layout_.attention_ranks());
+    StepOutput finish() override {
+        if (capacity().plans_ahead) {
+            send({.finish = true}, first_in_group(), layout_.attention_ranks());
         }
         StepOutput output;
         or_abort([&] {
-            output = decode_output(control_plane_.receive(Channel::outputs, first_of(group), 0));
+            output = decode_output(control_plane_.receive(Channel::outputs, first_in_group(), 0));
         });
         control_plane_.abort_flag().throw_if_raised();
 
-        const Lock lock(mutex_);
-        expert_load_.resize(std::max(expert_load_.size(), output.expert_load.size()));
-        std::ranges::transform(expert_load_, output.expert_load, expert_load_.begin(), std::plus{});
+        const Lock lock(joint_->mutex);
+        std::vector<std::int64_t>& total = joint_->expert_load;
+        total.resize(std::max(total.size(), output.expert_load.size()));
+        std::ranges::transform(total, output.expert_load, total.begin(), std::plus{});
         return output;
     }
 
-    void rest(int group) {
-        const Lock lock(mutex_);
-        groups_[group].is_planning = false;
-        changed_.notify_all();
+    void rest() override {
+        const Lock lock(joint_->mutex);
+        joint_->groups[group_].is_planning = false;
+        joint_->changed.notify_all();
     }
 
-    std::optional<std::string> failure() const { return control_plane_.abort_flag().cause(); }
-
-    std::vector<std::int64_t> expert_load() const {
-        const Lock lock(mutex_);
-        return expert_load_;
+    std::vector<std::int64_t> expert_load() const override {
+        const Lock lock(joint_->mutex);
+        return group_ == 0 ? joint_->expert_load : std::vector<std::int64_t>{};
     }
 
 private:
     using Lock = std::unique_lock<std::mutex>;
 
-    struct AttentionGroup {
-        const StepPlan* plan = nullptr;  // that waits to be sent
-        bool is_planning = false;        // it took part in the last step, so the next waits for it
-    };
+    int first_in_group() const { return first_rank_ + group_ * layout_.attention_ranks(); }
 
-    int first_of(int group) const { return first_rank_ + group * layout_.attention_ranks(); }
-
-    void send_step(Lock& lock) {
+    void send_step(JointStep& joint, Lock& lock) {
         // With one step at a time, the ranks need no second message to finish it.
-        WorkerCommand command = {.finish = !plans_ahead_};
-        for (const AttentionGroup& group : groups_) {
+        WorkerCommand command = {.finish = !capacity().plans_ahead};
+        for (const AttentionGroup& group : joint.groups) {
             command.plans.push_back(group.plan != nullptr ? *group.plan : StepPlan{});
         }
 
-        sending_ = true;
+        joint.sending = true;
         lock.unlock();
         send(command, first_rank_, layout_.tp);
         lock.lock();
-        sending_ = false;
+        joint.sending = false;
 
-        for (std::size_t group = 0; group < groups_.size(); ++group) {
+        for (std::size_t group = 0; group < joint.groups.size(); ++group) {
             if (!command.plans[group].entries.empty()) {
-                groups_[group] = {.is_planning = true};
+                joint.groups[group] = {.is_planning = true};
             }
         }
-        changed_.notify_all();
+        joint.changed.notify_all();
     }
 
     void send(const WorkerCommand& command, int first, int ranks) {
@@ -122,36 +137,8 @@ private:
     ControlPlane& control_plane_;
     const Layout layout_;
     const int first_rank_;
-    const bool plans_ahead_;
-
-    mutable std::mutex mutex_;
-    std::condition_variable changed_;
-    std::vector<AttentionGroup> groups_;
-    bool sending_ = false;
-    std::vector<std::int64_t> expert_load_;
-};
-
-class ParallelExecutor final : public Executor {
-public:
-    ParallelExecutor(std::shared_ptr<StepBroadcaster> broadcaster, int group, const Executor& like)
-        : broadcaster_(std::move(broadcaster)), group_(group), like_(like) {}
-
-    Capacity capacity() const override { return like_.capacity(); }
-    void start(const StepPlan& plan) override { broadcaster_->start(group_, plan); }
-    void give_masks(const LateMasks& masks) override { broadcaster_->give_masks(group_, masks); }
-    StepOutput finish() override { return broadcaster_->finish(group_); }
-    void rest() override { broadcaster_->rest(group_); }
-    std::optional<std::string> failure() const override { return broadcaster_->failure(); }
-
-    std::vector<std::int64_t> expert_load() const override {
-        return group_ == 0 ? broadcaster_->expert_load() : std::vector<std::int64_t>{};
-    }
-
-    int untuned_shapes() const override { return like_.untuned_shapes(); }
-
-private:
-    std::shared_ptr<StepBroadcaster> broadcaster_;
-    int group_;
+    const int group_;
+    const std::shared_ptr<JointStep> joint_;
     const Executor& like_;
 };
 
@@ -160,11 +147,13 @@ private:
 std::vector<std::unique_ptr<Executor>> make_parallel_executors(ControlPlane& control_plane,
                                                                const Layout& layout, int first_rank,
                                                                const Executor& like) {
-    const auto broadcaster = std::make_shared<StepBroadcaster>(control_plane, layout, first_rank,
-                                                               like.capacity().plans_ahead);
+    const auto joint = std::make_shared<JointStep>();
+    joint->groups.resize(layout.attention_groups());
+
     std::vector<std::unique_ptr<Executor>> executors(layout.attention_groups());
     for (int group = 0; group < layout.attention_groups(); ++group) {
-        executors[group] = std::make_unique<ParallelExecutor>(broadcaster, group, like);
+        executors[group] = std::make_unique<ParallelExecutor>(control_plane, layout, first_rank,
+                                                              group, joint, like);
     }
     return executors;
 }
