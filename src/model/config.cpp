@@ -6,8 +6,6 @@
 #include "base/strings.h"
 #include "checkpoint/quantization_config.h"
 #include "model/arch/architectures.h"
-#include "model/hf_config.h"
-#include "model/layers/feed_forward.h"
 
 namespace halfbyte {
 namespace {

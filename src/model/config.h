@@ -16,7 +16,6 @@ struct LatentConfig {
     int kv_rank = 0;
     int plain_width = 0;  // qk_nope_head_dim
     int value_width = 0;
-    float norm_epsilon = 0;
 };
 
 struct GroupedQueryConfig {

@@ -3,7 +3,6 @@
 #include <memory>
 #include <span>
 
-#include "model/layers/forward_context.h"
 #include "model/weights.h"
 
 namespace halfbyte {

@@ -5,36 +5,37 @@
 namespace halfbyte {
 namespace {
 
-using MakeCache = FunctionRef<Cache(const CacheShape&)>;
-
-LayerCache lay_out_layer(const ModelConfig& config, CacheFormat format, bool has_indexer,
-                         MakeCache make_cache) {
+/// `allocate` is given the bytes that a token takes in each cache.
+KvCache lay_out(const ModelConfig& config, CacheFormat format, bool mtp,
+                FunctionRef<DeviceMemory*(std::size_t)> allocate) {
     // Rounding the RoPE keys to FP8 as well costs too much accuracy.
     const CacheFormat rope_format = format == CacheFormat::fp8_e4m3 ? CacheFormat::bf16 : format;
 
-    LayerCache cache;
-    if (config.latent) {
-        cache.values = make_cache({format, 1, config.latent->kv_rank});
-        cache.keys = {cache.values, make_cache({rope_format, 1, config.rope.width()})};
-    } else {
-        const CacheShape shape = {format, config.grouped_query->kv_heads,
-                                  config.grouped_query->head_width};
-        cache.values = make_cache(shape);
-        cache.keys = {make_cache(shape)};
-    }
-    if (has_indexer) {
-        cache.index_keys = make_cache({format, 1, config.indexer->head_width});
-    }
-    return cache;
-}
-
-KvCache lay_out(const ModelConfig& config, CacheFormat format, bool mtp, MakeCache make_cache) {
     KvCache cache;
+    const auto make = [&](const CacheShape& shape) {
+        return cache.allocations.emplace_back(Cache{allocate(shape.token_bytes()), shape});
+    };
+    const auto make_layer = [&](bool has_indexer) {
+        LayerCache layer;
+        if (config.latent) {
+            layer.values = make({format, 1, config.latent->kv_rank});
+            layer.keys = {layer.values, make({rope_format, 1, config.rope.width()})};
+        } else {
+            layer.values =
+                make({format, config.grouped_query->kv_heads, config.grouped_query->head_width});
+            layer.keys = {make(layer.values.shape)};
+        }
+        if (has_indexer) {
+            layer.index_keys = make({format, 1, config.indexer->head_width});
+        }
+        return layer;
+    };
+
     for (const LayerConfig& layer : config.layers) {
-        cache.layers.push_back(lay_out_layer(config, format, layer.has_indexer, make_cache));
+        cache.layers.push_back(make_layer(layer.has_indexer));
     }
     if (mtp) {
-        cache.mtp = lay_out_layer(config, format, config.indexer.has_value(), make_cache);
+        cache.mtp = make_layer(config.indexer.has_value());
     }
     return cache;
 }
@@ -43,21 +44,18 @@ KvCache lay_out(const ModelConfig& config, CacheFormat format, bool mtp, MakeCac
 
 std::size_t kv_bytes_per_token(const ModelConfig& config, CacheFormat format, bool mtp) {
     std::size_t bytes = 0;
-    lay_out(config, format, mtp, [&](const CacheShape& shape) {
-        bytes += shape.token_bytes();
-        return Cache{};
+    lay_out(config, format, mtp, [&](std::size_t token_bytes) -> DeviceMemory* {
+        bytes += token_bytes;
+        return nullptr;
     });
     return bytes;
 }
 
 KvCache allocate_kv_cache(const ModelConfig& config, CacheFormat format, int slots,
                           Backend& backend, bool mtp) {
-    std::vector<Cache> allocations;
-    KvCache cache = lay_out(config, format, mtp, [&](const CacheShape& shape) {
-        return allocations.emplace_back(
-            Cache{backend.allocate_bytes(shape.token_bytes() * slots), shape});
+    KvCache cache = lay_out(config, format, mtp, [&](std::size_t token_bytes) {
+        return backend.allocate_bytes(token_bytes * slots);
     });
-    cache.allocations = std::move(allocations);
     cache.history = backend.allocate<TokenId>(slots);
     return cache;
 }

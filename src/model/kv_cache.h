@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <vector>
 
 #include "device/backend.h"
@@ -26,6 +25,6 @@ struct KvCache {
 std::size_t kv_bytes_per_token(const ModelConfig& config, CacheFormat format, bool mtp = false);
 
 KvCache allocate_kv_cache(const ModelConfig& config, CacheFormat format, int slots,
-                          Backend& backend, bool mtp = false);
+                          Backend& backend, bool mtp);
 
 }  // namespace halfbyte

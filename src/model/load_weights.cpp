@@ -1,5 +1,8 @@
+#include <optional>
+
 #include "model/load_weights.h"
 
+#include "base/error.h"
 #include "base/progress.h"
 
 namespace halfbyte {
@@ -130,10 +133,10 @@ Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Ba
                      const WeightOptions& options) {
     check_layout(config, options.shard.layout, options.with_mtp);
     const std::size_t bytes = check_weights(config, checkpoint, options);
-    if (const std::size_t free = options.room.value_or(backend.free_bytes()); bytes > free) {
+    if (bytes > options.room) {
         fail("{} weights need {} of memory, but only {} is free",
              options.shard.layout.ranks() > 1 ? "a rank's" : "the", format_bytes(bytes),
-             format_bytes(free));
+             format_bytes(options.room));
     }
 
     LoadingSource source(checkpoint, backend, options, bytes);

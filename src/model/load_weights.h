@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 
 #include "checkpoint/checkpoint.h"
 #include "device/backend.h"
@@ -16,7 +15,7 @@ struct WeightOptions {
     bool with_mtp = false;
     Shard shard;
     WeightPool* pool = nullptr;
-    std::optional<std::size_t> room;  // in bytes. Default: all that the device has free
+    std::size_t room = 0;  // in bytes
     bool shows_progress = true;
 
     /// If set, the weights that it refuses stay empty, and a layer without its norm is left out.
@@ -27,7 +26,7 @@ struct WeightOptions {
 
 /// Moves a checkpoint's weights onto a device, having first checked that all are there and fit.
 Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Backend& backend,
-                     const WeightOptions& options = {});
+                     const WeightOptions& options);
 
 /// Some exports drop the layer that their config names.
 bool has_mtp_layer(const ModelConfig& config, const Checkpoint& checkpoint);

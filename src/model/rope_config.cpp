@@ -1,10 +1,9 @@
-#include "model/rope_config.h"
-
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
 #include "base/error.h"
+#include "model/hf_config.h"
 
 namespace halfbyte {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/numbers.h"
 #include "model/weights.h"
 
 namespace halfbyte {
@@ -33,6 +34,30 @@ std::string_view name_of(WeightRole role) {
         "embeddings",     "output head",    "attention",        "indexers", "dense MLPs", "routers",
         "routed experts", "shared experts", "joint projection", "norms",    "biases"};
     return kNames.at(static_cast<std::size_t>(role));
+}
+
+Weights collect_weights(const ModelConfig& config, WeightSource& source, const Shard& shard) {
+    const int vocab = config.vocab_size;
+    const int hidden = config.hidden_size;
+    const Part part = shard.attention();
+    const Cut tokens = cut_of(Cut::Axis::rows, round_up(vocab, kMxBlock * part.count), part);
+
+    Weights weights;
+    weights.embedding =
+        source.matrix({"model.embed_tokens", WeightRole::embedding, vocab, hidden, tokens});
+    for (int i = 0; i < config.layer_count(); ++i) {
+        weights.layers.push_back(
+            layer_weights(config, config.layers[i], i, layer_module(source, shard, i)));
+    }
+    weights.final_norm = source.vector({.name = "model.norm.weight",
+                                        .role = WeightRole::norm,
+                                        .rows = hidden,
+                                        .factor = config.multipliers.logits});
+    weights.output_head =
+        config.tied_embeddings
+            ? weights.embedding
+            : source.matrix({"lm_head", WeightRole::output_head, vocab, hidden, tokens});
+    return weights;
 }
 
 std::vector<WeightSpec> weight_table(const ModelConfig& config, const Shard& shard) {

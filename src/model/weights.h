@@ -3,8 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "model/layers/decoder_layer.h"
-#include "model/layers/mtp.h"
+#include "model/layers/layers.h"
 
 namespace halfbyte {
 
@@ -17,6 +16,7 @@ struct Weights {
     std::optional<MtpWeights> mtp;
 };
 
-Weights collect_weights(const ModelConfig& config, WeightSource& source, const Shard& shard = {});
+/// Asks `source` for all but the MTP layer. `weight_table` is the list of what it asks for.
+Weights collect_weights(const ModelConfig& config, WeightSource& source, const Shard& shard);
 
 }  // namespace halfbyte

@@ -3,8 +3,7 @@
 #include <array>
 #include <string_view>
 
-#include "model/config.h"
-#include "model/hf_config.h"
+#include "model/layers/layers.h"
 
 namespace halfbyte {
 

@@ -2,9 +2,6 @@
 
 #include "base/error.h"
 #include "model/arch/architectures.h"
-#include "model/layers/feed_forward.h"
-#include "model/layers/indexer.h"
-#include "model/layers/latent_attention.h"
 
 namespace halfbyte {
 namespace {

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "model/arch/architectures.h"
-#include "model/layers/indexer.h"
 
 namespace halfbyte {
 namespace {

@@ -1,5 +1,4 @@
 #include "model/arch/architectures.h"
-#include "model/layers/feed_forward.h"
 
 namespace halfbyte {
 namespace {

@@ -1,5 +1,4 @@
 #include "model/arch/architectures.h"
-#include "model/layers/grouped_query_attention.h"
 
 namespace halfbyte {
 

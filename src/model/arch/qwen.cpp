@@ -2,8 +2,6 @@
 
 #include "base/error.h"
 #include "model/arch/architectures.h"
-#include "model/layers/feed_forward.h"
-#include "model/layers/grouped_query_attention.h"
 
 namespace halfbyte {
 namespace {

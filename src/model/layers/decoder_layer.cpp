@@ -1,17 +1,8 @@
-#include "model/layers/decoder_layer.h"
+#include <variant>
+
+#include "model/layers/layers.h"
 
 namespace halfbyte {
-namespace {
-
-const Matrix* key_matrix(const GroupedQueryWeights& weights) {
-    return weights.key.matrix;
-}
-
-const Matrix* key_matrix(const LatentWeights& weights) {
-    return weights.kv_down.matrix;
-}
-
-}  // namespace
 
 /// The only matrix directly under a layer is the MTP layer's, hence the role.
 Module layer_module(WeightSource& source, const Shard& shard, int index) {
@@ -36,7 +27,7 @@ LayerWeights layer_weights(const ModelConfig& config, const LayerConfig& layer, 
 void store_keys(ForwardContext& pass, const LayerWeights& layer, const LayerCache& cache) {
     std::visit(
         [&](const auto& kind) {
-            pass.add_and_norm(layer.attention_norm, key_matrix(kind));
+            pass.add_and_norm(layer.attention_norm, kind.key.matrix);
             store_keys(pass, kind, cache);
         },
         layer.attention);

@@ -1,8 +1,7 @@
-#include "model/layers/feed_forward.h"
-
 #include <algorithm>
 
 #include "base/error.h"
+#include "model/layers/layers.h"
 
 namespace halfbyte {
 namespace {

@@ -1,9 +1,7 @@
-#include "model/layers/grouped_query_attention.h"
-
 #include <cmath>
 
 #include "base/error.h"
-#include "model/rope_config.h"
+#include "model/layers/layers.h"
 
 namespace halfbyte {
 

@@ -1,8 +1,7 @@
-#include "model/layers/indexer.h"
-
 #include <utility>
 
 #include "base/error.h"
+#include "model/layers/layers.h"
 
 namespace halfbyte {
 namespace {

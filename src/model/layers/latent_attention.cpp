@@ -1,8 +1,6 @@
-#include "model/layers/latent_attention.h"
-
 #include <cmath>
 
-#include "model/rope_config.h"
+#include "model/layers/layers.h"
 
 namespace halfbyte {
 
@@ -12,8 +10,6 @@ void read_latent_attention(const HfConfig& hf, ModelConfig& config) {
     latent.kv_rank = hf.width("kv_lora_rank");
     latent.plain_width = hf.width("qk_nope_head_dim", kMaxHeadWidth);
     latent.value_width = hf.width("v_head_dim", kMaxHeadWidth);
-    // As in vLLM, SGLang and the models' own code; transformers fixes it at 1e-6.
-    latent.norm_epsilon = config.norm_epsilon;
 
     const int rope_width = hf.width("qk_rope_head_dim", kMaxHeadWidth);
     config.rope.pairing = hf.flag("rope_interleave") ? RopePairing::adjacent : RopePairing::halves;
@@ -38,8 +34,8 @@ LatentWeights latent_weights(const ModelConfig& config, const LayerConfig& layer
     } else {
         weights.query = module.projection("q_proj", query_rows, hidden, false, heads);
     }
-    weights.kv_down = module.projection("kv_a_proj_with_mqa", latent.kv_rank + config.rope.width(),
-                                        hidden, config.input_bias);
+    weights.key = module.projection("kv_a_proj_with_mqa", latent.kv_rank + config.rope.width(),
+                                    hidden, config.input_bias);
     weights.kv_norm = module.norm("kv_a_layernorm", latent.kv_rank);
     weights.absorbed = module.absorbed("kv_b_proj", config.heads, latent);
     if (layer.has_indexer) {
@@ -58,8 +54,9 @@ void store_keys(ForwardContext& pass, const LatentWeights& weights, const LayerC
 
     const Floats latent = x.key.columns(0, shape.kv_rank);
     const Floats rope_key = x.key.columns(shape.kv_rank, rope_width);
-    pass.project(x.normed, weights.kv_down, x.key);
-    pass.norm(latent, weights.kv_norm, shape.norm_epsilon);
+    pass.project(x.normed, weights.key, x.key);
+    // The model's epsilon, as in vLLM, SGLang and its own code; transformers fixes it at 1e-6.
+    pass.norm(latent, weights.kv_norm, config.norm_epsilon);
     pass.rotate(rope_key, config.rope.pairing);
     pass.enqueue(op::Store{pass.batch, latent, cache.keys[0]});
     pass.enqueue(op::Store{pass.batch, rope_key, cache.keys[1]});
@@ -78,7 +75,7 @@ void attend(ForwardContext& pass, const LatentWeights& weights, const LayerCache
 
     if (shape.q_rank > 0) {
         pass.project(x.normed, weights.query_down, x.query_latent);
-        pass.norm(x.query_latent, weights.query_norm, shape.norm_epsilon);
+        pass.norm(x.query_latent, weights.query_norm, config.norm_epsilon);
     }
     pass.project(shape.q_rank > 0 ? x.query_latent : x.normed, weights.query, x.query);
 

@@ -1,5 +1,3 @@
-#include "model/layers/mtp.h"
-
 #include "model/forward.h"
 
 namespace halfbyte {

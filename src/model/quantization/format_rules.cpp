@@ -1,10 +1,9 @@
-#include "model/quantization/format_rules.h"
-
 #include <algorithm>
 #include <array>
 
 #include "base/error.h"
 #include "checkpoint/exclude_patterns.h"
+#include "model/quantization/plan.h"
 
 namespace halfbyte {
 namespace {
