@@ -5,9 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "checkpoint/detect_layout.h"
 #include "checkpoint/exclude_patterns.h"
-#include "checkpoint/stacked_experts.h"
 
 namespace halfbyte {
 namespace {

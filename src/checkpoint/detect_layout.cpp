@@ -1,11 +1,10 @@
-#include "checkpoint/detect_layout.h"
-
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "checkpoint/matrix_layout.h"
 
 namespace halfbyte {
 namespace {

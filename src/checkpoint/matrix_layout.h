@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
 #include "base/stored_matrix.h"
+#include "checkpoint/quantization_config.h"
 #include "checkpoint/safetensors.h"
 
 namespace halfbyte {
@@ -22,6 +24,14 @@ struct MatrixLayout {
     /// Fails, naming the tensor, on a code or a scale that is not a number.
     void read(int first, int count, MatrixBand& band) const;
 };
+
+/// Gives a module's tensor by the last part of its name, such as "weight", or null.
+using FindPart = std::function<const StoredTensor*(const std::string& part)>;
+
+/// Decides a module's format from the tensors that it has. Nothing if it has no weight; fails on a
+/// format that is not supported and on tensors that contradict each other.
+std::optional<MatrixLayout> detect_layout(const FindPart& find,
+                                          const QuantizationConfig& quantization);
 
 /// Nothing unless the tensor is F32, F16 or BF16.
 std::optional<WeightFormat> plain_format(const StoredTensor& tensor);

@@ -1,10 +1,9 @@
-#include "checkpoint/stacked_experts.h"
-
 #include <algorithm>
 #include <array>
 #include <optional>
 
 #include "base/error.h"
+#include "checkpoint/shards.h"
 
 namespace halfbyte {
 namespace {

@@ -1,7 +1,5 @@
 #include "distributed/control_plane.h"
 
-#include "distributed/transport_communicator.h"
-
 namespace halfbyte {
 namespace {
 

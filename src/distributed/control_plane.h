@@ -10,8 +10,8 @@
 #include <tuple>
 #include <vector>
 
+#include "distributed/communicators.h"
 #include "distributed/heartbeat.h"
-#include "distributed/thread_communicator.h"
 #include "distributed/transport.h"
 
 namespace halfbyte {

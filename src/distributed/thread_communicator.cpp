@@ -1,4 +1,4 @@
-#include "distributed/thread_communicator.h"
+#include "distributed/communicators.h"
 
 namespace halfbyte {
 

@@ -1,7 +1,7 @@
-#include "distributed/transport_communicator.h"
-
 #include <array>
 #include <vector>
+
+#include "distributed/communicators.h"
 
 namespace halfbyte {
 namespace {

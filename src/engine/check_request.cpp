@@ -1,8 +1,7 @@
-#include "engine/check_request.h"
-
 #include <string_view>
 
 #include "base/error.h"
+#include "engine/executor.h"
 
 namespace halfbyte {
 namespace {

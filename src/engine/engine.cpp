@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/check_request.h"
-
 namespace halfbyte {
 namespace {
 

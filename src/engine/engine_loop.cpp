@@ -6,7 +6,6 @@
 
 #include "base/log.h"
 #include "engine/engine.h"
-#include "engine/stats_line.h"
 
 namespace halfbyte {
 namespace {
@@ -33,6 +32,24 @@ std::optional<std::string> try_unlocked(std::unique_lock<FairMutex>& lock, const
     }
     lock.lock();
     return failure;
+}
+
+/// What a busy engine logs every few seconds. `drafts` counts those since the last line.
+std::string stats_line(const Throughput::Rates& rates, const SchedulerStats& load,
+                       const DraftCounts& drafts, const Capacity& capacity) {
+    std::string text = fmt::format(
+        "prefill {:.1f} tok/s, decode {:.1f} tok/s, {} running, {} queued, KV cache {:.0f}% used",
+        rates.read, rates.generated, load.running, load.queued,
+        100.0 * load.used_pages / capacity.pages);
+    if (capacity.speculation.method == DraftMethod::none || drafts.steps == 0) {
+        return text;
+    }
+    text += fmt::format(", accept length {:.2f}", drafts.accept_length());
+    for (int index = 0; index < drafts.deepest(); ++index) {
+        text += fmt::format("{} {:.0f}%", index == 0 ? ", by depth" : "",
+                            100 * drafts.accept_rate(index));
+    }
+    return text;
 }
 
 }  // namespace

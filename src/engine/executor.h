@@ -22,6 +22,9 @@ struct Capacity {
     int max_rows() const { return chunk_size + max_running + speculation.rows; }
 };
 
+/// Fails, with the field and its limit, for a request that no executor of this capacity can run.
+void check_request(const Request& request, const Capacity& capacity);
+
 /// Runs plans, in the order given.
 class Executor {
 public:

@@ -1,7 +1,7 @@
-#include "scheduler/draft_costs.h"
-
 #include <algorithm>
 #include <cmath>
+
+#include "scheduler/depth_policy.h"
 
 namespace halfbyte {
 namespace {

@@ -1,7 +1,5 @@
 #include "scheduler/prefix_tree.h"
 
-#include <algorithm>
-
 #include "base/counter_rng.h"
 #include "base/error.h"
 

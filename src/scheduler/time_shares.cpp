@@ -1,6 +1,6 @@
-#include "scheduler/time_shares.h"
-
 #include <algorithm>
+
+#include "scheduler/shares.h"
 
 namespace halfbyte {
 namespace {

@@ -1,5 +1,3 @@
-#include "checkpoint/hub/download.h"
-
 #include <algorithm>
 #include <atomic>
 #include <exception>

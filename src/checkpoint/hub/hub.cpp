@@ -12,7 +12,6 @@
 #include "checkpoint/file_names.h"
 #include "checkpoint/hub/cache.h"
 #include "checkpoint/hub/client.h"
-#include "checkpoint/hub/download.h"
 #include "checkpoint/shards.h"
 
 namespace halfbyte {

@@ -1,5 +1,3 @@
-#include "engine/parallel/worker_info.h"
-
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +7,7 @@
 
 #include "base/system.h"
 #include "distributed/placement.h"
+#include "engine/parallel/local_workers.h"
 
 namespace halfbyte {
 namespace {

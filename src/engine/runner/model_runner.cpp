@@ -5,8 +5,6 @@
 
 #include "base/numbers.h"
 #include "base/system.h"
-#include "engine/runner/group_counts.h"
-#include "engine/runner/step_outputs.h"
 
 namespace halfbyte {
 namespace {

@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "engine/runner/group_counts.h"
-#include "engine/runner/step_outputs.h"
-
 namespace halfbyte {
 namespace {
 

@@ -5,6 +5,7 @@
 
 #include "device/backend.h"
 #include "model/collectives.h"
+#include "scheduler/step_plan.h"
 
 namespace halfbyte {
 
@@ -38,5 +39,12 @@ private:
     Floats own_logits_;
     Floats logits_;  // with the vocabulary's padding
 };
+
+ScoredToken scored_token(const op::Picked& picked, const Sampling& sampling);
+
+/// Hands the results of `StepInputs::picks` back to the plan's entries. `last_drafts`, by
+/// request slot, is for the entries whose drafts were still pending.
+StepOutput collect_output(const StepPlan& plan, std::span<const op::Picked> picked,
+                          std::span<const std::vector<TokenId>> last_drafts);
 
 }  // namespace halfbyte

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
 
+#include "device/communicator.h"
 #include "engine/runner/row_moves.h"
 #include "scheduler/step_plan.h"
 
@@ -54,6 +56,25 @@ private:
     void add_rows(const PlanEntry& entry, int request_slots);
     void add_picks(const PlanEntry& entry, int first_row);
     int add_mask(const SharedMask& mask);
+};
+
+/// A total over the entries of each attention group's plan. It allocates nothing.
+class GroupCounts {
+public:
+    template <class Count>
+    GroupCounts(std::span<const StepPlan> plans, const Count& count) : groups_(plans.size()) {
+        for (std::size_t group = 0; group < groups_; ++group) {
+            for (const PlanEntry& entry : plans[group].entries) {
+                totals_[group] += count(entry);
+            }
+        }
+    }
+
+    std::span<const int> totals() const { return {totals_.data(), groups_}; }
+
+private:
+    std::size_t groups_;
+    std::array<int, kMaxGroupSize> totals_ = {};
 };
 
 }  // namespace halfbyte

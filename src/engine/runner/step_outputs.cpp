@@ -1,6 +1,6 @@
-#include "engine/runner/step_outputs.h"
-
 #include <utility>
+
+#include "engine/runner/sampler.h"
 
 namespace halfbyte {
 namespace {

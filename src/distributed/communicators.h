@@ -6,6 +6,7 @@
 
 #include "device/communicator.h"
 #include "distributed/abort_flag.h"
+#include "distributed/transport.h"
 
 namespace halfbyte {
 
@@ -33,5 +34,10 @@ private:
     const AbortFlag& abort_flag_;
     std::vector<Link> links_;
 };
+
+/// For ranks that are processes, with tensors in ordinary memory. `first` is the group's first
+/// rank.
+std::unique_ptr<Communicator> make_transport_communicator(Transport& transport, int first,
+                                                          const AbortFlag& abort_flag);
 
 }  // namespace halfbyte
