@@ -3,7 +3,7 @@
 #include <memory>
 #include <span>
 
-#include "model/weights.h"
+#include "model/layers/layers.h"
 
 namespace halfbyte {
 

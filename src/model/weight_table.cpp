@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/numbers.h"
-#include "model/weights.h"
+#include "model/layers/layers.h"
 
 namespace halfbyte {
 namespace {

@@ -1,6 +1,6 @@
-#include "engine/runner/draft_inputs.h"
-
 #include <algorithm>
+
+#include "engine/runner/mtp_drafter.h"
 
 namespace halfbyte {
 namespace {
