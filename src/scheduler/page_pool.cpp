@@ -4,17 +4,8 @@
 
 namespace halfbyte {
 
-PageRef& PageRef::operator=(PageRef&& other) noexcept {
-    PageRef taken(std::move(other));
-    std::swap(pool_, taken.pool_);
-    std::swap(id_, taken.id_);
-    return *this;
-}
-
-PageRef::~PageRef() {
-    if (pool_ != nullptr) {
-        pool_->release(id_);
-    }
+void PageRef::Release::operator()(PagePool* pool) const {
+    pool->release(id);
 }
 
 PageTable::~PageTable() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -13,19 +14,19 @@ class PagePool;
 /// Holds one page for as long as it lives. The pool must outlive it.
 class PageRef {
 public:
-    PageRef(PageRef&& other) noexcept
-        : pool_(std::exchange(other.pool_, nullptr)), id_(other.id_) {}
-    PageRef& operator=(PageRef&& other) noexcept;
-    ~PageRef();
-
-    PageId id() const { return id_; }
+    PageId id() const { return hold_.get_deleter().id; }
 
 private:
     friend class PagePool;
-    PageRef(PagePool& pool, PageId id) : pool_(&pool), id_(id) {}
 
-    PagePool* pool_;
-    PageId id_;
+    struct Release {
+        PageId id;
+        void operator()(PagePool* pool) const;
+    };
+
+    PageRef(PagePool& pool, PageId id) : hold_(&pool, Release{id}) {}
+
+    std::unique_ptr<PagePool, Release> hold_;
 };
 
 /// A sequence's pages, in order. It lets go of the last first, so that a cached page always falls

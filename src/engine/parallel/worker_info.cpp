@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -22,9 +23,7 @@ std::string host_name() {
 std::string describe_cpus(std::span<const MemoryDomain> domains) {
     std::string text;
     for (const MemoryDomain& domain : domains) {
-        for (const int cpu : domain.cpus) {
-            text += fmt::format(" {}", cpu);
-        }
+        text += fmt::format(" {}", fmt::join(domain.cpus, " "));
     }
     return text;
 }

@@ -72,16 +72,11 @@ void StepInputs::add_picks(const PlanEntry& entry, int first_row) {
 void StepInputs::set_masks(int entry, std::span<const SharedMask> entry_masks) {
     int pick = places[entry].first_sample;
     for (const SharedMask& mask : entry_masks) {
-        picks[pick++].first_mask_word = add_mask(mask);
+        picks[pick++].first_mask_word = mask ? static_cast<int>(masks.size()) : op::kNoMask;
+        if (mask) {
+            masks.insert(masks.end(), mask->begin(), mask->end());
+        }
     }
-}
-
-int StepInputs::add_mask(const SharedMask& mask) {
-    if (!mask) {
-        return op::kNoMask;
-    }
-    masks.insert(masks.end(), mask->begin(), mask->end());
-    return static_cast<int>(masks.size() - mask->size());
 }
 
 void StepInputs::put_picked_rows_first() {

@@ -55,7 +55,6 @@ struct StepInputs {
 private:
     void add_rows(const PlanEntry& entry, int request_slots);
     void add_picks(const PlanEntry& entry, int first_row);
-    int add_mask(const SharedMask& mask);
 };
 
 /// A total over the entries of each attention group's plan. It allocates nothing.
