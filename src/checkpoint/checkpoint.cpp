@@ -37,21 +37,17 @@ Checkpoint Checkpoint::open_despite_damage(const std::filesystem::path& folder) 
 
 Checkpoint::Checkpoint(std::filesystem::path folder, FolderContents contents)
     : folder_(std::move(folder)), contents_(std::move(contents)) {
-    if (std::error_code ignored; std::filesystem::exists(folder_ / "config.json", ignored)) {
-        read_config();
-    }
-    restore_router_names(contents_.tensors);
-    unstack_experts(contents_, quantization_);
-}
-
-void Checkpoint::read_config() {
     try {
-        const ConfigReader config(folder_ / "config.json");
-        quantization_ = read_quantization_config(config);
-        std::ranges::copy(config.problems(), std::back_inserter(contents_.problems));
+        if (std::error_code ignored; std::filesystem::exists(folder_ / "config.json", ignored)) {
+            const ConfigReader config(folder_ / "config.json");
+            quantization_ = read_quantization_config(config);
+            std::ranges::copy(config.problems(), std::back_inserter(contents_.problems));
+        }
     } catch (const Error& error) {
         contents_.problems.emplace_back(error.what());
     }
+    restore_router_names(contents_.tensors);
+    unstack_experts(contents_, quantization_);
 }
 
 bool Checkpoint::contains(const std::string& tensor) const {

@@ -60,7 +60,6 @@ public:
     std::vector<std::string> dead_exclude_patterns() const;
 
 private:
-    void read_config();
     [[noreturn]] void fail_missing(const std::string& tensor) const;
 
     std::filesystem::path folder_;

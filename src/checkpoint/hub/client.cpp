@@ -190,14 +190,11 @@ std::string HubClient::file_url(const std::string& commit, const std::string& na
 
 HubResponse HubClient::send(const HubRequest& request, std::string_view what) {
     HubResponse response = connection_.send(request);
-    if (response.status / 100 != 2 && response.redirect.empty()) {
-        refuse(response, what);
-    }
-    return response;
-}
-
-void HubClient::refuse(const HubResponse& response, std::string_view what) const {
     const long status = response.status;
+    if (status / 100 == 2 || !response.redirect.empty()) {
+        return response;
+    }
+
     const std::string_view token_advice =
         options_.token.empty() ? "set HF_TOKEN" : "check that your token is valid and may read it";
 

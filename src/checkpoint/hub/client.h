@@ -39,7 +39,6 @@ public:
 private:
     std::string file_url(const std::string& commit, const std::string& name) const;
     HubResponse send(const HubRequest& request, std::string_view what);
-    [[noreturn]] void refuse(const HubResponse& response, std::string_view what) const;
 
     /// Runs `attempt` until it throws no TransientError. It may reset the count of `failures`.
     void retry(const std::function<void(int& failures)>& attempt);

@@ -67,9 +67,13 @@ void check_revision(const std::string& revision) {
     }
 }
 
-std::set<std::string> shards_named_by(const fs::path& index) {
+/// As in transformers, a single file wins over an index.
+std::set<std::string> weight_files(const fs::path& snapshot, bool has_single_file) {
+    if (has_single_file || !fs::exists(snapshot / kShardIndexFile)) {
+        return {kSingleWeightsFile};
+    }
     std::set<std::string> shards;
-    for (const auto& [shard, tensors] : read_shard_index(index)) {
+    for (const auto& [shard, tensors] : read_shard_index(snapshot / kShardIndexFile)) {
         if (!shard.ends_with(".safetensors")) {
             fail("{} names \"{}\", which is not a safetensors file inside the model's folder",
                  kShardIndexFile, shard);
@@ -77,13 +81,6 @@ std::set<std::string> shards_named_by(const fs::path& index) {
         shards.insert(shard);
     }
     return shards;
-}
-
-/// As in transformers, a single file wins over an index.
-std::set<std::string> weight_files(const fs::path& snapshot, bool has_single_file) {
-    return has_single_file || !fs::exists(snapshot / kShardIndexFile)
-               ? std::set<std::string>{kSingleWeightsFile}
-               : shards_named_by(snapshot / kShardIndexFile);
 }
 
 /// Everything that we need but the weights.
