@@ -15,8 +15,8 @@ include(${PROJECT_SOURCE_DIR}/cmake/targets.cmake)
 # The kernels keep their own -O2. For the rest, it would cost more time than it saves.
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 
-add_library(hb_base STATIC fmt_library.cpp ${src}/base/error.cpp ${src}/base/progress.cpp
-                           ${src}/base/live_progress.cpp ${src}/base/stored_matrix.cpp
+add_library(hb_base STATIC fmt_library.cpp ${src}/base/cgroups.cpp ${src}/base/error.cpp
+                           ${src}/base/progress.cpp ${src}/base/stored_matrix.cpp
                            ${src}/base/suggest.cpp ${src}/base/system.cpp ${src}/base/terminal.cpp)
 target_include_directories(hb_base PUBLIC ${src})
 set(HALFBYTE_WITHOUT_GPU ON)

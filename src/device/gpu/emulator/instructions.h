@@ -1,6 +1,6 @@
 #pragma once
 
-// Models of the instructions in device/amd.hip and device/nvidia.cu.
+// Models of the instructions in targets/amd.hip and targets/nvidia.cu.
 
 #include <atomic>
 #include <cmath>
