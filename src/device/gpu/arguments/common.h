@@ -2,12 +2,10 @@
 
 // What the host and the kernels agree on. Simple kernels take their op's own arguments.
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 
 #include "base/numbers.h"
-#include "device/communicator.h"
 #include "device/ops.h"
 
 namespace halfbyte::gpu {

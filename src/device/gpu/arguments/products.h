@@ -4,35 +4,6 @@
 
 #include "device/gpu/arguments/common.h"
 
-#define HALFBYTE_WEIGHT_KERNELS(X) X(embed, EmbedRows, embed)
-
-#define HALFBYTE_FOR_UNPACKING_READERS(KERNELS, X) \
-    KERNELS(X, bf16) KERNELS(X, fp8) KERNELS(X, int8) KERNELS(X, nvfp4) KERNELS(X, mxfp4)
-
-#define HALFBYTE_AMD_PRODUCTS(X, reader)                        \
-    X(split_##reader, Multiply, multiply_split<Reader::reader>) \
-    X(staged_##reader, Multiply, multiply_staged<Reader::reader>)
-
-#define HALFBYTE_AMD_WEIGHT_KERNELS(X) HALFBYTE_FOR_UNPACKING_READERS(HALFBYTE_AMD_PRODUCTS, X)
-
-// Only for a chip with the scaled FP4 matrix instruction.
-#define HALFBYTE_FP4_KERNELS(X) \
-    HALFBYTE_AMD_PRODUCTS(X, mxfp4_by_fp8) HALFBYTE_AMD_PRODUCTS(X, mxfp4_by_fp4)
-
-#define HALFBYTE_PIPED_PRODUCT(X, reader, rows) \
-    X(piped_##reader##_##rows, Multiply, Piped<rows>::multiply<Reader::reader>)
-
-#define HALFBYTE_NVIDIA_PRODUCTS(X, reader) \
-    HALFBYTE_PIPED_PRODUCT(X, reader, 16)   \
-    HALFBYTE_PIPED_PRODUCT(X, reader, 32)   \
-    HALFBYTE_PIPED_PRODUCT(X, reader, 64)   \
-    HALFBYTE_PIPED_PRODUCT(X, reader, 128)  \
-    HALFBYTE_PIPED_PRODUCT(X, reader, 192)
-
-#define HALFBYTE_NVIDIA_WEIGHT_KERNELS(X)                       \
-    HALFBYTE_FOR_UNPACKING_READERS(HALFBYTE_NVIDIA_PRODUCTS, X) \
-    X(add_segments, Multiply, add_segments)
-
 namespace halfbyte::gpu {
 
 /// The ways to feed a weight to the matrix instruction. The last two give it MXFP4 as it is stored,
