@@ -46,6 +46,17 @@ gpu::Parts parts_of(std::span<const Floats> tensors) {
     return parts;
 }
 
+Kernel scoring_kernel(const gpu::IndexKeys& args, gpu::Chip chip) {
+    using enum gpu::Kernel;
+    if (chip != gpu::Chip::sm_90) {
+        return score_keys;
+    }
+    if (args.queries.heads <= 32) {
+        return args.keys.fp8 ? score_keys_fp8_32 : score_keys_bf16_32;
+    }
+    return args.keys.fp8 ? score_keys_fp8_64 : score_keys_bf16_64;
+}
+
 }  // namespace
 
 GpuBackend::GpuBackend(std::unique_ptr<gpu::Driver> driver, ActivationFormat activations)
@@ -218,6 +229,52 @@ void GpuBackend::run(const op::FeedForward& args) {
 void GpuBackend::run(const op::Route& args) {
     gpu::check_limit("experts", args.logits.width, gpu::kMostExperts);
     device_.launch(Kernel::route, {args.logits.rows}, args);
+}
+
+void GpuBackend::run(const op::SelectKeys& args) {
+    gpu::check_limit("heads in the indexer", args.queries.heads, gpu::kMostIndexHeads);
+    gpu::check_limit("values in a key of the indexer", args.queries.width, gpu::kMostIndexWidth);
+    const int context = limits_.context_length;
+    const int most = device_.workspace().rows_that_fit(
+        std::min(args.batch.rows(), gpu::kMostBlocksInYAndZ), sizeof(float) * context);
+
+    for (int first = 0; first < args.batch.rows(); first += most) {
+        const int rows = std::min(most, args.batch.rows() - first);
+        const gpu::IndexKeys some = {.batch = gpu::some_rows(args.batch, first, rows),
+                                     .queries = gpu::in_pieces(args.queries).row_range(first, rows),
+                                     .head_weights = args.head_weights.row_range(first, rows),
+                                     .keys = gpu::view_of(args.keys),
+                                     .scores = device_.workspace().tensor<float>(rows, context),
+                                     .selected = args.selected.row_range(first, rows)};
+
+        // So many rows are mostly a prompt's, and on NVIDIA's chips only one in eight has work.
+        const gpu::Chip chip = device_.info().chip;
+        const int sharing = chip == gpu::Chip::sm_90 && rows > 16 ? gpu::kSharedRows : 1;
+        device_.launch(scoring_kernel(some, chip),
+                       {blocks_to_fill(rows / sharing, divide_up(context, kThreads)), rows}, some);
+        device_.launch(Kernel::select_keys, {rows}, some);
+    }
+}
+
+void GpuBackend::run(const op::Sample& args) {
+    const int vocab = args.logits.width;
+    const int most =
+        device_.workspace().rows_that_fit(args.logits.rows, (sizeof(float) + sizeof(int)) * vocab);
+
+    for (int first = 0; first < args.logits.rows; first += most) {
+        const int rows = std::min(most, args.logits.rows - first);
+        op::Sample some = gpu::with_steady_batch(args);
+        some.logits = args.logits.row_range(first, rows);
+        some.picks = args.picks.row_range(first, rows);
+        some.output = args.output.row_range(first, rows);
+        some.biases.rows = 0;  // as with the page tables
+        some.masks.rows = 0;
+
+        gpu::Workspace room = device_.workspace();
+        device_.launch(Kernel::sample, {rows},
+                       gpu::SampleRows{some, room.tensor<float>(rows, vocab),
+                                       room.tensor<std::int32_t>(rows, vocab)});
+    }
 }
 
 }  // namespace halfbyte

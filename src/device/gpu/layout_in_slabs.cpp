@@ -101,8 +101,7 @@ TensorScale shift_exponents(std::span<std::uint8_t> codes) {
 
 }  // namespace
 
-void pack_in_slabs(const MatrixShape& shape, ForEachBand bands, PackedWeight& matrix,
-                   Device& device) {
+void pack_in_slabs(const StoredMatrix& stored, PackedWeight& matrix, Device& device) {
     Weight& weight = matrix.weight;
     const int slabs = weight.slabs();
     const int chunks = chunks_of(matrix.reader);
@@ -110,9 +109,9 @@ void pack_in_slabs(const MatrixShape& shape, ForEachBand bands, PackedWeight& ma
     const std::size_t tile_bytes = sizeof(Words) * chunks * kSlabLanes * slabs;
     const std::size_t tile_scale_bytes = pair_bytes * kRowPairs * slabs;
 
-    std::byte* values = device.allocate(tile_bytes * divide_up(shape.rows, kTile));
-    std::vector<std::uint8_t> scales(tile_scale_bytes * divide_up(shape.rows, kTile));
-    bands([&](int first_tile, const MatrixBand& band) {
+    std::byte* values = device.allocate(tile_bytes * divide_up(matrix.rows, kTile));
+    std::vector<std::uint8_t> scales(tile_scale_bytes * divide_up(matrix.rows, kTile));
+    for_each_band(stored, [&](int first_tile, const MatrixBand& band) {
         std::vector<Word> words(divide_up(band.shape.rows, kTile) * tile_bytes / sizeof(Word));
         pack_values(band, chunks, slabs, words);
         device.upload(std::as_bytes(std::span(words)), values + first_tile * tile_bytes);

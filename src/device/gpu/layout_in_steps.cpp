@@ -34,22 +34,21 @@ void pack_band(const MatrixBand& band, const PackedWeight& matrix, std::span<std
 
 }  // namespace
 
-void pack_in_steps(const MatrixShape& shape, ForEachBand bands, PackedWeight& matrix,
-                   Device& device) {
+void pack_in_steps(const StoredMatrix& stored, PackedWeight& matrix, Device& device) {
     Weight& weight = matrix.weight;
-    if (shape.format == WeightFormat::fp8 && fp8_scales_cover(shape, Weight::kStep)) {
+    if (matrix.format == WeightFormat::fp8 && fp8_scales_cover(stored.shape, Weight::kStep)) {
         weight.scaled_runs = kTile;
     }
     const std::size_t tile_bytes =
         sizeof(Words) * chunks_of(matrix.reader) * Weight::kRuns * weight.steps();
     const std::size_t tile_scale_bytes =
         std::size_t{1} * scale_bytes_of(matrix.reader) * weight.scaled_runs * weight.steps();
-    std::byte* values = device.allocate(tile_bytes * divide_up(shape.rows, kTile));
-    std::byte* scales = device.allocate(tile_scale_bytes * divide_up(shape.rows, kTile));
+    std::byte* values = device.allocate(tile_bytes * divide_up(matrix.rows, kTile));
+    std::byte* scales = device.allocate(tile_scale_bytes * divide_up(matrix.rows, kTile));
     weight.values = values;
     weight.scales = scales;
 
-    bands([&](int first_tile, const MatrixBand& band) {
+    for_each_band(stored, [&](int first_tile, const MatrixBand& band) {
         const int tiles = divide_up(band.shape.rows, kTile);
         std::vector<std::byte> band_values(tiles * tile_bytes);
         std::vector<std::byte> band_scales(tiles * tile_scale_bytes);

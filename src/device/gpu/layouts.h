@@ -6,14 +6,12 @@
 
 namespace halfbyte::gpu {
 
-using TakeBand = FunctionRef<void(int first_tile, const MatrixBand&)>;
-using ForEachBand = FunctionRef<void(const TakeBand&)>;
+/// Hands `take` each band with its first tile. F16 and F32 come as BF16.
+void for_each_band(const StoredMatrix& stored, FunctionRef<void(int, const MatrixBand&)> take);
 
 /// Each puts the values and scales on the device, and says in `matrix.weight` where they are.
-void pack_in_steps(const MatrixShape& shape, ForEachBand bands, PackedWeight& matrix,
-                   Device& device);
-void pack_in_slabs(const MatrixShape& shape, ForEachBand bands, PackedWeight& matrix,
-                   Device& device);
+void pack_in_steps(const StoredMatrix& stored, PackedWeight& matrix, Device& device);
+void pack_in_slabs(const StoredMatrix& stored, PackedWeight& matrix, Device& device);
 
 inline bool fp8_scales_cover(const MatrixShape& shape, int columns) {
     return shape.scale_columns >= shape.columns || shape.scale_columns % columns == 0;

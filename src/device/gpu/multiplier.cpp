@@ -36,31 +36,27 @@ Multiplier::Method Multiplier::method_for(const Matrix* matrix) const {
                                                     : Method{reader, Encoding::mxfp4_in_bf16};
 }
 
-void Multiplier::Stage::add(const Matrix* matrix, Method method, Product product) {
+void Multiplier::Table::add(const Matrix* matrix, Method method, Product product) {
     product.weight = packed(matrix).weight;
     product.reader = method.reader;
     products.push_back(product);
     methods.insert(method);
+    outputs = std::max(outputs, product.weight.rows);
+    inputs = std::max(inputs, product.weight.columns);
 }
 
-Multiplier::Table Multiplier::upload(const Stage& stage) {
-    const std::byte* memory = device_.constant(std::as_bytes(std::span(stage.products)));
-    Table table = {reinterpret_cast<const Product*>(memory), stage.methods};
-    for (const Product& product : stage.products) {
-        table.outputs = std::max(table.outputs, product.weight.rows);
-        table.inputs = std::max(table.inputs, product.weight.columns);
-    }
-    return table;
+void Multiplier::Table::upload(Device& device) {
+    on_device =
+        reinterpret_cast<const Product*>(device.constant(std::as_bytes(std::span(products))));
 }
 
 const Multiplier::Table& Multiplier::table_for(std::span<const Matrix* const> heads) {
     const auto [entry, is_new] = head_tables_.try_emplace({heads.begin(), heads.end()});
     if (is_new) {
-        Stage stage;
         for (const Matrix* matrix : heads) {
-            stage.add(matrix, {packed(matrix).reader});
+            entry->second.add(matrix, {packed(matrix).reader});
         }
-        entry->second = upload(stage);
+        entry->second.upload(device_);
     }
     return entry->second;
 }
@@ -78,9 +74,9 @@ const Multiplier::MlpTables& Multiplier::tables_for(const op::FeedForward& args)
         return known->second;
     }
 
-    Stage lone_gates;
-    Stage hidden;
-    Stage down;
+    Table lone_gates;
+    Table hidden;
+    Table down;
     for (std::size_t first = 0; first < matrices.size(); first += 3) {
         const op::Mlp mlp = {matrices[first], matrices[first + 1], matrices[first + 2]};
         const Encoding result = input_encoding(mlp.down);
@@ -95,7 +91,10 @@ const Multiplier::MlpTables& Multiplier::tables_for(const op::FeedForward& args)
         down.add(mlp.down, method_for(mlp.down),
                  {.result = args.experts.empty() ? Encoding::f32 : Encoding::bf16});
     }
-    return mlp_tables_[matrices] = {upload(lone_gates), upload(hidden), upload(down)};
+    lone_gates.upload(device_);
+    hidden.upload(device_);
+    down.upload(device_);
+    return mlp_tables_[matrices] = {lone_gates, hidden, down};
 }
 
 Rows Multiplier::encode(const Floats& input, const op::Converted& converted, Encoding encoding,
@@ -148,7 +147,7 @@ void Multiplier::run(const op::HeadLinear& args, int tiling) {
                                   room.take<std::byte>(rows * row_bytes));
         for (const Method& method : table.methods) {
             launch_products(device_,
-                            {.products = table.products,
+                            {.products = table.on_device,
                              .reader = method.reader,
                              .rows = rows,
                              .input = input,
@@ -227,7 +226,7 @@ void Multiplier::feed_forward(const op::FeedForward& args, const MlpTables& tabl
                       .uses_of_input = uses_of_row(args),
                       .gates = gates};
     const auto run_on_input = [&](const Table& table, const Rows& output, const ProductSize& size) {
-        stage.products = table.products;
+        stage.products = table.on_device;
         stage.output = output;
         for (const Method& method : table.methods) {
             stage.reader = method.reader;
@@ -238,7 +237,7 @@ void Multiplier::feed_forward(const op::FeedForward& args, const MlpTables& tabl
     run_on_input(tables.lone_gates, gates, size_of(tables.lone_gates));
     run_on_input(tables.hidden, hidden, size_of(tables.hidden, 2));
 
-    stage.products = tables.down.products;
+    stage.products = tables.down.on_device;
     stage.uses_of_input = 1;
     stage.blocks_of_group = divide_up(first.rows, second.rows);
     stage.input = hidden;

@@ -33,16 +33,12 @@ private:
     };
 
     /// Products that run side by side, in a launch for each of their methods.
-    struct Stage {
+    struct Table {
         void add(const Matrix* matrix, Method method, Product product = {});
+        void upload(Device& device);
 
         std::vector<Product> products;
-        std::set<Method> methods;
-    };
-
-    /// A stage on the device.
-    struct Table {
-        const Product* products = nullptr;
+        const Product* on_device = nullptr;
         std::set<Method> methods;
         int outputs = 0;  // the most of any
         int inputs = 0;
@@ -55,7 +51,6 @@ private:
     };
 
     Method method_for(const Matrix* matrix) const;
-    Table upload(const Stage& stage);
     const Table& table_for(std::span<const Matrix* const> heads);
     const MlpTables& tables_for(const op::FeedForward& args);
 

@@ -9,18 +9,9 @@ namespace halfbyte::gpu {
 namespace {
 
 Reader unpacking_reader(WeightFormat format) {
-    switch (format) {
-        case WeightFormat::fp8:
-            return Reader::fp8;
-        case WeightFormat::int8:
-            return Reader::int8;
-        case WeightFormat::nvfp4:
-            return Reader::nvfp4;
-        case WeightFormat::mxfp4:
-            return Reader::mxfp4;
-        default:
-            return Reader::bf16;
-    }
+    using enum Reader;
+    constexpr std::array kReaders = {bf16, bf16, bf16, fp8, mxfp4, nvfp4, int8};
+    return kReaders.at(static_cast<std::size_t>(format));
 }
 
 void narrow_to_bf16(MatrixBand& band) {
@@ -37,6 +28,19 @@ void narrow_to_bf16(MatrixBand& band) {
 
 }  // namespace
 
+void for_each_band(const StoredMatrix& stored, FunctionRef<void(int, const MatrixBand&)> take) {
+    constexpr int kBandRows = 16 * kTile;
+    const MatrixShape& shape = stored.shape;
+    MatrixBand band;
+    for (int first = 0; first < shape.rows; first += kBandRows) {
+        stored.read(first, std::min(kBandRows, shape.rows - first), band);
+        if (shape.format == WeightFormat::f16 || shape.format == WeightFormat::f32) {
+            narrow_to_bf16(band);
+        }
+        take(first / kTile, band);
+    }
+}
+
 PackedWeight::PackedWeight(const StoredMatrix& stored, Device& device)
     : Matrix(stored.shape), reader(unpacking_reader(format)) {
     if (columns % kMxBlock != 0 ||
@@ -48,20 +52,8 @@ PackedWeight::PackedWeight(const StoredMatrix& stored, Device& device)
         .rows = rows,
         .columns = columns,
         .tensor_scale = format == WeightFormat::nvfp4 ? stored.shape.tensor_scale : TensorScale{}};
-
-    const auto for_each_band = [&](const TakeBand& take) {
-        constexpr int kBandRows = 16 * kTile;
-        MatrixBand band;
-        for (int first = 0; first < rows; first += kBandRows) {
-            stored.read(first, std::min(kBandRows, rows - first), band);
-            if (format == WeightFormat::f16 || format == WeightFormat::f32) {
-                narrow_to_bf16(band);
-            }
-            take(first / kTile, band);
-        }
-    };
     const auto pack = device.info().chip == Chip::sm_90 ? pack_in_slabs : pack_in_steps;
-    pack(stored.shape, for_each_band, *this, device);
+    pack(stored, *this, device);
 }
 
 }  // namespace halfbyte::gpu
