@@ -79,7 +79,7 @@ public:
             fail("the emulated GPU has no room for {} more", format_bytes(bytes));
         }
         used_bytes_ += bytes;
-        return allocations_.emplace_back(static_cast<std::byte*>(memory)).get();
+        return allocations_.emplace_back(static_cast<std::byte*>(memory), std::free).get();
     }
 
     std::byte* allocate_signals(std::size_t bytes) override { return allocate(bytes); }
@@ -126,10 +126,6 @@ public:
     }
 
 private:
-    struct Free {
-        void operator()(std::byte* memory) const { std::free(memory); }
-    };
-
     void deliver_first(std::int64_t count) {
         arrivals_.deliver_first(count);
         while (landings_.size() > arrivals_.waiting()) {
@@ -140,7 +136,7 @@ private:
     DeviceInfo info_;
     emulator::Processor processor_;
     std::size_t* traffic_;
-    std::vector<std::unique_ptr<std::byte, Free>> allocations_;
+    std::vector<std::unique_ptr<std::byte, decltype(&std::free)>> allocations_;
     std::size_t memory_bytes_ = std::min(available_memory(), kEmulatedMemory);
     std::size_t used_bytes_ = 0;
 

@@ -1,5 +1,6 @@
 #include "device/gpu/emulator/instructions.h"
 
+#include <atomic>
 #include <chrono>
 #include <thread>
 
@@ -11,6 +12,13 @@ using Lanes = std::span<void* const>;
 template <class Operands>
 Operands& of(Lanes lanes, std::size_t lane) {
     return *static_cast<Operands*>(lanes[lane]);
+}
+
+/// This lane's operands, once the whole wave has come and the instruction has run.
+template <class Operands>
+Operands execute(emulator::WaveInstruction instruction, Operands operands) {
+    emulator::join_wave(instruction, &operands);
+    return operands;
 }
 
 template <class Decode>
@@ -57,10 +65,10 @@ struct Matrices {
     std::array<std::array<float, kDepth>, kColumns> b;
 };
 
-template <class Registers>
-struct MfmaOperands {
-    Registers a;
-    Registers b;
+template <class A, class B = A>
+struct ProductOperands {
+    A a;
+    B b;
     Float4 c;
 };
 
@@ -68,7 +76,7 @@ struct MfmaOperands {
 // C.
 template <class Registers>
 void run_mfma_bf16(Lanes lanes) {
-    using Operands = MfmaOperands<Registers>;
+    using Operands = ProductOperands<Registers>;
     constexpr int kRun = sizeof(Registers) / 2;
     constexpr int kDepth = 4 * kRun;
 
@@ -132,11 +140,7 @@ void run_mfma_scaled(Lanes lanes) {
     }
 }
 
-struct MmaOperands {
-    Words a;
-    std::array<Word, 2> b;
-    Float4 c;
-};
+using MmaOperands = ProductOperands<Words, std::array<Word, 2>>;
 
 // Lane 4g + t holds pairs from k = 2t and k = 2t + 8: of A's rows g and g + 8, and of B's column g.
 // It holds columns 2t and 2t + 1 of those rows of C.
@@ -248,9 +252,9 @@ Words load_matrices(const void* row) {
     if (reinterpret_cast<std::uintptr_t>(row) % sizeof(Words) != 0) {
         emulator::fault("a row of a matrix in shared memory is not aligned");
     }
-    MatrixRows operands = {static_cast<const std::uint16_t*>(row)};
-    emulator::join_wave(run_load_matrices<kTransposed>, &operands);
-    return operands.result;
+    return execute(run_load_matrices<kTransposed>,
+                   MatrixRows{static_cast<const std::uint16_t*>(row)})
+        .result;
 }
 
 template Words load_matrices<false>(const void*);
@@ -261,15 +265,11 @@ void sync_wave() {
 }
 
 Word swap_lanes(Word value, int distance) {
-    SwapOperands operands = {value, distance};
-    emulator::join_wave(run_swap, &operands);
-    return operands.result;
+    return execute(run_swap, SwapOperands{value, distance}).result;
 }
 
 std::uint64_t ballot(bool vote) {
-    std::uint64_t votes = vote ? 1 : 0;
-    emulator::join_wave(run_ballot, &votes);
-    return votes;
+    return execute<std::uint64_t>(run_ballot, vote ? 1 : 0);
 }
 
 void send_signal(Word* to, Word value) {
@@ -295,29 +295,22 @@ Float4 widen_e4m3_fnuz(Word codes) {
 }
 
 Float4 mfma_16x16x32_bf16(Words a, Words b, Float4 c) {
-    MfmaOperands<Words> operands = {a, b, c};
-    emulator::join_wave(run_mfma_bf16<Words>, &operands);
-    return operands.c;
+    return execute(run_mfma_bf16<Words>, ProductOperands<Words>{a, b, c}).c;
 }
 
 Float4 mfma_16x16x16_bf16(std::array<Word, 2> a, std::array<Word, 2> b, Float4 c) {
-    MfmaOperands<std::array<Word, 2>> operands = {a, b, c};
-    emulator::join_wave(run_mfma_bf16<std::array<Word, 2>>, &operands);
-    return operands.c;
+    return execute(run_mfma_bf16<decltype(a)>, ProductOperands<decltype(a)>{a, b, c}).c;
 }
 
 Float4 mma_m16n8k16_bf16(Words a, std::array<Word, 2> b, Float4 c) {
-    MmaOperands operands = {a, b, c};
-    emulator::join_wave(run_mma_bf16, &operands);
-    return operands.c;
+    return execute(run_mma_bf16, MmaOperands{a, b, c}).c;
 }
 
 template <bool kFp4>
 Float4 mfma_scale_16x16x128(Words a, Word a_scale, const std::array<Words, 2>& b, Word b_scale,
                             Float4 c) {
-    ScaledOperands operands = {a, a_scale, std::bit_cast<std::array<Word, 8>>(b), b_scale, c};
-    emulator::join_wave(run_mfma_scaled<kFp4>, &operands);
-    return operands.c;
+    const auto words = std::bit_cast<std::array<Word, 8>>(b);
+    return execute(run_mfma_scaled<kFp4>, ScaledOperands{a, a_scale, words, b_scale, c}).c;
 }
 
 template Float4 mfma_scale_16x16x128<false>(Words, Word, const std::array<Words, 2>&, Word, Float4);

@@ -2,7 +2,6 @@
 
 // Models of the instructions in targets/amd.hip and targets/nvidia.cu.
 
-#include <atomic>
 #include <cmath>
 #include <cstring>
 

@@ -131,8 +131,6 @@ Processor::Processor(int wave_lanes)
     : wave_lanes_(wave_lanes),
       stacks_(std::make_unique_for_overwrite<std::byte[]>(kThreads * kStackBytes)) {}
 
-Processor::~Processor() = default;
-
 std::size_t Processor::run(const KernelBody& body, const Launch& launch, bool counts_traffic) {
     const Grid grid = launch.grid;
     if (grid.y > kMostBlocksInYAndZ || grid.z > kMostBlocksInYAndZ) {

@@ -53,7 +53,6 @@ void count_access(const void* address, bool writes);
 class Processor {
 public:
     explicit Processor(int wave_lanes);
-    ~Processor();
 
     /// With `counts_traffic`, returns the bytes of the distinct lines read, plus those written.
     std::size_t run(const KernelBody& body, const Launch& launch, bool counts_traffic);
