@@ -1,9 +1,7 @@
-#include "device/check/light_cases.h"
-
 #include <array>
-#include <cmath>
 
 #include "device/check/case_inputs.h"
+#include "device/check/op_cases.h"
 
 namespace halfbyte {
 namespace {

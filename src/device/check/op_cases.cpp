@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "device/check/case_inputs.h"
-#include "device/check/light_cases.h"
 
 namespace halfbyte {
 namespace {

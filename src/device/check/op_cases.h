@@ -32,4 +32,7 @@ inline constexpr OpLimits kCaseLimits = {
 /// The one list that every back end is compared with the reference on.
 std::vector<OpCase> op_cases();
 
+/// Those of them that check the small ops, such as sums, RoPE, routing and bookkeeping.
+std::vector<OpCase> light_cases();
+
 }  // namespace halfbyte

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
-#include "base/system.h"
+#include "base/progress.h"
 
 namespace halfbyte {
 namespace {

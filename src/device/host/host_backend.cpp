@@ -8,8 +8,6 @@
 #include "base/system.h"
 #include "device/host/cache_codec.h"
 #include "device/host/host_view.h"
-#include "device/host/router.h"
-#include "device/host/sampler.h"
 
 namespace halfbyte {
 
@@ -166,24 +164,11 @@ void HostBackend::run(const op::Store& args) {
     });
 }
 
-void HostBackend::run(const op::Route& args) {
-    for_each_row(args.logits.rows, [&](int row) { route_row(args, row); });
-    for (int row = 0; args.load && row < args.logits.rows; ++row) {
-        for (const std::int32_t expert : at(args.experts, row)) {
-            ++at(args.load, 0)[expert];
-        }
-    }
-}
-
 void HostBackend::run(const op::GatherRows& args) {
     for_each_row(args.rows.rows, [&](int row) {
         const int to = args.output_rows ? value_at(args.output_rows, row) : row;
         std::ranges::copy(at(args.input, value_at(args.rows, row)), at(args.output, to).begin());
     });
-}
-
-void HostBackend::run(const op::Sample& args) {
-    for_each_row(args.logits.rows, [&](int row) { pick_token(args, row, logit_math()); });
 }
 
 void HostBackend::run(const op::KeepSamples& args) {

@@ -45,7 +45,7 @@ protected:
     static std::span<const float> add_parts(std::span<const Floats> parts, int row, int head,
                                             std::span<float> room);
 
-    virtual const LogitMath& logit_math() const { return kPlainLogitMath; }
+    virtual const LogitMath& logit_math() const = 0;
 
     Arena& arena() { return arena_; }
     const Matrix* keep(std::unique_ptr<Matrix> matrix);

@@ -1,10 +1,9 @@
-#include "device/host/router.h"
-
 #include <cmath>
 #include <numeric>
 #include <vector>
 
 #include "base/numbers.h"
+#include "device/host/host_backend.h"
 #include "device/host/host_view.h"
 #include "device/host/top_k.h"
 
@@ -53,8 +52,6 @@ void keep_best_groups(std::span<float> scores, int groups, int kept) {
     }
 }
 
-}  // namespace
-
 void route_row(const op::Route& args, int row) {
     thread_local std::vector<float> scores;
     thread_local std::vector<float> preferences;
@@ -81,6 +78,17 @@ void route_row(const op::Route& args, int row) {
     const float sum = std::accumulate(weights.begin(), weights.end(), 0.0F) + 1e-20F;
     for (float& weight : weights) {
         weight = (args.normalize ? weight / sum : weight) * args.scale;
+    }
+}
+
+}  // namespace
+
+void HostBackend::run(const op::Route& args) {
+    for_each_row(args.logits.rows, [&](int row) { route_row(args, row); });
+    for (int row = 0; args.load && row < args.logits.rows; ++row) {
+        for (const std::int32_t expert : at(args.experts, row)) {
+            ++at(args.load, 0)[expert];
+        }
     }
 }
 

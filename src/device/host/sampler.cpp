@@ -1,5 +1,3 @@
-#include "device/host/sampler.h"
-
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -11,6 +9,7 @@
 
 #include "base/counter_rng.h"
 #include "base/numbers.h"
+#include "device/host/host_backend.h"
 #include "device/host/host_view.h"
 #include "device/host/top_k.h"
 
@@ -240,8 +239,6 @@ TokenId sample(const op::Sample& args, const op::Pick& pick, Logits logits, cons
     return draw(pick, value_at(args.batch.positions, pick.row), logits, math);
 }
 
-}  // namespace
-
 void pick_token(const op::Sample& args, int index, const LogitMath& math) {
     const op::Pick& pick = value_at(args.picks, index);
     const auto logits = at(args.logits, index);
@@ -266,6 +263,12 @@ void pick_token(const op::Sample& args, int index, const LogitMath& math) {
             token.logprob -= log_total;
         }
     }
+}
+
+}  // namespace
+
+void HostBackend::run(const op::Sample& args) {
+    for_each_row(args.logits.rows, [&](int row) { pick_token(args, row, logit_math()); });
 }
 
 }  // namespace halfbyte

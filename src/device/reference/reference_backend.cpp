@@ -1,5 +1,6 @@
 #include "device/reference/reference_backend.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -185,6 +186,28 @@ void add_expert(const op::FeedForward& args, int expert) {
     }
 }
 
+float largest_logit(const float* values, int size) {
+    const std::span all(values, size);
+    const bool finite = std::ranges::all_of(all, [](float value) { return std::isfinite(value); });
+    return finite ? std::ranges::max(all) : kNan;
+}
+
+float weight_above(const float* logits, int size, LogitScale scale, float level) {
+    double total = 0;  // a float32 chain over a whole vocabulary would drop its long tail
+    for (const float logit : std::span(logits, size)) {
+        total += logit > level ? std::exp((logit - scale.largest) * scale.factor) : 0;
+    }
+    return static_cast<float>(total);
+}
+
+constexpr LogitMath kReferenceLogitMath = {
+    .largest = largest_logit,
+    .weight_above = weight_above,
+    .skip_below = [](const float*, int first, int, float) { return first; },
+    .skip_losers = [](const float*, int first, int, LogitScale, std::uint64_t,
+                      float) { return first; },
+};
+
 class ReferenceBackend final : public HostBackend {
 public:
     explicit ReferenceBackend(ActivationFormat activations) : activations_(activations) {}
@@ -279,6 +302,8 @@ private:
     void decode_row(const Matrix* matrix, int row, std::span<float> out) const override {
         band_of(matrix).decode_row(row, out);
     }
+
+    const LogitMath& logit_math() const override { return kReferenceLogitMath; }
 
     ActivationFormat activations_;
 };
