@@ -252,9 +252,8 @@ Words load_matrices(const void* row) {
     if (reinterpret_cast<std::uintptr_t>(row) % sizeof(Words) != 0) {
         emulator::fault("a row of a matrix in shared memory is not aligned");
     }
-    return execute(run_load_matrices<kTransposed>,
-                   MatrixRows{static_cast<const std::uint16_t*>(row)})
-        .result;
+    const auto* values = static_cast<const std::uint16_t*>(row);
+    return execute(run_load_matrices<kTransposed>, MatrixRows{values}).result;
 }
 
 template Words load_matrices<false>(const void*);

@@ -44,7 +44,7 @@ void note_access(const void* address, bool writes) {
     if (reinterpret_cast<std::uintptr_t>(address) % sizeof(Value) != 0) [[unlikely]] {
         emulator::fault("an access to memory is not aligned to its size");
     }
-    if (emulator::place.traffic != nullptr) [[unlikely]] {
+    if (emulator::place.counts_traffic) [[unlikely]] {
         emulator::count_access(address, writes);
     }
 }

@@ -7,13 +7,6 @@
 
 namespace halfbyte::gpu::emulator {
 
-class Traffic {
-public:
-    static constexpr std::size_t kLineBytes = 64;
-
-    std::array<std::unordered_set<std::uintptr_t>, 2> lines;  // read, and written
-};
-
 constinit thread_local Place place;
 
 namespace {
@@ -24,6 +17,10 @@ using boost::context::fiber;
 constexpr std::size_t kStackBytes = (128 << 10) + 17 * 64;
 
 constexpr std::align_val_t kSharedAlignment{1024};
+constexpr std::size_t kLineBytes = 64;
+
+/// The cache lines that the running launch has read, and those that it has written.
+thread_local std::array<std::unordered_set<std::uintptr_t>, 2> lines;
 
 enum class Stop { instruction, barrier, end, fault };
 
@@ -123,8 +120,7 @@ void fault(const char* cause) {
 }
 
 void count_access(const void* address, bool writes) {
-    place.traffic->lines[writes ? 1 : 0].insert(reinterpret_cast<std::uintptr_t>(address) /
-                                                Traffic::kLineBytes);
+    lines[writes ? 1 : 0].insert(reinterpret_cast<std::uintptr_t>(address) / kLineBytes);
 }
 
 Processor::Processor(int wave_lanes)
@@ -137,7 +133,7 @@ std::size_t Processor::run(const KernelBody& body, const Launch& launch, bool co
         fail("a grid of {} x {} x {} blocks is too large", grid.x, grid.y, grid.z);
     }
 
-    Traffic traffic;
+    lines = {};
     const auto release = [](std::byte* memory) { operator delete(memory, kSharedAlignment); };
     const std::unique_ptr<std::byte, decltype(release)> shared(
         static_cast<std::byte*>(operator new(body.shared_bytes, kSharedAlignment)));
@@ -165,7 +161,7 @@ std::size_t Processor::run(const KernelBody& body, const Launch& launch, bool co
         const int index = reversed ? blocks - 1 - turn : turn;
         place = {.block = {index % grid.x, index / grid.x % grid.y, index / grid.x / grid.y},
                  .grid = grid,
-                 .traffic = counts_traffic ? &traffic : nullptr};
+                 .counts_traffic = counts_traffic};
         std::memset(shared.get(), 0xFF, body.shared_bytes);  // NaN, in every format
         run_block(lanes, wave_lanes_, reversed != (turn % 2 == 1));
     }
@@ -174,7 +170,7 @@ std::size_t Processor::run(const KernelBody& body, const Launch& launch, bool co
     for (Lane& lane : lanes) {
         lane.rest = std::move(lane.rest).resume();
     }
-    return (traffic.lines[0].size() + traffic.lines[1].size()) * Traffic::kLineBytes;
+    return (lines[0].size() + lines[1].size()) * kLineBytes;
 }
 
 }  // namespace halfbyte::gpu::emulator

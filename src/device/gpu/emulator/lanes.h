@@ -23,14 +23,11 @@ std::span<const KernelBody> bodies();
 
 const KernelBody& body_of(Chip chip, Kernel kernel);
 
-/// Counts the cache lines that a launch reads and writes.
-class Traffic;
-
 struct Place {
     int thread = 0;
     Grid block;
     Grid grid;
-    Traffic* traffic = nullptr;
+    bool counts_traffic = false;
 };
 
 /// Of the lane that is running.
