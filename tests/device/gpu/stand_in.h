@@ -10,7 +10,6 @@
 #include <thread>
 #include <vector>
 
-#include "device/gpu/vendors/code_objects.h"
 #include "device/gpu/vendors/vendor_driver.h"
 
 namespace halfbyte::gpu {
