@@ -53,7 +53,9 @@ public:
     KernelChoices& choices() { return choices_; }
 
     /// How this device stores a cache that the user asked to have in `requested`.
-    virtual CacheFormat cache_format(CacheFormat requested) const = 0;
+    virtual CacheFormat cache_format(CacheFormat requested) const {
+        return requested == CacheFormat::f32 ? CacheFormat::bf16 : requested;
+    }
 
     virtual const Matrix* load(const StoredMatrix& stored) = 0;
 

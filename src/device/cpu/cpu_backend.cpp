@@ -20,10 +20,6 @@ public:
                            machine_.kernels.name, machine_.kernels.summary);
     }
 
-    CacheFormat cache_format(CacheFormat requested) const override {
-        return requested == CacheFormat::f32 ? CacheFormat::bf16 : requested;
-    }
-
     std::string tuning_key() const override {
         return fmt::format("{}, {}, {} thread(s)", cpu_name(), machine_.kernels.name,
                            machine_.pool.threads());

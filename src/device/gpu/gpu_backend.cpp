@@ -83,10 +83,6 @@ std::vector<std::string> GpuBackend::variants(const OpShape& /*shape*/, int /*ro
     return gpu::tiling_names(device_.info());
 }
 
-CacheFormat GpuBackend::cache_format(CacheFormat requested) const {
-    return requested == CacheFormat::f32 ? CacheFormat::bf16 : requested;
-}
-
 const Matrix* GpuBackend::load(const StoredMatrix& stored) {
     return matrices_.emplace_back(std::make_unique<gpu::PackedWeight>(stored, device_)).get();
 }

@@ -25,7 +25,6 @@ public:
     std::string describe() const override;
     std::string tuning_key() const override;
     std::vector<std::string> variants(const OpShape& shape, int rows) const override;
-    CacheFormat cache_format(CacheFormat requested) const override;
 
     const Matrix* load(const StoredMatrix& stored) override;
     const Matrix* load_transposed(const StoredMatrix& stored) override;

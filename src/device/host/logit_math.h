@@ -10,7 +10,8 @@ struct LogitScale {
     float factor = 1;
 };
 
-/// The passes that sampling makes over a whole vocabulary, which a back end may vectorise.
+/// The passes that sampling makes over a whole vocabulary, which a back end may vectorise. The
+/// reference defines them.
 struct LogitMath {
     /// NaN if a value is not finite.
     float (*largest)(const float* values, int size) = nullptr;
@@ -28,8 +29,5 @@ struct LogitMath {
     int (*skip_losers)(const float* logits, int first, int size, LogitScale scale,
                        std::uint64_t key, float best) = nullptr;
 };
-
-/// The definitions.
-extern const LogitMath kPlainLogitMath;
 
 }  // namespace halfbyte

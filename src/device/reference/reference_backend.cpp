@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/mxfp8.h"
+#include "base/numbers.h"
 #include "device/host/cache_codec.h"
 #include "device/host/host_backend.h"
 #include "device/host/host_view.h"

@@ -2,7 +2,7 @@
 
 // Reading and writing tensors, caches and encoded rows, eight values at a time.
 
-#include "base/mxfp8.h"
+#include "base/numbers.h"
 #include "device/gpu/kernels/math.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
