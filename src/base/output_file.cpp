@@ -88,15 +88,13 @@ void check_writable(const std::filesystem::path& path) {
     }
 }
 
-void write_output_file(const std::filesystem::path& path, std::string_view text) {
-    write_output_file(path, text, fmt::format(".{}.tmp", ::getpid()));
-}
-
 void write_output_file(const std::filesystem::path& path, std::string_view text,
                        std::string_view draft_suffix) {
     const std::filesystem::path target =
         std::filesystem::is_symlink(path) ? std::filesystem::weakly_canonical(path) : path;
-    const std::string draft = fmt::format("{}{}", target.string(), draft_suffix);
+    const std::string draft =
+        target.string() +
+        (draft_suffix.empty() ? fmt::format(".{}.tmp", ::getpid()) : std::string(draft_suffix));
     const OutputFile file(draft, O_WRONLY | O_CREAT | O_TRUNC);
     try {
         copy_permissions(target, draft);

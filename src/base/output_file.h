@@ -41,11 +41,9 @@ private:
 void check_writable(const std::filesystem::path& path);
 
 /// Whatever happens meanwhile, the file holds either what it held before or all of `text`. A link
-/// is followed, and permissions are kept.
-void write_output_file(const std::filesystem::path& path, std::string_view text);
-
-/// The same for a file's only writer, whose next draft then replaces one that a kill has left.
+/// is followed, and permissions are kept. A file's only writer may choose the `draft_suffix`, so
+/// that its next draft replaces one that a kill has left.
 void write_output_file(const std::filesystem::path& path, std::string_view text,
-                       std::string_view draft_suffix);
+                       std::string_view draft_suffix = {});
 
 }  // namespace halfbyte

@@ -116,17 +116,15 @@ void Progress::skip(std::int64_t bytes) {
     done_ = std::max<std::int64_t>(0, static_cast<std::int64_t>(done_) + bytes);
 }
 
-void Progress::hide() {
-    const std::lock_guard lock(mutex_);
-    if (shown_ && on_terminal_) {
-        write_now(out_, "\r\x1B[K");
-        shown_ = false;
-    }
-}
-
 void Progress::hide_all() {
-    const std::lock_guard lock(live().mutex);
-    std::ranges::for_each(live().jobs, &Progress::hide);
+    const std::lock_guard list_lock(live().mutex);
+    for (Progress* job : live().jobs) {
+        const std::lock_guard lock(job->mutex_);
+        if (job->shown_ && job->on_terminal_) {
+            write_now(job->out_, "\r\x1B[K");
+            job->shown_ = false;
+        }
+    }
 }
 
 void Progress::draw(Clock::time_point now) {
@@ -141,8 +139,9 @@ void Progress::draw(Clock::time_point now) {
     const std::uint64_t done = std::min(done_, total_);
     const double fraction =
         total_ == 0 ? 1.0 : static_cast<double>(done) / static_cast<double>(total_);
-    const double rate = bytes_per_second();
     const std::chrono::duration<double> span = now - samples_.front().time;
+    const auto worked = static_cast<double>(worked_ - samples_.front().worked);
+    const double rate = span.count() > 0 ? worked / span.count() : 0;
 
     std::string figures = fmt::format("{}%", static_cast<int>(fraction * 100));
     if (unit_.empty()) {
@@ -165,12 +164,6 @@ void Progress::draw(Clock::time_point now) {
         write_now(out_, label_ + ": " + figures + "\n");
     }
     shown_ = true;
-}
-
-double Progress::bytes_per_second() const {
-    const std::chrono::duration<double> span = samples_.back().time - samples_.front().time;
-    const auto worked = static_cast<double>(samples_.back().worked - samples_.front().worked);
-    return span.count() > 0 ? worked / span.count() : 0;
 }
 
 std::string format_bytes(std::uint64_t bytes) {

@@ -39,9 +39,7 @@ private:
         std::uint64_t worked;
     };
 
-    void hide();
     void draw(Clock::time_point now);
-    double bytes_per_second() const;
 
     const std::string label_;
     const std::uint64_t total_;

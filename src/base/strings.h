@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -27,12 +28,7 @@ inline std::string ascii_lower_case(std::string_view text) {
 }
 
 inline bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
-    for (const std::string_view other : words) {
-        if (word == other) {
-            return true;
-        }
-    }
-    return false;
+    return std::ranges::find(words, word) != words.end();
 }
 
 /// The trimmed pieces between the separators: at least one.

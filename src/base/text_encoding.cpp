@@ -10,7 +10,6 @@
 #include <cstdlib>
 #include <memory>
 #include <set>
-#include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
