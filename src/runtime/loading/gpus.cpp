@@ -6,7 +6,6 @@
 #include "device/gpu/emulator/emulated_driver.h"
 #include "device/gpu/peer_communicator.h"
 #include "device/gpu/self_check.h"
-#include "device/gpu/vendors/code_objects.h"
 #include "device/gpu/vendors/collectives.h"
 #include "device/gpu/vendors/vendor_driver.h"
 #include "distributed/placement.h"
