@@ -30,9 +30,7 @@ std::string verdict_on(const Json& row, const std::vector<Json>& verdicts) {
             return member(judged, name) == member(row, name);
         };
         if (same("task") && same("domain") && same("metric")) {
-            std::string verdict = field<std::string>(judged, "verdict");
-            std::ranges::replace(verdict, '_', ' ');
-            return verdict;
+            return words_at(judged, "verdict");
         }
     }
     return "-";
@@ -42,7 +40,7 @@ std::vector<eval::ScoreSheet> counts_of_side(const Json& comparison, const char*
                                              const std::string& task) {
     std::vector<eval::ScoreSheet> sheets;
     for (const Json& file : field<std::vector<Json>>(comparison, side)) {
-        if (field<std::string>(file, "task") == task) {
+        if (text_at(file, "task") == task) {
             eval::ScoreSheet& sheet = sheets.emplace_back();
             sheet.answers = field<int>(file, "answers");
             sheet.truncated = field<int>(file, "truncated");
@@ -54,10 +52,10 @@ std::vector<eval::ScoreSheet> counts_of_side(const Json& comparison, const char*
 
 /// Release 0.1.0, whose verdicts have no "reason", never asked whether the candidate could fail.
 void judge_again(const Json& comparison, Json& judged) {
-    if (judged.contains("reason") || field<std::string>(judged, "verdict") == "worse") {
+    if (judged.contains("reason") || text_at(judged, "verdict") == "worse") {
         return;
     }
-    const eval::ComparedRow row = {.task = field<std::string>(judged, "task"),
+    const eval::ComparedRow row = {.task = text_at(judged, "task"),
                                    .questions = field<int>(judged, "questions"),
                                    .baseline = field<Estimate>(judged, "baseline"),
                                    .difference = field<Estimate>(judged, "difference")};
@@ -71,14 +69,13 @@ void judge_again(const Json& comparison, Json& judged) {
 }
 
 std::string measured_model(const Json& json, const char* name, const char* settings) {
-    return eval::with_activations(field<std::string>(json, name),
-                                  field_or<eval::Settings>(json, settings));
+    return eval::with_activations(text_at(json, name), field_or<eval::Settings>(json, settings));
 }
 
 }  // namespace
 
 void AccuracyResults::add(const Json& json, const std::string& name) {
-    const auto task = field<std::string>(json, "task");
+    const std::string task = text_at(json, "task");
     if (task == "compare") {
         add_comparison(json);
     } else if (task == "kl") {
@@ -94,9 +91,9 @@ void AccuracyResults::add_scores(const Json& json, const std::string& name) {
         const auto score = field<Estimate>(member(summary, "accuracy"), metric);
         score_chart_.rows.emplace_back(joined({name, metric}), score);
         scores_.rows.push_back({name, measured_model(json, "model", "system"),
-                                field<std::string>(json, "task"), metric,
-                                count_at(summary, "questions"), count_at(summary, "truncated"),
-                                count_at(summary, "failed"), eval::format_estimate(score)});
+                                text_at(json, "task"), metric, count_at(summary, "questions"),
+                                count_at(summary, "truncated"), count_at(summary, "failed"),
+                                eval::format_estimate(score)});
     }
 }
 
@@ -110,7 +107,7 @@ void AccuracyResults::add_comparison(const Json& json) {
         judge_again(json, judged);
         if (const auto reason = field_or<std::string>(judged, "reason"); !reason.empty()) {
             warnings_.push_back(
-                fmt::format("{}, on {}: {}", models, field<std::string>(judged, "task"), reason));
+                fmt::format("{}, on {}: {}", models, text_at(judged, "task"), reason));
         }
     }
     std::ranges::move(field<std::vector<std::string>>(json, "warnings"),
@@ -118,8 +115,8 @@ void AccuracyResults::add_comparison(const Json& json) {
 
     for (const Json& row : field<std::vector<Json>>(json, "rows")) {
         const auto domain = field_or<std::string>(row, "domain");
-        const auto task = field<std::string>(row, "task") + (domain.empty() ? "" : " " + domain);
-        const auto metric = field<std::string>(row, "metric");
+        const std::string task = text_at(row, "task") + (domain.empty() ? "" : " " + domain);
+        const std::string metric = text_at(row, "metric");
         const auto difference = field<Estimate>(row, "difference");
         differences_.rows.push_back({models, task, metric, count_at(row, "questions"),
                                      fmt::format("{:.3f}", field<Estimate>(row, "baseline").value),
@@ -138,7 +135,7 @@ void AccuracyResults::add_comparison(const Json& json) {
 void AccuracyResults::add_divergence(const Json& json) {
     const auto kl = field<Estimate>(json, "mean_kl");
     divergences_.rows.push_back({measured_model(json, "candidate", "settings"),
-                                 field<std::string>(json, "baseline"), count_at(json, "tokens"),
+                                 text_at(json, "baseline"), count_at(json, "tokens"),
                                  fmt::format("{} ({} to {})", format_figure(kl.value),
                                              format_figure(kl.low), format_figure(kl.high)),
                                  eval::format_estimate(field<Estimate>(json, "top1_agreement")),
@@ -155,11 +152,9 @@ Section AccuracyResults::section() const {
         section.blocks.emplace_back(std::move(charts));
     }
 
-    for (const Table* table : {&scores_, &differences_, &divergences_}) {
-        if (table->rows.size() > 1) {
-            section.blocks.emplace_back(*table);
-        }
-    }
+    section.add_table(scores_);
+    section.add_table(differences_);
+    section.add_table(divergences_);
     section.add_warnings(warnings_);
     return section;
 }

@@ -32,11 +32,10 @@ Axis Axis::for_amounts(const std::vector<double>& values) {
     if (most < kFarApart * least) {
         return linear(0, 1.05 * most);
     }
-    Axis axis;
-    axis.logarithmic_ = true;
+    Axis axis = {.logarithmic = true};
     const int last = static_cast<int>(std::ceil(std::log10(most)));
     for (int power = static_cast<int>(std::floor(std::log10(least))); power <= last; ++power) {
-        axis.ticks_.push_back(std::pow(10, power));
+        axis.ticks.push_back(std::pow(10, power));
     }
     return axis;
 }
@@ -51,17 +50,17 @@ Axis Axis::linear(double least, double most) {
     const auto last = std::max(static_cast<int>(std::ceil(most / step - 1e-9)), first + 1);
     Axis axis;
     for (int tick = first; tick <= last; ++tick) {
-        axis.ticks_.push_back(tick * step);
+        axis.ticks.push_back(tick * step);
     }
     return axis;
 }
 
 double Axis::place(double value) const {
-    const double first = ticks_.front();
-    const double last = ticks_.back();
+    const double first = ticks.front();
+    const double last = ticks.back();
     value = std::clamp(value, first, last);
-    return logarithmic_ ? std::log(value / first) / std::log(last / first)
-                        : (value - first) / (last - first);
+    return logarithmic ? std::log(value / first) / std::log(last / first)
+                       : (value - first) / (last - first);
 }
 
 }  // namespace halfbyte::report

@@ -9,7 +9,6 @@
 #include "toolkit/bench/knee.h"
 #include "toolkit/bench/ramp_report.h"
 #include "toolkit/report/cells.h"
-#include "toolkit/report/load_charts.h"
 #include "toolkit/report/pricing.h"
 
 namespace halfbyte::report {
@@ -112,9 +111,7 @@ Section plan_section(const System& system) {
     Section section = {fmt::format("The layouts of {} (simulated)", system.name)};
     section.blocks.emplace_back(Paragraph{joined(
         {system.model, describe_hardware(system), system.workload, "nothing here was measured"})});
-    if (table.rows.size() > 1) {
-        section.blocks.emplace_back(std::move(table));
-    }
+    section.add_table(std::move(table));
     if (!command.empty()) {
         section.blocks.emplace_back(ShellCommand{command});
     }
@@ -122,27 +119,23 @@ Section plan_section(const System& system) {
     return section;
 }
 
-void add_cost(const std::vector<System>& systems, Document& document) {
-    Table table = {cost_table(systems)};
-    if (table.rows.size() == 1) {
-        return;
-    }
-    Section section = {"Cost", {std::move(table)}};
+Section cost_section(const std::vector<System>& systems) {
+    Section section = {"Cost"};
+    section.add_table({cost_table(systems)});
     for (std::string& note : cost_notes(systems)) {
         section.blocks.emplace_back(Paragraph{std::move(note)});
     }
     section.add_warnings(cost_warnings(systems));
-    document.sections.push_back(std::move(section));
+    return section;
 }
 
 }  // namespace
 
 Document compose(const Results& results, std::string title) {
-    Document document = {std::move(title)};
+    Document document = {.title = std::move(title), .sections = load_charts(results.systems)};
     for (const System& system : results.systems) {
         document.cards.push_back(card_of(system, static_cast<int>(document.cards.size())));
     }
-    add_load_charts(results.systems, document);
     for (const System& system : results.systems) {
         if (system.ramp) {
             document.sections.push_back(ramp_section(system));
@@ -150,12 +143,11 @@ Document compose(const Results& results, std::string title) {
             document.sections.push_back(plan_section(system));
         }
     }
-    add_cost(results.systems, document);
-    if (Section accuracy = results.accuracy.section(); !accuracy.blocks.empty()) {
-        document.sections.push_back(std::move(accuracy));
-    }
+    document.sections.push_back(cost_section(results.systems));
+    document.sections.push_back(results.accuracy.section());
     std::ranges::copy(results.devices.cards, std::back_inserter(document.cards));
     std::ranges::copy(results.devices.sections, std::back_inserter(document.sections));
+    std::erase_if(document.sections, [](const Section& section) { return section.blocks.empty(); });
     return document;
 }
 

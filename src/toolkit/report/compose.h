@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "toolkit/report/document.h"
 #include "toolkit/report/results.h"
@@ -9,5 +10,8 @@ namespace halfbyte::report {
 
 /// Lays the results out as the cards and sections of a report.
 Document compose(const Results& results, std::string title);
+
+/// A section with charts of latency, speed and cost for each workload.
+std::vector<Section> load_charts(const std::vector<System>& systems);
 
 }  // namespace halfbyte::report

@@ -4,8 +4,7 @@
 
 #include "base/json_fields.h"
 #include "base/result_file.h"
-#include "toolkit/report/profile_blocks.h"
-#include "toolkit/report/selftest_blocks.h"
+#include "toolkit/report/cells.h"
 
 namespace halfbyte::report {
 namespace {
@@ -34,9 +33,7 @@ Json peers_among(const std::vector<Json>& parts) {
 }
 
 std::string outcome_of(const Json& part) {
-    auto status = field<std::string>(part, "status");
-    std::ranges::replace(status, '_', ' ');
-    return status;
+    return words_at(part, "status");
 }
 
 bool went_wrong(const Json& part) {
@@ -44,7 +41,7 @@ bool went_wrong(const Json& part) {
 }
 
 std::string describe_kit_host(const Json& host) {
-    const auto text = [&](const char* name) { return field<std::string>(host, name); };
+    const auto text = [&](const char* name) { return text_at(host, name); };
     return fmt::format(
         "Host {}: {} GPU(s), {} cores ({}), Linux {}, glibc {}. Driver: {}. halfbyte {}.",
         text("name"), field<int>(host, "gpus"), field<int>(host, "cores"), text("cpu"),
@@ -66,10 +63,9 @@ Section kit_overview(const Json& kit, const std::string& device, const std::vect
     Table table = {{{"Part", "Outcome", "Seconds", "Date", "Why"}}};
     std::vector<std::string> hosts;
     for (const Json& part : parts) {
-        table.rows.push_back({field<std::string>(part, "name"), outcome_of(part),
-                              std::to_string(field<int>(part, "seconds")),
-                              field<std::string>(part, "date"),
-                              field<std::string>(part, "reason")});
+        table.rows.push_back({text_at(part, "name"), outcome_of(part),
+                              std::to_string(field<int>(part, "seconds")), text_at(part, "date"),
+                              text_at(part, "reason")});
         if (const std::string host = describe_kit_host(field<Json>(part, "host"));
             std::ranges::count(hosts, host) == 0) {
             hosts.push_back(host);
@@ -90,11 +86,10 @@ Section kit_overview(const Json& kit, const std::string& device, const std::vect
 void add_checks(const Json& result, Section& section) {
     Table table = {{{"Check", "Verdict", "Detail"}}};
     for (const Json& check : field<std::vector<Json>>(result, "checks")) {
-        table.rows.push_back({field<std::string>(check, "name"),
-                              field<std::string>(check, "verdict"),
-                              field<std::string>(check, "detail")});
+        table.rows.push_back(
+            {text_at(check, "name"), text_at(check, "verdict"), text_at(check, "detail")});
     }
-    section.blocks.emplace_back(Paragraph{field<std::string>(result, "subject")});
+    section.blocks.emplace_back(Paragraph{text_at(result, "subject")});
     section.blocks.emplace_back(std::move(table));
 }
 
@@ -115,7 +110,7 @@ bool add_blocks(const Json& result, const Json& peers, Section& section) {
 }
 
 Section part_section(const Json& part, const Json& peers) {
-    const auto name = field<std::string>(part, "name");
+    const std::string name = text_at(part, "name");
     const auto results = field<std::vector<Json>>(part, "results");
     Section section = {fmt::format("Part {}: {}", name, outcome_of(part))};
     for (const Json& result : results) {
@@ -128,7 +123,7 @@ Section part_section(const Json& part, const Json& peers) {
     for (const auto& text : texts.items()) {
         section.blocks.emplace_back(ToolOutput{text.key(), field<std::string>(texts, text.key())});
     }
-    const auto log = field<std::string>(part, "log");
+    const std::string log = text_at(part, "log");
     const bool has_only_log = outcome_of(part) == "passed" && section.blocks.empty();
     if (!log.empty() && (went_wrong(part) || has_only_log)) {
         section.blocks.emplace_back(ToolOutput{"Its log", log});
@@ -139,16 +134,14 @@ Section part_section(const Json& part, const Json& peers) {
 void add_kit(const Json& kit, const std::string& name, Document& document) {
     const Json device = field<Json>(kit, "device");
     const std::string title =
-        field<std::string>(device, "name") + (field<bool>(device, "emulated") ? " (emulated)" : "");
+        text_at(device, "name") + (field<bool>(device, "emulated") ? " (emulated)" : "");
     const std::vector<Json> parts = latest_runs(kit);
     const Json peers = peers_among(parts);
 
     document.cards.push_back(kit_card(title, name, parts));
     document.sections.push_back(kit_overview(kit, title, parts));
     for (const Json& part : parts) {
-        if (Section section = part_section(part, peers); !section.blocks.empty()) {
-            document.sections.push_back(std::move(section));
-        }
+        document.sections.push_back(part_section(part, peers));
     }
 }
 

@@ -12,4 +12,13 @@ namespace halfbyte::report {
 /// those.
 bool add_device_result(const Json& json, const std::string& name, Document& document);
 
+/// Shows a result of `profile`.
+void add_profile(const Json& profile, Section& section);
+
+/// Shows a result of `selftest`. `peers` is null, or holds the kit's times of PyTorch.
+void add_selftest(const Json& selftest, const Json& peers, Section& section);
+
+/// Shows what is left of those once they stand beside ours.
+void add_peers(const Json& peers, Section& section);
+
 }  // namespace halfbyte::report

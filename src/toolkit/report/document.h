@@ -84,6 +84,14 @@ struct Section {
     std::string title;
     std::vector<Block> blocks;
 
+    // These two add nothing that would be empty.
+
+    void add_table(Table table) {
+        if (table.rows.size() > 1) {
+            blocks.emplace_back(std::move(table));
+        }
+    }
+
     void add_warnings(std::vector<std::string> lines) {
         if (!lines.empty()) {
             blocks.emplace_back(Warnings{std::move(lines)});

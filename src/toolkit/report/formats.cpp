@@ -49,14 +49,12 @@ Json document_json(const Document& document) {
 }
 
 void write_text_report(const std::filesystem::path& path, std::string_view text) {
-    if (std::filesystem::exists(path)) {
-        const bool replaceable =
-            std::filesystem::is_regular_file(path) &&
-            (std::filesystem::is_empty(path) ||
-             read_file(path).substr(0, 100).find(kReportMark) != std::string::npos);
-        if (!replaceable) {
-            fail("{}: exists, and is not a report; choose another --output-file", path.string());
-        }
+    const bool replaceable =
+        std::filesystem::is_regular_file(path) &&
+        (std::filesystem::is_empty(path) ||
+         read_file(path).substr(0, 100).find(kReportMark) != std::string::npos);
+    if (!replaceable && std::filesystem::exists(path)) {
+        fail("{}: exists, and is not a report; choose another --output-file", path.string());
     }
     check_writable(path);
     write_output_file(path, text);
@@ -64,13 +62,18 @@ void write_text_report(const std::filesystem::path& path, std::string_view text)
 
 }  // namespace
 
-std::vector<std::string> lines_of(const ToolOutput& output) {
-    std::vector<std::string> lines;
-    std::istringstream text(output.text);
-    for (std::string line; std::getline(text, line);) {
-        lines.push_back(line);
+std::string on_one_line(std::string text) {
+    std::ranges::replace_if(text, [](unsigned char byte) { return byte < ' '; }, ' ');
+    return text;
+}
+
+std::string escape_lines(const std::string& text, std::string (*escape)(std::string)) {
+    std::string escaped;
+    std::istringstream lines(text);
+    for (std::string line; std::getline(lines, line);) {
+        escaped += escape(line) + "\n";
     }
-    return lines;
+    return escaped;
 }
 
 void write_report(const std::filesystem::path& path, const Document& document) {

@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "toolkit/report/document.h"
 
@@ -12,7 +11,11 @@ namespace halfbyte::report {
 /// In a page or in Markdown, it tells a later run that the file may be replaced.
 constexpr std::string_view kReportMark = "<!-- halfbyte-report 1 -->";
 
-std::vector<std::string> lines_of(const ToolOutput& output);
+/// With a space for each control character.
+std::string on_one_line(std::string text);
+
+/// Applies `escape` to each line, so that the line breaks stay.
+std::string escape_lines(const std::string& text, std::string (*escape)(std::string));
 
 /// One page, with no script and nothing to fetch.
 std::string to_html(const Document& document);

@@ -82,12 +82,8 @@ std::string html_of(const ShellCommand& command) {
 }
 
 std::string html_of(const ToolOutput& output) {
-    std::string lines;
-    for (const std::string& line : lines_of(output)) {
-        lines += html_text(line) + "\n";
-    }
     return fmt::format("<details><summary>{}</summary><pre>{}</pre></details>\n",
-                       html_text(output.title), lines);
+                       html_text(output.title), escape_lines(output.text, html_text));
 }
 
 std::string html_of(const Table& table) {
@@ -104,28 +100,10 @@ std::string html_of(const Table& table) {
     return fmt::format("<div class=\"table\"><table>\n{}</table></div>\n", html);
 }
 
-std::string legend_of(const Plot& plot) {
-    std::string html;
-    for (const Series& series : plot.series) {
-        html += fmt::format(R"(<span class="key {}">{} {}{}</span>)", color_class(series.color),
-                            series.simulated ? "○" : "●", html_text(series.name),
-                            series.simulated ? " (simulated)" : "");
-    }
-    return html;
-}
-
-std::string legend_of(const Intervals& /*intervals*/) {
-    return "";
-}
-
 std::string html_of(const Charts& charts) {
     std::string html;
-    const auto add = [&](const auto& chart) {
-        html += fmt::format("<figure><figcaption>{}</figcaption>{}{}</figure>\n",
-                            html_text(chart.title), to_svg(chart), legend_of(chart));
-    };
     for (const auto& chart : charts.charts) {
-        std::visit(add, chart);
+        html += std::visit([](const auto& content) { return to_figure(content); }, chart);
     }
     return fmt::format("<div class=\"charts\">\n{}</div>\n", html);
 }

@@ -1,5 +1,3 @@
-#include "toolkit/report/load_charts.h"
-
 #include <algorithm>
 #include <cmath>
 #include <string>
@@ -8,6 +6,7 @@
 #include "toolkit/bench/knee.h"
 #include "toolkit/bench/ramp_report.h"
 #include "toolkit/report/cells.h"
+#include "toolkit/report/compose.h"
 
 namespace halfbyte::report {
 namespace {
@@ -86,7 +85,8 @@ std::vector<std::vector<int>> chart_groups(const std::vector<System>& systems) {
 
 }  // namespace
 
-void add_load_charts(const std::vector<System>& systems, Document& document) {
+std::vector<Section> load_charts(const std::vector<System>& systems) {
+    std::vector<Section> sections;
     for (const std::vector<int>& group : chart_groups(systems)) {
         Plot latency = {"Latency against load", "requests/s offered", "p95 TTFT, ms"};
         Plot speed = {"Speed against load", "requests/s offered", "tokens/s a user"};
@@ -102,9 +102,10 @@ void add_load_charts(const std::vector<System>& systems, Document& document) {
             }
         }
         if (!charts.charts.empty()) {
-            document.sections.push_back({terms_of(systems[group.front()]), {std::move(charts)}});
+            sections.push_back({terms_of(systems[group.front()]), {std::move(charts)}});
         }
     }
+    return sections;
 }
 
 }  // namespace halfbyte::report

@@ -1,30 +1,20 @@
+#include <absl/strings/str_replace.h>
 #include <fmt/core.h>
-
-#include <algorithm>
 
 #include "toolkit/report/formats.h"
 
 namespace halfbyte::report {
 namespace {
 
-std::string on_one_line(std::string text) {
-    std::ranges::replace_if(text, [](unsigned char byte) { return byte < ' '; }, ' ');
-    return text;
-}
-
 std::string markdown_text(const std::string& text) {
     std::string escaped;
     for (const char letter : on_one_line(text)) {
-        if (letter == '<' || letter == '>' || letter == '&') {
-            escaped += letter == '<' ? "&lt;" : letter == '>' ? "&gt;" : "&amp;";
-            continue;
-        }
         if (std::string_view("\\`*_[]|#~").find(letter) != std::string_view::npos) {
             escaped += '\\';
         }
         escaped += letter;
     }
-    return escaped;
+    return absl::StrReplaceAll(escaped, {{"<", "&lt;"}, {">", "&gt;"}, {"&", "&amp;"}});
 }
 
 std::string markdown_of(const Paragraph& paragraph) {
@@ -49,11 +39,8 @@ std::string markdown_of(const ToolOutput& output) {
     while (output.text.find(fence) != std::string::npos) {
         fence += fence;
     }
-    std::string lines;
-    for (const std::string& line : lines_of(output)) {
-        lines += on_one_line(line) + "\n";
-    }
-    return fmt::format("{0}:\n\n{1}\n{2}{1}\n\n", markdown_text(output.title), fence, lines);
+    return fmt::format("{0}:\n\n{1}\n{2}{1}\n\n", markdown_text(output.title), fence,
+                       escape_lines(output.text, on_one_line));
 }
 
 std::string markdown_of(const Table& table) {

@@ -58,14 +58,9 @@ std::string what_is_missing(const System& system) {
     return "";
 }
 
-std::vector<const System*> with_price(const std::vector<System>& systems) {
-    std::vector<const System*> priced;
-    for (const System& system : systems) {
-        if (system.pricing) {
-            priced.push_back(&system);
-        }
-    }
-    return priced;
+std::vector<System> with_price(std::vector<System> systems) {
+    std::erase_if(systems, [](const System& system) { return !system.pricing; });
+    return systems;
 }
 
 double usd_per_million(const System& system) {
@@ -201,17 +196,17 @@ std::string describe_hardware(const System& system) {
 TextTable cost_table(const std::vector<System>& systems) {
     TextTable table = {{"System", "Hardware", "$ a GPU-hour", "Utilization", "Output tok/s",
                         "$ a million output tokens", "$ a request"}};
-    for (const System* system : with_price(systems)) {
-        const Rental& rental = system->pricing->rental;
+    for (const System& system : with_price(systems)) {
+        const Rental& rental = system.pricing->rental;
         table.push_back({
-            system->name + (system->simulated ? " (simulated)" : ""),
-            describe_hardware(*system),
+            system.name + (system.simulated ? " (simulated)" : ""),
+            describe_hardware(system),
             format_figure(rental.usd_per_gpu_hour),
             fmt::format("{:.3g}%", 100 * rental.utilization),
-            format_figure(system->output_throughput),
-            format_figure(usd_per_million(*system)),
-            system->request_throughput > 0
-                ? format_figure(rental.usd_each(system->request_throughput))
+            format_figure(system.output_throughput),
+            format_figure(usd_per_million(system)),
+            system.request_throughput > 0
+                ? format_figure(rental.usd_each(system.request_throughput))
                 : "-",
         });
     }
@@ -219,15 +214,15 @@ TextTable cost_table(const std::vector<System>& systems) {
 }
 
 std::vector<std::string> cost_notes(const std::vector<System>& systems) {
-    const std::vector<const System*> priced = with_price(systems);
+    const std::vector<System> priced = with_price(systems);
     std::vector<std::string> notes;
     for (std::size_t i = 1; i < priced.size(); ++i) {
-        notes.push_back(compare_costs(*priced.front(), *priced[i]));
+        notes.push_back(compare_costs(priced.front(), priced[i]));
     }
-    for (const System* system : priced) {
-        const Pricing& pricing = *system->pricing;
+    for (const System& system : priced) {
+        const Pricing& pricing = *system.pricing;
         notes.push_back(fmt::format(
-            "{}: the speed is {}. The price is {}.", system->name, describe_speed(*system),
+            "{}: the speed is {}. The price is {}.", system.name, describe_speed(system),
             pricing.date.empty() ? "as " + pricing.source
                                  : fmt::format("from {} ({})", pricing.source, pricing.date)));
     }
@@ -235,33 +230,33 @@ std::vector<std::string> cost_notes(const std::vector<System>& systems) {
 }
 
 std::vector<std::string> cost_warnings(const std::vector<System>& systems) {
-    const std::vector<const System*> priced = with_price(systems);
+    const std::vector<System> priced = with_price(systems);
     std::vector<std::string> warnings;
-    for (const System* system : priced) {
-        for (const std::string& warning : system->warnings) {
-            warnings.push_back(fmt::format("{}: {}", system->name, warning));
+    for (const System& system : priced) {
+        for (const std::string& warning : system.warnings) {
+            warnings.push_back(fmt::format("{}: {}", system.name, warning));
         }
-        if (!system->doubt.empty()) {
+        if (!system.doubt.empty()) {
             warnings.push_back(
-                fmt::format("{}: It is priced on request, though {}", system->name, system->doubt));
+                fmt::format("{}: It is priced on request, though {}", system.name, system.doubt));
         }
-        warn_of_unequal_terms(*priced.front(), *system, warnings);
+        warn_of_unequal_terms(priced.front(), system, warnings);
     }
     return warnings;
 }
 
 void write_costs(const std::filesystem::path& path, const std::vector<System>& systems) {
-    const std::vector<const System*> priced = with_price(systems);
-    const System& first = *priced.front();
+    const std::vector<System> priced = with_price(systems);
+    const System& first = priced.front();
 
     Json json = new_result(kCostFormat);
     json["usd_per_million_output_tokens"] = usd_per_million(first);
     json["usd_per_request"] = cost_json(first)["usd_per_request"];
-    for (const System* system : priced) {
-        Json entry = cost_json(*system);
-        if (system != &first) {
-            entry["ratio_to_first"] = usd_per_million(*system) / usd_per_million(first);
-            entry["break_even_price_per_gpu_hour"] = break_even(*system, first);
+    for (const System& system : priced) {
+        Json entry = cost_json(system);
+        if (&system != &first) {
+            entry["ratio_to_first"] = usd_per_million(system) / usd_per_million(first);
+            entry["break_even_price_per_gpu_hour"] = break_even(system, first);
         }
         json["systems"].push_back(std::move(entry));
     }

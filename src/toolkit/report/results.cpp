@@ -16,34 +16,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct ResultFile {
-    fs::path path;
-    bool named = true;  // by the user, and not just found in a folder
-};
-
-std::vector<ResultFile> list_files(const std::vector<std::string>& paths) {
-    std::vector<ResultFile> files;
+std::vector<fs::path> list_files(const std::vector<std::string>& paths) {
+    std::vector<fs::path> files;
     for (const std::string& path : paths) {
         if (std::error_code ignored; !fs::is_directory(path, ignored)) {
-            files.push_back({path});
+            files.emplace_back(path);
             continue;
         }
         const std::set<fs::path> found = json_files_in(path);
         if (found.empty()) {
             fail("{}: holds no .json file", path);
         }
-        for (const fs::path& file : found) {
-            files.push_back({file, false});
-        }
+        files.insert(files.end(), found.begin(), found.end());
     }
     return files;
 }
 
 /// The file's name, with its folder if another file has the same.
-std::string name_of_file(const fs::path& path, const std::vector<ResultFile>& files) {
-    const auto same_name = [&](const ResultFile& file) { return file.path.stem() == path.stem(); };
-    return std::ranges::count_if(files, same_name) > 1 ? path.parent_path().filename() / path.stem()
-                                                       : path.stem();
+std::string name_of_file(const fs::path& path, const std::vector<fs::path>& files) {
+    const bool is_shared = std::ranges::count(files, path.stem(), &fs::path::stem) > 1;
+    return is_shared ? path.parent_path().filename() / path.stem() : path.stem();
 }
 
 /// False if it is not one of our results.
@@ -70,20 +62,20 @@ bool add_result(const Json& json, const std::string& name, Results& results,
 Results read_results(const std::vector<std::string>& paths) {
     Results results;
     std::vector<System> priced;
-    const std::vector<ResultFile> files = list_files(paths);
-    for (const ResultFile& file : files) {
-        const Json json = read_user_json(file.path);
-        const std::string name = name_of_file(file.path, files);
-        if (naming_file(file.path, [&] { return add_result(json, name, results, priced); })) {
+    const std::vector<fs::path> files = list_files(paths);
+    for (const fs::path& file : files) {
+        const Json json = read_user_json(file);
+        const std::string name = name_of_file(file, files);
+        if (naming_file(file, [&] { return add_result(json, name, results, priced); })) {
             continue;
         }
-        if (file.named) {
+        if (std::ranges::count(paths, file.string()) > 0) {  // and not just found in a folder
             fail(
                 "{}: is not a result of halfbyte's bench, plan, eval, cost, selftest, profile or "
                 "GPU kit",
-                file.path.string());
+                file.string());
         }
-        log_info("{}: passed over, as it is not a result", file.path.string());
+        log_info("{}: passed over, as it is not a result", file.string());
     }
     merge_prices(std::move(priced), results.systems);
     return results;

@@ -1,76 +1,50 @@
-#include "toolkit/report/selftest_blocks.h"
-
 #include <algorithm>
 
 #include "base/json_fields.h"
 #include "toolkit/report/cells.h"
+#include "toolkit/report/device_results.h"
 
 namespace halfbyte::report {
 namespace {
 
-/// A figure that was not measured is 0.
-struct KernelCase {
-    std::string name;
-    int rows = 0;
-    bool timed = false;  // it has a real model's shape, and is timed
-    std::string error;
-    std::string failure;
-
-    double microseconds = 0;
-    double roofline = 0;
-    double moved_bytes = 0;
-    double least_bytes = 0;
-    double peer_microseconds = 0;
-    std::string peer_method;
-};
-
-KernelCase parse_case(const Json& json, const Json& peers) {
-    const auto figure = [&](const char* name) { return field_or<double>(json, name); };
-    KernelCase found = {
-        .name = field<std::string>(json, "name"),
-        .rows = field<int>(json, "rows"),
-        .timed = !field_or<std::string>(json, "op").empty(),
-        .error = member(json, "error").is_null()
-                     ? "-"
-                     : fmt::format("{:.1e} of {:.1e}", figure("error"), figure("tolerance")),
-        .failure = field<bool>(json, "passed") ? "" : field_or<std::string>(json, "failure", "?"),
-        .microseconds = figure("microseconds"),
-        .roofline = figure("roofline_microseconds"),
-        .moved_bytes = figure("moved_bytes"),
-        .least_bytes = figure("least_bytes"),
-    };
+/// Gives one of our cases the time and the method of PyTorch's with the same name.
+Json beside_peer(Json ours, const Json& peers) {
     for (const Json& peer : field_or<std::vector<Json>>(peers, "cases")) {
-        if (member(peer, "name") == found.name) {
-            found.peer_microseconds = field_or<double>(peer, "microseconds");
-            found.peer_method = field<std::string>(peer, "method");
+        if (member(peer, "name") == member(ours, "name")) {
+            ours["peer_microseconds"] = field_or<double>(peer, "microseconds");
+            ours["peer_method"] = text_at(peer, "method");
         }
     }
-    return found;
+    return ours;
 }
 
-/// "o_proj FP8" of "o_proj FP8, 6 rows"
-std::string kernel_of(const KernelCase& one) {
-    return one.name.substr(0, one.name.rfind(", "));
+std::string error_cell(const Json& one) {
+    return member(one, "error").is_null()
+               ? "-"
+               : fmt::format("{:.1e} of {:.1e}", field<double>(one, "error"),
+                             field_or<double>(one, "tolerance"));
 }
 
-Table traffic_table(const std::vector<KernelCase>& cases) {
+Table traffic_table(const std::vector<Json>& cases) {
     Table table = {{{"Case", "Error, of that allowed", "Moved, MB", "Least, MB", "Ratio"}}};
-    for (const KernelCase& one : cases) {
-        table.rows.push_back({one.name, one.error, figure_or_dash(one.moved_bytes / 1e6),
-                              figure_or_dash(one.least_bytes / 1e6),
-                              ratio_or_dash(one.moved_bytes, one.least_bytes)});
+    for (const Json& one : cases) {
+        table.rows.push_back(
+            {text_at(one, "name"), error_cell(one), figure_at(one, "moved_bytes", 1e6),
+             figure_at(one, "least_bytes", 1e6), ratio_at(one, "moved_bytes", "least_bytes")});
     }
     return table;
 }
 
-Table time_table(const std::vector<KernelCase>& cases, bool with_peer) {
+Table time_table(const std::vector<Json>& cases, bool with_peer) {
     Table table = {{{"Case", "Error, of that allowed", "Ours, µs", "Roofline, µs",
                      "Ours / roofline", "PyTorch, µs", "Ours / PyTorch", "PyTorch's calls"}}};
-    for (const KernelCase& one : cases) {
-        table.rows.push_back(
-            {one.name, one.error, figure_or_dash(one.microseconds), figure_or_dash(one.roofline),
-             ratio_or_dash(one.microseconds, one.roofline), figure_or_dash(one.peer_microseconds),
-             ratio_or_dash(one.microseconds, one.peer_microseconds), one.peer_method});
+    for (const Json& one : cases) {
+        table.rows.push_back({text_at(one, "name"), error_cell(one), figure_at(one, "microseconds"),
+                              figure_at(one, "roofline_microseconds"),
+                              ratio_at(one, "microseconds", "roofline_microseconds"),
+                              figure_at(one, "peer_microseconds"),
+                              ratio_at(one, "microseconds", "peer_microseconds"),
+                              field_or<std::string>(one, "peer_method")});
     }
     constexpr std::size_t kOwnColumns = 5;
     for (std::vector<std::string>& row : table.rows) {
@@ -80,19 +54,22 @@ Table time_table(const std::vector<KernelCase>& cases, bool with_peer) {
 }
 
 /// One for each kernel that was timed at several numbers of rows.
-Charts time_charts(const std::vector<KernelCase>& cases) {
+Charts time_charts(const std::vector<Json>& cases) {
     std::vector<Plot> plots;
-    for (const KernelCase& one : cases) {
-        auto plot = std::ranges::find(plots, kernel_of(one), &Plot::title);
+    for (const Json& one : cases) {
+        const std::string name = text_at(one, "name");  // "o_proj FP8, 6 rows"
+        const std::string kernel = name.substr(0, name.rfind(", "));
+        const double rows = field<int>(one, "rows");
+
+        auto plot = std::ranges::find(plots, kernel, &Plot::title);
         if (plot == plots.end()) {
             plot = plots.insert(
-                plot,
-                {kernel_of(one), "rows", "µs", {{"halfbyte", 0}, {"PyTorch", 1}, {"roofline", 5}}});
+                plot, {kernel, "rows", "µs", {{"halfbyte", 0}, {"PyTorch", 1}, {"roofline", 5}}});
         }
         auto series = plot->series.begin();
-        for (const double time : {one.microseconds, one.peer_microseconds, one.roofline}) {
-            if (time > 0) {
-                series->marks.push_back({static_cast<double>(one.rows), time, one.name});
+        for (const char* figure : {"microseconds", "peer_microseconds", "roofline_microseconds"}) {
+            if (const auto time = field_or<double>(one, figure); time > 0) {
+                series->marks.push_back({rows, time, name});
             }
             ++series;
         }
@@ -109,16 +86,13 @@ Charts time_charts(const std::vector<KernelCase>& cases) {
     return charts;
 }
 
-void add_ceilings(const Json& result, Section& section) {
+Table ceiling_table(const Json& result) {
     Table table = {{{"Ceiling", "Value", "Unit"}}};
     for (const Json& ceiling : field_or<std::vector<Json>>(result, "ceilings")) {
-        table.rows.push_back({field<std::string>(ceiling, "name"),
-                              figure_or_dash(field_or<double>(ceiling, "value")),
-                              field<std::string>(ceiling, "unit")});
+        table.rows.push_back(
+            {text_at(ceiling, "name"), figure_at(ceiling, "value"), text_at(ceiling, "unit")});
     }
-    if (table.rows.size() > 1) {
-        section.blocks.emplace_back(std::move(table));
-    }
+    return table;
 }
 
 }  // namespace
@@ -126,19 +100,19 @@ void add_ceilings(const Json& result, Section& section) {
 void add_selftest(const Json& selftest, const Json& peers, Section& section) {
     const auto all = field<std::vector<Json>>(selftest, "cases");
     const bool emulated = field<bool>(selftest, "emulated");
-    std::vector<KernelCase> timed;
+    std::vector<Json> timed;  // those with a real model's shape
     std::vector<std::string> warnings;
-    for (const Json& json : all) {
-        const KernelCase one = parse_case(json, peers);
-        if (one.timed) {
-            timed.push_back(one);
+    for (const Json& one : all) {
+        if (!field_or<std::string>(one, "op").empty()) {
+            timed.push_back(beside_peer(one, peers));
         }
-        if (!one.failure.empty()) {
-            warnings.push_back(fmt::format("{} failed: {}", one.name, one.failure));
+        if (!field<bool>(one, "passed")) {
+            warnings.push_back(fmt::format("{} failed: {}", text_at(one, "name"),
+                                           field_or<std::string>(one, "failure", "?")));
         }
     }
 
-    std::string summary = "Device: " + field<std::string>(selftest, "device") + ".";
+    std::string summary = "Device: " + text_at(selftest, "device") + ".";
     if (!all.empty()) {
         summary += fmt::format(" {} of {} cases passed.", all.size() - warnings.size(), all.size());
     }
@@ -149,14 +123,11 @@ void add_selftest(const Json& selftest, const Json& peers, Section& section) {
     }
     section.add_warnings(std::move(warnings));
 
-    add_ceilings(selftest, section);
+    section.add_table(ceiling_table(selftest));
     if (Charts charts = time_charts(timed); !charts.charts.empty()) {
         section.blocks.emplace_back(std::move(charts));
     }
-    if (!timed.empty()) {
-        section.blocks.emplace_back(emulated ? traffic_table(timed)
-                                             : time_table(timed, !peers.is_null()));
-    }
+    section.add_table(emulated ? traffic_table(timed) : time_table(timed, !peers.is_null()));
 }
 
 void add_peers(const Json& peers, Section& section) {
@@ -164,15 +135,14 @@ void add_peers(const Json& peers, Section& section) {
     std::vector<std::string> warnings;
     for (const Json& peer : cases) {
         if (const auto failure = field_or<std::string>(peer, "failure"); !failure.empty()) {
-            warnings.push_back(
-                fmt::format("{} failed: {}", field<std::string>(peer, "name"), failure));
+            warnings.push_back(fmt::format("{} failed: {}", text_at(peer, "name"), failure));
         }
     }
-    section.blocks.emplace_back(Paragraph{fmt::format(
-        "{} ran {} of {} cases. Any times stand beside ours, under the part kernels.",
-        field<std::string>(peers, "peer"), cases.size() - warnings.size(), cases.size())});
+    section.blocks.emplace_back(Paragraph{
+        fmt::format("{} ran {} of {} cases. Any times stand beside ours, under the part kernels.",
+                    text_at(peers, "peer"), cases.size() - warnings.size(), cases.size())});
     section.add_warnings(std::move(warnings));
-    add_ceilings(peers, section);
+    section.add_table(ceiling_table(peers));
 }
 
 }  // namespace halfbyte::report

@@ -353,9 +353,9 @@ TEST_F(Reporting, ReplacesOnlyAReport) {
 }
 
 TEST(Axis, HasRoundEndsAroundItsValues) {
-    EXPECT_EQ(Axis::for_amounts({3, 7}).ticks(), (std::vector<double>{0, 2, 4, 6, 8}));
+    EXPECT_EQ(Axis::for_amounts({3, 7}).ticks, (std::vector<double>{0, 2, 4, 6, 8}));
     EXPECT_DOUBLE_EQ(Axis::for_amounts({20, 9000}).place(100), 1 / 3.0);
-    EXPECT_EQ(Axis::linear(1, 1).ticks().size(), 2U);
+    EXPECT_EQ(Axis::linear(1, 1).ticks.size(), 2U);
 }
 
 }  // namespace
