@@ -8,6 +8,12 @@
 
 namespace halfbyte {
 
+std::vector<std::int32_t> counting(int count, int first) {
+    std::vector<std::int32_t> numbers(count);
+    std::iota(numbers.begin(), numbers.end(), first);
+    return numbers;
+}
+
 std::vector<float> random_values(std::size_t count, std::uint64_t seed) {
     const CounterRng random(seed);
     std::vector<float> values(count);
@@ -19,8 +25,7 @@ std::vector<float> random_values(std::size_t count, std::uint64_t seed) {
 
 std::vector<std::int32_t> random_routes(int rows, int experts, int top_k, std::uint64_t seed) {
     const CounterRng random(seed);
-    std::vector<std::int32_t> deck(experts);
-    std::iota(deck.begin(), deck.end(), 0);
+    std::vector<std::int32_t> deck = counting(experts);
 
     std::vector<std::int32_t> routes;
     for (int row = 0; row < rows; ++row) {

@@ -1,9 +1,14 @@
 #pragma once
 
+// Made-up inputs for ops.
+
 #include <cstdint>
 #include <vector>
 
 namespace halfbyte {
+
+/// `count` numbers in order.
+std::vector<std::int32_t> counting(int count, int first = 0);
 
 /// With a mean of 0 and a variance of 1, like the output of a norm.
 std::vector<float> random_values(std::size_t count, std::uint64_t seed);

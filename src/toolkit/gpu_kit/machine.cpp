@@ -34,16 +34,6 @@ Gpus real_gpus(gpu::Vendor vendor) {
             .driver = library_of(api)};
 }
 
-Gpus emulated_gpus(const ModelOptions& options) {
-    const std::string chip(name_of(open_gpu(options)->device().info().chip));
-    return {.flag = "emulated-" + chip,
-            .name = chip,
-            .chip = chip,
-            .count = kEmulatedGpus,
-            .emulated = true,
-            .driver = "none"};
-}
-
 }  // namespace
 
 Gpus find_gpus(const ModelOptions& options) {
@@ -56,7 +46,13 @@ Gpus find_gpus(const ModelOptions& options) {
             "the kit needs a GPU, and has none. --device cuda or hip tells why none was found, and "
             "--device emulated-sm_90 rehearses without one");
     }
-    return emulated_gpus(options);
+    const std::string chip(name_of(open_gpu(options)->device().info().chip));
+    return {.flag = "emulated-" + chip,
+            .name = chip,
+            .chip = chip,
+            .count = kEmulatedGpus,
+            .emulated = true,
+            .driver = "none"};
 }
 
 Json describe_host(const Gpus& gpus) {

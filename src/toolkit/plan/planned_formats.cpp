@@ -1,9 +1,8 @@
-#include "toolkit/plan/planned_formats.h"
-
 #include <unordered_set>
 
 #include "checkpoint/encode/convert.h"
 #include "model/quantization/plan.h"
+#include "toolkit/plan/planner.h"
 
 namespace halfbyte::plan {
 

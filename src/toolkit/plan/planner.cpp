@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/numbers.h"
 #include "base/progress.h"
 #include "model/kv_cache.h"
-#include "toolkit/plan/simulation.h"
-#include "toolkit/plan/steady_state.h"
+#include "toolkit/plan/deployment.h"
 
 namespace halfbyte::plan {
 namespace {

@@ -43,6 +43,10 @@ struct Forecast {
     std::string limited_by;
 };
 
+/// Makes the checkpoint look, to a dry run, as if it were quantized the way vendors do it: the
+/// routed experts for a 4-bit format, and for FP8 attention and all the MLPs too.
+void pretend_quantized(Checkpoint& checkpoint, const ModelConfig& config, WeightFormat format);
+
 /// Those that take all the GPUs.
 std::vector<Layout> layouts_for(int gpus, const ModelConfig& config);
 

@@ -1,11 +1,10 @@
-#include "toolkit/plan/simulation.h"
-
 #include <algorithm>
 #include <deque>
 #include <limits>
 #include <unordered_map>
 
 #include "toolkit/bench/load.h"
+#include "toolkit/plan/deployment.h"
 
 namespace halfbyte::plan {
 namespace {

@@ -1,8 +1,8 @@
-#include "toolkit/plan/steady_state.h"
-
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
+
+#include "toolkit/plan/deployment.h"
 
 namespace halfbyte::plan {
 namespace {
@@ -10,24 +10,20 @@ namespace {
 constexpr int kConversationsForAMean = 2000;
 
 /// The longest that each piece has been, keyed on all that came before it.
-class SeenPieces {
-public:
-    /// Returns how many of its tokens were seen before.
-    int add(const bench::Request& request) {
-        int cached = 0;
-        CounterRng before(0);
-        for (const bench::Piece& piece : request.prompt) {
-            int& longest = lengths_[before.bits(piece.source)];
-            cached += std::min(longest, piece.length);
-            longest = std::max(longest, piece.length);
-            before = before.fork(piece.source).fork(piece.length);
-        }
-        return cached;
-    }
+using SeenPieces = std::unordered_map<std::uint64_t, int>;
 
-private:
-    std::unordered_map<std::uint64_t, int> lengths_;
-};
+/// Returns how many of its tokens were seen before.
+int add_pieces(const bench::Request& request, SeenPieces& seen) {
+    int cached = 0;
+    CounterRng before(0);
+    for (const bench::Piece& piece : request.prompt) {
+        int& longest = seen[before.bits(piece.source)];
+        cached += std::min(longest, piece.length);
+        longest = std::max(longest, piece.length);
+        before = before.fork(piece.source).fork(piece.length);
+    }
+    return cached;
+}
 
 /// With `batch` requests decoding in each of the first `busy` attention groups.
 std::vector<StepShape> decoding(const Deployment& deployment, const Demand& demand, double batch,
@@ -80,7 +76,7 @@ Demand Demand::of(const bench::Workload& workload) {
     SeenPieces seen;
     const std::vector<bench::Request> prefixes = workload.prefix_requests();
     for (const bench::Request& prefix : prefixes) {
-        seen.add(prefix);
+        add_pieces(prefix, seen);
         demand.shared += prefix.input_len();
     }
 
@@ -94,7 +90,8 @@ Demand Demand::of(const bench::Workload& workload) {
         for (int turn = 0; turn < workload.turns(); ++turn) {
             const bench::Request request = workload.request(0, conversation, turn);
             demand.input += weight * request.input_len();
-            demand.uncached += weight * std::max(1, request.input_len() - seen.add(request));
+            demand.uncached +=
+                weight * std::max(1, request.input_len() - add_pieces(request, seen));
             demand.output += weight * request.output_len;
         }
     }

@@ -38,6 +38,62 @@ double roofline(const Work& work, bool fp8, const Hardware& hardware) {
     return peaks.least_seconds(work);
 }
 
+double price_op(DryRun& dry_run, const AnyOp& call, const Hardware& hardware) {
+    const double launch = hardware.efficiency.op_seconds;
+    if (std::holds_alternative<op::Attend>(call) || std::holds_alternative<op::SelectKeys>(call)) {
+        return launch;
+    }
+    const bool fp8 = multiplies_fp8(call);
+    double seconds = roofline(dry_run.work(call), fp8, hardware);
+
+    // All ranks wait for the one whose experts were chosen most.
+    if (const auto* mlp = std::get_if<op::FeedForward>(&call); mlp && !mlp->experts.empty()) {
+        for (op::FeedForward other = *mlp; ++other.expert_set < other.expert_sets;) {
+            seconds = std::max(seconds, roofline(dry_run.work(other), fp8, hardware));
+        }
+    }
+    return launch + seconds;
+}
+
+double price_traffic(const Traffic& traffic, const Hardware& hardware) {
+    if (traffic.peers == 0) {
+        return 0;
+    }
+    const double links_in_use = std::min(1.0, 1.0 * traffic.peers / hardware.links);
+    return hardware.efficiency.exchange_seconds +
+           traffic.bytes / (hardware.link_bytes * links_in_use * hardware.efficiency.link);
+}
+
+/// Of a step, less what grows with the keys.
+struct StepSeconds {
+    double own = 0;     // grows with one group's rows
+    double shared = 0;  // grows with all groups' rows
+    double drafter = 0;
+};
+
+StepSeconds price_step(DryRun& dry_run, const Workload& workload, const Hardware& hardware) {
+    const std::vector<AnyOp>& calls = dry_run.step(workload);
+    auto traffic = dry_run.traffic().begin();
+
+    StepSeconds parts;
+    bool in_drafter = false;  // whose ops lie between two readings of the clock
+    for (std::size_t index = 0; index < calls.size(); ++index) {
+        const auto add = [&](bool shared, double seconds) {
+            (in_drafter ? parts.drafter : (shared ? parts.shared : parts.own)) += seconds;
+        };
+        for (; traffic != dry_run.traffic().end() && traffic->calls_before == index; ++traffic) {
+            add(traffic->leaves_group, price_traffic(*traffic, hardware));
+        }
+        const AnyOp& call = calls[index];
+        if (std::holds_alternative<op::ReadClock>(call)) {
+            in_drafter = !in_drafter;
+        } else {
+            add(std::holds_alternative<op::FeedForward>(call), price_op(dry_run, call, hardware));
+        }
+    }
+    return parts;
+}
+
 /// 1 + 2 + ... for the keys that the rows from `start` see, up to `end`.
 double keys_seen(double start, double end) {
     return end > start ? (end - start) * (start + 1 + end) / 2 : 0;
@@ -55,14 +111,13 @@ double Curve::at(double rows) const {
 
 StepCosts::StepCosts(DryRun& dry_run, const ModelConfig& config, const Layout& layout,
                      const SizingOptions& sizing, const Hardware& hardware)
-    : hardware_(hardware),
-      top_k_(config.indexer ? config.indexer->top_k : std::numeric_limits<int>::max()) {
+    : top_k_(config.indexer ? config.indexer->top_k : std::numeric_limits<int>::max()) {
     const int groups = layout.attention_groups();
     const bool drafts = sizing.speculation.method == DraftMethod::mtp;
 
     // A prompt picks once. What more it costs to pick in every row is the cost of picks.
     for (const int rows : ladder_to(sizing.chunk_size + sizing.max_running)) {
-        const Parts prompt = price_step(dry_run, {.rows = rows});
+        const StepSeconds prompt = price_step(dry_run, {.rows = rows}, hardware);
         own_.add(rows, prompt.own + prompt.drafter);
         if (groups > 1 && rows == 1) {
             shared_.add(1, prompt.shared);  // No dry run has fewer rows than groups.
@@ -70,69 +125,21 @@ StepCosts::StepCosts(DryRun& dry_run, const ModelConfig& config, const Layout& l
         shared_.add(rows * groups, prompt.shared);
 
         if (rows <= sizing.max_running) {
-            const Parts decode = price_step(dry_run, {.streams = rows, .depth = 1});
+            const StepSeconds decode = price_step(dry_run, {.streams = rows, .depth = 1}, hardware);
             picks_.add(rows, decode.own + decode.shared - prompt.own - prompt.shared);
         }
     }
     for (int streams = 1; drafts && streams <= sizing.max_running; streams *= 4) {
-        draft_step_.add(streams,
-                        price_step(dry_run, {.streams = streams, .depth = 1, .drafts = 1}).drafter);
+        draft_step_.add(
+            streams,
+            price_step(dry_run, {.streams = streams, .depth = 1, .drafts = 1}, hardware).drafter);
     }
-    price_keys(dry_run, std::min(config.max_positions - 1, kDepthForKeys));
-}
-
-StepCosts::Parts StepCosts::price_step(DryRun& dry_run, const Workload& workload) const {
-    const std::vector<AnyOp>& calls = dry_run.step(workload);
-    auto traffic = dry_run.traffic().begin();
-
-    Parts parts;
-    bool in_drafter = false;  // whose ops lie between two readings of the clock
-    for (std::size_t index = 0; index < calls.size(); ++index) {
-        const auto add = [&](bool shared, double seconds) {
-            (in_drafter ? parts.drafter : (shared ? parts.shared : parts.own)) += seconds;
-        };
-        for (; traffic != dry_run.traffic().end() && traffic->calls_before == index; ++traffic) {
-            add(traffic->leaves_group, price_traffic(*traffic));
-        }
-        const AnyOp& call = calls[index];
-        if (std::holds_alternative<op::ReadClock>(call)) {
-            in_drafter = !in_drafter;
-        } else {
-            add(std::holds_alternative<op::FeedForward>(call), price_op(dry_run, call));
-        }
-    }
-    return parts;
-}
-
-double StepCosts::price_op(DryRun& dry_run, const AnyOp& call) const {
-    const double launch = hardware_.efficiency.op_seconds;
-    if (std::holds_alternative<op::Attend>(call) || std::holds_alternative<op::SelectKeys>(call)) {
-        return launch;
-    }
-    const bool fp8 = multiplies_fp8(call);
-    double seconds = roofline(dry_run.work(call), fp8, hardware_);
-
-    // All ranks wait for the one whose experts were chosen most.
-    if (const auto* mlp = std::get_if<op::FeedForward>(&call); mlp && !mlp->experts.empty()) {
-        for (op::FeedForward other = *mlp; ++other.expert_set < other.expert_sets;) {
-            seconds = std::max(seconds, roofline(dry_run.work(other), fp8, hardware_));
-        }
-    }
-    return launch + seconds;
-}
-
-double StepCosts::price_traffic(const Traffic& traffic) const {
-    if (traffic.peers == 0) {
-        return 0;
-    }
-    const double links_in_use = std::min(1.0, 1.0 * traffic.peers / hardware_.links);
-    return hardware_.efficiency.exchange_seconds +
-           traffic.bytes / (hardware_.link_bytes * links_in_use * hardware_.efficiency.link);
+    price_keys(dry_run, std::min(config.max_positions - 1, kDepthForKeys), hardware);
 }
 
 /// From one row that sees `depth` + 1 keys.
-void StepCosts::price_keys(DryRun& dry_run, int depth) {
-    const Efficiency& efficiency = hardware_.efficiency;
+void StepCosts::price_keys(DryRun& dry_run, int depth, const Hardware& hardware) {
+    const Efficiency& efficiency = hardware.efficiency;
     for (const AnyOp& call : dry_run.step({.depth = depth})) {
         const bool attends = std::holds_alternative<op::Attend>(call);
         if (!attends && !std::holds_alternative<op::SelectKeys>(call)) {
@@ -141,8 +148,8 @@ void StepCosts::price_keys(DryRun& dry_run, int depth) {
         const Work work = dry_run.work(call);
         const double keys = attends ? std::min(depth + 1, top_k_) : depth + 1;
         KeyCost& one = attends ? one_attention_ : one_indexer_;
-        one = {work.bytes / keys / (hardware_.read_bytes * efficiency.memory),
-               work.all_multiply_adds() / keys / (hardware_.bf16 * efficiency.attention)};
+        one = {work.bytes / keys / (hardware.read_bytes * efficiency.memory),
+               work.all_multiply_adds() / keys / (hardware.bf16 * efficiency.attention)};
 
         KeyCost& all = attends ? attention_ : indexer_;
         all.memory += one.memory;

@@ -63,19 +63,8 @@ private:
         }
     };
 
-    /// Of a step, less what grows with the keys.
-    struct Parts {
-        double own = 0;     // grows with one group's rows
-        double shared = 0;  // grows with all groups' rows
-        double drafter = 0;
-    };
+    void price_keys(DryRun& dry_run, int depth, const Hardware& hardware);
 
-    Parts price_step(DryRun& dry_run, const Workload& workload) const;
-    double price_op(DryRun& dry_run, const AnyOp& call) const;
-    double price_traffic(const Traffic& traffic) const;
-    void price_keys(DryRun& dry_run, int depth);
-
-    Hardware hardware_;
     int top_k_;
     Curve own_;
     Curve shared_;

@@ -1,7 +1,5 @@
 // This machine is described by what its kernels really reach, so it needs no efficiency factors.
 
-#include <numeric>
-
 #include "base/system.h"
 #include "device/trace/random_data.h"
 #include "device/trace/work.h"
@@ -46,15 +44,14 @@ double product_rate(WeightFormat format, Backend& cpu) {
 
 double attention_rate(Backend& cpu) {
     constexpr int kRows = 16;
-    std::vector<std::int32_t> positions(kRows);
-    std::iota(positions.begin(), positions.end(), kProbeKeys - kRows);
+    const Ints positions = cpu.constant(counting(kRows, kProbeKeys - kRows), 1);
     const Ints zeros = cpu.constant(std::vector<std::int32_t>(kRows), 1);
     const CacheShape shape = {CacheFormat::fp8_e4m3, 1, kProbeLatent};
     const Cache cache = {cpu.allocate_bytes(kProbeKeys * shape.token_bytes()), shape};
     const auto heads = [&] {
         return random_rows(kRows, kProbeHeads * kProbeLatent, cpu).split_heads(kProbeHeads);
     };
-    return rate_of(op::Attend{.batch = {cpu.constant(positions, 1), zeros, zeros, kProbeKeys},
+    return rate_of(op::Attend{.batch = {positions, zeros, zeros, kProbeKeys},
                               .queries = heads(),
                               .keys = {&cache, 1},
                               .values = cache,

@@ -7,7 +7,6 @@
 #include "base/system.h"
 #include "toolkit/common/percentile.h"
 #include "toolkit/common/stopwatch.h"
-#include "toolkit/profile/peak_loops.h"
 
 namespace halfbyte {
 namespace {
@@ -56,7 +55,8 @@ MachineLimits::MachineLimits(const Kernels& kernels, int threads)
     std::array<std::vector<double>, kReaders.size()> rates;
     for (int round = 0; round < 3; ++round) {
         for (std::size_t i = 0; i < kReaders.size(); ++i) {
-            rates[i].push_back(read_with(kReaders[i]));
+            reader_ = kReaders[i];
+            rates[i].push_back(read_bandwidth());
         }
     }
     const auto typical = [](const std::vector<double>& samples) { return median(samples); };
@@ -64,13 +64,9 @@ MachineLimits::MachineLimits(const Kernels& kernels, int threads)
 }
 
 double MachineLimits::read_bandwidth() {
-    return read_with(reader_);
-}
-
-double MachineLimits::read_with(Reader reader) {
     const Stopwatch stopwatch;
     pool_.run(static_cast<int>(memory_.size() / kTaskBytes), [&](int task, int /*thread*/) {
-        reader(memory_.subspan(task * kTaskBytes, kTaskBytes));
+        reader_(memory_.subspan(task * kTaskBytes, kTaskBytes));
     });
     return memory_.size() / stopwatch.seconds();
 }

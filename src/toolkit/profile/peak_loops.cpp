@@ -1,4 +1,4 @@
-#include "toolkit/profile/peak_loops.h"
+#include "toolkit/profile/machine_limits.h"
 
 namespace halfbyte {
 namespace {

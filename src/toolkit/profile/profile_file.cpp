@@ -1,8 +1,7 @@
-#include "toolkit/profile/profile_file.h"
-
 #include <nlohmann/json.hpp>
 
 #include "base/result_file.h"
+#include "toolkit/profile/profile_result.h"
 
 namespace halfbyte {
 namespace {

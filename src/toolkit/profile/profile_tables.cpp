@@ -1,7 +1,7 @@
-#include "toolkit/profile/profile_tables.h"
-
 #include <algorithm>
 #include <array>
+
+#include "toolkit/profile/profile_result.h"
 
 namespace halfbyte {
 namespace {

@@ -19,7 +19,7 @@ std::unique_ptr<Backend> timed(std::unique_ptr<Backend> device, TimingBackend*& 
     return backend;
 }
 
-OpProfile& line_for(const TimedCall& call, std::vector<OpProfile>& ops) {
+OpProfile& line_for(const OpProfile& call, std::vector<OpProfile>& ops) {
     const auto found = std::ranges::find_if(
         ops, [&](const OpProfile& op) { return op.name == call.name && op.rows == call.rows; });
     return found != ops.end() ? *found : ops.emplace_back(OpProfile{call.name, call.rows});
@@ -77,11 +77,7 @@ OpProfile StepProfile::total() const {
                      .rows = workload.streams * workload.stream_rows(),
                      .seconds = host_seconds};
     for (const OpProfile& op : ops) {
-        sum.calls += op.calls;
-        sum.work += op.work;
-        sum.seconds += op.seconds;
-        sum.least_seconds += op.least_seconds;
-        sum.launches += op.launches;
+        sum.add(op);
     }
     return sum;
 }
@@ -123,12 +119,8 @@ StepProfile Profiler::time_steps(const Workload& workload, double seconds) {
         const TimingBackend::Taken taken = timer_->take_calls();
 
         double host_seconds = output.seconds - taken.own_seconds;
-        for (const TimedCall& call : taken.calls) {
-            OpProfile& op = line_for(call, profile.ops);
-            ++op.calls;
-            op.launches += call.launches;
-            op.work += call.work;
-            op.seconds += call.seconds;
+        for (const OpProfile& call : taken.calls) {
+            line_for(call, profile.ops).add(call);
             host_seconds -= call.seconds;
         }
         profile.host_seconds += std::max(host_seconds, 0.0);

@@ -3,7 +3,6 @@
 #include <functional>
 #include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "engine/runner/model_runner.h"
@@ -11,17 +10,6 @@
 #include "toolkit/profile/timing_backend.h"
 
 namespace halfbyte {
-
-/// The calls of one step that have the same name and rows.
-struct OpProfile {
-    std::string name;
-    int rows = 0;
-    int calls = 0;
-    Work work;
-    double seconds = 0;
-    double least_seconds = 0;  // the roofline, from the limits measured beside it
-    int launches = 0;          // of kernels, on a GPU
-};
 
 /// A step on a GPU as it runs when serving, with no clock between its ops.
 struct GpuStep {

@@ -1,7 +1,6 @@
 #include "toolkit/profile/timing_backend.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "device/trace/random_data.h"
@@ -25,38 +24,38 @@ std::string short_name(const std::string& module) {
 struct Namer {
     const std::map<const Matrix*, std::string>& modules;
 
-    TimedCall operator()(const op::StageTokens& args) const { return {"tokens", args.tokens.rows}; }
-    TimedCall operator()(const op::RecallTokens& args) const {
+    OpProfile operator()(const op::StageTokens& args) const { return {"tokens", args.tokens.rows}; }
+    OpProfile operator()(const op::RecallTokens& args) const {
         return {"tokens", args.tokens.rows};
     }
-    TimedCall operator()(const op::Embed& args) const { return {"embedding", args.tokens.rows}; }
-    TimedCall operator()(const op::Sum& args) const { return {"gather", args.output.rows}; }
-    TimedCall operator()(const op::RmsNorm& args) const { return {"norms", args.input.rows}; }
-    TimedCall operator()(const op::LayerNorm& args) const { return {"norms", args.values.rows}; }
-    TimedCall operator()(const op::RopeAngles& args) const { return {"RoPE", args.output.rows}; }
-    TimedCall operator()(const op::Rotate& args) const { return {"RoPE", args.input.rows}; }
-    TimedCall operator()(const op::Store& args) const { return {"cache writes", args.values.rows}; }
-    TimedCall operator()(const op::SelectKeys& args) const {
+    OpProfile operator()(const op::Embed& args) const { return {"embedding", args.tokens.rows}; }
+    OpProfile operator()(const op::Sum& args) const { return {"gather", args.output.rows}; }
+    OpProfile operator()(const op::RmsNorm& args) const { return {"norms", args.input.rows}; }
+    OpProfile operator()(const op::LayerNorm& args) const { return {"norms", args.values.rows}; }
+    OpProfile operator()(const op::RopeAngles& args) const { return {"RoPE", args.output.rows}; }
+    OpProfile operator()(const op::Rotate& args) const { return {"RoPE", args.input.rows}; }
+    OpProfile operator()(const op::Store& args) const { return {"cache writes", args.values.rows}; }
+    OpProfile operator()(const op::SelectKeys& args) const {
         return {"indexer scan", args.batch.rows()};
     }
-    TimedCall operator()(const op::Attend& args) const { return {"attention", args.batch.rows()}; }
-    TimedCall operator()(const op::Route& args) const { return {"routing", args.logits.rows}; }
-    TimedCall operator()(const op::GatherRows& args) const { return {"gather", args.rows.rows}; }
-    TimedCall operator()(const op::Sample& args) const { return {"sampling", args.logits.rows}; }
-    TimedCall operator()(const op::KeepSamples& args) const { return {"tokens", args.picks.rows}; }
-    TimedCall operator()(const op::Accept& args) const { return {"acceptance", args.chains.rows}; }
-    TimedCall operator()(const op::ReadClock& /*args*/) const { return {"clock", 1}; }
+    OpProfile operator()(const op::Attend& args) const { return {"attention", args.batch.rows()}; }
+    OpProfile operator()(const op::Route& args) const { return {"routing", args.logits.rows}; }
+    OpProfile operator()(const op::GatherRows& args) const { return {"gather", args.rows.rows}; }
+    OpProfile operator()(const op::Sample& args) const { return {"sampling", args.logits.rows}; }
+    OpProfile operator()(const op::KeepSamples& args) const { return {"tokens", args.picks.rows}; }
+    OpProfile operator()(const op::Accept& args) const { return {"acceptance", args.chains.rows}; }
+    OpProfile operator()(const op::ReadClock& /*args*/) const { return {"clock", 1}; }
 
-    TimedCall operator()(const op::Linear& args) const { return product(args, args.matrix); }
-    TimedCall operator()(const op::HeadLinear& args) const {
+    OpProfile operator()(const op::Linear& args) const { return product(args, args.matrix); }
+    OpProfile operator()(const op::HeadLinear& args) const {
         return product(args, args.matrices.front());
     }
-    TimedCall operator()(const op::FeedForward& args) const {
+    OpProfile operator()(const op::FeedForward& args) const {
         return {shape_of(args).name(), args.input.rows};
     }
 
     template <class Op>
-    TimedCall product(const Op& args, const Matrix* matrix) const {
+    OpProfile product(const Op& args, const Matrix* matrix) const {
         const std::string shape = shape_of(args).name();
         return {short_name(modules.at(matrix)) + shape.substr(shape.find(' ')), args.input.rows};
     }
@@ -121,7 +120,8 @@ void TimingBackend::watch(const AnyOp& call) {
         clocks_.push_back(device().allocate<double>(2));
     }
     const Tensor<double> clock = clocks_[taken_.calls.size()];
-    TimedCall& timed = taken_.calls.emplace_back(std::visit(Namer{modules_}, call));
+    OpProfile& timed = taken_.calls.emplace_back(std::visit(Namer{modules_}, call));
+    timed.calls = 1;
     preserved_.push_back(preserved(call));
     if (const auto* store = std::get_if<op::Store>(&call)) {
         caches_[store->cache.memory] = store->cache;
@@ -151,7 +151,7 @@ TimingBackend::Taken TimingBackend::take_calls() {
 
     // On a GPU a reading is a launch, and takes as long as a small op. Most gaps hold nothing else.
     const double reading_seconds = launch_counts() && !gaps.empty() ? median(gaps) : 0;
-    for (TimedCall& call : taken_.calls) {
+    for (OpProfile& call : taken_.calls) {
         call.seconds = std::max(call.seconds - reading_seconds, 0.0);
     }
     preserved_.clear();
@@ -179,23 +179,18 @@ void TimingBackend::fill_caches(int pages, int page_size) {
     for (const auto& [memory, cache] : caches_) {
         widest = std::max(widest, cache.shape.heads * cache.shape.width);
     }
-    const auto counting = [](int first, int count) {
-        std::vector<std::int32_t> numbers(count);
-        std::iota(numbers.begin(), numbers.end(), first);
-        return numbers;
-    };
 
     // One sequence that owns every page.
     const Floats buffer = device().allocate<float>(kRows, widest);
     const Ints positions = device().allocate<std::int32_t>(kRows);
     Batch batch = {.first_pages = device().constant(std::vector<std::int32_t>(kRows), 1),
-                   .page_tables = device().constant(counting(0, pages), 1),
+                   .page_tables = device().constant(counting(pages), 1),
                    .page_size = page_size};
 
     for (int first = 0; first < pages * page_size; first += kRows) {
         const int rows = std::min(kRows, pages * page_size - first);
         const Floats values = device().upload(random_values(rows * widest, first), buffer);
-        batch.positions = device().upload(counting(first, rows), positions);
+        batch.positions = device().upload(counting(rows, first), positions);
         for (const auto& [memory, cache] : caches_) {
             const Floats vectors = values.columns(0, cache.shape.heads * cache.shape.width);
             device().run(op::Store{batch, vectors.split_heads(cache.shape.heads), cache});

@@ -11,12 +11,23 @@
 
 namespace halfbyte {
 
-struct TimedCall {
+/// A call of an op, or all the calls of one step that have the same name and rows.
+struct OpProfile {
     std::string name;
     int rows = 0;
+    int calls = 0;
     Work work;
     double seconds = 0;
-    int launches = 0;  // of kernels, on a GPU
+    double least_seconds = 0;  // the roofline, from the limits measured beside it
+    int launches = 0;          // of kernels, on a GPU
+
+    void add(const OpProfile& other) {
+        calls += other.calls;
+        work += other.work;
+        seconds += other.seconds;
+        least_seconds += other.least_seconds;
+        launches += other.launches;
+    }
 };
 
 /// Reads a device's clock before and after each op. It waits for nothing until the calls are taken,
@@ -26,7 +37,7 @@ public:
     using ForwardingBackend::ForwardingBackend;
 
     struct Taken {
-        std::vector<TimedCall> calls;
+        std::vector<OpProfile> calls;
         double own_seconds = 0;  // spent on naming and counting them
     };
 

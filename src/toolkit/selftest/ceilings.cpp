@@ -1,10 +1,9 @@
-#include "toolkit/selftest/ceilings.h"
-
 #include <cmath>
-#include <numeric>
 
 #include "device/trace/device_clock.h"
+#include "device/trace/random_data.h"
 #include "toolkit/common/percentile.h"
+#include "toolkit/selftest/selftest.h"
 
 namespace halfbyte {
 namespace {
@@ -33,8 +32,7 @@ double time_gpu_copy(GpuBackend& gpu, const Floats& from, const Floats& to, int 
 /// Counts what is read and what is written.
 double copied_bytes_a_second(CaseDevice& device, std::size_t bytes, int rounds) {
     constexpr int kWidth = 16'384;
-    std::vector<int> rows(bytes / sizeof(float) / kWidth);
-    std::iota(rows.begin(), rows.end(), 0);
+    const std::vector<int> rows = counting(static_cast<int>(bytes / sizeof(float) / kWidth));
     TimedInputs make(device, rows);
     const Floats from = make.floats(kWidth);
     const Floats to = make.output(kWidth);
@@ -46,20 +44,10 @@ double copied_bytes_a_second(CaseDevice& device, std::size_t bytes, int rounds) 
 }
 
 double operations_a_second(CaseDevice& device, int side, int rounds) {
-    std::vector<int> rows(side);
-    std::iota(rows.begin(), rows.end(), 0);
     device.reserve(kCaseLimits);
     const PreparedOp product =
-        timed_linear("", side, {WeightFormat::bf16, side, side}).prepare(device, rows);
+        timed_linear("", side, {WeightFormat::bf16, side, side}).prepare(device, counting(side));
     return 2.0 * side * side * side / device.time(rounds, product.enqueue);
-}
-
-double seconds_of_empty_kernels(CaseDevice& device, int kernels, int rounds) {
-    return device.time(rounds, [&] {
-        for (int i = 0; i < kernels; ++i) {
-            device.gpu()->device().launch(gpu::Kernel::idle, {}, gpu::Idle{});
-        }
-    });
 }
 
 }  // namespace
@@ -79,8 +67,12 @@ void measure_ceilings(const SelftestSetup& setup, const CeilingSizes& sizes,
     report(fmt::format("BF16 product {0}x{0}x{0}", sizes.product_side),
            operations_a_second(device, sizes.product_side, setup.rounds) / 1e12, "TFLOP/s");
     if (device.gpu() != nullptr) {
-        report(fmt::format("graph of {} empty kernels", sizes.empty_kernels),
-               1e6 * seconds_of_empty_kernels(device, sizes.empty_kernels, setup.rounds), "us");
+        const double seconds = device.time(setup.rounds, [&] {
+            for (int i = 0; i < sizes.empty_kernels; ++i) {
+                device.gpu()->device().launch(gpu::Kernel::idle, {}, gpu::Idle{});
+            }
+        });
+        report(fmt::format("graph of {} empty kernels", sizes.empty_kernels), 1e6 * seconds, "us");
     }
 }
 

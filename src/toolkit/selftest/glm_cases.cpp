@@ -1,7 +1,9 @@
-#include "toolkit/selftest/glm_cases.h"
+#include "toolkit/selftest/timed_case.h"
 
 namespace halfbyte {
 namespace {
+
+using enum WeightFormat;
 
 constexpr int kHidden = 6144;
 constexpr int kVocab = 154'880;
@@ -52,7 +54,6 @@ TimedCase exchange(int rows) {
 }  // namespace
 
 std::vector<TimedCase> glm_decode_cases() {
-    using enum WeightFormat;
     constexpr int kFewExperts = 32;  // which 64 rows load as 512 would load all
     return {q_a_proj(bf16, 1),    o_proj(fp8, 6),  o_proj(bf16, 128), moe(1, kFewExperts),
             moe(64, kFewExperts), attention(1, 1), attention(32, 1),  indexer(1, 1),
@@ -60,7 +61,6 @@ std::vector<TimedCase> glm_decode_cases() {
 }
 
 std::vector<TimedCase> glm_prefill_cases() {
-    using enum WeightFormat;
     constexpr int kRows = 2048;
     std::vector<TimedCase> cases = {q_a_proj(bf16, kRows),
                                     o_proj(fp8, kRows),
@@ -75,7 +75,6 @@ std::vector<TimedCase> glm_prefill_cases() {
 }
 
 std::vector<TimedCase> glm_cases_with_rows(int rows) {
-    using enum WeightFormat;
     const int sequences = rows <= kMostDecodeRows ? rows : 1;
     return {q_a_proj(bf16, rows),     q_a_proj(fp8, rows), o_proj(bf16, rows),
             o_proj(fp8, rows),        moe(rows),           attention(rows, sequences),

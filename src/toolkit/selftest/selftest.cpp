@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "device/reference/reference_backend.h"
+#include "device/trace/random_data.h"
 
 namespace halfbyte {
 namespace {
@@ -13,18 +13,12 @@ namespace {
 constexpr int kMostRowsCheckedWhole = 128;
 constexpr int kSampledRows = 32;
 
-std::vector<int> all_rows(int count) {
-    std::vector<int> rows(count);
-    std::iota(rows.begin(), rows.end(), 0);
-    return rows;
-}
-
 /// A sample has the first row, the last, and others at many places in a kernel's tiles.
 std::vector<int> rows_to_check(int count) {
     if (count <= kMostRowsCheckedWhole) {
-        return all_rows(count);
+        return counting(count);
     }
-    std::vector<int> rows = all_rows(kSampledRows);
+    std::vector<int> rows = counting(kSampledRows);
     for (int& row : rows) {
         row = row * (count - 1) / (kSampledRows - 1);
     }
@@ -44,7 +38,7 @@ std::vector<float> run_apart(const TimedCase& timed_case, CaseDevice& device,
                              std::span<const int> rows) {
     const PreparedOp call = timed_case.prepare(device, rows);
     call.enqueue();
-    return results_of(call, all_rows(static_cast<int>(rows.size())));
+    return results_of(call, counting(static_cast<int>(rows.size())));
 }
 
 /// Of one call, among `copies` that each have memory of their own.
@@ -52,7 +46,7 @@ double time_in_turns(const TimedCase& timed_case, CaseDevice& device, const Prep
                      int copies, int rounds) {
     std::vector<PreparedOp> calls = {first};
     while (std::ssize(calls) < copies) {
-        calls.push_back(timed_case.prepare(device, all_rows(timed_case.rows)));
+        calls.push_back(timed_case.prepare(device, counting(timed_case.rows)));
     }
     const double seconds = device.time(rounds, [&] {
         for (const PreparedOp& call : calls) {
@@ -123,7 +117,7 @@ void Selftest::check_and_time(const TimedCase& timed_case, CaseResult& result) c
     limits.context_length = timed_case.context_length;
     device.reserve(limits);
 
-    const PreparedOp call = timed_case.prepare(device, all_rows(timed_case.rows));
+    const PreparedOp call = timed_case.prepare(device, counting(timed_case.rows));
     device.flush();
     traffic = 0;
     const Work work = device.run_and_count(call.enqueue);

@@ -69,4 +69,11 @@ TimedCase timed_sampler(const std::string& label, int rows, int vocab);
 /// device, so no link is crossed.
 TimedCase timed_exchange(const std::string& label, int rows, int hidden);
 
+// The hot ops as one of eight ranks meets them in GLM-5.2: in steps with few rows, in one chunk of
+// a prompt, and every one at the same number of rows.
+inline constexpr int kMostTimedRows = 16'384;
+std::vector<TimedCase> glm_decode_cases();
+std::vector<TimedCase> glm_prefill_cases();
+std::vector<TimedCase> glm_cases_with_rows(int rows);
+
 }  // namespace halfbyte

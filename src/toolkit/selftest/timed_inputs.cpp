@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 #include <random>
 
 #include "base/counter_rng.h"
@@ -77,20 +76,17 @@ Floats TimedInputs::floats(int width, const std::function<float(float)>& change)
 }
 
 std::vector<int> TimedInputs::sequences_with_rows(const Sequences& sequences) const {
-    std::vector<int> found;
-    for (const int row : rows_) {
-        if (found.empty() || found.back() != sequences.sequence_of(row)) {
-            found.push_back(sequences.sequence_of(row));
-        }
-    }
+    std::vector<int> found(rows_.size());
+    std::ranges::transform(rows_, found.begin(),
+                           [&](int row) { return sequences.sequence_of(row); });
+    found.erase(std::unique(found.begin(), found.end()), found.end());
     return found;
 }
 
 Batch TimedInputs::batch(const Sequences& sequences) {
     const std::vector<int> present = sequences_with_rows(sequences);
     const int pages = pages_of_each(sequences);
-    std::vector<std::int32_t> tables(present.size() * pages);
-    std::iota(tables.begin(), tables.end(), 0);
+    std::vector<std::int32_t> tables = counting(static_cast<int>(present.size()) * pages);
     for (std::size_t i = 0; i < present.size(); ++i) {
         std::ranges::shuffle(std::span(tables).subspan(i * pages, pages), std::mt19937(present[i]));
     }

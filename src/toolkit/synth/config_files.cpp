@@ -1,12 +1,10 @@
-#include "toolkit/synth/config_files.h"
-
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 
 #include "base/json.h"
 #include "checkpoint/quark_config.h"
-#include "toolkit/synth/tokenizer_files.h"
+#include "toolkit/synth/side_files.h"
 
 namespace halfbyte {
 

@@ -5,10 +5,9 @@
 #include "base/system.h"
 #include "model/config.h"
 #include "model/weight_table.h"
-#include "toolkit/synth/config_files.h"
 #include "toolkit/synth/output_folder.h"
 #include "toolkit/synth/random_tensor.h"
-#include "toolkit/synth/tokenizer_files.h"
+#include "toolkit/synth/side_files.h"
 
 namespace halfbyte {
 namespace {

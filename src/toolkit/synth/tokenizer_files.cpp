@@ -1,10 +1,9 @@
-#include "toolkit/synth/tokenizer_files.h"
-
 #include <fmt/format.h>
 
 #include <array>
 
 #include "text/tokenizer/byte_level.h"
+#include "toolkit/synth/side_files.h"
 
 namespace halfbyte {
 namespace {

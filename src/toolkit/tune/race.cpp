@@ -1,10 +1,9 @@
-#include "toolkit/tune/race.h"
-
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
+#include "device/trace/random_data.h"
 #include "toolkit/common/percentile.h"
+#include "toolkit/tune/trial.h"
 
 namespace halfbyte {
 namespace {
@@ -32,9 +31,7 @@ public:
           rows_(kRowBuckets[bucket]),
           fewest_rows_(bucket == 0 ? 1 : kRowBuckets[bucket - 1] + 1),
           names_(trial.variants(rows_)),
-          field_(names_.size()) {
-        std::iota(field_.begin(), field_.end(), 0);
-    }
+          field_(counting(static_cast<int>(names_.size()))) {}
 
     Verdict run() {
         // A bucket's fewest rows are odd, and so leave part of a tile.
@@ -48,10 +45,9 @@ public:
         const int finalist = run_heats();
         const std::optional<double> ratio = finalist == 0 ? std::nullopt : run_final(finalist);
 
-        verdict_.variant = ratio ? finalist : 0;
-        verdict_.default_seconds = median(default_times_);
-        verdict_.seconds = verdict_.default_seconds * ratio.value_or(1);
-        return verdict_;
+        const double default_seconds = median(default_times_);
+        return {{ratio ? finalist : 0, default_seconds, default_seconds * ratio.value_or(1)},
+                rejected_};
     }
 
 private:
@@ -90,7 +86,7 @@ private:
             check_stop();
             const std::string fault = variant == 0 ? "" : fault_of(variant);
             if (!fault.empty()) {
-                verdict_.rejected.push_back(
+                rejected_.push_back(
                     fmt::format("{} at {} row(s): {}", names_[variant], rows, fault));
             }
             return !fault.empty();
@@ -161,7 +157,7 @@ private:
     std::vector<int> field_;  // the variants that are still in the race
     int calls_ = 1;
     std::vector<double> default_times_;
-    Verdict verdict_;
+    std::vector<std::string> rejected_;
 };
 
 }  // namespace

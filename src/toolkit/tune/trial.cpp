@@ -8,13 +8,6 @@
 #include "toolkit/common/random_matrix.h"
 
 namespace halfbyte {
-namespace {
-
-op::Mlp mlp_of(const std::vector<const Matrix*>& set) {
-    return {set[0], set[1], set[2]};
-}
-
-}  // namespace
 
 Trial::Trial(const ModelShape& product, std::unique_ptr<Backend> device, std::size_t cold_bytes)
     : shape_(product.shape), device_(std::move(device)), clock_(*device_) {
@@ -89,6 +82,7 @@ std::function<void()> Trial::next_call(int rows) {
 }
 
 std::function<void()> Trial::next_feed_forward(int rows) {
+    const auto mlp_of = [](const auto& set) { return op::Mlp{set[0], set[1], set[2]}; };
     op::FeedForward args = {.input = input_.first_rows(rows), .output = output_.first_rows(rows)};
     std::vector<op::Mlp> experts;
     if (shape_.top_k > 0) {

@@ -2,10 +2,12 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "device/trace/device_clock.h"
-#include "runtime/loading/model_shapes.h"
+#include "runtime/loading/tuning_table.h"
 
 namespace halfbyte {
 
@@ -53,5 +55,15 @@ private:
     Ints chosen_;
     Floats expert_weights_;
 };
+
+/// How a shape is to run at one bucket.
+struct Verdict {
+    TuningTable::Entry entry;
+    std::vector<std::string> rejected;  // each with its reason
+};
+
+/// Finds the fastest variant that gives the default's bits. The default stays unless that one then
+/// beats it clearly in a fresh race. Nothing, if `should_stop` comes true on the way.
+std::optional<Verdict> race(Trial& trial, int bucket, const std::function<bool()>& should_stop);
 
 }  // namespace halfbyte

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/progress.h"
-#include "toolkit/tune/race.h"
+#include "toolkit/tune/trial.h"
 
 namespace halfbyte {
 namespace {
@@ -50,32 +50,10 @@ std::vector<Visit> plan_visits(const ModelShapes& model, const TuningTable& know
 }
 
 /// Cases differ a thousandfold in time, so their count would say little of what is left.
-class TuningProgress {
-public:
-    explicit TuningProgress(const std::vector<Visit>& visits) {
-        for (const Visit& visit : visits) {
-            for (const int bucket : visit.buckets) {
-                total_ += weight_of(*visit.product, bucket);
-            }
-        }
-    }
-
-    void add(const ModelShape& product, int bucket) {
-        const std::uint64_t before = 100 * done_ / total_;
-        done_ += weight_of(product, bucket);
-        progress_.add(100 * done_ / total_ - before);
-    }
-
-private:
-    static std::uint64_t weight_of(const ModelShape& product, int bucket) {
-        constexpr double kLeastCost = 1e8;  // short calls are timed several at once
-        return static_cast<std::uint64_t>(std::max(kLeastCost, product.cost[bucket]));
-    }
-
-    std::uint64_t total_ = 0;
-    std::uint64_t done_ = 0;
-    Progress progress_{"Tuning", 100, "percent"};
-};
+std::uint64_t weight_of(const ModelShape& product, int bucket) {
+    constexpr double kLeastCost = 1e8;  // short calls are timed several at once
+    return static_cast<std::uint64_t>(std::max(kLeastCost, product.cost[bucket]));
+}
 
 template <class Cell>
 std::string table_line(std::string_view label, const Cell& cell) {
@@ -95,10 +73,15 @@ std::string speed_up(double before, double after) {
 TuneResult tune(const ModelShapes& model, const TuneOptions& options, TuningTable& table) {
     const std::vector<Visit> visits = plan_visits(model, options.retune ? TuningTable{} : table);
     TuneResult result;
+    std::uint64_t total_weight = 0;
     for (const Visit& visit : visits) {
-        result.left += static_cast<int>(visit.buckets.size());
+        for (const int bucket : visit.buckets) {
+            ++result.left;
+            total_weight += weight_of(*visit.product, bucket);
+        }
     }
-    TuningProgress progress(visits);
+    std::uint64_t done = 0;
+    Progress progress("Tuning", 100, "percent");
 
     for (const Visit& visit : visits) {
         const OpShape& shape = visit.product->shape;
@@ -122,12 +105,14 @@ TuneResult tune(const ModelShapes& model, const TuneOptions& options, TuningTabl
             for (const std::string& rejection : verdict->rejected) {
                 result.rejections.push_back(fmt::format("{}: {}", shape.name(), rejection));
             }
-            table.entries[{shape, bucket}] = {verdict->variant, verdict->default_seconds,
-                                              verdict->seconds};
+            table.entries[{shape, bucket}] = verdict->entry;
             ++result.tuned;
             --result.left;
             options.on_entry();
-            progress.add(*visit.product, bucket);
+
+            const std::uint64_t percent_before = 100 * done / total_weight;
+            done += weight_of(*visit.product, bucket);
+            progress.add(100 * done / total_weight - percent_before);
         }
     }
     return result;

@@ -4,7 +4,7 @@
 #include "engine/runner/dry_run.h"
 #include "support/errors.h"
 #include "support/heap_watch.h"
-#include "toolkit/profile/profile_tables.h"
+#include "toolkit/profile/profile_result.h"
 
 namespace halfbyte {
 namespace {
