@@ -12,7 +12,6 @@
 #include "model/load_weights.h"
 #include "runtime/loading/shell.h"
 #include "toolkit/plan/forecast_report.h"
-#include "toolkit/plan/planned_formats.h"
 
 namespace halfbyte {
 namespace {

@@ -12,8 +12,7 @@
 #include "runtime/loading/gpus.h"
 #include "runtime/loading/tuning.h"
 #include "toolkit/profile/machine_limits.h"
-#include "toolkit/profile/profile_file.h"
-#include "toolkit/profile/profile_tables.h"
+#include "toolkit/profile/profile_result.h"
 #include "toolkit/profile/roofline.h"
 
 namespace halfbyte {

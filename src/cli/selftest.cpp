@@ -9,8 +9,6 @@
 #include "toolkit/common/cold_bytes.h"
 #include "toolkit/profile/machine_limits.h"
 #include "toolkit/profile/roofline.h"
-#include "toolkit/selftest/ceilings.h"
-#include "toolkit/selftest/glm_cases.h"
 
 namespace halfbyte {
 namespace {

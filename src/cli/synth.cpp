@@ -5,7 +5,7 @@
 #include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
-#include "toolkit/synth/tokenizer_files.h"
+#include "toolkit/synth/side_files.h"
 
 namespace halfbyte {
 namespace {

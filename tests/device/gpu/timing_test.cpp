@@ -10,9 +10,8 @@
 #include "device/reference/reference_backend.h"
 #include "engine/runner/dry_run.h"
 #include "support/errors.h"
-#include "toolkit/profile/profile_file.h"
-#include "toolkit/profile/profile_tables.h"
-#include "toolkit/selftest/ceilings.h"
+#include "toolkit/profile/profile_result.h"
+#include "toolkit/selftest/selftest.h"
 
 namespace halfbyte::gpu {
 namespace {
