@@ -1,11 +1,12 @@
 #include "toolkit/common/dates.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 #include <absl/time/time.h>
 
 #include <algorithm>
-#include <iterator>
-#include <map>
 #include <string>
 
 #include "base/error.h"
@@ -15,54 +16,66 @@
 namespace halfbyte {
 namespace {
 
-using Formats = std::vector<std::string>;
-
-// What the formats cannot say.
-const std::map<std::string, std::string> kRespellings = {
-    {", ", " "},    {",", "."},     {"\u00a0", " "}, {"\u202f", " "},
-    {"a.m.", "AM"}, {"p.m.", "PM"}, {"UTC", ""},     {"GMT", ""},
-};
-
-/// Each of `starts`, followed by each of `ends`.
-Formats followed_by(const Formats& starts, const Formats& ends) {
-    Formats formats;
-    for (const std::string& start : starts) {
-        for (const std::string& end : ends) {
-            formats.push_back(start + end);
+/// "Thursday, November 16th, 2023 at " is "nov/16/2023". Only numbers and a month's name count.
+std::string plain_date(std::string_view date) {
+    std::string parts;
+    for (std::size_t i = 0; i < date.size(); ++i) {
+        const std::string_view word = date.substr(i, 3);
+        if ((i == 0 || !absl::ascii_isalpha(date[i - 1])) &&
+            is_among(word, {"jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
+                            "nov", "dec"})) {
+            parts += fmt::format(" {}", word);
         }
+        parts += is_ascii_digit(date[i]) ? date[i] : ' ';
     }
-    return formats;
+    return absl::StrJoin(absl::StrSplit(parts, ' ', absl::SkipEmpty()), "/");
 }
 
-/// As absl::ParseTime takes them: a space stands for any white space, or for none. No country puts
-/// the month first between dots.
-Formats timestamp_formats(bool month_first) {
-    const Formats before_year = {month_first ? "%m/%d/" : "%d/%m/",
-                                 month_first ? "%m-%d-" : "%d-%m-",
-                                 "%d. %m. ",
-                                 "%d %b ",
-                                 "%d-%b-",
-                                 "%d/%b/",
-                                 "%d. %b ",
-                                 "%b %d ",
-                                 "%b. %d ",
-                                 "%b-%d-"};
-    const Formats after_year = {"-%m-%d", "/%m/%d", ". %m. %d",   ". %m. %d.",   "%m%d",
-                                "-%b-%d", " %b %d", "年%m月%d日", "년 %m월 %d일"};
-    Formats dates = followed_by({"%E4Y"}, after_year);
-    std::ranges::move(followed_by(before_year, {"%E4Y", "%y"}), std::back_inserter(dates));
+/// "11/16/2023, 6:17:03,98 PM UTC" is "11/16/2023 18:17:03.98".
+std::string plain_timestamp(std::string_view cell) {
+    const std::string text = ascii_lower_case(cell);
+    const std::size_t colon = text.find(':');
+    const std::size_t start = text.find_last_not_of("0123456789", colon - 1) + 1;
+    if (colon == std::string::npos || start >= colon || colon - start > 2) {
+        return "";
+    }
+    std::string date = text.substr(0, start);
+    std::string rest = absl::StrReplaceAll(
+        text.substr(colon), {{",", "."}, {"\u00a0", ""}, {"\u202f", ""}, {"utc", ""}, {"gmt", ""}});
 
-    const Formats times = {"%H:%M:%E*S", "%H:%M", "%I:%M:%E*S %p", "%I:%M %p"};
-    const Formats days = followed_by({"", "%a "}, followed_by(dates, {" ", "%ET", " at "}));
-    return followed_by(days, followed_by(times, {"", " %Ez"}));
+    // East Asia names the half of the day before the time.
+    int hour = std::stoi(text.substr(start));
+    if (absl::StrReplaceAll({{"pm", ""}, {"p.m.", ""}}, &rest) > 0 ||
+        absl::StrReplaceAll({{"下午", " "}, {"午後", " "}, {"오후", " "}}, &date) > 0) {
+        hour = hour % 12 + 12;
+    } else if (absl::StrReplaceAll({{"am", ""}, {"a.m.", ""}}, &rest) > 0 ||
+               absl::StrReplaceAll({{"上午", " "}, {"午前", " "}, {"오전", " "}}, &date) > 0) {
+        hour %= 12;
+    }
+
+    // Abseil wants two digits for the hours of GMT+1 and GMT+5:30.
+    if (const std::size_t sign = rest.find_first_of("+-");
+        sign != std::string::npos && std::min(rest.find(':', sign), rest.size()) == sign + 2) {
+        rest.insert(sign + 1, 1, '0');
+    }
+    return fmt::format("{} {}{}", plain_date(date), hour, rest);
 }
 
 /// Up to the first cell that is no date in this order of day and month.
 std::vector<absl::Time> parse_times(const Column& column, bool month_first) {
-    Formats formats = timestamp_formats(month_first);
+    const std::string numbers = month_first ? "%m/%d" : "%d/%m";
+    std::vector<std::string> formats;
+    for (const std::string& date : std::vector<std::string>{
+             "%E4Y/%m/%d", "%E4Y/%b/%d", "%E4Y%m%d", numbers + "/%E4Y", numbers + "/%y",
+             "%d/%b/%E4Y", "%d/%b/%y", "%b/%d/%E4Y", "%b/%d/%y"}) {
+        for (const char* time : {" %H:%M:%E*S", " %H:%M", " %H:%M:%E*S %Ez", " %H:%M %Ez"}) {
+            formats.push_back(date + time);
+        }
+    }
+
     std::vector<absl::Time> times;
     for (const Cell& cell : column.cells) {
-        const std::string text = absl::StrReplaceAll(std::string(cell.text), kRespellings);
+        const std::string text = plain_timestamp(cell.text);
         absl::Time time;
         const auto fitting = std::ranges::find_if(formats, [&](const std::string& format) {
             return absl::ParseTime(format, text, &time, nullptr);
@@ -109,8 +122,12 @@ bool looks_like_date(std::string_view text) {
 }
 
 std::vector<double> read_dates(const Column& column) {
+    // No country puts the month first between dots.
+    const std::string_view first = column.cells.front().text;
+    const bool dotted = first.find('.') < first.find(':');
+
     const std::vector<absl::Time> day_first = parse_times(column, /*month_first=*/false);
-    const std::vector<absl::Time> month_first = parse_times(column, /*month_first=*/true);
+    const std::vector<absl::Time> month_first = parse_times(column, /*month_first=*/!dotted);
     const std::vector<absl::Time>& times =
         day_first.size() >= month_first.size() ? day_first : month_first;
     if (times.size() < column.cells.size()) {

@@ -79,7 +79,9 @@ CsvHeader find_header(std::string_view text, const Fields& fields) {
         for (const CsvRow& row : read_csv(text.substr(0, top), separator)) {
             const auto named = std::ranges::count_if(
                 fields, [&](const std::string& field) { return count_columns(row, field) > 0; });
-            if (named > best.named) {
+            // A header that begins with a tab would also pass for one cell between commas.
+            const bool splits_better = row.line == best.row.line && row.width > best.row.width;
+            if (named > best.named || (named == best.named && splits_better)) {
                 best = {row, separator, named};
             }
         }

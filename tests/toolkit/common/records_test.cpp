@@ -87,6 +87,13 @@ TEST_F(Records, CellsKeepTheirSeparatorsAndSigns) {
         cells);
 }
 
+TEST_F(Records, ATableMayBeginWithAColumnThatHasNoName) {
+    for (const char* table : {"\t\"Ask\"\n0\t\"a, b\"\n", "\tAsk\n0\ta, b\n"}) {
+        EXPECT_EQ(read_records(folder.write("a.tsv", table), {"Ask"}).at(0).values,
+                  Strings{"a, b"});
+    }
+}
+
 TEST_F(Records, AStrayQuoteNeverJoinsRows) {
     EXPECT_EQ(values("a.csv", "\"Our\" list\nAsk,The End\n\"a\",12\" pipe\n3\" nail,\"b\" \n"),
               (Strings{"a", "12\" pipe", "3\" nail", "b"}));
