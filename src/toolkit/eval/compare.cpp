@@ -11,9 +11,9 @@
 namespace halfbyte::eval {
 namespace {
 
-struct SheetPair {
-    const ScoreSheet& baseline;
-    const ScoreSheet& candidate;
+struct TaskPair {
+    const TaskScores& baseline;
+    const TaskScores& candidate;
 };
 
 /// One metric's values on the questions that both sides answered.
@@ -23,18 +23,15 @@ struct PairedValues {
     Domains difference;
 };
 
-std::size_t index_of(const std::string& metric, const ScoreSheet& sheet) {
-    return std::ranges::find(sheet.metrics, metric) - sheet.metrics.begin();
-}
-
-PairedValues pair_values(std::span<const SheetPair> pairs, const std::string& metric,
-                         Scores ScoreSheet::* which = &ScoreSheet::scores) {
+PairedValues pair_values(std::span<const TaskPair> pairs, const std::string& metric,
+                         Scores TaskScores::* which = &TaskScores::scores) {
     PairedValues values;
     for (const auto& [baseline, candidate] : pairs) {
-        const auto score_in = [&](const ScoreSheet& sheet, const std::string& question) {
-            const auto found = (sheet.*which).find(question);
-            const std::size_t index = index_of(metric, sheet);
-            return found != (sheet.*which).end() && index < found->second.size()
+        const auto score_in = [&](const TaskScores& result, const std::string& question) {
+            const auto found = (result.*which).find(question);
+            const std::size_t index =
+                std::ranges::find(result.metrics, metric) - result.metrics.begin();
+            return found != (result.*which).end() && index < found->second.size()
                        ? std::optional(found->second[index])
                        : std::nullopt;
         };
@@ -54,7 +51,7 @@ PairedValues pair_values(std::span<const SheetPair> pairs, const std::string& me
     return values;
 }
 
-ComparedRow make_row(std::span<const SheetPair> pairs, const std::string& metric) {
+ComparedRow make_row(std::span<const TaskPair> pairs, const std::string& metric) {
     const PairedValues values = pair_values(pairs, metric);
     ComparedRow row = {
         .task = pairs[0].baseline.task,
@@ -74,9 +71,9 @@ ComparedRow make_row(std::span<const SheetPair> pairs, const std::string& metric
     return row;
 }
 
-std::vector<std::string> shared_metrics(std::span<const SheetPair> pairs) {
+std::vector<std::string> shared_metrics(std::span<const TaskPair> pairs) {
     std::vector<std::string> metrics = pairs[0].baseline.metrics;
-    for (const SheetPair& pair : pairs) {
+    for (const TaskPair& pair : pairs) {
         std::erase_if(metrics, [&](const std::string& metric) {
             return std::ranges::count(pair.baseline.metrics, metric) == 0 ||
                    std::ranges::count(pair.candidate.metrics, metric) == 0;
@@ -88,25 +85,24 @@ std::vector<std::string> shared_metrics(std::span<const SheetPair> pairs) {
     return metrics;
 }
 
-void add_rows(std::span<const SheetPair> pairs, std::vector<ComparedRow>& rows) {
+void add_rows(std::span<const TaskPair> pairs, std::vector<ComparedRow>& rows) {
     for (const std::string& metric : shared_metrics(pairs)) {
         rows.push_back(make_row(pairs, metric));
     }
 }
 
 /// Where the baseline's answer was cut or failed, the candidate cannot lose, and may gain.
-bool holds_on_whole_answers(std::span<const SheetPair> pairs, const std::string& metric,
+bool holds_on_whole_answers(std::span<const TaskPair> pairs, const std::string& metric,
                             double margin) {
-    const Domains differences = pair_values(pairs, metric, &ScoreSheet::whole_scores).difference;
+    const Domains differences = pair_values(pairs, metric, &TaskScores::whole_scores).difference;
     return std::ranges::none_of(differences, &std::vector<double>::empty) &&
            estimate_difference(differences).low > -margin;
 }
 
 /// Why a candidate that was not found worse might be so all the same. Empty if there is no cause,
 /// or none but the number of questions.
-std::string cause_of_doubt(std::span<const SheetPair> pairs, const ComparedRow& row,
-                           double margin) {
-    for (const SheetPair& pair : pairs) {
+std::string cause_of_doubt(std::span<const TaskPair> pairs, const ComparedRow& row, double margin) {
+    for (const TaskPair& pair : pairs) {
         if (std::string doubt = doubt_of_lost_answers(pair.baseline); !doubt.empty()) {
             return doubt;
         }
@@ -122,7 +118,7 @@ std::string cause_of_doubt(std::span<const SheetPair> pairs, const ComparedRow& 
     return "";
 }
 
-Judgement judge(std::span<const SheetPair> pairs, const std::string& asked, double margin) {
+Judgement judge(std::span<const TaskPair> pairs, const std::string& asked, double margin) {
     const std::vector<std::string> metrics = shared_metrics(pairs);
     const std::string& metric = std::ranges::count(metrics, asked) > 0 ? asked : metrics[0];
 
@@ -144,19 +140,17 @@ Judgement judge(std::span<const SheetPair> pairs, const std::string& asked, doub
 }
 
 /// A gate must not pass on a task that one side lacks.
-void check_covers(const std::vector<ScoreSheet>& side, std::string_view side_name,
-                  const std::vector<ScoreSheet>& other) {
-    for (const ScoreSheet& sheet : other) {
-        if (std::ranges::count(side, sheet.name(), &ScoreSheet::name) == 0) {
-            fail("the {} has no result of {} to set against {}", side_name, sheet.name(),
-                 sheet.file);
+void check_covers(const ScoresByTask& side, std::string_view side_name, const ScoresByTask& other) {
+    for (const auto& [name, result] : other) {
+        if (!side.contains(name)) {
+            fail("the {} has no result of {} to set against {}", side_name, name, result.file);
         }
     }
 }
 
-void check_pair(const SheetPair& pair, std::vector<std::string>& warnings) {
-    const ScoreSheet& baseline = pair.baseline;
-    const ScoreSheet& candidate = pair.candidate;
+void check_pair(const TaskPair& pair, std::vector<std::string>& warnings) {
+    const TaskScores& baseline = pair.baseline;
+    const TaskScores& candidate = pair.candidate;
     const std::size_t shared = std::ranges::count_if(
         baseline.scores, [&](const auto& entry) { return candidate.scores.contains(entry.first); });
     if (shared == 0) {
@@ -181,37 +175,37 @@ void check_pair(const SheetPair& pair, std::vector<std::string>& warnings) {
 
 }  // namespace
 
-Comparison compare(std::vector<ScoreSheet> baseline, std::vector<ScoreSheet> candidate,
-                   double margin, const std::string& metric) {
+Comparison compare(ScoresByTask baseline, ScoresByTask candidate, double margin,
+                   const std::string& metric) {
     check_covers(candidate, "candidate", baseline);
     check_covers(baseline, "baseline", candidate);
-    Comparison result = {std::move(baseline), std::move(candidate), margin};
+    Comparison comparison = {std::move(baseline), std::move(candidate), margin};
 
-    std::map<std::string, std::vector<SheetPair>> tasks;
-    for (const ScoreSheet& sheet : result.baseline) {
-        const SheetPair pair = {
-            sheet, *std::ranges::find(result.candidate, sheet.name(), &ScoreSheet::name)};
-        check_pair(pair, result.warnings);
-        tasks[sheet.task].push_back(pair);
+    std::map<std::string, std::vector<TaskPair>> tasks;
+    for (const auto& [name, result] : comparison.baseline) {
+        const TaskPair pair = {result, comparison.candidate.at(name)};
+        check_pair(pair, comparison.warnings);
+        tasks[result.task].push_back(pair);
     }
 
     bool metric_used = metric.empty();
     for (const auto& [task, pairs] : tasks) {
-        for (const SheetPair& pair : pairs) {
-            add_rows({&pair, 1}, result.rows);
+        for (const TaskPair& pair : pairs) {
+            add_rows({&pair, 1}, comparison.rows);
         }
         if (pairs.size() > 1) {
-            add_rows(pairs, result.rows);
+            add_rows(pairs, comparison.rows);
         }
-        const Judgement& judgement = result.judgements.emplace_back(judge(pairs, metric, margin));
-        result.verdict = std::max(result.verdict, judgement.verdict);
+        const Judgement& judgement =
+            comparison.judgements.emplace_back(judge(pairs, metric, margin));
+        comparison.verdict = std::max(comparison.verdict, judgement.verdict);
         metric_used = metric_used || judgement.row.metric == metric;
     }
     if (!metric_used) {
         fail("--metric is {}, which no task has on both sides; leave it out to see them all",
              metric);
     }
-    return result;
+    return comparison;
 }
 
 }  // namespace halfbyte::eval

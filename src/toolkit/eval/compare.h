@@ -1,6 +1,6 @@
 #pragma once
 
-#include "toolkit/eval/score_sheet.h"
+#include "toolkit/eval/task_scores.h"
 
 namespace halfbyte::eval {
 
@@ -31,8 +31,8 @@ struct Judgement {
 };
 
 struct Comparison {
-    std::vector<ScoreSheet> baseline;
-    std::vector<ScoreSheet> candidate;
+    ScoresByTask baseline;
+    ScoresByTask candidate;
     double margin = 0;
     std::vector<ComparedRow> rows;
     std::vector<Judgement> judgements;
@@ -41,8 +41,8 @@ struct Comparison {
 };
 
 /// Judges each task by `metric` if it has one of that name, and else by its first.
-Comparison compare(std::vector<ScoreSheet> baseline, std::vector<ScoreSheet> candidate,
-                   double margin, const std::string& metric);
+Comparison compare(ScoresByTask baseline, ScoresByTask candidate, double margin,
+                   const std::string& metric);
 
 std::string format_comparison(const Comparison& comparison);
 void write_comparison(const std::filesystem::path& path, const Comparison& comparison);

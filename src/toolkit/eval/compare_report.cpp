@@ -1,4 +1,3 @@
-
 #include <array>
 
 #include "base/json_fields.h"
@@ -20,17 +19,17 @@ std::string name_of(const ComparedRow& row) {
 std::string format_sources(const Comparison& comparison) {
     TextTable table = {{"Side", "Task", "Model", "Answers", "Truncated", "Failed"}};
     for (const auto* side : {&comparison.baseline, &comparison.candidate}) {
-        for (const ScoreSheet& sheet : *side) {
-            std::string model = sheet.model;
-            if (sheet.settings.contains("customer")) {
-                model += ", with " + sheet.settings.at("customer") + " as the customer";
+        for (const auto& [name, result] : *side) {
+            std::string model = result.model;
+            if (result.settings.contains("customer")) {
+                model += ", with " + result.settings.at("customer") + " as the customer";
             }
-            if (sheet.settings.contains("commit")) {
-                model += ", at " + sheet.settings.at("commit").substr(0, 7);
+            if (result.settings.contains("commit")) {
+                model += ", at " + result.settings.at("commit").substr(0, 7);
             }
-            table.push_back({side == &comparison.baseline ? "Baseline" : "Candidate", sheet.name(),
-                             model, std::to_string(sheet.answers), std::to_string(sheet.truncated),
-                             std::to_string(sheet.failed)});
+            table.push_back({side == &comparison.baseline ? "Baseline" : "Candidate", name, model,
+                             std::to_string(result.answers), std::to_string(result.truncated),
+                             std::to_string(result.failed)});
         }
     }
     return format_table(table);
@@ -91,18 +90,18 @@ Json judgement_json(const Judgement& judgement) {
     return json;
 }
 
-Json side_json(const std::vector<ScoreSheet>& sheets) {
+Json side_json(const ScoresByTask& results) {
     Json side;
-    for (const ScoreSheet& sheet : sheets) {
+    for (const auto& [name, result] : results) {
         Json json;
-        json["file"] = sheet.file;
-        json["task"] = sheet.task;
-        json["domain"] = sheet.domain.empty() ? Json() : Json(sheet.domain);
-        json["model"] = sheet.model;
-        json["settings"] = sheet.settings;
-        json["answers"] = sheet.answers;
-        json["truncated"] = sheet.truncated;
-        json["failed"] = sheet.failed;
+        json["file"] = result.file;
+        json["task"] = result.task;
+        json["domain"] = result.domain.empty() ? Json() : Json(result.domain);
+        json["model"] = result.model;
+        json["settings"] = result.settings;
+        json["answers"] = result.answers;
+        json["truncated"] = result.truncated;
+        json["failed"] = result.failed;
         side.push_back(std::move(json));
     }
     return side;

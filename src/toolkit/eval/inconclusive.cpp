@@ -31,18 +31,18 @@ Domains all_or_nothing(const ComparedRow& row) {
 }
 
 /// Of the answers that were cut or failed, as a mean over the domains.
-double lost_share(std::span<const ScoreSheet> sheets) {
+double lost_share(std::span<const TaskScores> results) {
     double share = 0;
-    for (const ScoreSheet& sheet : sheets) {
-        share += (static_cast<double>(sheet.truncated) + sheet.failed) /
-                 std::max(sheet.answers, 1) / static_cast<double>(sheets.size());
+    for (const TaskScores& result : results) {
+        share += (static_cast<double>(result.truncated) + result.failed) /
+                 std::max(result.answers, 1) / static_cast<double>(results.size());
     }
     return share;
 }
 
 }  // namespace
 
-std::string doubt_of_lost_answers(const ScoreSheet& baseline) {
+std::string doubt_of_lost_answers(const TaskScores& baseline) {
     const std::int64_t lost = std::int64_t{baseline.truncated} + baseline.failed;
     if (2 * lost < baseline.answers) {
         return "";
@@ -65,10 +65,10 @@ std::string doubt_of_floor(const ComparedRow& row, const Domains& scores, double
         row.baseline.value, chance > 0 ? "only guessed" : "was never right");
 }
 
-std::string doubt_from_totals(const ComparedRow& row, std::span<const ScoreSheet> baseline,
-                              std::span<const ScoreSheet> candidate, double margin) {
-    for (const ScoreSheet& sheet : baseline) {
-        if (std::string doubt = doubt_of_lost_answers(sheet); !doubt.empty()) {
+std::string doubt_from_totals(const ComparedRow& row, std::span<const TaskScores> baseline,
+                              std::span<const TaskScores> candidate, double margin) {
+    for (const TaskScores& result : baseline) {
+        if (std::string doubt = doubt_of_lost_answers(result); !doubt.empty()) {
             return doubt;
         }
     }

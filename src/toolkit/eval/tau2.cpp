@@ -47,20 +47,20 @@ AnswerFinish finish_of(const Json& simulation, const Json& reward) {
     return broken || reward.is_null() ? AnswerFinish::failed : AnswerFinish::whole;
 }
 
-void add_simulation(const Json& simulation, Trials& trials, ScoreSheet& sheet) {
+void add_simulation(const Json& simulation, Trials& trials, TaskScores& result) {
     const std::string task = as_text(member(simulation, "task_id"));
     const Json& reward = simulation.contains("reward_info")
                              ? find(simulation, {"reward_info", "reward"})
                              : member(simulation, "reward");  // as the index has it
-    ++sheet.answers;
+    ++result.answers;
     if (task.empty() || !(reward.is_number() || reward.is_null())) {
-        fail("{}: simulation {} has {}", sheet.file, sheet.answers,
+        fail("{}: simulation {} has {}", result.file, result.answers,
              task.empty() ? "no task_id" : "a reward that is not a number");
     }
 
     const AnswerFinish finish = finish_of(simulation, reward);
-    sheet.truncated += finish == AnswerFinish::truncated ? 1 : 0;
-    sheet.failed += finish == AnswerFinish::failed ? 1 : 0;
+    result.truncated += finish == AnswerFinish::truncated ? 1 : 0;
+    result.failed += finish == AnswerFinish::failed ? 1 : 0;
     ++trials[task].all;
     trials[task].whole += finish == AnswerFinish::whole ? 1 : 0;
     if (finish == AnswerFinish::whole && std::abs(reward.get<double>() - 1) <= kRewardTolerance) {
@@ -68,33 +68,33 @@ void add_simulation(const Json& simulation, Trials& trials, ScoreSheet& sheet) {
     }
 }
 
-Trials read_trials(const Json& json, const std::filesystem::path& path, ScoreSheet& sheet) {
+Trials read_trials(const Json& json, const std::filesystem::path& path, TaskScores& result) {
     Trials trials;
     const std::filesystem::path folder = path.parent_path() / "simulations";
     const Json& inside = member(json, "simulations");
 
     if (inside.empty() && std::filesystem::is_directory(folder)) {
         for (const std::filesystem::path& file : json_files_in(folder)) {
-            add_simulation(read_user_json(file), trials, sheet);
+            add_simulation(read_user_json(file), trials, result);
         }
     } else {
         for (const Json& simulation : inside.empty() ? member(json, "simulation_index") : inside) {
-            add_simulation(simulation, trials, sheet);
+            add_simulation(simulation, trials, result);
         }
     }
     if (trials.empty()) {
-        fail("{}: has no simulations", sheet.file);
+        fail("{}: has no simulations", result.file);
     }
     return trials;
 }
 
 /// What is missing may be just the tasks that went wrong.
-void check_finished(const Json& json, const ScoreSheet& sheet) {
+void check_finished(const Json& json, const TaskScores& result) {
     const Json& trials = find(json, {"info", "num_trials"});
-    const auto tasks = std::max(member(json, "tasks").size(), sheet.scores.size());
+    const auto tasks = std::max(member(json, "tasks").size(), result.scores.size());
     const double planned = trials.is_number() ? trials.get<double>() * tasks : 0;
-    if (sheet.answers < planned) {
-        fail("{}: has only {} of its {} simulations; finish the run", sheet.file, sheet.answers,
+    if (result.answers < planned) {
+        fail("{}: has only {} of its {} simulations; finish the run", result.file, result.answers,
              planned);
     }
 }
@@ -105,9 +105,9 @@ bool is_tau2_result(const Json& json) {
     return json.contains("simulations") || !find(json, {"info", "environment_info"}).is_null();
 }
 
-ScoreSheet parse_tau2_result(const Json& json, const std::filesystem::path& path) {
+TaskScores parse_tau2_result(const Json& json, const std::filesystem::path& path) {
     const Json& info = member(json, "info");
-    ScoreSheet sheet = {
+    TaskScores result = {
         .file = path,
         .task = "tau2",
         .domain = as_text(find(info, {"environment_info", "domain_name"})),
@@ -116,27 +116,27 @@ ScoreSheet parse_tau2_result(const Json& json, const std::filesystem::path& path
                      {"commit", as_text(member(info, "git_commit"))},
                      {"max-steps", as_text(member(info, "max_steps"))}},
     };
-    std::erase_if(sheet.settings, [](const auto& setting) { return setting.second.empty(); });
-    if (sheet.domain.empty()) {
-        fail("{}: has no info.environment_info.domain_name", sheet.file);
+    std::erase_if(result.settings, [](const auto& setting) { return setting.second.empty(); });
+    if (result.domain.empty()) {
+        fail("{}: has no info.environment_info.domain_name", result.file);
     }
 
-    const Trials trials = read_trials(json, path, sheet);
-    int fewest = sheet.answers;
+    const Trials trials = read_trials(json, path, result);
+    int fewest = result.answers;
     for (const auto& [task, tally] : trials) {
         fewest = std::min(fewest, tally.all);
     }
     for (int k = 1; k <= fewest; ++k) {
-        sheet.metrics.push_back(fmt::format("pass^{}", k));
+        result.metrics.push_back(fmt::format("pass^{}", k));
         for (const auto& [task, tally] : trials) {
-            sheet.scores[task].push_back(pass_hat(k, tally.passed, tally.all));
+            result.scores[task].push_back(pass_hat(k, tally.passed, tally.all));
             if (k <= tally.whole) {
-                sheet.whole_scores[task].push_back(pass_hat(k, tally.passed, tally.whole));
+                result.whole_scores[task].push_back(pass_hat(k, tally.passed, tally.whole));
             }
         }
     }
-    check_finished(json, sheet);
-    return sheet;
+    check_finished(json, result);
+    return result;
 }
 
 }  // namespace halfbyte::eval

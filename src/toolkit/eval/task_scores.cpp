@@ -1,4 +1,4 @@
-#include "toolkit/eval/score_sheet.h"
+#include "toolkit/eval/task_scores.h"
 
 #include <nlohmann/json.hpp>
 
@@ -15,7 +15,6 @@ namespace halfbyte::eval {
 namespace {
 
 using Path = std::filesystem::path;
-using Sheets = std::map<std::string, ScoreSheet>;
 
 Scores score_whole_answers(TaskRun run) {
     std::erase_if(run.answers,
@@ -23,7 +22,7 @@ Scores score_whole_answers(TaskRun run) {
     return score_questions(run);
 }
 
-std::optional<ScoreSheet> read_sheet(const Path& path) {
+std::optional<TaskScores> read_result(const Path& path) {
     const Json json = read_user_json(path);
     if (is_tau2_result(json)) {
         return parse_tau2_result(json, path);
@@ -33,7 +32,7 @@ std::optional<ScoreSheet> read_sheet(const Path& path) {
         return std::nullopt;
     }
     const TaskRun run = parse_run(json, path);
-    return ScoreSheet{
+    return TaskScores{
         .file = path,
         .task = run.task,
         .model = with_activations(run.model, run.system),
@@ -62,24 +61,24 @@ std::set<Path> results_in(const Path& folder) {
     return files;
 }
 
-void add_sheets(const Path& path, Sheets& sheets) {
+void add_results(const Path& path, ScoresByTask& results) {
     if (path.extension() == ".partial" || std::filesystem::exists(path.string() + ".partial")) {
         fail("{}: its run is not finished; run its command again to finish it", path.string());
     }
     const bool folder = std::filesystem::is_directory(path);
-    const std::size_t before = sheets.size();
+    const std::size_t before = results.size();
 
     for (const Path& file : folder ? results_in(path) : std::set{path}) {
-        const std::optional<ScoreSheet> sheet = read_sheet(file);
-        if (sheet && sheet->failed == sheet->answers) {
-            fail("{}: every answer failed or has no score, so it tells nothing", sheet->file);
+        const std::optional<TaskScores> result = read_result(file);
+        if (result && result->failed == result->answers) {
+            fail("{}: every answer failed or has no score, so it tells nothing", result->file);
         }
-        if (sheet && !sheets.emplace(sheet->name(), *sheet).second) {
+        if (result && !results.emplace(result->name(), *result).second) {
             fail("{} and {} are both results of {}; give one for each side",
-                 sheets.at(sheet->name()).file, sheet->file, sheet->name());
+                 results.at(result->name()).file, result->file, result->name());
         }
     }
-    if (sheets.size() == before) {
+    if (results.size() == before) {
         fail("{}: {} result of gsm8k, gpqa, recall or tau2-bench", path.string(),
              folder ? "holds no" : "is not a");
     }
@@ -91,21 +90,16 @@ double chance_on(std::string_view task) {
     return task == "gpqa" ? kGpqaChance : 0;
 }
 
-std::vector<ScoreSheet> read_score_sheets(const std::string& paths) {
-    Sheets by_name;
+ScoresByTask read_task_scores(const std::string& paths) {
+    ScoresByTask by_name;
     std::string_view rest = paths;
     std::error_code ignored;
     while (rest.find(',') != std::string_view::npos && !std::filesystem::exists(rest, ignored)) {
-        add_sheets(trimmed(rest.substr(0, rest.find(','))), by_name);
+        add_results(trimmed(rest.substr(0, rest.find(','))), by_name);
         rest = trimmed(rest.substr(rest.find(',') + 1));
     }
-    add_sheets(rest, by_name);
-
-    std::vector<ScoreSheet> sheets;
-    for (auto& [name, sheet] : by_name) {
-        sheets.push_back(std::move(sheet));
-    }
-    return sheets;
+    add_results(rest, by_name);
+    return by_name;
 }
 
 }  // namespace halfbyte::eval

@@ -5,7 +5,7 @@
 namespace halfbyte::eval {
 
 /// What a comparison needs of one result file, ours or tau2-bench's.
-struct ScoreSheet {
+struct TaskScores {
     std::string file;
     std::string task;
     std::string domain;  // only tau2 has them
@@ -29,8 +29,10 @@ struct ScoreSheet {
 /// What guessing scores.
 double chance_on(std::string_view task);
 
+/// One side of a comparison, by name.
+using ScoresByTask = std::map<std::string, TaskScores>;
+
 /// `paths` is a result file, a folder of them, or several of either with commas between.
-/// The sheets are sorted by name, and no two share one.
-std::vector<ScoreSheet> read_score_sheets(const std::string& paths);
+ScoresByTask read_task_scores(const std::string& paths);
 
 }  // namespace halfbyte::eval
