@@ -2,11 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cctype>
 
 #include "base/fingerprint.h"
-#include "base/strings.h"
 #include "toolkit/eval/answer_key.h"
 
 namespace halfbyte::eval {
@@ -17,49 +15,23 @@ constexpr std::string_view kInstruction =
     "Choose the right option for the question below. Reason step by step, then finish with a line "
     "of the form \"Answer: X\", where X is A, B, C or D.";
 
-bool is_option(char letter) {
-    return letter >= 'A' && letter <= 'D';
+Grade grade_letter(std::string letter, const std::string& expected) {
+    letter[0] = static_cast<char>(std::toupper(letter[0]));
+    return {letter, letter == expected};
 }
 
-Grade grade_letter(char letter, const std::string& expected) {
-    return {std::string(1, letter), letter == expected[0]};
-}
-
-std::string_view without_indent(std::string_view text) {
-    return text.substr(std::min(text.find_first_not_of(" \t"), text.size()));
-}
-
-/// The rule of simple-evals: the first "answer", colon and option, in any letter case.
+/// The rule of simple-evals.
 Grade first_declared_letter(std::string_view response, const std::string& expected) {
-    constexpr std::string_view kWord = "answer";
-    const std::string lower = ascii_lower_case(response);
-    for (auto at = lower.find(kWord); at != std::string::npos; at = lower.find(kWord, at + 1)) {
-        std::string_view rest = without_indent(response.substr(at + kWord.size()));
-        if (!rest.starts_with(':')) {
-            continue;
-        }
-        rest = without_indent(rest.substr(1));
-        rest.remove_prefix(rest.starts_with('$') ? 1 : 0);
-        const int letter = rest.empty() ? 0 : std::toupper(static_cast<unsigned char>(rest[0]));
-        if (is_option(static_cast<char>(letter))) {
-            return grade_letter(static_cast<char>(letter), expected);
-        }
-    }
-    return {};
+    static const Regex declared(R"((?i)answer[ \t]*:[ \t]*\$?\K[A-D])");
+    const std::vector<std::string> letters = find_all(declared, response);
+    return letters.empty() ? Grade() : grade_letter(letters.front(), expected);
 }
 
-/// The rule of InferenceX: the last capital from A to D that stands alone.
+/// The rule of InferenceX.
 Grade last_lone_letter(std::string_view response, const std::string& expected) {
-    const auto is_word = [&](std::ptrdiff_t at) {
-        return at >= 0 && at < std::ssize(response) &&
-               (std::isalnum(static_cast<unsigned char>(response[at])) != 0 || response[at] == '_');
-    };
-    for (std::ptrdiff_t at = std::ssize(response) - 1; at >= 0; --at) {
-        if (is_option(response[at]) && !is_word(at - 1) && !is_word(at + 1)) {
-            return grade_letter(response[at], expected);
-        }
-    }
-    return {};
+    static const Regex lone("(?<![A-Za-z0-9_])[A-D](?![A-Za-z0-9_])");
+    const std::vector<std::string> letters = find_all(lone, response);
+    return letters.empty() ? Grade() : grade_letter(letters.back(), expected);
 }
 
 /// `cells` are the question, the right option and the three wrong ones.

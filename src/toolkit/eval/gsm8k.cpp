@@ -1,7 +1,5 @@
 #include "toolkit/eval/gsm8k.h"
 
-#include <algorithm>
-
 #include "base/error.h"
 #include "base/fingerprint.h"
 #include "base/log.h"
@@ -16,7 +14,6 @@ namespace {
 constexpr int kDefaultShots = 5;
 constexpr int kCompletionTokens = 256;
 constexpr int kChatTokens = 16'384;
-constexpr std::string_view kMark = "#### ";
 constexpr std::string_view kChatRequest = "\nEnd your answer with #### and the number.";
 
 struct Problem {
@@ -35,45 +32,24 @@ std::string plain_number(std::string number) {
     return number;
 }
 
-/// What `text` starts with: perhaps a minus, then at least `least` of these `letters`.
-std::string_view leading_number(std::string_view text, std::string_view letters,
-                                std::size_t least) {
-    const std::size_t sign = text.starts_with('-') ? 1 : 0;
-    const std::size_t end = std::min(text.find_first_not_of(letters, sign), text.size());
-    return text.substr(0, end - sign >= least ? end : 0);
-}
-
-Grade grade_number(std::string_view number, const std::string& expected) {
-    if (number.empty()) {
-        return {};
-    }
+Grade grade_number(const std::string& number, const std::string& expected) {
     // The harness compares texts. A key with decimals would then hold the model to their count.
-    const std::string plain = plain_number(std::string(number));
+    const std::string plain = plain_number(number);
     const bool by_value = expected.find('.') != std::string::npos;
-    return {std::string(number),
+    return {number,
             by_value ? shortest_number(plain) == shortest_number(expected) : plain == expected};
 }
 
 Grade first_marked_number(std::string_view response, const std::string& expected) {
-    std::string_view number;
-    while (number.empty() && response.find(kMark) != std::string_view::npos) {
-        response.remove_prefix(response.find(kMark) + kMark.size());
-        number = leading_number(response, "0123456789.,", 1);
-    }
-    return grade_number(number, expected);
+    static const Regex marked(R"(#### \K-?[0-9.,]+)");
+    const std::vector<std::string> numbers = find_all(marked, response);
+    return numbers.empty() ? Grade() : grade_number(numbers.front(), expected);
 }
 
 Grade last_number(std::string_view response, const std::string& expected) {
-    std::string_view last;
-    while (!response.empty()) {
-        std::string_view number = leading_number(response, "0123456789.,$", 2);
-        if (number.empty()) {
-            number = leading_number(response, "0123456789", 1);
-        }
-        last = number.empty() ? last : number;
-        response.remove_prefix(std::max<std::size_t>(number.size(), 1));
-    }
-    return grade_number(last, expected);
+    static const Regex number("-?[$0-9.,]{2,}|-?[0-9]+");
+    const std::vector<std::string> numbers = find_all(number, response);
+    return numbers.empty() ? Grade() : grade_number(numbers.back(), expected);
 }
 
 NumberCell number_cell(const Record& record, bool in_json) {
@@ -91,8 +67,7 @@ std::string solution_of(const std::string& answer, std::string_view cell,
     const std::string shortest = *shortest_number(number);
     const bool as_written = !cell.starts_with('$') && plain_number(std::string(cell)) == shortest;
     const std::string working = answer.substr(0, answer.size() - cell.size());
-    return (working.empty() ? std::string(kMark) : working) +
-           (as_written ? std::string(cell) : shortest);
+    return (working.empty() ? "#### " : working) + (as_written ? std::string(cell) : shortest);
 }
 
 std::vector<Record> read_rows(const std::string& path) {

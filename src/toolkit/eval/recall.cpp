@@ -6,13 +6,11 @@
 #include <array>
 
 #include "base/error.h"
-#include "base/strings.h"
 
 namespace halfbyte::eval {
 namespace {
 
 constexpr int kRecallMaxTokens = 4096;
-constexpr std::size_t kCodeDigits = 5;
 constexpr std::array kUsualLengths = {1024, 4096, 16'384};
 constexpr std::array<std::string_view, 5> kFiller = {"The grass is green.", "The sky is blue.",
                                                      "The sun is yellow.", "The road is long.",
@@ -22,12 +20,9 @@ Grade holds_code(std::string_view response, const std::string& expected) {
     if (response.find(expected) != std::string_view::npos) {
         return {expected, true};
     }
-    for (std::size_t at = 0; at + kCodeDigits <= response.size(); ++at) {
-        if (std::ranges::all_of(response.substr(at, kCodeDigits), is_ascii_digit)) {
-            return {std::string(response.substr(at, kCodeDigits)), false};
-        }
-    }
-    return {};
+    static const Regex code("[0-9]{5}");
+    const std::vector<std::string> codes = find_all(code, response);
+    return codes.empty() ? Grade() : Grade{codes.front(), false};
 }
 
 /// Each sentence comes equally often, so that the number of tokens does not depend on the seed.
@@ -42,32 +37,6 @@ std::string make_message(int sentences, int depth, const std::string& code, cons
 
     return fmt::format("{}\nWhat is the secret code?", fmt::join(parts, " "));
 }
-
-/// A prompt's tokens as a straight line through two measured prompts.
-class PromptSize {
-public:
-    explicit PromptSize(FunctionRef<int(const std::string&)> count_tokens) {
-        const int sentences = 2 * kFiller.size();
-        const int bare = count_tokens(make_message(0, 0, "48213", CounterRng(0)));
-        const int longer = count_tokens(make_message(sentences, 0, "48213", CounterRng(0)));
-        if (longer <= bare) {
-            fail("the server's usage does not count prompt tokens, so no length can be met");
-        }
-        bare_ = bare;
-        per_sentence_ = static_cast<double>(longer - bare) / sentences;
-    }
-
-    int sentences_within(int length) const {
-        if (length < bare_) {
-            fail("--lengths has {}, but the question alone takes {} tokens", length, bare_);
-        }
-        return static_cast<int>((length - bare_) / per_sentence_);
-    }
-
-private:
-    int bare_ = 0;
-    double per_sentence_ = 0;
-};
 
 std::vector<int> choose_lengths(std::vector<int> lengths, std::optional<int> context) {
     const auto too_long = [&](int length) { return context && length >= *context; };
@@ -95,18 +64,29 @@ std::vector<Question> recall_questions(const RecallOptions& options, std::uint64
                                        std::optional<int> context_length,
                                        FunctionRef<int(const std::string&)> count_tokens) {
     const std::vector<int> lengths = choose_lengths(options.lengths, context_length);
-    const PromptSize size(count_tokens);
+
+    // A prompt's tokens lie on a straight line through two measured prompts.
+    const int sample_sentences = 2 * kFiller.size();
+    const int bare = count_tokens(make_message(0, 0, "48213", CounterRng(0)));
+    const int longer = count_tokens(make_message(sample_sentences, 0, "48213", CounterRng(0)));
+    if (longer <= bare) {
+        fail("the server's usage does not count prompt tokens, so no length can be met");
+    }
+    const double per_sentence = static_cast<double>(longer - bare) / sample_sentences;
 
     std::vector<Question> questions;
     for (const int length : lengths) {
+        if (length < bare) {
+            fail("--lengths has {}, but the question alone takes {} tokens", length, bare);
+        }
+        const int sentences = static_cast<int>((length - bare) / per_sentence);
         for (const int depth : options.depths) {
             for (int sample = 0; sample < options.samples; ++sample) {
                 Question question = {.id = fmt::format("{}/{}/{}", length, depth, sample),
                                      .placement = Placement{length, depth}};
                 const CounterRng rng = question_rng(seed, question);
                 question.expected = std::to_string(10'000 + rng.bits(1) % 90'000);
-                question.prompt = make_message(size.sentences_within(length), depth,
-                                               question.expected, rng.fork(2));
+                question.prompt = make_message(sentences, depth, question.expected, rng.fork(2));
                 questions.push_back(std::move(question));
             }
         }

@@ -7,6 +7,14 @@
 
 namespace halfbyte::eval {
 
+std::vector<std::string> find_all(const Regex& pattern, std::string_view response) {
+    std::vector<std::string> matches;
+    pattern.for_each_match(response, [&](std::size_t begin, std::size_t end) {
+        matches.emplace_back(response.substr(begin, end - begin));
+    });
+    return matches;
+}
+
 CounterRng question_rng(std::uint64_t seed, const Question& question) {
     return CounterRng(seed).fork(hash_text(question.id)).fork(question.repeat);
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/counter_rng.h"
+#include "text/tokenizer/regex.h"
 #include "toolkit/eval/result_file.h"
 
 namespace halfbyte::eval {
@@ -40,6 +41,9 @@ struct Metric {
     std::string name;
     Grade (*grade)(std::string_view response, const std::string& expected);
 };
+
+/// As Python's `findall`, in which the usual metrics are defined.
+std::vector<std::string> find_all(const Regex& pattern, std::string_view response);
 
 struct Task {
     std::string name;
