@@ -49,7 +49,7 @@ std::optional<std::string> kept_as(const std::string& tensor, const PartialOutpu
 
 }  // namespace
 
-void set_shards_aside(const fs::path& folder, const std::vector<SafetensorsFile>& earlier,
+void take_over_shards(const fs::path& folder, const std::vector<SafetensorsFile>& earlier,
                       const std::vector<SafetensorsFile>& shards) {
     std::map<fs::path, fs::path> renames;
     for (const SafetensorsFile& shard : earlier) {

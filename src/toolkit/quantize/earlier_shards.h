@@ -1,6 +1,7 @@
 #pragma once
 
-// The unfinished shards of an earlier version, whose tensors may lie elsewhere in today's.
+// The unfinished shards of an earlier run. Another version may have laid their tensors out
+// otherwise.
 
 #include <filesystem>
 #include <functional>
@@ -12,7 +13,7 @@ namespace halfbyte {
 
 /// Leaves in place those of `earlier` that are among `shards`, and sets the others aside for
 /// `move_kept_tensors`. Fails before it changes anything if one is not as described.
-void set_shards_aside(const std::filesystem::path& folder,
+void take_over_shards(const std::filesystem::path& folder,
                       const std::vector<SafetensorsFile>& earlier,
                       const std::vector<SafetensorsFile>& shards);
 

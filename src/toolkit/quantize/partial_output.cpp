@@ -67,7 +67,7 @@ PartialOutput::PartialOutput(fs::path folder, RunSettings settings,
         inherit(migration(std::move(earlier), saved_steps_), max_shard_bytes);
     } else {
         require_settings(std::move(earlier));
-        find_shards();
+        take_over_shards(folder_, shards_, shards_);
     }
     require_space();
 
@@ -150,7 +150,7 @@ void PartialOutput::inherit(Inheritance inheritance, std::uint64_t max_shard_byt
     if (earlier.back().name == kShardIndexFile) {
         earlier.pop_back();
     }
-    set_shards_aside(folder_, earlier, shards_);
+    take_over_shards(folder_, earlier, shards_);
 
     if (!inheritance.outdated.empty()) {
         log_info(
@@ -160,19 +160,6 @@ void PartialOutput::inherit(Inheritance inheritance, std::uint64_t max_shard_byt
     }
     saved_steps_ = 0;
     kept_ = std::move(inheritance.kept);
-}
-
-void PartialOutput::find_shards() const {
-    // The run may have been killed inside `finish`.
-    fs::remove(folder_ / "config.json");
-    for (const SafetensorsFile& shard : shards_) {
-        std::error_code error;
-        fs::rename(folder_ / shard.name, partial_path(shard), error);
-        if (fs::file_size(partial_path(shard), error) != size_of(shard)) {
-            fail("{}: is missing or cut, so the run cannot be resumed; remove the folder",
-                 partial_path(shard).string());
-        }
-    }
 }
 
 void PartialOutput::require_space() const {

@@ -74,7 +74,6 @@ private:
     int read_journal(RunSettings& earlier);
     void require_settings(RunSettings earlier) const;
     void inherit(Inheritance inheritance, std::uint64_t max_shard_bytes);
-    void find_shards() const;
     void require_space() const;
     void open_shards();
 

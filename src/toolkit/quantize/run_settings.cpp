@@ -1,65 +1,48 @@
 #include "toolkit/quantize/run_settings.h"
 
-#include <algorithm>
+#include <fmt/format.h>
+
 #include <utility>
 
 #include "base/files.h"
 #include "base/fingerprint.h"
 
 namespace halfbyte {
-namespace {
 
-namespace fs = std::filesystem;
-
-class Digest {
-public:
-    template <class... Parts>
-    void add(const Parts&... parts) {
-        ((hash_ = hash_text(fmt::format("{} ", parts), hash_)), ...);
-    }
-
-    std::string text() const { return fmt::format("{:016x}", hash_); }
-
-private:
-    std::uint64_t hash_ = kHashOfNothing;
-};
-
-}  // namespace
-
-std::string digest_of_input(const fs::path& folder, const Checkpoint& checkpoint) {
-    Digest digest;
+std::string digest_of_input(const std::filesystem::path& folder, const Checkpoint& checkpoint) {
+    std::string words;
     const WeightsFile* last_file = nullptr;
     for (const StoredTensor& tensor : checkpoint.tensors()) {
-        digest.add(tensor.name, tensor.dtype, tensor.offset, tensor.bytes);
+        words +=
+            fmt::format("{} {} {} {} ", tensor.name, tensor.dtype, tensor.offset, tensor.bytes);
         if (std::exchange(last_file, tensor.file.get()) != tensor.file.get()) {
-            digest.add(fs::last_write_time(tensor.file->path()).time_since_epoch().count());
+            const auto written = std::filesystem::last_write_time(tensor.file->path());
+            words += fmt::format("{} ", written.time_since_epoch().count());
         }
     }
-    digest.add(read_text_file(folder / "config.json"));
-    return digest.text();
+    return fingerprint_of(words + read_text_file(folder / "config.json") + " ");
 }
 
 std::string digest_of_formats(const QuantizationPlan& plan) {
-    Digest digest;
+    std::string words;
     for (const PlannedMatrix& matrix : plan.matrices) {
-        digest.add(name_of(matrix.shape.format));
+        words += fmt::format("{} ", name_of(matrix.shape.format));
     }
     if (plan.matrices.front().scale_suffix != kQuarkScaleSuffix) {
-        digest.add("not Quark's layout");
+        words += "not Quark's layout ";
     }
     for (const PlannedMatrix& matrix : plan.widened_extras) {
-        digest.add(matrix.spec.name);
+        words += matrix.spec.name + " ";
     }
-    return digest.text();
+    return fingerprint_of(words);
 }
 
 std::string digest_of_text(const CalibrationText& text) {
-    Digest digest;
+    std::string words;
     for (const std::vector<TokenId>& sequence : text) {
-        digest.add(sequence.size());
-        std::ranges::for_each(sequence, [&](TokenId token) { digest.add(token); });
+        words += fmt::format("{} {} ", sequence.size(), fmt::join(sequence, " "));
     }
-    return text.empty() ? "none" : digest.text();
+    return text.empty() ? "none" : fingerprint_of(words);
 }
 
 }  // namespace halfbyte
