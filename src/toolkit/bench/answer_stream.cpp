@@ -60,7 +60,7 @@ void AnswerStream::read_chunk(std::string_view data, double now) {
 
     if (const Json& usage = member(chunk, "usage");
         member(usage, "completion_tokens").is_number()) {
-        has_usage_ = true;
+        answer_.has_usage = true;
         timing.input_tokens = count_of(member(usage, "prompt_tokens"));
         timing.output_tokens = count_of(member(usage, "completion_tokens"));
         const Json& cached = member(member(usage, "prompt_tokens_details"), "cached_tokens");
@@ -102,7 +102,7 @@ std::string AnswerStream::failure(const ApiReply& reply) const {
     if (finish_reason_.empty() && !done_) {
         return "The stream was cut short";
     }
-    if (!has_usage_ && finish_reason_ != "length") {
+    if (!answer_.has_usage && finish_reason_ != "length") {
         return "The server reported no usage";
     }
     return "";
@@ -123,8 +123,7 @@ Answer AnswerStream::finish(const ApiReply& reply, double now) {
     if (!last_text_) {  // only special tokens, or parts of a character
         timing.first_token = *first_choice_;
     }
-    if (!has_usage_) {
-        answer_.has_usage = false;
+    if (!answer_.has_usage) {
         timing.input_tokens = input_len_;
         timing.output_tokens = output_len_;
     }

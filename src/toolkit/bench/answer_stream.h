@@ -10,9 +10,9 @@
 namespace halfbyte::bench {
 
 struct Answer {
-    Timing timing;          // all but `due`
-    std::string detail;     // of a failure, in the server's words
-    bool has_usage = true;  // if not, the counts are those that were asked for
+    Timing timing;           // all but `due`
+    std::string detail;      // of a failure, in the server's words
+    bool has_usage = false;  // if not, the counts are those that were asked for
 };
 
 /// Times the server-sent events of one completion or chat.
@@ -38,7 +38,6 @@ private:
     std::optional<double> first_choice_;
     std::optional<double> last_text_;
     std::string finish_reason_;
-    bool has_usage_ = false;
     bool done_ = false;
 };
 

@@ -78,15 +78,15 @@ double Driver::seconds_since_start() const {
 
 void Driver::send(const Request& request, std::function<void(Answer)> on_answer) {
     const auto stream = std::make_shared<AnswerStream>(request.input_len(), request.output_len);
-    client_.stream(
+    client_.send(
         writer_.route(), writer_.body(request),
-        [this, stream](std::string_view bytes) { stream->feed(bytes, seconds_since_start()); },
         [this, stream, on_answer = std::move(on_answer)](const ApiReply& reply) {
             check_key(reply, client_.url());
             Answer answer = stream->finish(reply, seconds_since_start());
             answer.detail = client_.hide_key(answer.detail);
             on_answer(std::move(answer));
-        });
+        },
+        [this, stream](std::string_view bytes) { stream->feed(bytes, seconds_since_start()); });
 }
 
 void Driver::poll(std::optional<double> until) {
@@ -221,8 +221,7 @@ Point Driver::measure(double rate, const Bound& bound, int times) {
     if (!point.accept_length) {
         point.accept_length = lifetime_accept_length(read_side_route("/server_info"));
     }
-    checks.warn_of_counts(workload_.options(), point);
-    checks.warn_of_client(point);
+    checks.warn(workload_.options(), point);
     warn_of_prompts(round, rate, point);
     for (const auto& [cause, detail] : checks.details) {
         log_warning("{}: {}", cause, detail);

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json_text.h"
 #include "base/strings.h"
 #include "toolkit/bench/dataset_prompt.h"
 #include "toolkit/bench/whole_words.h"
@@ -70,7 +71,7 @@ std::string shared_fields(const RequestOptions& options, const std::string& mode
         }
     }
     fields["stream"] = true;
-    const std::string text = fields.dump(-1, ' ', false, Json::error_handler_t::replace);
+    const std::string text = to_text(fields);
     return text.substr(1, text.size() - 2);
 }
 

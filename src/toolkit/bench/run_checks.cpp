@@ -28,7 +28,7 @@ void RunChecks::add(const Request& request, const Answer& answer) {
     }
 }
 
-void RunChecks::warn_of_counts(const WorkloadOptions& workload, Point& point) const {
+void RunChecks::warn(const WorkloadOptions& workload, Point& point) const {
     const auto input = static_cast<double>(point.total_input_tokens);
     const auto output = static_cast<double>(point.total_output_tokens);
     if (without_usage > 0) {
@@ -54,9 +54,7 @@ void RunChecks::warn_of_counts(const WorkloadOptions& workload, Point& point) co
             fmt::format("The server found {:.0f}% of the prompts cached, not {:.0f}%",
                         100 * *point.cache_hit_rate, 100 * *workload.cache_hit_rate));
     }
-}
 
-void RunChecks::warn_of_client(Point& point) const {
     const double lag = spread_of(lags_ms).p95;
     if (lag > std::max(kHarmlessLagMs, kHarmlessLagShare * point.ttft_ms.median)) {
         point.warnings.push_back(

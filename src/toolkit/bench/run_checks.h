@@ -13,9 +13,7 @@ namespace halfbyte::bench {
 /// Tells whether a run measured the server, and not the client, under the workload that was meant.
 struct RunChecks {
     void add(const Request& request, const Answer& answer);
-
-    void warn_of_counts(const WorkloadOptions& workload, Point& point) const;
-    void warn_of_client(Point& point) const;
+    void warn(const WorkloadOptions& workload, Point& point) const;
 
     double asked_input = 0;
     double asked_output = 0;

@@ -28,24 +28,18 @@ struct PresetShape {
     double think_time = 0;
 };
 
-PresetShape shape_of(Preset preset) {
-    switch (preset) {
-        case Preset::long_prompts:
-            return {.input_len = 20'000, .output_len = 1000, .cache_hit_rate = 0.6};
-        case Preset::single_stream:
-            return {.input_len = 10'000, .output_len = 1500};
-        case Preset::agents:
-            return {.input_len = 8000,
-                    .output_len = 300,
-                    .cache_hit_rate = 0.75,
-                    .turns = 8,
-                    .turn_len = 1000,
-                    .think_time = 2};
-        case Preset::none:
-            break;
-    }
-    return {};
-}
+// In the order of `Preset`.
+constexpr PresetShape kPresetShapes[] = {
+    {},
+    {.input_len = 20'000, .output_len = 1000, .cache_hit_rate = 0.6},
+    {.input_len = 10'000, .output_len = 1500},
+    {.input_len = 8000,
+     .output_len = 300,
+     .cache_hit_rate = 0.75,
+     .turns = 8,
+     .turn_len = 1000,
+     .think_time = 2},
+};
 
 void check_trace_options(const WorkloadOptions& options) {
     if (options.preset != Preset::none || options.input_len || options.output_len ||
@@ -93,7 +87,7 @@ Workload::Workload(WorkloadOptions options, std::uint64_t salt)
 }
 
 void Workload::fill_in_preset() {
-    const PresetShape shape = shape_of(options_.preset);
+    const PresetShape& shape = kPresetShapes[static_cast<int>(options_.preset)];
     options_.input_len = options_.input_len.value_or(scaled(shape.input_len));
     options_.output_len = options_.output_len.value_or(scaled(shape.output_len));
     options_.cache_hit_rate = options_.cache_hit_rate.value_or(shape.cache_hit_rate);

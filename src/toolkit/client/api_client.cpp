@@ -1,6 +1,7 @@
 #include "toolkit/client/api_client.h"
 
 #include <curl/curl.h>
+#include <boost/algorithm/string/replace.hpp>
 
 #include <algorithm>
 #include <optional>
@@ -72,11 +73,7 @@ std::size_t ApiClient::receive(char* data, std::size_t /*one*/, std::size_t size
     return receiver.reply.size() > kLargestReply ? 0 : size;
 }
 
-void ApiClient::send(std::string_view route, std::string body, OnReply on_reply) {
-    stream(route, std::move(body), nullptr, std::move(on_reply));
-}
-
-void ApiClient::stream(std::string_view route, std::string body, OnData on_data, OnReply on_reply) {
+void ApiClient::send(std::string_view route, std::string body, OnReply on_reply, OnData on_data) {
     Call& call = calls_.emplace_back();
     call.place = std::prev(calls_.end());
     call.request = std::move(body);
@@ -111,9 +108,19 @@ int ApiClient::open_requests() const {
 }
 
 void ApiClient::poll(Clock::time_point deadline) {
-    start_due_calls();
+    while (!waiting_.empty() && waiting_.begin()->first <= Clock::now()) {
+        Call& call = *waiting_.extract(waiting_.begin()).mapped();
+        call.reply.clear();
+        curl_multi_add_handle(loop_->multi(), call.curl.get());
+    }
     loop_->run_once(std::min(deadline, Clock::now() + kLongestPoll));
-    finish_calls();
+
+    int left = 0;
+    while (const CURLMsg* message = curl_multi_info_read(loop_->multi(), &left)) {
+        void* call = nullptr;
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &call);
+        finish(*static_cast<Call*>(call), message->data.result);
+    }
 }
 
 ApiReply ApiClient::fetch(std::string_view route, std::string body) {
@@ -126,31 +133,9 @@ ApiReply ApiClient::fetch(std::string_view route, std::string body) {
     return std::move(**result);
 }
 
-std::string ApiClient::hide_key(std::string text) const {
-    const std::string& key = options_.api_key;
-    std::size_t at = 0;
-    while (!key.empty() && (at = text.find(key, at)) != std::string::npos) {
-        text.replace(at, key.size(), key.size(), '*');
-        at += key.size();
-    }
-    return text;
-}
-
-void ApiClient::start_due_calls() {
-    while (!waiting_.empty() && waiting_.begin()->first <= Clock::now()) {
-        Call& call = *waiting_.extract(waiting_.begin()).mapped();
-        call.reply.clear();
-        curl_multi_add_handle(loop_->multi(), call.curl.get());
-    }
-}
-
-void ApiClient::finish_calls() {
-    int left = 0;
-    while (const CURLMsg* message = curl_multi_info_read(loop_->multi(), &left)) {
-        void* call = nullptr;
-        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &call);
-        finish(*static_cast<Call*>(call), message->data.result);
-    }
+std::string ApiClient::hide_key(const std::string& text) const {
+    return boost::replace_all_copy(text, options_.api_key,
+                                   std::string(options_.api_key.size(), '*'));
 }
 
 void ApiClient::finish(Call& call, int curl_result) {
@@ -174,7 +159,7 @@ void ApiClient::finish(Call& call, int curl_result) {
         reply = {
             0, result == CURLE_WRITE_ERROR ? "The reply is too large" : curl_easy_strerror(result)};
     } else if (status != 200) {
-        reply.body = hide_key(std::move(reply.body));
+        reply.body = hide_key(reply.body);
     }
     const OnReply on_reply = std::move(call.on_reply);
     calls_.erase(call.place);

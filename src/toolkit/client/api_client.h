@@ -44,12 +44,10 @@ public:
 
     const ApiUrl& url() const { return url_; }
 
-    /// Starts a POST of JSON, or a GET if the body is empty. `poll` calls `on_reply`.
-    void send(std::string_view route, std::string body, OnReply on_reply);
-
-    /// The same, but the body of a 200 goes to `on_data` as it comes, which must neither throw nor
-    /// call this client. It is never tried again.
-    void stream(std::string_view route, std::string body, OnData on_data, OnReply on_reply);
+    /// Starts a POST of JSON, or a GET if the body is empty. `poll` calls `on_reply`. With
+    /// `on_data`, which must neither throw nor call this client, the body of a 200 goes there as it
+    /// comes, and the request is never tried again.
+    void send(std::string_view route, std::string body, OnReply on_reply, OnData on_data = {});
 
     int open_requests() const;
 
@@ -60,15 +58,13 @@ public:
     ApiReply fetch(std::string_view route, std::string body = "");
 
     /// Some servers repeat the key in an error. In a reply that is not a 200, it is hidden already.
-    std::string hide_key(std::string text) const;
+    std::string hide_key(const std::string& text) const;
 
 private:
     struct Call;
 
     static std::size_t receive(char* data, std::size_t one, std::size_t size, void* call);
 
-    void start_due_calls();
-    void finish_calls();
     void finish(Call& call, int curl_result);
 
     ApiOptions options_;

@@ -1,5 +1,7 @@
 #include "toolkit/common/activations.h"
 
+#include <fmt/format.h>
+
 #include "checkpoint/quantization_config.h"
 
 namespace halfbyte {
@@ -16,15 +18,13 @@ std::string name_of_measured(ActivationFormat format) {
 
 std::optional<std::string> describe_activations(ActivationFormat measured,
                                                 const std::filesystem::path& folder) {
-    std::string asked;
-    for (const std::string& format : asked_activations(ConfigReader(folder / "config.json"))) {
-        asked += (asked.empty() ? "" : " and ") + format;
-    }
+    const auto asked = asked_activations(ConfigReader(folder / "config.json"));
     if (asked.empty()) {
         return measured == ActivationFormat::wide ? std::nullopt
                                                   : std::optional(name_of_measured(measured));
     }
-    return name_of_measured(measured) + "; the checkpoint asks for " + asked;
+    return fmt::format("{}; the checkpoint asks for {}", name_of_measured(measured),
+                       fmt::join(asked, " and "));
 }
 
 }  // namespace halfbyte

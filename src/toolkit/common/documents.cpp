@@ -214,7 +214,9 @@ Documents text_documents(const std::filesystem::path& path, std::size_t most_byt
     return documents;
 }
 
-Documents any_documents(const std::filesystem::path& path, std::size_t most_bytes,
+}  // namespace
+
+Documents read_passages(const std::filesystem::path& path, std::size_t most_bytes,
                         bool may_hold_json) {
     Documents documents = is_among(ascii_lower_case(path.extension().string()), {".csv", ".tsv"})
                               ? table_documents(path, most_bytes)
@@ -227,16 +229,10 @@ Documents any_documents(const std::filesystem::path& path, std::size_t most_byte
     return documents;
 }
 
-}  // namespace
-
-Documents read_passages(const std::filesystem::path& path, std::size_t most_bytes) {
-    return any_documents(path, most_bytes, /*may_hold_json=*/true);
-}
-
 std::vector<std::string> read_documents(const std::filesystem::path& path) {
     // JSON in a text file is fit to calibrate on, as it is.
     Documents documents =
-        any_documents(path, std::numeric_limits<std::size_t>::max(), /*may_hold_json=*/false);
+        read_passages(path, std::numeric_limits<std::size_t>::max(), /*may_hold_json=*/false);
 
     std::vector<std::string> texts;
     for (std::vector<Passage>& record : documents.records) {

@@ -25,9 +25,10 @@ struct Documents {
 };
 
 /// The records in a file's first `most_bytes`. A file that is not a table, and neither is named
-/// nor begins as JSON, is one passage. Records with no text, which stand for blank lines in some
-/// data sets, are passed over.
-Documents read_passages(const std::filesystem::path& path, std::size_t most_bytes);
+/// nor, if it `may_hold_json`, begins as JSON, is one passage. Records with no text, which stand
+/// for blank lines in some data sets, are passed over.
+Documents read_passages(const std::filesystem::path& path, std::size_t most_bytes,
+                        bool may_hold_json = true);
 
 /// Each record of a .jsonl, .json or .csv file as one text, or else the whole file as one.
 std::vector<std::string> read_documents(const std::filesystem::path& path);

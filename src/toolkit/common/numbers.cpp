@@ -16,18 +16,11 @@ namespace {
 using Numbers = std::vector<double>;
 
 /// Tells a stream how numbers are spelled. A system need not have any locale installed.
+template <char decimal_mark, char group_mark>
 class Punctuation : public std::numpunct<char> {
-public:
-    Punctuation(char decimal_mark, char group_mark)
-        : decimal_mark_(decimal_mark), group_mark_(group_mark) {}
-
-private:
-    char do_decimal_point() const override { return decimal_mark_; }
-    char do_thousands_sep() const override { return group_mark_; }
+    char do_decimal_point() const override { return decimal_mark; }
+    char do_thousands_sep() const override { return group_mark; }
     std::string do_grouping() const override { return "\3"; }
-
-    char decimal_mark_;
-    char group_mark_;
 };
 
 /// Up to the first cell that cannot be read so.
@@ -50,8 +43,8 @@ bool all_whole(const Numbers& numbers) {
 }  // namespace
 
 std::optional<CellNumber> parse_cell_number(std::string_view cell, char decimal_mark) {
-    static const std::locale with_point(std::locale::classic(), new Punctuation('.', ','));
-    static const std::locale with_comma(std::locale::classic(), new Punctuation(',', '.'));
+    static const std::locale with_point(std::locale::classic(), new Punctuation<'.', ','>);
+    static const std::locale with_comma(std::locale::classic(), new Punctuation<',', '.'>);
     const char group_mark = decimal_mark == '.' ? ',' : '.';
 
     // Thousands may also be set apart by an apostrophe or by any kind of space, but not both ways.

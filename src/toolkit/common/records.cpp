@@ -44,15 +44,12 @@ std::string field_of(const Json& object, const std::string& field, int line, boo
 }
 
 std::vector<Record> json_records(std::string_view text, const Fields& fields,
-                                 const Fields& optional_fields) {
+                                 std::size_t required) {
     std::vector<Record> records;
     for_each_json_object(text, /*whole=*/true, [&](const Json& object, int line) {
         Record& record = records.emplace_back(Record{.line = line});
-        for (const std::string& field : fields) {
-            record.values.push_back(field_of(object, field, line, false));
-        }
-        for (const std::string& field : optional_fields) {
-            record.values.push_back(field_of(object, field, line, true));
+        for (std::size_t i = 0; i < fields.size(); ++i) {
+            record.values.push_back(field_of(object, fields[i], line, /*optional=*/i >= required));
         }
     });
     return records;
@@ -108,12 +105,9 @@ std::vector<std::size_t> find_columns(const CsvRow& header, const Fields& fields
     return columns;
 }
 
-std::vector<Record> csv_records(std::string_view text, const Fields& required,
-                                const Fields& optional_fields) {
-    Fields fields = required;
-    fields.insert(fields.end(), optional_fields.begin(), optional_fields.end());
+std::vector<Record> csv_records(std::string_view text, const Fields& fields, std::size_t required) {
     const CsvHeader header = find_header(text, fields);
-    const std::vector<std::size_t> columns = find_columns(header.row, fields, required.size());
+    const std::vector<std::size_t> columns = find_columns(header.row, fields, required);
 
     std::vector<Record> records;
     for (CsvRow& row : read_csv(text, header.separator)) {
@@ -146,11 +140,14 @@ bool looks_like_json(std::string_view text) {
 
 std::vector<Record> read_records(const std::filesystem::path& path, const Fields& fields,
                                  const Fields& optional_fields) {
+    Fields all = fields;
+    all.insert(all.end(), optional_fields.begin(), optional_fields.end());
+
     const std::string text = read_user_start(path).text;
     std::vector<Record> records = naming_file(path, [&] {
         const bool json = has_json_extension(path) || looks_like_json(text);
-        return json ? json_records(text, fields, optional_fields)
-                    : csv_records(compose_accents(text), fields, optional_fields);
+        return json ? json_records(text, all, fields.size())
+                    : csv_records(compose_accents(text), all, fields.size());
     });
     if (records.empty()) {
         fail("{}: has no records", path.string());

@@ -1,6 +1,7 @@
 #include "toolkit/eval/compare.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <span>
 
@@ -102,13 +103,12 @@ bool holds_on_whole_answers(std::span<const TaskPair> pairs, const std::string& 
 /// Why a candidate that was not found worse might be so all the same. Empty if there is no cause,
 /// or none but the number of questions.
 std::string cause_of_doubt(std::span<const TaskPair> pairs, const ComparedRow& row, double margin) {
-    for (const TaskPair& pair : pairs) {
-        if (std::string doubt = doubt_of_lost_answers(pair.baseline); !doubt.empty()) {
-            return doubt;
-        }
-    }
-    if (std::string doubt = doubt_of_floor(row, pair_values(pairs, row.metric).baseline, margin);
-        !doubt.empty()) {
+    std::vector<TaskScores> baseline;
+    std::ranges::transform(pairs, std::back_inserter(baseline),
+                           [](const TaskPair& pair) { return pair.baseline; });
+    std::string doubt =
+        doubt_of_baseline(row, baseline, pair_values(pairs, row.metric).baseline, margin);
+    if (!doubt.empty()) {
         return doubt;
     }
     if (row.difference.low > -margin && !holds_on_whole_answers(pairs, row.metric, margin)) {

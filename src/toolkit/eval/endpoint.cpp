@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/json_fields.h"
+#include "base/json_text.h"
 #include "base/strings.h"
 #include "toolkit/client/replies.h"
 
@@ -71,7 +72,7 @@ std::string Endpoint::request_body(const Query& query) const {
     if (!decoding.extra_body.empty()) {
         body.merge_patch(parse_or_null(decoding.extra_body));
     }
-    return body.dump(-1, ' ', false, Json::error_handler_t::replace);
+    return to_text(body);
 }
 
 Response Endpoint::read_reply(const ApiReply& reply, bool chat) const {

@@ -42,18 +42,18 @@ double lost_share(std::span<const TaskScores> results) {
 
 }  // namespace
 
-std::string doubt_of_lost_answers(const TaskScores& baseline) {
-    const std::int64_t lost = std::int64_t{baseline.truncated} + baseline.failed;
-    if (2 * lost < baseline.answers) {
-        return "";
+std::string doubt_of_baseline(const ComparedRow& row, std::span<const TaskScores> baseline,
+                              const Domains& scores, double margin) {
+    for (const TaskScores& result : baseline) {
+        const std::int64_t lost = std::int64_t{result.truncated} + result.failed;
+        if (2 * lost >= result.answers) {
+            return fmt::format(
+                "{} of the baseline's {} answers were cut or failed, and can show no loss. Give it "
+                "room for whole answers.",
+                lost, result.answers);
+        }
     }
-    return fmt::format(
-        "{} of the baseline's {} answers were cut or failed, and can show no loss. Give it room "
-        "for whole answers.",
-        lost, baseline.answers);
-}
 
-std::string doubt_of_floor(const ComparedRow& row, const Domains& scores, double margin) {
     const double chance = chance_on(row.task);
     const bool passes = row.difference.low > -margin;
     if (row.baseline.value - chance > margin && (!passes || could_fail(scores, chance, margin))) {
@@ -67,12 +67,8 @@ std::string doubt_of_floor(const ComparedRow& row, const Domains& scores, double
 
 std::string doubt_from_totals(const ComparedRow& row, std::span<const TaskScores> baseline,
                               std::span<const TaskScores> candidate, double margin) {
-    for (const TaskScores& result : baseline) {
-        if (std::string doubt = doubt_of_lost_answers(result); !doubt.empty()) {
-            return doubt;
-        }
-    }
-    if (std::string doubt = doubt_of_floor(row, all_or_nothing(row), margin); !doubt.empty()) {
+    std::string doubt = doubt_of_baseline(row, baseline, all_or_nothing(row), margin);
+    if (!doubt.empty()) {
         return doubt;
     }
     // At worst, the candidate gained wherever the baseline's answer was lost.

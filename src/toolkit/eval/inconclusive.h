@@ -10,11 +10,10 @@
 
 namespace halfbyte::eval {
 
-/// Empty unless so many answers were cut or failed that little is left to compare.
-std::string doubt_of_lost_answers(const TaskScores& baseline);
-
-/// Empty unless the baseline, with these `scores`, is too near to what guessing gets.
-std::string doubt_of_floor(const ComparedRow& row, const Domains& scores, double margin);
+/// Empty unless so many of the baseline's answers were cut or failed that little is left to
+/// compare, or its `scores` are too near to what guessing gets.
+std::string doubt_of_baseline(const ComparedRow& row, std::span<const TaskScores> baseline,
+                              const Domains& scores, double margin);
 
 /// Why a row that was not found worse is inconclusive, for a stored comparison, which keeps only
 /// totals: of the two sides, their counts of answers. Where those leave it open, it assumes the

@@ -35,7 +35,7 @@ bool is_proven_same(const Settings& earlier, const Settings& now) {
 
 Journal::Journal(std::filesystem::path result_file, TaskRun& run, Resume resume)
     : result_file_(std::move(result_file)), path_(result_file_.string() + ".partial"), run_(run) {
-    check_output_file(result_file_, run.task);
+    check_result_path(result_file_, kEvalFormat, run.task);
 
     const bool restart = resume == Resume::never;
 

@@ -21,8 +21,4 @@ std::string task_of(const Json& json, const std::filesystem::path& path) {
         path, [&] { return is_result(json, kEvalFormat) ? field<std::string>(json, "task") : ""; });
 }
 
-void check_output_file(const std::filesystem::path& path, std::string_view task) {
-    check_result_path(path, kEvalFormat, task);
-}
-
 }  // namespace halfbyte::eval

@@ -23,7 +23,4 @@ Json new_task_result(std::string_view task);
 /// The task of one of our results, or nothing for any other JSON. Fails if its version is unknown.
 std::string task_of(const Json& json, const std::filesystem::path& path);
 
-/// For the start of a long run: fails unless `path` is free or holds a result of this task.
-void check_output_file(const std::filesystem::path& path, std::string_view task);
-
 }  // namespace halfbyte::eval

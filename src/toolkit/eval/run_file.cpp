@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/json_fields.h"
+#include "base/json_text.h"
 #include "base/parse_json.h"
 #include "base/user_files.h"
 
@@ -14,10 +15,6 @@ namespace {
 
 // In the order of `AnswerFinish`.
 constexpr std::array<std::string_view, 3> kFinishNames = {"whole", "truncated", "failed"};
-
-std::string on_one_line(const Json& json) {
-    return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
-}
 
 Json heading_json(const TaskRun& run) {
     Json json = new_task_result(run.task);
@@ -157,11 +154,11 @@ TaskRun read_run(const std::filesystem::path& path) {
 }
 
 std::string journal_heading(const TaskRun& run) {
-    return on_one_line(heading_json(run));
+    return to_text(heading_json(run)) + "\n";
 }
 
 std::string journal_entry(const TaskRun& run, const GradedAnswer& answer) {
-    return on_one_line(answer_json(run, answer));
+    return to_text(answer_json(run, answer)) + "\n";
 }
 
 std::optional<TaskRun> parse_journal(std::string_view text, const std::filesystem::path& path) {

@@ -22,19 +22,17 @@ CounterRng question_rng(std::uint64_t seed, const Question& question) {
 void drop_duplicates(std::vector<Question>& questions) {
     std::set<std::pair<std::string, int>> seen;
     std::set<std::string> duplicates;
-    std::vector<Question> kept;
-    for (Question& question : questions) {
-        if (seen.emplace(question.id, question.repeat).second) {
-            kept.push_back(std::move(question));
-        } else {
+    std::erase_if(questions, [&](const Question& question) {
+        const bool is_new = seen.emplace(question.id, question.repeat).second;
+        if (!is_new) {
             duplicates.insert(question.id);
         }
-    }
+        return !is_new;
+    });
     if (!duplicates.empty()) {
         log_warning("{} of the questions are in the file more than once; each counts once",
                     duplicates.size());
     }
-    questions = std::move(kept);
 }
 
 }  // namespace halfbyte::eval

@@ -21,15 +21,6 @@ using Trials = std::map<std::string, TaskTrials>;  // by task
 
 constexpr double kRewardTolerance = 1e-6;  // tau2-bench's own
 
-/// Null if it is not there.
-const Json& find(const Json& json, std::initializer_list<const char*> keys) {
-    const Json* place = &json;
-    for (const char* key : keys) {
-        place = &member(*place, key);
-    }
-    return *place;
-}
-
 /// Task ids are strings in some files and numbers in others.
 std::string as_text(const Json& json) {
     if (json.is_number()) {
@@ -50,7 +41,7 @@ AnswerFinish finish_of(const Json& simulation, const Json& reward) {
 void add_simulation(const Json& simulation, Trials& trials, TaskScores& result) {
     const std::string task = as_text(member(simulation, "task_id"));
     const Json& reward = simulation.contains("reward_info")
-                             ? find(simulation, {"reward_info", "reward"})
+                             ? member(member(simulation, "reward_info"), "reward")
                              : member(simulation, "reward");  // as the index has it
     ++result.answers;
     if (task.empty() || !(reward.is_number() || reward.is_null())) {
@@ -90,7 +81,7 @@ Trials read_trials(const Json& json, const std::filesystem::path& path, TaskScor
 
 /// What is missing may be just the tasks that went wrong.
 void check_finished(const Json& json, const TaskScores& result) {
-    const Json& trials = find(json, {"info", "num_trials"});
+    const Json& trials = member(member(json, "info"), "num_trials");
     const auto tasks = std::max(member(json, "tasks").size(), result.scores.size());
     const double planned = trials.is_number() ? trials.get<double>() * tasks : 0;
     if (result.answers < planned) {
@@ -102,7 +93,8 @@ void check_finished(const Json& json, const TaskScores& result) {
 }  // namespace
 
 bool is_tau2_result(const Json& json) {
-    return json.contains("simulations") || !find(json, {"info", "environment_info"}).is_null();
+    return json.contains("simulations") ||
+           !member(member(json, "info"), "environment_info").is_null();
 }
 
 TaskScores parse_tau2_result(const Json& json, const std::filesystem::path& path) {
@@ -110,9 +102,9 @@ TaskScores parse_tau2_result(const Json& json, const std::filesystem::path& path
     TaskScores result = {
         .file = path,
         .task = "tau2",
-        .domain = as_text(find(info, {"environment_info", "domain_name"})),
-        .model = as_text(find(info, {"agent_info", "llm"})),
-        .settings = {{"customer", as_text(find(info, {"user_info", "llm"}))},
+        .domain = as_text(member(member(info, "environment_info"), "domain_name")),
+        .model = as_text(member(member(info, "agent_info"), "llm")),
+        .settings = {{"customer", as_text(member(member(info, "user_info"), "llm"))},
                      {"commit", as_text(member(info, "git_commit"))},
                      {"max-steps", as_text(member(info, "max_steps"))}},
     };
