@@ -8,7 +8,6 @@
 #include "base/log.h"
 #include "base/strings.h"
 #include "text/utf8.h"
-#include "toolkit/bench/whole_words.h"
 #include "toolkit/common/documents.h"
 
 namespace halfbyte::bench {
@@ -70,6 +69,21 @@ void add_prose_ends(Dataset& dataset, std::size_t begin) {
 }
 
 }  // namespace
+
+std::vector<TokenId> whole_words(const Tokenizer& tokenizer) {
+    const auto is_letter = [](char letter) { return letter >= 'a' && letter <= 'z'; };
+
+    std::vector<TokenId> words;
+    for (TokenId id = 0; id < tokenizer.vocab_size(); ++id) {
+        const std::string_view word = tokenizer.bytes_of(id);
+        if (word.size() > 1 && word.front() == ' ' &&
+            std::ranges::all_of(word.substr(1), is_letter) &&
+            tokenizer.encode(word, false) == std::vector{id}) {
+            words.push_back(id);
+        }
+    }
+    return words;
+}
 
 Dataset read_dataset(const std::filesystem::path& path, const Tokenizer& tokenizer,
                      int longest_prompt) {

@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "base/json_text.h"
 #include "base/strings.h"
+#include "toolkit/bench/dataset.h"
 #include "toolkit/bench/dataset_prompt.h"
-#include "toolkit/bench/whole_words.h"
 #include "toolkit/client/replies.h"
 
 namespace halfbyte::bench {

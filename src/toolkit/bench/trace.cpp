@@ -9,8 +9,7 @@
 
 #include "base/error.h"
 #include "base/user_files.h"
-#include "toolkit/common/dates.h"
-#include "toolkit/common/numbers.h"
+#include "toolkit/common/column.h"
 #include "toolkit/common/records.h"
 
 namespace halfbyte::bench {

@@ -1,4 +1,4 @@
-#include "toolkit/common/dates.h"
+#include "toolkit/common/column.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>

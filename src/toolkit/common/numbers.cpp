@@ -1,4 +1,4 @@
-#include "toolkit/common/numbers.h"
+#include "toolkit/common/column.h"
 
 #include <absl/strings/str_replace.h>
 

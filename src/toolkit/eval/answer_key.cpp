@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/strings.h"
-#include "toolkit/common/numbers.h"
+#include "toolkit/common/column.h"
 
 namespace halfbyte::eval {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "base/tokens.h"
 #include "toolkit/eval/estimate.h"
+#include "toolkit/eval/result_file.h"
 
 namespace halfbyte::eval {
 
@@ -37,5 +38,15 @@ inline constexpr int kDivergenceBlocks = 20;
 
 /// Needs a token for each block.
 Divergence summarize(const std::vector<TokenDivergence>& tokens);
+
+struct KlResult {
+    std::string baseline;
+    std::string candidate;
+    Settings settings;
+    Divergence divergence;
+};
+
+std::string format_kl(const KlResult& result);
+void write_kl(const std::filesystem::path& path, const KlResult& result);
 
 }  // namespace halfbyte::eval

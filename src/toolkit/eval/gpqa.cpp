@@ -1,4 +1,4 @@
-#include "toolkit/eval/gpqa.h"
+#include "toolkit/eval/tasks.h"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "toolkit/eval/gsm8k.h"
+#include "toolkit/eval/tasks.h"
 
 #include "base/error.h"
 #include "base/fingerprint.h"

@@ -1,4 +1,4 @@
-#include "toolkit/eval/recall.h"
+#include "toolkit/eval/tasks.h"
 
 #include <fmt/format.h>
 

@@ -7,9 +7,8 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/user_files.h"
-#include "toolkit/eval/gpqa.h"
 #include "toolkit/eval/run_file.h"
-#include "toolkit/eval/tau2.h"
+#include "toolkit/eval/tasks.h"
 
 namespace halfbyte::eval {
 namespace {

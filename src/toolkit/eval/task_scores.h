@@ -35,4 +35,10 @@ using ScoresByTask = std::map<std::string, TaskScores>;
 /// `paths` is a result file, a folder of them, or several of either with commas between.
 ScoresByTask read_task_scores(const std::string& paths);
 
+bool is_tau2_result(const Json& json);
+
+/// A task's scores are pass^k, for every k up to the fewest trials that any task has. Where
+/// tau2-bench keeps each simulation in a file of its own, those are found beside `path`.
+TaskScores parse_tau2_result(const Json& json, const std::filesystem::path& path);
+
 }  // namespace halfbyte::eval

@@ -1,4 +1,4 @@
-#include "toolkit/eval/tau2.h"
+#include "toolkit/eval/task_scores.h"
 
 #include <algorithm>
 #include <cmath>

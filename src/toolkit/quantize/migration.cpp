@@ -1,7 +1,7 @@
 // The same command made other bytes in release 0.1.0. This works out what it did, and keeps each
 // finished tensor that would come out the same today.
 
-#include "toolkit/quantize/migration.h"
+#include "toolkit/quantize/quantize.h"
 
 #include <algorithm>
 

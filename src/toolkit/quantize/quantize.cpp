@@ -7,7 +7,6 @@
 #include "base/system.h"
 #include "checkpoint/encode/convert.h"
 #include "toolkit/quantize/earlier_shards.h"
-#include "toolkit/quantize/migration.h"
 #include "toolkit/quantize/write_matrix.h"
 
 namespace halfbyte {

@@ -7,6 +7,7 @@
 #include "checkpoint/safetensors_writer.h"
 #include "model/quantization/plan.h"
 #include "toolkit/quantize/calibration.h"
+#include "toolkit/quantize/partial_output.h"
 
 namespace halfbyte {
 
@@ -53,5 +54,9 @@ private:
     QuantizationPlan plan_;
     CalibrationText text_;
 };
+
+/// What `quantizer` can use of a run whose journal has version 1, with these settings and steps.
+Inheritance inherit_from_version_1(const Quantizer& quantizer, RunSettings settings,
+                                   std::size_t steps);
 
 }  // namespace halfbyte

@@ -12,10 +12,9 @@
 #include "support/errors.h"
 #include "support/saved_files.h"
 #include "support/temp_folder.h"
-#include "toolkit/eval/gpqa.h"
-#include "toolkit/eval/gsm8k.h"
 #include "toolkit/eval/journal.h"
 #include "toolkit/eval/run_file.h"
+#include "toolkit/eval/tasks.h"
 
 namespace halfbyte::eval {
 namespace {

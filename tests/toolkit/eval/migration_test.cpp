@@ -10,10 +10,10 @@
 #include "support/saved_files.h"
 #include "support/temp_folder.h"
 #include "toolkit/eval/ask.h"
-#include "toolkit/eval/gsm8k.h"
 #include "toolkit/eval/journal.h"
 #include "toolkit/eval/migration.h"
 #include "toolkit/eval/run_file.h"
+#include "toolkit/eval/tasks.h"
 
 namespace halfbyte::eval {
 namespace {

@@ -6,9 +6,7 @@
 
 #include "support/errors.h"
 #include "support/temp_folder.h"
-#include "toolkit/eval/gpqa.h"
-#include "toolkit/eval/gsm8k.h"
-#include "toolkit/eval/recall.h"
+#include "toolkit/eval/tasks.h"
 
 namespace halfbyte::eval {
 namespace {

@@ -1,4 +1,4 @@
-#include "toolkit/eval/kl_report.h"
+#include "toolkit/eval/divergence.h"
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
