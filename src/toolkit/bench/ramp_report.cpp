@@ -77,15 +77,13 @@ std::string describe_knee(const Result& result) {
         return "";
     }
     const Knee knee = knee_of(result.points);
-    const auto rate_at = [&](std::size_t index) {
-        return rate_text(result.points[index].request_rate);
-    };
     if (!knee.point) {
         return fmt::format("There is no knee: even {}.",
                            describe_failure(result.points[*knee.breaking_point], result.bound));
     }
-    const std::string tokens = format_figure(result.points[*knee.point].output_throughput);
-    if (result.points[*knee.point].request_rate == kUnpaced) {
+    const Point& best = result.points[*knee.point];
+    const std::string tokens = format_figure(best.output_throughput);
+    if (best.request_rate == kUnpaced) {
         return fmt::format("The bound of {} holds with no pacing, at {} output tokens/s.",
                            result.bound.describe(), tokens);
     }
@@ -93,10 +91,10 @@ std::string describe_knee(const Result& result) {
         return fmt::format(
             "The bound of {} never broke, so the knee may be beyond {} requests/s and {} output "
             "tokens/s.",
-            result.bound.describe(), rate_at(*knee.point), tokens);
+            result.bound.describe(), rate_text(best.request_rate), tokens);
     }
     return fmt::format("The knee is at {} requests/s and {} output tokens/s: {}.",
-                       rate_at(*knee.point), tokens,
+                       rate_text(best.request_rate), tokens,
                        describe_failure(result.points[*knee.breaking_point], result.bound));
 }
 

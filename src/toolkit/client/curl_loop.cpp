@@ -55,18 +55,15 @@ int CurlLoop::set_timer(CURLM* /*multi*/, long milliseconds, void* loop) {
     return 0;
 }
 
-/// `epoll_wait` itself can only wait for whole milliseconds.
-void CurlLoop::wait_for_events(Clock::time_point deadline) const {
-    const std::int64_t nanoseconds = std::chrono::nanoseconds(deadline - Clock::now()).count();
-    if (nanoseconds > 0) {
-        const timespec wait = {nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
-        pollfd events = {.fd = epoll_, .events = POLLIN};
-        ppoll(&events, 1, &wait, nullptr);
-    }
-}
-
 void CurlLoop::run_once(Clock::time_point deadline) {
-    wait_for_events(std::min(deadline, timer_.value_or(deadline)));
+    // `epoll_wait` itself can only wait for whole milliseconds.
+    const std::chrono::nanoseconds left =
+        std::min(deadline, timer_.value_or(deadline)) - Clock::now();
+    if (left.count() > 0) {
+        const timespec wait = {left.count() / 1'000'000'000, left.count() % 1'000'000'000};
+        pollfd any = {.fd = epoll_, .events = POLLIN};
+        ppoll(&any, 1, &wait, nullptr);
+    }
 
     int running = 0;
     std::array<epoll_event, 64> events;

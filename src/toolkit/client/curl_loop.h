@@ -27,8 +27,6 @@ private:
     static int watch_socket(CURL* easy, curl_socket_t socket, int what, void* loop, void* mark);
     static int set_timer(CURLM* multi, long milliseconds, void* loop);
 
-    void wait_for_events(Clock::time_point deadline) const;
-
     CURLM* multi_ = nullptr;
     int epoll_ = -1;
     std::optional<Clock::time_point> timer_;

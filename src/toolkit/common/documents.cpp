@@ -10,7 +10,6 @@
 #include "base/strings.h"
 #include "base/text_encoding.h"
 #include "base/user_files.h"
-#include "toolkit/common/json_lines.h"
 #include "toolkit/common/records.h"
 
 namespace halfbyte {

@@ -1,4 +1,4 @@
-#include "toolkit/common/json_lines.h"
+#include "toolkit/common/records.h"
 
 #include <nlohmann/json.hpp>
 

@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "base/counter_rng.h"
-#include "base/numbers.h"
 
 namespace halfbyte {
 namespace {

@@ -10,7 +10,6 @@
 #include "base/text_encoding.h"
 #include "base/user_files.h"
 #include "toolkit/common/csv.h"
-#include "toolkit/common/json_lines.h"
 
 namespace halfbyte {
 namespace {

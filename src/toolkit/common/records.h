@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "base/json.h"
 
 namespace halfbyte {
@@ -29,5 +30,12 @@ bool has_column(const std::filesystem::path& path, const std::string& field);
 
 /// Null if `object` is not one, or has no field of such a name.
 const Json* find_field(const Json& object, std::string_view name);
+
+bool has_json_extension(const std::filesystem::path& path);
+
+/// Takes objects one after another, so that lines, arrays and indented objects all read alike. If
+/// the text is not `whole`, an object that it cuts short is passed over.
+void for_each_json_object(std::string_view text, bool whole,
+                          FunctionRef<void(const Json& object, int line)> visit);
 
 }  // namespace halfbyte

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/strings.h"
 #include "base/user_files.h"
-#include "toolkit/common/json_lines.h"
+#include "toolkit/common/records.h"
 #include "toolkit/eval/answer_key.h"
 
 namespace halfbyte::eval {
