@@ -20,11 +20,11 @@ struct CompareOptions {
 };
 
 void run_compare(const CompareOptions& options) {
-    std::vector<ScoreSheet> baseline = read_score_sheets(options.baseline);
-    const Comparison comparison = compare(std::move(baseline), read_score_sheets(options.candidate),
+    ScoresByTask baseline = read_task_scores(options.baseline);
+    const Comparison comparison = compare(std::move(baseline), read_task_scores(options.candidate),
                                           options.margin, options.metric);
     if (!options.output_file.empty()) {
-        check_output_file(options.output_file, "compare");
+        check_result_path(options.output_file, kEvalFormat, "compare");
         write_comparison(options.output_file, comparison);
     }
     fmt::print("{}", format_comparison(comparison));

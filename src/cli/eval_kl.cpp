@@ -8,8 +8,8 @@
 #include "runtime/local_model.h"
 #include "toolkit/common/activations.h"
 #include "toolkit/common/documents.h"
+#include "toolkit/eval/divergence.h"
 #include "toolkit/eval/kl.h"
-#include "toolkit/eval/kl_report.h"
 
 namespace halfbyte {
 namespace {
@@ -95,7 +95,7 @@ std::unique_ptr<Backend> open_candidate_device(const ModelOptions& options, int 
 
 void run_kl(const KlOptions& options) {
     if (!options.output_file.empty()) {
-        check_output_file(options.output_file, "kl");
+        check_result_path(options.output_file, kEvalFormat, "kl");
     }
     KlResult result = {
         .baseline = options.baseline.model_path,

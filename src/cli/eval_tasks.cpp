@@ -5,10 +5,8 @@
 #include "cli/eval.h"
 #include "cli/eval_target.h"
 #include "toolkit/eval/ask.h"
-#include "toolkit/eval/gpqa.h"
-#include "toolkit/eval/gsm8k.h"
 #include "toolkit/eval/journal.h"
-#include "toolkit/eval/recall.h"
+#include "toolkit/eval/tasks.h"
 
 namespace halfbyte {
 namespace {

@@ -10,8 +10,8 @@
 #include "base/strings.h"
 #include "base/suggest.h"
 #include "base/user_files.h"
+#include "toolkit/common/column.h"
 #include "toolkit/common/csv.h"
-#include "toolkit/common/numbers.h"
 
 namespace halfbyte::plan {
 namespace {

@@ -36,18 +36,18 @@ std::string verdict_on(const Json& row, const std::vector<Json>& verdicts) {
     return "-";
 }
 
-std::vector<eval::ScoreSheet> counts_of_side(const Json& comparison, const char* side,
+std::vector<eval::TaskScores> counts_of_side(const Json& comparison, const char* side,
                                              const std::string& task) {
-    std::vector<eval::ScoreSheet> sheets;
+    std::vector<eval::TaskScores> counts;
     for (const Json& file : field<std::vector<Json>>(comparison, side)) {
         if (text_at(file, "task") == task) {
-            eval::ScoreSheet& sheet = sheets.emplace_back();
-            sheet.answers = field<int>(file, "answers");
-            sheet.truncated = field<int>(file, "truncated");
-            sheet.failed = field<int>(file, "failed");
+            eval::TaskScores& scores = counts.emplace_back();
+            scores.answers = field<int>(file, "answers");
+            scores.truncated = field<int>(file, "truncated");
+            scores.failed = field<int>(file, "failed");
         }
     }
-    return sheets;
+    return counts;
 }
 
 /// Release 0.1.0, whose verdicts have no "reason", never asked whether the candidate could fail.
