@@ -61,11 +61,8 @@ int Model::context_length() const {
 
 void v1::set_verbosity(Verbosity verbosity) {
     start_quietly();  // or a later load would undo this
-    if (verbosity == Verbosity::info) {
-        set_log_level(LogLevel::info);
-    } else {
-        set_log_level(verbosity == Verbosity::warnings ? LogLevel::warning : LogLevel::error);
-    }
+    const LogLevel quiet = verbosity == Verbosity::warnings ? LogLevel::warning : LogLevel::error;
+    set_log_level(verbosity == Verbosity::info ? LogLevel::info : quiet);
 }
 
 std::string v1::version() {

@@ -1,5 +1,6 @@
 #include "api/translate.h"
 
+#include <array>
 #include <limits>
 
 #include "base/strings.h"
@@ -9,31 +10,10 @@
 namespace halfbyte {
 namespace {
 
-Device to_device(LoadOptions::Device device) {
-    switch (device) {
-        case LoadOptions::Device::cpu:
-            return Device::cpu;
-        case LoadOptions::Device::hip:
-            return Device::hip;
-        case LoadOptions::Device::cuda:
-            return Device::cuda;
-        default:
-            return Device::automatic;
-    }
-}
-
-std::optional<DraftMethod> to_draft_method(LoadOptions::Drafts drafts) {
-    switch (drafts) {
-        case LoadOptions::Drafts::none:
-            return DraftMethod::none;
-        case LoadOptions::Drafts::mtp:
-            return DraftMethod::mtp;
-        case LoadOptions::Drafts::ngram:
-            return DraftMethod::ngram;
-        default:
-            return std::nullopt;
-    }
-}
+// In the order of the public header's enumerators, which only grow.
+constexpr std::array kDevices = {Device::automatic, Device::cpu, Device::hip, Device::cuda};
+constexpr std::array<std::optional<DraftMethod>, 4> kDraftMethods = {
+    std::nullopt, DraftMethod::none, DraftMethod::mtp, DraftMethod::ngram};
 
 template <class Target>
 void set_checked(Target& target, const char* name, std::optional<int> value, int least = 1,
@@ -70,8 +50,9 @@ GenerationRequest start_request(const ServedModel& model, const RequestOptions& 
 ModelOptions to_model_options(const std::string& path, const LoadOptions& options) {
     ModelOptions result{.model_path = path,
                         .chat_template = options.chat_template,
-                        .device = to_device(options.device),
-                        .speculation = {.method = to_draft_method(options.speculative_algorithm)},
+                        .device = kDevices.at(static_cast<int>(options.device)),
+                        .speculation = {.method = kDraftMethods.at(
+                                            static_cast<int>(options.speculative_algorithm))},
                         .ranks = {.joins_launcher = false}};
     SizingOptions& sizing = result.sizing;
     if (options.kv_cache_dtype == LoadOptions::CacheType::fp8_e4m3) {
@@ -106,9 +87,10 @@ GenerationRequest to_request(const ServedModel& model, const std::vector<ChatMes
     }
     Conversation conversation{.thinking = {.enabled = options.enable_thinking}};
     for (const ChatMessage& message : messages) {
-        if (!is_among(message.role, {"system", "user", "assistant"})) {
-            fail(R"('messages[{}].role' must be "system", "user" or "assistant")",
-                 conversation.messages.size());
+        if (!is_among(message.role, {"system", "developer", "user", "assistant", "tool"})) {
+            fail(
+                R"('messages[{}].role' must be "system", "developer", "user", "assistant" or "tool")",
+                conversation.messages.size());
         }
         conversation.add_message(message.role, message.content, message.reasoning);
     }

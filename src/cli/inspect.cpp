@@ -116,7 +116,7 @@ void inspect(const InspectOptions& options) {
         return fmt::format("byte-level BPE, {} tokens", Tokenizer(folder).vocab_size());
     });
     check_part("Chat template", report.problems,
-               [&] { return load_chat_template(folder, options.chat_template) ? "yes" : "none"; });
+               [&] { return ChatTemplate::load(folder, options.chat_template) ? "yes" : "none"; });
     check_part("Sampling", report.problems, [&] {
         const Sampling sampling = read_generation_config(folder).sampling;
         return fmt::format("temperature {}, top_p {}, top_k {}", sampling.temperature,

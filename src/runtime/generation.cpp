@@ -7,7 +7,6 @@
 #include <mutex>
 #include <utility>
 
-#include "runtime/footprint.h"
 #include "runtime/text_decoder.h"
 #include "scheduler/min_tokens.h"
 
@@ -15,7 +14,7 @@ namespace halfbyte {
 namespace {
 
 /// One `poll` decodes no more, so that a reader who is behind still takes turns with others.
-constexpr std::size_t kLettersAtOnce = 1024;
+constexpr std::size_t kUpdatesAtOnce = 1024;
 
 /// A reservation grows by this much more than it must, so that few tokens touch the budget.
 constexpr std::size_t kSpareBytes = 8 << 10;
@@ -41,7 +40,7 @@ Request engine_request(const GenerationRequest& request, std::size_t which,
 
 }  // namespace
 
-struct Generation::Letter {
+struct Generation::QueuedUpdate {
     std::size_t prompt = 0;
     Update update;
     double queue_seconds = 0;
@@ -52,50 +51,50 @@ struct Generation::Prompt {
     Replicas::Ticket ticket;
     std::shared_ptr<std::vector<ScoredToken>> scores;  // null unless they are asked for
     std::size_t missing_scores = 0;
-    std::vector<Letter> held;    // of the other choices, while scores are missing
-    std::optional<Update> loss;  // the first choice's end, if that came before the last score
+    std::vector<QueuedUpdate> held;  // of the other choices, while scores are missing
+    std::optional<Update> loss;      // the first choice's end, if that came before the last score
 };
 
 /// Carries updates off the engine's thread. The engine's listeners keep it alive.
-class Generation::Mailbox {
+class Generation::UpdateQueue {
 public:
-    explicit Mailbox(std::function<void()> wake) : wake_(std::move(wake)) {}
+    explicit UpdateQueue(std::function<void()> wake) : wake_(std::move(wake)) {}
 
-    void put(Letter letter) {
+    void push(QueuedUpdate queued) {
         const std::lock_guard lock(mutex_);
-        letters_.push_back(std::move(letter));
-        if (letters_.size() == 1) {
-            announce();
+        updates_.push_back(std::move(queued));
+        if (updates_.size() == 1) {
+            notify();
         }
     }
 
     /// Also tells how many are `left`.
-    std::vector<Letter> take(std::size_t& left) {
+    std::vector<QueuedUpdate> take(std::size_t& left) {
         const std::lock_guard lock(mutex_);
-        std::vector<Letter> taken;
-        for (; !letters_.empty() && taken.size() < kLettersAtOnce; letters_.pop_front()) {
-            taken.push_back(std::move(letters_.front()));
+        std::vector<QueuedUpdate> taken;
+        for (; !updates_.empty() && taken.size() < kUpdatesAtOnce; updates_.pop_front()) {
+            taken.push_back(std::move(updates_.front()));
         }
-        left = letters_.size();
+        left = updates_.size();
         if (left > 0) {
-            announce();
+            notify();
         }
         return taken;
     }
 
     void wait() {
         std::unique_lock lock(mutex_);
-        arrived_.wait(lock, [this] { return !letters_.empty(); });
+        arrived_.wait(lock, [this] { return !updates_.empty(); });
     }
 
     /// No wake is running, or will run, once this returns.
-    void silence() {
+    void stop_waking() {
         const std::lock_guard lock(mutex_);
         wake_ = nullptr;
     }
 
 private:
-    void announce() {
+    void notify() {
         arrived_.notify_one();
         if (wake_) {
             wake_();
@@ -104,7 +103,7 @@ private:
 
     std::mutex mutex_;
     std::condition_variable arrived_;
-    std::deque<Letter> letters_;
+    std::deque<QueuedUpdate> updates_;
     std::function<void()> wake_;
 };
 
@@ -112,13 +111,13 @@ Generation::Generation(const ServedModel& model, const GenerationRequest& reques
                        std::function<void()> wake, std::size_t readers_bytes)
     : engines_(model.engines),
       choices_(request.choices),
-      room_(request.requester.reservation()),
+      reservation_(request.requester.reservation()),
       starting_bytes_(starting_bytes(request, engines_.capacity())),
       token_bytes_(scored_token_bytes(request.sampling.top_logprobs)),
-      mailbox_(std::make_shared<Mailbox>(std::move(wake))),
+      queue_(std::make_shared<UpdateQueue>(std::move(wake))),
       unfinished_(request.prompts.size() * request.choices) {
     reserve(readers_bytes);
-    room_.set_under_way();
+    reservation_.set_under_way();
 
     const Capacity& capacity = engines_.capacity();
     const std::shared_ptr<const Constraint> constraint = with_min_tokens(
@@ -141,8 +140,8 @@ Generation::Generation(const ServedModel& model, const GenerationRequest& reques
             prompts_[prompt].missing_scores = tokens - 1;
         }
         submissions.push_back({engine_request(request, prompt, constraint, capacity),
-                               [mailbox = mailbox_, prompt](Update update, double queue_seconds) {
-                                   mailbox->put({prompt, std::move(update), queue_seconds});
+                               [queue = queue_, prompt](Update update, double queue_seconds) {
+                                   queue->push({prompt, std::move(update), queue_seconds});
                                }});
     }
 
@@ -154,40 +153,40 @@ Generation::Generation(const ServedModel& model, const GenerationRequest& reques
 }
 
 Generation::~Generation() {
-    mailbox_->silence();
+    queue_->stop_waking();
     cancel();
 }
 
 void Generation::reserve(std::size_t readers_bytes) {
-    const std::size_t letter_bytes = 2 * sizeof(Letter) + token_bytes_;
+    const std::size_t update_bytes = 2 * sizeof(QueuedUpdate) + token_bytes_;
     const std::size_t needed = starting_bytes_ + readers_bytes + decoders_bytes_ +
-                               (unread_letters_ + held_letters_) * letter_bytes +
+                               (unread_updates_ + held_updates_) * update_bytes +
                                static_cast<std::size_t>(usage_.completion_tokens) *
                                    engine_token_bytes(engines_.capacity());
-    if (needed > room_.bytes() || needed + 2 * kSpareBytes < room_.bytes() / 2) {
-        room_.resize(needed + kSpareBytes, "the answer");
+    if (needed > reservation_.bytes() || needed + 2 * kSpareBytes < reservation_.bytes() / 2) {
+        reservation_.resize(needed + kSpareBytes, "the answer");
     }
 }
 
 std::vector<Delta> Generation::poll() {
     std::vector<Delta> deltas;
-    for (Letter& letter : mailbox_->take(unread_letters_)) {
-        Prompt& prompt = prompts_[letter.prompt];
+    for (QueuedUpdate& queued : queue_->take(unread_updates_)) {
+        Prompt& prompt = prompts_[queued.prompt];
         if (prompt.missing_scores == 0 || prompt.loss) {
-            decode(std::move(letter), deltas);
-        } else if (letter.update.choice == 0) {
-            read_scores(std::move(letter), deltas);
+            decode(std::move(queued), deltas);
+        } else if (queued.update.choice == 0) {
+            read_scores(std::move(queued), deltas);
         } else {
-            prompt.held.push_back(std::move(letter));
-            ++held_letters_;
+            prompt.held.push_back(std::move(queued));
+            ++held_updates_;
         }
     }
     return deltas;
 }
 
-void Generation::read_scores(Letter letter, std::vector<Delta>& deltas) {
-    Prompt& prompt = prompts_[letter.prompt];
-    Update& update = letter.update;
+void Generation::read_scores(QueuedUpdate queued, std::vector<Delta>& deltas) {
+    Prompt& prompt = prompts_[queued.prompt];
+    Update& update = queued.update;
     prompt.missing_scores -= update.prompt_scores.size();
     std::ranges::move(update.prompt_scores, std::back_inserter(*prompt.scores));
     if (prompt.missing_scores > 0) {
@@ -198,25 +197,25 @@ void Generation::read_scores(Letter letter, std::vector<Delta>& deltas) {
         engines_.cancel(prompt.ticket);
     }
 
-    decode(std::move(letter), deltas);
-    held_letters_ -= prompt.held.size();
-    for (Letter& held : std::exchange(prompt.held, {})) {
+    decode(std::move(queued), deltas);
+    held_updates_ -= prompt.held.size();
+    for (QueuedUpdate& held : std::exchange(prompt.held, {})) {
         decode(std::move(held), deltas);
     }
 }
 
-void Generation::decode(Letter letter, std::vector<Delta>& deltas) {
-    const Prompt& prompt = prompts_[letter.prompt];
-    const int choice = letter.update.choice;
-    const int index = static_cast<int>(letter.prompt) * choices_ + choice;
-    const bool still_running = !letter.update.finish;
+void Generation::decode(QueuedUpdate queued, std::vector<Delta>& deltas) {
+    const Prompt& prompt = prompts_[queued.prompt];
+    const int choice = queued.update.choice;
+    const int index = static_cast<int>(queued.prompt) * choices_ + choice;
+    const bool still_running = !queued.update.finish;
     if (prompt.loss) {
-        letter.update = *prompt.loss;
+        queued.update = *prompt.loss;
     }
 
     TextDecoder& decoder = decoders_[index];
     decoders_bytes_ -= decoder.held_bytes(token_bytes_);
-    std::optional<Delta> delta = decoder.push(std::move(letter.update));
+    std::optional<Delta> delta = decoder.push(std::move(queued.update));
     decoders_bytes_ += decoder.held_bytes(token_bytes_);
     if (!delta) {
         return;
@@ -228,7 +227,7 @@ void Generation::decode(Letter letter, std::vector<Delta>& deltas) {
     delta->replica = prompt.ticket.replica;
     if (delta->first) {
         delta->prompt_scores = prompt.scores;
-        delta->queue_seconds = letter.queue_seconds;
+        delta->queue_seconds = queued.queue_seconds;
     }
     account_for(*delta);
     deltas.push_back(std::move(*delta));
@@ -237,7 +236,7 @@ void Generation::decode(Letter letter, std::vector<Delta>& deltas) {
 std::vector<Delta> Generation::wait() {
     std::vector<Delta> deltas;
     while (deltas.empty() && !done()) {
-        mailbox_->wait();
+        queue_->wait();
         deltas = poll();
     }
     return deltas;

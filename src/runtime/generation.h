@@ -22,6 +22,18 @@ struct Usage {
     std::int64_t reasoning_tokens = 0;  // of the completion's
 };
 
+// Upper bounds of the memory that a generation holds, with the allocator's overhead and the spare
+// room of what grows
+
+/// Of a token that is kept with its score and `top` alternatives.
+std::size_t scored_token_bytes(int top);
+
+/// What the engine, the queue of updates and the decoders hold before any token is generated.
+std::size_t starting_bytes(const GenerationRequest& request, const Capacity& capacity);
+
+/// What the engine adds to that for each token.
+std::size_t engine_token_bytes(const Capacity& capacity);
+
 /// A request running in the engine, read as text. The decoding happens on the reader's thread.
 ///
 ///     Generation generation(model, request);
@@ -61,25 +73,25 @@ public:
     const Usage& usage() const { return usage_; }
 
 private:
-    struct Letter;
+    struct QueuedUpdate;
     struct Prompt;
-    class Mailbox;
+    class UpdateQueue;
 
-    void read_scores(Letter letter, std::vector<Delta>& deltas);
-    void decode(Letter letter, std::vector<Delta>& deltas);
+    void read_scores(QueuedUpdate queued, std::vector<Delta>& deltas);
+    void decode(QueuedUpdate queued, std::vector<Delta>& deltas);
     void account_for(const Delta& delta);
 
     Replicas& engines_;
     int choices_;
 
-    Reservation room_;
+    Reservation reservation_;
     std::size_t starting_bytes_;
     std::size_t token_bytes_;  // with its scores
     std::size_t decoders_bytes_ = 0;
-    std::size_t unread_letters_ = 0;
-    std::size_t held_letters_ = 0;
+    std::size_t unread_updates_ = 0;
+    std::size_t held_updates_ = 0;
 
-    std::shared_ptr<Mailbox> mailbox_;
+    std::shared_ptr<UpdateQueue> queue_;
     std::vector<Prompt> prompts_;
     std::vector<TextDecoder> decoders_;
     std::atomic<std::size_t> unfinished_;

@@ -37,7 +37,7 @@ LocalModel::LocalModel(const ModelOptions& options)
       config_(read_model_config(folder_ / "config.json")),
       layout_(options.ranks.chosen()),
       tokenizer_(folder_),
-      chat_template_(load_chat_template(folder_, options.chat_template)),
+      chat_template_(ChatTemplate::load(folder_, options.chat_template)),
       defaults_(read_defaults(folder_, tokenizer_, chat_template_)),
       engines_(options, folder_, config_) {}
 
@@ -50,11 +50,6 @@ ServedModel LocalModel::served(std::string name) {
             .layout = layout_,
             .experts = config_.moe ? config_.moe->experts : 0,
             .markup = chat_template_ ? detect_markup(*chat_template_) : Markup{}};
-}
-
-std::optional<ChatTemplate> load_chat_template(const std::filesystem::path& folder,
-                                               const std::string& file) {
-    return file.empty() ? ChatTemplate::load(folder) : ChatTemplate::load(folder, file);
 }
 
 }  // namespace halfbyte

@@ -33,8 +33,4 @@ private:
     LoadedEngines engines_;
 };
 
-/// The model's own template, or the one in `file` if that is not empty.
-std::optional<ChatTemplate> load_chat_template(const std::filesystem::path& folder,
-                                               const std::string& file);
-
 }  // namespace halfbyte

@@ -1,4 +1,4 @@
-#include "runtime/model_card.h"
+#include "runtime/served_model.h"
 
 #include <nlohmann/json.hpp>
 

@@ -25,7 +25,8 @@ GenerationRequest make_request(const ServedModel& model, SamplingParams params,
     const auto refuse = [&](std::string_view name, std::string_view problem) {
         throw InvalidRequest(fmt::format("{}{}", prefix, name), problem);
     };
-    const auto set = [&](const char* name, std::optional<double> value, double least, double most,
+    // The bounds are floats, so that a client's own float of 0.01 is within them.
+    const auto set = [&](const char* name, std::optional<double> value, float least, float most,
                          float& target) {
         if (value && !(*value >= least && *value <= most)) {
             refuse(name,
@@ -38,7 +39,7 @@ GenerationRequest make_request(const ServedModel& model, SamplingParams params,
     set("temperature", params.temperature, 0, 100, sampling.temperature);
     set("top_p", params.top_p, 0, 1, sampling.top_p);
     set("min_p", params.min_p, 0, 1, sampling.min_p);
-    set("repetition_penalty", params.repetition_penalty, 0.01, 100, sampling.repetition_penalty);
+    set("repetition_penalty", params.repetition_penalty, 0.01F, 100, sampling.repetition_penalty);
     set("frequency_penalty", params.frequency_penalty, -2, 2, sampling.frequency_penalty);
     set("presence_penalty", params.presence_penalty, -2, 2, sampling.presence_penalty);
     sampling.seed = params.seed ? *params.seed : random_seed();

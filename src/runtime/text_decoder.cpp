@@ -9,10 +9,6 @@
 
 namespace halfbyte {
 
-std::size_t count_characters(std::string_view utf8) {
-    return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xC0) != 0x80; });
-}
-
 TextDecoder::TextDecoder(const Tokenizer& tokenizer, Rules rules)
     : TextDecoder(&tokenizer, std::make_shared<const Rules>(std::move(rules))) {}
 

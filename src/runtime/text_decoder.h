@@ -15,8 +15,6 @@ namespace halfbyte {
 
 class Tokenizer;
 
-std::size_t count_characters(std::string_view utf8);
-
 /// Turns one choice's updates into deltas. It reads a token at a time, so the joined deltas do not
 /// depend on how the tokens were grouped, or on how far the engine ran past a stop string.
 class TextDecoder {

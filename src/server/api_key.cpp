@@ -1,9 +1,8 @@
-#include "server/api_key.h"
+#include "server/guards.h"
 
 #include <span>
 
 #include "base/strings.h"
-#include "server/http/http.h"
 
 namespace halfbyte {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "engine/replicas.h"
-#include "server/fields/cache_scope.h"
+#include "server/fields/common.h"
 #include "server/fields/request_body.h"
 #include "server/routes.h"
 
@@ -49,7 +49,7 @@ std::optional<int> pinned_replica(const HttpRequest& request, const Field& body,
     }
     for (const char* name : {"routed_dp_rank", "data_parallel_rank"}) {
         if (const Field field = body[name]) {
-            return field.integer(0, replicas - 1);
+            return field.integer(0, {replicas - 1});
         }
     }
     return std::nullopt;
@@ -73,7 +73,7 @@ std::size_t waiting_bytes(const Call& call, const RequestBody& body) {
 
 /// A request on its way to a reply. Its exchange owns it, so all that it holds is freed when the
 /// client leaves, even while it waits in a pool.
-struct Dispatcher::Visit {
+struct Dispatcher::Job {
     const Route& route;
     std::string path;
     std::chrono::steady_clock::time_point arrival;
@@ -82,7 +82,7 @@ struct Dispatcher::Visit {
     std::shared_ptr<Exchange> exchange;
 
     std::optional<HttpRequest> request;  // until it is parsed
-    Reservation room_for_call;
+    Reservation reservation;
     Call call;
 };
 
@@ -92,7 +92,6 @@ Dispatcher::Dispatcher(ServedModel model, const ServerOptions& options,
       limits_(options.limits),
       budget_(std::move(budget)),
       stream_interval_(options.stream_interval),
-      created_(std::time(nullptr)),
       metrics_(model_),
       grammar_(model_.tokenizer, model_.engines.capacity().vocab_size, limits_.grammar),
       writers_(pool_size(6)),
@@ -101,6 +100,7 @@ Dispatcher::Dispatcher(ServedModel model, const ServerOptions& options,
       bulk_readers_(pool_size(2), WorkerPool::Priority::background),
       readers_(pool_size(6)),
       reporters_(4) {
+    model_.card.created = std::time(nullptr);
     limits_.top_logprobs = std::min(limits_.top_logprobs, kMaxTopLogprobs);
     limits_.logit_biases = std::min(limits_.logit_biases, kMaxLogitBiases);
     budget_->on_shortage([this](std::size_t bytes) { grammar_.give_back(bytes); });
@@ -111,7 +111,7 @@ Dispatcher::~Dispatcher() {
 }
 
 void Dispatcher::screen(const HttpRequest& request, const std::string& tenant) const {
-    if (std::holds_alternative<Route::Generate>(find_route(request.path).action)) {
+    if (find_route(request.path).is<Route::Generate>()) {
         model_.engines.check_room(tenant);
     }
 }
@@ -127,25 +127,22 @@ void Dispatcher::handle(HttpRequest request, std::string tenant,
         exchange->respond((*health)(model_));
         return;
     }
-    if (std::holds_alternative<Route::Generate>(route.action)) {
-        model_.engines.check_room(tenant);
-    }
+    screen(request, tenant);
 
     // More addresses must not get a key more turns.
     std::string client = tenant.empty() ? request.peer : tenant;
-    const auto visit =
-        std::make_shared<Visit>(Visit{route,
-                                      request.path,
-                                      request.arrival,
-                                      std::move(client),
-                                      {std::move(tenant), budget_, exchange->ending()},
-                                      exchange,
-                                      std::move(request)});
-    visit->requester.tally = std::make_shared<std::atomic<std::size_t>>();
-    visit->request->reservation.count_in(visit->requester.tally);
+    const auto job = std::make_shared<Job>(Job{route,
+                                               request.path,
+                                               request.arrival,
+                                               std::move(client),
+                                               {std::move(tenant), budget_, exchange->ending()},
+                                               exchange,
+                                               std::move(request)});
+    job->requester.tally = std::make_shared<std::atomic<std::size_t>>();
+    job->request->reservation.count_in(job->requester.tally);
 
     // What it has read may be large, so the I/O thread is not the one to free it.
-    exchange->keep_until_end(std::shared_ptr<void>(nullptr, [this, last = visit](void*) mutable {
+    exchange->keep_until_end(std::shared_ptr<void>(nullptr, [this, last = job](void*) mutable {
         const std::string client = last->client;
         writers_.post([freed = std::move(last)] {}, client);
     }));
@@ -157,76 +154,76 @@ void Dispatcher::handle(HttpRequest request, std::string tenant,
         if (stats.failure || stats.running + stats.queued > 0) {
             exchange->respond(report_health(model_));
         } else {
-            visit->call = (*probe)(model_);
-            submit(visit);
+            job->call = (*probe)(model_);
+            submit(job);
         }
     } else if (route.takes("GET")) {
-        run_on(reporters_, visit, &Dispatcher::report);
-    } else if (visit->request->body.size() < kBulkBytes) {
-        run_on(readers_, visit, &Dispatcher::read_quickly);
+        run_on(reporters_, job, &Dispatcher::report);
+    } else if (job->request->body.size() < kBulkBytes) {
+        run_on(readers_, job, &Dispatcher::read_quickly);
     } else {
-        run_on(bulk_readers_, visit, &Dispatcher::read);
+        run_on(bulk_readers_, job, &Dispatcher::read);
     }
 }
 
-void Dispatcher::run_on(WorkerPool& pool, const SharedVisit& visit, Stage stage) {
-    const auto task = [this, waiting = std::weak_ptr(visit), stage] {
-        const SharedVisit visit = waiting.lock();
-        if (!visit) {
+void Dispatcher::run_on(WorkerPool& pool, const SharedJob& job, Stage stage) {
+    const auto task = [this, waiting = std::weak_ptr(job), stage] {
+        const SharedJob job = waiting.lock();
+        if (!job) {
             return;
         }
         try {
-            if (std::holds_alternative<Route::Generate>(visit->route.action)) {
-                model_.engines.check_room(visit->requester.tenant);  // It may have filled since.
+            if (job->route.is<Route::Generate>()) {
+                model_.engines.check_room(job->requester.tenant);  // It may have filled since.
             }
-            (this->*stage)(visit);
+            (this->*stage)(job);
         } catch (const std::exception&) {
             // For one who has left this does nothing.
-            visit->exchange->respond(error_response_for(visit->path, current_api_error()));
+            job->exchange->respond(error_response_for(job->path, current_api_error()));
         }
     };
 
     // A client's short requests do not wait behind its longer ones either.
-    const bool is_short = visit->request && visit->request->body.size() < kShortBytes;
-    pool.post(task, is_short ? visit->client + ", short" : visit->client);
+    const bool is_short = job->request && job->request->body.size() < kShortBytes;
+    pool.post(task, is_short ? job->client + ", short" : job->client);
 }
 
-void Dispatcher::report(const SharedVisit& visit) {
-    const Route& route = visit->route;
+void Dispatcher::report(const SharedJob& job) {
+    const Route& route = job->route;
     if (const Route::Control* control = std::get_if<Route::Control>(&route.action)) {
-        visit->exchange->respond({.body = (*control)(model_)});
+        job->exchange->respond({.body = (*control)(model_)});
         return;
     }
-    visit->exchange->respond(std::get<Route::Report>(route.action)(
-        {model_, metrics_, *budget_, created_}, visit->path.substr(route.path.size())));
+    job->exchange->respond(std::get<Route::Report>(route.action)(
+        {model_, metrics_, *budget_}, job->path.substr(route.path.size())));
 }
 
-void Dispatcher::read_quickly(const SharedVisit& visit) {
-    visit->requester.turn_ends = std::chrono::steady_clock::now() + kQuickRead;
+void Dispatcher::read_quickly(const SharedJob& job) {
+    job->requester.turn_ends = std::chrono::steady_clock::now() + kQuickRead;
     try {
-        read(visit);
+        read(job);
     } catch (const TurnOver&) {
-        visit->requester.turn_ends.reset();
-        run_on(bulk_readers_, visit, &Dispatcher::read);
+        job->requester.turn_ends.reset();
+        run_on(bulk_readers_, job, &Dispatcher::read);
     }
 }
 
-void Dispatcher::read(const SharedVisit& visit) {
-    Requester& requester = visit->requester;
-    std::optional<RequestBody> body(std::in_place, visit->request->body, limits_, requester);
-    const Route::Generate* generate = std::get_if<Route::Generate>(&visit->route.action);
+void Dispatcher::read(const SharedJob& job) {
+    Requester& requester = job->requester;
+    std::optional<RequestBody> body(std::in_place, job->request->body, limits_, requester);
+    const Route::Generate* generate = std::get_if<Route::Generate>(&job->route.action);
     const std::optional<int> replica =
-        generate != nullptr ? pinned_replica(*visit->request, body->root(), model_.engines.size())
+        generate != nullptr ? pinned_replica(*job->request, body->root(), model_.engines.size())
                             : std::nullopt;
     if (!requester.turn_ends) {
-        visit->request.reset();  // It will not have to start again.
+        job->request.reset();  // It will not have to start again.
     }
 
     if (generate == nullptr) {
         std::string answer =
-            std::get<Route::Convert>(visit->route.action)(body->root(), model_, limits_);
+            std::get<Route::Convert>(job->route.action)(body->root(), model_, limits_);
         body.reset();
-        visit->exchange->respond({.body = std::move(answer)});
+        job->exchange->respond({.body = std::move(answer)});
         return;
     }
 
@@ -236,40 +233,40 @@ void Dispatcher::read(const SharedVisit& visit) {
         read_cache_scopes(body->root(), requester.tenant, call.request.prompts.size(), limits_);
     const std::size_t call_bytes = waiting_bytes(call, *body);
     body.reset();
-    visit->request.reset();
+    job->request.reset();
     requester.turn_ends.reset();
 
-    visit->call = std::move(call);
-    if (visit->call.request.rules) {
-        visit->room_for_call = requester.reservation();
-        visit->room_for_call.resize(call_bytes, "the request");
-        run_on(compilers_, visit, &Dispatcher::compile_quickly);
+    job->call = std::move(call);
+    if (job->call.request.rules) {
+        job->reservation = requester.reservation();
+        job->reservation.resize(call_bytes, "the request");
+        run_on(compilers_, job, &Dispatcher::compile_quickly);
     } else {
-        submit(visit);
+        submit(job);
     }
 }
 
-void Dispatcher::compile_quickly(const SharedVisit& visit) {
-    if (grammar_.prepare(*visit->call.request.rules, kQuickCompile, visit->requester)) {
-        compile(visit);
+void Dispatcher::compile_quickly(const SharedJob& job) {
+    if (grammar_.prepare(*job->call.request.rules, kQuickCompile, job->requester)) {
+        compile(job);
     } else {
-        run_on(slow_compilers_, visit, &Dispatcher::compile);
+        run_on(slow_compilers_, job, &Dispatcher::compile);
     }
 }
 
-void Dispatcher::compile(const SharedVisit& visit) {
-    GenerationRequest& request = visit->call.request;
-    request.constraint = grammar_.compile(*request.rules, visit->requester);
+void Dispatcher::compile(const SharedJob& job) {
+    GenerationRequest& request = job->call.request;
+    request.constraint = grammar_.compile(*request.rules, job->requester);
     request.rules.reset();
-    submit(visit);
+    submit(job);
 }
 
-void Dispatcher::submit(const SharedVisit& visit) {
-    visit->requester.check_present();
-    visit->room_for_call = {};  // The reply counts it from here on.
-    visit->call.request.requester = visit->requester;
-    start_reply({model_, metrics_, writers_, visit->client, stream_interval_},
-                std::move(visit->call), visit->exchange, visit->arrival);
+void Dispatcher::submit(const SharedJob& job) {
+    job->requester.check_present();
+    job->reservation = {};  // The reply counts it from here on.
+    job->call.request.requester = job->requester;
+    start_reply({model_, metrics_, writers_, job->client, stream_interval_}, std::move(job->call),
+                job->exchange, job->arrival);
 }
 
 void Dispatcher::stop() {

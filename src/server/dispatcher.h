@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <string>
 
@@ -32,26 +31,25 @@ public:
     void stop();
 
 private:
-    struct Visit;
-    using SharedVisit = std::shared_ptr<Visit>;
-    using Stage = void (Dispatcher::*)(const SharedVisit&);
+    struct Job;
+    using SharedJob = std::shared_ptr<Job>;
+    using Stage = void (Dispatcher::*)(const SharedJob&);
 
     /// Unless the client has left by then. What the stage throws is the answer.
-    void run_on(WorkerPool& pool, const SharedVisit& visit, Stage stage);
+    void run_on(WorkerPool& pool, const SharedJob& job, Stage stage);
 
     // The stages of a request. Each answers it or passes it on.
-    void report(const SharedVisit& visit);
-    void read_quickly(const SharedVisit& visit);
-    void read(const SharedVisit& visit);
-    void compile_quickly(const SharedVisit& visit);
-    void compile(const SharedVisit& visit);
-    void submit(const SharedVisit& visit);
+    void report(const SharedJob& job);
+    void read_quickly(const SharedJob& job);
+    void read(const SharedJob& job);
+    void compile_quickly(const SharedJob& job);
+    void compile(const SharedJob& job);
+    void submit(const SharedJob& job);
 
     ServedModel model_;
     Limits limits_;
     std::shared_ptr<MemoryBudget> budget_;
     int stream_interval_;
-    std::int64_t created_;
     Metrics metrics_;
     GrammarCompiler grammar_;
 

@@ -130,7 +130,7 @@ Metrics::Metrics(const ServedModel& model)
 
 Metrics::~Metrics() = default;
 
-std::string Metrics::render() {
+std::string Metrics::render(const MemoryBudget& budget) {
     const std::lock_guard lock(rendering_);
     for (int replica = 0; replica < model_.engines.size(); ++replica) {
         record_replica(replica);
@@ -139,16 +139,13 @@ std::string Metrics::render() {
     const EngineStats stats = model_.engines.stats();
     const double prompt_tokens = series_->prompt_tokens.Value();
     series_->hit_rate.Set(prompt_tokens > 0 ? series_->cached_tokens.Value() / prompt_tokens : 0);
+    series_->buffered.Set(static_cast<double>(budget.held()));
+    series_->most_buffered.Set(static_cast<double>(budget.bytes()));
     series_->untuned.Set(stats.untuned_shapes);
     if (const int depth = model_.engines.capacity().speculation.depth; depth > 0) {
         record_drafts(stats.drafts, depth, *series_);
     }
     return series_->render() + render_expert_load(model_);
-}
-
-void Metrics::record(const MemoryBudget& budget) {
-    series_->buffered.Set(static_cast<double>(budget.held()));
-    series_->most_buffered.Set(static_cast<double>(budget.bytes()));
 }
 
 void Metrics::record_replica(int replica) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -18,10 +17,7 @@ public:
     ~Metrics();
 
     /// In Prometheus's text format.
-    std::string render();
-
-    /// Sets the gauges of the memory for requests.
-    void record(const MemoryBudget& budget);
+    std::string render(const MemoryBudget& budget);
 
 private:
     friend class RequestMeter;

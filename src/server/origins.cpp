@@ -1,4 +1,4 @@
-#include "server/origins.h"
+#include "server/guards.h"
 
 #include <arpa/inet.h>
 

@@ -4,10 +4,10 @@
 #include <list>
 #include <mutex>
 #include <optional>
+#include <random>
 #include <utility>
 
 #include "base/worker_pool.h"
-#include "runtime/footprint.h"
 #include "server/metrics.h"
 
 namespace halfbyte {
@@ -43,18 +43,15 @@ std::optional<ApiError> failure_in(const Delta& delta) {
 /// choice's deltas are joined. The exchange owns it, so a client that leaves cancels it.
 class Reply : public std::enable_shared_from_this<Reply> {
 public:
-    Reply(const ReplyContext& context, std::unique_ptr<ReplyFormat> format, bool stream,
+    Reply(ReplyContext context, std::unique_ptr<ReplyFormat> format, bool stream,
           std::shared_ptr<Exchange> exchange)
-        : writers_(context.writers),
-          client_(context.client),
-          stream_interval_(context.stream_interval),
+        : context_(std::move(context)),
           format_(std::move(format)),
           traits_(format_->traits()),
           stream_(stream),
           exchange_(std::move(exchange)) {}
 
-    void start(const ReplyContext& context, const GenerationRequest& request, bool metered,
-               RequestMeter::Time arrival) {
+    void start(const GenerationRequest& request, bool metered, RequestMeter::Time arrival) {
         // The first token may come before this function ends.
         const std::lock_guard lock(mutex_);
         choices_ = request.prompts.size() * request.choices;
@@ -69,9 +66,9 @@ public:
             exchange_->provide(std::move(slice));
         }
 
-        generation_.emplace(context.model, request, waker(&Reply::advance), held_bytes());
+        generation_.emplace(context_.model, request, waker(&Reply::advance), held_bytes());
         if (metered) {
-            meter_.emplace(context.metrics, request, arrival);
+            meter_.emplace(context_.metrics, request, arrival);
         }
         unsent_.resize(choices_);
         sizes_.resize(choices_);
@@ -83,9 +80,8 @@ public:
     /// Quick, for the I/O thread. It stops the engine's work at once, and a writer frees the rest.
     static void dismiss(std::shared_ptr<Reply> reply) {
         reply->generation_->cancel();
-        const std::string client = reply->client_;
-        WorkerPool& writers = reply->writers_;
-        writers.post([last = std::move(reply)] {}, client);
+        const ReplyContext context = reply->context_;
+        context.writers.post([last = std::move(reply)] {}, context.client);
     }
 
 private:
@@ -106,15 +102,16 @@ private:
 
     /// A call that any thread may make, to have a writer take a turn.
     std::function<void()> waker(void (Reply::*turn)()) {
-        return [&writers = writers_, client = client_, weak = weak_from_this(), turn] {
-            const auto task = [weak, turn] {
-                if (const std::shared_ptr<Reply> reply = weak.lock()) {
-                    const std::lock_guard lock(reply->mutex_);
-                    (*reply.*turn)();
-                }
+        return
+            [&writers = context_.writers, client = context_.client, weak = weak_from_this(), turn] {
+                const auto task = [weak, turn] {
+                    if (const std::shared_ptr<Reply> reply = weak.lock()) {
+                        const std::lock_guard lock(reply->mutex_);
+                        (*reply.*turn)();
+                    }
+                };
+                writers.post(task, client);
             };
-            writers.post(task, client);
-        };
     }
 
     void resume() {
@@ -195,7 +192,8 @@ private:
         sizes_[index].bytes += bytes;
         kept_bytes_ += bytes;
 
-        const bool due = choice.first || choice.finish || choice.generated >= stream_interval_;
+        const bool due =
+            choice.first || choice.finish || choice.generated >= context_.stream_interval;
         if (stream_ && due && !std::exchange(sizes_[index].due, true)) {
             due_.push_back(index);
         }
@@ -281,9 +279,7 @@ private:
         }
     }
 
-    WorkerPool& writers_;
-    const std::string client_;
-    const int stream_interval_;
+    const ReplyContext context_;
     const std::unique_ptr<ReplyFormat> format_;
     const ReplyFormat::Traits traits_;
     const bool stream_;
@@ -317,10 +313,15 @@ private:
 
 }  // namespace
 
+std::string random_id(std::string_view prefix) {
+    std::random_device source;
+    return fmt::format("{}{:08x}{:08x}{:08x}", prefix, source(), source(), source());
+}
+
 void start_reply(const ReplyContext& context, Call call, const std::shared_ptr<Exchange>& exchange,
                  std::chrono::steady_clock::time_point arrival) {
     auto reply = std::make_shared<Reply>(context, std::move(call.format), call.stream, exchange);
-    reply->start(context, call.request, call.metered, arrival);
+    reply->start(call.request, call.metered, arrival);
     exchange->keep_until_end(std::shared_ptr<void>(
         nullptr, [reply = std::move(reply)](void*) mutable { Reply::dismiss(std::move(reply)); }));
 }

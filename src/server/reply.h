@@ -43,6 +43,9 @@ public:
     virtual LazyText error_events(const ApiError& error) = 0;
 };
 
+/// For an answer, or for a call in one.
+std::string random_id(std::string_view prefix);
+
 /// What a protocol's adapter makes of a request.
 struct Call {
     GenerationRequest request;

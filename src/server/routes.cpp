@@ -7,29 +7,17 @@
 #include "server/anthropic/anthropic.h"
 #include "server/openai/openai.h"
 #include "server/sglang/sglang.h"
-#include "server/text_routes.h"
 
 namespace halfbyte {
 namespace {
 
 HttpResponse report_metrics(const ServerStatus& status, std::string_view /*rest*/) {
-    status.metrics.record(status.budget);
-    return {.body = status.metrics.render(),
+    return {.body = status.metrics.render(status.budget),
             .content_type = "text/plain; version=0.0.4; charset=utf-8"};
 }
 
-HttpResponse report_models(const ServerStatus& status, std::string_view /*rest*/) {
-    return {.body = openai::model_list(status.model, status.created)};
-}
-
 HttpResponse report_model(const ServerStatus& status, std::string_view name) {
-    if (name != status.model.name) {
-        throw ApiError(404,
-                       fmt::format("There is no model '{:.200}': this server has '{}'.", name,
-                                   status.model.name),
-                       "model", "model_not_found");
-    }
-    return {.body = openai::model_card(status.model, status.created)};
+    return {.body = openai::model_card(status.model, name)};
 }
 
 template <std::string (*describe)(const ServedModel&)>
@@ -43,7 +31,7 @@ constexpr std::array kRoutes = {
     Route{"/v1/responses", openai::read_response},
     Route{"/v1/messages", anthropic::read_messages},
     Route{"/v1/messages/count_tokens", anthropic::count_tokens},
-    Route{"/v1/models", report_models},
+    Route{"/v1/models", report_of<openai::model_list>},
     Route{"/v1/models/", report_model},
     Route{"/generate", sglang::read_generate},
     Route{"/server_info", report_of<sglang::server_info>},
@@ -67,6 +55,8 @@ constexpr std::array kRoutes = {
     Route{"/tokenizer_info", report_of<answer_tokenizer_info>},
 };
 
+}  // namespace
+
 const Route* look_up_route(std::string_view path) {
     const auto route = std::ranges::find_if(kRoutes, [&](const Route& each) {
         return each.path.ends_with('/') ? path.starts_with(each.path) : path == each.path;
@@ -74,23 +64,12 @@ const Route* look_up_route(std::string_view path) {
     return route == kRoutes.end() ? nullptr : &*route;
 }
 
-}  // namespace
-
 const Route& find_route(std::string_view path) {
     const Route* route = look_up_route(path);
     if (route == nullptr) {
         throw ApiError(404, fmt::format("There is no route {:.200}.", path));
     }
     return *route;
-}
-
-RouteTraits traits_of(std::string_view path) {
-    const Route* route = look_up_route(path);
-    if (route == nullptr) {
-        return {.access = path == kPagePath ? Access::open : Access::tenant};
-    }
-    return {route->access, std::holds_alternative<Route::Control>(route->action) ||
-                               std::holds_alternative<Route::Probe>(route->action)};
 }
 
 HttpResponse error_response_for(std::string_view path, const ApiError& error) {

@@ -2,13 +2,12 @@
 
 // Every path that the server answers, and what answers it.
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <variant>
 
-#include "server/api_key.h"
 #include "server/fields/field.h"
+#include "server/guards.h"
 #include "server/metrics.h"
 #include "server/reply.h"
 #include "server/request_limits.h"
@@ -20,7 +19,6 @@ struct ServerStatus {
     const ServedModel& model;
     Metrics& metrics;
     const MemoryBudget& budget;
-    std::int64_t created;
 };
 
 struct Route {
@@ -35,17 +33,22 @@ struct Route {
     std::variant<Report, Health, Probe, Control, Convert, Generate> action;
     Access access = Access::tenant;
 
-    const char* method() const {
-        return std::holds_alternative<Report>(action) || std::holds_alternative<Health>(action) ||
-                       std::holds_alternative<Probe>(action)
-                   ? "GET"
-                   : "POST";
+    template <class... Kinds>
+    bool is() const {
+        return (std::holds_alternative<Kinds>(action) || ...);
     }
 
+    const char* method() const { return is<Report, Health, Probe>() ? "GET" : "POST"; }
     bool takes(std::string_view given) const {
-        return given == method() || (given == "GET" && std::holds_alternative<Control>(action));
+        return given == method() || (given == "GET" && is<Control>());
     }
+
+    /// Whether a GET of it changes something.
+    bool get_acts() const { return is<Control, Probe>(); }
 };
+
+/// Null if there is none.
+const Route* look_up_route(std::string_view path);
 
 /// Throws an ApiError of 404 if there is none.
 const Route& find_route(std::string_view path);
@@ -56,18 +59,17 @@ inline constexpr std::string_view kLivenessPath = "/livez";
 /// The page holds no data. It asks for the key itself, and waits for the model.
 inline constexpr std::string_view kPagePath = "/";
 
-/// What the guards must know of a route.
-struct RouteTraits {
-    Access access = Access::tenant;
-    bool get_acts = false;  // a GET of it changes something
-};
-
-/// A path that is no route has the defaults.
-RouteTraits traits_of(std::string_view path);
-
 /// In the shape of the API that `path` belongs to.
 HttpResponse error_response_for(std::string_view path, const ApiError& error);
 
 HttpResponse report_health(const ServedModel& model);
+
+// The routes that use the tokenizer and the template, but not the model. Each returns JSON.
+
+std::string answer_tokenize(const Field& body, const ServedModel& model, const Limits& limits);
+std::string answer_detokenize(const Field& body, const ServedModel& model, const Limits& limits);
+std::string answer_apply_template(const Field& body, const ServedModel& model,
+                                  const Limits& limits);
+std::string answer_tokenizer_info(const ServedModel& model);
 
 }  // namespace halfbyte

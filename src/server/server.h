@@ -1,16 +1,19 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <string>
 
 #include "base/memory_budget.h"
 #include "runtime/served_model.h"
-#include "server/api_key.h"
-#include "server/origins.h"
+#include "server/guards.h"
+#include "server/http/http.h"
 #include "server/request_limits.h"
 
 namespace halfbyte {
+
+class Dispatcher;
 
 struct ServerOptions {
     std::string host = "127.0.0.1";
@@ -40,17 +43,32 @@ public:
     void stop(std::chrono::milliseconds grace = {});
 
     /// It starts with `Limits::buffered_bytes`.
-    MemoryBudget& budget();
+    MemoryBudget& budget() { return *budget_; }
 
-    int port() const;
-    bool is_on_loopback() const;
+    int port() const { return http_.port(); }
+    bool is_on_loopback() const { return http_.is_on_loopback(); }
 
     /// Such as "http://127.0.0.1:30000" or "http://[::1]:30000".
     std::string url() const;
 
 private:
-    class Impl;
-    std::unique_ptr<Impl> impl_;
+    enum class Phase { loading, serving, stopping };
+
+    /// The guards, which need only the request's head. Returns its tenant, or throws.
+    std::string admit(const HttpRequest& request) const;
+    void check_serving() const;
+
+    // As in `HttpHandlers`
+    std::string tenant_of(const HttpRequest& request) const;
+    void screen(const HttpRequest& request) const;
+    void handle(HttpRequest request, const std::shared_ptr<Exchange>& exchange);
+
+    ServerOptions options_;
+    std::shared_ptr<MemoryBudget> budget_;
+    std::unique_ptr<Dispatcher> dispatcher_;
+    std::atomic<Phase> phase_ = Phase::loading;
+    std::atomic<bool> checks_host_ = true;
+    HttpServer http_;
 };
 
 }  // namespace halfbyte

@@ -1,11 +1,11 @@
-#include "server/text_routes.h"
+#include "server/routes.h"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "engine/replicas.h"
-#include "server/fields/prompts.h"
-#include "server/openai/chat_request.h"
+#include "server/fields/common.h"
+#include "server/openai/openai.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace halfbyte {

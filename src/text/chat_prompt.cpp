@@ -37,14 +37,14 @@ bool is_wordlike(std::string_view token) {
 }
 
 /// Marks the control tokens in what a client wrote.
-class Shield {
+class TokenEscaper {
 public:
     enum class Keep { nothing, markers };
 
-    Shield(const ChatTemplate& chat_template, const Tokenizer& tokenizer, Meter& meter)
+    TokenEscaper(const ChatTemplate& chat_template, const Tokenizer& tokenizer, Meter& meter)
         : traits_(chat_template.traits()), tokenizer_(tokenizer), meter_(meter) {}
 
-    void cover_text(std::string& text, Keep keep) {
+    void escape_text(std::string& text, Keep keep) {
         const auto is_chosen = [&](TokenId id) {
             const Kind kind = kind_of(id);
             return kind == Kind::control || (kind == Kind::marker && keep == Keep::nothing);
@@ -52,29 +52,29 @@ public:
         tokenizer_.mark_as_text(text, text_mark(), is_chosen, meter_);
     }
 
-    void cover(Json& value, Keep keep = Keep::nothing) {
+    void escape(Json& value, Keep keep = Keep::nothing) {
         if (value.is_string()) {
-            cover_text(value.get_ref<std::string&>(), keep);
+            escape_text(value.get_ref<std::string&>(), keep);
         } else if (value.is_array()) {
             for (Json& item : value) {
-                cover(item, keep);
+                escape(item, keep);
             }
         } else if (value.is_object()) {
-            Json::object_t covered;
-            covered.reserve(value.size());
+            Json::object_t escaped;
+            escaped.reserve(value.size());
             for (auto& [key, member] : value.get_ref<Json::object_t&>()) {
-                cover(member, keep);
-                covered.emplace_back(covered_key(key), std::move(member));
+                escape(member, keep);
+                escaped.emplace_back(escaped_key(key), std::move(member));
             }
-            value = std::move(covered);
+            value = std::move(escaped);
         }
     }
 
-    void cover_message(Json& message) {
+    void escape_message(Json& message) {
         const bool trusted = message["role"] == "system" || message["role"] == "assistant";
         for (auto& [key, member] : message.get_ref<Json::object_t&>()) {
             const bool prose = key == "content" || key == "reasoning_content";
-            cover(member, trusted && prose ? Keep::markers : Keep::nothing);
+            escape(member, trusted && prose ? Keep::markers : Keep::nothing);
         }
     }
 
@@ -82,14 +82,14 @@ private:
     enum class Kind { plain, marker, control };
 
     /// Some templates make a tag of a key.
-    std::string covered_key(std::string key) {
+    std::string escaped_key(std::string key) {
         const auto makes_token = [&](std::string_view open) {
             std::string tag = fmt::format("{}{}>", open, key);
-            cover_text(tag, Keep::nothing);
+            escape_text(tag, Keep::nothing);
             return tag.compare(1, text_mark().size(), text_mark()) == 0;
         };
         const bool is_tag = !key.empty() && (makes_token("<") || makes_token("</"));
-        cover_text(key, Keep::nothing);
+        escape_text(key, Keep::nothing);
         return is_tag ? key.insert(first_char(key).size, text_mark()) : key;
     }
 
@@ -97,12 +97,10 @@ private:
         const auto [entry, is_new] = kinds_.try_emplace(id, Kind::plain);
         if (is_new) {
             const std::string_view token = tokenizer_.bytes_of(id);
-            const auto is_in = [&](const std::string& text) {
-                return text.find(token) != std::string::npos;
-            };
-            if (tokenizer_.is_special(id) || (!is_wordlike(token) && is_in(traits_.written))) {
-                const bool marker =
-                    is_marker(token) || (is_in(traits_.busy_turn) && !is_in(traits_.plain_turn));
+            if (tokenizer_.is_special(id) ||
+                (!is_wordlike(token) && has_text(traits_.written, token))) {
+                const bool marker = is_marker(token) || (has_text(traits_.busy_turn, token) &&
+                                                         !has_text(traits_.plain_turn, token));
                 entry->second = marker ? Kind::marker : Kind::control;
             }
         }
@@ -136,15 +134,15 @@ ChatPrompt::ChatPrompt(ChatTemplate chat_template, Tokenizer tokenizer, Json var
       tokenizer_(std::move(tokenizer)),
       meter_(requester, "the prompt") {
     Meter rendering(requester, "rendering the chat");
-    Shield shield(template_, tokenizer_, rendering);
+    TokenEscaper escaper(template_, tokenizer_, rendering);
     for (auto& [name, value] : variables.get_ref<Json::object_t&>()) {
         if (name != "messages") {
-            shield.cover(value);
+            escaper.escape(value);
         }
     }
     Json& messages = variables["messages"];
     for (Json& message : messages) {
-        shield.cover_message(message);
+        escaper.escape_message(message);
     }
 
     rendering.spend(jinja::bytes_as_values(weigh_json(variables)));
@@ -173,7 +171,7 @@ ChatPrompt::ChatPrompt(ChatTemplate chat_template, Tokenizer tokenizer, Json var
 }
 
 void ChatPrompt::append(std::string text) {
-    Shield(template_, tokenizer_, meter_).cover_text(text, Shield::Keep::markers);
+    TokenEscaper(template_, tokenizer_, meter_).escape_text(text, TokenEscaper::Keep::markers);
     if (text.empty()) {
         return;
     }

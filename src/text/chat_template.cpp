@@ -146,10 +146,10 @@ struct ChatTemplate::State {
 };
 
 std::optional<ChatTemplate> ChatTemplate::load(const fs::path& folder,
-                                               const std::optional<fs::path>& override_file) {
+                                               const fs::path& override_file) {
     const Json config = read_object(folder / "tokenizer_config.json");
-    auto templates =
-        override_file ? Templates{read_template(*override_file)} : find_templates(folder, config);
+    auto templates = override_file.empty() ? find_templates(folder, config)
+                                           : Templates{read_template(override_file)};
     if (!templates) {
         return std::nullopt;
     }

@@ -17,9 +17,8 @@ public:
     /// The template of a model folder, or `override_file` with that folder's special tokens.
     /// Nothing if the model has none and no file is given. A folder's template comes from the
     /// first of chat_template.jinja, tokenizer_config.json and chat_template.json to have one.
-    static std::optional<ChatTemplate> load(
-        const std::filesystem::path& folder,
-        const std::optional<std::filesystem::path>& override_file = std::nullopt);
+    static std::optional<ChatTemplate> load(const std::filesystem::path& folder,
+                                            const std::filesystem::path& override_file = {});
 
     /// `variables` is an object: `messages`, and any of `tools`, `add_generation_prompt` and the
     /// template's own. Throws Error if the template raises or cannot render them. A client may be

@@ -19,12 +19,12 @@ using Rendering = std::optional<std::string>;  // nothing if the template raised
 /// No template has this word of its own.
 constexpr const char* kTracer = "qzprobe";
 
-Json said(const char* role, Json content = "text") {
+Json chat_message(const char* role, Json content = "text") {
     return {{"role", role}, {"content", std::move(content)}};
 }
 
 Json calling(const char* argument) {
-    Json message = said("assistant");
+    Json message = chat_message("assistant");
     const Json function = {{"name", "tool"}, {"arguments", {{"key", argument}}}};
     message["tool_calls"].push_back(
         {{"id", "123456789"}, {"type", "function"}, {"function", function}});
@@ -32,7 +32,7 @@ Json calling(const char* argument) {
 }
 
 Json result_of_call(const char* content) {
-    Json message = said("tool", content);
+    Json message = chat_message("tool", content);
     message["tool_call_id"] = "123456789";
     return message;
 }
@@ -63,9 +63,10 @@ public:
         const Json closed = {{"add_generation_prompt", false}};
         Json busy = calling("text");
         busy["reasoning_content"] = "text";
-        traits_.busy_turn = render({said("user"), busy}, closed).value_or("");
+        traits_.busy_turn = render({chat_message("user"), busy}, closed).value_or("");
         traits_.plain_turn =
-            render({said("user"), said("assistant"), said("user")}, closed).value_or("");
+            render({chat_message("user"), chat_message("assistant"), chat_message("user")}, closed)
+                .value_or("");
         return std::move(traits_);
     }
 
@@ -94,32 +95,32 @@ private:
                 traits_.dropped[with_tools ? 1 : 0].insert(part);
             }
         };
-        const Json user = said("user");
+        const Json user = chat_message("user");
         const Json document = {{"doc_id", 1}, {"title", "text"}, {"text", kTracer}};
 
         check(Part::documents, {user}, {{"documents", Json::array({document})}});
-        check(Part::system, {said("system", kTracer), user});
-        check(Part::late_system,
-              {said("system"), user, said("assistant"), said("system", kTracer), user});
+        check(Part::system, {chat_message("system", kTracer), user});
+        check(Part::late_system, {chat_message("system"), user, chat_message("assistant"),
+                                  chat_message("system", kTracer), user});
         check(Part::calls, {user, calling(kTracer), result_of_call("text")});
         check(Part::results, {user, calling("text"), result_of_call(kTracer)});
 
         Json twice = calling("text");
         twice["tool_calls"].push_back(calling(kTracer)["tool_calls"][0]);
         check(Part::later_calls, {user, twice, result_of_call("text"), result_of_call("text")});
-        Json bringing = said("system");
+        Json bringing = chat_message("system");
         bringing["tools"] = one_tool(kTracer);
         check(Part::message_tools, {bringing, user});
         if (with_tools) {
             check(Part::tools, {user}, {{"tools", one_tool(kTracer)}});
-            check(Part::tools, {said("system"), user}, {{"tools", one_tool(kTracer)}});
+            check(Part::tools, {chat_message("system"), user}, {{"tools", one_tool(kTracer)}});
         }
     }
 
     void find_words_for(const char* kind) {
         const Json edge = {{"type", "text"}, {"text", kTracer}};
         const Rendering text =
-            render({said("user", Json::array({edge, Json{{"type", kind}}, edge}))});
+            render({chat_message("user", Json::array({edge, Json{{"type", kind}}, edge}))});
         if (!text || text->find(kTracer) == text->rfind(kTracer)) {
             return;
         }
@@ -128,7 +129,7 @@ private:
 
         // Neither the tokens that hold an image's place nor a printed list are such words.
         if (std::ranges::count(words, ' ') >= 3 && words.find("<|") == std::string::npos &&
-            text == render({said("user", kTracer + words + kTracer)})) {
+            text == render({chat_message("user", kTracer + words + kTracer)})) {
             traits_.words_for_media.emplace(kind, words);
         }
     }
@@ -137,7 +138,7 @@ private:
         for (const Dialect* dialect : dialects()) {
             const TemplateSwitch& thinks = dialect->thinks;
             const auto with = [&](bool on) {
-                return render({said("user")}, {{thinks.variable, thinks.value(on)}});
+                return render({chat_message("user")}, {{thinks.variable, thinks.value(on)}});
             };
             if (!thinks.variable.empty() && with(true) != with(false)) {
                 traits_.thinking_switch = &thinks;
@@ -151,13 +152,13 @@ private:
         if (const TemplateSwitch* thinks = traits_.thinking_switch) {
             variables[std::string(thinks->variable)] = thinks->value(true);
         }
-        return render({said("user")}, std::move(variables));
+        return render({chat_message("user")}, std::move(variables));
     }
 
     bool quotes(std::string_view word) const {
         const std::string source = ascii_lower_case(template_.source());
-        return source.find(fmt::format("'{}'", word)) != std::string::npos ||
-               source.find(fmt::format("\"{}\"", word)) != std::string::npos;
+        return has_text(source, fmt::format("'{}'", word)) ||
+               has_text(source, fmt::format("\"{}\"", word));
     }
 
     /// An effort that the template does not know is rounded up. But where an unknown one has a

@@ -1,5 +1,6 @@
 #include "text/utf8.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace halfbyte {
@@ -62,12 +63,7 @@ std::string Utf8Stream::push(std::string_view bytes) {
 }
 
 std::string Utf8Stream::finish() {
-    std::string text;
-    if (!unfinished_.empty()) {
-        append_utf8(text, kReplacement);
-        unfinished_.clear();
-    }
-    return text;
+    return std::exchange(unfinished_, {}).empty() ? "" : "\uFFFD";
 }
 
 std::string to_valid_utf8(std::string_view bytes) {
@@ -93,6 +89,10 @@ std::optional<std::size_t> find_invalid_utf8(std::string_view bytes) {
         offset += value.size;
     }
     return std::nullopt;
+}
+
+std::size_t count_characters(std::string_view text) {
+    return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
 Utf8Char first_char(std::string_view text) {

@@ -27,6 +27,9 @@ std::string to_valid_utf8(std::string_view bytes);
 /// The offset of the first broken sequence, if there is one.
 std::optional<std::size_t> find_invalid_utf8(std::string_view bytes);
 
+/// Of a valid text.
+std::size_t count_characters(std::string_view text);
+
 struct Utf8Char {
     char32_t code = 0;
     std::size_t size = 0;  // in bytes

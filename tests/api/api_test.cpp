@@ -206,6 +206,8 @@ TEST(Library, NamesWhatIsWrongWithARequestAndCarriesOn) {
     EXPECT_TRUE(mentions(chat_error({}), {"at least one message"}));
     EXPECT_TRUE(mentions(chat_error({{"robot\xFF", "Hello"}}), {"role"}));
 
+    EXPECT_EQ(toy().chat({{"developer", "Hi"}}, {.max_tokens = 1}).usage.prompt_tokens,
+              toy().chat({{"system", "Hi"}}, {.max_tokens = 1}).usage.prompt_tokens);
     EXPECT_EQ(toy().chat({{"user", "Caf\xE9"}}, {.max_tokens = 1}).usage.completion_tokens, 1);
 }
 

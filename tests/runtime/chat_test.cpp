@@ -54,6 +54,25 @@ TEST_F(Chat, ThinkingIsAskedForInEachDialectsWords) {
               "disabled False False True");
 }
 
+TEST_F(Chat, APrefillClosesReasoningThatTheTemplatesSourceDoesNotSpell) {
+    use_template("{{ '<' ~ 'think>' }}");
+    EXPECT_EQ(prompt_of({.prefill = "So"}), "<think></think>So");
+}
+
+TEST_F(Chat, ADevelopersMessageIsASystemMessage) {
+    use_template("{% for m in messages %}{{ m.role }}: {{ m.content }};{% endfor %}");
+    Conversation conversation;
+    conversation.add_message("developer", "Be brief.");
+    EXPECT_EQ(prompt_of(std::move(conversation)), "system: Be brief.;user: Hi;");
+}
+
+TEST_F(Chat, TheLeastPenaltyMayComeAsAFloatOrAsADouble) {
+    for (const double least : {0.01, double{0.01F}}) {
+        const GenerationRequest request = make_request(model.served, {.repetition_penalty = least});
+        EXPECT_EQ(request.sampling.repetition_penalty, 0.01F);
+    }
+}
+
 TEST_F(Chat, ARefusalNamesTheCallersField) {
     use_template("{{ messages[-1].content }}");
     Conversation conversation{.messages_field = "input"};

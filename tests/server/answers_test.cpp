@@ -4,6 +4,7 @@
 #include "base/worker_pool.h"
 #include "runtime/text_decoder.h"
 #include "server/api_fixture.h"
+#include "server/fields/request_body.h"
 #include "server/metrics.h"
 #include "server/openai/openai.h"
 #include "server/reply.h"
@@ -97,7 +98,7 @@ protected:
     std::shared_ptr<HeldExchange> start(Reader read, const Json& body, bool lagging = false) {
         const auto exchange = exchanges.emplace_back(std::make_shared<HeldExchange>());
         exchange->lagging = lagging;
-        Call call = read(Field(body), model.served, {});
+        Call call = read(RequestBody(body.dump(), {}).root(), model.served, {});
         call.request.requester = {"a", budget, exchange->ending()};
         start_reply({model.served, metrics, writers, "a", 1}, std::move(call), exchange, {});
         return exchange;
@@ -235,7 +236,7 @@ TEST_F(Answers, EventsThatRepeatTheAnswerAreMergedWhileTheClientLags) {
     model.executor.say(std::vector(300, spell("a")[0]));
     const auto exchange = start(sglang::read_generate, cumulative(300), true);
     ASSERT_TRUE(eventually(
-        [&] { return mentions(metrics.render(), {"tiny\"} 300\n"}) && engine_rests(); }));
+        [&] { return mentions(metrics.render(*budget), {"tiny\"} 300\n"}) && engine_rests(); }));
     EXPECT_EQ(exchange->text(), "");
 
     const std::vector<std::string> events = Answer{.body = exchange->read_to_end()}.events();

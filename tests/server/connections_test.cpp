@@ -5,8 +5,8 @@
 #include <deque>
 #include <future>
 
+#include "server/http/codec.h"
 #include "server/http/http.h"
-#include "server/http/wire.h"
 #include "support/client.h"
 #include "support/errors.h"
 
@@ -180,12 +180,12 @@ TEST(RequestReader, TakesABodyOfTinyChunksInManyTurns) {
     RequestReader reader(limits);
     reader.add(text + "0\r\n\r\n");
 
-    for (std::size_t read = 0; reader.has_backlog(); read = reader.body().size()) {
+    for (std::size_t read = 0; reader.has_backlog(); read = reader.current().body.size()) {
         reader.parse();
-        EXPECT_LE(reader.body().size() - read, 256);
+        EXPECT_LE(reader.current().body.size() - read, 256);
     }
-    ASSERT_TRUE(reader.is_complete());
-    EXPECT_EQ(reader.body().take_all(), std::string(5000, 'x'));
+    ASSERT_TRUE(reader.current().is_complete);
+    EXPECT_EQ(reader.current().body.take_all(), std::string(5000, 'x'));
 }
 
 }  // namespace

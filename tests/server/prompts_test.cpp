@@ -138,6 +138,14 @@ TEST_F(Prompts, ARequestWhoseEveryToolWouldBeSkippedIsRefused) {
         200);
 }
 
+TEST_F(Prompts, AMessageMustLeaveRoomForATokenEvenIfItAsksForNone) {
+    use_source("{{ messages[0].content }}");
+    const std::string fields =
+        fmt::format(R"("max_tokens": 0, "messages": [{{"role": "user", "content": "{}"}}])",
+                    std::string(60'000, '~'));
+    EXPECT_TRUE(mentions(refusal(kMessages, fields), {"too long: 60000 tokens > 59999 maximum"}));
+}
+
 TEST_F(Prompts, ATemplatesErrorShowsNoPath) {
     use_source("{{ raise_exception('No.') }}");
     const std::string error = refusal(kChat, "");

@@ -4,8 +4,6 @@
 #include <utility>
 
 #include "base/strings.h"
-#include "runtime/chat/history.h"
-#include "runtime/chat/thinking.h"
 #include "text/dialects/dialect.h"
 
 namespace halfbyte {
@@ -23,6 +21,15 @@ ReasoningStart reasoning_start(const ChatPrompt& prompt, const ThinkingTags& tag
     return text.ends_with(tags.close) ? ReasoningStart::none : ReasoningStart::optional;
 }
 
+/// The template decides these tags, whichever parser reads the output.
+void close_reasoning(ChatPrompt& prompt, const ChatTemplate& chat_template) {
+    const ThinkingTags* own = detect_markup(chat_template).reasoning;
+    const ThinkingTags& tags = own != nullptr ? *own : kThinkTags;
+    if (reasoning_start(prompt, tags) == ReasoningStart::inside) {
+        prompt.append(std::string(tags.close));
+    }
+}
+
 bool has_begun_answer(const Conversation& conversation) {
     return conversation.continues || !conversation.prefill.empty();
 }
@@ -38,7 +45,15 @@ void check_messages(const Conversation& conversation, const ServedModel& model) 
                              "/v1/completions, or start the server with --chat-template");
     }
 
+    // The client would take the model's own words for what the tool had found.
     const OutputRules& rules = conversation.rules;
+    if (!conversation.warnings.empty() && conversation.tools.empty() &&
+        rules.tools.choice != ToolChoice::none) {
+        throw InvalidRequest(
+            "tools", "has only tools that a hosted service would run, and this server runs none",
+            kUnsupportedValue);
+    }
+
     const bool demands = rules.answer.form != AnswerRules::Form::free ||
                          rules.tools.choice == ToolChoice::required ||
                          rules.tools.choice == ToolChoice::named;
@@ -133,12 +148,8 @@ ChatPrompt render_chat(Conversation& conversation, const ServedModel& model) {
             conversation.copies.requester());
         conversation.copies = {};
 
-        // The template decides these tags, whichever parser reads the output.
-        const ThinkingTags* tags = cannot_stop_thinking || !conversation.prefill.empty()
-                                       ? detect_markup(chat_template).reasoning
-                                       : nullptr;
-        if (tags != nullptr && reasoning_start(prompt, *tags) == ReasoningStart::inside) {
-            prompt.append(std::string(tags->close));
+        if (cannot_stop_thinking || !conversation.prefill.empty()) {
+            close_reasoning(prompt, chat_template);
         }
         prompt.append(conversation.prefill);
         return prompt;

@@ -73,6 +73,11 @@ bool Conversation::add_tool(Json declaration, bool strict) {
     return is_new;
 }
 
+void Conversation::skip_tool(std::string_view type) {
+    warnings.push_back(fmt::format("A tool of type {} was skipped: this server runs no tools.",
+                                   to_text(type.substr(0, 64))));
+}
+
 std::string_view text_member(const Json& object, std::string_view key) {
     const auto member = object.find(key);
     return member != object.end() && member->is_string() ? member->get_ref<const std::string&>()

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/json.h"
 #include "base/meter.h"
@@ -36,6 +37,7 @@ struct Conversation {
     OutputRules rules;
     bool add_special_tokens = false;  // besides those that the template writes
     bool separate_reasoning = true;
+    std::vector<std::string> warnings;  // one for each tool that was skipped
 
     void add_message(std::string_view role, std::string content, std::string_view reasoning = "");
     void add_tool_result(const std::string& call_id, Json content);
@@ -47,6 +49,9 @@ struct Conversation {
 
     /// `declaration` is what the template sees. False if it replaced a tool of the same name.
     bool add_tool(Json declaration, bool strict);
+
+    /// For a tool that only a hosted service could run.
+    void skip_tool(std::string_view type);
 };
 
 /// Empty unless `object` has a string of that key.

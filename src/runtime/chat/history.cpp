@@ -1,11 +1,8 @@
-#include "runtime/chat/history.h"
+#include "runtime/chat/chat.h"
 
 #include <algorithm>
 #include <map>
 #include <unordered_map>
-
-#include "runtime/chat/conversation.h"
-#include "runtime/invalid_request.h"
 
 namespace halfbyte {
 namespace {
@@ -83,7 +80,11 @@ void fit_history(Json& variables, const TemplateTraits& traits, std::string_view
           "documents", "documents");
 
     auto& messages = variables["messages"].get_ref<Json::array_t&>();
-    for (const Json& message : messages) {
+    for (Json& message : messages) {
+        // OpenAI's newer name for "system". Templates that lack it would drop the message.
+        if (text_member(message, "role") == "developer") {
+            message["role"] = "system";
+        }
         const std::string_view role = text_member(message, "role");
         check(Part::system, role == "system" && !text_member(message, "content").empty(),
               "a system message");

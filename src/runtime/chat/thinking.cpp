@@ -1,4 +1,4 @@
-#include "runtime/chat/thinking.h"
+#include "runtime/chat/chat.h"
 
 #include <algorithm>
 

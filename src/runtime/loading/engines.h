@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
-#include <string>
 
 #include "engine/parallel/local_workers.h"
 #include "engine/replicas.h"

@@ -1,6 +1,5 @@
 #include "runtime/loading/tuning_table.h"
 
-#include <algorithm>
 #include <cctype>
 #include <cstdlib>
 

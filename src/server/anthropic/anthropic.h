@@ -7,7 +7,7 @@
 #include "server/fields/field.h"
 #include "server/reply.h"
 
-/// Anthropic's Messages API. A wrong request throws ApiError.
+/// Anthropic's Messages API. A wrong request throws Error.
 namespace halfbyte::anthropic {
 
 Call read_messages(const Field& body, const ServedModel& model, const Limits& limits);

@@ -1,8 +1,9 @@
 #include <nlohmann/json.hpp>
 
+#include <map>
+
 #include "server/anthropic/anthropic.h"
 #include "server/block_format.h"
-#include "server/openai/format.h"
 #include "server/openai/openai.h"
 
 namespace halfbyte::anthropic {
@@ -14,22 +15,11 @@ using Kind = OutputPart::Kind;
 constexpr const char* kSignature = "halfbyte";
 
 const char* error_type(int status) {
-    switch (status) {
-        case 401:
-            return "authentication_error";
-        case 403:
-            return "permission_error";
-        case 404:
-            return "not_found_error";
-        case 413:
-            return "request_too_large";
-        case 429:
-            return "rate_limit_error";
-        case 503:
-            return "overloaded_error";
-        default:
-            return status < 500 ? "invalid_request_error" : "api_error";
-    }
+    static const std::map<int, const char*> types = {
+        {401, "authentication_error"}, {403, "permission_error"}, {404, "not_found_error"},
+        {413, "request_too_large"},    {429, "rate_limit_error"}, {503, "overloaded_error"}};
+    const char* general = status < 500 ? "invalid_request_error" : "api_error";
+    return types.contains(status) ? types.at(status) : general;
 }
 
 Json error_json(const ApiError& error) {
@@ -83,7 +73,7 @@ public:
 
 private:
     Json message(const Delta& output, const Usage& usage) const {
-        Json answer = {{"id", openai::random_id("msg_")},
+        Json answer = {{"id", random_id("msg_")},
                        {"type", "message"},
                        {"role", "assistant"},
                        {"model", model_name_},
@@ -109,7 +99,7 @@ private:
                     {"signature", part.text.empty() ? "" : kSignature}};
         }
         return {{"type", "tool_use"},
-                {"id", openai::random_id("toolu_")},
+                {"id", random_id("toolu_")},
                 {"name", part.name},
                 {"input", arguments_object(part, json_depth_)}};
     }

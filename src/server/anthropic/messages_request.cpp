@@ -3,10 +3,10 @@
 #include <utility>
 
 #include "base/strings.h"
+#include "engine/replicas.h"
 #include "server/anthropic/anthropic.h"
-#include "server/fields/answer_format.h"
 #include "server/fields/chat.h"
-#include "server/fields/sampling.h"
+#include "server/fields/common.h"
 
 namespace halfbyte::anthropic {
 namespace {
@@ -90,13 +90,9 @@ public:
             body["messages"].refuse("must hold at least one message");
         }
         take_prefill();
-        if (!warnings.empty()) {
-            check_skipped_tools(conversation, body["tools"]);
-        }
     }
 
     Conversation conversation;
-    std::vector<std::string> warnings;
 
 private:
     void read_output_config(const Field& body) {
@@ -111,7 +107,7 @@ private:
 
     void read_tool(const Field& tool) {
         if (const Field type = tool["type"]; type && type.string() != "custom") {
-            warnings.push_back(skipped_tool_warning(type.string()));
+            conversation.skip_tool(type.string());
             return;
         }
         Json declaration = declare_function(tool["name"].string(), tool["description"],
@@ -146,7 +142,7 @@ private:
     }
 
     void read_message(const Field& message) {
-        const std::string role = read_role(message["role"], {"user", "assistant", "system"});
+        const std::string& role = message["role"].one_of({"user", "assistant", "system"});
         const Field content = message["content"];
         if (role == "system") {
             read_system(content);
@@ -251,12 +247,13 @@ private:
 
 Call read_messages(const Field& body, const ServedModel& model, const Limits& limits) {
     GenerationRequest request = read_single_choice_fields(body, model, limits);
-    request.max_tokens = body["max_tokens"].integer(0, kNoLimit);
+    request.max_tokens = body["max_tokens"].integer(0);
     if (const Field stops = body["stop_sequences"]) {
         request.stop_strings = read_stop_strings(stops, limits);
     }
 
     MessagesReader reader(body, model, limits);
+    std::vector<std::string> warnings = reader.conversation.warnings;
     Call call;
     try {
         call = make_call(std::move(reader.conversation), std::move(request), model, body,
@@ -264,9 +261,16 @@ Call read_messages(const Field& body, const ServedModel& model, const Limits& li
     } catch (const ContextOverflow& overflow) {
         refuse_lengths(overflow.lengths);
     }
+    // With a `max_tokens` of 0, the runtime lets a prompt fill the context.
+    const std::size_t prompt = call.request.prompts.front().size();
+    if (const int context = model.engines.capacity().context_length;
+        std::cmp_equal(prompt, context)) {
+        refuse_lengths({.context = context, .prompt = prompt});
+    }
+
     // Claude Code drops the thinking of a turn that came from another model than it asked for.
-    call.format = make_format(body["model"] ? body["model"].string() : model.name, limits,
-                              call.request.prompts.front().size(), std::move(reader.warnings));
+    call.format = make_format(body["model"] ? body["model"].string() : model.name, limits, prompt,
+                              std::move(warnings));
     return call;
 }
 

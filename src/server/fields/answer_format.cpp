@@ -1,4 +1,4 @@
-#include "server/fields/answer_format.h"
+#include "server/fields/common.h"
 
 #include <nlohmann/json.hpp>
 

@@ -5,7 +5,7 @@
 #include "base/json_weight.h"
 #include "base/log.h"
 #include "base/strings.h"
-#include "server/fields/answer_format.h"
+#include "server/fields/common.h"
 #include "text/template_traits.h"
 
 namespace halfbyte {
@@ -37,7 +37,7 @@ void read_thinking(const Field& body, Conversation& conversation) {
          {body["custom_params"]["thinking_budget"], reasoning["max_tokens"],
           thinking["budget_tokens"], body["thinking_token_budget"], body["thinking_budget"]}) {
         if (budget) {
-            const int tokens = budget.integer(-1, kNoLimit);
+            const int tokens = budget.integer(-1);
             conversation.rules.reasoning.budget = tokens < 0 ? std::nullopt : std::optional(tokens);
         }
     }
@@ -107,24 +107,6 @@ void add_tool(Conversation& conversation, Json declaration, const Field& name,
     }
 }
 
-std::string skipped_tool_warning(std::string_view type) {
-    return fmt::format("A tool of type {} was skipped: this server runs no tools.",
-                       to_text(type.substr(0, 64)));
-}
-
-void check_skipped_tools(const Conversation& conversation, const Field& tools) {
-    if (conversation.tools.empty() && conversation.rules.tools.choice != ToolRules::Choice::none) {
-        tools.refuse("has only tools that a hosted service would run, and this server runs none",
-                     kUnsupportedValue);
-    }
-    // The warnings themselves quote the request.
-    log_warning("A request's tool is skipped; its answer's warnings say which");
-}
-
-std::string read_role(const Field& role, std::initializer_list<std::string_view> roles) {
-    return role.one_of(roles) == "developer" ? "system" : role.string();
-}
-
 Json read_arguments(const Field& arguments, const Limits& limits) {
     if (!arguments || (arguments.is_string() && arguments.string().empty())) {
         return Json::object();
@@ -153,8 +135,13 @@ Call make_call(Conversation conversation, GenerationRequest request, const Serve
                const Field& body, const Field& max_tokens) {
     conversation.add_special_tokens = body["add_special_tokens"].boolean_or(false);
     conversation.separate_reasoning = body["separate_reasoning"].boolean_or(true);
+    const bool warns = !conversation.warnings.empty();
     add_chat(request, model, std::move(conversation), max_tokens.name());
     body.spend(request.prompts.back().capacity() * sizeof(TokenId));
+    if (warns) {
+        // The warnings themselves quote the request.
+        log_warning("A request's tool is skipped; its answer's warnings say which");
+    }
     return {std::move(request), body["stream"].boolean_or(false)};
 }
 

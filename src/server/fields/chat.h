@@ -2,10 +2,7 @@
 
 // What the three chat protocols share.
 
-#include <initializer_list>
 #include <string>
-#include <string_view>
-#include <vector>
 
 #include "runtime/chat/chat.h"
 #include "server/fields/field.h"
@@ -26,16 +23,6 @@ Json declare_function(const std::string& name, const Field& description, const J
 /// Errors blame the fields. If it `may_replace`, it takes the place of an earlier tool of its name.
 void add_tool(Conversation& conversation, Json declaration, const Field& name,
               const Field& parameters, bool strict, bool may_replace = false);
-
-/// What the answer says of a tool that only a hosted service could run.
-std::string skipped_tool_warning(std::string_view type);
-
-/// Refuses a chat whose every tool was skipped. The client would take the model's own words for
-/// what the tool had found.
-void check_skipped_tools(const Conversation& conversation, const Field& tools);
-
-/// "developer" is OpenAI's newer name for "system". Templates that lack it drop the message.
-std::string read_role(const Field& role, std::initializer_list<std::string_view> roles);
 
 /// An earlier call's arguments, which templates walk as an object.
 Json read_arguments(const Field& arguments, const Limits& limits);

@@ -19,9 +19,8 @@ namespace {
 constexpr std::size_t kTemplateFloorBytes = 48 << 20;
 constexpr std::size_t kTemplateBytesPerValue = 128;
 
-std::string limit_text(Cap cap) {
-    return cap.flag.empty() ? fmt::format("the limit of {}", cap.most)
-                            : fmt::format("the limit of {} ({})", cap.most, cap.flag);
+std::string cap_text(Cap cap) {
+    return cap.flag.empty() ? std::to_string(cap.most) : fmt::format("{} ({})", cap.most, cap.flag);
 }
 
 bool asks_for_nothing(const Json& value) {
@@ -65,9 +64,7 @@ Field Field::operator[](std::string_view key) const {
         return {nullptr, std::move(name), body_};
     }
     const auto member = object().find(key);
-    if (body_ != nullptr) {
-        body_->meter_.advance(sizeof(Field) * (1 + value_->size()));
-    }
+    body_->meter_.advance(sizeof(Field) * (1 + value_->size()));
     return {member == value_->end() ? nullptr : &*member, std::move(name), body_};
 }
 
@@ -81,9 +78,7 @@ Field Field::item(int index) const {
     if (is_string()) {
         return *this;
     }
-    if (body_ != nullptr) {
-        body_->meter_.advance(sizeof(Field));
-    }
+    body_->meter_.advance(sizeof(Field));
     return {&(*value_)[index], fmt::format("{}[{}]", name_, index), body_};
 }
 
@@ -120,18 +115,17 @@ bool Field::boolean_or(bool fallback) const {
     return value_->get<bool>();
 }
 
-int Field::integer(int min, int max) const {
-    require(is_integer_in(json(), min, max), fmt::format("an integer from {} to {}", min, max));
-    return value_->get<int>();
-}
-
 int Field::integer(int min, Cap cap) const {
     require(is_integer_in(json(), min, cap.most),
-            fmt::format("an integer from {} to {} ({})", min, cap.most, cap.flag));
+            fmt::format("an integer from {} to {}", min, cap_text(cap)));
     return value_->get<int>();
 }
 
-std::optional<double> Field::number() const {
+std::optional<int> Field::optional_integer(int min, Cap cap) const {
+    return value_ == nullptr ? std::nullopt : std::optional(integer(min, cap));
+}
+
+std::optional<double> Field::optional_number() const {
     if (value_ == nullptr) {
         return std::nullopt;
     }
@@ -156,20 +150,17 @@ std::vector<TokenId> Field::token_ids(int end) const {
 
 void Field::limit_entries(Cap cap) const {
     if (std::cmp_greater(json().size(), cap.most)) {
-        refuse(fmt::format("has {} entries, over {}", value_->size(), limit_text(cap)));
+        refuse(fmt::format("has {} entries, over the limit of {}", value_->size(), cap_text(cap)));
     }
 }
 
 void Field::limit_bytes(Cap cap) const {
     if (std::cmp_greater(string().size(), cap.most)) {
-        refuse(fmt::format("has {} bytes, over {}", string().size(), limit_text(cap)));
+        refuse(fmt::format("has {} bytes, over the limit of {}", string().size(), cap_text(cap)));
     }
 }
 
 Json Field::parse_string(int max_depth) const {
-    if (body_ == nullptr) {
-        return parse_object(string(), max_depth);
-    }
     try {
         Json json = body_->parse(string(), max_depth, body_->inner_bytes_);
         if (json.is_object()) {
@@ -186,22 +177,17 @@ Json Field::parse_string(int max_depth) const {
 }
 
 const Requester& Field::requester() const {
-    static const Requester local;
-    return body_ != nullptr ? body_->meter_.requester() : local;
+    return body_->meter_.requester();
 }
 
 void Field::spend(std::size_t bytes) const {
-    if (body_ != nullptr) {
-        body_->meter_.spend(bytes);
-    }
+    body_->meter_.spend(bytes);
 }
 
 JsonWeight Field::weigh_for_template() const {
     const JsonWeight weight = weigh_json(json());
-    if (body_ != nullptr) {
-        body_->template_values_ += weight.values;
-        body_->check_growth(body_->template_values_ * kTemplateBytesPerValue, kTemplateFloorBytes);
-    }
+    body_->template_values_ += weight.values;
+    body_->check_growth(body_->template_values_ * kTemplateBytesPerValue, kTemplateFloorBytes);
     return weight;
 }
 

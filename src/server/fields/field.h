@@ -37,9 +37,6 @@ class Field {
     }
 
 public:
-    /// The whole body of a local caller, who has no budget.
-    explicit Field(const Json& body) : value_(&body) {}
-
     explicit operator bool() const { return value_ != nullptr; }
 
     /// Such as "messages[0].role".
@@ -67,9 +64,11 @@ public:
     const std::string& string() const;
     const std::string& one_of(std::initializer_list<std::string_view> words) const;
     bool boolean_or(bool fallback) const;
-    int integer(int min, int max) const;
-    int integer(int min, Cap cap) const;
-    std::optional<double> number() const;
+    int integer(int min, Cap cap = {}) const;
+
+    // Nothing if it is absent.
+    std::optional<int> optional_integer(int min, Cap cap = {}) const;
+    std::optional<double> optional_number() const;
 
     /// Each is below `end`.
     std::vector<TokenId> token_ids(int end) const;
@@ -105,7 +104,7 @@ private:
 
     const Json* value_;
     std::string name_;
-    RequestBody* body_ = nullptr;
+    RequestBody* body_;
 };
 
 /// For a refusal: "an array", "a string", "1.5".

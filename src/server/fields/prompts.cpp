@@ -1,4 +1,4 @@
-#include "server/fields/prompts.h"
+#include "server/fields/common.h"
 
 #include <nlohmann/json.hpp>
 

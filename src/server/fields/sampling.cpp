@@ -1,4 +1,4 @@
-#include "server/fields/sampling.h"
+#include "server/fields/common.h"
 
 #include <nlohmann/json.hpp>
 
@@ -6,7 +6,6 @@
 #include <charconv>
 
 #include "engine/replicas.h"
-#include "server/fields/answer_format.h"
 
 namespace halfbyte {
 namespace {
@@ -40,7 +39,7 @@ constexpr std::initializer_list<const char*> kUnsupported = {"allowed_token_ids"
 
 void refuse_unsupported_fields(const Field& body, int choices) {
     refuse_unless_empty(body, kUnsupported);
-    if (const Field best_of = body["best_of"]; best_of && best_of.integer(1, kNoLimit) > choices) {
+    if (const Field best_of = body["best_of"]; best_of && best_of.integer(1) > choices) {
         refuse_unsupported(best_of, "above 'n'");
     }
 }
@@ -48,8 +47,7 @@ void refuse_unsupported_fields(const Field& body, int choices) {
 std::uint64_t read_seed(const Field& field) {
     const Json& seed = field.json();
     // As a double, a 64-bit seed would lose its low bits.
-    return seed.is_number_integer() ? seed.get<std::uint64_t>()
-                                    : field.integer(-kNoLimit, kNoLimit);
+    return seed.is_number_integer() ? seed.get<std::uint64_t>() : field.integer(-kNoLimit);
 }
 
 std::vector<LogitBias> read_logit_bias(const Field& field, int vocab_size, int at_most) {
@@ -72,17 +70,15 @@ std::vector<LogitBias> read_logit_bias(const Field& field, int vocab_size, int a
 }
 
 SamplingParams read_sampling_params(const Field& body, const Limits& limits) {
-    SamplingParams params = {.temperature = body["temperature"].number(),
-                             .top_p = body["top_p"].number(),
-                             .min_p = body["min_p"].number(),
-                             .repetition_penalty = body["repetition_penalty"].number(),
-                             .frequency_penalty = body["frequency_penalty"].number(),
-                             .presence_penalty = body["presence_penalty"].number(),
+    SamplingParams params = {.temperature = body["temperature"].optional_number(),
+                             .top_p = body["top_p"].optional_number(),
+                             .min_p = body["min_p"].optional_number(),
+                             .top_k = body["top_k"].optional_integer(-1),
+                             .repetition_penalty = body["repetition_penalty"].optional_number(),
+                             .frequency_penalty = body["frequency_penalty"].optional_number(),
+                             .presence_penalty = body["presence_penalty"].optional_number(),
                              .stop = read_stop_strings(body["stop"], limits),
                              .ignore_eos = body["ignore_eos"].boolean_or(false)};
-    if (const Field top_k = body["top_k"]) {
-        params.top_k = top_k.integer(-1, kNoLimit);
-    }
     if (const Field seed = body["seed"] ? body["seed"] : body["sampling_seed"]) {
         params.seed = read_seed(seed);
     }
@@ -102,7 +98,7 @@ void read_stop_tokens(const Field& body, int vocab_size, const Limits& limits,
 
 int read_min_tokens(const Field& body) {
     const Field field = body["min_tokens"] ? body["min_tokens"] : body["min_new_tokens"];
-    const int tokens = field ? field.integer(0, kNoLimit) : 0;
+    const int tokens = field.optional_integer(0).value_or(0);
     if (tokens > 0 && read_answer_rules(body).form != AnswerRules::Form::free) {
         field.refuse("cannot be given along with a schema or regex, which decides the length");
     }
@@ -116,9 +112,7 @@ GenerationRequest read_shared_fields(const Field& body, const ServedModel& model
     const int vocab_size = model.engines.capacity().vocab_size;
     GenerationRequest request =
         make_request(model, read_sampling_params(body, limits), body.member_prefix());
-    if (const Field n = body["n"]) {
-        request.choices = n.integer(1, Cap{limits.choices, "--max-choices"});
-    }
+    request.choices = body["n"].optional_integer(1, {limits.choices, "--max-choices"}).value_or(1);
     refuse_unsupported_fields(body, request.choices);
     if (const Field bias = body["logit_bias"]) {
         request.sampling.logit_bias = read_logit_bias(bias, vocab_size, limits.logit_biases);
@@ -151,6 +145,10 @@ std::vector<std::string> read_stop_strings(const Field& field, const Limits& lim
         stops.push_back(stop);
     }
     return stops;
+}
+
+int read_top_logprobs(const Field& field, const Limits& limits) {
+    return field.optional_integer(0, {limits.top_logprobs, "--max-top-logprobs"}).value_or(0);
 }
 
 Field max_tokens_field(const Field& body) {

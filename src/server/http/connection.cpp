@@ -38,21 +38,21 @@ ApiError too_late(std::string_view part, std::chrono::duration<double> limit,
 
 }  // namespace
 
-HttpConnection::HttpConnection(IoSocket socket, Site& site, bool surplus)
+HttpConnection::HttpConnection(IoSocket socket, Shared& shared, bool surplus)
     : socket_(std::move(socket)),
       timer_(socket_.get_executor()),
-      site_(site),
+      shared_(shared),
       surplus_(surplus),
-      input_room_(site.budget, ""),
-      reader_(site.limits),
-      output_room_(site.budget, "") {}
+      input_room_(shared.budget, ""),
+      reader_(shared.limits),
+      output_room_(shared.budget, "") {}
 
 void HttpConnection::start() {
     error_code ignored;
     std::ignore = socket_.set_option(boost::asio::ip::tcp::no_delay(true), ignored);
     std::ignore = socket_.non_blocking(true, ignored);
     peer_ = socket_.remote_endpoint(ignored).address().to_string();
-    site_.roster.assign(entry_, "");
+    shared_.index.assign(entry_, "");
     enter(State::head, header_timeout());
     await_input();
 }
@@ -65,8 +65,8 @@ void HttpConnection::close() {
     std::ignore = socket_.close(ignored);
     timer_.cancel();
     end_exchange();
-    site_.roster.remove(entry_);
-    site_.on_close(shared_from_this());
+    shared_.index.remove(entry_);
+    shared_.on_close(shared_from_this());
 }
 
 void HttpConnection::close_after_answer() {
@@ -77,13 +77,13 @@ void HttpConnection::close_after_answer() {
 // Deadlines
 
 std::chrono::milliseconds HttpConnection::header_timeout() const {
-    const std::chrono::milliseconds limit = site_.limits.header_timeout;
+    const std::chrono::milliseconds limit = shared_.limits.header_timeout;
     return surplus_ ? std::min(limit, kSurplusTimeout) : limit;
 }
 
 void HttpConnection::enter(State state, std::chrono::milliseconds timeout) {
     state_ = state;
-    site_.roster.set_resting(entry_, is_resting());
+    shared_.index.set_resting(entry_, is_resting());
     set_deadline(timeout);
 }
 
@@ -102,7 +102,7 @@ void HttpConnection::clear_deadline() {
 }
 
 void HttpConnection::reach_deadline() {
-    const Limits& limits = site_.limits;
+    const Limits& limits = shared_.limits;
     if (state_ == State::answering && sends_events_ && output_.empty()) {
         write(": keep-alive\n\n");
     } else if (is_reading() && reader_.has_begun() && output_.empty()) {
@@ -129,13 +129,13 @@ void HttpConnection::await_input() {
 
 void HttpConnection::read() {
     error_code error;
-    const std::size_t bytes = socket_.read_some(boost::asio::buffer(site_.scratch), error);
+    const std::size_t bytes = socket_.read_some(boost::asio::buffer(shared_.scratch), error);
     const bool wants_no_more =
         state_ == State::lingering || (is_answering() && !framing_.keep_alive);
     if (error && error != boost::asio::error::would_block) {
         close();
     } else if (!wants_no_more) {
-        reader_.add({site_.scratch.data(), bytes});
+        reader_.add({shared_.scratch.data(), bytes});
         parse();
     }
     if (state_ != State::closed) {
@@ -144,19 +144,19 @@ void HttpConnection::read() {
 }
 
 void HttpConnection::parse() {
-    const Limits& limits = site_.limits;
+    const Limits& limits = shared_.limits;
     if (state_ == State::idle && reader_.has_begun()) {
         enter(State::head, limits.header_timeout);
     }
     try {
         if (is_reading()) {
             reader_.parse();
-            if (state_ == State::head && reader_.has_head()) {
+            if (state_ == State::head && reader_.current().has_head) {
                 identify();
             }
-            if (reader_.is_complete()) {
+            if (reader_.current().is_complete) {
                 dispatch();
-            } else if (state_ == State::head && reader_.has_head()) {
+            } else if (state_ == State::head && reader_.current().has_head) {
                 await_body();
             }
         }
@@ -190,28 +190,28 @@ void HttpConnection::parse_later() {
 
 /// From here on the connection and its memory are the tenant's.
 void HttpConnection::identify() {
-    const std::string tenant = site_.handlers.tenant(reader_.request());
+    const std::string tenant = shared_.handlers.tenant(reader_.current().request);
     if (tenant != entry_.tenant) {
-        input_room_ = {site_.budget, tenant};
-        output_room_ = {site_.budget, tenant};
+        input_room_ = {shared_.budget, tenant};
+        output_room_ = {shared_.budget, tenant};
     }
-    site_.roster.assign(entry_, tenant);
+    shared_.index.assign(entry_, tenant);
 
-    while (surplus_ && !tenant.empty() && !site_.stopping) {
-        HttpConnection* other = site_.roster.newest_above_share_of(tenant);
+    while (surplus_ && !tenant.empty() && !shared_.stopping) {
+        HttpConnection* other = shared_.index.newest_above_share_of(tenant);
         if (other == nullptr) {
             break;
         }
         surplus_ = other->surplus_;
         other->close();
     }
-    reader_.request().surplus = surplus_;
+    reader_.current().request.surplus = surplus_;
 }
 
 void HttpConnection::await_body() {
-    site_.handlers.screen(reader_.request());
-    enter(State::body, site_.limits.body_timeout);
-    if (ascii_lower_case(reader_.request().header("expect")) == "100-continue") {
+    shared_.handlers.screen(reader_.current().request);
+    enter(State::body, shared_.limits.body_timeout);
+    if (ascii_lower_case(reader_.current().request.header("expect")) == "100-continue") {
         output_.add("HTTP/1.1 100 Continue\r\n\r\n");
         flush();
     }
@@ -222,23 +222,24 @@ void HttpConnection::reserve_input(std::size_t bytes) {
 }
 
 void HttpConnection::dispatch() {
-    const std::size_t bytes = excess(reader_.head_bytes(), kOwnBytes) + reader_.body().size();
-    reserve_input(bytes + reader_.body().held_bytes());  // The body is about to be joined.
+    const std::size_t bytes =
+        excess(reader_.head_bytes(), kOwnBytes) + reader_.current().body.size();
+    reserve_input(bytes + reader_.current().body.held_bytes());  // The body is about to be joined.
 
     state_ = State::answering;
     clear_deadline();
-    framing_ = reader_.framing();
-    framing_.keep_alive = framing_.keep_alive && !surplus_ && !site_.stopping;
+    framing_ = reader_.current().framing;
+    framing_.keep_alive = framing_.keep_alive && !surplus_ && !shared_.stopping;
 
-    const auto request = std::make_shared<HttpRequest>(std::move(reader_.request()));
-    const auto pieces = std::make_shared<ByteQueue>(std::move(reader_.body()));
+    const auto request = std::make_shared<HttpRequest>(std::move(reader_.current().request));
+    const auto pieces = std::make_shared<ByteQueue>(std::move(reader_.current().body));
     reader_.next();
-    request->reservation = std::exchange(input_room_, {site_.budget, entry_.tenant});
+    request->reservation = std::exchange(input_room_, {shared_.budget, entry_.tenant});
     request->arrival = IoClock::now();
     request->peer = peer_;
 
     path_ = request->path.substr(0, kPathBytesForErrors);
-    extra_headers_ = site_.handlers.headers(*request);
+    extra_headers_ = shared_.handlers.headers(*request);
     exchange_ = std::make_shared<Handle>(*this);
 
     const auto join = [request, pieces, bytes] {
@@ -246,7 +247,7 @@ void HttpConnection::dispatch() {
         request->reservation.try_resize(bytes);
     };
     const auto hand_over = [this, request] {
-        site_.handlers.request(std::move(*request), exchange_);
+        shared_.handlers.request(std::move(*request), exchange_);
     };
     if (pieces->size() <= kTurnBytes) {
         join();
@@ -259,14 +260,14 @@ void HttpConnection::dispatch() {
             exchange->post(hand_over);
         }
     };
-    site_.joiner.post(std::move(task), entry_.tenant);
+    shared_.joiner.post(std::move(task), entry_.tenant);
 }
 
 void HttpConnection::refuse(const ApiError& error) {
     state_ = State::answering;
     framing_ = {};
-    extra_headers_ = site_.handlers.headers(reader_.request());
-    HttpResponse response = site_.handlers.error(reader_.request().path, error);
+    extra_headers_ = shared_.handlers.headers(reader_.current().request);
+    HttpResponse response = shared_.handlers.error(reader_.current().request.path, error);
     reader_.clear();
     reserve_input(0);
     respond(std::move(response));
@@ -285,7 +286,7 @@ void HttpConnection::respond(HttpResponse response) {
         try {
             output_room_.resize(response.body.capacity() + kOwnBytes, "the answer");
         } catch (const OverBudget&) {
-            response = site_.handlers.error(path_, current_api_error());
+            response = shared_.handlers.error(path_, current_api_error());
         }
     }
     std::string body = std::exchange(response.body, {});
@@ -307,7 +308,7 @@ void HttpConnection::begin_stream(HttpResponse response) {
 }
 
 void HttpConnection::write(std::string bytes) {
-    if (output_.size() - output_.front().size() > site_.limits.unread_bytes) {
+    if (output_.size() - output_.front().size() > shared_.limits.unread_bytes) {
         close();
     } else if (!bytes.empty()) {
         output_.add(framing_.chunked ? fmt::format("{:x}\r\n", bytes.size()) : "");
@@ -364,7 +365,7 @@ void HttpConnection::flush() {
 void HttpConnection::await_room() {
     awaits_room_ = true;
     if (state_ != State::body) {
-        set_deadline(site_.limits.stall_timeout);
+        set_deadline(shared_.limits.stall_timeout);
     }
     socket_.async_wait(IoSocket::wait_write, [self = shared_from_this()](error_code error) {
         self->awaits_room_ = false;
@@ -378,7 +379,7 @@ void HttpConnection::await_room() {
 
 void HttpConnection::flushed() {
     if (state_ == State::answering && sends_events_) {
-        set_deadline(site_.limits.keep_alive_interval);
+        set_deadline(shared_.limits.keep_alive_interval);
     } else if (state_ == State::answering) {
         clear_deadline();
     } else if (state_ == State::flushing) {
@@ -392,7 +393,7 @@ void HttpConnection::flushed() {
 void HttpConnection::after_answer() {
     provided_ = {};
     if (framing_.keep_alive) {
-        enter(State::idle, site_.limits.idle_timeout);
+        enter(State::idle, shared_.limits.idle_timeout);
         parse();
     } else if (closing_) {
         close();
@@ -402,7 +403,7 @@ void HttpConnection::after_answer() {
         std::ignore = socket_.shutdown(IoSocket::shutdown_send, ignored);
         reader_.clear();
         reserve_input(0);
-        enter(State::lingering, site_.limits.header_timeout);
+        enter(State::lingering, shared_.limits.header_timeout);
     }
 }
 

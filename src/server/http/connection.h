@@ -11,9 +11,9 @@
 #include <string>
 
 #include "base/worker_pool.h"
+#include "server/http/codec.h"
+#include "server/http/connection_index.h"
 #include "server/http/http.h"
-#include "server/http/roster.h"
-#include "server/http/wire.h"
 
 namespace halfbyte {
 
@@ -29,18 +29,18 @@ using IoTimer =
 class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
 public:
     /// What the connections of one server share.
-    struct Site {
+    struct Shared {
         Limits limits;
         HttpHandlers handlers;
         std::shared_ptr<MemoryBudget> budget;
         std::function<void(const std::shared_ptr<HttpConnection>&)> on_close;
         bool stopping = false;
-        Roster roster;
+        ConnectionIndex index;
         std::array<char, 64 << 10> scratch{};  // for one read
         WorkerPool joiner{1};                  // of the pieces of large bodies
     };
 
-    HttpConnection(IoSocket socket, Site& site, bool surplus);
+    HttpConnection(IoSocket socket, Shared& shared, bool surplus);
 
     void start();
     void close();
@@ -88,8 +88,8 @@ private:
 
     IoSocket socket_;
     IoTimer timer_;
-    Site& site_;
-    Roster::Entry entry_{this};
+    Shared& shared_;
+    ConnectionIndex::Entry entry_{this};
     std::string peer_;
     bool surplus_;
     State state_ = State::idle;

@@ -37,8 +37,8 @@ class HttpServer::Impl {
 public:
     Impl(const std::string& host, int port, const Limits& limits, HttpHandlers handlers,
          std::shared_ptr<MemoryBudget> budget)
-        : site_{limits, std::move(handlers), std::move(budget),
-                std::bind_front(&Impl::forget, this)} {
+        : shared_{limits, std::move(handlers), std::move(budget),
+                  std::bind_front(&Impl::forget, this)} {
         listen(host, port);
         accept();
         thread_ = std::thread([this] { io_.run(); });
@@ -77,7 +77,7 @@ private:
         if (!acceptor_.is_open()) {
             return;
         }
-        if (connections_.size() >= site_.limits.connections + kSurplusConnections) {
+        if (connections_.size() >= shared_.limits.connections + kSurplusConnections) {
             accept_later();
             return;
         }
@@ -114,17 +114,18 @@ private:
     }
 
     void open(IoSocket socket) {
-        const auto is_full = [this] { return connections_.size() >= site_.limits.connections; };
+        const auto is_full = [this] { return connections_.size() >= shared_.limits.connections; };
         while (is_full() && close_longest_resting()) {
         }
         const bool surplus = is_full();
-        const auto connection = std::make_shared<HttpConnection>(std::move(socket), site_, surplus);
+        const auto connection =
+            std::make_shared<HttpConnection>(std::move(socket), shared_, surplus);
         connections_.insert(connection);
         connection->start();
     }
 
     bool close_longest_resting() {
-        HttpConnection* longest = site_.roster.longest_resting();
+        HttpConnection* longest = shared_.index.longest_resting();
         if (longest != nullptr) {
             longest->close();
         }
@@ -139,7 +140,7 @@ private:
     }
 
     void wind_down(std::chrono::milliseconds grace) {
-        site_.stopping = true;
+        shared_.stopping = true;
         // Over a copy, since closing one removes it.
         for (const SharedConnection& connection : std::set(connections_)) {
             if (connection->is_answering()) {
@@ -164,7 +165,7 @@ private:
     }
 
     boost::asio::io_context io_{1};
-    HttpConnection::Site site_;
+    HttpConnection::Shared shared_;
     Acceptor acceptor_{io_.get_executor()};
     tcp::endpoint address_;
     IoTimer retry_timer_{io_.get_executor()};

@@ -1,7 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "server/fields/sampling.h"
-#include "server/openai/chat_request.h"
+#include "server/fields/common.h"
 #include "server/openai/format.h"
 #include "server/openai/openai.h"
 #include "text/tokenizer/tokenizer.h"
@@ -114,16 +113,11 @@ Call read_chat(const Field& body, const ServedModel& model, const Limits& limits
     refuse_unsupported_chat_fields(body);
     GenerationRequest request = read_shared_fields(body, model, limits);
     const Field max_tokens = max_tokens_field(body);
-    if (max_tokens) {
-        request.max_tokens = max_tokens.integer(1, kNoLimit);
-    }
+    request.max_tokens = max_tokens.optional_integer(1);
     const bool logprobs = body["logprobs"].boolean_or(false);
-    if (const Field top = body["top_logprobs"]) {
-        request.sampling.top_logprobs =
-            top.integer(0, Cap{limits.top_logprobs, "--max-top-logprobs"});
-        if (request.sampling.top_logprobs > 0 && !logprobs) {
-            top.refuse("needs 'logprobs' to be true");
-        }
+    request.sampling.top_logprobs = read_top_logprobs(body["top_logprobs"], limits);
+    if (request.sampling.top_logprobs > 0 && !logprobs) {
+        body["top_logprobs"].refuse("needs 'logprobs' to be true");
     }
 
     auto format = std::make_unique<ChatFormat>(body, model, request.choices, logprobs);

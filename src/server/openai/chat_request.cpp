@@ -1,9 +1,8 @@
-#include "server/openai/chat_request.h"
+#include "server/openai/openai.h"
 
 #include <set>
 
 #include "base/strings.h"
-#include "server/openai/responses.h"
 
 namespace halfbyte::openai {
 namespace {
@@ -46,8 +45,7 @@ Json read_tool_call(const Field& field, const Limits& limits) {
 
 Json read_message(const Field& field, const ServedModel& model, const Limits& limits) {
     Json message = without_nulls(field);
-    message["role"] =
-        read_role(field["role"], {"system", "developer", "user", "assistant", "tool"});
+    message["role"] = field["role"].one_of({"system", "developer", "user", "assistant", "tool"});
     message["content"] = read_content(field["content"], model);
     if (const Field refusal = field["refusal"]) {
         add_line(message["content"].get_ref<std::string&>(), refusal.string());

@@ -1,12 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
-
-#include "engine/replicas.h"
-#include "runtime/text_decoder.h"
-#include "server/fields/answer_format.h"
-#include "server/fields/prompts.h"
-#include "server/fields/sampling.h"
+#include "server/fields/common.h"
 #include "server/openai/format.h"
 #include "server/openai/openai.h"
 #include "text/tokenizer/tokenizer.h"
@@ -194,12 +188,9 @@ Call read_completion(const Field& body, const ServedModel& model, const Limits& 
     const bool stream = body["stream"].boolean_or(false);
     const bool echo = body["echo"].boolean_or(false);
     const Field max_tokens = max_tokens_field(body);
-    request.max_tokens = max_tokens ? max_tokens.integer(0, kNoLimit) : kDefaultMaxTokens;
-    if (const Field logprobs = body["logprobs"]) {
-        request.sampling.top_logprobs =
-            logprobs.integer(0, Cap{limits.top_logprobs, "--max-top-logprobs"});
-        request.score_prompt = echo;
-    }
+    request.max_tokens = max_tokens.optional_integer(0).value_or(kDefaultMaxTokens);
+    request.sampling.top_logprobs = read_top_logprobs(body["logprobs"], limits);
+    request.score_prompt = echo && body["logprobs"];
 
     const std::vector<Field> prompts = split_batch(body["prompt"], limits);
     request.prompts = read_prompts(prompts, model, body["add_special_tokens"].boolean_or(true));

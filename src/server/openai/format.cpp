@@ -3,28 +3,24 @@
 #include <nlohmann/json.hpp>
 
 #include <ctime>
-#include <random>
+#include <map>
 
 #include "server/openai/openai.h"
 
 namespace halfbyte::openai {
 namespace {
 
+constexpr const char* kDoneEvent = "data: [DONE]\n\n";
+
 Json or_null(const std::string& text) {
     return text.empty() ? Json() : Json(text);
 }
 
 const char* error_type(int status) {
-    if (status == 401) {
-        return "authentication_error";
-    }
-    if (status == 403) {
-        return "permission_error";
-    }
-    if (status == 429) {
-        return "rate_limit_error";
-    }
-    return status < 500 ? "invalid_request_error" : "server_error";
+    static const std::map<int, const char*> types = {
+        {401, "authentication_error"}, {403, "permission_error"}, {429, "rate_limit_error"}};
+    const char* general = status < 500 ? "invalid_request_error" : "server_error";
+    return types.contains(status) ? types.at(status) : general;
 }
 
 Json error_json(const ApiError& error) {
@@ -59,19 +55,6 @@ std::string usage_ending(const Usage& usage) {
 
 }  // namespace
 
-std::string event(const Json& data) {
-    return fmt::format("data: {}\n\n", to_text(data));
-}
-
-std::string random_id(std::string_view prefix) {
-    std::random_device source;
-    return fmt::format("{}{:08x}{:08x}{:08x}", prefix, source(), source(), source());
-}
-
-std::string error_events(const ApiError& error) {
-    return event(error_json(error)) + kDoneEvent;
-}
-
 HttpResponse error_response(const ApiError& error) {
     HttpResponse response{.status = error.status, .body = to_text(error_json(error))};
     if (error.status == 429 || error.status == 503) {
@@ -81,6 +64,18 @@ HttpResponse error_response(const ApiError& error) {
         response.headers.emplace_back("WWW-Authenticate", "Bearer");
     }
     return response;
+}
+
+HttpResponse BasicFormat::error(const ApiError& error) const {
+    return error_response(error);
+}
+
+LazyText BasicFormat::closing_events(const Usage& /*usage*/) {
+    return kDoneEvent;
+}
+
+LazyText BasicFormat::error_events(const ApiError& error) {
+    return fmt::format("data: {}\n\n{}", to_text(error_json(error)), kDoneEvent);
 }
 
 Format::Format(const Names& names, const Field& body, const ServedModel& model)
@@ -99,19 +94,11 @@ LazyText Format::body(std::span<const Delta> choices, const Usage& usage) const 
     return body_opening_ + json_list(choices.size(), choice) + usage_ending(usage);
 }
 
-HttpResponse Format::error(const ApiError& error) const {
-    return error_response(error);
-}
-
 LazyText Format::closing_events(const Usage& usage) {
     if (!include_usage_) {
         return kDoneEvent;
     }
     return fmt::format("{}[]{}\n\n{}", chunk_opening_, usage_ending(usage), kDoneEvent);
-}
-
-LazyText Format::error_events(const ApiError& error) {
-    return openai::error_events(error);
 }
 
 LazyText Format::chunk(LazyText choice) const {

@@ -1,29 +1,25 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
-#include <string_view>
 
 #include "server/fields/field.h"
 #include "server/reply.h"
 
 namespace halfbyte::openai {
 
-inline constexpr const char* kDoneEvent = "data: [DONE]\n\n";
-
-/// Server-sent events.
-std::string event(const Json& data);
-std::string error_events(const ApiError& error);
-
-std::string random_id(std::string_view prefix);
+/// OpenAI's errors and its end of a stream, which SGLang's own routes use too.
+class BasicFormat : public ReplyFormat {
+public:
+    HttpResponse error(const ApiError& error) const override;
+    LazyText closing_events(const Usage& usage) override;
+    LazyText error_events(const ApiError& error) final;
+};
 
 /// The envelope that chats and completions share. A route supplies the choices.
-class Format : public ReplyFormat {
+class Format : public BasicFormat {
 public:
     LazyText body(std::span<const Delta> choices, const Usage& usage) const final;
-    HttpResponse error(const ApiError& error) const final;
     LazyText closing_events(const Usage& usage) final;
-    LazyText error_events(const ApiError& error) final;
 
 protected:
     struct Names {

@@ -34,11 +34,11 @@ Json features(const Markup& markup) {
 }
 
 /// OpenAI's members, vLLM's `max_model_len`, OpenRouter's, and then Anthropic's.
-Json model_json(const ServedModel& model, std::int64_t created) {
+Json model_json(const ServedModel& model) {
     const int context_length = model.engines.capacity().context_length;
     return {{"id", model.name},
             {"object", "model"},
-            {"created", created},
+            {"created", model.card.created},
             {"owned_by", "halfbyte"},
             {"max_model_len", context_length},
             {"name", model.name},
@@ -54,7 +54,7 @@ Json model_json(const ServedModel& model, std::int64_t created) {
             {"supported_features", features(model.markup)},
             {"type", "model"},
             {"display_name", model.name},
-            {"created_at", fmt::format("{:%FT%TZ}", fmt::gmtime(std::time_t{created}))},
+            {"created_at", fmt::format("{:%FT%TZ}", fmt::gmtime(std::time_t{model.card.created}))},
             {"lifecycle", "active"},
             {"max_input_tokens", context_length - 1},
             {"max_tokens", context_length - 1}};
@@ -62,13 +62,19 @@ Json model_json(const ServedModel& model, std::int64_t created) {
 
 }  // namespace
 
-std::string model_card(const ServedModel& model, std::int64_t created) {
-    return to_text(model_json(model, created));
+std::string model_card(const ServedModel& model, std::string_view name) {
+    if (name != model.name) {
+        throw ApiError(
+            404,
+            fmt::format("There is no model '{:.200}': this server has '{}'.", name, model.name),
+            "model", "model_not_found");
+    }
+    return to_text(model_json(model));
 }
 
-std::string model_list(const ServedModel& model, std::int64_t created) {
+std::string model_list(const ServedModel& model) {
     return to_text({{"object", "list"},
-                    {"data", Json::array({model_json(model, created)})},
+                    {"data", Json::array({model_json(model)})},
                     {"has_more", false},
                     {"first_id", model.name},
                     {"last_id", model.name}});

@@ -1,9 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "server/block_format.h"
-#include "server/openai/format.h"
 #include "server/openai/openai.h"
-#include "server/openai/responses.h"
 
 namespace halfbyte::openai {
 namespace {

@@ -2,12 +2,8 @@
 
 #include "base/json_weight.h"
 #include "base/strings.h"
-#include "server/fields/answer_format.h"
-#include "server/fields/sampling.h"
-#include "server/openai/chat_request.h"
-#include "server/openai/format.h"
+#include "server/fields/common.h"
 #include "server/openai/openai.h"
-#include "server/openai/responses.h"
 
 namespace halfbyte::openai {
 namespace {
@@ -41,14 +37,10 @@ public:
             }
         }
         read_tool_choice(body, conversation);
-        if (!warnings.empty()) {
-            check_skipped_tools(conversation, body["tools"]);
-        }
     }
 
     Conversation conversation;
     ClientTools tools;
-    std::vector<std::string> warnings;
 
 private:
     /// A string, or parts.
@@ -77,7 +69,7 @@ private:
         const bool search =
             type == kToolSearch && tool["execution"] && tool["execution"].string() == "client";
         if (type != "function" && type != "custom" && !search) {
-            warnings.push_back(skipped_tool_warning(type));
+            conversation.skip_tool(type);
             return;
         }
 
@@ -173,8 +165,7 @@ private:
     }
 
     void read_message_item(const Field& item) {
-        const std::string role =
-            read_role(item["role"], {"system", "developer", "user", "assistant"});
+        const std::string& role = item["role"].one_of({"system", "developer", "user", "assistant"});
         if (role == "assistant") {
             conversation.add_answer(item_text(item["content"]));
         } else {
@@ -245,12 +236,10 @@ Call read_response(const Field& body, const ServedModel& model, const Limits& li
     refuse_stored_state(body);
     GenerationRequest request = read_single_choice_fields(body, model, limits);
     const Field max_tokens = body["max_output_tokens"];
-    if (max_tokens) {
-        request.max_tokens = max_tokens.integer(1, kNoLimit);
-    }
+    request.max_tokens = max_tokens.optional_integer(1);
 
     ResponsesReader reader(body, model, limits);
-    Json echo = echo_request(body, model, reader.warnings);
+    Json echo = echo_request(body, model, reader.conversation.warnings);
     Call call =
         make_call(std::move(reader.conversation), std::move(request), model, body, max_tokens);
     call.format = make_response_format(echo, std::move(reader.tools), limits.json_depth);

@@ -3,11 +3,8 @@
 #include <algorithm>
 
 #include "engine/replicas.h"
-#include "server/fields/answer_format.h"
-#include "server/fields/prompts.h"
-#include "server/fields/sampling.h"
+#include "server/fields/common.h"
 #include "server/openai/format.h"
-#include "server/openai/openai.h"
 #include "server/sglang/sglang.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -30,14 +27,14 @@ struct Lists {
     std::string tops;
 };
 
-/// What a stream has said of one choice.
-struct Said {
+/// What a stream has sent of one choice.
+struct ChoiceSoFar {
     Delta totals;      // with neither text nor tokens
     std::string text;  // escaped
     Lists lists;
 };
 
-class GenerateFormat : public ReplyFormat {
+class GenerateFormat : public openai::BasicFormat {
 public:
     GenerateFormat(const ServedModel& model, const GenerationRequest& request, bool as_list,
                    bool stream, const LogprobOptions& logprobs)
@@ -59,15 +56,15 @@ public:
             row_bytes_ = (request.sampling.top_logprobs + 1) * kTripleBytes;
             promised_bytes_ = rows * row_bytes_;
         }
-        said_.resize(stream ? inputs_.size() * choices_ : 0);
+        streamed_.resize(stream ? inputs_.size() * choices_ : 0);
     }
 
     Traits traits() const override {
-        return {logprobs_.wanted ? Tokens::scored : Tokens::ids, !said_.empty(), row_bytes_};
+        return {logprobs_.wanted ? Tokens::scored : Tokens::ids, !streamed_.empty(), row_bytes_};
     }
 
     std::size_t held_bytes() const override {
-        return inputs_.capacity() * sizeof(Input) + said_.size() * sizeof(Said) +
+        return inputs_.capacity() * sizeof(Input) + streamed_.size() * sizeof(ChoiceSoFar) +
                std::max(promised_bytes_, rendered_bytes_);
     }
 
@@ -79,28 +76,21 @@ public:
         return as_list_ ? json_list(choices.size(), one) : one(0);
     }
 
-    HttpResponse error(const ApiError& error) const override {
-        return openai::error_response(error);
-    }
-
     /// Each event holds all of its choice so far.
     LazyText events(const Delta& delta) override {
-        Said& said = said_[delta.index];
-        said.totals.append({.index = delta.index,
-                            .replica = delta.replica,
-                            .generated = delta.generated,
-                            .drafts = delta.drafts,
-                            .first = delta.first,
-                            .cached_tokens = delta.cached_tokens,
-                            .finish = delta.finish,
-                            .stop_string = delta.stop_string});
-        remember(said.text, json_characters(delta.text).take_all());
-        return "data: " + answer(said.totals, LazyText::borrowed(said.text), delta) +
+        ChoiceSoFar& so_far = streamed_[delta.index];
+        so_far.totals.append({.index = delta.index,
+                              .replica = delta.replica,
+                              .generated = delta.generated,
+                              .drafts = delta.drafts,
+                              .first = delta.first,
+                              .cached_tokens = delta.cached_tokens,
+                              .finish = delta.finish,
+                              .stop_string = delta.stop_string});
+        remember(so_far.text, json_characters(delta.text).take_all());
+        return "data: " + answer(so_far.totals, LazyText::borrowed(so_far.text), delta) +
                (as_list_ ? fmt::format(R"(,"index":{})", delta.index) : "") + "}\n\n";
     }
-
-    LazyText closing_events(const Usage& /*usage*/) override { return openai::kDoneEvent; }
-    LazyText error_events(const ApiError& error) override { return openai::error_events(error); }
 
 private:
     using Row = std::function<Json(std::size_t index)>;
@@ -118,7 +108,7 @@ private:
     /// Less its closing brace. `news` has the tokens that have not been rendered yet.
     LazyText answer(const Delta& totals, LazyText text, const Delta& news) const {
         Input& input = inputs_[totals.index / choices_];
-        Lists* output = said_.empty() ? nullptr : &said_[totals.index].lists;
+        Lists* output = streamed_.empty() ? nullptr : &streamed_[totals.index].lists;
         Json meta = {{"id", as_list_ ? fmt::format("{}-{}", id_, totals.index) : id_},
                      {"finish_reason", finish_reason(totals, news)},
                      {"prompt_tokens", input.tokens},
@@ -166,7 +156,7 @@ private:
             return index == 0 ? nullptr
                               : &(*news.prompt_scores)[input.tokens - input.listed + index - 1];
         };
-        return logprobs("input", said_.empty() ? nullptr : &input.lists,
+        return logprobs("input", streamed_.empty() ? nullptr : &input.lists,
                         input.lists.own.empty() ? input.listed : 0, token, input.first_listed);
     }
 
@@ -228,28 +218,39 @@ private:
     int choices_;
     bool as_list_;
     LogprobOptions logprobs_;
-    std::string id_ = openai::random_id("gen-");
+    std::string id_ = random_id("gen-");
     std::size_t row_bytes_ = 0;
     std::size_t promised_bytes_ = 0;
 
     // A stream's rendering is kept in these as it is taken.
     mutable std::vector<Input> inputs_;
-    mutable std::vector<Said> said_;  // empty unless it streams
+    mutable std::vector<ChoiceSoFar> streamed_;  // empty unless it streams
     mutable std::size_t rendered_bytes_ = 0;
+};
+
+class ProbeFormat : public openai::BasicFormat {
+public:
+    LazyText body(std::span<const Delta> /*choices*/, const Usage& /*usage*/) const override {
+        return R"({"status":"ok"})";
+    }
+
+    HttpResponse error(const ApiError& error) const override {
+        return BasicFormat::error({503, error.what()});
+    }
+
+    LazyText events(const Delta& /*delta*/) override { return ""; }  // It is never streamed.
 };
 
 LogprobOptions read_logprobs(const Field& body, const Limits& limits, GenerationRequest& request) {
     if (!body["return_logprob"].boolean_or(false)) {
         return {};
     }
-    const Field top = body["top_logprobs_num"];
-    const Field from = body["logprob_start_len"];
-    request.sampling.top_logprobs =
-        top ? top.integer(0, Cap{limits.top_logprobs, "--max-top-logprobs"}) : 0;
-    const LogprobOptions options = {.wanted = true,
-                                    .with_top = request.sampling.top_logprobs > 0,
-                                    .with_text = body["return_text_in_logprobs"].boolean_or(false),
-                                    .prompt_from = from ? from.integer(-1, kNoLimit) : -1};
+    request.sampling.top_logprobs = read_top_logprobs(body["top_logprobs_num"], limits);
+    const LogprobOptions options = {
+        .wanted = true,
+        .with_top = request.sampling.top_logprobs > 0,
+        .with_text = body["return_text_in_logprobs"].boolean_or(false),
+        .prompt_from = body["logprob_start_len"].optional_integer(-1).value_or(-1)};
     request.score_prompt = options.prompt_from >= 0;
     return options;
 }
@@ -273,7 +274,7 @@ Call read_generate(const Field& body, const ServedModel& model, const Limits& li
     }
     const Field max_tokens = parameters["max_new_tokens"];
     GenerationRequest request = read_shared_fields(parameters, model, limits);
-    request.max_tokens = max_tokens ? max_tokens.integer(0, kNoLimit) : kDefaultMaxTokens;
+    request.max_tokens = max_tokens.optional_integer(0).value_or(kDefaultMaxTokens);
     const LogprobOptions logprobs = read_logprobs(body, limits, request);
 
     const Field input = body["input_ids"] ? body["input_ids"] : body["text"];
@@ -286,6 +287,15 @@ Call read_generate(const Field& body, const ServedModel& model, const Limits& li
     auto format = std::make_unique<GenerateFormat>(model, request, as_list, stream, logprobs);
     request.rules = plain_text_rules(parameters, model);
     return {std::move(request), stream, std::move(format)};
+}
+
+Call probe(const ServedModel& model) {
+    Call call{.request = make_request(model),
+              .format = std::make_unique<ProbeFormat>(),
+              .metered = false};
+    call.request.prompts = {{0}};
+    call.request.max_tokens = 1;
+    return call;
 }
 
 }  // namespace halfbyte::sglang

@@ -3,16 +3,9 @@
 #include "text/dialects/dialect.h"
 
 namespace halfbyte {
-namespace {
-
-bool is_deepseek_template(std::string_view source) {
-    return has_text(source, "<｜Assistant｜>");
-}
-
-}  // namespace
 
 constexpr Dialect kDeepseekDialect = {
-    .recognises = is_deepseek_template,
+    .signs = {"<｜Assistant｜>"},
     .thinking_tags = &kThinkTags,
     .reasoning_parsers = "deepseek-r1, deepseek-v3",
     .thinks = {"thinking"},

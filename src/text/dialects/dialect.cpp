@@ -37,8 +37,10 @@ Json TemplateSwitch::value(bool is_on) const {
 
 const Dialect& find_dialect(std::string_view template_source) {
     static constexpr Dialect kUnknown{};
+    const auto has = [&](std::string_view sign) { return has_text(template_source, sign); };
     const auto found = std::ranges::find_if(dialects(), [&](const Dialect* dialect) {
-        return dialect->recognises != nullptr && dialect->recognises(template_source);
+        return !dialect->signs[0].empty() && std::ranges::all_of(dialect->signs, has) &&
+               (dialect->counter_sign.empty() || !has(dialect->counter_sign));
     });
     return found == dialects().end() ? kUnknown : **found;
 }

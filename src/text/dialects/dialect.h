@@ -3,6 +3,7 @@
 // A dialect is how one family of models thinks, calls tools and stops. Each is a file in this
 // folder, and `dialects()` lists them.
 
+#include <array>
 #include <span>
 #include <string_view>
 
@@ -25,8 +26,10 @@ struct TemplateSwitch {
 struct Dialect {
     using Names = std::string_view;  // between commas
 
-    /// A model writes its turns as its chat template writes the earlier ones.
-    bool (*recognises)(std::string_view template_source) = nullptr;
+    /// The family's chat templates have all of these. A model writes its turns as its template
+    /// writes the earlier ones.
+    std::array<std::string_view, 2> signs;
+    std::string_view counter_sign;  // a template that has this too is another family's
 
     const ThinkingTags* thinking_tags = nullptr;
     Names reasoning_parsers;  // SGLang's names, for --reasoning-parser
@@ -51,7 +54,7 @@ extern const Dialect kQwenDialect;
 
 std::span<const Dialect* const> dialects();
 
-/// The first that recognises the template, or else one that has nothing.
+/// The first whose signs the template has, or else one that has nothing.
 const Dialect& find_dialect(std::string_view template_source);
 
 /// Lets the template's dialect rewrite the messages among these variables.

@@ -14,14 +14,10 @@ constexpr CallSyntax kGlmCalls = {
     .after_name = "\n",
 };
 
-bool is_glm_template(std::string_view source) {
-    return has_text(source, kCallOpen) && has_text(source, kKeyOpen);
-}
-
 }  // namespace
 
 constexpr Dialect kGlmDialect = {
-    .recognises = is_glm_template,
+    .signs = {kCallOpen, kKeyOpen},
     .thinking_tags = &kThinkTags,
     .reasoning_parsers = "glm45",
     .thinks = {"enable_thinking"},

@@ -25,10 +25,6 @@ constexpr CallSyntax kGraniteCalls = {
     .after_calls = "]",
 };
 
-bool is_granite_template(std::string_view source) {
-    return has_text(source, kCallListOpen);
-}
-
 std::string as_call_list(const Json& calls) {
     Json functions = Json::array();
     for (const Json& call : calls) {
@@ -58,7 +54,7 @@ void spell_out_calls(Json& messages, std::string_view source) {
 }  // namespace
 
 constexpr Dialect kGraniteDialect = {
-    .recognises = is_granite_template,
+    .signs = {kCallListOpen},
     .calls = &kGraniteCalls,
     .call_parsers = "granite",
     .rewrite_messages = spell_out_calls,

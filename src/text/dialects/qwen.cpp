@@ -19,16 +19,11 @@ constexpr CallSyntax kHermesCalls = {
     .after_calls = "\n",
 };
 
-/// Qwen3-Coder puts another syntax inside the same tags.
-bool is_qwen_template(std::string_view source) {
-    return has_text(source, kCallOpen) && has_text(source, "arguments") &&
-           !has_text(source, "<function=");
-}
-
 }  // namespace
 
 constexpr Dialect kQwenDialect = {
-    .recognises = is_qwen_template,
+    .signs = {kCallOpen, "arguments"},
+    .counter_sign = "<function=",  // Qwen3-Coder puts another syntax inside the same tags
     .thinking_tags = &kThinkTags,
     .reasoning_parsers = "qwen3, qwen3-thinking",
     .thinks = {"enable_thinking"},

@@ -7,7 +7,7 @@
 #include "server/anthropic/anthropic.h"
 #include "server/fields/request_body.h"
 #include "server/openai/openai.h"
-#include "server/text_routes.h"
+#include "server/routes.h"
 #include "support/errors.h"
 #include "support/heap_watch.h"
 #include "support/scripted_model.h"

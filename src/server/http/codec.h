@@ -4,10 +4,11 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
-#include "server/http/bytes.h"
+#include "server/http/byte_queue.h"
 #include "server/http/http.h"
 
 namespace halfbyte {
@@ -19,32 +20,34 @@ struct Framing {
     bool head_only = false;
 };
 
+/// As much of a request as has been parsed.
+struct IncomingRequest {
+    HttpRequest request;  // less its body. HEAD is given as GET
+    ByteQueue body;
+    Framing framing;
+    std::size_t head_text_bytes = 0;
+    bool has_head = false;
+    bool is_complete = false;
+};
+
 /// Reads the requests of one connection, one after another.
 class RequestReader {
 public:
     explicit RequestReader(const Limits& limits);
     ~RequestReader();
 
-    void add(std::string_view bytes);
+    void add(std::string_view bytes) { backlog_.add(std::string(bytes)); }
 
     /// Reads on by at most one `add`, or to the end of a request. Throws ApiError for bad HTTP, or
     /// past a limit.
     void parse();
 
     /// Whether there is input that `parse` has not come to.
-    bool has_backlog() const;
+    bool has_backlog() const { return paused_ || !backlog_.empty(); }
     std::size_t unparsed_bytes() const;
-
     bool has_begun() const;
-    bool has_head() const;
-    bool is_complete() const;
 
-    /// As much as has been parsed, less the body. HEAD is given as GET.
-    HttpRequest& request();
-    ByteQueue& body();
-
-    /// Of a complete request.
-    Framing framing() const;
+    IncomingRequest& current() { return *current_; }
 
     /// Moves on to the next request.
     void next();
@@ -57,9 +60,12 @@ public:
     std::size_t held_bytes() const;
 
 private:
-    struct State;
+    struct State;  // Beast's part, which is slow to compile
 
     const Limits& limits_;
+    ByteQueue backlog_;
+    bool paused_ = false;                     // the last turn ended before the input did
+    std::optional<IncomingRequest> current_;  // never empty, but made anew for each request
     std::unique_ptr<State> state_;
 };
 

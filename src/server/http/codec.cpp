@@ -1,4 +1,4 @@
-#include "server/http/wire.h"
+#include "server/http/codec.h"
 
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/basic_parser.hpp>
@@ -6,7 +6,6 @@
 
 #include <charconv>
 #include <optional>
-#include <utility>
 
 #include "base/strings.h"
 
@@ -47,36 +46,32 @@ std::string path_of(std::string_view target) {
 /// Unlike Beast's own, it sets no memory aside for a body that is merely announced.
 class RequestParser : public http::basic_parser<true> {
 public:
-    explicit RequestParser(const Limits& limits) : headers_left_(most_headers(limits)) {
+    RequestParser(const Limits& limits, IncomingRequest& incoming)
+        : incoming_(incoming), headers_left_(most_headers(limits)) {
         header_limit(limits.header_bytes);
         body_limit(limits.body_bytes);
     }
 
-    HttpRequest request;
-    ByteQueue body;
-    Framing framing;
-    std::size_t head_bytes = 0;
-
 private:
     void on_request_impl(http::verb verb, Text method, Text target, int version,
                          error_code& /*error*/) override {
-        framing = {.chunked = version >= 11, .head_only = verb == http::verb::head};
-        request.method = framing.head_only ? "GET" : std::string(method);
-        request.path = path_of(target);
+        incoming_.framing = {.chunked = version >= 11, .head_only = verb == http::verb::head};
+        incoming_.request.method = incoming_.framing.head_only ? "GET" : std::string(method);
+        incoming_.request.path = path_of(target);
     }
 
     void on_field_impl(http::field /*field*/, Text name, Text value, error_code& error) override {
         if (headers_left_-- == 0) {
             error = http::error::header_limit;
-        } else if (!in_body_) {  // Trailers are passed over.
-            request.headers.emplace(ascii_lower_case(name), value);
+        } else if (!incoming_.has_head) {  // Trailers are passed over.
+            incoming_.request.headers.emplace(ascii_lower_case(name), value);
         }
     }
 
-    void on_header_impl(error_code& /*error*/) override { in_body_ = true; }
+    void on_header_impl(error_code& /*error*/) override { incoming_.has_head = true; }
 
     std::size_t on_body_impl(Text part, error_code& /*error*/) override {
-        body.add(std::string(part));
+        incoming_.body.add(std::string(part));
         return part.size();
     }
 
@@ -93,8 +88,8 @@ private:
                               error_code& /*error*/) override {}
     void on_finish_impl(error_code& /*error*/) override {}
 
+    IncomingRequest& incoming_;
     std::size_t headers_left_;
-    bool in_body_ = false;
 };
 
 ApiError explain(const error_code& error, const Limits& limits) {
@@ -114,11 +109,9 @@ ApiError explain(const error_code& error, const Limits& limits) {
 }  // namespace
 
 struct RequestReader::State {
-    ByteQueue backlog;
     boost::beast::flat_buffer input;
     bool needs_more = false;              // the input ends inside a line
-    bool paused = false;                  // the last turn ended before the input did
-    std::optional<RequestParser> parser;  // never empty, but made anew for each request
+    std::optional<RequestParser> parser;  // writes to `current_`
 };
 
 RequestReader::RequestReader(const Limits& limits) : limits_(limits) {
@@ -127,20 +120,16 @@ RequestReader::RequestReader(const Limits& limits) : limits_(limits) {
 
 RequestReader::~RequestReader() = default;
 
-void RequestReader::add(std::string_view bytes) {
-    state_->backlog.add(std::string(bytes));
-}
-
 void RequestReader::parse() {
     boost::beast::flat_buffer& input = state_->input;
     RequestParser& parser = *state_->parser;
 
     // Requests that are here already come first, or the input would grow with each of them.
-    if (!state_->backlog.empty() && (input.size() == 0 || state_->needs_more)) {
-        const std::string_view piece = state_->backlog.front();
+    if (!backlog_.empty() && (input.size() == 0 || state_->needs_more)) {
+        const std::string_view piece = backlog_.front();
         input.commit(
             piece.copy(static_cast<char*>(input.prepare(piece.size()).data()), piece.size()));
-        state_->backlog.drop(piece.size());
+        backlog_.drop(piece.size());
     }
 
     error_code error;
@@ -149,10 +138,12 @@ void RequestReader::parse() {
         const bool in_head = !parser.is_header_done();
         const std::size_t used = parser.put(boost::asio::const_buffer(input.data()), error);
         input.consume(used);
-        parser.head_bytes += in_head ? used : 0;
+        current_->head_text_bytes += in_head ? used : 0;
     }
 
-    state_->paused = can_go_on();
+    current_->is_complete = parser.is_done();
+    current_->framing.keep_alive = parser.is_done() && parser.keep_alive();
+    paused_ = can_go_on();
     state_->needs_more = error == http::error::need_more;
     if (input.size() == 0) {
         input.shrink_to_fit();
@@ -160,7 +151,7 @@ void RequestReader::parse() {
 
     // Beast's own limit restarts with each call, and leaves out chunk headers and trailers.
     const bool endless_line = state_->needs_more && input.size() > limits_.header_bytes;
-    if (endless_line || parser.head_bytes > limits_.header_bytes) {
+    if (endless_line || current_->head_text_bytes > limits_.header_bytes) {
         error = http::error::header_limit;
     }
     if (error && error != http::error::need_more) {
@@ -168,56 +159,32 @@ void RequestReader::parse() {
     }
 }
 
-bool RequestReader::has_backlog() const {
-    return state_->paused || !state_->backlog.empty();
-}
-
 std::size_t RequestReader::unparsed_bytes() const {
-    return state_->backlog.size() + state_->input.size();
+    return backlog_.size() + state_->input.size();
 }
 
 bool RequestReader::has_begun() const {
     return unparsed_bytes() > 0 || state_->parser->got_some();
 }
 
-bool RequestReader::has_head() const {
-    return state_->parser->is_header_done();
-}
-
-bool RequestReader::is_complete() const {
-    return state_->parser->is_done();
-}
-
-HttpRequest& RequestReader::request() {
-    return state_->parser->request;
-}
-
-ByteQueue& RequestReader::body() {
-    return state_->parser->body;
-}
-
-Framing RequestReader::framing() const {
-    Framing framing = state_->parser->framing;
-    framing.keep_alive = state_->parser->keep_alive();
-    return framing;
-}
-
 void RequestReader::next() {
-    state_->parser.emplace(limits_);
+    state_->parser.emplace(limits_, current_.emplace());
 }
 
 void RequestReader::clear() {
+    backlog_ = {};
+    paused_ = false;
     state_ = std::make_unique<State>();
-    state_->parser.emplace(limits_);
+    next();
 }
 
 std::size_t RequestReader::head_bytes() const {
-    return state_->parser->head_bytes + state_->parser->request.headers.size() * kHeaderOverhead;
+    return current_->head_text_bytes + current_->request.headers.size() * kHeaderOverhead;
 }
 
 std::size_t RequestReader::held_bytes() const {
-    return state_->backlog.held_bytes() + state_->input.capacity() + head_bytes() +
-           state_->parser->body.held_bytes();
+    return backlog_.held_bytes() + state_->input.capacity() + head_bytes() +
+           current_->body.held_bytes();
 }
 
 std::string format_head(const HttpResponse& response, bool keep_alive) {

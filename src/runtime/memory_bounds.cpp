@@ -1,4 +1,4 @@
-#include "runtime/footprint.h"
+#include "runtime/generation.h"
 
 #include <nlohmann/json.hpp>
 
@@ -12,7 +12,7 @@ constexpr std::size_t kBlockOverhead = 24;
 /// The objects of the call itself, and the text of a few events on their way.
 constexpr std::size_t kCallBytes = 8 << 10;
 
-/// The engine's record of a choice, and a few updates in the mailbox.
+/// The engine's record of a choice, and a few updates in the queue.
 constexpr std::size_t kChoiceBytes = 1280;
 
 std::size_t text_bytes(const std::string& text) {

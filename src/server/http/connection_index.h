@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstddef>
 #include <list>
 #include <map>
 #include <optional>
@@ -12,24 +11,24 @@ namespace halfbyte {
 class HttpConnection;
 
 /// Knows, without a search through them, which connection should make way for another.
-class Roster {
-    using Line = std::list<HttpConnection*>;
+class ConnectionIndex {
+    using List = std::list<HttpConnection*>;
 
 public:
-    /// A connection's places in the roster.
+    /// A connection's places in the index.
     struct Entry {
         HttpConnection* connection;
         std::string tenant;
-        std::optional<Line::iterator> among_tenants;
-        std::optional<Line::iterator> among_resting;
+        std::optional<List::iterator> among_tenants;
+        std::optional<List::iterator> among_resting;
     };
 
     /// Counts it as the tenant's newest.
     void assign(Entry& entry, const std::string& tenant) {
         remove(entry);
-        Line& line = tenants_[tenant];
+        List& list = tenants_[tenant];
         entry.tenant = tenant;
-        entry.among_tenants = line.insert(line.end(), entry.connection);
+        entry.among_tenants = list.insert(list.end(), entry.connection);
     }
 
     void set_resting(Entry& entry, bool resting) {
@@ -52,22 +51,22 @@ public:
     /// The newest of the tenant who has most, since it has least to lose. Null unless that tenant
     /// has more than this one.
     HttpConnection* newest_above_share_of(const std::string& tenant) const {
-        const Line& most = std::ranges::max_element(tenants_, {}, [](const auto& each) {
+        const List& most = std::ranges::max_element(tenants_, {}, [](const auto& each) {
                                return each.second.size();
                            })->second;
         return most.size() > tenants_.at(tenant).size() ? most.back() : nullptr;
     }
 
 private:
-    static void leave(Line& line, std::optional<Line::iterator>& place) {
+    static void leave(List& list, std::optional<List::iterator>& place) {
         if (place) {
-            line.erase(*place);
+            list.erase(*place);
             place.reset();
         }
     }
 
-    Line resting_;
-    std::map<std::string, Line> tenants_;
+    List resting_;
+    std::map<std::string, List> tenants_;
 };
 
 }  // namespace halfbyte
