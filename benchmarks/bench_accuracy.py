@@ -5,6 +5,9 @@
     python3 -m benchmarks.bench_accuracy server --python PYTHON_WITH_SGLANG
 
 Prints a table, and exits with 1 if a figure is further off than the target.
+
+SGLang's client uses /generate, its only route for exact lengths. Its duration includes a final
+request to /server_info, which lowers the throughput of a short run.
 """
 
 import argparse

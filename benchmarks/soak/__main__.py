@@ -5,6 +5,7 @@ python3 -m benchmarks.soak
 It fails on any 5xx or missing answer, an answer that differs from its quiet run, a refusal of a
 tenant under its share, a page or a descriptor that is not given back, resident memory that grows or
 peaks too high, or a kind of strain that never arose. Other flags go to the server.
+A run of a minute or two may fail on growth, because the caches are still filling.
 """
 
 import argparse

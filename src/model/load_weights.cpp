@@ -19,6 +19,7 @@ StoredMatrix open_shard(const Checkpoint& checkpoint, const WeightSpec& spec) {
         case Cut::Axis::rows:
             return whole.padded_to(cut.first + cut.count).slice_rows(cut.first, cut.count);
         case Cut::Axis::columns:
+            // This reads whole rows, since a rank's part of one is seldom as large as a file page.
             return whole.slice_columns(cut.first, cut.count);
         default:
             return whole;
