@@ -49,6 +49,11 @@ TEST(Jinja, AgreesWithJinja2) {
     }
 }
 
+// The expected values are Python's.
+TEST(Jinja, SomeModifiersAndSymbolsHaveCase) {
+    EXPECT_EQ(render("{{ 'ʰ'.islower() }} {{ '🄰'.isupper() }} {{ 'ʰa'.title() }}"), "True True ʰa");
+}
+
 TEST(Jinja, RefusesWhatItLacksByNameAndLine) {
     const std::pair<const char*, const char*> cases[] = {
         {"{% include 'a' %}", "the tag 'include'"},

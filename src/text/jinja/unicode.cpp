@@ -5,6 +5,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "text/utf8.h"
 
 namespace halfbyte::jinja {
 namespace {
@@ -29,18 +30,9 @@ bool has_category(char32_t code, utf8proc_category_t category) {
     return utf8proc_category(code) == category;
 }
 
-bool has_upper_case(char32_t code) {
-    return has_category(code, UTF8PROC_CATEGORY_LU) ||
-           (!is_letter(code) && static_cast<char32_t>(utf8proc_tolower(code)) != code);
-}
-
-bool has_lower_case(char32_t code) {
-    return has_category(code, UTF8PROC_CATEGORY_LL) || code == U'ª' || code == U'º' ||
-           (!is_letter(code) && static_cast<char32_t>(utf8proc_toupper(code)) != code);
-}
-
 bool is_cased(char32_t code) {
-    return has_lower_case(code) || has_upper_case(code) || has_category(code, UTF8PROC_CATEGORY_LT);
+    return utf8proc_islower(code) || utf8proc_isupper(code) ||
+           has_category(code, UTF8PROC_CATEGORY_LT);
 }
 
 bool is_case_ignorable(char32_t code) {
@@ -59,8 +51,10 @@ bool meets_cased(std::string_view text, char32_t (*pop)(std::string_view&)) {
     return false;
 }
 
-/// The letters that a ligature or ß stands for, or else the character itself. utf8proc maps case
-/// one to one, but its case folding knows these.
+// utf8proc maps case one character to one. Python also follows Unicode's SpecialCasing.txt, which
+// the next four functions add.
+
+/// The letters that a ligature or ß stands for, which case folding knows, or else the character.
 std::u32string spelled_out(char32_t code) {
     std::array<utf8proc_int32_t, 4> folded{};
     int boundary = 0;
@@ -125,7 +119,7 @@ std::string lower_except(std::string_view text, Capitals capitals) {
     return out;
 }
 
-bool all_cased_are(std::string_view text, bool (*has_case)(char32_t)) {
+bool all_cased_are(std::string_view text, int (*has_case)(utf8proc_int32_t)) {
     bool any = false;
     while (!text.empty()) {
         if (const char32_t code = pop_front(text); is_cased(code)) {
@@ -141,31 +135,22 @@ bool all_cased_are(std::string_view text, bool (*has_case)(char32_t)) {
 }  // namespace
 
 char32_t pop_front(std::string_view& text) {
-    utf8proc_int32_t code = 0;
-    const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                                         text.size(), &code);
-    ensure(length > 0, "template strings are valid UTF-8");
-    text.remove_prefix(length);
+    const auto [code, size] = first_char(text);
+    text.remove_prefix(size);
     return code;
 }
 
 char32_t pop_back(std::string_view& text) {
-    std::size_t start = text.size() - 1;
-    while (start > 0 && is_continuation(text[start])) {
-        --start;
-    }
-    std::string_view last = text.substr(start);
-    text = text.substr(0, start);
-    return pop_front(last);
+    const auto [code, size] = last_char(text);
+    text.remove_suffix(size);
+    return code;
 }
 
 void append_code_point(std::string& text, char32_t code) {
     if (!utf8proc_codepoint_valid(code)) {
         fail("the code point U+{:X} is not supported", static_cast<unsigned>(code));
     }
-    std::array<char, 4> bytes{};
-    text.append(bytes.data(),
-                utf8proc_encode_char(code, reinterpret_cast<utf8proc_uint8_t*>(bytes.data())));
+    append_utf8(text, code);
 }
 
 std::size_t count_code_points(std::string_view text) {
@@ -246,11 +231,11 @@ std::string to_title(std::string_view text) {
 }
 
 bool is_upper(std::string_view text) {
-    return all_cased_are(text, has_upper_case);
+    return all_cased_are(text, utf8proc_isupper);
 }
 
 bool is_lower(std::string_view text) {
-    return all_cased_are(text, has_lower_case);
+    return all_cased_are(text, utf8proc_islower);
 }
 
 }  // namespace halfbyte::jinja
