@@ -1,9 +1,9 @@
 #include "base/files.h"
 
+#include <array>
 #include <cerrno>
 #include <cstring>
 #include <fstream>
-#include <sstream>
 
 #include "base/error.h"
 
@@ -17,9 +17,16 @@ std::string read_file(const std::filesystem::path& path) {
     if (std::filesystem::is_directory(path)) {
         fail("{}: is a folder, not a file", path.string());
     }
-    std::ostringstream content;
-    content << file.rdbuf();
-    std::string text = std::move(content).str();
+
+    // The size is only a hint: a pipe has none, and a file under /proc states a wrong one.
+    std::error_code no_size;
+    const std::uintmax_t size = std::filesystem::file_size(path, no_size);
+    std::string text;
+    text.reserve(no_size ? 0 : size);
+    for (std::array<char, 16 << 10> block{}; file;) {
+        file.read(block.data(), block.size());
+        text.append(block.data(), file.gcount());
+    }
 
     if (is_lfs_pointer(text)) {
         fail("{}: is a Git LFS pointer, not the file itself; run `git lfs pull`", path.string());
