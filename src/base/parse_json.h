@@ -3,9 +3,12 @@
 // All JSON from outside is parsed here, in linear time and to a limited depth.
 
 #include <cstddef>
+#include <functional>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -14,15 +17,25 @@ namespace halfbyte {
 
 struct Requester;
 
+/// A large array or object whose entries are handed over as they are read. It stays empty in the
+/// tree.
+struct JsonStream {
+    std::vector<std::string_view> path;  // the keys that lead to it
+    bool is_object = false;
+    std::function<void(const std::string& key, Json& entry)> take;  // an array has empty keys
+};
+
 struct JsonRules {
     int max_depth = 512;  // copying, comparing and printing a value all recurse
+    std::size_t max_members = std::numeric_limits<std::size_t>::max();  // of one object
     bool comments = false;
+    std::vector<JsonStream> streams;
 };
 
 /// The message lacks its subject, as in "is not valid JSON: ...", and may quote the text.
 class JsonError : public Error {
 public:
-    enum class Kind { syntax, large_number, depth };
+    enum class Kind { syntax, large_number, depth, members };
 
     JsonError(const std::string& message, Kind cause, std::size_t bytes_read)
         : Error(message), kind(cause), byte(bytes_read) {}

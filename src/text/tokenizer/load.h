@@ -13,14 +13,8 @@ TokenizerSpec load_tokenizer_spec(const std::filesystem::path& folder);
 /// tokenizer.json as it stands. Refuses, by name, whatever is not byte-level BPE.
 TokenizerSpec read_tokenizer_json(const std::filesystem::path& path);
 
-/// Streams the two large tables, model.vocab and model.merges, into `bpe` and returns the rest.
-Json parse_tokenizer_json(std::string_view text, BpeSpec& bpe);
-
 /// From a string, which makes a special token, or from an object of flags.
 AddedToken read_added_token(const Json& entry, bool make_special = false);
-
-/// Null if `object` lacks the key.
-const Json& member_or_null(const Json& object, const char* key);
 
 /// Ids index a table, so a damaged file must not be able to name a huge one.
 TokenId read_token_id(const Json& id);

@@ -10,6 +10,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/json_fields.h"
 #include "text/tokenizer/load.h"
 
 namespace halfbyte {
@@ -47,7 +48,7 @@ Json read_if_present(const fs::path& path) {
 }
 
 std::string text_of(const Json& object, const char* key) {
-    const Json& value = member_or_null(object, key);
+    const Json& value = member(object, key);
     return value.is_string() ? value.get<std::string>() : "";
 }
 
@@ -75,7 +76,7 @@ TokenizerClass choose_class(const Json& config, const Json& model_config) {
 void apply_class(TokenizerClass kind, Json& config, TokenizerSpec& spec) {
     const bool qwen2 = kind == TokenizerClass::qwen2;
     spec.nfc = qwen2;
-    spec.pre_tokenizer = {.add_prefix_space = member_or_null(config, "add_prefix_space") == true,
+    spec.pre_tokenizer = {.add_prefix_space = member(config, "add_prefix_space") == true,
                           .use_gpt2_pattern = !qwen2};
     if (qwen2) {
         spec.pre_tokenizer.splits.push_back({.pattern = kQwen2Pattern});
@@ -102,7 +103,7 @@ void merge_special_tokens_map(const fs::path& folder, Json& config) {
     for (const auto& [name, token] : names.items()) {
         config[name] = token;
     }
-    if (member_or_null(config, "extra_special_tokens") == Json::object()) {
+    if (member(config, "extra_special_tokens") == Json::object()) {
         config.erase("extra_special_tokens");
     }
     rename_additional_tokens(config);
@@ -111,7 +112,7 @@ void merge_special_tokens_map(const fs::path& folder, Json& config) {
 SpecialTokens read_special_tokens(const Json& config) {
     SpecialTokens tokens;
     for (const char* name : kStandardNames) {
-        if (const Json& token = member_or_null(config, name); !token.is_null()) {
+        if (const Json& token = member(config, name); !token.is_null()) {
             tokens.named.push_back(read_added_token(token, true));
         }
     }
@@ -122,7 +123,7 @@ SpecialTokens read_special_tokens(const Json& config) {
             tokens.named.push_back(read_added_token(token, true));
         }
     }
-    const Json& extra = member_or_null(config, "extra_special_tokens");
+    const Json& extra = member(config, "extra_special_tokens");
     for (const Json& token : extra) {
         (extra.is_object() ? tokens.named : tokens.extra).push_back(read_added_token(token, true));
     }
@@ -184,7 +185,7 @@ bool class_adds_bos(const Json& config) {
     const std::string name = text_of(config, "tokenizer_class");
     const auto is_named = [&](const char* prefix) { return name.starts_with(prefix); };
     return std::ranges::any_of(kClassesWithBos, is_named) &&
-           member_or_null(config, "add_bos_token") != false;
+           member(config, "add_bos_token") != false;
 }
 
 void apply_config(const fs::path& folder, Json config, TokenizerSpec& spec) {
@@ -204,12 +205,11 @@ void apply_config(const fs::path& folder, Json config, TokenizerSpec& spec) {
                                : gather_added_tokens(folder, of_file, special),
                special, kind, spec.added_tokens);
 
-    spec.split_special_tokens = member_or_null(config, "split_special_tokens") == true;
-    if (const Json& eos = member_or_null(config, "eos_token"); !eos.is_null()) {
+    spec.split_special_tokens = member(config, "split_special_tokens") == true;
+    if (const Json& eos = member(config, "eos_token"); !eos.is_null()) {
         spec.eos_token = read_added_token(eos).content;
     }
-    if (const Json& bos = member_or_null(config, "bos_token");
-        !bos.is_null() && class_adds_bos(config)) {
+    if (const Json& bos = member(config, "bos_token"); !bos.is_null() && class_adds_bos(config)) {
         spec.opening_token = read_added_token(bos).content;
     }
 }
@@ -222,9 +222,8 @@ TokenizerSpec load_tokenizer_spec(const fs::path& folder) {
     try {
         apply_config(folder, read_if_present(config_path), spec);
     } catch (const Json::exception& error) {
-        const std::string_view reason = error.what();
         fail("{}: a special or added token is malformed: {}", config_path.string(),
-             reason.substr(reason.find("] ") + 2));
+             reason_of(error));
     }
     return spec;
 }

@@ -1,9 +1,12 @@
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/json_fields.h"
+#include "base/parse_json.h"
 #include "text/tokenizer/load.h"
 
 namespace halfbyte {
@@ -39,6 +42,47 @@ std::vector<const Json*> steps_of(const Json& stage, const char* sequence_key) {
     return steps;
 }
 
+void read_vocabulary_entry(const std::string& token, const Json& id, BpeSpec& bpe) {
+    if (!id.is_number()) {
+        fail("the token \"{}\" has no number for an id", token);
+    }
+    bpe.vocabulary.insert_or_assign(token, read_token_id(id));
+}
+
+/// A pair of tokens, or in the older spelling "left right".
+void read_merge(Json& merge, BpeSpec& bpe) {
+    if (auto* pair = merge.get_ptr<Json::array_t*>();
+        pair != nullptr && pair->size() == 2 && std::ranges::all_of(*pair, &Json::is_string)) {
+        bpe.merges.emplace_back(std::move(pair->front().get_ref<std::string&>()),
+                                std::move(pair->back().get_ref<std::string&>()));
+        return;
+    }
+    const std::string_view joined = merge.is_string() ? merge.get<std::string_view>() : "";
+    if (joined.starts_with("#version")) {
+        return;
+    }
+    const std::size_t space = joined.find(' ');
+    if (space == std::string_view::npos || space != joined.rfind(' ')) {
+        fail("merge {} is not a pair of tokens", bpe.merges.size() + 1);
+    }
+    bpe.merges.emplace_back(joined.substr(0, space), joined.substr(space + 1));
+}
+
+/// The two large tables go straight into `bpe`. As a tree they would take longer to build than the
+/// whole tokenizer does.
+Json parse_streaming_tables(std::string_view text, BpeSpec& bpe) {
+    const JsonStream vocabulary = {
+        .path = {"model", "vocab"},
+        .is_object = true,
+        .take = [&](const std::string& token, Json& id) { read_vocabulary_entry(token, id, bpe); },
+    };
+    const JsonStream merges = {
+        .path = {"model", "merges"},
+        .take = [&](const std::string& /*key*/, Json& merge) { read_merge(merge, bpe); },
+    };
+    return parse_json(text, {.streams = {vocabulary, merges}});
+}
+
 void read_model(const Json& model, BpeSpec& bpe) {
     // The oldest files name no type.
     const auto kind = model.value("type", model.contains("merges") ? "BPE" : "without merges");
@@ -47,7 +91,7 @@ void read_model(const Json& model, BpeSpec& bpe) {
     }
     for (const char* option :
          {"byte_fallback", "dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
-        const Json& value = member_or_null(model, option);
+        const Json& value = member(model, option);
         if (!(value.is_null() || value == false || value == 0 || value == Json(""))) {
             refuse("BPE option", option);
         }
@@ -61,9 +105,9 @@ void read_model(const Json& model, BpeSpec& bpe) {
                  bpe.vocabulary.size());
         }
     }
-    bpe.ignore_merges = member_or_null(model, "ignore_merges") == true;
-    bpe.fuse_unknown = member_or_null(model, "fuse_unk") == true;
-    if (const Json& unknown = member_or_null(model, "unk_token"); !unknown.is_null()) {
+    bpe.ignore_merges = member(model, "ignore_merges") == true;
+    bpe.fuse_unknown = member(model, "fuse_unk") == true;
+    if (const Json& unknown = member(model, "unk_token"); !unknown.is_null()) {
         bpe.unknown_token = unknown.get<std::string>();
     }
 }
@@ -177,13 +221,13 @@ void read_post_processor(const Json& stage, TokenizerSpec& spec) {
 
 TokenizerSpec read_spec(std::string_view text) {
     TokenizerSpec spec;
-    const Json root = parse_tokenizer_json(text, spec.bpe);
+    const Json root = parse_streaming_tables(text, spec.bpe);
     read_model(root.at("model"), spec.bpe);
-    spec.nfc = read_normalizer(member_or_null(root, "normalizer"));
-    spec.pre_tokenizer = read_pre_tokenizer(member_or_null(root, "pre_tokenizer"));
-    check_decoder(member_or_null(root, "decoder"));
-    read_post_processor(member_or_null(root, "post_processor"), spec);
-    for (const Json& entry : member_or_null(root, "added_tokens")) {
+    spec.nfc = read_normalizer(member(root, "normalizer"));
+    spec.pre_tokenizer = read_pre_tokenizer(member(root, "pre_tokenizer"));
+    check_decoder(member(root, "decoder"));
+    read_post_processor(member(root, "post_processor"), spec);
+    for (const Json& entry : member(root, "added_tokens")) {
         spec.added_tokens.push_back(read_added_token(entry));
         spec.added_tokens.back().id = read_token_id(entry.at("id"));
     }
@@ -199,8 +243,7 @@ TokenizerSpec read_tokenizer_json(const std::filesystem::path& path) {
     } catch (const Error& error) {
         fail("{}: {}", path.string(), error.what());
     } catch (const Json::exception& error) {
-        const std::string_view reason = error.what();
-        fail("{}: is not a tokenizer: {}", path.string(), reason.substr(reason.find("] ") + 2));
+        fail("{}: is not a tokenizer: {}", path.string(), reason_of(error));
     }
 }
 
@@ -215,12 +258,6 @@ AddedToken read_added_token(const Json& entry, bool make_special) {
             .single_word = entry.value("single_word", false),
             .lstrip = entry.value("lstrip", false),
             .rstrip = entry.value("rstrip", false)};
-}
-
-const Json& member_or_null(const Json& object, const char* key) {
-    static const Json null;
-    const auto found = object.find(key);
-    return found == object.end() ? null : *found;
 }
 
 TokenId read_token_id(const Json& id) {
