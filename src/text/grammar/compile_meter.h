@@ -1,7 +1,7 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
+#include <string_view>
 
 #include "base/requester.h"
 #include "text/grammar/account.h"
@@ -13,7 +13,8 @@ namespace halfbyte::grammar {
 /// What a map adds to an entry, with a small key and value.
 inline constexpr std::size_t kAroundEntry = 128;
 
-/// The time and the memory of compiling one grammar.
+/// Holds the compiling of one grammar to its own limits of processor time and memory. A `Meter` has
+/// no limits of its own, and only charges a request's work to the server's budget.
 struct CompileMeter {
     explicit CompileMeter(const GrammarLimits& limits, const Requester& requester = {})
         : time("compiling the grammar", limits.compile_time, requester.left),
@@ -28,6 +29,15 @@ struct CompileMeter {
     Deadline time;
     Account memory;
 };
+
+/// Of a schema, a regex or a Lark grammar. `name` begins the error's message.
+inline void check_size(std::string_view source, std::string_view name,
+                       const GrammarLimits& limits) {
+    if (source.size() > limits.schema_bytes) {
+        fail("{} has {} bytes, but the limit is {} (--max-schema-bytes)", name, source.size(),
+             limits.schema_bytes);
+    }
+}
 
 /// Unlike a fault in one keyword, such an error is neither passed over nor reworded.
 inline bool is_from_meter(const Error& error) {

@@ -7,15 +7,15 @@
 #include <cmath>
 #include <set>
 
+#include "base/json_weight.h"
 #include "base/parse_json.h"
 #include "text/grammar/formats.h"
-#include "text/grammar/outline.h"
 #include "text/grammar/regex.h"
 
 namespace halfbyte::grammar {
 namespace {
 
-constexpr int kDeepestJson = 1024;  // beyond what any limit on a schema's depth lets through
+constexpr std::size_t kMostMembers = 10'000;  // following a $ref searches them one by one
 constexpr int kLargestDivisor = 1000;
 constexpr double kLargestExactInteger = 0x1p53;
 
@@ -99,6 +99,25 @@ bool only_refers(const Schema& schema) {
 
 std::string path_to(const std::string& key) {
     return (Json::json_pointer() / key).to_string();
+}
+
+/// A schema lies two levels below its parent, and constants and annotations need some more.
+int json_depth_for(const GrammarLimits& limits) {
+    return 2 * limits.schema_depth + 63;
+}
+
+Json parse_schema(std::string_view text, const std::string& name, const GrammarLimits& limits) {
+    try {
+        return parse_json(text, {.max_depth = json_depth_for(limits), .max_members = kMostMembers});
+    } catch (const JsonError& error) {
+        if (error.kind == JsonError::Kind::depth) {
+            fail("{} is nested deeper than the limit of {} (--max-schema-depth)", name,
+                 limits.schema_depth);
+        }
+        // The parser's own words for a wrong syntax would quote the request.
+        fail("{} {}", name,
+             error.kind == JsonError::Kind::members ? error.what() : "is not valid JSON");
+    }
 }
 
 }  // namespace
@@ -445,14 +464,11 @@ SchemaDocument::SchemaDocument(std::string_view text, std::string name, bool str
                                const GrammarLimits& limits, Patterns& patterns, CompileMeter& meter)
     : name_(std::move(name)), strict_(strict) {
     check_size(text, name_, limits);
-    const std::size_t values = check_outline(text, name_, limits.schema_depth);
+    const std::size_t values = 1 + weigh_json_text(text, json_depth_for(limits), {}).values;
     meter.keep(kDocumentBytes + 2 * text.size() + values * kListedValueBytes);
     const Held tree(meter.memory, 4 * text.size() + values * kParsedValueBytes);
-    const std::optional<Json> root = try_parse_json(text, {.max_depth = kDeepestJson});
-    if (!root) {
-        fail("{} is not valid JSON", name_);
-    }
-    Reader(*this, *root, limits.schema_depth, patterns, meter).read_all();
+    const Json root = parse_schema(text, name_, limits);
+    Reader(*this, root, limits.schema_depth, patterns, meter).read_all();
 }
 
 SchemaDocument::SchemaDocument(const std::string& property, Language language, std::string name)

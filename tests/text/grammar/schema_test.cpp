@@ -244,6 +244,12 @@ TEST(Schema, RefusalsNameTheKeywordAndItsPlace) {
     }
     EXPECT_TRUE(is_refused(schema_rules("{"), {"not valid JSON"}));
     EXPECT_TRUE(is_refused(schema_rules("3"), {"the schema must be an object"}));
+
+    std::string crowded = "{";
+    for (int key = 0; key < 10'000; ++key) {
+        crowded += fmt::format(R"("{}":0,)", key);
+    }
+    EXPECT_TRUE(is_refused(schema_rules(crowded + R"("last":0})"), {"more than 10000 members"}));
 }
 
 TEST(Schema, Limits) {
