@@ -6,7 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "text/grammar/flat.h"
+#include "text/grammar/arena.h"
+#include "text/grammar/hash_index.h"
 #include "text/grammar/network.h"
 
 namespace halfbyte::grammar {

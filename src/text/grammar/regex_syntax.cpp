@@ -26,6 +26,17 @@ const CharSet kSpaceChars = {{'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},
 // Engines disagree on whether these are spaces, so neither \s nor \S produces them.
 const CharSet kDisputedSpaces = {{0x1C, 0x1F}, {0x85, 0x85}, {0xFEFF, 0xFEFF}};
 
+/// With the other case of its ASCII letters.
+CharSet in_both_cases(const CharSet& chars) {
+    std::vector<CharRange> ranges = chars.ranges();
+    for (char32_t small = 'a', capital = 'A'; small <= 'z'; ++small, ++capital) {
+        if (chars.contains(small) || chars.contains(capital)) {
+            ranges.insert(ranges.end(), {{small, small}, {capital, capital}});
+        }
+    }
+    return CharSet(std::move(ranges));
+}
+
 class RegexParser {
 public:
     RegexParser(std::string_view source, CompileMeter& meter, Held& held,
@@ -347,16 +358,6 @@ private:
 };
 
 }  // namespace
-
-CharSet in_both_cases(const CharSet& chars) {
-    std::vector<CharRange> ranges = chars.ranges();
-    for (char32_t small = 'a', capital = 'A'; small <= 'z'; ++small, ++capital) {
-        if (chars.contains(small) || chars.contains(capital)) {
-            ranges.insert(ranges.end(), {{small, small}, {capital, capital}});
-        }
-    }
-    return CharSet(std::move(ranges));
-}
 
 RegexNode parse_regex(std::string_view source, CompileMeter& meter, Held& held,
                       const RegexOptions& options) {

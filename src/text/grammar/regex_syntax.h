@@ -28,9 +28,6 @@ struct RegexOptions {
     bool ignores_case = false;  // of ASCII letters
 };
 
-/// With the other case of its ASCII letters.
-CharSet in_both_cases(const CharSet& chars);
-
 /// Reads what ECMAScript and Python share. An Error's message is a clause, such as
 /// "a back-reference at offset 4 is not supported".
 /// The tree is counted in `held`.

@@ -1,8 +1,5 @@
 #pragma once
 
-// Storage in a few large blocks. Any thread may be the one to free it, so that must be quick.
-
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory_resource>
@@ -11,28 +8,6 @@
 #include <vector>
 
 namespace halfbyte::grammar {
-
-/// Runs of plain values that never move.
-template <class T>
-class Arena {
-public:
-    explicit Arena(std::pmr::memory_resource* memory) : blocks_(memory) {}
-
-    std::span<T> add(std::span<const T> values) {
-        if (blocks_.empty() || blocks_.back().capacity() - blocks_.back().size() < values.size()) {
-            std::pmr::vector<T> block(blocks_.get_allocator());
-            block.reserve(std::max(values.size(), kBlockBytes / sizeof(T)));
-            blocks_.push_back(std::move(block));
-        }
-        std::pmr::vector<T>& block = blocks_.back();
-        return {block.insert(block.end(), values.begin(), values.end()), values.size()};
-    }
-
-private:
-    static constexpr std::size_t kBlockBytes = 32 << 10;
-
-    std::pmr::vector<std::pmr::vector<T>> blocks_;
-};
 
 /// Finds things by their hash, and knows them only by their number.
 class HashIndex {
