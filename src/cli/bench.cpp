@@ -7,11 +7,11 @@
 
 #include "base/log.h"
 #include "base/result_file.h"
-#include "cli/client_flags.h"
 #include "cli/commands.h"
-#include "cli/find_config.h"
+#include "cli/common/find_config.h"
+#include "cli/flags/client_flags.h"
+#include "cli/flags/workload_flags.h"
 #include "cli/interrupt.h"
-#include "cli/workload_flags.h"
 #include "toolkit/bench/driver.h"
 #include "toolkit/bench/ramp_report.h"
 

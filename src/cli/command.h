@@ -9,7 +9,7 @@
 
 namespace halfbyte {
 
-/// Commands are plain data, so that only one file compiles the argument parser.
+/// Commands are plain data, so that only one file includes CLI11.
 struct Command {
     std::string name;
     std::string summary;
@@ -22,7 +22,7 @@ struct Command {
     bool launches = false;
 };
 
-/// Thrown by a command that has done its work and gives its finding as the exit status.
+/// Ends the program with this status, once all that explains it has been printed.
 struct ExitStatus : std::exception {
     explicit ExitStatus(int value) : status(value) {}
 
@@ -31,19 +31,6 @@ struct ExitStatus : std::exception {
 
 /// As a shell reports a command that Ctrl-C ended.
 inline constexpr int kInterruptedStatus = 130;
-
-/// A command line, split into the command that it names and the words for that command.
-struct Invocation {
-    Invocation(const Command& program, std::vector<std::string> arguments);
-
-    /// Sets the command's flags. Throws Error for a word that is wrong.
-    void parse() const;
-
-    const Command* command;
-    std::string path;  // "halfbyte eval kl"
-    std::vector<std::string> words;
-    bool wants_help = false;
-};
 
 /// Throws Error if what was printed to stdout did not get there.
 void flush_results();

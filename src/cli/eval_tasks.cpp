@@ -1,9 +1,9 @@
 // `eval gsm8k`, `eval gpqa` and `eval recall`, which differ only in their questions.
 
 #include "base/log.h"
-#include "cli/client_flags.h"
+#include "cli/common/eval_target.h"
 #include "cli/eval.h"
-#include "cli/eval_target.h"
+#include "cli/flags/client_flags.h"
 #include "toolkit/eval/ask.h"
 #include "toolkit/eval/journal.h"
 #include "toolkit/eval/tasks.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <charconv>
 #include <functional>
 #include <limits>
@@ -26,6 +28,7 @@ struct Flag {
     std::string group = "Options";  // empty hides it from the help
 
     std::string name() const { return names.substr(0, names.find(',')); }
+    bool is_switch() const { return value_name.empty(); }
     bool is_positional() const { return !names.starts_with('-'); }
     bool takes_list() const { return value_name.ends_with("..."); }
 };
@@ -36,6 +39,9 @@ using Flags = std::vector<Flag>;
 void add_group(Flags& flags, const std::string& heading, Flags more);
 
 Flag required(Flag flag);
+
+/// The flag with this name, or else the only one whose name starts so. Throws Error.
+const Flag& find_flag(const Flags& flags, const std::string& given);
 
 // Each suggests what was meant.
 [[noreturn]] void refuse_unknown_flag(const Flags& flags, const std::string& given);
@@ -82,10 +88,6 @@ Flag number_flag(std::string names, std::optional<Number>& value,
 template <class Number>
 Flag list_flag(std::string names, std::vector<Number>& values,
                std::type_identity_t<Range<Number>> range, std::string help) {
-    std::string shown;
-    for (const Number value : values) {
-        shown += fmt::format("{}{}", shown.empty() ? "" : ",", value);
-    }
     const auto set = [&values, range](const std::string& text) {
         std::set<Number> numbers;
         for (const std::string& piece : split_list(text)) {
@@ -93,7 +95,8 @@ Flag list_flag(std::string names, std::vector<Number>& values,
         }
         values.assign(numbers.begin(), numbers.end());
     };
-    return {std::move(names), "N,...", std::move(help), shown, set};
+    return {std::move(names), "N,...", std::move(help), fmt::to_string(fmt::join(values, ",")),
+            set};
 }
 
 template <class Value>

@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
 #include <memory>
 
 #include "base/log.h"
@@ -14,11 +13,6 @@
 
 namespace halfbyte {
 namespace {
-
-Flag kit_device_flag(ModelOptions& options) {
-    const Flags flags = device_flags(options);
-    return *std::ranges::find(flags, "--device", &Flag::names);
-}
 
 Flag kit_file_flag(std::string& path) {
     return required(text_flag("file", "FILE", path, "The kit's results"));
@@ -36,7 +30,7 @@ Command kit_start_command() {
         .name = "start",
         .summary = "Note the host in the file, and print the GPUs' kind, number and name",
         .example = "halfbyte kit start gpu-kit.json --device cuda",
-        .flags = {kit_file_flag(*file), kit_device_flag(*model)},
+        .flags = {kit_file_flag(*file), device_flag(*model)},
         .run = start,
     };
 }
@@ -116,7 +110,7 @@ Command kit_same_bits_command() {
     Flags flags = {
         required(model_path_flag(options->model.model_path)),
         revision_flag(options->model.revision),
-        kit_device_flag(options->model),
+        device_flag(options->model),
         number_flag("--tp", options->model.ranks.layout.tp, {1, 64}, "Ranks that share the model"),
         number_flag("--requests", options->requests, {2, 64}, "In the crowd"),
         number_flag("--max-tokens", options->max_tokens, {4, 256}, "Of each answer"),

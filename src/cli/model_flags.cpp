@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cli/speculation_flags.h"
+#include "cli/flags/speculation_flags.h"
 #include "runtime/loading/option_names.h"
 
 namespace halfbyte {
@@ -49,10 +49,14 @@ Flag tuning_table_flag(ModelOptions& options) {
                      "auto is this device's, under ~/.cache/halfbyte");
 }
 
+Flag device_flag(ModelOptions& options) {
+    return choice_flag("--device", options.device, device_names(),
+                       "auto is a GPU if there is one. The last four are for checking, and slow");
+}
+
 Flags device_flags(ModelOptions& options) {
     return {
-        choice_flag("--device", options.device, device_names(),
-                    "auto is a GPU if there is one. The last four are for checking, and slow"),
+        device_flag(options),
         number_flag("--base-gpu-id", options.first_gpu, {0, 4095},
                     "The first rank's GPU, among the visible ones. The others follow it"),
         number_flag("--threads", options.threads, {1, kMaxRankThreads},

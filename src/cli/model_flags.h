@@ -3,7 +3,7 @@
 #include <string>
 
 #include "cli/flags.h"
-#include "cli/layout_flags.h"
+#include "cli/flags/layout_flags.h"
 #include "runtime/loading/model_options.h"
 
 namespace halfbyte {
@@ -13,6 +13,7 @@ Flag revision_flag(std::string& revision);
 Flag chat_template_flag(std::string& file);
 Flag all_rows_flag(ModelOptions& options);
 Flag tuning_table_flag(ModelOptions& options);
+Flag device_flag(ModelOptions& options);
 
 /// Where and in what precision the model runs.
 Flags device_flags(ModelOptions& options);

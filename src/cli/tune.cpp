@@ -1,19 +1,16 @@
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include "base/log.h"
-#include "base/output_file.h"
 #include "base/system.h"
 #include "cli/commands.h"
-#include "cli/find_config.h"
+#include "cli/common/find_config.h"
 #include "cli/interrupt.h"
 #include "cli/model_flags.h"
 #include "model/load_weights.h"
 #include "runtime/loading/gpus.h"
-#include "runtime/loading/tuning.h"
 #include "toolkit/common/cold_bytes.h"
 #include "toolkit/common/stopwatch.h"
+#include "toolkit/tune/locked_table.h"
 #include "toolkit/tune/tuner.h"
 
 namespace halfbyte {
@@ -26,68 +23,6 @@ struct TuneArguments {
     double budget = 300;
     bool retune = false;
 };
-
-/// The table that a run adds to. No other run can have it meanwhile.
-class OpenTable {
-public:
-    OpenTable(fs::path file, bool was_named, const Backend& device)
-        : file_(std::move(file)), device_(device), lock_(lock_path(), O_WRONLY | O_CREAT) {
-        if (!lock_.try_lock()) {
-            fail("{}: another `halfbyte tune` is writing it", file_.string());
-        }
-        try {
-            table = fs::exists(file_) ? read_table(file_, device) : TuningTable{};
-            log_dropped_rows(table, file_);
-        } catch (const Error& error) {
-            if (was_named && !looks_like_table(file_)) {
-                fs::remove(lock_path());
-                fail("{}: is not a tuning table, and is left as it is", file_.string());
-            }
-            log_warning("{}. It is set aside as {}", error.what(), set_aside().string());
-        }
-    }
-
-    OpenTable(const OpenTable&) = delete;
-    OpenTable& operator=(const OpenTable&) = delete;
-
-    ~OpenTable() {
-        std::error_code ignored;
-        fs::remove(lock_path(), ignored);
-    }
-
-    void save() const { write_table(table, file_, device_); }
-
-    TuningTable table;
-
-private:
-    fs::path lock_path() const { return file_.string() + ".lock"; }
-
-    fs::path set_aside() const {
-        fs::path aside = file_.string() + ".old";
-        for (int number = 2; fs::exists(aside); ++number) {
-            aside = fmt::format("{}.old{}", file_.string(), number);
-        }
-        fs::rename(file_, aside);
-        return aside;
-    }
-
-    fs::path file_;
-    const Backend& device_;
-    OutputFile lock_;
-};
-
-fs::path writable_table_path(const ModelOptions& options, const Backend& device) {
-    const fs::path file = table_path(options, device);
-    if (file.empty()) {
-        fail("there is nowhere to keep the table: name a file with --tuning-table, or set HOME");
-    }
-    std::error_code error;
-    fs::create_directories(fs::absolute(file).parent_path(), error);
-    if (error) {
-        fail("{}: its folder cannot be made: {}", file.string(), error.message());
-    }
-    return fs::is_symlink(file) ? fs::weakly_canonical(file) : file;
-}
 
 void print_ending(const TuneResult& result, double seconds, const fs::path& file) {
     for (const std::string& rejection : result.rejections) {
@@ -126,8 +61,7 @@ void run_tune(const TuneArguments& arguments) {
              device->describe());
     }
 
-    const fs::path file = writable_table_path(options, *device);
-    OpenTable open(file, file != default_table_path(*device), *device);
+    LockedTable locked(options, *device);
     const Interrupt interrupt(Interrupt::Signals::keyboard_and_termination);
     log_info("Tuning {} shapes on {}, for up to {} s. Ctrl-C keeps what is done",
              model.shapes.size(), device->tuning_key(), arguments.budget);
@@ -138,13 +72,13 @@ void run_tune(const TuneArguments& arguments) {
         .retune = arguments.retune,
         .should_stop =
             [&] { return interrupt.arrived() || stopwatch.seconds() >= arguments.budget; },
-        .on_entry = [&] { open.save(); },
+        .on_entry = [&] { locked.save(); },
     };
-    const TuneResult result = tune(model, tuning, open.table);
-    open.save();
+    const TuneResult result = tune(model, tuning, locked.table);
+    locked.save();
 
-    fmt::print("{}", format_gains(model, open.table));
-    print_ending(result, stopwatch.seconds(), file);
+    fmt::print("{}", format_gains(model, locked.table));
+    print_ending(result, stopwatch.seconds(), locked.file());
     if (interrupt.arrived()) {
         fail("interrupted");
     }

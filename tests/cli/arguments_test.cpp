@@ -4,6 +4,7 @@
 #include <wordexp.h>
 
 #include "cli/commands.h"
+#include "cli/parser/arguments.h"
 #include "cli/program.h"
 #include "runtime/loading/shell.h"
 #include "support/errors.h"
@@ -43,9 +44,7 @@ int check_help(const Command& command, const std::string& path) {
 
     const Words words = split_as_a_shell(example);
     const Command program = halfbyte_command();
-    const Invocation invocation(program, {words.begin() + 1, words.end()});
-    EXPECT_NO_THROW(invocation.parse());
-    EXPECT_TRUE(invocation.command->run);
+    EXPECT_NO_THROW(parse_arguments(program, {words.begin() + 1, words.end()}));
 
     int checked = 1;
     for (const Command& subcommand : command.subcommands) {
@@ -62,6 +61,7 @@ TEST(Help, ComesHoweverItIsAskedFor) {
     const std::string help = run({"eval", "kl", "--help"}).out;
     EXPECT_EQ(run({"help", "eval", "kl"}).out, help);
     EXPECT_EQ(run({"eval", "kl", "--window", "wrong", "-h"}).out, help);
+    EXPECT_EQ(run({"--model", "m", "--prot", "--help"}).out, run({"--help", "serve"}).out);
     EXPECT_TRUE(run({"--version"}).out.starts_with("halfbyte 0."));
 }
 
@@ -76,6 +76,7 @@ TEST(Arguments, ASlipGetsASuggestion) {
     const std::pair<std::string, std::string> slips[] = {
         {"serv", "serve"},
         {"quantise --model m", "quantize"},
+        {"quantise --model chat", "quantize"},
         {"gsm8k", "eval gsm8k"},
         {"eval gsm", "gsm8k"},
         {"--verison", "--version"},
@@ -104,6 +105,12 @@ TEST(Arguments, AWrongOneIsNamed) {
     EXPECT_TRUE(mentions(complaint_about("chat --model m --seed"), {"--seed needs a value"}));
     EXPECT_TRUE(mentions(complaint_about("chat folder"), {"'folder' is neither a flag"}));
     EXPECT_TRUE(mentions(complaint_about("serve --model m --threads two"), {"--threads", "'two'"}));
+}
+
+TEST(Arguments, AFileMayHaveTheNameOfACommand) {
+    const Ending ending = run({"cost", "serve"});
+    EXPECT_EQ(ending.status, 1);
+    EXPECT_TRUE(mentions(ending.err, {"error: serve: "}));
 }
 
 TEST(Arguments, AKeyIsNeverRepeated) {

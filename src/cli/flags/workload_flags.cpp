@@ -1,4 +1,4 @@
-#include "cli/workload_flags.h"
+#include "cli/flags/workload_flags.h"
 
 namespace halfbyte {
 namespace {

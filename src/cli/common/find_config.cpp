@@ -1,4 +1,4 @@
-#include "cli/find_config.h"
+#include "cli/common/find_config.h"
 
 #include "base/log.h"
 #include "toolkit/tune/declared_checkpoint.h"

@@ -1,11 +1,11 @@
-#include "cli/eval_target.h"
+#include "cli/common/eval_target.h"
 
 #include <set>
 
 #include "base/fingerprint.h"
 #include "checkpoint/hub/hub.h"
-#include "cli/client_flags.h"
 #include "cli/eval.h"
+#include "cli/flags/client_flags.h"
 #include "toolkit/common/activations.h"
 #include "toolkit/eval/migration.h"
 

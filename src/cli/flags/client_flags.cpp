@@ -1,4 +1,4 @@
-#include "cli/client_flags.h"
+#include "cli/flags/client_flags.h"
 
 #include <cstdlib>
 
