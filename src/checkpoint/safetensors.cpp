@@ -16,14 +16,12 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/parse_json.h"
 
 namespace halfbyte {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "safetensors is little-endian");
-
-// Unlike `Json`, it finds a key among thousands quickly.
-using HeaderJson = nlohmann::json;
 
 constexpr std::uint64_t kLengthBytes = 8;
 constexpr std::uint64_t kMaxCount = std::uint64_t{1} << 56;
@@ -89,8 +87,8 @@ std::string read_header_text(const WeightsFile& file) {
     return read_string(file, kLengthBytes, length);
 }
 
-TensorShape read_counts(const HeaderJson& entry, const char* key, const StoredTensor& tensor) {
-    const auto is_count = [](const HeaderJson& value) {
+TensorShape read_counts(const Json& entry, const char* key, const StoredTensor& tensor) {
+    const auto is_count = [](const Json& value) {
         return value.is_number_unsigned() && value.get<std::uint64_t>() < kMaxCount;
     };
     const auto list = entry.find(key);
@@ -101,7 +99,7 @@ TensorShape read_counts(const HeaderJson& entry, const char* key, const StoredTe
     return list->get<TensorShape>();
 }
 
-void read_entry(const HeaderJson& entry, std::uint64_t data_start, StoredTensor& tensor) {
+void read_entry(const Json& entry, std::uint64_t data_start, StoredTensor& tensor) {
     const auto dtype = entry.find("dtype");
     if (dtype == entry.end() || !dtype->is_string()) {
         tensor.reject("has no valid \"dtype\" in the header");
@@ -217,7 +215,7 @@ void StoredTensor::reject(const std::string& cause) const {
 std::vector<StoredTensor> read_safetensors_header(const std::filesystem::path& path) {
     const auto file = std::make_shared<const WeightsFile>(path);
     const std::string text = read_header_text(*file);
-    const HeaderJson header = HeaderJson::parse(text, nullptr, /*allow_exceptions=*/false);
+    const Json header = try_parse_json(text).value_or(nullptr);
     if (!header.is_object()) {
         fail("{}: its header is not valid JSON; the file is damaged", path.string());
     }
@@ -225,7 +223,7 @@ std::vector<StoredTensor> read_safetensors_header(const std::filesystem::path& p
     const std::uint64_t data_start = kLengthBytes + text.size();
     std::vector<StoredTensor> tensors;
     tensors.reserve(header.size());
-    for (const auto& [name, entry] : header.get_ref<const HeaderJson::object_t&>()) {
+    for (const auto& [name, entry] : header.get_ref<const Json::object_t&>()) {
         if (name != "__metadata__") {
             StoredTensor& tensor = tensors.emplace_back();
             tensor.name = name;

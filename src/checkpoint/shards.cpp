@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/parse_json.h"
 #include "checkpoint/file_names.h"
 
 namespace halfbyte {
@@ -105,18 +106,17 @@ const StoredTensor* FolderContents::find(const std::string& tensor) const {
 }
 
 ShardIndex read_shard_index(const fs::path& path) {
-    const auto index =
-        nlohmann::json::parse(read_text_file(path), nullptr, /*allow_exceptions=*/false);
-    if (index.is_discarded()) {
+    const std::optional<Json> index = try_parse_json(read_text_file(path));
+    if (!index) {
         fail("{}: is not valid JSON; the download may have been cut short", path.string());
     }
-    const auto map = index.find("weight_map");
-    if (map == index.end() || !map->is_object() || map->empty()) {
+    const auto map = index->find("weight_map");
+    if (map == index->end() || !map->is_object() || map->empty()) {
         fail("{}: has no \"weight_map\" from tensors to files", path.string());
     }
 
     ShardIndex shards;
-    for (const auto& [tensor, shard] : map->get_ref<const nlohmann::json::object_t&>()) {
+    for (const auto& [tensor, shard] : map->get_ref<const Json::object_t&>()) {
         if (!shard.is_string()) {
             fail("{}: gives no file name for tensor {}", path.string(), tensor);
         }

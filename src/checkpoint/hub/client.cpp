@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/parse_json.h"
 #include "base/progress.h"
 #include "base/strings.h"
 
@@ -75,12 +76,12 @@ std::string bare_etag(std::string etag) {
 HubListing parse_listing(const std::string& body) {
     HubListing listing;
     try {
-        const auto info = nlohmann::json::parse(body);
+        const Json info = try_parse_json(body).value_or(nullptr);
         listing.commit = info.at("sha").get<std::string>();
         for (const auto& sibling : info.at("siblings")) {
             listing.files.insert(sibling.at("rfilename").get<std::string>());
         }
-    } catch (const nlohmann::json::exception&) {
+    } catch (const Json::exception&) {
         fail("the hub's answer is not a list of files; check HF_ENDPOINT and any proxy");
     }
     if (!is_hash(listing.commit)) {
