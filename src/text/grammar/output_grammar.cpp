@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "text/grammar/lark.h"
-#include "text/grammar/outline.h"
 #include "text/grammar/regex.h"
 #include "text/grammar/value_rules.h"
 #include "text/output/markup.h"
