@@ -3,8 +3,8 @@
 
 #include "support/errors.h"
 #include "text/jinja/call.h"
+#include "text/jinja/conversions.h"
 #include "text/jinja/json_reader.h"
-#include "text/jinja/printing.h"
 #include "text/jinja/template.h"
 
 namespace halfbyte::jinja {

@@ -1,10 +1,10 @@
-#include "text/jinja/access.h"
+#include "text/jinja/operators.h"
 
 #include <algorithm>
 
 #include "text/jinja/builtins.h"
+#include "text/jinja/conversions.h"
 #include "text/jinja/iteration.h"
-#include "text/jinja/printing.h"
 #include "text/jinja/unicode.h"
 
 namespace halfbyte::jinja {

@@ -1,4 +1,4 @@
-#include "text/jinja/analysis.h"
+#include "text/jinja/stages.h"
 
 #include <algorithm>
 #include <set>

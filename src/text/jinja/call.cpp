@@ -56,14 +56,6 @@ Value Call::required(std::string_view parameter) {
     return std::move(*value);
 }
 
-Value Call::optional(std::string_view parameter) {
-    return take(parameter).value_or(Value::none());
-}
-
-bool Call::flag(std::string_view parameter) {
-    return optional(parameter).is_true();
-}
-
 Int Call::integer(std::string_view parameter, Int fallback) {
     const auto value = take(parameter);
     return value ? value->as_int() : fallback;
@@ -80,10 +72,6 @@ Dict Call::remaining_named() {
         named.set(key, value);
     }
     return named;
-}
-
-Arguments Call::remaining() {
-    return {remaining_positional(), std::exchange(arguments_.named, {})};
 }
 
 void Call::finish() const {
@@ -118,12 +106,8 @@ Value Builtin::operator()(const Value& self, Arguments arguments, Runtime& runti
 }
 
 const Builtin* find_in(std::span<const Builtin> table, std::string_view name) {
-    for (const Builtin& builtin : table) {
-        if (builtin.name == name) {
-            return &builtin;
-        }
-    }
-    return nullptr;
+    const auto found = std::ranges::find(table, name, &Builtin::name);
+    return found == table.end() ? nullptr : &*found;
 }
 
 Value make_function(Function function, int depth) {

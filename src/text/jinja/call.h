@@ -42,12 +42,12 @@ public:
     std::optional<Value> take(std::string_view parameter);
     Value required(std::string_view parameter);
     /// None if it is not given.
-    Value optional(std::string_view parameter);
-    bool flag(std::string_view parameter);
+    Value optional(std::string_view parameter) { return take(parameter).value_or(Value::none()); }
+    bool flag(std::string_view parameter) { return optional(parameter).is_true(); }
     Int integer(std::string_view parameter, Int fallback);
     std::vector<Value> remaining_positional();
     Dict remaining_named();
-    Arguments remaining();
+    Arguments remaining() { return {remaining_positional(), std::exchange(arguments_.named, {})}; }
     /// Throws if an argument was not taken.
     void finish() const;
 

@@ -1,8 +1,8 @@
 #include "text/jinja/evaluator.h"
 
-#include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/iteration.h"
+#include "text/jinja/operators.h"
 
 namespace halfbyte::jinja {
 namespace {
@@ -56,9 +56,8 @@ Value Evaluator::evaluate(const Expression& expression, const Frame& frame) {
         case ExpressionKind::conditional:
             return conditional(expression, frame);
         case ExpressionKind::chain:
-            return chain(expression, frame);
         case ExpressionKind::comparison:
-            return comparison(expression, frame);
+            return chain(expression, frame);
         default:  // A link or an argument, whose parent knows what to do with the value.
             return evaluate(expression.operands.at(0), frame);
     }
@@ -164,26 +163,18 @@ Value Evaluator::conditional(const Expression& expression, const Frame& frame) {
 }
 
 Value Evaluator::chain(const Expression& expression, const Frame& frame) {
-    Value left = evaluate(expression.operands[0], frame);
-    for (const Expression& link : after_first(expression)) {
-        const Value right = evaluate(link.operands[0], frame);
-        line_ = link.line;
-        left = operate(link.op, left, right, runtime_.budget);
-    }
-    return left;
-}
-
-Value Evaluator::comparison(const Expression& expression, const Frame& frame) {
+    const bool compares = expression.kind == ExpressionKind::comparison;
     Value left = evaluate(expression.operands[0], frame);
     for (const Expression& link : after_first(expression)) {
         Value right = evaluate(link.operands[0], frame);
         line_ = link.line;
-        if (!operate(link.op, left, right, runtime_.budget).is_true()) {
-            return Value::boolean(false);
+        Value result = operate(link.op, left, right, runtime_.budget);
+        if (compares && !result.is_true()) {
+            return result;
         }
-        left = std::move(right);
+        left = std::move(compares ? right : result);
     }
-    return Value::boolean(true);
+    return compares ? Value::boolean(true) : left;
 }
 
 Value Evaluator::apply_builtin(const Expression& expression, const Value& subject,
@@ -191,7 +182,7 @@ Value Evaluator::apply_builtin(const Expression& expression, const Value& subjec
     Arguments given = arguments(expression, frame);
     line_ = expression.line;
     const Builtin* builtin = expression.builtin;
-    if (builtin == nullptr) {
+    if (builtin == nullptr || builtin->run == nullptr) {
         const auto named = expression.kind == ExpressionKind::filter ? filter_named : test_named;
         builtin = &named(expression.value.text());
     }

@@ -24,7 +24,6 @@ private:
     Value short_circuit(const Expression& expression, const Frame& frame);
     Value conditional(const Expression& expression, const Frame& frame);
     Value chain(const Expression& expression, const Frame& frame);
-    Value comparison(const Expression& expression, const Frame& frame);
     Value apply_builtin(const Expression& expression, const Value& subject, const Frame& frame);
     Arguments arguments(const Expression& expression, const Frame& frame);
 

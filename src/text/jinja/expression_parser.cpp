@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/strings.h"
 #include "text/jinja/builtins.h"
 
 namespace halfbyte::jinja {
@@ -42,14 +43,10 @@ Expression constant(int line, Value value) {
 }
 
 std::optional<Value> keyword_constant(std::string_view name) {
-    if (name == "true" || name == "True" || name == "false" || name == "False") {
+    if (is_among(name, {"true", "True", "false", "False"})) {
         return Value::boolean(name.ends_with("rue"));
     }
     return name == "none" || name == "None" ? std::optional(Value::none()) : std::nullopt;
-}
-
-const Builtin* if_supported(const Builtin* builtin) {
-    return builtin != nullptr && builtin->run != nullptr ? builtin : nullptr;
 }
 
 }  // namespace
@@ -67,18 +64,6 @@ Expression ExpressionParser::expression() {
         value = std::move(choice);
     }
     return value;
-}
-
-Expression ExpressionParser::expressions() {
-    return comma_separated(&ExpressionParser::expression);
-}
-
-Expression ExpressionParser::unconditional_expressions() {
-    return comma_separated(&ExpressionParser::disjunction);
-}
-
-Expression ExpressionParser::targets() {
-    return comma_separated(&ExpressionParser::target);
 }
 
 Expression ExpressionParser::variable() {
@@ -125,26 +110,14 @@ Expression ExpressionParser::target() {
     return wrap(ExpressionKind::attribute, line, std::move(name), tokens_.expect_name());
 }
 
-Expression ExpressionParser::disjunction() {
-    Expression first = conjunction();
-    if (!tokens_.at("or")) {
+Expression ExpressionParser::logical(ExpressionKind kind, std::string_view word, Rule element) {
+    Expression first = (this->*element)();
+    if (!tokens_.at(word)) {
         return first;
     }
-    Expression any = wrap(ExpressionKind::disjunction, tokens_.line(), std::move(first));
-    while (tokens_.accept("or")) {
-        add_operand(any, conjunction());
-    }
-    return any;
-}
-
-Expression ExpressionParser::conjunction() {
-    Expression first = negation();
-    if (!tokens_.at("and")) {
-        return first;
-    }
-    Expression all = wrap(ExpressionKind::conjunction, tokens_.line(), std::move(first));
-    while (tokens_.accept("and")) {
-        add_operand(all, negation());
+    Expression all = wrap(kind, tokens_.line(), std::move(first));
+    while (tokens_.accept(word)) {
+        add_operand(all, (this->*element)());
     }
     return all;
 }
@@ -305,7 +278,7 @@ Expression ExpressionParser::subscript(Expression owner) {
 Expression ExpressionParser::filter(Expression subject) {
     const int line = tokens_.line();
     Expression use = wrap(ExpressionKind::filter, line, std::move(subject), tokens_.expect_name());
-    use.builtin = if_supported(find_filter(use.value.text()));
+    use.builtin = find_filter(use.value.text());
     return tokens_.at("(") ? with_arguments(std::move(use)) : std::move(use);
 }
 

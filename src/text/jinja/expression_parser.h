@@ -1,7 +1,7 @@
 #pragma once
 
+#include "text/jinja/lexer.h"
 #include "text/jinja/syntax.h"
-#include "text/jinja/token_stream.h"
 
 namespace halfbyte::jinja {
 
@@ -11,22 +11,28 @@ public:
 
     Expression expression();
     /// An expression, or several with commas, which make a tuple.
-    Expression expressions();
+    Expression expressions() { return comma_separated(&Self::expression); }
     /// The same, but stopping at an `if`.
-    Expression unconditional_expressions();
+    Expression unconditional_expressions() { return comma_separated(&Self::disjunction); }
     /// What `for`, `set` and `with` assign to.
-    Expression targets();
+    Expression targets() { return comma_separated(&Self::target); }
     Expression variable();
     /// Filters applied to a block's text. With `bare_start`, the first has no `|` before it.
     Expression block_filters(bool bare_start);
 
 private:
-    using Rule = Expression (ExpressionParser::*)();
+    using Self = ExpressionParser;
+    using Rule = Expression (Self::*)();
 
     Expression comma_separated(Rule element);
     Expression target();
-    Expression disjunction();
-    Expression conjunction();
+    Expression logical(ExpressionKind kind, std::string_view word, Rule element);
+    Expression disjunction() {
+        return logical(ExpressionKind::disjunction, "or", &Self::conjunction);
+    }
+    Expression conjunction() {
+        return logical(ExpressionKind::conjunction, "and", &Self::negation);
+    }
     Expression negation();
     Expression operations(std::size_t level);
     std::optional<Operator> accept_operator(std::size_t level);

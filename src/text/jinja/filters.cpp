@@ -1,12 +1,10 @@
 // The filters on text, and how any filter is found.
 
-#include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
-#include "text/jinja/formatting.h"
+#include "text/jinja/conversions.h"
 #include "text/jinja/iteration.h"
 #include "text/jinja/json_writer.h"
 #include "text/jinja/operators.h"
-#include "text/jinja/printing.h"
 #include "text/jinja/unicode.h"
 
 namespace halfbyte::jinja {
@@ -52,9 +50,7 @@ Value title(Call& call) {
         const std::string_view word = text;
         const bool gap = is_gap(pop_front(text));
         const std::string_view tail = text;
-        for (std::string_view rest = text; !gap && !rest.empty() && !is_gap(pop_front(rest));) {
-            text = rest;
-        }
+        text = gap ? text : drop_while(text, pop_front, std::not_fn(is_gap));
         out += to_upper(word.substr(0, word.size() - tail.size()));
         out += to_lower(tail.substr(0, tail.size() - text.size()));
     }

@@ -1,12 +1,10 @@
-#include "text/jinja/formatting.h"
-
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <optional>
 
-#include "text/jinja/access.h"
-#include "text/jinja/printing.h"
+#include "text/jinja/conversions.h"
+#include "text/jinja/operators.h"
 #include "text/jinja/unicode.h"
 
 namespace halfbyte::jinja {
@@ -24,18 +22,6 @@ struct Layout {
     std::size_t least_digits = 0;
     char type = 0;
 };
-
-bool is_one_of(char letter, std::string_view letters) {
-    return letters.find(letter) != std::string_view::npos;
-}
-
-/// Removes and returns the first character if it is one of `letters`; else gives zero.
-char take_one_of(std::string_view& text, std::string_view letters) {
-    if (text.empty() || !is_one_of(text.front(), letters)) {
-        return 0;
-    }
-    return static_cast<char>(pop_front(text));
-}
 
 /// Removes and returns all before the first of `stops`.
 std::string_view take_until(std::string_view& text, std::string_view stops) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "text/jinja/syntax.h"
 
@@ -10,6 +9,7 @@ namespace halfbyte::jinja {
 /// The variables of one run of a scope. Frames live on the stack, and no value owns one.
 class Frame {
 public:
+    explicit Frame(Dict variables) : variables_(std::move(variables)) {}
     explicit Frame(const Frame* outer) : outer_(outer) {}
 
     Frame(const Frame* outer, const Block& block) : outer_(outer) {
@@ -42,7 +42,7 @@ public:
     }
 
 private:
-    const Frame* outer_;
+    const Frame* outer_ = nullptr;
     Dict variables_;
     std::shared_ptr<const Frame*> handle_;
 };

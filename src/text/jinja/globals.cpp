@@ -3,8 +3,8 @@
 #include <ctime>
 
 #include "text/jinja/builtins.h"
+#include "text/jinja/conversions.h"
 #include "text/jinja/iteration.h"
-#include "text/jinja/printing.h"
 
 namespace halfbyte::jinja {
 namespace {

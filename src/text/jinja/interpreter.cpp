@@ -1,26 +1,14 @@
-#include "text/jinja/interpreter.h"
+#include "text/jinja/stages.h"
 
+#include "text/jinja/conversions.h"
 #include "text/jinja/evaluator.h"
 #include "text/jinja/iteration.h"
-#include "text/jinja/printing.h"
 
 namespace halfbyte::jinja {
 namespace {
 
 /// How a block ended.
 enum class Flow { finished, broke, continued };
-
-/// Closes a loop however its statement is left.
-class OpenLoop {
-public:
-    explicit OpenLoop(Loop& loop) : loop_(loop) {}
-    OpenLoop(const OpenLoop&) = delete;
-    OpenLoop& operator=(const OpenLoop&) = delete;
-    ~OpenLoop() { loop_.close(); }
-
-private:
-    Loop& loop_;
-};
 
 class Interpreter {
 public:
@@ -42,41 +30,45 @@ private:
     Flow run(const Statement& statement, Frame& frame, std::string& out) {
         switch (statement.kind) {
             case StatementKind::output:
-                return run_output(statement, frame, out);
+                for (const Expression& expression : statement.expressions) {
+                    write(stringify(evaluator_.evaluate(expression, frame)).text(), out);
+                }
+                break;
             case StatementKind::branch:
                 return run_branch(statement, frame, out);
             case StatementKind::loop:
                 return run_loop(statement, evaluator_.evaluate(statement.expressions[0], frame), 0,
                                 frame, out);
             case StatementKind::set:
+                assign(statement.targets[0], evaluator_.evaluate(statement.expressions[0], frame),
+                       frame);
+                break;
             case StatementKind::macro:
-                return run_definition(statement, frame);
+                assign(statement.targets[0], make_macro(statement, frame), frame);
+                break;
             case StatementKind::set_block:
             case StatementKind::filter:
                 return run_captured(statement, frame, out);
             case StatementKind::with:
             case StatementKind::generation:
                 return run_scoped(statement, frame, out);
-            case StatementKind::call:
-                return run_call(statement, frame, out);
+            case StatementKind::call: {
+                const Value caller = make_macro(statement, frame);
+                write(evaluator_.call(statement.expressions[0], frame, caller).text(), out);
+                break;
+            }
             case StatementKind::break_loop:
                 return Flow::broke;
-            default:
+            case StatementKind::continue_loop:
                 return Flow::continued;
         }
+        return Flow::finished;
     }
 
     void write(std::string_view text, std::string& out) {
         check_size(out.size() + text.size());
         runtime_.budget.touch(text.size());
         out += text;
-    }
-
-    Flow run_output(const Statement& statement, const Frame& frame, std::string& out) {
-        for (const Expression& expression : statement.expressions) {
-            write(stringify(evaluator_.evaluate(expression, frame)).text(), out);
-        }
-        return Flow::finished;
     }
 
     Flow run_branch(const Statement& statement, Frame& frame, std::string& out) {
@@ -86,15 +78,6 @@ private:
                 return run(statement.blocks[index], frame, out);
             }
         }
-        return Flow::finished;
-    }
-
-    Flow run_definition(const Statement& statement, Frame& frame) {
-        assign(statement.targets[0],
-               statement.kind == StatementKind::macro
-                   ? make_macro(statement, frame)
-                   : evaluator_.evaluate(statement.expressions[0], frame),
-               frame);
         return Flow::finished;
     }
 
@@ -123,17 +106,13 @@ private:
         return run(statement.blocks[0], inner, out);
     }
 
-    Flow run_call(const Statement& statement, Frame& frame, std::string& out) {
-        const Value caller = make_macro(statement, frame);
-        write(evaluator_.call(statement.expressions[0], frame, caller).text(), out);
-        return Flow::finished;
-    }
-
     Flow run_loop(const Statement& statement, const Value& iterable, int level, const Frame& frame,
                   std::string& out) {
         const auto loop = std::make_shared<Loop>(loop_items(statement, iterable, frame), level,
                                                  loop_recursion(statement, level, frame));
-        const OpenLoop open(*loop);
+        // It is closed however the statement is left.
+        const std::unique_ptr<Loop, void (*)(Loop*)> open(loop.get(),
+                                                          [](Loop* it) { it->close(); });
         const Value variable = Value::object(Kind::loop, loop);
 
         // Jinja runs `else` unless some turn reached the end of the body.
@@ -277,10 +256,7 @@ private:
 
 std::string interpret(const Block& root, const Dict& variables, int& line) {
     Interpreter interpreter(line);
-    Frame given(nullptr);
-    for (const auto& [name, value] : variables) {
-        given.set(name, value);
-    }
+    const Frame given(variables);
     Frame top(&given, root);
     std::string out;
     interpreter.run(root, top, out);

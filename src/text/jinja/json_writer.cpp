@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
+#include "text/jinja/conversions.h"
 #include "text/jinja/operators.h"
-#include "text/jinja/printing.h"
 #include "text/jinja/unicode.h"
 
 namespace halfbyte::jinja {
@@ -34,7 +35,8 @@ public:
         if (value.is(Kind::string)) {
             write_string(value.text());
         } else if (value.is(Kind::list) || value.is(Kind::tuple)) {
-            write_array(value.items(), level);
+            write_lines("[]", value.items(), level,
+                        [&](const Value& item) { write(item, level + 1); });
         } else if (value.is(Kind::dict)) {
             write_object(value.entries(), level);
         } else {
@@ -68,48 +70,32 @@ private:
         check_size(out_.size());
     }
 
-    void write_array(std::span<const Value> items, int level) {
-        out_ += '[';
-        for (std::size_t index = 0; index < items.size(); ++index) {
-            begin_item(index, level + 1);
-            write(items[index], level + 1);
-        }
-        end_items(items.size(), level);
-        out_ += ']';
-    }
-
     void write_object(const Dict& dict, int level) {
-        std::vector<const Dict::Entry*> entries;
-        for (const Dict::Entry& entry : dict) {
-            entries.push_back(&entry);
-        }
+        std::vector<std::reference_wrapper<const Dict::Entry>> entries(dict.begin(), dict.end());
         if (style_.sort_keys) {
-            std::stable_sort(entries.begin(), entries.end(),
-                             [](const auto* a, const auto* b) { return is_less(a->key, b->key); });
+            std::ranges::stable_sort(entries, is_less, &Dict::Entry::key);
         }
-        out_ += '{';
-        for (std::size_t index = 0; index < entries.size(); ++index) {
-            const auto& [key, value] = *entries[index];
-            begin_item(index, level + 1);
+        write_lines("{}", entries, level, [&](const Dict::Entry& entry) {
+            const auto& [key, value] = entry;
             write_string(key.is(Kind::string) ? std::string(key.text()) : scalar_text(key));
             out_ += style_.key_separator;
             write(value, level + 1);
-        }
-        end_items(entries.size(), level);
-        out_ += '}';
+        });
     }
 
-    void begin_item(std::size_t index, int level) {
-        if (index > 0) {
-            out_ += style_.item_separator;
+    void write_lines(std::string_view brackets, const auto& items, int level,
+                     const auto& write_item) {
+        out_ += brackets.front();
+        std::string_view separator;
+        for (const auto& item : items) {
+            out_ += std::exchange(separator, style_.item_separator);
+            break_line(level + 1);
+            write_item(item);
         }
-        break_line(level);
-    }
-
-    void end_items(std::size_t count, int level) {
-        if (count > 0) {
+        if (!items.empty()) {
             break_line(level);
         }
+        out_ += brackets.back();
     }
 
     void break_line(int level) {

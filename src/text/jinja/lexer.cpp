@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "text/jinja/numerals.h"
-#include "text/jinja/printing.h"
+#include "base/text_encoding.h"
+#include "text/jinja/conversions.h"
 #include "text/jinja/unicode.h"
 #include "text/utf8.h"
 
@@ -15,7 +15,7 @@ constexpr std::string_view kDigits = "0123456789";
 constexpr std::string_view kHexDigits = "0123456789abcdefABCDEF";
 
 bool starts_with_any(std::string_view text, std::string_view letters) {
-    return !text.empty() && letters.find(text.front()) != kNotFound;
+    return !text.empty() && is_one_of(text.front(), letters);
 }
 
 bool skip(std::string_view& text, std::string_view prefix) {
@@ -24,16 +24,10 @@ bool skip(std::string_view& text, std::string_view prefix) {
     return found;
 }
 
-bool skip_any(std::string_view& text, std::string_view letters) {
-    const bool found = starts_with_any(text, letters);
-    text.remove_prefix(found ? 1 : 0);
-    return found;
-}
-
 /// Digits with single underscores between them.
 bool skip_digits(std::string_view& text, std::string_view digits) {
     const bool found = starts_with_any(text, digits);
-    while (skip_any(text, digits)) {
+    while (take_one_of(text, digits)) {
         if (text.starts_with('_') && starts_with_any(text.substr(1), digits)) {
             text.remove_prefix(1);
         }
@@ -59,33 +53,21 @@ bool skip_closer(std::string_view& text, std::string_view closer) {
     return true;
 }
 
+/// `}}`, and the `%}` of `raw`, keep the newline after them.
+bool skip_plain_closer(std::string_view& text, std::string_view closer) {
+    return text.starts_with('-') ? skip_closer(text, closer) : skip(text, closer);
+}
+
 /// Skips `{% word`, and the space after it.
 bool skip_tag_named(std::string_view& text, std::string_view word) {
     std::string_view rest = text.substr(2);
-    skip_any(rest, "+-");
+    take_one_of(rest, "+-");
     rest = strip_left(rest);
     if (!text.starts_with("{%") || !skip(rest, word)) {
         return false;
     }
     text = strip_left(rest);
     return true;
-}
-
-/// Every line ends in `\n`, except the last.
-std::string normalize_newlines(std::string_view source) {
-    std::string text;
-    while (!source.empty()) {
-        if (skip(source, "\r\n") || skip(source, "\r")) {
-            text += '\n';
-        } else {
-            text += source.front();
-            source.remove_prefix(1);
-        }
-    }
-    if (text.ends_with('\n')) {
-        text.pop_back();
-    }
-    return text;
 }
 
 char32_t take_hex_escape(std::string_view& text, std::size_t length) {
@@ -183,7 +165,7 @@ private:
 
     void skip_comment() {
         std::string_view rest = rest_.substr(2);
-        skip_any(rest, "+-");
+        take_one_of(rest, "+-");
         while (!skip_closer(rest, "#}")) {
             if (rest.empty()) {
                 fail("the comment is not closed");
@@ -195,9 +177,7 @@ private:
 
     bool read_raw() {
         std::string_view rest = rest_;
-        // This tag alone keeps the newline after it.
-        if (!skip_tag_named(rest, "raw") ||
-            !(rest.starts_with('-') ? skip_closer(rest, "%}") : skip(rest, "%}"))) {
+        if (!skip_tag_named(rest, "raw") || !skip_plain_closer(rest, "%}")) {
             return false;
         }
         move_to(rest);
@@ -216,7 +196,7 @@ private:
         const bool is_tag = rest_.starts_with("{%");
         emit(is_tag ? TokenKind::tag_begin : TokenKind::output_begin, rest_.substr(0, 2));
         rest_.remove_prefix(2);
-        skip_any(rest_, "+-");
+        take_one_of(rest_, "+-");
         open_braces_ = 0;
         for (move_to(strip_left(rest_)); !rest_.empty(); move_to(strip_left(rest_))) {
             if (open_braces_ == 0 && read_closer(is_tag)) {
@@ -234,8 +214,7 @@ private:
 
     bool read_closer(bool is_tag) {
         std::string_view rest = rest_;
-        if (is_tag ? !skip_closer(rest, "%}")
-                   : !(rest.starts_with('-') ? skip_closer(rest, "}}") : skip(rest, "}}"))) {
+        if (!(is_tag ? skip_closer(rest, "%}") : skip_plain_closer(rest, "}}"))) {
             return false;
         }
         emit(is_tag ? TokenKind::tag_end : TokenKind::output_end, is_tag ? "%}" : "}}");
@@ -251,8 +230,8 @@ private:
             if (auto ahead = rest; skip(ahead, ".") && skip_digits(ahead, kDigits)) {
                 rest = ahead;
             }
-            if (auto ahead = rest; skip_any(ahead, "eE")) {
-                skip_any(ahead, "+-");
+            if (auto ahead = rest; take_one_of(ahead, "eE")) {
+                take_one_of(ahead, "+-");
                 rest = skip_digits(ahead, kDigits) ? ahead : rest;
             }
         }
@@ -266,7 +245,7 @@ private:
 
     void read_integer() {
         std::string_view rest = rest_;
-        if (skip(rest, "0") && skip_any(rest, "bBoOxX")) {
+        if (skip(rest, "0") && take_one_of(rest, "bBoOxX")) {
             skip(rest, "_");
             skip_digits(rest, kHexDigits);
         } else {
@@ -299,14 +278,9 @@ private:
     }
 
     bool read_name() {
-        std::string_view rest = rest_;
-        for (std::string_view ahead = rest; !ahead.empty(); rest = ahead) {
-            if (const char32_t code = pop_front(ahead);
-                code != '_' && !is_letter(code) && !is_decimal(code)) {
-                break;
-            }
-        }
-        const std::string_view name = move_to(rest);
+        const std::string_view name = move_to(drop_while(rest_, pop_front, [](char32_t code) {
+            return code == '_' || is_letter(code) || is_decimal(code);
+        }));
         if (!name.empty()) {
             emit(TokenKind::name, name);
         }
@@ -321,7 +295,7 @@ private:
             }
         }
         const std::string_view symbol = rest_.substr(0, byte_offset(rest_, 1));
-        if (!skip_any(rest_, "+-*/%~<>=.:|,()[]{}")) {
+        if (!take_one_of(rest_, "+-*/%~<>=.:|,()[]{}")) {
             fail("unexpected character '{}'", symbol);
         }
         open_braces_ += (symbol == "{" ? 1 : 0) - (symbol == "}" && open_braces_ > 0 ? 1 : 0);
@@ -338,12 +312,11 @@ private:
 }  // namespace
 
 std::vector<Token> tokenize(std::string_view source, int& line) {
-    const std::string text = normalize_newlines(source);
-    const std::string valid = to_valid_utf8(text);
+    const std::string lines = unify_line_ends(source);
+    const std::string_view text(lines.data(), lines.size() - (lines.ends_with('\n') ? 1 : 0));
     line = 1;
-    if (valid != text) {
-        const auto broken = std::mismatch(text.begin(), text.end(), valid.begin(), valid.end());
-        line += std::count(text.begin(), broken.first, '\n');
+    if (const auto broken = find_invalid_utf8(text)) {
+        line += std::ranges::count(text.substr(0, *broken), '\n');
         fail("the text is not valid UTF-8");
     }
     return Lexer(text, line).run();

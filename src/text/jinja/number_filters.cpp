@@ -2,8 +2,7 @@
 #include <cmath>
 
 #include "text/jinja/builtins.h"
-#include "text/jinja/formatting.h"
-#include "text/jinja/numerals.h"
+#include "text/jinja/conversions.h"
 #include "text/jinja/operators.h"
 
 namespace halfbyte::jinja {

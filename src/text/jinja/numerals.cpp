@@ -1,4 +1,4 @@
-#include "text/jinja/numerals.h"
+#include "text/jinja/conversions.h"
 
 #include <charconv>
 #include <cstdlib>
@@ -26,14 +26,12 @@ struct Numeral {
 /// Without space or sign, and in lower case.
 Numeral normalize(std::string_view text) {
     text = strip_left(strip_right(text));
-    for (std::string_view rest = text; !rest.empty();) {
-        const char32_t code = pop_front(rest);
-        if (code > 0x7F && is_decimal(code)) {
+    std::string_view rest = drop_while(text, pop_front, [](char32_t code) { return code <= 0x7F; });
+    if (!rest.empty()) {
+        if (is_decimal(pop_front(rest))) {
             fail("reading digits other than 0 to 9 is not supported");
         }
-        if (code > 0x7F) {
-            return {};
-        }
+        return {};
     }
     const bool negative = text.starts_with('-');
     return {negative, to_lower(text.substr(negative || text.starts_with('+') ? 1 : 0))};

@@ -5,9 +5,8 @@
 #include <cmath>
 #include <compare>
 
-#include "text/jinja/formatting.h"
+#include "text/jinja/conversions.h"
 #include "text/jinja/iteration.h"
-#include "text/jinja/printing.h"
 
 namespace halfbyte::jinja {
 namespace {

@@ -1,6 +1,4 @@
-#include "text/jinja/parser.h"
-
-#include <algorithm>
+#include "text/jinja/stages.h"
 
 #include "base/strings.h"
 #include "text/jinja/expression_parser.h"

@@ -1,6 +1,7 @@
-#include "text/jinja/printing.h"
+#include "text/jinja/conversions.h"
 
 #include <algorithm>
+#include <array>
 
 #include "text/jinja/unicode.h"
 
@@ -9,12 +10,24 @@ namespace {
 
 void append_repr(std::string& out, const Value& value);
 
-void append_float(std::string& out, double number) {
-    // fmt picks the same digits as Python, and turns to an exponent at the same sizes.
-    const std::string digits = fmt::format("{}", number);
-    out += digits == "-nan" ? "nan" : digits;
-    if (digits.find_first_of(".en") == std::string::npos) {
-        out += ".0";
+std::string scalar_repr(const Value& value) {
+    switch (value.kind()) {
+        case Kind::undefined:
+            return "Undefined";
+        case Kind::none:
+            return "None";
+        case Kind::boolean:
+            return value.is_true() ? "True" : "False";
+        case Kind::integer:
+            return fmt::format("{}", value.as_int());
+        case Kind::floating: {
+            // fmt picks the same digits as Python, and turns to an exponent at the same sizes.
+            const std::string digits = fmt::format("{}", value.as_float());
+            const bool looks_whole = digits.find_first_of(".en") == std::string::npos;
+            return digits == "-nan" ? "nan" : digits + (looks_whole ? ".0" : "");
+        }
+        default:
+            fail("printing a {} is not supported", value.type_name());
     }
 }
 
@@ -63,44 +76,21 @@ void append_entries(std::string& out, const Dict& entries) {
 
 void append_repr(std::string& out, const Value& value) {
     check_size(out.size());
-    switch (value.kind()) {
-        case Kind::undefined:
-            out += "Undefined";
-            break;
-        case Kind::none:
-            out += "None";
-            break;
-        case Kind::boolean:
-            out += value.is_true() ? "True" : "False";
-            break;
-        case Kind::integer:
-            out += fmt::format("{}", value.as_int());
-            break;
-        case Kind::floating:
-            append_float(out, value.as_float());
-            break;
-        case Kind::string:
-            out += value.is_marked() ? "Markup(" : "";
-            append_quoted(out, value.text());
-            out += value.is_marked() ? ")" : "";
-            break;
-        case Kind::list:
-            append_items(out, value, "[", "]");
-            break;
-        case Kind::tuple:
-            append_items(out, value, "(", value.size() == 1 ? ",)" : ")");
-            break;
-        case Kind::keys:
-        case Kind::values:
-        case Kind::items:
-            out += value.type_name();
-            append_items(out, value, "([", "])");
-            break;
-        case Kind::dict:
-            append_entries(out, value.entries());
-            break;
-        default:
-            fail("printing a {} is not supported", value.type_name());
+    if (value.is(Kind::string)) {
+        out += value.is_marked() ? "Markup(" : "";
+        append_quoted(out, value.text());
+        out += value.is_marked() ? ")" : "";
+    } else if (value.is(Kind::list)) {
+        append_items(out, value, "[", "]");
+    } else if (value.is(Kind::tuple)) {
+        append_items(out, value, "(", value.size() == 1 ? ",)" : ")");
+    } else if (value.has_items() && !value.is(Kind::range)) {  // a view of a dict
+        out += value.type_name();
+        append_items(out, value, "([", "])");
+    } else if (value.is(Kind::dict)) {
+        append_entries(out, value.entries());
+    } else {
+        out += scalar_repr(value);
     }
 }
 
@@ -132,27 +122,12 @@ Value escape_html(const Value& value) {
     if (plain.is_marked()) {
         return plain;
     }
+    constexpr std::array<std::string_view, 5> kEntities = {"&amp;", "&lt;", "&gt;", "&#34;",
+                                                           "&#39;"};
     std::string out;
     for (const char byte : plain.text()) {
-        switch (byte) {
-            case '&':
-                out += "&amp;";
-                break;
-            case '<':
-                out += "&lt;";
-                break;
-            case '>':
-                out += "&gt;";
-                break;
-            case '"':
-                out += "&#34;";
-                break;
-            case '\'':
-                out += "&#39;";
-                break;
-            default:
-                out += byte;
-        }
+        const std::size_t at = std::string_view("&<>\"'").find(byte);
+        out += at < kEntities.size() ? kEntities[at] : std::string_view(&byte, 1);
     }
     return Value::string(std::move(out)).marked();
 }

@@ -1,11 +1,9 @@
 #include <algorithm>
 
-#include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
+#include "text/jinja/conversions.h"
 #include "text/jinja/iteration.h"
-#include "text/jinja/numerals.h"
 #include "text/jinja/operators.h"
-#include "text/jinja/printing.h"
 #include "text/jinja/unicode.h"
 
 namespace halfbyte::jinja {

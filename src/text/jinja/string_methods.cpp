@@ -1,10 +1,9 @@
 #include <algorithm>
 
-#include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
-#include "text/jinja/formatting.h"
+#include "text/jinja/conversions.h"
 #include "text/jinja/iteration.h"
-#include "text/jinja/printing.h"
+#include "text/jinja/operators.h"
 #include "text/jinja/unicode.h"
 
 namespace halfbyte::jinja {
@@ -26,12 +25,8 @@ Value text_has_case(Call& call) {
 
 template <bool (*kAccepts)(char32_t)>
 Value consists_of(Call& call) {
-    std::string_view text = call.text();
-    bool accepted = !text.empty();
-    while (accepted && !text.empty()) {
-        accepted = kAccepts(pop_front(text));
-    }
-    return Value::boolean(accepted);
+    const std::string_view text = call.text();
+    return Value::boolean(!text.empty() && drop_while(text, pop_front, kAccepts).empty());
 }
 
 /// Python also counts some superscripts and circled numbers, which utf8proc cannot single out.
@@ -54,20 +49,15 @@ Value strip(Call& call) {
         unwanted += pop_front(rest);
     }
     std::string_view text = call.self.text();
-    const auto strip_with = [&](char32_t (*pop)(std::string_view&)) {
-        for (std::string_view rest = text; !rest.empty(); text = rest) {
-            call.budget.touch(1 + unwanted.size());
-            const char32_t code = pop(rest);
-            if (characters.is(Kind::none) ? !is_space(code) : unwanted.find(code) == kNowhere) {
-                break;
-            }
-        }
+    const auto is_unwanted = [&](char32_t code) {
+        call.budget.touch(1 + unwanted.size());
+        return characters.is(Kind::none) ? is_space(code) : unwanted.find(code) != kNowhere;
     };
     if (kSide != Side::right) {
-        strip_with(pop_front);
+        text = drop_while(text, pop_front, is_unwanted);
     }
     if (kSide != Side::left) {
-        strip_with(pop_back);
+        text = drop_while(text, pop_back, is_unwanted);
     }
     return text.size() == call.self.text().size() ? call.self : Value::string(text);
 }
@@ -101,10 +91,7 @@ std::optional<std::string_view> cut(std::string_view& text, std::string_view sep
 /// Removes the first or the last word.
 std::string_view cut_word(std::string_view& text, Side side) {
     const std::string_view whole = text;
-    const auto pop = side == Side::left ? pop_front : pop_back;
-    for (std::string_view rest = text; !rest.empty() && !is_space(pop(rest));) {
-        text = rest;
-    }
+    text = drop_while(text, side == Side::left ? pop_front : pop_back, std::not_fn(is_space));
     return side == Side::left ? whole.substr(0, whole.size() - text.size())
                               : whole.substr(text.size());
 }
@@ -155,13 +142,9 @@ Value split_lines(Call& call) {
     std::vector<Value> lines;
     for (std::string_view rest = call.text(); !rest.empty();) {
         const std::string_view line = rest;
-        std::size_t length = 0;
-        while (!rest.empty() && !is_line_break(pop_front(rest))) {
-            length = line.size() - rest.size();
-        }
-        if (line.substr(length).starts_with("\r\n")) {
-            rest.remove_prefix(1);
-        }
+        rest = drop_while(rest, pop_front, std::not_fn(is_line_break));
+        const std::size_t length = line.size() - rest.size();
+        rest.remove_prefix(rest.starts_with("\r\n") ? 2 : byte_offset(rest, 1));
         add_piece(lines, line.substr(0, keep_ends ? line.size() - rest.size() : length),
                   call.budget);
     }

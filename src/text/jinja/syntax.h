@@ -2,7 +2,6 @@
 
 // A parsed template.
 
-#include <string>
 #include <vector>
 
 #include "text/jinja/call.h"
@@ -46,7 +45,7 @@ struct Expression {
     Value value;
     std::vector<Expression> operands;
     Operator op = Operator::add;
-    /// Null for a filter or test that is unknown or refused.
+    /// Null for a filter or test that is unknown.
     const Builtin* builtin = nullptr;
     int height = 1;
 };

@@ -1,8 +1,6 @@
 #include "text/jinja/template.h"
 
-#include "text/jinja/analysis.h"
-#include "text/jinja/interpreter.h"
-#include "text/jinja/parser.h"
+#include "text/jinja/stages.h"
 
 namespace halfbyte::jinja {
 

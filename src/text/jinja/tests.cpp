@@ -1,9 +1,9 @@
 // What may follow `is`.
 
 #include "text/jinja/builtins.h"
+#include "text/jinja/conversions.h"
 #include "text/jinja/iteration.h"
 #include "text/jinja/operators.h"
-#include "text/jinja/printing.h"
 #include "text/jinja/unicode.h"
 
 namespace halfbyte::jinja {

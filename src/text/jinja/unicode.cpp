@@ -2,7 +2,9 @@
 
 #include <utf8proc.h>
 
+#include <algorithm>
 #include <array>
+#include <functional>
 
 #include "base/error.h"
 #include "text/utf8.h"
@@ -43,12 +45,8 @@ bool is_case_ignorable(char32_t code) {
 }
 
 bool meets_cased(std::string_view text, char32_t (*pop)(std::string_view&)) {
-    while (!text.empty()) {
-        if (const char32_t code = pop(text); !is_case_ignorable(code)) {
-            return is_cased(code);
-        }
-    }
-    return false;
+    text = drop_while(text, pop, is_case_ignorable);
+    return !text.empty() && is_cased(pop(text));
 }
 
 // utf8proc maps case one character to one. Python also follows Unicode's SpecialCasing.txt, which
@@ -120,16 +118,9 @@ std::string lower_except(std::string_view text, Capitals capitals) {
 }
 
 bool all_cased_are(std::string_view text, int (*has_case)(utf8proc_int32_t)) {
-    bool any = false;
-    while (!text.empty()) {
-        if (const char32_t code = pop_front(text); is_cased(code)) {
-            if (!has_case(code)) {
-                return false;
-            }
-            any = true;
-        }
-    }
-    return any;
+    const auto agrees = [&](char32_t code) { return !is_cased(code) || has_case(code) != 0; };
+    return drop_while(text, pop_front, agrees).empty() &&
+           !drop_while(text, pop_front, std::not_fn(is_cased)).empty();
 }
 
 }  // namespace
@@ -154,11 +145,8 @@ void append_code_point(std::string& text, char32_t code) {
 }
 
 std::size_t count_code_points(std::string_view text) {
-    std::size_t count = 0;
-    for (const char byte : text) {
-        count += is_continuation(byte) ? 0 : 1;
-    }
-    return count;
+    return text.size() -
+           std::ranges::count_if(text, [](char byte) { return is_continuation(byte); });
 }
 
 std::size_t byte_offset(std::string_view text, std::size_t index) {
@@ -197,17 +185,11 @@ bool is_printable(char32_t code) {
 }
 
 std::string_view strip_left(std::string_view text) {
-    for (std::string_view rest = text; !rest.empty() && is_space(pop_front(rest));) {
-        text = rest;
-    }
-    return text;
+    return drop_while(text, pop_front, is_space);
 }
 
 std::string_view strip_right(std::string_view text) {
-    for (std::string_view rest = text; !rest.empty() && is_space(pop_back(rest));) {
-        text = rest;
-    }
-    return text;
+    return drop_while(text, pop_back, is_space);
 }
 
 std::string to_upper(std::string_view text) {

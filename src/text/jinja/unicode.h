@@ -11,6 +11,28 @@ namespace halfbyte::jinja {
 char32_t pop_front(std::string_view& text);
 char32_t pop_back(std::string_view& text);
 
+inline bool is_one_of(char letter, std::string_view letters) {
+    return letters.find(letter) != std::string_view::npos;
+}
+
+/// Removes and returns the first character if it is one of the ASCII `letters`; else gives zero.
+inline char take_one_of(std::string_view& text, std::string_view letters) {
+    if (text.empty() || !is_one_of(text.front(), letters)) {
+        return 0;
+    }
+    return static_cast<char>(pop_front(text));
+}
+
+/// What is left of `text` once `pop` has removed every code point that `passes` at that end.
+template <class Passes>
+std::string_view drop_while(std::string_view text, char32_t (*pop)(std::string_view&),
+                            const Passes& passes) {
+    for (std::string_view rest = text; !rest.empty() && passes(pop(rest));) {
+        text = rest;
+    }
+    return text;
+}
+
 /// Throws if there is no such character, as for a surrogate.
 void append_code_point(std::string& text, char32_t code);
 

@@ -22,22 +22,6 @@ Value Value::undefined(std::string reason) {
     return value;
 }
 
-Value Value::none() {
-    return Value(Kind::none);
-}
-
-Value Value::boolean(bool truth) {
-    Value value(Kind::boolean);
-    value.integer_ = truth ? 1 : 0;
-    return value;
-}
-
-Value Value::integer(Int number) {
-    Value value(Kind::integer);
-    value.integer_ = number;
-    return value;
-}
-
 Value Value::floating(double number) {
     Value value(Kind::floating);
     value.float_ = number;
@@ -270,13 +254,6 @@ bool equal_numbers(const Value& left, const Value& right) {
            (whole.as_float() < 0x1p127 && static_cast<Int>(whole.as_float()) == whole.as_int());
 }
 
-bool equal_dicts(const Dict& left, const Dict& right) {
-    return std::all_of(left.begin(), left.end(), [&](const Dict::Entry& entry) {
-        const Value* other = right.find(entry.key);
-        return other != nullptr && equal(entry.value, *other);
-    });
-}
-
 }  // namespace
 
 void Dict::set(const Value& key, Value value) {
@@ -330,17 +307,11 @@ void Dict::index(std::size_t position) {
 }
 
 bool is_hashable(const Value& value) {
-    switch (value.kind()) {
-        case Kind::tuple:
-            return std::all_of(value.items().begin(), value.items().end(), is_hashable);
-        case Kind::list:
-        case Kind::keys:
-        case Kind::items:
-        case Kind::dict:
-            return false;
-        default:
-            return true;
+    if (value.is(Kind::tuple)) {
+        return std::ranges::all_of(value.items(), is_hashable);
     }
+    return !value.is(Kind::list) && !value.is(Kind::keys) && !value.is(Kind::items) &&
+           !value.is(Kind::dict);
 }
 
 bool equal(const Value& left, const Value& right) {
@@ -359,13 +330,15 @@ bool equal(const Value& left, const Value& right) {
         case Kind::list:
         case Kind::tuple:
         case Kind::range:
-            return std::equal(left.items().begin(), left.items().end(), right.items().begin(),
-                              jinja::equal);
+            return std::ranges::equal(left.items(), right.items(), jinja::equal);
         case Kind::keys:
         case Kind::items:
             return std::ranges::is_permutation(left.items(), right.items(), jinja::equal);
         case Kind::dict:
-            return equal_dicts(left.entries(), right.entries());
+            return std::ranges::all_of(left.entries(), [&](const Dict::Entry& entry) {
+                const Value* other = right.entries().find(entry.key);
+                return other != nullptr && equal(entry.value, *other);
+            });
         default:
             return left.shares_contents_with(right);
     }

@@ -47,9 +47,9 @@ public:
     /// What looking up the string `name` gives when nothing has that name.
     static Value missing(const Value& name);
     static Value undefined(std::string reason);
-    static Value none();
-    static Value boolean(bool truth);
-    static Value integer(Int number);
+    static Value none() { return Value(Kind::none); }
+    static Value boolean(bool truth) { return Value(Kind::boolean, truth ? 1 : 0); }
+    static Value integer(Int number) { return Value(Kind::integer, number); }
     static Value floating(double number);
     /// `text` must be valid UTF-8.
     static Value string(std::string text);
@@ -108,7 +108,7 @@ public:
     [[noreturn]] void reject(std::string_view wanted) const;
 
 private:
-    explicit Value(Kind kind) : kind_(kind) {}
+    explicit Value(Kind kind, Int number = 0) : kind_(kind), integer_(number) {}
 
     void set_extent(std::size_t size, std::size_t weight, int depth);
     Value followed_by_text(const Value& tail, Budget& budget) const;
