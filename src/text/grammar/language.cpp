@@ -21,19 +21,24 @@ std::vector<bool> find_live_states(const std::vector<Language::State>& states) {
         }
     }
 
-    std::vector<bool> live(states.size());
-    while (!pending.empty()) {
-        const int id = pending.back();
-        pending.pop_back();
-        if (!live[id]) {
-            live[id] = true;
-            pending.insert(pending.end(), sources[id].begin(), sources[id].end());
-        }
-    }
-    return live;
+    return states_leading_to(std::move(pending), sources);
 }
 
 }  // namespace
+
+std::vector<bool> states_leading_to(std::vector<int> goals,
+                                    const std::vector<std::vector<int>>& sources) {
+    std::vector<bool> leads(sources.size());
+    while (!goals.empty()) {
+        const int id = goals.back();
+        goals.pop_back();
+        if (!leads[id]) {
+            leads[id] = true;
+            goals.insert(goals.end(), sources[id].begin(), sources[id].end());
+        }
+    }
+    return leads;
+}
 
 Language::Language(std::vector<State> states) {
     const std::vector<bool> live = find_live_states(states);

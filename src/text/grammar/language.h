@@ -16,6 +16,11 @@ public:
     using Error::Error;
 };
 
+/// Marks the states from which one of `goals` can be reached. `sources` lists those that move to
+/// each.
+std::vector<bool> states_leading_to(std::vector<int> goals,
+                                    const std::vector<std::vector<int>>& sources);
+
 /// A regular set of texts, as a deterministic automaton over characters. It starts in state 0, and
 /// every move leads on to a state that accepts.
 class Language {

@@ -1,5 +1,3 @@
-#include "text/grammar/lark.h"
-
 #include <algorithm>
 #include <cctype>
 #include <charconv>

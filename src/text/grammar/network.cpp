@@ -4,7 +4,6 @@
 #include <functional>
 #include <numeric>
 #include <queue>
-#include <ranges>
 #include <span>
 #include <utility>
 

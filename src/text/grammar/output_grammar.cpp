@@ -5,7 +5,6 @@
 #include <span>
 #include <utility>
 
-#include "text/grammar/lark.h"
 #include "text/grammar/regex.h"
 #include "text/grammar/value_rules.h"
 #include "text/output/markup.h"

@@ -20,12 +20,12 @@ public:
         : meter_(meter), held_(meter.memory), loose_end_(loose_end) {
         const int start = add();
         if (loose_start) {
-            states_[start].links.push_back({Kind::chars, &all_, start});
+            link(start, start, Kind::chars, &all_);
         }
         final_ = after(regex, start);
         final_ = link(final_, add());
         if (loose_end) {
-            states_[final_].links.push_back({Kind::chars, &all_, final_});
+            link(final_, final_, Kind::chars, &all_);
         }
     }
 
@@ -72,10 +72,6 @@ private:
         int target;
     };
 
-    struct State {
-        std::vector<Link> links;
-    };
-
     int add() {
         if (states_.size() >= kMostNfaStates) {
             fail("it needs more than {} states", kMostNfaStates);
@@ -87,7 +83,7 @@ private:
     }
 
     int link(int from, int to, Kind needs = Kind::sequence, const CharSet* chars = nullptr) {
-        states_[from].links.push_back({needs, chars, to});
+        states_[from].push_back({needs, chars, to});
         return to;
     }
 
@@ -144,7 +140,7 @@ private:
             const int id = pending.back();
             pending.pop_back();
             bool waits = id == final_;
-            for (const Link& link : states_[id].links) {
+            for (const Link& link : states_[id]) {
                 meter_.time.spend(8);
                 waits = waits || link.needs == Kind::chars || link.needs == Kind::text_end;
                 const bool free = link.needs == Kind::sequence ||
@@ -171,7 +167,7 @@ private:
         std::set<char32_t> cuts;
         std::set<const CharSet*> seen;  // A repeat has a state for each count, all with one set.
         for (const int id : members) {
-            for (const Link& link : states_[id].links) {
+            for (const Link& link : states_[id]) {
                 if (link.needs != Kind::chars || !seen.insert(link.chars).second) {
                     continue;
                 }
@@ -188,8 +184,8 @@ private:
     std::vector<int> move(const std::vector<int>& members, char32_t code) const {
         std::vector<int> moved;
         for (const int id : members) {
-            meter_.time.spend(states_[id].links.size());
-            for (const Link& link : states_[id].links) {
+            meter_.time.spend(states_[id].size());
+            for (const Link& link : states_[id]) {
                 if (link.needs == Kind::chars && link.chars->contains(code)) {
                     moved.push_back(link.target);
                 }
@@ -202,7 +198,7 @@ private:
     Held held_;
     CharSet all_ = CharSet::all();
     bool loose_end_;
-    std::vector<State> states_;
+    std::vector<std::vector<Link>> states_;  // the links that leave each
     int final_ = 0;
 };
 

@@ -1,6 +1,5 @@
-#include "text/grammar/regex_syntax.h"
+#include "text/grammar/regex.h"
 
-#include <cctype>
 #include <charconv>
 #include <optional>
 
@@ -222,19 +221,11 @@ private:
         next();
         const char32_t letter = next();
         const bool capital = letter < 'a';
-        CharSet chars;
-        switch (std::tolower(static_cast<int>(letter))) {
-            case 'd':
-                chars = kDigitChars;
-                break;
-            case 'w':
-                chars = kWordChars;
-                break;
-            case 's':
-                chars = negated == capital ? kSpaceChars : kSpaceChars | kDisputedSpaces;
-                break;
-            default:
-                chars = property();
+        CharSet chars = letter == 'd' || letter == 'D' ? kDigitChars : kWordChars;
+        if (letter == 's' || letter == 'S') {
+            chars = negated == capital ? kSpaceChars : kSpaceChars | kDisputedSpaces;
+        } else if (letter == 'p' || letter == 'P') {
+            chars = property();
         }
         return capital ? ~chars : chars;
     }
@@ -258,29 +249,21 @@ private:
             return next();
         }
         const char32_t letter = next();
-        switch (letter) {
-            case '0':
-                return rest_.empty() || !kDigitChars.contains(rest_[0]) ? 0 : octal();
-            case 'b':
-                return '\b';
-            case 'f':
-                return '\f';
-            case 'n':
-                return '\n';
-            case 'r':
-                return '\r';
-            case 't':
-                return '\t';
-            case 'v':
-                return '\v';
-            case 'x':
-                return hex(2);
-            case 'u':
-                return unicode_escape();
-            case 'U':
-                return hex(8);
-            default:
-                break;
+        if (const auto at = std::u32string_view(U"bfnrtv").find(letter);
+            at != std::u32string_view::npos) {
+            return std::u32string_view(U"\b\f\n\r\t\v")[at];
+        }
+        if (letter == '0') {
+            if (!rest_.empty() && kDigitChars.contains(rest_[0])) {
+                unsupported("an octal escape");
+            }
+            return 0;
+        }
+        if (letter == 'u') {
+            return unicode_escape();
+        }
+        if (letter == 'x' || letter == 'U') {
+            return hex(letter == 'x' ? 2 : 8);
         }
         if (letter == 'k' || kDigitChars.contains(letter)) {
             unsupported("a back-reference");
@@ -290,8 +273,6 @@ private:
         }
         return letter;
     }
-
-    [[noreturn]] char32_t octal() const { unsupported("an octal escape"); }
 
     char32_t unicode_escape() {
         const char32_t high = hex(4);

@@ -9,7 +9,7 @@
 
 #include "base/json_weight.h"
 #include "base/parse_json.h"
-#include "text/grammar/formats.h"
+#include "base/strings.h"
 #include "text/grammar/regex.h"
 
 namespace halfbyte::grammar {
@@ -256,7 +256,6 @@ private:
             fail("");
         }
         read_general(keyword, schema);
-        read_conditions(keyword, schema);
         schema.described |= read_for_numbers(keyword, schema.numbers) ? kNumber : 0;
         schema.described |= read_for_strings(keyword, schema) ? kString : 0;
         schema.described |= read_for_arrays(keyword, schema) ? kArray : 0;
@@ -293,19 +292,8 @@ private:
             schema.types = 0;  // It is how zod writes a value that is absent.
         } else if (name == "not") {
             schema.none_of.push_back(subschema(keyword));
-        }
-    }
-
-    void read_conditions(const Keyword& keyword, Schema& schema) {
-        const auto& [source, name, value] = keyword;
-        if (name == "if") {
+        } else if (name == "if") {
             read_if(keyword, schema);
-        } else if (name == "dependencies" || name == "dependentRequired" ||
-                   name == "dependentSchemas") {
-            for (const auto& [key, json] : members_of(value)) {
-                read_dependency(keyword, key, json, schema);
-            }
-            schema.described |= kObject;
         }
     }
 
@@ -375,30 +363,31 @@ private:
         return true;
     }
 
-    bool read_for_strings(const Keyword& keyword, Schema& schema) {
-        const auto& [source, name, value] = keyword;
-        if (name == "minLength") {
-            schema.length.least = count_of(value);
-        } else if (name == "maxLength") {
-            schema.length.most = std::min(schema.length.most, count_of(value));
-        } else if (name == "pattern") {
-            schema.patterns.push_back(pattern(text_of(value)));
-        } else if (name == "format") {
-            return read_format(keyword, schema);
+    static bool read_count(const Keyword& keyword, std::string_view unit, Count& count) {
+        if (keyword.name == std::string("min").append(unit)) {
+            count.least = count_of(keyword.value);
+        } else if (keyword.name == std::string("max").append(unit)) {
+            count.most =
+                std::min(count.most, count_of(keyword.value));  // a format may limit it too
         } else {
             return false;
         }
         return true;
     }
 
-    /// One that is not known is an annotation.
-    bool read_format(const Keyword& keyword, Schema& schema) {
-        const Format* format = find_format(text_of(keyword.value));
-        if (format) {
+    bool read_for_strings(const Keyword& keyword, Schema& schema) {
+        const auto& [source, name, value] = keyword;
+        if (name == "pattern") {
+            schema.patterns.push_back(pattern(text_of(value)));
+        } else if (const Format* format =
+                       name == "format" ? find_format(text_of(value)) : nullptr) {
+            // One that is not known is an annotation.
             schema.formats.push_back(pattern(format->pattern));
             schema.length.most = std::min(schema.length.most, format->longest);
+        } else {
+            return read_count(keyword, "Length", schema.length);
         }
-        return format != nullptr;
+        return true;
     }
 
     bool read_for_arrays(const Keyword& keyword, Schema& schema) {
@@ -408,14 +397,10 @@ private:
         } else if (name == "items" ||
                    (name == "additionalItems" && source.json.value("items", Json()).is_array())) {
             schema.items = subschema(keyword);
-        } else if (name == "minItems") {
-            schema.item_count.least = count_of(value);
-        } else if (name == "maxItems") {
-            schema.item_count.most = count_of(value);
         } else if (name == "uniqueItems") {
             schema.unique_items = value != false;
         } else {
-            return false;
+            return read_count(keyword, "Items", schema.item_count);
         }
         return true;
     }
@@ -438,14 +423,14 @@ private:
             schema.additional_properties = subschema(keyword);
         } else if (name == "propertyNames") {
             schema.property_names = subschema(keyword);
+        } else if (is_among(name, {"dependencies", "dependentRequired", "dependentSchemas"})) {
+            for (const auto& [key, json] : members_of(value)) {
+                read_dependency(keyword, key, json, schema);
+            }
         } else if (name == "required") {
             std::ranges::transform(list_of(value), std::back_inserter(schema.required), text_of);
-        } else if (name == "minProperties") {
-            schema.property_count.least = count_of(value);
-        } else if (name == "maxProperties") {
-            schema.property_count.most = count_of(value);
         } else {
-            return false;
+            return read_count(keyword, "Properties", schema.property_count);
         }
         return true;
     }

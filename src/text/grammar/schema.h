@@ -66,6 +66,15 @@ struct Schema {
 /// With its place in a deque, in a map and in the lists of others.
 inline constexpr std::size_t kSchemaBytes = sizeof(Schema) + 2 * kAroundEntry;
 
+/// A format of JSON Schema. All strings that match its pattern are valid.
+struct Format {
+    std::string pattern;
+    int longest = Count::kUnlimited;
+};
+
+/// Null if it is not known.
+const Format* find_format(std::string_view name);
+
 /// What the regexes of `pattern` and `format` find. Documents often repeat their own and each
 /// other's.
 using Patterns = std::map<std::string, Language>;

@@ -1,7 +1,9 @@
 #include "text/grammar/shape.h"
 
 #include <algorithm>
-#include <set>
+#include <utility>
+
+#include "base/function_ref.h"
 
 namespace halfbyte::grammar {
 namespace {
@@ -210,8 +212,36 @@ Schemas Shape::property(const std::string& name, CompileMeter& meter) const {
     });
 }
 
-Schemas Shape::undeclared_property(FunctionRef<bool(const Language*)> matches) const {
-    return schemas_of_property(parts, nullptr, matches);
+std::optional<std::vector<KeyClass>> Shape::undeclared_keys(CompileMeter& meter, Held& held) const {
+    std::vector<KeyClass> classes = {
+        {Language::one_of(property_names(meter), meter).complement(meter)}};
+    for (const Schema* part : parts) {
+        for (const auto& [pattern, schema] : part->pattern_properties) {
+            const Language others = pattern->complement(meter);
+            std::size_t bytes = others.bytes();
+            for (const KeyClass& keys : classes) {
+                bytes += keys.bytes();
+            }
+            for (KeyClass& keys : std::exchange(classes, {})) {
+                for (const Language* half : {&others, pattern}) {
+                    classes.push_back({keys.names.intersect(*half, meter), keys.matched});
+                    bytes += classes.back().bytes();
+                    held.raise_to(bytes);
+                    keys.matched.insert(pattern);
+                }
+            }
+            std::erase_if(classes, [](const KeyClass& keys) { return keys.names.is_empty(); });
+            if (classes.size() > kMostKeyClasses) {
+                return std::nullopt;
+            }
+        }
+    }
+    return classes;
+}
+
+Schemas Shape::undeclared_property(const std::set<const Language*>& matched) const {
+    return schemas_of_property(parts, nullptr,
+                               [&](const Language* pattern) { return matched.contains(pattern); });
 }
 
 }  // namespace halfbyte::grammar

@@ -6,13 +6,22 @@
 #include <string_view>
 #include <vector>
 
-#include "base/function_ref.h"
 #include "text/grammar/schema.h"
 
 namespace halfbyte::grammar {
 
 /// Schemas that a value must satisfy all at once. With none, any value does.
 using Schemas = std::vector<const Schema*>;
+
+inline constexpr std::size_t kMostKeyClasses = 256;
+
+/// The names that match just these of an object's `patternProperties`.
+struct KeyClass {
+    std::size_t bytes() const { return names.bytes() + matched.size() * kAroundEntry; }
+
+    Language names;
+    std::set<const Language*> matched;
+};
 
 /// One way to satisfy some schemas: references are followed and a branch of each choice is taken,
 /// so that only the parts' own keywords are left to obey.
@@ -60,8 +69,10 @@ struct Shape {
 
     Schemas property(const std::string& name, CompileMeter& meter) const;
 
-    /// For any other property, given which of `patternProperties` its name matches.
-    Schemas undeclared_property(FunctionRef<bool(const Language*)> matches) const;
+    /// The names of all other properties. Nothing if the classes are too many. They are counted in
+    /// `held`.
+    std::optional<std::vector<KeyClass>> undeclared_keys(CompileMeter& meter, Held& held) const;
+    Schemas undeclared_property(const std::set<const Language*>& matched) const;
 };
 
 }  // namespace halfbyte::grammar

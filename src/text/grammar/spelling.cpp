@@ -1,21 +1,19 @@
 #include "text/grammar/spelling.h"
 
-#include <array>
+#include <nlohmann/json.hpp>
+
 #include <map>
 #include <tuple>
 #include <utility>
 
+#include "base/json_text.h"
+
 namespace halfbyte::grammar {
 namespace {
 
-constexpr std::array<std::pair<char, char>, 8> kShortEscapes = {{{'"', '"'},
-                                                                 {'\\', '\\'},
-                                                                 {'/', '/'},
-                                                                 {'\b', 'b'},
-                                                                 {'\f', 'f'},
-                                                                 {'\n', 'n'},
-                                                                 {'\r', 'r'},
-                                                                 {'\t', 't'}}};
+// The characters that JSON has short escapes for, and their letters.
+constexpr std::u32string_view kEscaped = U"\"\\/\b\f\n\r\t";
+constexpr std::string_view kEscapeLetters = R"("\/bfnrt)";
 
 CharRange overlap(CharRange range, char32_t first, char32_t last) {
     return {std::max(range.first, first), std::min(range.last, last)};
@@ -59,10 +57,9 @@ public:
         raw(from, overlap(chars, '"' + 1, '\\' - 1), to);
         raw(from, overlap(chars, '\\' + 1, kLastChar), to);
 
-        for (const auto& [meant, letter] : kShortEscapes) {
-            const auto code = static_cast<char32_t>(meant);
-            if (code >= chars.first && code <= chars.last) {
-                network_.read(backslash(from), letter, letter, to);
+        for (std::size_t i = 0; i < kEscaped.size(); ++i) {
+            if (kEscaped[i] >= chars.first && kEscaped[i] <= chars.last) {
+                network_.read(backslash(from), kEscapeLetters[i], kEscapeLetters[i], to);
             }
         }
         // Nobody spells a date or a name in codes, and they would multiply its nodes.
@@ -160,15 +157,8 @@ std::vector<bool> find_plain_states(const Language& language, bool limited) {
         }
     }
 
-    std::vector<bool> plain(states.size(), true);
-    while (!failing.empty()) {
-        const int id = failing.back();
-        failing.pop_back();
-        if (plain[id]) {
-            plain[id] = false;
-            failing.insert(failing.end(), sources[id].begin(), sources[id].end());
-        }
-    }
+    std::vector<bool> plain = states_leading_to(std::move(failing), sources);
+    plain.flip();
     return plain;
 }
 
@@ -211,18 +201,7 @@ int add_spelled(Network& network, const Language& language, Spelling spelling, C
 }
 
 std::string json_quoted(std::string_view text) {
-    std::string quoted = "\"";
-    for (const char byte : text) {
-        const auto escape = std::ranges::find(kShortEscapes, byte, &std::pair<char, char>::first);
-        if (escape != kShortEscapes.end() && byte != '/') {
-            quoted += {'\\', escape->second};
-        } else if (static_cast<unsigned char>(byte) < ' ') {
-            quoted += fmt::format("\\u{:04x}", static_cast<int>(byte));
-        } else {
-            quoted += byte;
-        }
-    }
-    return quoted + '"';
+    return to_text(text);
 }
 
 }  // namespace halfbyte::grammar

@@ -4,7 +4,6 @@
 #include <set>
 #include <utility>
 
-#include "text/grammar/key_classes.h"
 #include "text/grammar/regex.h"
 #include "text/output/markup.h"
 
@@ -377,7 +376,7 @@ std::optional<int> ValueRules::add_other_members(const Shape& shape, const Schem
     }
 
     Held held(meter_.memory);
-    std::optional<std::vector<KeyClass>> classes = undeclared_keys(shape, meter_, held);
+    std::optional<std::vector<KeyClass>> classes = shape.undeclared_keys(meter_, held);
     if (!classes) {
         refuse(shape, has_patterns, "patternProperties",
                fmt::format("its patterns overlap in more than {} ways", kMostKeyClasses));
@@ -388,8 +387,7 @@ std::optional<int> ValueRules::add_other_members(const Shape& shape, const Schem
     const int start = network_.start(rule);
     bool any = false;
     for (auto& [keys, matched] : *classes) {
-        const Schemas schemas = shape.undeclared_property(
-            [&own = matched](const Language* pattern) { return own.contains(pattern); });
+        const Schemas schemas = shape.undeclared_property(matched);
         if ((matched.empty() && !unmatched_too) || Shape{schemas}.types() == 0) {
             continue;
         }

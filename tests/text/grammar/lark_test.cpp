@@ -1,4 +1,4 @@
-#include "text/grammar/lark.h"
+#include "text/grammar/regex.h"
 
 #include "text/grammar/rules_fixture.h"
 #include "text/grammar/spelling.h"
