@@ -112,14 +112,16 @@ void read_model(const Json& model, BpeSpec& bpe) {
     }
 }
 
-bool read_normalizer(const Json& stage) {
-    const std::vector<const Json*> steps = steps_of(stage, "normalizers");
+/// Of a stage that may have steps of only one kind.
+std::size_t count_steps(const Json& root, const std::string& stage, std::string_view kind) {
+    const std::vector<const Json*> steps =
+        steps_of(member(root, stage.c_str()), (stage + "s").c_str());
     for (const Json* step : steps) {
-        if (kind_of(*step) != "NFC") {
-            refuse("normalizer", kind_of(*step));
+        if (kind_of(*step) != kind) {
+            refuse(stage, kind_of(*step));
         }
     }
-    return !steps.empty();
+    return steps.size();
 }
 
 SplitBehavior read_behavior(const std::string& name) {
@@ -174,18 +176,6 @@ PreTokenizerSpec read_pre_tokenizer(const Json& stage) {
     return spec;
 }
 
-void check_decoder(const Json& stage) {
-    const std::vector<const Json*> steps = steps_of(stage, "decoders");
-    for (const Json* step : steps) {
-        if (kind_of(*step) != "ByteLevel") {
-            refuse("decoder", kind_of(*step));
-        }
-    }
-    if (steps.size() != 1) {
-        refuse("decoder", "without exactly one ByteLevel step");
-    }
-}
-
 void read_post_template(const Json& step, TokenizerSpec& spec) {
     int texts = 0;
     for (const Json& item : step.at("single")) {
@@ -223,9 +213,11 @@ TokenizerSpec read_spec(std::string_view text) {
     TokenizerSpec spec;
     const Json root = parse_streaming_tables(text, spec.bpe);
     read_model(root.at("model"), spec.bpe);
-    spec.nfc = read_normalizer(member(root, "normalizer"));
+    spec.nfc = count_steps(root, "normalizer", "NFC") > 0;
     spec.pre_tokenizer = read_pre_tokenizer(member(root, "pre_tokenizer"));
-    check_decoder(member(root, "decoder"));
+    if (count_steps(root, "decoder", "ByteLevel") != 1) {
+        refuse("decoder", "without exactly one ByteLevel step");
+    }
     read_post_processor(member(root, "post_processor"), spec);
     for (const Json& entry : member(root, "added_tokens")) {
         spec.added_tokens.push_back(read_added_token(entry));
