@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "base/text_encoding.h"
 
 namespace halfbyte {
 
@@ -39,9 +40,7 @@ std::string read_text_file(const std::filesystem::path& path) {
     if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
         fail("{}: is saved as UTF-16; save it as UTF-8", path.string());
     }
-    if (text.starts_with("\xEF\xBB\xBF")) {
-        text.erase(0, 3);
-    }
+    drop_byte_order_mark(text);
     return text;
 }
 

@@ -101,7 +101,12 @@ std::string decode_text(std::string_view bytes, bool whole, const std::string& n
     // Files that were joined have a byte-order mark at the start of each part.
     boost::replace_all(text, "\n\uFEFF", "\n");
     boost::replace_all(text, "}\uFEFF", "}");
-    return unify_line_ends(std::string_view(text).substr(text.starts_with("\uFEFF") ? 3 : 0));
+    drop_byte_order_mark(text);
+    return unify_line_ends(text);
+}
+
+void drop_byte_order_mark(std::string& text) {
+    text.erase(0, text.starts_with("\uFEFF") ? 3 : 0);
 }
 
 std::string unify_line_ends(std::string_view text) {

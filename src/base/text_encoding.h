@@ -9,6 +9,9 @@ namespace halfbyte {
 /// byte-order mark, or Windows-1252, and need not be the `whole` file. `name` is for messages.
 std::string decode_text(std::string_view bytes, bool whole, const std::string& name);
 
+/// Of UTF-8, where the rest must stay byte for byte as it is.
+void drop_byte_order_mark(std::string& text);
+
 /// With "\n" for every line end.
 std::string unify_line_ends(std::string_view text);
 

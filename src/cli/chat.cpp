@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/suggest.h"
+#include "base/text_encoding.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/follower.h"
@@ -24,8 +25,6 @@ bool is_interactive() {
 
 /// The next line that is not blank, or nothing at the end of the input.
 std::optional<std::string> read_line() {
-    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-
     std::string line;
     do {
         if (is_interactive()) {
@@ -35,9 +34,7 @@ std::optional<std::string> read_line() {
             std::fputs(is_interactive() ? "\n" : "", stderr);
             return std::nullopt;
         }
-        if (line.starts_with(kByteOrderMark)) {
-            line.erase(0, kByteOrderMark.size());
-        }
+        drop_byte_order_mark(line);
         line.erase(line.find_last_not_of(" \t\r") + 1);
     } while (line.empty());
     return line;
