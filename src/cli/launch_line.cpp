@@ -42,8 +42,7 @@ Flag config_flag() {
 bool is_bare_launch_line(const std::vector<std::string>& words) {
     // It has at least a model's flag and its value.
     const std::string& first = words.front();
-    return first.starts_with("--") && first != "--help" &&
-           (words.size() > 1 || first.find('=') != std::string::npos);
+    return first.starts_with("--") && (words.size() > 1 || first.find('=') != std::string::npos);
 }
 
 std::vector<std::string> expand_launch_line(const Flags& flags,

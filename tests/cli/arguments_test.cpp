@@ -62,7 +62,11 @@ TEST(Help, ComesHoweverItIsAskedFor) {
     EXPECT_EQ(run({"help", "eval", "kl"}).out, help);
     EXPECT_EQ(run({"eval", "kl", "--window", "wrong", "-h"}).out, help);
     EXPECT_EQ(run({"--model", "m", "--prot", "--help"}).out, run({"--help", "serve"}).out);
+    EXPECT_EQ(run({"eval", "help", "kl"}).out, help);
+    EXPECT_EQ(run({"eval", "help"}).out, run({"eval", "--help"}).out);
+    EXPECT_EQ(run({"serv", "--help"}).out, run({"--help"}).out);
     EXPECT_TRUE(run({"--version"}).out.starts_with("halfbyte 0."));
+    EXPECT_EQ(run({"serve", "--version"}).out, run({"--version"}).out);
 }
 
 std::string complaint_about(const std::string& line) {
@@ -111,6 +115,12 @@ TEST(Arguments, AFileMayHaveTheNameOfACommand) {
     const Ending ending = run({"cost", "serve"});
     EXPECT_EQ(ending.status, 1);
     EXPECT_TRUE(mentions(ending.err, {"error: serve: "}));
+}
+
+TEST(Arguments, FilesMayStandOnBothSidesOfTwoDashes) {
+    const Ending ending = run({"cost", "missing", "--", "-other"});
+    EXPECT_EQ(ending.status, 1);
+    EXPECT_TRUE(mentions(ending.err, {"error: missing: "}));
 }
 
 TEST(Arguments, AKeyIsNeverRepeated) {

@@ -5,7 +5,6 @@
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
-#include <utility>
 
 #include "base/suggest.h"
 #include "cli/launch_line.h"
@@ -47,118 +46,107 @@ void add_flag(CLI::App& app, const Flag& flag) {
 }
 
 /// CLI11's own message would suggest nothing, and would quote a key.
-[[noreturn]] void refuse_word(const Command& command, const std::string& word) {
-    if (!command.subcommands.empty()) {
-        refuse_subcommand(command, word);
+void refuse_leftovers(const CLI::App& app, const Flags& flags) {
+    for (const std::string& word : app.remaining()) {
+        if (word == "--") {
+            continue;
+        }
+        if (word.starts_with('-')) {
+            refuse_unknown_flag(flags, word);
+        }
+        const bool may_be_key = std::ranges::count(flags, "KEY", &Flag::value_name) > 0;
+        fail("{} is neither a flag nor the value of one", may_be_key ? "a word" : "'" + word + "'");
     }
-    if (word.starts_with('-')) {
-        refuse_unknown_flag(command.flags, word);
-    }
-    const bool may_be_key = std::ranges::count(command.flags, "KEY", &Flag::value_name) > 0;
-    fail("{} is neither a flag nor the value of one", may_be_key ? "a word" : "'" + word + "'");
 }
 
-class ArgumentParser {
-public:
-    explicit ArgumentParser(const Command& program)
-        : program_(program), app_("", program.name), chosen_(&program), path_(program.name) {
-        app_.allow_extras()->require_subcommand(0, 1)->group("Commands, each with its own --help");
-        app_.get_formatter()->column_width(kHelpColumn);
-        app_.set_version_flag("--version", program.name + " " + HALFBYTE_VERSION);
-        describe(app_, program, program.name);
+void set_flags(CLI::App& app, const Flags& flags, const std::vector<std::string>& words) {
+    app.set_help_flag();  // or `-hx` would pass for it
+    try {
+        app.allow_extras()->parse(std::vector(words.rbegin(), words.rend()));  // it pops them
+    } catch (const CLI::ArgumentMismatch&) {
+        fail("{} needs a value", words.back());
+    } catch (const CLI::RequiredError&) {
+        refuse_leftovers(app, flags);  // a flag that is missing is often one that was mistyped
+        throw;
     }
+    refuse_leftovers(app, flags);
+}
 
-    const Command& parse(std::vector<std::string> words) {
-        try {
-            set_flags(in_plain_form(std::move(words)));
-        } catch (const CLI::Success& help_or_version) {
-            throw ExitStatus(app_.exit(help_or_version));
-        } catch (const std::runtime_error& error) {
-            fmt::print(stderr, "{}: error: {}\nFor an example and more, run: {} --help\n",
-                       program_.name, error.what(), path_);
-            throw ExitStatus(kWrongArguments);
-        }
-        if (!chosen_->run) {
-            fmt::print(stderr, "{}", app_.help());
-            throw ExitStatus(kWrongArguments);
-        }
-        return *chosen_;
+void describe(CLI::App& app, const Command& command) {
+    app.footer(example_section(command))->group("Commands, each with its own --help");
+    app.require_subcommand(0, 1)->get_formatter()->column_width(kHelpColumn);
+    for (const Flag& flag : command.flags) {
+        add_flag(app, flag);
     }
-
-private:
-    void describe(CLI::App& app, const Command& command, const std::string& path) {
-        app.description(command_description(command))->footer(example_section(command));
-        app.prefix_command(!command.subcommands.empty());  // it stops at an unknown command
-        app.preparse_callback([this, &app, &command, path](std::size_t /*words_left*/) {
-            app.description(command_heading(command));
-            chosen_ = &command;
-            path_ = path;
-        });
-        for (const Flag& flag : command.flags) {
-            add_flag(app, flag);
-        }
-        for (const Command& subcommand : command.subcommands) {
-            describe(*app.add_subcommand(subcommand.name), subcommand,
-                     path + " " + subcommand.name);
-        }
+    for (const Command& subcommand : command.subcommands) {
+        app.add_subcommand(subcommand.name, command_description(subcommand));
     }
+}
 
-    /// Rewrites the forms that CLI11 does not know: `help COMMAND`, and SGLang's launch lines.
-    std::vector<std::string> in_plain_form(std::vector<std::string> words) {
-        if (words.empty()) {
-            return words;
-        }
-        if (words.front() == "help") {
-            words.front() = "-h";
-        }
-        const auto launcher = std::ranges::find(program_.subcommands, true, &Command::launches);
-        const bool has_launcher = launcher != program_.subcommands.end();
-        if (has_launcher && is_bare_launch_line(words)) {
-            words.insert(words.begin(), launcher->name);
-        }
-
-        if (std::ranges::count(words, "--help") + std::ranges::count(words, "-h") > 0) {
-            // Help comes even if a flag is wrong.
-            std::erase_if(words, [](const std::string& word) { return word.starts_with('-'); });
-            words.emplace_back("--help");
-        } else if (has_launcher && words.front() == launcher->name) {
-            path_ += " " + launcher->name;
-            words = expand_launch_line(launcher->flags, {words.begin() + 1, words.end()});
-            words.insert(words.begin(), launcher->name);
-        }
-        return words;
-    }
-
-    void set_flags(const std::vector<std::string>& words) {
-        try {
-            app_.parse(std::vector(words.rbegin(), words.rend()));  // it takes them from the back
-        } catch (const CLI::ArgumentMismatch&) {
-            fail("{} needs a value", words.back());
-        } catch (const CLI::RequiredError&) {
-            refuse_leftovers();  // a flag that is missing is often one that was mistyped
-            throw;
-        }
-        refuse_leftovers();
-    }
-
-    void refuse_leftovers() const {
-        for (const std::string& word : app_.remaining(/*recurse=*/true)) {
-            if (word != "--") {
-                refuse_word(*chosen_, word);
-            }
-        }
-    }
-
-    const Command& program_;
-    CLI::App app_;
-    const Command* chosen_;
-    std::string path_;  // of the chosen command, such as "halfbyte eval kl"
+struct ChosenCommand {
+    const Command* command;
+    std::string path;  // such as "halfbyte eval kl"
+    bool wants_help = false;
 };
+
+/// Removes the words that name the command. CLI11 is not left to do it: in a subcommand, `--` would
+/// hand the rest of the line back to the parent.
+ChosenCommand take_command(const Command& program, std::vector<std::string>& words) {
+    ChosenCommand chosen = {&program, program.name};
+    chosen.wants_help = std::ranges::count(words, "--help") + std::ranges::count(words, "-h") > 0;
+    while (!words.empty() && !chosen.command->subcommands.empty()) {
+        const std::vector<Command>& subcommands = chosen.command->subcommands;
+        if (is_among(words.front(), {"help", "--help", "-h"})) {
+            chosen.wants_help = true;
+            words.erase(words.begin());
+            continue;
+        }
+        auto found = std::ranges::find(subcommands, words.front(), &Command::name);
+        if (found != subcommands.end()) {
+            words.erase(words.begin());
+        } else if (is_bare_launch_line(words)) {
+            found = std::ranges::find(subcommands, true, &Command::launches);
+        }
+        if (found == subcommands.end()) {
+            break;
+        }
+        chosen.command = &*found;
+        chosen.path += " " + found->name;
+    }
+    return chosen;
+}
 
 }  // namespace
 
 const Command& parse_arguments(const Command& program, std::vector<std::string> words) {
-    return ArgumentParser(program).parse(std::move(words));
+    const ChosenCommand chosen = take_command(program, words);
+    const Command& command = *chosen.command;
+    const std::string version = program.name + " " + HALFBYTE_VERSION;
+    CLI::App app(command_heading(command), chosen.path);
+    app.set_version_flag(&command == &program ? "--version" : "", version);
+    describe(app, command);
+
+    // Help comes even if a word is wrong.
+    if (chosen.wants_help || words == std::vector<std::string>{"--version"}) {
+        fmt::print("{}", chosen.wants_help ? app.help() : version + "\n");
+        throw ExitStatus(0);
+    }
+    if (!command.run && words.empty()) {
+        fmt::print(stderr, "{}", app.help());
+        throw ExitStatus(kWrongArguments);
+    }
+    try {
+        if (!command.subcommands.empty()) {
+            refuse_subcommand(command, words.front());
+        }
+        set_flags(app, command.flags,
+                  command.launches ? expand_launch_line(command.flags, words) : words);
+    } catch (const std::runtime_error& error) {
+        fmt::print(stderr, "{}: error: {}\nFor an example and more, run: {} --help\n", program.name,
+                   error.what(), chosen.path);
+        throw ExitStatus(kWrongArguments);
+    }
+    return command;
 }
 
 }  // namespace halfbyte
