@@ -22,7 +22,7 @@ int run_command_line(const Command& program, int argc, char** argv) {
         return ending.status;
     } catch (const std::exception& error) {
         std::fflush(stdout);
-        const bool interrupted = Interrupt::last_arrived();
+        const bool interrupted = Interrupt::arrived();
         fmt::print(stderr, "{}: {}{}\n", program.name, interrupted ? "" : "error: ", error.what());
         return interrupted ? kInterruptedStatus : 1;
     }

@@ -42,11 +42,7 @@ Interrupt::~Interrupt() {
     restore_defaults();
 }
 
-bool Interrupt::arrived() const {
-    return signal_arrived;
-}
-
-bool Interrupt::last_arrived() {
+bool Interrupt::arrived() {
     return signal_arrived;
 }
 

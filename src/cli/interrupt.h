@@ -14,10 +14,8 @@ public:
     Interrupt& operator=(const Interrupt&) = delete;
     ~Interrupt();
 
-    bool arrived() const;
-
     /// Whether one arrived for the latest of these, which may be gone by now.
-    static bool last_arrived();
+    static bool arrived();
 
     /// Whether it arrived in that time.
     bool wait_for(std::chrono::milliseconds time) const;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "cli/flags/speculation_flags.h"
 #include "runtime/loading/option_names.h"
 
 namespace halfbyte {

@@ -3,7 +3,6 @@
 #include <string>
 
 #include "cli/flags.h"
-#include "cli/flags/layout_flags.h"
 #include "runtime/loading/model_options.h"
 
 namespace halfbyte {
@@ -18,7 +17,15 @@ Flag device_flag(ModelOptions& options);
 /// Where and in what precision the model runs.
 Flags device_flags(ModelOptions& options);
 
-/// Those, the size of the cache, speculation and ranks.
+/// Those that change the shapes which a rank runs.
+Flags layout_flags(LayoutOptions& options);
+
+/// The layout's, and the ones for starting and watching the ranks.
+Flags rank_flags(LayoutOptions& options);
+
+Flags speculation_flags(SpeculationOptions& options);
+
+/// The device's, the size of the cache, speculation and ranks.
 Flags engine_flags(ModelOptions& options);
 
 }  // namespace halfbyte

@@ -1,4 +1,4 @@
-#include "cli/flags/speculation_flags.h"
+#include "cli/model_flags.h"
 
 namespace halfbyte {
 namespace {
