@@ -122,7 +122,8 @@ ShardIndex read_shard_index(const fs::path& path) {
         }
         shards[shard.get_ref<const std::string&>()].push_back(tensor);
     }
-    for (const auto& [shard, tensors] : shards) {
+    for (auto& [shard, tensors] : shards) {
+        std::ranges::sort(tensors);
         if (!stays_inside_folder(shard)) {
             fail("{}: the shard name \"{}\" leads outside the model's folder", path.string(),
                  shard);

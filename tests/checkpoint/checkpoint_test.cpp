@@ -15,6 +15,7 @@
 #include "base/numbers.h"
 #include "checkpoint/made_up_tensors.h"
 #include "checkpoint/safetensors_writer.h"
+#include "checkpoint/shards.h"
 #include "support/errors.h"
 #include "support/temp_folder.h"
 
@@ -317,6 +318,23 @@ TEST(ExcludeLists, AWrongOrMalformedListChangesNothing) {
 std::string safetensors_file(const std::string& header, std::size_t data_bytes) {
     const Bytes length = bytes_of<std::uint64_t>({header.size()});
     return std::string(length.begin(), length.end()) + header + std::string(data_bytes, '\0');
+}
+
+TEST(ShardIndex, InAnyOrderChoosesAmongTheCopiesOfATensor) {
+    const TempFolder folder;
+    const std::string shard = safetensors_file(
+        R"({"a": {"dtype": "U8", "shape": [1], "data_offsets": [0, 1]},
+            "b": {"dtype": "U8", "shape": [1], "data_offsets": [1, 2]},
+            "c": {"dtype": "U8", "shape": [1], "data_offsets": [2, 3]}})",
+        3);
+    folder.write("1", shard);
+    folder.write("2", shard);
+    folder.write(kShardIndexFile, R"({"weight_map": {"c": "2", "b": "2", "a": "1"}})");
+
+    const FolderContents contents = read_shards(folder.path());
+    ASSERT_EQ(contents.tensors.size(), 3U);
+    EXPECT_EQ(contents.find("b")->file, contents.find("c")->file);
+    EXPECT_NE(contents.find("b")->file, contents.find("a")->file);
 }
 
 TEST(DamagedFiles, AreNamedWithTheCause) {
