@@ -1,5 +1,6 @@
 #include "cli/common/find_config.h"
 
+#include "base/error.h"
 #include "base/log.h"
 #include "toolkit/tune/declared_checkpoint.h"
 
