@@ -7,8 +7,8 @@
 
 #include "base/log.h"
 #include "base/system.h"
-#include "cli/command.h"
-#include "cli/model_flags.h"
+#include "cli/flags/model_flags.h"
+#include "cli/parser/command.h"
 #include "engine/runner/dry_run.h"
 #include "masks.h"
 #include "rounds.h"

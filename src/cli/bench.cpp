@@ -8,9 +8,9 @@
 #include "base/result_file.h"
 #include "cli/commands.h"
 #include "cli/common/find_config.h"
+#include "cli/common/interrupt.h"
 #include "cli/flags/client_flags.h"
 #include "cli/flags/workload_flags.h"
-#include "cli/interrupt.h"
 #include "toolkit/bench/driver.h"
 #include "toolkit/bench/ramp_report.h"
 

@@ -7,8 +7,8 @@
 #include "base/suggest.h"
 #include "base/text_encoding.h"
 #include "cli/commands.h"
-#include "cli/console.h"
-#include "cli/follower.h"
+#include "cli/common/console.h"
+#include "cli/common/follower.h"
 #include "runtime/chat/chat.h"
 
 namespace halfbyte {

@@ -4,7 +4,7 @@
 #include "base/system.h"
 #include "checkpoint/hub/hub.h"
 #include "cli/eval.h"
-#include "cli/model_flags.h"
+#include "cli/flags/model_flags.h"
 #include "runtime/local_model.h"
 #include "toolkit/common/activations.h"
 #include "toolkit/common/documents.h"

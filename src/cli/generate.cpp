@@ -3,8 +3,8 @@
 
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/console.h"
-#include "cli/follower.h"
+#include "cli/common/console.h"
+#include "cli/common/follower.h"
 #include "runtime/chat/chat.h"
 
 namespace halfbyte {

@@ -6,7 +6,7 @@
 #include "base/progress.h"
 #include "checkpoint/hub/hub.h"
 #include "cli/commands.h"
-#include "cli/model_flags.h"
+#include "cli/flags/model_flags.h"
 #include "model/kv_cache.h"
 #include "runtime/local_model.h"
 

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/result_file.h"
 #include "cli/commands.h"
-#include "cli/model_flags.h"
+#include "cli/flags/model_flags.h"
 #include "toolkit/gpu_kit/kit_file.h"
 #include "toolkit/gpu_kit/same_bits.h"
 

@@ -7,7 +7,7 @@
 #include "base/system.h"
 #include "checkpoint/hub/hub.h"
 #include "cli/commands.h"
-#include "cli/model_flags.h"
+#include "cli/flags/model_flags.h"
 #include "model/load_weights.h"
 #include "runtime/loading/gpus.h"
 #include "runtime/loading/tuning.h"

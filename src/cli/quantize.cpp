@@ -8,8 +8,8 @@
 #include "base/system.h"
 #include "checkpoint/hub/hub.h"
 #include "cli/commands.h"
-#include "cli/interrupt.h"
-#include "cli/model_flags.h"
+#include "cli/common/interrupt.h"
+#include "cli/flags/model_flags.h"
 #include "runtime/local_model.h"
 
 namespace halfbyte {

@@ -4,7 +4,7 @@
 #include "base/result_file.h"
 #include "base/system.h"
 #include "cli/commands.h"
-#include "cli/model_flags.h"
+#include "cli/flags/model_flags.h"
 #include "runtime/loading/gpus.h"
 #include "toolkit/common/cold_bytes.h"
 #include "toolkit/profile/machine_limits.h"

@@ -4,7 +4,7 @@
 
 #include "base/progress.h"
 #include "cli/commands.h"
-#include "cli/interrupt.h"
+#include "cli/common/interrupt.h"
 #include "toolkit/synth/side_files.h"
 
 namespace halfbyte {

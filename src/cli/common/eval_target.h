@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/model_flags.h"
+#include "cli/flags/model_flags.h"
 #include "runtime/local_model.h"
 #include "server/server.h"
 #include "toolkit/eval/endpoint.h"

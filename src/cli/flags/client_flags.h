@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "cli/flags.h"
+#include "cli/flags/flags.h"
 #include "toolkit/client/api_client.h"
 
 namespace halfbyte {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/flags.h"
+#include "cli/flags/flags.h"
 #include "toolkit/bench/knee.h"
 #include "toolkit/bench/workload.h"
 

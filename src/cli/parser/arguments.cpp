@@ -7,8 +7,8 @@
 #include <algorithm>
 
 #include "base/suggest.h"
-#include "cli/launch_line.h"
 #include "cli/parser/help.h"
+#include "cli/parser/launch_line.h"
 
 namespace halfbyte {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/command.h"
+#include "cli/parser/command.h"
 
 namespace halfbyte {
 

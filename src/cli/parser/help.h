@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <string>
 
-#include "cli/command.h"
+#include "cli/parser/command.h"
 
 namespace halfbyte {
 

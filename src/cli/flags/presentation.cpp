@@ -1,4 +1,4 @@
-#include "cli/presentation.h"
+#include "cli/flags/presentation.h"
 
 #include <nlohmann/json.hpp>
 

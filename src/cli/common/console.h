@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "cli/model_flags.h"
+#include "cli/flags/model_flags.h"
 #include "runtime/generation.h"
 #include "runtime/local_model.h"
 

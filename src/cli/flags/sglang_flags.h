@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/log.h"
-#include "cli/flags.h"
+#include "cli/flags/flags.h"
 
 namespace halfbyte {
 

@@ -1,4 +1,4 @@
-#include "cli/sglang_flags.h"
+#include "cli/flags/sglang_flags.h"
 
 #include <algorithm>
 #include <cstdlib>

@@ -1,8 +1,8 @@
-#include "cli/command.h"
+#include "cli/parser/command.h"
 
 #include <cstdio>
 
-#include "cli/interrupt.h"
+#include "cli/common/interrupt.h"
 #include "cli/parser/arguments.h"
 
 namespace halfbyte {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "cli/flags.h"
+#include "cli/flags/flags.h"
 #include "server/server.h"
 
 namespace halfbyte {

@@ -1,4 +1,4 @@
-#include "cli/access_flags.h"
+#include "cli/flags/access_flags.h"
 
 #include <algorithm>
 #include <cctype>

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "cli/flags.h"
+#include "cli/flags/flags.h"
 #include "runtime/loading/model_options.h"
 #include "runtime/served_model.h"
 #include "server/server.h"

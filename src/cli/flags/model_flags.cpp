@@ -1,4 +1,4 @@
-#include "cli/model_flags.h"
+#include "cli/flags/model_flags.h"
 
 #include <algorithm>
 

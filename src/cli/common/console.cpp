@@ -1,12 +1,12 @@
-#include "cli/console.h"
+#include "cli/common/console.h"
 
 #include <chrono>
 #include <cstdio>
 #include <thread>
 
 #include "base/terminal.h"
-#include "cli/command.h"
-#include "cli/interrupt.h"
+#include "cli/common/interrupt.h"
+#include "cli/parser/command.h"
 
 namespace halfbyte {
 namespace {

@@ -1,4 +1,4 @@
-#include "cli/follower.h"
+#include "cli/common/follower.h"
 
 #include <csignal>
 #include <utility>

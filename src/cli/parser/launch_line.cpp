@@ -1,4 +1,4 @@
-#include "cli/launch_line.h"
+#include "cli/parser/launch_line.h"
 
 #include <algorithm>
 
