@@ -124,6 +124,7 @@ lint: ## Check formatting and layers, then run ruff, mypy, ShellCheck and clang-
 	shellcheck $(SHELL_FILES)
 	$(CONFIGURE) -DHALFBYTE_TESTS=ON
 	$(CONFIGURE_ARM)
+	@$(WITH_LINTERS) python -m tools.compile_alone --jobs $(JOBS) src
 	@$(WITH_LINTERS) python tools/tidy.py --jobs $(JOBS) $(CXX_FILES)
 
 format: ## Format the C++ and Python sources

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/progress.h"
+#include "base/format_bytes.h"
 
 namespace halfbyte {
 namespace {

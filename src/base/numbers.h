@@ -10,16 +10,6 @@
 
 namespace halfbyte {
 
-template <class Integer>
-constexpr Integer divide_up(Integer value, std::type_identity_t<Integer> divisor) {
-    return (value + divisor - 1) / divisor;
-}
-
-template <class Integer>
-constexpr Integer round_up(Integer value, std::type_identity_t<Integer> multiple) {
-    return divide_up(value, multiple) * multiple;
-}
-
 inline constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 

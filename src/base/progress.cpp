@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "base/format_bytes.h"
 #include "base/terminal.h"
 
 namespace halfbyte {
@@ -164,19 +165,6 @@ void Progress::draw(Clock::time_point now) {
         write_now(out_, label_ + ": " + figures + "\n");
     }
     shown_ = true;
-}
-
-std::string format_bytes(std::uint64_t bytes) {
-    if (bytes < 1000) {
-        return fmt::format("{} B", bytes);
-    }
-    constexpr std::array kUnits{"kB", "MB", "GB", "TB", "PB"};
-    double value = static_cast<double>(bytes) / 1000;
-    std::size_t unit = 0;
-    for (; value >= 999.95 && unit + 1 < kUnits.size(); ++unit) {
-        value /= 1000;
-    }
-    return fmt::format("{:.1f} {}", value, kUnits[unit]);
 }
 
 }  // namespace halfbyte

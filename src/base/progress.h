@@ -55,7 +55,4 @@ private:
     std::jthread redrawer_;
 };
 
-/// In decimal units, as the hub gives sizes: "269.1 MB".
-std::string format_bytes(std::uint64_t bytes);
-
 }  // namespace halfbyte

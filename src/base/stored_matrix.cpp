@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "base/rounding.h"
 
 namespace halfbyte {
 namespace {

@@ -15,6 +15,7 @@
 
 #include "base/cgroups.h"
 #include "base/error.h"
+#include "base/format_bytes.h"
 #include "base/strings.h"
 
 namespace halfbyte {

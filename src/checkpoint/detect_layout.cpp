@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "base/rounding.h"
 #include "checkpoint/matrix_layout.h"
 
 namespace halfbyte {

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "base/rounding.h"
 
 namespace halfbyte {
 namespace {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/numbers.h"
+#include "base/rounding.h"
 
 namespace halfbyte {
 namespace {

@@ -1,6 +1,7 @@
 #include "base/result_file.h"
 #include "cli/commands.h"
 #include "cli/flags/price_flags.h"
+#include "toolkit/report/cost_report.h"
 #include "toolkit/report/pricing.h"
 #include "toolkit/report/results.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "base/progress.h"
+#include "base/format_bytes.h"
 #include "checkpoint/hub/hub.h"
 #include "cli/commands.h"
 #include "cli/flags/model_flags.h"

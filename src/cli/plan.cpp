@@ -10,7 +10,7 @@
 #include "cli/flags/workload_flags.h"
 #include "device/cpu/cpu_backend.h"
 #include "model/load_weights.h"
-#include "runtime/loading/shell.h"
+#include "runtime/loading/shell_quote.h"
 #include "toolkit/plan/forecast_report.h"
 
 namespace halfbyte {

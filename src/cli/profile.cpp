@@ -9,7 +9,7 @@
 #include "cli/commands.h"
 #include "cli/flags/model_flags.h"
 #include "model/load_weights.h"
-#include "runtime/loading/gpus.h"
+#include "runtime/loading/devices.h"
 #include "runtime/loading/tuning.h"
 #include "toolkit/profile/machine_limits.h"
 #include "toolkit/profile/profile_result.h"

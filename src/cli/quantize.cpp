@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 
+#include "base/format_bytes.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "checkpoint/hub/hub.h"

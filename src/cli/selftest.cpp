@@ -5,7 +5,7 @@
 #include "base/system.h"
 #include "cli/commands.h"
 #include "cli/flags/model_flags.h"
-#include "runtime/loading/gpus.h"
+#include "runtime/loading/devices.h"
 #include "toolkit/common/cold_bytes.h"
 #include "toolkit/profile/machine_limits.h"
 #include "toolkit/profile/roofline.h"

@@ -1,4 +1,3 @@
-#include <malloc.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -7,21 +6,22 @@
 #include <thread>
 #include <tuple>
 
+#include "base/format_bytes.h"
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/log_guard.h"
 #include "base/system.h"
-#include "checkpoint/safetensors.h"
 #include "cli/commands.h"
 #include "cli/common/follower.h"
 #include "cli/common/interrupt.h"
 #include "cli/flags/access_flags.h"
+#include "cli/flags/api_flags.h"
+#include "cli/flags/limit_flags.h"
 #include "cli/flags/model_flags.h"
-#include "cli/flags/presentation.h"
 #include "cli/flags/sglang_flags.h"
 #include "cli/parser/launch_line.h"
 #include "runtime/local_model.h"
 #include "server/server.h"
-#include "text/jinja/budget.h"
 
 namespace halfbyte {
 namespace {
@@ -35,85 +35,11 @@ struct ServeOptions {
     ModelOptions model;
     ServerOptions server;
     KeyOptions keys;
-    Presentation api;
+    ApiFlags api;
     SglangOptions sglang;
     std::string name;
-    std::size_t budget_bytes = 0;  // 0 suits it to the model
-    std::chrono::milliseconds shutdown_timeout = std::chrono::seconds(10);
-    std::chrono::milliseconds watchdog_timeout = std::chrono::seconds(1800);
+    ProcessLimits process;
 };
-
-Flag seconds_flag(std::string names, std::chrono::milliseconds& value, std::string help) {
-    using Seconds = std::chrono::duration<double>;
-    const auto set = [&value](const std::string& text) {
-        const Seconds seconds(Range<double>{0.001, 1e7}.parse(text));
-        value = std::chrono::round<std::chrono::milliseconds>(seconds);
-    };
-    return {std::move(names), "SECONDS", std::move(help), fmt::format("{}", Seconds(value).count()),
-            set};
-}
-
-Flags limit_flags(ServeOptions& options) {
-    Limits& limits = options.server.limits;
-    return {
-        number_flag("--max-running-requests", options.model.sizing.max_running,
-                    {1, kMaxRunningRequests}, "Requests in one batch"),
-        number_flag("--max-queued-requests", options.model.engine.max_queued, {0, 1 << 24},
-                    "Requests that may wait; more get 429"),
-        number_flag("--max-predicted-ttft", options.model.engine.max_wait_seconds, {0, 1e7},
-                    "Seconds; a request whose first token would take longer gets 429. 0 is off"),
-        number_flag("--max-connections", limits.connections, {1, 1 << 24}, "Open at once"),
-        number_flag(
-            "--max-buffered-bytes", options.budget_bytes, {},
-            "For all bodies, parsed requests, grammars and unsent answers. 0 suits the model"),
-        number_flag("--max-body-bytes", limits.body_bytes, {1, std::size_t{1} << 40},
-                    "Of a request"),
-        number_flag("--max-header-bytes", limits.header_bytes, {1, 1 << 30}, "Of a request"),
-        number_flag("--max-unread-bytes", limits.unread_bytes, {}, "Of a stream"),
-        number_flag("--max-json-depth", limits.json_depth, {1, 1024}, "Of a request"),
-        number_flag("--max-json-growth", limits.json_growth, {8, 1024},
-                    "The memory to parse a large request, in times its size"),
-        number_flag("--max-messages", limits.messages, {}, "In a chat"),
-        number_flag("--max-tools", limits.tools, {}, "In a chat"),
-        number_flag("--max-prompts", limits.prompts, {}, "In a completion request"),
-        number_flag("--max-choices", limits.choices, {1, 4096}, "The largest n"),
-        number_flag("--max-top-logprobs", limits.top_logprobs, {0, kMaxTopLogprobs},
-                    "Alternatives for a token"),
-        number_flag("--max-logit-biases", limits.logit_biases, {0, kMaxLogitBiases},
-                    "Entries of logit_bias"),
-        number_flag("--max-stop-strings", limits.stop_strings, {}, "In a request"),
-        number_flag("--max-stop-string-bytes", limits.stop_string_bytes, {}, "Of each"),
-        number_flag("--max-stop-token-ids", limits.stop_tokens, {}, "In a request"),
-        number_flag("--max-cache-salt-bytes", limits.cache_salt_bytes, {},
-                    "Of cache_salt, and of extra_key"),
-        number_flag("--max-schema-depth", limits.grammar.schema_depth, {1, 256},
-                    "Of a JSON schema"),
-        number_flag("--max-schema-bytes", limits.grammar.schema_bytes, {},
-                    "Of a schema or a regex"),
-        number_flag("--grammar-cache-bytes", limits.grammar.cache_bytes, {},
-                    "For compiled grammars and their masks"),
-        number_flag("--max-grammar-bytes", limits.grammar.grammar_bytes, {},
-                    "To compile a grammar, and for one step's masks"),
-        seconds_flag("--grammar-timeout", limits.grammar.compile_time,
-                     "Of processor time, to compile a grammar and for one step's masks"),
-        number_flag("--max-template-steps", jinja::render_limits.steps, {1, 1'000'000'000'000},
-                    "To render a chat"),
-        number_flag("--max-template-bytes", jinja::render_limits.bytes, {1, jinja::kMaxBytes},
-                    "Of a rendered chat"),
-        number_flag("--max-safetensors-header-bytes", safetensors_header_limit, {},
-                    "Of a file of weights"),
-        seconds_flag("--keep-alive-interval", limits.keep_alive_interval,
-                     "Of silence, after which a stream gets a comment"),
-        seconds_flag("--header-timeout", limits.header_timeout, "To send the headers"),
-        seconds_flag("--body-timeout", limits.body_timeout, "To send the body"),
-        seconds_flag("--idle-timeout", limits.idle_timeout, "Between a connection's requests"),
-        seconds_flag("--stall-timeout", limits.stall_timeout, "For a reader that takes nothing"),
-        seconds_flag("--shutdown-timeout", options.shutdown_timeout,
-                     "For open requests to finish after SIGINT or SIGTERM"),
-        seconds_flag("--watchdog-timeout", options.watchdog_timeout,
-                     "For one step; a longer one ends the server"),
-    };
-}
 
 void print_first_request(const std::string& url, bool chats, bool needs_key) {
     const char* route = chats ? "chat/completions" : "completions";
@@ -135,7 +61,7 @@ void print_first_request(const std::string& url, bool chats, bool needs_key) {
 }
 
 void settle_budget(MemoryBudget& budget, const ServeOptions& options, const Replicas& engines) {
-    if (options.budget_bytes == 0) {
+    if (options.process.budget_bytes == 0) {
         const Capacity& capacity = engines.capacity();
         const std::size_t requests =
             static_cast<std::size_t>(capacity.max_running) * engines.size();
@@ -143,37 +69,6 @@ void settle_budget(MemoryBudget& budget, const ServeOptions& options, const Repl
     }
     log_info("Requests may hold {} of memory (--max-buffered-bytes)", format_bytes(budget.bytes()));
 }
-
-/// Left alone, glibc raises these thresholds to the size of the largest body or answer so far, and
-/// each thread then keeps that much for good.
-void give_back_large_buffers() {
-    constexpr int kLargeBytes = 512 << 10;
-    mallopt(M_MMAP_THRESHOLD, kLargeBytes);
-    mallopt(M_TRIM_THRESHOLD, kLargeBytes);
-}
-
-/// glibc keeps the free pages that lie between live blocks, so the RSS would creep up with each
-/// record burst. Giving them back takes a few milliseconds.
-class HeapTrimmer {
-public:
-    /// It is also due once requests have given back much of what they `held`.
-    void trim_if_due(std::size_t held) {
-        most_held_ = std::max(most_held_, held);
-        if (const auto now = std::chrono::steady_clock::now();
-            now >= due_ || most_held_ - held >= kFreedBytes) {
-            malloc_trim(0);
-            due_ = now + kInterval;
-            most_held_ = held;
-        }
-    }
-
-private:
-    static constexpr std::chrono::seconds kInterval{5};
-    static constexpr std::size_t kFreedBytes = 32 << 20;
-
-    std::size_t most_held_ = 0;
-    std::chrono::steady_clock::time_point due_;
-};
 
 /// Ends the process if the model has failed. It does not unwind, since a thread may be stuck.
 void check_health(LoadedEngines& engines, std::chrono::duration<double> watchdog_timeout) {
@@ -203,8 +98,8 @@ void serve(ServeOptions& options) {
     options.server.keys = read_keys(options.keys);
     options.model.sizing.has_several_tenants = options.server.keys.tenants.size() > 1;
     guard_log();
-    if (options.budget_bytes > 0) {
-        options.server.limits.buffered_bytes = options.budget_bytes;
+    if (options.process.budget_bytes > 0) {
+        options.server.limits.buffered_bytes = options.process.budget_bytes;
     }
 
     // Declared first so that it outlives the server, which listens while the model loads.
@@ -215,7 +110,7 @@ void serve(ServeOptions& options) {
     model.emplace(options.model);
     ServedModel served =
         model->served(options.name.empty() ? options.model.model_path : options.name);
-    present_model(served, options.api, options.model, model->folder());
+    apply_api_flags(served, options.api, options.model, model->folder());
 
     settle_budget(server.budget(), options, served.engines);
     give_back_large_buffers();
@@ -227,21 +122,21 @@ void serve(ServeOptions& options) {
     LoadedEngines& engines = model->engines();
     HeapTrimmer heap;
     while (!interrupt.wait_for(kHealthInterval)) {
-        check_health(engines, options.watchdog_timeout);
+        check_health(engines, options.process.watchdog_timeout);
         heap.trim_if_due(server.budget().held());
     }
     if (LocalWorkers* workers = engines.workers()) {
         workers->control_plane().heartbeat().check_now();
     }
     log_info("Stopping; signal again to stop at once");
-    server.stop(options.shutdown_timeout);
+    server.stop(options.process.shutdown_timeout);
 
     // The engine would wait for its last step for ever, and that one may be stuck.
     while (engines.replicas().stats().step_seconds > 0) {
-        check_health(engines, options.watchdog_timeout);
+        check_health(engines, options.process.watchdog_timeout);
         std::this_thread::sleep_for(kHealthInterval);
     }
-    check_health(engines, options.watchdog_timeout);
+    check_health(engines, options.process.watchdog_timeout);
 }
 
 }  // namespace
@@ -262,7 +157,8 @@ Command serve_command() {
     add_group(flags, "Access", access_flags(options->keys, options->server.allowed));
     add_group(flags, "API", api_flags(options->api, options->server));
     add_group(flags, "Engine", engine_flags(options->model));
-    add_group(flags, "Limits", limit_flags(*options));
+    add_group(flags, "Limits",
+              limit_flags(options->model, options->server.limits, options->process));
     add_group(flags, "", sglang_flags(options->sglang));  // they would drown the help
 
     return {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "base/progress.h"
+#include "base/format_bytes.h"
 #include "cli/commands.h"
 #include "cli/common/interrupt.h"
 #include "toolkit/synth/side_files.h"

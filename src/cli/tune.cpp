@@ -7,7 +7,7 @@
 #include "cli/common/interrupt.h"
 #include "cli/flags/model_flags.h"
 #include "model/load_weights.h"
-#include "runtime/loading/gpus.h"
+#include "runtime/loading/devices.h"
 #include "toolkit/common/cold_bytes.h"
 #include "toolkit/common/stopwatch.h"
 #include "toolkit/tune/locked_table.h"

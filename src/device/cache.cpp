@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/numbers.h"
+#include "base/rounding.h"
 
 namespace halfbyte {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <numeric>
 
-#include "base/numbers.h"
+#include "base/rounding.h"
 
 namespace halfbyte {
 namespace {

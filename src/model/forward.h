@@ -3,7 +3,7 @@
 #include <memory>
 #include <span>
 
-#include "model/layers/layers.h"
+#include "model/weights.h"
 
 namespace halfbyte {
 

@@ -3,6 +3,7 @@
 #include "model/load_weights.h"
 
 #include "base/error.h"
+#include "base/format_bytes.h"
 #include "base/progress.h"
 
 namespace halfbyte {

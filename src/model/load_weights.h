@@ -4,8 +4,8 @@
 
 #include "checkpoint/checkpoint.h"
 #include "device/backend.h"
-#include "model/layers/layers.h"
 #include "model/weight_pool.h"
+#include "model/weights.h"
 
 namespace halfbyte {
 

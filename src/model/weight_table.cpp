@@ -3,7 +3,8 @@
 #include <array>
 
 #include "base/numbers.h"
-#include "model/layers/layers.h"
+#include "base/rounding.h"
+#include "model/weights.h"
 
 namespace halfbyte {
 namespace {

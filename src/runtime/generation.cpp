@@ -7,6 +7,7 @@
 #include <mutex>
 #include <utility>
 
+#include "runtime/memory_bounds.h"
 #include "runtime/text_decoder.h"
 #include "scheduler/min_tokens.h"
 

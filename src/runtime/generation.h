@@ -22,18 +22,6 @@ struct Usage {
     std::int64_t reasoning_tokens = 0;  // of the completion's
 };
 
-// Upper bounds of the memory that a generation holds, with the allocator's overhead and the spare
-// room of what grows
-
-/// Of a token that is kept with its score and `top` alternatives.
-std::size_t scored_token_bytes(int top);
-
-/// What the engine, the queue of updates and the decoders hold before any token is generated.
-std::size_t starting_bytes(const GenerationRequest& request, const Capacity& capacity);
-
-/// What the engine adds to that for each token.
-std::size_t engine_token_bytes(const Capacity& capacity);
-
 /// A request running in the engine, read as text. The decoding happens on the reader's thread.
 ///
 ///     Generation generation(model, request);

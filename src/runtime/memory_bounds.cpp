@@ -1,4 +1,4 @@
-#include "runtime/generation.h"
+#include "runtime/memory_bounds.h"
 
 #include <nlohmann/json.hpp>
 

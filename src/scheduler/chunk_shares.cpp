@@ -1,8 +1,8 @@
+#include "scheduler/chunk_shares.h"
+
 #include <algorithm>
 #include <iterator>
 #include <span>
-
-#include "scheduler/shares.h"
 
 namespace halfbyte {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "scheduler/chunk_shares.h"
 #include "scheduler/scheduler.h"
-#include "scheduler/shares.h"
 
 namespace halfbyte {
 

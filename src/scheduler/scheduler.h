@@ -9,14 +9,15 @@
 #include <vector>
 
 #include "base/numbers.h"
+#include "base/rounding.h"
 #include "scheduler/depth_policy.h"
 #include "scheduler/page_pool.h"
 #include "scheduler/prefix_tree.h"
 #include "scheduler/replica_choice.h"
 #include "scheduler/sequence.h"
-#include "scheduler/shares.h"
 #include "scheduler/step_plan.h"
 #include "scheduler/tenant.h"
+#include "scheduler/time_shares.h"
 
 namespace halfbyte {
 

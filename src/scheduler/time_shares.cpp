@@ -1,6 +1,6 @@
-#include <algorithm>
+#include "scheduler/time_shares.h"
 
-#include "scheduler/shares.h"
+#include <algorithm>
 
 namespace halfbyte {
 namespace {

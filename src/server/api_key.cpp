@@ -1,4 +1,4 @@
-#include "server/guards.h"
+#include "server/api_key.h"
 
 #include <span>
 

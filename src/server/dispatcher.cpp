@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "engine/replicas.h"
-#include "server/fields/common.h"
+#include "server/fields/cache_scope.h"
 #include "server/fields/request_body.h"
 #include "server/routes.h"
 

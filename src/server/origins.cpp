@@ -1,4 +1,4 @@
-#include "server/guards.h"
+#include "server/origins.h"
 
 #include <arpa/inet.h>
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/worker_pool.h"
+#include "runtime/memory_bounds.h"
 #include "server/metrics.h"
 
 namespace halfbyte {

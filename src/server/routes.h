@@ -6,8 +6,8 @@
 #include <string_view>
 #include <variant>
 
+#include "server/api_key.h"
 #include "server/fields/field.h"
-#include "server/guards.h"
 #include "server/metrics.h"
 #include "server/reply.h"
 #include "server/request_limits.h"

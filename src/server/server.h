@@ -7,8 +7,9 @@
 
 #include "base/memory_budget.h"
 #include "runtime/served_model.h"
-#include "server/guards.h"
+#include "server/api_key.h"
 #include "server/http/http.h"
+#include "server/origins.h"
 #include "server/request_limits.h"
 
 namespace halfbyte {

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/replicas.h"
-#include "server/fields/common.h"
+#include "server/fields/prompts.h"
 #include "server/openai/openai.h"
 #include "text/tokenizer/tokenizer.h"
 

@@ -11,6 +11,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/format_bytes.h"
+
 namespace halfbyte {
 namespace {
 

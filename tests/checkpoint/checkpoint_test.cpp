@@ -13,6 +13,7 @@
 
 #include "base/files.h"
 #include "base/numbers.h"
+#include "base/rounding.h"
 #include "checkpoint/made_up_tensors.h"
 #include "checkpoint/safetensors_writer.h"
 #include "checkpoint/shards.h"

@@ -6,7 +6,7 @@
 #include "cli/commands.h"
 #include "cli/parser/arguments.h"
 #include "cli/program.h"
-#include "runtime/loading/shell.h"
+#include "runtime/loading/shell_quote.h"
 #include "support/errors.h"
 
 namespace halfbyte {

@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "base/strings.h"
 #include "cli/program.h"
-#include "runtime/loading/gpus.h"
+#include "runtime/loading/devices.h"
 #include "support/client.h"
 #include "support/environment.h"
 #include "support/errors.h"

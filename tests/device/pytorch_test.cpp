@@ -17,6 +17,7 @@
 #include "base/counter_rng.h"
 #include "base/json.h"
 #include "base/numbers.h"
+#include "base/rounding.h"
 #include "device/check/op_cases.h"
 #include "device/cpu/cpu_backend.h"
 #include "device/emulation/kernels_under_test.h"

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "fuzz/targets.h"
 #include "server/anthropic/anthropic.h"
-#include "server/fields/common.h"
+#include "server/fields/cache_scope.h"
 #include "server/fields/request_body.h"
 #include "server/openai/openai.h"
 #include "server/routes.h"

@@ -10,6 +10,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/format_bytes.h"
 #include "base/log.h"
 #include "base/parse_json.h"
 #include "base/progress.h"

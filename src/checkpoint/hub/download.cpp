@@ -5,6 +5,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/format_bytes.h"
 #include "base/log.h"
 #include "base/progress.h"
 #include "checkpoint/hub/cache.h"

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "toolkit/tune/declared_checkpoint.h"
+#include "toolkit/common/declared_checkpoint.h"
 
 namespace halfbyte {
 

@@ -8,7 +8,7 @@
 #include "base/strings.h"
 #include "checkpoint/hub/hub.h"
 #include "runtime/loading/engines.h"
-#include "runtime/loading/shell.h"
+#include "runtime/loading/shell_quote.h"
 
 namespace halfbyte {
 namespace {

@@ -1,5 +1,6 @@
 #include <array>
 
+#include "base/rounding.h"
 #include "device/check/case_inputs.h"
 #include "device/check/op_cases.h"
 

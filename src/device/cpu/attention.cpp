@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "base/rounding.h"
+
 namespace halfbyte {
 namespace {
 

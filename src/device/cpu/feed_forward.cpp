@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/rounding.h"
 #include "device/host/host_view.h"
 
 namespace halfbyte {

@@ -3,6 +3,7 @@
 #include <limits>
 #include <numeric>
 
+#include "base/rounding.h"
 #include "device/host/top_k.h"
 
 namespace halfbyte {

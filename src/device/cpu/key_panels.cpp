@@ -1,5 +1,7 @@
 #include "device/cpu/key_panels.h"
 
+#include "base/rounding.h"
+
 namespace halfbyte {
 namespace {
 

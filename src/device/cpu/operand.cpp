@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/rounding.h"
 #include "device/host/host_view.h"
 
 namespace halfbyte {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "base/rounding.h"
 #include "device/cpu/machine.h"
 #include "device/cpu/packed_matrix.h"
 #include "device/ops.h"

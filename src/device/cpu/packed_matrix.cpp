@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/numbers.h"
+#include "base/rounding.h"
 
 namespace halfbyte {
 namespace {

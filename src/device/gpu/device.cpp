@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/rounding.h"
+
 namespace halfbyte::gpu {
 namespace {
 

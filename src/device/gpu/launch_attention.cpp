@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/rounding.h"
 #include "device/gpu/gpu_backend.h"
 #include "device/gpu/launching.h"
 

@@ -2,6 +2,7 @@
 #include <cstring>
 #include <vector>
 
+#include "base/rounding.h"
 #include "device/gpu/layouts.h"
 
 namespace halfbyte::gpu {

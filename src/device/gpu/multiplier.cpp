@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/rounding.h"
 #include "device/gpu/launching.h"
 
 namespace halfbyte::gpu {

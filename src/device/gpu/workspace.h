@@ -4,8 +4,10 @@
 #include <span>
 #include <utility>
 
+#include "base/format_bytes.h"
 #include "base/numbers.h"
 #include "base/progress.h"
+#include "base/rounding.h"
 #include "device/tensor.h"
 
 namespace halfbyte::gpu {

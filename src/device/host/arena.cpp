@@ -6,8 +6,8 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "base/numbers.h"
-#include "base/progress.h"
+#include "base/format_bytes.h"
+#include "base/rounding.h"
 
 namespace halfbyte {
 namespace {

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "base/numbers.h"
+#include "base/rounding.h"
 #include "base/system.h"
+#include "engine/runner/step_outputs.h"
 
 namespace halfbyte {
 namespace {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "engine/runner/step_outputs.h"
+
 namespace halfbyte {
 namespace {
 

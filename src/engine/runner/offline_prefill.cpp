@@ -4,7 +4,7 @@
 #include <memory>
 #include <utility>
 
-#include "base/numbers.h"
+#include "base/rounding.h"
 
 namespace halfbyte {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/numbers.h"
+#include "base/rounding.h"
 #include "engine/runner/row_moves.h"
 
 namespace halfbyte {

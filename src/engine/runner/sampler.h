@@ -5,12 +5,11 @@
 
 #include "device/backend.h"
 #include "model/collectives.h"
-#include "scheduler/step_plan.h"
 
 namespace halfbyte {
 
-/// Turns states into tokens. It makes logits a few rows at a time, since a scored prompt needs
-/// them for every row.
+/// Turns states into tokens, by the backend's `op::Sample`. It makes logits a few rows at a time,
+/// since a scored prompt needs them for every row.
 ///
 /// Each rank of an attention group makes its part of the vocabulary. One of them picks from a row,
 /// and the others take its result, so they cannot disagree.
@@ -39,12 +38,5 @@ private:
     Floats own_logits_;
     Floats logits_;  // with the vocabulary's padding
 };
-
-ScoredToken scored_token(const op::Picked& picked, const Sampling& sampling);
-
-/// Hands the results of `StepInputs::picks` back to the plan's entries. `last_drafts`, by
-/// request slot, is for the entries whose drafts were still pending.
-StepOutput collect_output(const StepPlan& plan, std::span<const op::Picked> picked,
-                          std::span<const std::vector<TokenId>> last_drafts);
 
 }  // namespace halfbyte

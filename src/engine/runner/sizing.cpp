@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "base/error.h"
-#include "base/numbers.h"
-#include "base/progress.h"
+#include "base/format_bytes.h"
+#include "base/rounding.h"
 
 namespace halfbyte {
 namespace {

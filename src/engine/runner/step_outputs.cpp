@@ -1,6 +1,6 @@
-#include <utility>
+#include "engine/runner/step_outputs.h"
 
-#include "engine/runner/sampler.h"
+#include <utility>
 
 namespace halfbyte {
 namespace {

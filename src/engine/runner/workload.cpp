@@ -5,7 +5,7 @@
 
 #include "base/counter_rng.h"
 #include "base/error.h"
-#include "base/numbers.h"
+#include "base/rounding.h"
 
 namespace halfbyte {
 namespace {

@@ -136,17 +136,4 @@ Floats forward_mtp(const ModelOnDevice& model, const Batch& batch, const Ints& t
                    const Floats& previous, std::span<const int> group_rows,
                    const Batch* selected_by);
 
-/// All of a model's layers, with what comes before and after them.
-struct Weights {
-    const Matrix* embedding = nullptr;
-    std::vector<LayerWeights> layers;
-    Floats final_norm;
-    const Matrix* output_head = nullptr;
-    Floats rope_frequencies;  // not stored: the loader adds them from the config
-    std::optional<MtpWeights> mtp;
-};
-
-/// Asks `source` for all but the MTP layer. `weight_table` is the list of what it asks for.
-Weights collect_weights(const ModelConfig& config, WeightSource& source, const Shard& shard);
-
 }  // namespace halfbyte

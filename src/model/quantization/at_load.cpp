@@ -3,8 +3,8 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/format_bytes.h"
 #include "base/log.h"
-#include "base/progress.h"
 #include "checkpoint/encode/convert.h"
 #include "model/quantization/plan.h"
 

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/numbers.h"
+#include "base/rounding.h"
 #include "checkpoint/encode/convert.h"
 
 namespace halfbyte {

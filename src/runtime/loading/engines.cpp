@@ -3,10 +3,11 @@
 #include <utility>
 
 #include "base/files.h"
+#include "base/format_bytes.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "model/load_weights.h"
-#include "runtime/loading/gpus.h"
+#include "runtime/loading/devices.h"
 #include "runtime/loading/tuning.h"
 
 namespace halfbyte {

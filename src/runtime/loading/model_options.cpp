@@ -1,7 +1,7 @@
 #include "runtime/loading/model_options.h"
 
 #include "device/cpu/cpu_backend.h"
-#include "runtime/loading/gpus.h"
+#include "runtime/loading/devices.h"
 
 namespace halfbyte {
 

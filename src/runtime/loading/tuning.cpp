@@ -2,9 +2,9 @@
 
 #include "base/log.h"
 #include "base/strings.h"
-#include "runtime/loading/gpus.h"
+#include "runtime/loading/devices.h"
 #include "runtime/loading/option_names.h"
-#include "runtime/loading/shell.h"
+#include "runtime/loading/shell_quote.h"
 #include "runtime/loading/tuning_table.h"
 
 namespace halfbyte {

@@ -5,8 +5,9 @@
 #include "base/strings.h"
 #include "engine/replicas.h"
 #include "server/anthropic/anthropic.h"
+#include "server/fields/answer_format.h"
 #include "server/fields/chat.h"
-#include "server/fields/common.h"
+#include "server/fields/sampling.h"
 
 namespace halfbyte::anthropic {
 namespace {

@@ -1,4 +1,4 @@
-#include "server/fields/common.h"
+#include "server/fields/answer_format.h"
 
 #include <nlohmann/json.hpp>
 

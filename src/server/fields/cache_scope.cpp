@@ -1,4 +1,4 @@
-#include "server/fields/common.h"
+#include "server/fields/cache_scope.h"
 
 #include <fmt/core.h>
 

@@ -5,7 +5,7 @@
 #include "base/json_weight.h"
 #include "base/log.h"
 #include "base/strings.h"
-#include "server/fields/common.h"
+#include "server/fields/answer_format.h"
 #include "text/template_traits.h"
 
 namespace halfbyte {

@@ -1,4 +1,4 @@
-#include "server/fields/common.h"
+#include "server/fields/prompts.h"
 
 #include <nlohmann/json.hpp>
 

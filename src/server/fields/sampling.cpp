@@ -1,4 +1,4 @@
-#include "server/fields/common.h"
+#include "server/fields/sampling.h"
 
 #include <nlohmann/json.hpp>
 
@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "engine/replicas.h"
+#include "server/fields/answer_format.h"
 
 namespace halfbyte {
 namespace {

@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "server/fields/common.h"
+#include "server/fields/sampling.h"
 #include "server/openai/format.h"
 #include "server/openai/openai.h"
 #include "text/tokenizer/tokenizer.h"

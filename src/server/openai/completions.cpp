@@ -1,6 +1,8 @@
 #include <nlohmann/json.hpp>
 
-#include "server/fields/common.h"
+#include "server/fields/answer_format.h"
+#include "server/fields/prompts.h"
+#include "server/fields/sampling.h"
 #include "server/openai/format.h"
 #include "server/openai/openai.h"
 #include "text/tokenizer/tokenizer.h"

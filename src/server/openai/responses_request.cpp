@@ -2,7 +2,8 @@
 
 #include "base/json_weight.h"
 #include "base/strings.h"
-#include "server/fields/common.h"
+#include "server/fields/answer_format.h"
+#include "server/fields/sampling.h"
 #include "server/openai/openai.h"
 
 namespace halfbyte::openai {

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "engine/replicas.h"
-#include "server/fields/common.h"
+#include "server/fields/answer_format.h"
+#include "server/fields/prompts.h"
+#include "server/fields/sampling.h"
 #include "server/openai/format.h"
 #include "server/sglang/sglang.h"
 #include "text/tokenizer/tokenizer.h"

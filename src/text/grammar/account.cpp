@@ -3,7 +3,7 @@
 #include <new>
 #include <utility>
 
-#include "base/progress.h"
+#include "base/format_bytes.h"
 
 namespace halfbyte::grammar {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "base/system.h"
 #include "device/gpu/vendors/vendor_driver.h"
-#include "runtime/loading/gpus.h"
+#include "runtime/loading/devices.h"
 
 namespace halfbyte::kit {
 namespace {

@@ -1,10 +1,11 @@
 #include "toolkit/plan/forecast_report.h"
 
+#include "base/format_bytes.h"
 #include "base/json_fields.h"
-#include "base/progress.h"
 #include "base/result_file.h"
 #include "toolkit/common/text_table.h"
 #include "toolkit/plan/deployment.h"
+#include "toolkit/plan/steady_state.h"
 
 namespace halfbyte::plan {
 namespace {

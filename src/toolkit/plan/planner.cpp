@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/progress.h"
+#include "base/format_bytes.h"
 #include "model/kv_cache.h"
 #include "toolkit/plan/deployment.h"
+#include "toolkit/plan/simulation.h"
+#include "toolkit/plan/steady_state.h"
 
 namespace halfbyte::plan {
 namespace {

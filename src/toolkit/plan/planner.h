@@ -10,6 +10,7 @@
 #include "toolkit/bench/knee.h"
 #include "toolkit/bench/workload.h"
 #include "toolkit/plan/hardware.h"
+#include "toolkit/plan/steady_state.h"
 
 namespace halfbyte::plan {
 

@@ -1,10 +1,11 @@
+#include "toolkit/plan/simulation.h"
+
 #include <algorithm>
 #include <deque>
 #include <limits>
 #include <unordered_map>
 
 #include "toolkit/bench/load.h"
-#include "toolkit/plan/deployment.h"
 
 namespace halfbyte::plan {
 namespace {

@@ -1,8 +1,8 @@
+#include "toolkit/plan/steady_state.h"
+
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
-
-#include "toolkit/plan/deployment.h"
 
 namespace halfbyte::plan {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/numbers.h"
+#include "base/rounding.h"
 
 namespace halfbyte {
 namespace {

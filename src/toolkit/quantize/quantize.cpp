@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/format_bytes.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "checkpoint/encode/convert.h"

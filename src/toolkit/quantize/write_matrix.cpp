@@ -1,6 +1,7 @@
 #include "toolkit/quantize/write_matrix.h"
 
 #include "base/numbers.h"
+#include "base/rounding.h"
 #include "checkpoint/encode/encoders.h"
 #include "toolkit/quantize/error_feedback.h"
 

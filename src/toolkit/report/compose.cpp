@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/progress.h"
+#include "base/format_bytes.h"
 #include "toolkit/bench/knee.h"
 #include "toolkit/bench/ramp_report.h"
 #include "toolkit/report/cells.h"
-#include "toolkit/report/pricing.h"
+#include "toolkit/report/cost_report.h"
 
 namespace halfbyte::report {
 namespace {

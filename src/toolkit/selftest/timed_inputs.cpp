@@ -5,8 +5,9 @@
 #include <random>
 
 #include "base/counter_rng.h"
+#include "base/format_bytes.h"
 #include "base/numbers.h"
-#include "base/progress.h"
+#include "base/rounding.h"
 #include "device/trace/random_data.h"
 
 namespace halfbyte {

@@ -7,6 +7,7 @@
 #include "base/counter_rng.h"
 #include "base/fingerprint.h"
 #include "base/numbers.h"
+#include "base/rounding.h"
 
 // Elements are drawn as they are stored, by table look-up and with no pass through floats, so that
 // drawing keeps up with the disk.

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "base/format_bytes.h"
 #include "base/numbers.h"
-#include "base/progress.h"
+#include "base/rounding.h"
 #include "device/trace/random_data.h"
 #include "toolkit/common/random_matrix.h"
 

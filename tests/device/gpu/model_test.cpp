@@ -15,7 +15,7 @@
 #include "engine/loaded_model.h"
 #include "engine/parallel/local_workers.h"
 #include "engine/varied_requests.h"
-#include "runtime/loading/gpus.h"
+#include "runtime/loading/devices.h"
 #include "scheduler/fake_constraint.h"
 #include "support/errors.h"
 

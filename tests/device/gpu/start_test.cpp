@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "runtime/loading/devices.h"
 #include "runtime/loading/engines.h"
-#include "runtime/loading/gpus.h"
 #include "support/environment.h"
 #include "support/errors.h"
 #include "support/temp_folder.h"

@@ -9,6 +9,7 @@
 #include "support/errors.h"
 #include "toolkit/bench/knee.h"
 #include "toolkit/bench/load.h"
+#include "toolkit/plan/simulation.h"
 
 namespace halfbyte::bench {
 namespace {

@@ -7,10 +7,12 @@
 #include "device/cpu/cpu_backend.h"
 #include "support/errors.h"
 #include "support/temp_folder.h"
+#include "toolkit/common/declared_checkpoint.h"
 #include "toolkit/plan/deployment.h"
 #include "toolkit/plan/forecast_report.h"
+#include "toolkit/plan/simulation.h"
+#include "toolkit/plan/steady_state.h"
 #include "toolkit/report/results.h"
-#include "toolkit/tune/declared_checkpoint.h"
 
 namespace halfbyte::plan {
 namespace {

@@ -7,6 +7,7 @@
 #include "support/temp_folder.h"
 #include "toolkit/report/axis.h"
 #include "toolkit/report/compose.h"
+#include "toolkit/report/cost_report.h"
 #include "toolkit/report/formats.h"
 #include "toolkit/report/pricing.h"
 

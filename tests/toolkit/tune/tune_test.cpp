@@ -16,7 +16,7 @@
 #include "support/errors.h"
 #include "support/saved_files.h"
 #include "support/temp_folder.h"
-#include "toolkit/tune/declared_checkpoint.h"
+#include "toolkit/common/declared_checkpoint.h"
 #include "toolkit/tune/trial.h"
 #include "toolkit/tune/tuner.h"
 

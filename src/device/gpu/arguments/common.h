@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "base/numbers.h"
+#include "base/rounding.h"
 #include "device/ops.h"
 
 namespace halfbyte::gpu {

@@ -2,6 +2,7 @@
 
 // Weights, and the kernels that read them.
 
+#include "base/rounding.h"
 #include "device/gpu/arguments/common.h"
 
 namespace halfbyte::gpu {

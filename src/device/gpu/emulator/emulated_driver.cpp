@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "base/format_bytes.h"
 #include "base/system.h"
 #include "device/gpu/arrivals.h"
 #include "device/gpu/emulator/lanes.h"

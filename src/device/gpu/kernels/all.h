@@ -13,11 +13,15 @@
 #include "device/gpu/kernels/amd/scores.h"
 #endif
 
+#include "device/gpu/kernels/cache_store.h"
 #include "device/gpu/kernels/embed.h"
 #include "device/gpu/kernels/experts.h"
 #include "device/gpu/kernels/indexer.h"
+#include "device/gpu/kernels/norm.h"
+#include "device/gpu/kernels/rope.h"
 #include "device/gpu/kernels/rows.h"
 #include "device/gpu/kernels/sampler.h"
+#include "device/gpu/kernels/sync.h"
 #include "device/gpu/kernels/tokens.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {

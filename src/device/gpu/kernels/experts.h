@@ -2,6 +2,7 @@
 
 // MoE around its two products: choosing the experts, sorting by them, and adding their results.
 
+#include "base/rounding.h"
 #include "device/gpu/kernels/memory.h"
 #include "device/gpu/kernels/ranking.h"
 

@@ -4,6 +4,7 @@
 // the splits in order. One block may do it all, or many may leave their splits to `merge_splits`:
 // the arithmetic is the same.
 
+#include "base/rounding.h"
 #include "device/gpu/kernels/memory.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {

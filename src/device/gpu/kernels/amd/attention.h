@@ -2,6 +2,7 @@
 
 // Attention of up to 16 heads of one row, latent or grouped-query, on AMD's chips.
 
+#include "base/rounding.h"
 #include "device/gpu/kernels/amd/cached.h"
 #include "device/gpu/kernels/splits.h"
 

@@ -5,6 +5,7 @@
 // A weight's steps are cut into `kWaves` segments. Each is summed from zero by the same matrix
 // instruction, and the segments are added in order. Both kernels do so, and give the same bits.
 
+#include "base/rounding.h"
 #include "device/gpu/kernels/amd/readers.h"
 #include "device/gpu/kernels/job.h"
 

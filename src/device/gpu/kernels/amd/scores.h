@@ -2,6 +2,7 @@
 
 // The indexer's score of every key that a row sees, on AMD's chips.
 
+#include "base/rounding.h"
 #include "device/gpu/kernels/amd/cached.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {

@@ -2,6 +2,7 @@
 
 // Attention of some heads of one row, latent or grouped-query, on NVIDIA's chips.
 
+#include "base/rounding.h"
 #include "device/gpu/kernels/nvidia/cached.h"
 #include "device/gpu/kernels/splits.h"
 

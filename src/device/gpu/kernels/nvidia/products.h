@@ -9,6 +9,7 @@
 // The columns are cut into segments, which are summed from zero and added in order. One block may
 // do it all, or each may leave a segment to `add_segments`: the arithmetic is the same.
 
+#include "base/rounding.h"
 #include "device/gpu/kernels/job.h"
 #include "device/gpu/kernels/nvidia/operands.h"
 

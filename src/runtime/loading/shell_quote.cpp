@@ -1,4 +1,4 @@
-#include "runtime/loading/shell.h"
+#include "runtime/loading/shell_quote.h"
 
 namespace halfbyte {
 

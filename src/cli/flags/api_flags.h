@@ -12,17 +12,17 @@
 namespace halfbyte {
 
 /// How the API presents a model. What is not set is detected from its template.
-struct Presentation {
+struct ApiFlags {
     std::optional<const ThinkingTags*> reasoning;
     std::optional<const CallSyntax*> calls;
     std::string template_defaults = "{}";
     ModelCard card;
 };
 
-Flags api_flags(Presentation& options, ServerOptions& server);
+Flags api_flags(ApiFlags& options, ServerOptions& server);
 
 /// Gives `model` its parsers, which it logs, and its card.
-void present_model(ServedModel& model, const Presentation& options, const ModelOptions& loaded,
-                   const std::filesystem::path& folder);
+void apply_api_flags(ServedModel& model, const ApiFlags& options, const ModelOptions& loaded,
+                     const std::filesystem::path& folder);
 
 }  // namespace halfbyte

@@ -1,4 +1,4 @@
-#include "runtime/loading/gpus.h"
+#include "runtime/loading/devices.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Who may use the server. Each guard needs only a request's head.
+// Keeps the pages of other sites from driving the server through a visitor's browser.
 
 #include <string>
 #include <string_view>
@@ -9,25 +9,6 @@
 #include "server/http/http.h"
 
 namespace halfbyte {
-
-// API keys
-
-/// Who may use a route.
-enum class Access { tenant, admin, open };
-
-/// Each key is a tenant. None is empty.
-struct ApiKeys {
-    std::vector<std::string> tenants;  // with none, ordinary routes are open
-
-    /// With none, admin routes are ordinary, or else shut if there are several tenants.
-    std::vector<std::string> admins;
-};
-
-/// A name for the holder of the request's key, which is a bearer token or in x-api-key. It reveals
-/// nothing of the key, and is empty for a request without one. Throws a 401 or a 403.
-std::string authorize(const HttpRequest& request, Access access, const ApiKeys& keys);
-
-// Origins, so that the pages of other sites cannot drive the server through a visitor's browser
 
 /// In either list, "*" stands for all.
 struct OriginRules {

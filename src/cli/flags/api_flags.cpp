@@ -1,4 +1,4 @@
-#include "cli/flags/presentation.h"
+#include "cli/flags/api_flags.h"
 
 #include <nlohmann/json.hpp>
 
@@ -24,7 +24,7 @@ Choices<std::optional<const Part*>> parser_choices(Dialect::Names Dialect::* nam
     return choices;
 }
 
-Markup choose_markup(const Presentation& options, const Markup& detected) {
+Markup choose_markup(const ApiFlags& options, const Markup& detected) {
     const Markup markup{options.reasoning.value_or(detected.reasoning),
                         options.calls.value_or(detected.calls)};
 
@@ -55,7 +55,7 @@ Flag template_defaults_flag(std::string& defaults) {
 
 }  // namespace
 
-Flags api_flags(Presentation& options, ServerOptions& server) {
+Flags api_flags(ApiFlags& options, ServerOptions& server) {
     const Range<double> dollars{0, 1e6};
     return {
         choice_flag("--tool-call-parser", options.calls,
@@ -75,8 +75,8 @@ Flags api_flags(Presentation& options, ServerOptions& server) {
     };
 }
 
-void present_model(ServedModel& model, const Presentation& options, const ModelOptions& loaded,
-                   const std::filesystem::path& folder) {
+void apply_api_flags(ServedModel& model, const ApiFlags& options, const ModelOptions& loaded,
+                     const std::filesystem::path& folder) {
     if (model.chat_template == nullptr) {
         log_warning("The model has no chat template, so chats are refused; see --chat-template");
     } else {

@@ -1,19 +1,10 @@
 #pragma once
 
-#include <cstdint>
 #include <map>
-#include <vector>
 
 #include "scheduler/tenant.h"
 
 namespace halfbyte {
-
-/// Shares a step's `chunk` of rows among the requests in prefill, which come oldest first,
-/// and sets each one's `rows`. `clock` orders the tenants' turns.
-///
-/// Tenants get equal parts, and what one cannot use goes to the others. Up to half of a tenant's
-/// part is for the requests that overtook, the shortest first, and the rest goes by age.
-void share_chunk(std::vector<Running*> prefills, int chunk, std::uint64_t& clock);
 
 /// Shares the device's time among tenants. A request gets one token a step, so a tenant that fills
 /// every step would slow all others to its pace. After each full step, the tenants with few rows

@@ -1,4 +1,4 @@
-#include "toolkit/tune/declared_checkpoint.h"
+#include "toolkit/common/declared_checkpoint.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
