@@ -31,7 +31,7 @@ LAYERS = {
 }
 
 # Each may include those before it.
-TOOLKIT = "common client synth quantize eval bench profile tune plan selftest gpu_kit report".split()
+TOOLKIT = "common client synth quantize eval bench profile tune plan selftest gpu_kit report"
 
 # Only the engine's runner drives a model.
 FORWARD_PASS = "model/forward.h"
@@ -45,7 +45,7 @@ def folder_faults(src: Path) -> Iterator[str]:
             yield f"{layer} may include a layer that is not below it"
         if not (src.parent / "tests" / layer).is_dir():
             yield f"tests/{layer} is missing"
-    for parent, known in [(src, list(LAYERS)), (src / "toolkit", TOOLKIT)]:
+    for parent, known in [(src, list(LAYERS)), (src / "toolkit", TOOLKIT.split())]:
         for folder in sorted(parent.iterdir()):
             if folder.is_dir() and folder.name not in known:
                 yield f"{folder.relative_to(src.parent)} has no place in tools/layers.py"
@@ -57,7 +57,8 @@ def may_include(source: Path, header: Path) -> bool:
     if str(header) == FORWARD_PASS:
         return own == "model" or source.is_relative_to("engine/runner")
     if own == other == "toolkit":
-        return TOOLKIT.index(header.parts[1]) <= TOOLKIT.index(source.parts[1])
+        parts = TOOLKIT.split()
+        return parts.index(header.parts[1]) <= parts.index(source.parts[1])
     return own == other or other in LAYERS[own].split()
 
 

@@ -105,7 +105,8 @@ TEST_F(Records, JsonMayBeHugeButNotTooDeep) {
     const std::string fields = R"("ask": "a", "the end": 1})";
     for (const int depth : {512, 500'000}) {
         const std::string list = std::string(depth, '[') + std::string(depth, ']');
-        EXPECT_TRUE(refuses("a.json", "{\"a\": " + list + ", " + fields, "limit of 512"));
+        EXPECT_TRUE(
+            refuses("a.json", fmt::format(R"({{"a": {}, {})", list, fields), "limit of 512"));
     }
 
     // A search for each new key would take many minutes.
