@@ -4,5 +4,4 @@ pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
 
 halfbyte_library(checkpoint USES hb_base CURL::libcurl PkgConfig::PCRE2)
 
-# Plain loops that the compiler vectorises. These flags change no result.
-set_source_files_properties(encode/encoders.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
+add_subdirectory(encode)

@@ -1,1 +1,1 @@
-halfbyte_library(model USES hb_checkpoint hb_device)
+halfbyte_library(model USES hb_checkpoint hb_device hb_encode)
