@@ -1,19 +1,29 @@
 set(HALFBYTE_CHIPS gfx950 gfx942 sm_90 CACHE INTERNAL "")
 set(HALFBYTE_GPU_SOURCES ${PROJECT_SOURCE_DIR}/src/device/gpu CACHE INTERNAL "")
 
-# The kernels for the emulator, once for each chip, with any further flags. Sets NAME_objects.
+# The kernels for the emulator, once for each chip and family, with any further flags. Sets
+# NAME_targets and NAME_objects.
 function(halfbyte_emulated_kernels name)
+    set(targets "")
     set(objects "")
     foreach(chip ${HALFBYTE_CHIPS})
-        add_library(${name}_${chip} OBJECT ${HALFBYTE_GPU_SOURCES}/emulator/bodies.cpp)
-        target_link_libraries(${name}_${chip} PRIVATE hb_device)
-        target_compile_definitions(${name}_${chip} PRIVATE
-                                   HALFBYTE_CHIP_HEADER="device/gpu/chips/${chip}.h")
-        target_compile_options(${name}_${chip} PRIVATE -fno-strict-aliasing -Wno-unknown-pragmas
-                                                       ${ARGN})
-        set_target_properties(${name}_${chip} PROPERTIES UNITY_BUILD OFF)
-        list(APPEND objects $<TARGET_OBJECTS:${name}_${chip}>)
+        foreach(family light products attention indexer sampler)
+            set(target ${name}_${chip}_${family})
+            string(TOUPPER ${family} list)
+            add_library(${target} OBJECT ${HALFBYTE_GPU_SOURCES}/emulator/bodies.cpp)
+            target_link_libraries(${target} PRIVATE hb_device)
+            target_compile_definitions(${target} PRIVATE
+                                       HALFBYTE_CHIP_HEADER="device/gpu/chips/${chip}.h"
+                                       HALFBYTE_FAMILY=${family}
+                                       HALFBYTE_FAMILY_HEADER="device/gpu/kernels/${family}.h"
+                                       HALFBYTE_FAMILY_KERNELS=HALFBYTE_${list}_KERNELS)
+            target_compile_options(${target} PRIVATE -fno-strict-aliasing -Wno-unknown-pragmas ${ARGN})
+            set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
+            list(APPEND targets ${target})
+            list(APPEND objects $<TARGET_OBJECTS:${target}>)
+        endforeach()
     endforeach()
+    set(${name}_targets ${targets} PARENT_SCOPE)
     set(${name}_objects ${objects} PARENT_SCOPE)
 endfunction()
 

@@ -5,12 +5,13 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
 #include "base/stored_matrix.h"
+#include "device/fused_ops.h"
 #include "device/kernel_choices.h"
-#include "device/ops.h"
 
 namespace halfbyte {
 
@@ -57,6 +58,12 @@ public:
         return requested == CacheFormat::f32 ? CacheFormat::bf16 : requested;
     }
 
+    /// Of what `allocate_activations` returns.
+    virtual Encoding activation_format() const { return Encoding::f32; }
+
+    /// What a BF16 tensor is best written in, if only products with this matrix read it.
+    virtual Encoding input_format(const Matrix* /*matrix*/) const { return activation_format(); }
+
     virtual const Matrix* load(const StoredMatrix& stored) = 0;
 
     /// Scales cannot follow a transposition, so the result is unquantized.
@@ -71,26 +78,8 @@ public:
     /// What the device has left. Memory that is allocated but not yet written may count as free.
     virtual std::size_t free_bytes() const = 0;
 
-    virtual void run(const op::StageTokens& args) = 0;
-    virtual void run(const op::RecallTokens& args) = 0;
-    virtual void run(const op::Embed& args) = 0;
-    virtual void run(const op::Sum& args) = 0;
-    virtual void run(const op::RmsNorm& args) = 0;
-    virtual void run(const op::LayerNorm& args) = 0;
-    virtual void run(const op::Linear& args) = 0;
-    virtual void run(const op::HeadLinear& args) = 0;
-    virtual void run(const op::RopeAngles& args) = 0;
-    virtual void run(const op::Rotate& args) = 0;
-    virtual void run(const op::Store& args) = 0;
-    virtual void run(const op::SelectKeys& args) = 0;
-    virtual void run(const op::Attend& args) = 0;
-    virtual void run(const op::Route& args) = 0;
-    virtual void run(const op::FeedForward& args) = 0;
-    virtual void run(const op::GatherRows& args) = 0;
-    virtual void run(const op::Sample& args) = 0;
-    virtual void run(const op::KeepSamples& args) = 0;
-    virtual void run(const op::Accept& args) = 0;
-    virtual void run(const op::ReadClock& args) = 0;
+    void run(const AnyOp& call) { execute(call); }
+    void run(const FusedOp& call) { execute_fused(call); }
 
     // These three mean nothing to a device that runs each op as it is enqueued.
 
@@ -107,6 +96,10 @@ public:
     /// device has graphs. `enqueue` may not upload or download.
     virtual std::function<void()> record(std::function<void()> enqueue) { return enqueue; }
 
+    /// Runs the ops of `enqueue`, which must be the same whenever the key is. A device that has
+    /// kept them as a graph does not call it. `enqueue` may not upload or download.
+    virtual void replay(std::string_view /*key*/, FunctionRef<void()> enqueue) { enqueue(); }
+
     /// Nothing for a device that runs each op as it is enqueued.
     virtual std::optional<LaunchCounts> launch_counts() const { return std::nullopt; }
 
@@ -116,11 +109,20 @@ public:
         return {.memory = memory, .rows = rows, .width = width, .row_stride = width};
     }
 
+    /// For values that one op hands to another, in the format that suits this device.
+    Floats allocate_activations(int rows, int width);
+
     /// Copies whole rows to the start of a contiguous tensor, and returns the rows it filled.
     template <class Value>
     Tensor<Value> upload(std::type_identity_t<std::span<const Value>> values,
                          const Tensor<Value>& to) {
         const Tensor<Value> filled = to.first_rows(static_cast<int>(values.size() / to.row_stride));
+        if constexpr (std::is_same_v<Value, float>) {
+            if (to.format != Encoding::f32) {
+                upload_as_bf16(values, to);
+                return filled;
+            }
+        }
         upload_bytes(std::as_bytes(values), to.memory, to.offset * sizeof(Value));
         return filled;
     }
@@ -134,6 +136,11 @@ public:
     /// Waits for the ops so far, then copies out the whole rows of a contiguous tensor.
     template <class Value>
     std::vector<Value> download(const Tensor<Value>& from) {
+        if constexpr (std::is_same_v<Value, float>) {
+            if (from.format != Encoding::f32) {
+                return download_from_bf16(from);
+            }
+        }
         std::vector<Value> values(from.rows * from.row_stride);
         download_bytes(from.memory, from.offset * sizeof(Value),
                        std::as_writable_bytes(std::span(values)));
@@ -143,11 +150,17 @@ public:
     /// As `download`, but `to` is filled only once this step, or a later download, is waited for.
     template <class Value>
     void download_later(const Tensor<Value>& from, Value* to) {
+        ensure(from.format == Encoding::f32, "what arrives later needs no converting");
         download_bytes_later(from.memory, from.offset * sizeof(Value),
                              std::as_writable_bytes(std::span(to, from.rows * from.row_stride)));
     }
 
 protected:
+    virtual void execute(const AnyOp& call) = 0;
+
+    /// Runs its plain parts, unless a back end has something better.
+    virtual void execute_fused(const FusedOp& call);
+
     virtual void upload_bytes(std::span<const std::byte> from, DeviceMemory* to,
                               std::size_t offset) = 0;
     virtual void download_bytes(DeviceMemory* from, std::size_t offset,
@@ -158,6 +171,9 @@ protected:
     }
 
 private:
+    void upload_as_bf16(std::span<const float> values, const Floats& to);
+    std::vector<float> download_from_bf16(const Floats& from);
+
     KernelChoices choices_;
 };
 

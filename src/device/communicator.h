@@ -19,8 +19,13 @@ public:
     /// together.
     virtual void reserve(std::size_t /*values*/) {}
 
-    /// Hands `outgoing[r]` to rank r, and points `incoming[r]`, whose shape is set already, at what
-    /// rank r hands to this one. The ops that `use` enqueues may read those, and no others may.
+    /// Whether the ranks' kernels can pass one another messages of this size. Ops then take the
+    /// ranks as `op::Peers`, and need no `exchange`.
+    virtual bool is_direct(std::size_t /*bytes*/) const { return false; }
+
+    /// Hands `outgoing[r]` to rank r, and points `incoming[r]`, whose shape and format are set, at
+    /// what rank r hands to this one. The ops that `use` enqueues may read those, and no others
+    /// may.
     ///
     /// All are contiguous. Tensors with no rows, and this rank's own two, are passed over.
     virtual void exchange(std::span<const Floats> outgoing, std::span<Floats> incoming,

@@ -45,6 +45,9 @@ class KernelChoices {
 public:
     void set(const OpShape& shape, int bucket, int variant);
 
+    /// Forgets every shape.
+    void clear() { variants_.clear(); }
+
     int find(const OpShape& shape, int rows);
 
     /// `find` calls it once for each shape that it meets and that was never `set`.

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <span>
+#include <variant>
 
 #include "base/rope.h"
 #include "base/sampling.h"
@@ -22,10 +23,31 @@ struct Batch {
     int first_key = 0;  // attention and the indexer see no position before this
     Ints read_only;     // optional: not zero for a row whose cache slot must stay as it is
 
+    int most_keys = 0;  // optional: no row sees more
+
     int rows() const { return positions.rows; }
+
+    Batch row_range(int first, int count) const {
+        Batch some = *this;
+        some.positions = positions.row_range(first, count);
+        some.first_pages = first_pages.row_range(first, count);
+        some.read_only = read_only ? read_only.row_range(first, count) : Ints{};
+        return some;
+    }
 };
 
 namespace op {
+
+/// Ranks that all run an op together, and exchange what it needs inside its kernel. An op has any
+/// only if their `Communicator` is direct.
+struct Peers {
+    int first = 0;
+    int count = 1;
+
+    /// If they are several attention groups: the rows of each. An addend then has all of those, and
+    /// a rank gets the sum of its own group's.
+    std::span<const int> group_rows;
+};
 
 /// A negative token, -1 - s, is replaced with the last sample of request slot s. Every token is
 /// then recorded in `history`.
@@ -52,10 +74,12 @@ struct Embed {
     float scale = 1;
 };
 
-/// Adds the parts in their order. A lone part is copied bit for bit.
+/// Adds the parts in their order, in float32, and rounds the sum to their format. A lone part is
+/// copied bit for bit. With `peers`, each of those gives one part.
 struct Sum {
     std::span<const Floats> parts;
     Floats output;
+    Peers peers;
 };
 
 /// Room beside a norm's output, of the same shape. A back end may leave the output there once more,
@@ -74,6 +98,7 @@ struct RmsNorm {
     float epsilon = 0;
     Floats output;
     Converted converted;
+    Peers peers;
 };
 
 struct LayerNorm {
@@ -122,13 +147,15 @@ struct Store {
 };
 
 /// The indexer. A key scores the sum over heads of weight * max(0, query . key). A row gets the
-/// best `selected.width` of the keys that it sees, in rising order; ties go to the earlier.
+/// cache slots of the best `selected.width` of the keys that it sees, in the order of their
+/// positions; ties go to the earlier.
 struct SelectKeys {
     Batch batch;
     Floats queries;
     Floats head_weights;
     Cache keys;
     Ints selected;
+    Peers peers;  // which all have these rows and keys, and so may divide the work
 };
 
 /// Causal softmax attention. Query heads are divided evenly among the cache's heads.
@@ -137,7 +164,7 @@ struct Attend {
     Floats queries;
     std::span<const Cache> keys;  // a key is these vectors end to end
     Cache values;
-    Ints selected;  // optional: only these keys are read
+    Ints selected;  // optional: only the keys in these slots are read
     float scale = 1;
     Floats output;
 };
@@ -176,6 +203,10 @@ struct FeedForward {
     // Under expert parallelism, `experts` is one of several sets. A choice outside it adds nothing.
     int expert_set = 0;
     int expert_sets = 1;
+
+    /// Only the next op reads `output`: an `RmsNorm`, as its one addend. A back end may then leave
+    /// the adding of the experts to that.
+    bool feeds_norm = false;
 
     int first_expert() const { return expert_set * static_cast<int>(experts.size()); }
 };
@@ -231,6 +262,11 @@ struct Sample {
     Ints history;
     Tensor<Picked> output;
     Tensor<std::uint32_t> masks;
+
+    // With these, `logits` are this rank's slice, and every rank gets the results. The slices lie
+    // side by side in rank order, and what lies past `vocab_size` is padding.
+    Peers peers;
+    int vocab_size = 0;
 };
 
 /// Notes each sampled token in its request slot's row, where the next step finds it.
@@ -266,4 +302,10 @@ struct ReadClock {
 };
 
 }  // namespace op
+
+using AnyOp = std::variant<op::StageTokens, op::RecallTokens, op::Embed, op::Sum, op::RmsNorm,
+                           op::LayerNorm, op::Linear, op::HeadLinear, op::RopeAngles, op::Rotate,
+                           op::Store, op::SelectKeys, op::Attend, op::Route, op::FeedForward,
+                           op::GatherRows, op::Sample, op::KeepSamples, op::Accept, op::ReadClock>;
+
 }  // namespace halfbyte

@@ -11,6 +11,10 @@ namespace halfbyte {
 /// Memory that belongs to a back end. The type is never defined, so other code cannot read it.
 struct DeviceMemory;
 
+/// How activations are held. A row in an MX format has the room of one in BF16, with its E8M0
+/// scales after its values. The last is rounded as MXFP4 and held as BF16.
+enum class Encoding { f32, bf16, mxfp8, mxfp4, mxfp4_in_bf16 };
+
 /// A view of device memory as [rows, heads, width]. Offsets and strides count values.
 template <class Value>
 struct Tensor {
@@ -21,6 +25,7 @@ struct Tensor {
     int width = 0;
     std::int64_t row_stride = 0;
     int head_stride = 0;
+    Encoding format = Encoding::f32;  // only `Floats` have another, and only a back end chooses it
 
     /// False for an optional argument that is left out.
     explicit operator bool() const { return memory != nullptr; }
@@ -65,6 +70,11 @@ struct Tensor {
 
 using Floats = Tensor<float>;
 using Ints = Tensor<std::int32_t>;
+
+/// The room that one value takes.
+constexpr int value_room(Encoding format) {
+    return format == Encoding::f32 ? 4 : 2;
+}
 
 /// A weight that a back end has loaded. How it is laid out is that back end's own business.
 struct Matrix {

@@ -14,21 +14,23 @@ void cut_to_rows(int rows, Tensors&... tensors) {
 
 Activations Activations::allocate(const ModelConfig& config, int rows, Backend& backend,
                                   const Layout& layout) {
-    const auto floats = [&](int width) { return backend.allocate<float>(rows, width); };
+    const auto floats = [&](int width) { return backend.allocate_activations(rows, width); };
+    const auto exact = [&](int width) { return backend.allocate<float>(rows, width); };
     const int rope_width = config.rope.width();
 
     Activations all;
-    all.residual = floats(config.hidden_size);
+    all.residual = exact(config.hidden_size);
     all.normed = floats(config.hidden_size);
     all.converted = floats(config.hidden_size);
     all.update = floats(config.hidden_size);
-    all.angles = floats(rope_width);
+    all.angles = exact(rope_width);
 
     if (const auto& latent = config.latent) {
         all.query = floats(config.heads * (latent->plain_width + rope_width));
         all.key = floats(latent->kv_rank + rope_width);
         all.attended = floats(config.heads * latent->value_width);
         all.query_latent = floats(latent->q_rank);
+        all.normed_query_latent = floats(latent->q_rank);
         all.absorbed_query = floats(config.heads * (latent->kv_rank + rope_width));
         all.attended_latent = floats(config.heads * latent->kv_rank);
     }
@@ -41,14 +43,16 @@ Activations Activations::allocate(const ModelConfig& config, int rows, Backend& 
     if (const auto& indexer = config.indexer) {
         all.index_query = floats(indexer->heads * indexer->head_width);
         all.index_key = floats(indexer->head_width);
-        all.index_weights = floats(indexer->heads);
+        all.index_weights = exact(indexer->heads);
         all.selected_keys = backend.allocate<std::int32_t>(rows, indexer->top_k);
     }
 
     const int all_rows = rows * layout.attention_groups();
     const bool gathers = all_rows > rows;
-    all.all_normed = gathers ? backend.allocate<float>(all_rows, config.hidden_size) : all.normed;
-    all.all_updates = gathers ? backend.allocate<float>(all_rows, config.hidden_size) : all.update;
+    all.all_normed =
+        gathers ? backend.allocate_activations(all_rows, config.hidden_size) : all.normed;
+    all.all_updates =
+        gathers ? backend.allocate_activations(all_rows, config.hidden_size) : all.update;
     if (const auto& moe = config.moe) {
         all.router_logits = backend.allocate<float>(all_rows, moe->experts);
         all.chosen_experts = backend.allocate<std::int32_t>(all_rows, moe->top_k);
@@ -68,7 +72,7 @@ Activations Activations::first_rows(int rows, int all_rows) const {
     Activations x = *this;
     cut_to_rows(rows, x.residual, x.normed, x.converted, x.update, x.angles, x.joint);
     cut_to_rows(rows, x.query, x.key, x.value, x.attended);
-    cut_to_rows(rows, x.query_latent, x.absorbed_query, x.attended_latent);
+    cut_to_rows(rows, x.query_latent, x.normed_query_latent, x.absorbed_query, x.attended_latent);
     cut_to_rows(rows, x.index_query, x.index_key, x.index_weights, x.selected_keys);
     cut_to_rows(all_rows, x.all_normed, x.all_updates);
     cut_to_rows(all_rows, x.router_logits, x.chosen_experts, x.expert_weights);

@@ -6,7 +6,8 @@
 
 namespace halfbyte {
 
-/// The values that a forward pass hands from op to op. Every layer reuses them.
+/// The values that a forward pass hands from op to op. Every layer reuses them. The residual, the
+/// angles and what is ranked are float32, and the back end chooses the format of the rest.
 struct Activations {
     Floats residual;
     Floats normed;     // the input of attention or the feed-forward, and at last the final state
@@ -20,6 +21,7 @@ struct Activations {
     Floats attended;
 
     Floats query_latent;
+    Floats normed_query_latent;
     Floats absorbed_query;
     Floats attended_latent;
 

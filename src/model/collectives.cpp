@@ -20,8 +20,9 @@ Floats cut(const Floats& tensor, RowRange rows) {
 }  // namespace
 
 struct Collectives::Exchange {
-    void expect(int from, int rows, int width) {
-        incoming[from] = {.rows = rows, .width = width, .row_stride = width};
+    void expect(int from, int rows, const Floats& like) {
+        incoming[from] = {
+            .rows = rows, .width = like.width, .row_stride = like.width, .format = like.format};
     }
 
     void run(const Collectives& collectives, FunctionRef<void()> use) {
@@ -40,8 +41,9 @@ Collectives::Collectives(const Shard& shard, Communicator* communicator, int mos
     : shard_(shard), communicator_(communicator), backend_(&backend) {
     ensure(communicator != nullptr || shard.layout.tp == 1,
            "ranks that share a model have a communicator");
-    if (group_size() > 1) {
-        summed_share_ = backend.allocate<float>(divide_up(most_rows, group_size()), width);
+    is_direct_ = shard.layout.tp > 1 && communicator->is_direct(sizeof(std::uint16_t) * width);
+    if (group_size() > 1 && !is_direct_) {
+        summed_share_ = backend.allocate_activations(divide_up(most_rows, group_size()), width);
     }
     // From each rank come its share of many rows, or all of a few.
     const int arriving_rows = std::max(divide_up(most_rows, group_size()), kRowsForTwoRounds);
@@ -75,6 +77,10 @@ RowRange Collectives::rows_of_group(int rank) const {
     return {std::reduce(before.begin(), before.end()), group_rows_[before.size()]};
 }
 
+op::Peers Collectives::direct_group() const {
+    return is_direct_ ? op::Peers{first_in_group(), group_size()} : op::Peers{};
+}
+
 void Collectives::sum_in_group(const Floats& part, UseParts use) const {
     sum(part, false, use);
 }
@@ -86,14 +92,16 @@ void Collectives::sum_over_all(const Floats& part_of_all_rows, UseParts use) con
 void Collectives::sum(const Floats& part, bool over_all, UseParts use) const {
     const int first = over_all ? 0 : first_in_group();
     const int ranks = over_all ? shard_.layout.tp : group_size();
-    if (ranks == 1) {
-        use(0, {&part, 1});
-        return;
-    }
-
     const auto rows_of = [&](int rank) {
         return over_all ? rows_of_group(rank) : RowRange{0, part.rows};
     };
+    const int own_rows = rows_of(shard_.rank).count;
+    if (ranks == 1 || is_direct_) {
+        use({0, own_rows}, {&part, 1},
+            {first, ranks, over_all ? group_rows_ : std::span<const int>{}});
+        return;
+    }
+
     const auto in_two_rounds = [&](int rows) {
         return ranks > 2 && group_size() > 1 && rows >= kRowsForTwoRounds;
     };
@@ -106,13 +114,12 @@ void Collectives::sum(const Floats& part, bool over_all, UseParts use) const {
     }
     const int arriving = exchange.outgoing[shard_.rank].rows;
     for (int rank = first; rank < first + ranks; ++rank) {
-        exchange.expect(rank, arriving, part.width);
+        exchange.expect(rank, arriving, part);
     }
 
     const auto parts = std::span(exchange.incoming).subspan(first, ranks);
-    const int own_rows = rows_of(shard_.rank).count;
     if (!in_two_rounds(own_rows)) {
-        exchange.run(*this, [&] { use(0, parts); });
+        exchange.run(*this, [&] { use({0, own_rows}, parts, {}); });
         return;
     }
     const Floats summed = summed_share_.first_rows(arriving);
@@ -125,12 +132,12 @@ void Collectives::pass_shares(const Floats& own, int rows, UseParts use) const {
     Exchange exchange;
     for (int rank = first_in_group(); rank < end; ++rank) {
         exchange.outgoing[rank] = own;
-        exchange.expect(rank, share_of(rank, rows).count, own.width);
+        exchange.expect(rank, share_of(rank, rows).count, own);
     }
     exchange.run(*this, [&] {
         for (int rank = first_in_group(); rank < end; ++rank) {
             if (exchange.incoming[rank].rows > 0) {
-                use(share_of(rank, rows).first, {&exchange.incoming[rank], 1});
+                use(share_of(rank, rows), {&exchange.incoming[rank], 1}, {});
             }
         }
     });
@@ -142,7 +149,7 @@ void Collectives::gather_groups(const Floats& own_rows, const Floats& all_rows) 
     Exchange exchange;
     for (int rank = first; rank < shard_.layout.tp; rank += group_size()) {
         exchange.outgoing[rank] = own_rows;
-        exchange.expect(rank, rows_of_group(rank).count, own_rows.width);
+        exchange.expect(rank, rows_of_group(rank).count, own_rows);
     }
     exchange.run(*this, [&] {
         for (int rank = first; rank < shard_.layout.tp; rank += group_size()) {
@@ -160,7 +167,7 @@ void Collectives::gather_columns(const Floats& own_columns, const Floats& whole_
     Exchange exchange;
     for (int rank = first_in_group(); rank < first_in_group() + group_size(); ++rank) {
         exchange.outgoing[rank] = cut(own_columns, share_of(rank, own_columns.rows));
-        exchange.expect(rank, whole_rows.rows, width);
+        exchange.expect(rank, whole_rows.rows, own_columns);
     }
     exchange.run(*this, [&] {
         for (int index = 0; index < group_size(); ++index) {
@@ -175,11 +182,12 @@ void Collectives::gather_shares(const Floats& rows) const {
         return;
     }
     const RowRange own = own_share(rows.rows);
-    pass_shares(cut(rows, own), rows.rows, [&](int first, std::span<const Floats> share) {
-        if (first != own.first || own.count == 0) {
-            backend_->run(op::Sum{share, rows.row_range(first, share.front().rows)});
+    const auto copy = [&](RowRange some, std::span<const Floats> share, const op::Peers& /*none*/) {
+        if (some.first != own.first || own.count == 0) {
+            backend_->run(op::Sum{share, cut(rows, some)});
         }
-    });
+    };
+    pass_shares(cut(rows, own), rows.rows, copy);
 }
 
 }  // namespace halfbyte

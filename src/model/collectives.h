@@ -19,8 +19,9 @@ struct RowRange {
 /// ranks, and takes every group's rows, one group after the other.
 class Collectives {
 public:
-    /// Gets the ranks' parts of a sum, in rank order, for this group's rows from `first_row`.
-    using UseParts = FunctionRef<void(int first_row, std::span<const Floats> parts)>;
+    /// Gets the ranks' parts of a sum for some of this group's rows, as `op::Sum` takes them.
+    using UseParts =
+        FunctionRef<void(RowRange rows, std::span<const Floats> parts, const op::Peers& peers)>;
 
     Collectives() = default;
 
@@ -36,6 +37,12 @@ public:
     /// For a pass in which the attention groups have so many rows. The list must outlive it.
     Collectives with_rows(std::span<const int> group_rows) const;
     int all_rows(int own_rows) const;
+
+    /// The attention group's ranks if they are direct, and else this one alone.
+    op::Peers direct_group() const;
+
+    /// Whether a sum hands this rank's part straight to the op that uses it, as its only one.
+    bool sums_inside_ops() const { return is_direct_ || shard_.layout.tp == 1; }
 
     void sum_in_group(const Floats& part, UseParts use) const;
     void sum_over_all(const Floats& part_of_all_rows, UseParts use) const;
@@ -65,6 +72,7 @@ private:
     Shard shard_;
     Communicator* communicator_ = nullptr;
     Backend* backend_ = nullptr;
+    bool is_direct_ = false;
     Floats summed_share_;
     std::span<const int> group_rows_;
 };

@@ -11,9 +11,11 @@ Floats forward(const ModelOnDevice& model, const Batch& batch, const Ints& token
 
     for (const LayerWeights& layer : weights.layers) {
         const LayerCache& cache = model.cache.layers[layer.index];
-        store_keys(pass, layer, cache);
+        const bool drops_rows = &layer == &weights.layers.back() && !needed_rows.empty();
+        const int group = pass.collectives.shard().attention_group();
+        prepare(pass, layer, cache, {drops_rows ? needed_rows[group] : batch.rows()});
 
-        if (&layer == &weights.layers.back() && !needed_rows.empty()) {
+        if (drops_rows) {
             pass.keep_first_rows(needed_rows);
         }
         if (pass.x.all_normed.rows == 0) {
@@ -21,8 +23,7 @@ Floats forward(const ModelOnDevice& model, const Batch& batch, const Ints& token
         }
 
         attend(pass, layer, cache);
-        route(pass, layer.feed_forward, layer.index);
-        run_mlps(pass, layer.feed_forward);
+        feed_forward(pass, layer.feed_forward, layer.index);
     }
 
     pass.add_and_norm(weights.final_norm);
@@ -35,7 +36,7 @@ void forward_to_mlps(const ModelOnDevice& model, const Batch& batch) {
     ForwardContext pass = model.start_pass(batch);
     pass.find_angles(model.weights.rope_frequencies);
 
-    store_keys(pass, layer, cache);
+    prepare(pass, layer, cache, {batch.rows()});
     attend(pass, layer, cache);
     route(pass, layer.feed_forward, layer.index);
 }

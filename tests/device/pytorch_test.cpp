@@ -19,10 +19,10 @@
 #include "base/numbers.h"
 #include "base/rounding.h"
 #include "device/check/op_cases.h"
+#include "device/check/slot_map.h"
 #include "device/cpu/cpu_backend.h"
 #include "device/emulation/kernels_under_test.h"
 #include "device/reference/reference_backend.h"
-#include "device/trace/watching_backend.h"
 
 namespace halfbyte {
 namespace {
@@ -217,7 +217,17 @@ void check_select_keys(const Recorded& given) {
     given.backend.run(op::SelectKeys{given.batch(), given.heads(given.floats("queries")),
                                      given.floats("head_weights"), given.cache("keys", 1),
                                      selected});
-    given.expect("selected", selected);
+
+    // PyTorch has given positions, and zeros where a row sees too few keys.
+    const SlotMap map(given.backend, given.batch());
+    const std::vector<int> positions = values_of<int>(given.args.at("positions"));
+    std::vector<std::int32_t> found = given.backend.download(selected);
+    for (int row = 0; row < selected.rows; ++row) {
+        for (int i = 0; i < std::min(selected.width, positions[row] + 1); ++i) {
+            found[row * selected.width + i] = map.position(row, found[row * selected.width + i]);
+        }
+    }
+    EXPECT_EQ(found, values_of<std::int32_t>(given.expected("selected")));
 }
 
 void check_attend(const Recorded& given) {
@@ -226,9 +236,14 @@ void check_attend(const Recorded& given) {
     const std::vector<Cache> keys = given.args.contains("rope_keys")
                                         ? std::vector{values, given.cache("rope_keys", heads)}
                                         : std::vector{given.cache("keys", heads)};
+    const Ints selected = given.ints("selected");
+    if (selected) {
+        const SlotMap map(given.backend, given.batch());
+        given.backend.upload(map.slots(given.backend.download(selected)), selected);
+    }
     const Floats output = given.heads(given.room("output"));
     given.backend.run(op::Attend{given.batch(), given.heads(given.floats("queries")), keys, values,
-                                 given.ints("selected"), given.args.at("scale"), output});
+                                 selected, given.args.at("scale"), output});
     given.expect("output", output, kBf16Error);
 }
 

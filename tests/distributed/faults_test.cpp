@@ -17,11 +17,11 @@ public:
         : ForwardingBackend(cpu_device(0)), meddle_(std::move(meddle)) {}
 
 private:
-    void watch(const AnyOp& call) override {
+    void execute(const AnyOp& call) override {
         if (const auto* sample = std::get_if<op::Sample>(&call)) {
             meddle_(*sample, device());
         }
-        pass_on(call);
+        device().run(call);
     }
 
     Meddle meddle_;

@@ -25,11 +25,11 @@ public:
         return backend_.constant(values, width);
     }
 
-    /// No back end rounds these, so none has an excuse to rank them differently.
-    Floats bf16_floats(int rows, int width) {
+    /// In the back end's own format. None rounds these, so none has an excuse to differ.
+    Floats activations(int rows, int width, float size = 1) {
         std::vector<float> values(static_cast<std::size_t>(rows) * width);
-        std::ranges::generate(values, [&] { return from_bf16(to_bf16(uniform())); });
-        return backend_.constant(values, width);
+        std::ranges::generate(values, [&] { return from_bf16(to_bf16(uniform() * size)); });
+        return backend_.upload(values, backend_.allocate_activations(rows, width));
     }
 
     /// `count` different numbers below `bound`, in rising order.
@@ -126,9 +126,15 @@ private:
     std::mt19937 random_{7};
 };
 
-inline Batch batch_rows(const Batch& batch, int first, int count) {
-    return {batch.positions.row_range(first, count), batch.first_pages.row_range(first, count),
-            batch.page_tables, batch.page_size};
+/// On either side of where a kernel may cut the keys.
+inline std::vector<std::int32_t> edge_positions() {
+    return {0, 1, 14, 15, 16, 31, 32, 255, 256, 530};
+}
+
+inline std::vector<std::int32_t> prompt_positions() {
+    std::vector<std::int32_t> positions(45);
+    std::iota(positions.begin(), positions.end(), 240);
+    return positions;
 }
 
 }  // namespace halfbyte

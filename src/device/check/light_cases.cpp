@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 
 #include "base/rounding.h"
@@ -7,22 +8,9 @@
 namespace halfbyte {
 namespace {
 
-constexpr int kLightRows = 6;
 constexpr double kRoundingOnly = 1e-6;
 
 using Results = std::vector<float>;
-
-/// These are so small that each run makes its inputs anew.
-OpCase light_case(std::string name, double tolerance,
-                  const std::function<Results(Backend&, CaseInputs&, int first, int count)>& run) {
-    const auto prepare = [run](Backend& backend) -> RunRows {
-        return [run, &backend](int first, int count) {
-            CaseInputs make(backend);
-            return run(backend, make, first, count);
-        };
-    };
-    return {std::move(name), kLightRows, tolerance, false, prepare};
-}
 
 Ints ints(Backend& backend, const std::vector<std::int32_t>& values) {
     return backend.constant(values, 1);
@@ -41,7 +29,7 @@ Results join_rows(Backend& backend, std::initializer_list<Ints> tensors) {
 }
 
 Results sum_rows(Backend& backend, CaseInputs& make, int first, int count) {
-    const auto rows = [&] { return make.floats(kLightRows, 288).row_range(first, count); };
+    const auto rows = [&] { return make.floats(kSmallCaseRows, 288).row_range(first, count); };
     const std::array parts = {rows(), rows(), rows()};
     const Floats output = backend.allocate<float>(count, 288 + 43);
     const Floats odd = parts[1].columns(1, 43);
@@ -51,7 +39,7 @@ Results sum_rows(Backend& backend, CaseInputs& make, int first, int count) {
 }
 
 Results gather(Backend& backend, CaseInputs& make, int first, int count) {
-    const Floats output = backend.allocate<float>(kLightRows, 288);
+    const Floats output = backend.allocate<float>(kSmallCaseRows, 288);
     const Ints from = ints(backend, {3, 3, 0, 8, 1, 5}).row_range(first, count);
     const Ints to = ints(backend, {0, 1, 2, 3, 4, 5}).row_range(first, count);
     backend.run(op::GatherRows{make.floats(9, 288), from, output, first == 0 ? Ints{} : to});
@@ -59,7 +47,7 @@ Results gather(Backend& backend, CaseInputs& make, int first, int count) {
 }
 
 Results normalize_layer(Backend& backend, CaseInputs& make, int first, int count) {
-    const Floats values = make.floats(kLightRows, 288).row_range(first, count);
+    const Floats values = make.floats(kSmallCaseRows, 288).row_range(first, count);
     backend.run(op::LayerNorm{values, make.floats(1, 288), make.floats(1, 288), 1e-6F});
     return backend.download(values);
 }
@@ -71,19 +59,19 @@ OpCase rope_case(RopePairing pairing) {
         backend.run(
             op::RopeAngles{positions.row_range(first, count), make.floats(1, 32), 1.1F, angles});
 
-        const Floats values = make.floats(kLightRows, 9 * 96).row_range(first, count);
+        const Floats values = make.floats(kSmallCaseRows, 9 * 96).row_range(first, count);
         const Floats turned = values.split_heads(9).columns(32, 64);
         backend.run(op::Rotate{turned, angles, pairing, turned});
         return backend.download(values);
     };
-    return light_case(pairing == RopePairing::halves ? "RoPE in halves" : "RoPE in pairs",
+    return small_case(pairing == RopePairing::halves ? "RoPE in halves" : "RoPE in pairs",
                       kRoundingOnly, run);
 }
 
 OpCase route_case(int experts, bool biased, int groups, float spread) {
     const auto run = [=](Backend& backend, CaseInputs& make, int first, int count) {
         const op::Route args = {
-            .logits = make.floats(kLightRows, experts, spread).row_range(first, count),
+            .logits = make.floats(kSmallCaseRows, experts, spread).row_range(first, count),
             .bias = biased ? make.floats(1, experts, spread / 10) : Floats{},
             .groups = groups,
             .top_groups = divide_up(groups, 2),
@@ -104,7 +92,7 @@ OpCase route_case(int experts, bool biased, int groups, float spread) {
         }
         return results;
     };
-    return light_case(fmt::format("route among {} experts in {} groups{}", experts, groups,
+    return small_case(fmt::format("route among {} experts in {} groups{}", experts, groups,
                                   spread == 0 ? ", tied" : ""),
                       kRoundingOnly, run);
 }
@@ -124,7 +112,7 @@ Results pass_tokens(Backend& backend, CaseInputs& make, int first, int count) {
     backend.run(
         op::KeepSamples{backend.constant(picks, 1), backend.constant(picked, 1), last_sampled});
 
-    const Batch batch = batch_rows(make.batch({0, 4, 5, 9, 2, 11}), first, count);
+    const Batch batch = make.batch({0, 4, 5, 9, 2, 11}).row_range(first, count);
     const Ints tokens = ints(backend, {40, -1, 41, -3, -2, 0}).row_range(first, count);
     const Ints history = backend.allocate<TokenId>(12);
     const Ints recalled = backend.allocate<TokenId>(count);
@@ -161,54 +149,42 @@ Results spare_read_only_rows(Backend& backend, CaseInputs& make, int first, int 
                    .page_tables = ints(backend, {5, 3, 1, 0, 2, 4}),
                    .page_size = 1};
     const CacheShape shape = {CacheFormat::bf16, 1, 32};
-    const Cache keys = {backend.allocate_bytes(kLightRows * shape.token_bytes()), shape};
-    const Cache values = {backend.allocate_bytes(kLightRows * shape.token_bytes()), shape};
-    const auto rows = [&] { return make.floats(kLightRows, 32).row_range(first, count); };
+    const Cache keys = {backend.allocate_bytes(kSmallCaseRows * shape.token_bytes()), shape};
+    const Cache values = {backend.allocate_bytes(kSmallCaseRows * shape.token_bytes()), shape};
+    const auto rows = [&] { return make.floats(kSmallCaseRows, 32).row_range(first, count); };
     backend.run(op::Store{batch, rows(), values});
     batch.read_only = ints(backend, {0, 1, 0, 0, 1, 1}).row_range(first, count);
     backend.run(op::Store{batch, rows(), values});
 
-    const Floats output = backend.allocate<float>(count, 32);
-    backend.run(op::Attend{batch, rows(), {&keys, 1}, values, {}, 1, output});
+    const Floats output = backend.allocate_activations(count, 32);
+    backend.run(op::Attend{batch, make.activations(count, 32), {&keys, 1}, values, {}, 1, output});
     return backend.download(output);
 }
 
-Results sample_with_penalties(Backend& backend, CaseInputs& make, int first, int count) {
-    constexpr int kVocab = 300;
-    constexpr int kLength = 600;
-    constexpr int kTries = 4;
-    std::vector<TokenId> history(kLength + CaseInputs::kPageSize);
-    for (int i = 0; i < std::ssize(history); ++i) {
-        history[i] = i * i % 283;
-    }
-    std::vector<op::Pick> picks;
-    for (int i = first * kTries; i < (first + count) * kTries; ++i) {
-        picks.push_back({.prompt_length = 50 * (i % 13),
-                         .repetition_penalty = i % 2 == 0 ? 1 : 3.0F,
-                         .frequency_penalty = i % 3 == 0 ? -0.7F : 0,
-                         .presence_penalty = i % 5 == 0 ? 2.0F : 0,
-                         .first_bias = 1,
-                         .biases = i % 7 < 2 ? 3 : 0,
-                         .temperature = i % 4 < 2 ? 0 : 0.5F,
-                         .seed = static_cast<std::uint64_t>(i)});
-    }
-    Results logits = backend.download(make.floats(kLightRows * kTries, kVocab, 2));
-    logits[5 * kVocab + 270] = kNan;
-    logits[9 * kVocab + 3] = -kInfinity;
+OpCase rms_norm_case(int heads, int addends, int width = 96) {
+    constexpr int kRows = 11;
+    const auto prepare = [=](Backend& backend) -> RunRows {
+        return [=, &backend](int first, int count) {
+            CaseInputs make(backend);
+            const auto rows = [&](float size) {
+                return make.floats(kRows, heads * width, size)
+                    .split_heads(heads)
+                    .row_range(first, count);
+            };
+            const std::array parts = {rows(0.01F), rows(0.01F), rows(0.01F)};
+            const op::RmsNorm args = {rows(0.01F), std::span(parts).first(addends),
+                                      make.floats(1, width), 1e-5F, rows(1)};
+            backend.run(args);
 
-    const op::Sample args = {
-        .batch = make.batch({kLength}),
-        .logits = backend.constant(logits, kVocab).row_range(first * kTries, count * kTries),
-        .picks = backend.constant(picks, 1),
-        .biases = backend.constant<LogitBias>({{1, 99}, {290, 1.5F}, {4, -9}, {290, 1.5F}}, 1),
-        .history = ints(backend, history),
-        .output = backend.allocate<op::Picked>(count * kTries)};
-    backend.run(args);
-    Results ids;
-    for (const op::Picked& picked : backend.download(args.output)) {
-        ids.push_back(picked.finite ? static_cast<float>(picked.token.id) : -1);
-    }
-    return ids;
+            // The sum stays in the input, so that is a result too.
+            std::vector<float> results = backend.download(args.output);
+            std::ranges::transform(results, backend.download(args.input), results.begin(),
+                                   [](float output, float input) { return output + 100 * input; });
+            return results;
+        };
+    };
+    return {fmt::format("rms norm of {} heads of {}, and {} addends", heads, width, addends), kRows,
+            kFloatError, false, prepare};
 }
 
 Results read_clock_twice(Backend& backend, CaseInputs& /*make*/, int /*first*/, int count) {
@@ -224,20 +200,23 @@ Results read_clock_twice(Backend& backend, CaseInputs& /*make*/, int /*first*/, 
 
 std::vector<OpCase> light_cases() {
     return {
-        light_case("sum", 0, sum_rows),
-        light_case("gather rows", 0, gather),
-        light_case("layer norm", kRoundingOnly, normalize_layer),
+        small_case("sum", 0, sum_rows),
+        small_case("gather rows", 0, gather),
+        small_case("layer norm", kRoundingOnly, normalize_layer),
+        rms_norm_case(1, 1),
+        rms_norm_case(1, 3),
+        rms_norm_case(3, 0),
+        rms_norm_case(1, 2, 7168),
         rope_case(RopePairing::halves),
         rope_case(RopePairing::adjacent),
         route_case(288, true, 1, 3),
         route_case(64, true, 8, 3),
         route_case(40, false, 1, 3),
         route_case(32, true, 4, 0),
-        light_case("keep, stage and recall tokens", 0, pass_tokens),
-        light_case("accept drafts", 0, accept_drafts),
-        light_case("store, but not read-only rows", 0, spare_read_only_rows),
-        light_case("sample with penalties and biases", 0, sample_with_penalties),
-        light_case("read the clock", 0, read_clock_twice),
+        small_case("keep, stage and recall tokens", 0, pass_tokens),
+        small_case("accept drafts", 0, accept_drafts),
+        small_case("store, but not read-only rows", 0, spare_read_only_rows),
+        small_case("read the clock", 0, read_clock_twice),
     };
 }
 

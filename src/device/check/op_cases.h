@@ -32,7 +32,19 @@ inline constexpr OpLimits kCaseLimits = {
 /// The one list that every back end is compared with the reference on.
 std::vector<OpCase> op_cases();
 
-/// Those of them that check the small ops, such as sums, RoPE, routing and bookkeeping.
+// Its parts. The light cases are those of sums, norms, RoPE, routing and bookkeeping.
+std::vector<OpCase> product_cases();
 std::vector<OpCase> light_cases();
+std::vector<OpCase> fused_cases();
+std::vector<OpCase> sampler_cases();
+std::vector<OpCase> attention_cases();
+std::vector<OpCase> indexer_cases();
+
+class CaseInputs;
+using RunAnew = std::function<std::vector<float>(Backend&, CaseInputs&, int first, int count)>;
+inline constexpr int kSmallCaseRows = 6;
+
+/// A case so small that each run makes its inputs anew.
+OpCase small_case(std::string name, double tolerance, const RunAnew& run);
 
 }  // namespace halfbyte

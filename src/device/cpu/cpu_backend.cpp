@@ -56,9 +56,8 @@ public:
         }
     }
 
-    using HostBackend::run;
-
-    void run(const op::RmsNorm& args) override {
+private:
+    void compute(const op::RmsNorm& args) override {
         const Kernels& kernels = machine_.kernels;
         const int width = args.input.width;
         const InputRows output(args.output, args.converted);
@@ -76,25 +75,24 @@ public:
         });
     }
 
-    void run(const op::Linear& args) override {
+    void compute(const op::Linear& args) override {
         choose_tiling(args);
         linear_.run(args.input, args.converted, {&args.matrix, 1}, args.bias, args.output);
     }
 
-    void run(const op::HeadLinear& args) override {
+    void compute(const op::HeadLinear& args) override {
         choose_tiling(args);
         linear_.run(args.input, {}, args.matrices, {}, args.output);
     }
 
-    void run(const op::SelectKeys& args) override { indexer_.run(args); }
-    void run(const op::Attend& args) override { attention_.run(args); }
+    void compute(const op::SelectKeys& args) override { indexer_.run(args); }
+    void compute(const op::Attend& args) override { attention_.run(args); }
 
-    void run(const op::FeedForward& args) override {
+    void compute(const op::FeedForward& args) override {
         choose_tiling(args);
         feed_forward_.run(args);
     }
 
-private:
     template <class Op>
     void choose_tiling(const Op& args) {
         const int rows = args.input.rows;

@@ -12,6 +12,15 @@ namespace {
 constexpr int kStretchKeys = 2 * kSplitKeys;
 constexpr int kMostJoinedRows = 4;
 
+/// Replaces the numbers of a row's selected keys with their slots.
+void find_selected_slots(const op::SelectKeys& args, int row) {
+    const RowKeys keys(args.batch, row);
+    for (std::int32_t& key :
+         at(args.selected, row).first(std::min(keys.count(), args.selected.width))) {
+        key = static_cast<std::int32_t>(keys.slot(key));
+    }
+}
+
 }  // namespace
 
 std::size_t IndexerOp::workspace_bytes(const OpLimits& limits) {
@@ -28,6 +37,7 @@ void IndexerOp::run(const op::SelectKeys& args) {
         if (keys_of(row) <= args.selected.width) {
             const auto all = at(args.selected, row).first(keys_of(row));
             std::iota(all.begin(), all.end(), 0);
+            find_selected_slots(args, row);
             ++row;
             continue;
         }
@@ -55,6 +65,7 @@ void IndexerOp::finish_wave(const op::SelectKeys& args) {
     });
     machine_.pool.run(static_cast<int>(rows_.size()), [&](int task, int /*thread*/) {
         choose_top(rows_[task].scores, at(args.selected, rows_[task].row));
+        find_selected_slots(args, rows_[task].row);
     });
 
     rows_.clear();

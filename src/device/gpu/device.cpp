@@ -19,6 +19,7 @@ constexpr int kLeastForGraph = 4;
 struct QueuedHeader {
     Kernel kernel;
     Grid grid;
+    std::int64_t threads;  // so wide that the arguments are aligned
 };
 
 std::size_t queued_bytes(Kernel kernel) {
@@ -31,7 +32,8 @@ std::vector<Launch> read_queue(const std::string& queue) {
     for (std::size_t place = 0; place < queue.size();) {
         QueuedHeader header = {};
         std::memcpy(&header, &queue[place], sizeof header);
-        launches.push_back({header.kernel, header.grid, &queue[place + sizeof header]});
+        launches.push_back({header.kernel, header.grid, static_cast<int>(header.threads),
+                            &queue[place + sizeof header]});
         place += queued_bytes(header.kernel);
     }
     return launches;
@@ -61,6 +63,19 @@ std::byte* Device::allocate(std::size_t bytes) {
     return std::exchange(slab_, slab_.subspan(padded)).data();
 }
 
+void Device::reserve_workspace(std::size_t bytes) {
+    workspace_ = {allocate(bytes), bytes};
+    counters_ = reinterpret_cast<int*>(allocate(sizeof(int) * kCounters));
+}
+
+Mailboxes Device::mailboxes(const op::Peers& peers) const {
+    ensure(peers.count == 1 || mailboxes_.blocks > 0, "an op has peers only on a direct link");
+    Mailboxes some = mailboxes_;
+    some.first = peers.count == 1 ? some.rank : peers.first;
+    some.count = peers.count;
+    return some;
+}
+
 void Device::upload(std::span<const std::byte> from, std::byte* to) {
     if (!from.empty()) {
         flush();
@@ -79,13 +94,14 @@ const std::byte* Device::constant(std::span<const std::byte> bytes) {
     return memory;
 }
 
-void Device::enqueue(Kernel kernel, Grid grid, std::span<const std::byte> arguments) {
+void Device::enqueue(Kernel kernel, Grid grid, int threads, std::span<const std::byte> arguments) {
     ensure(arguments.size() == signature_of(kernel).argument_bytes,
            "a kernel gets its own arguments");
     if (rehearsing_ || grid.x == 0 || grid.y == 0 || grid.z == 0) {
         return;
     }
-    const QueuedHeader header = {kernel, grid};
+    const QueuedHeader header = {kernel, grid,
+                                 threads > 0 ? threads : traits_of(info().chip, kernel).threads};
     const std::size_t place = queue_.size();
     queue_.resize(place + queued_bytes(kernel));
     std::memcpy(&queue_[place], &header, sizeof header);

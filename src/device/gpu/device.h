@@ -33,8 +33,18 @@ public:
     std::byte* allocate(std::size_t bytes);
     std::size_t allocated_bytes() const { return allocated_bytes_; }
 
-    void reserve_workspace(std::size_t bytes) { workspace_ = {allocate(bytes), bytes}; }
+    void reserve_workspace(std::size_t bytes);
     Workspace workspace() const { return Workspace(workspace_); }
+
+    /// `kCounters` zeros, which a kernel that counts in them leaves so.
+    static constexpr int kCounters = 1 << 17;
+    int* counters() const { return counters_; }
+
+    /// For a kernel that these ranks run together.
+    Mailboxes mailboxes(const op::Peers& peers) const;
+    void keep_mailboxes(const Mailboxes& all) { mailboxes_ = all; }
+
+    int context_length = 0;  // the most keys that any row sees
 
     void upload(std::span<const std::byte> from, std::byte* to);
     void download(const std::byte* from, std::span<std::byte> to);  // as the driver's
@@ -42,13 +52,10 @@ public:
     /// New memory that holds these bytes. Nothing in the queue can use it, so that goes on waiting.
     const std::byte* constant(std::span<const std::byte> bytes);
 
-    /// An empty grid is passed over.
+    /// An empty grid is passed over. `threads` is for a kernel that can do with fewer than its own.
     template <class Arguments>
-    void launch(Kernel kernel, Grid grid, Arguments arguments) {
-#if __has_builtin(__builtin_clear_padding)
-        __builtin_clear_padding(&arguments);  // or equal launches might not look it
-#endif
-        enqueue(kernel, grid, std::as_bytes(std::span(&arguments, 1)));
+    void launch(Kernel kernel, Grid grid, const Arguments& arguments, int threads = 0) {
+        enqueue(kernel, grid, threads, std::as_bytes(std::span(&arguments, 1)));
     }
 
     void flush();
@@ -69,12 +76,14 @@ public:
     const Counts& counts() const { return counts_; }
 
 private:
-    void enqueue(Kernel kernel, Grid grid, std::span<const std::byte> arguments);
+    void enqueue(Kernel kernel, Grid grid, int threads, std::span<const std::byte> arguments);
     Graph* find_graph(const std::string& queue);
 
     std::unique_ptr<Driver> driver_;
     std::span<std::byte> slab_;
     std::span<std::byte> workspace_;
+    int* counters_ = nullptr;
+    Mailboxes mailboxes_;
     std::size_t allocated_bytes_ = 0;
 
     bool rehearsing_ = false;
@@ -88,6 +97,7 @@ private:
 
 template <class Value>
 Value* address_of(const Tensor<Value>& tensor) {
+    ensure(tensor.format == Encoding::f32, "a tensor's values are of its own type");
     return tensor ? reinterpret_cast<Value*>(tensor.memory) + tensor.offset : nullptr;
 }
 

@@ -22,11 +22,9 @@ struct DeviceInfo {
     std::size_t slab_bytes = 0;       // smaller allocations are best cut from one of this size
 };
 
-int shared_bytes(Chip chip, Kernel kernel);
-
 inline bool can_run(const DeviceInfo& device, Kernel kernel) {
     return has_kernel(device.chip, kernel) &&
-           shared_bytes(device.chip, kernel) <= device.shared_bytes;
+           traits_of(device.chip, kernel).shared_bytes <= device.shared_bytes;
 }
 
 /// Launches that can be repeated with one call. It must not outlive its driver.

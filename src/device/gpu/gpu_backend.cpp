@@ -2,17 +2,12 @@
 
 #include <algorithm>
 
-#include "base/rounding.h"
+#include "device/gpu/launches.h"
 #include "device/gpu/launching.h"
 #include "device/host/transpose.h"
 
 namespace halfbyte {
 namespace {
-
-using gpu::Kernel;
-using gpu::kThreads;
-
-constexpr int kBlocksForEachUnit = 4;
 
 const char* name_of(ActivationFormat format) {
     constexpr std::array kNames = {"", "BF16", "FP8", "FP4"};
@@ -30,32 +25,13 @@ ActivationFormat choose_activations(ActivationFormat asked, gpu::Chip chip) {
     return asked;
 }
 
-gpu::Grid thread_for_each(int items) {
-    return {divide_up(items, kThreads)};
-}
-
-gpu::Parts parts_of(std::span<const Floats> tensors) {
-    gpu::Parts parts;
-    for (const Floats& tensor : tensors) {
-        ensure(tensor.row_stride == tensors.front().row_stride &&
-                   tensor.head_stride == tensors.front().head_stride,
-               "the parts of a sum are laid out alike");
-        parts.row_stride = tensor.row_stride;
-        parts.head_stride = tensor.head_stride;
-        parts.data.at(parts.count++) = gpu::address_of(tensor);
+template <class Op>
+void launch_op(const Op& args, gpu::Device& device, gpu::Multiplier& multiplier) {
+    if constexpr (requires { multiplier.run(args); }) {
+        multiplier.run(args);
+    } else {
+        gpu::launch(device, args);
     }
-    return parts;
-}
-
-Kernel scoring_kernel(const gpu::IndexKeys& args, gpu::Chip chip) {
-    using enum gpu::Kernel;
-    if (chip != gpu::Chip::sm_90) {
-        return score_keys;
-    }
-    if (args.queries.heads <= 32) {
-        return args.keys.fp8 ? score_keys_fp8_32 : score_keys_bf16_32;
-    }
-    return args.keys.fp8 ? score_keys_fp8_64 : score_keys_bf16_64;
 }
 
 }  // namespace
@@ -63,7 +39,7 @@ Kernel scoring_kernel(const gpu::IndexKeys& args, gpu::Chip chip) {
 GpuBackend::GpuBackend(std::unique_ptr<gpu::Driver> driver, ActivationFormat activations)
     : device_(std::move(driver)),
       activations_(choose_activations(activations, device_.info().chip)),
-      multiplier_(device_, activations_) {}
+      multiplier_(device_, activations_, choices()) {}
 
 Communicator* GpuBackend::keep(std::unique_ptr<Communicator> communicator) {
     communicator_ = std::move(communicator);
@@ -80,8 +56,12 @@ std::string GpuBackend::tuning_key() const {
                        name_of(activations_));
 }
 
-std::vector<std::string> GpuBackend::variants(const OpShape& /*shape*/, int /*rows*/) const {
-    return gpu::tiling_names(device_.info());
+std::vector<std::string> GpuBackend::variants(const OpShape& shape, int /*rows*/) const {
+    std::vector<std::string> names = {"default"};
+    for (const gpu::Tile& tile : multiplier_.tiles_for(shape)) {
+        names.push_back(gpu::name_of(tile));
+    }
+    return names;
 }
 
 const Matrix* GpuBackend::load(const StoredMatrix& stored) {
@@ -94,7 +74,7 @@ const Matrix* GpuBackend::load_transposed(const StoredMatrix& stored) {
 
 void GpuBackend::reserve(const OpLimits& limits) {
     gpu::check_limit("values in a cached key", limits.head_width, gpu::kMostCachedWidth);
-    limits_ = limits;
+    device_.context_length = limits.context_length;
     device_.reserve_workspace(
         std::max(device_.info().workspace_bytes, 2 * sizeof(float) * limits.context_length));
 }
@@ -134,144 +114,12 @@ std::optional<LaunchCounts> GpuBackend::launch_counts() const {
     return LaunchCounts{device_.counts().enqueued, device_.counts().graph_launches};
 }
 
-int GpuBackend::blocks_to_fill(int others, int most) const {
-    const int wanted = kBlocksForEachUnit * device_.info().compute_units / std::max(others, 1);
-    return std::max(1, std::min(wanted, most));
+void GpuBackend::execute(const AnyOp& call) {
+    std::visit([this](const auto& args) { launch_op(args, device_, multiplier_); }, call);
 }
 
-void GpuBackend::run(const op::StageTokens& args) {
-    device_.launch(Kernel::stage_tokens, thread_for_each(args.batch.rows()),
-                   gpu::with_steady_batch(args));
-}
-
-void GpuBackend::run(const op::RecallTokens& args) {
-    device_.launch(Kernel::recall_tokens, thread_for_each(args.batch.rows()),
-                   gpu::with_steady_batch(args));
-}
-
-void GpuBackend::run(const op::KeepSamples& args) {
-    device_.launch(Kernel::keep_samples, thread_for_each(args.picks.rows), args);
-}
-
-void GpuBackend::run(const op::Accept& args) {
-    device_.launch(Kernel::accept, thread_for_each(args.chains.rows), gpu::with_steady_batch(args));
-}
-
-void GpuBackend::run(const op::ReadClock& args) {
-    device_.launch(Kernel::read_clock, {}, args);
-}
-
-void GpuBackend::run(const op::Embed& args) {
-    const gpu::PackedWeight& table = gpu::packed(args.table);
-    device_.launch(Kernel::embed, {args.tokens.rows},
-                   gpu::EmbedRows{table.weight, table.reader, args.tokens,
-                                  gpu::in_pieces(args.output), args.first_token, args.scale});
-}
-
-void GpuBackend::run(const op::Sum& args) {
-    device_.launch(Kernel::sum, {args.output.rows, divide_up(args.output.width, kThreads)},
-                   gpu::SumParts{parts_of(args.parts), args.output});
-}
-
-void GpuBackend::run(const op::GatherRows& args) {
-    device_.launch(Kernel::gather_rows, {args.rows.rows, divide_up(args.input.width, kThreads)},
-                   args);
-}
-
-void GpuBackend::run(const op::RmsNorm& args) {
-    gpu::Normalize norm = {.input = gpu::in_pieces(args.input),
-                           .addends = parts_of(args.addends),
-                           .weight = gpu::address_of(gpu::in_pieces(args.weight)),
-                           .epsilon = args.epsilon,
-                           .output = gpu::in_pieces(args.output)};
-    if (args.converted.like != nullptr) {
-        norm.encoding = multiplier_.input_encoding(args.converted.like);
-        norm.encoded = gpu::byte_rows(gpu::in_pieces(args.converted.room));
-    }
-    device_.launch(Kernel::rms_norm, {args.input.rows, args.input.heads}, norm);
-}
-
-void GpuBackend::run(const op::LayerNorm& args) {
-    device_.launch(Kernel::layer_norm, {args.values.rows}, args);
-}
-
-void GpuBackend::run(const op::RopeAngles& args) {
-    device_.launch(Kernel::rope_angles, {args.positions.rows}, args);
-}
-
-void GpuBackend::run(const op::Rotate& args) {
-    const int pairs = args.input.heads * args.input.width / 2;
-    device_.launch(Kernel::rotate, {args.input.rows, divide_up(pairs, kThreads)}, args);
-}
-
-void GpuBackend::run(const op::Store& args) {
-    device_.launch(Kernel::store, {args.batch.rows(), args.values.heads},
-                   gpu::StoreRows{gpu::steady(args.batch), gpu::in_pieces(args.values),
-                                  gpu::view_of(args.cache)});
-}
-
-void GpuBackend::run(const op::Linear& args) {
-    multiplier_.run(args, choices().find(shape_of(args), args.input.rows));
-}
-
-void GpuBackend::run(const op::HeadLinear& args) {
-    multiplier_.run(args, choices().find(shape_of(args), args.input.rows));
-}
-
-void GpuBackend::run(const op::FeedForward& args) {
-    gpu::check_limit("experts", static_cast<int>(args.experts.size()), gpu::kMostExperts);
-    multiplier_.run(args, choices().find(shape_of(args), args.input.rows));
-}
-
-void GpuBackend::run(const op::Route& args) {
-    gpu::check_limit("experts", args.logits.width, gpu::kMostExperts);
-    device_.launch(Kernel::route, {args.logits.rows}, args);
-}
-
-void GpuBackend::run(const op::SelectKeys& args) {
-    gpu::check_limit("heads in the indexer", args.queries.heads, gpu::kMostIndexHeads);
-    gpu::check_limit("values in a key of the indexer", args.queries.width, gpu::kMostIndexWidth);
-    const int context = limits_.context_length;
-    const int most = device_.workspace().rows_that_fit(
-        std::min(args.batch.rows(), gpu::kMostBlocksInYAndZ), sizeof(float) * context);
-
-    for (int first = 0; first < args.batch.rows(); first += most) {
-        const int rows = std::min(most, args.batch.rows() - first);
-        const gpu::IndexKeys some = {.batch = gpu::some_rows(args.batch, first, rows),
-                                     .queries = gpu::in_pieces(args.queries).row_range(first, rows),
-                                     .head_weights = args.head_weights.row_range(first, rows),
-                                     .keys = gpu::view_of(args.keys),
-                                     .scores = device_.workspace().tensor<float>(rows, context),
-                                     .selected = args.selected.row_range(first, rows)};
-
-        // So many rows are mostly a prompt's, and on NVIDIA's chips only one in eight has work.
-        const gpu::Chip chip = device_.info().chip;
-        const int sharing = chip == gpu::Chip::sm_90 && rows > 16 ? gpu::kSharedRows : 1;
-        device_.launch(scoring_kernel(some, chip),
-                       {blocks_to_fill(rows / sharing, divide_up(context, kThreads)), rows}, some);
-        device_.launch(Kernel::select_keys, {rows}, some);
-    }
-}
-
-void GpuBackend::run(const op::Sample& args) {
-    const int vocab = args.logits.width;
-    const int most =
-        device_.workspace().rows_that_fit(args.logits.rows, (sizeof(float) + sizeof(int)) * vocab);
-
-    for (int first = 0; first < args.logits.rows; first += most) {
-        const int rows = std::min(most, args.logits.rows - first);
-        op::Sample some = gpu::with_steady_batch(args);
-        some.logits = args.logits.row_range(first, rows);
-        some.picks = args.picks.row_range(first, rows);
-        some.output = args.output.row_range(first, rows);
-        some.biases.rows = 0;  // as with the page tables
-        some.masks.rows = 0;
-
-        gpu::Workspace room = device_.workspace();
-        device_.launch(Kernel::sample, {rows},
-                       gpu::SampleRows{some, room.tensor<float>(rows, vocab),
-                                       room.tensor<std::int32_t>(rows, vocab)});
-    }
+void GpuBackend::execute_fused(const FusedOp& call) {
+    std::visit([this](const auto& args) { launch_op(args, device_, multiplier_); }, call);
 }
 
 }  // namespace halfbyte

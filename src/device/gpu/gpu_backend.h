@@ -26,6 +26,11 @@ public:
     std::string tuning_key() const override;
     std::vector<std::string> variants(const OpShape& shape, int rows) const override;
 
+    Encoding activation_format() const override { return Encoding::bf16; }
+    Encoding input_format(const Matrix* matrix) const override {
+        return multiplier_.input_encoding(matrix);
+    }
+
     const Matrix* load(const StoredMatrix& stored) override;
     const Matrix* load_transposed(const StoredMatrix& stored) override;
     void reserve(const OpLimits& limits) override;
@@ -33,27 +38,6 @@ public:
     DeviceMemory* allocate_bytes(std::size_t bytes) override;
     std::size_t allocated_bytes() const override { return device_.allocated_bytes(); }
     std::size_t free_bytes() const override { return device_.driver().free_bytes(); }
-
-    void run(const op::StageTokens& args) override;
-    void run(const op::RecallTokens& args) override;
-    void run(const op::Embed& args) override;
-    void run(const op::Sum& args) override;
-    void run(const op::RmsNorm& args) override;
-    void run(const op::LayerNorm& args) override;
-    void run(const op::Linear& args) override;
-    void run(const op::HeadLinear& args) override;
-    void run(const op::RopeAngles& args) override;
-    void run(const op::Rotate& args) override;
-    void run(const op::Store& args) override;
-    void run(const op::SelectKeys& args) override;
-    void run(const op::Attend& args) override;
-    void run(const op::Route& args) override;
-    void run(const op::FeedForward& args) override;
-    void run(const op::GatherRows& args) override;
-    void run(const op::Sample& args) override;
-    void run(const op::KeepSamples& args) override;
-    void run(const op::Accept& args) override;
-    void run(const op::ReadClock& args) override;
 
     void flush() override { device_.flush(); }
     void end_step() override;
@@ -63,21 +47,18 @@ public:
     std::optional<LaunchCounts> launch_counts() const override;
 
 private:
+    void execute(const AnyOp& call) override;
+    void execute_fused(const FusedOp& call) override;
+
     void upload_bytes(std::span<const std::byte> from, DeviceMemory* to,
                       std::size_t offset) override;
     void download_bytes(DeviceMemory* from, std::size_t offset, std::span<std::byte> to) override;
     void download_bytes_later(DeviceMemory* from, std::size_t offset,
                               std::span<std::byte> to) override;
 
-    void attend_in_one_grid(const op::Attend& args);
-
-    /// Blocks for each of `others`, so that together they fill the device. At most `most`.
-    int blocks_to_fill(int others, int most) const;
-
     gpu::Device device_;
     ActivationFormat activations_;
     gpu::Multiplier multiplier_;
-    OpLimits limits_;
     std::vector<std::unique_ptr<Matrix>> matrices_;
     std::unique_ptr<Communicator> communicator_;
 };

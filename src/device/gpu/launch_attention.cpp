@@ -1,13 +1,11 @@
 #include <algorithm>
 
 #include "base/rounding.h"
-#include "device/gpu/gpu_backend.h"
+#include "device/gpu/launches.h"
 #include "device/gpu/launching.h"
 
-namespace halfbyte {
+namespace halfbyte::gpu {
 namespace {
-
-using gpu::Kernel;
 
 struct AttendKernel {
     Kernel kernel;
@@ -15,17 +13,16 @@ struct AttendKernel {
     int blocks;  // that fill the device
 };
 
-AttendKernel choose_kernel(const gpu::AttendKeys& args, const gpu::DeviceInfo& device) {
-    if (device.chip != gpu::Chip::sm_90) {
-        return {Kernel::attend, gpu::kTile, device.compute_units};
+AttendKernel choose_kernel(const AttendKeys& args, const DeviceInfo& device) {
+    if (device.chip != Chip::sm_90) {
+        return {Kernel::attend, kTile, device.compute_units};
     }
     const int blocks = 2 * device.compute_units;
-    const bool is_usual_latent = args.first_value == 0 &&
-                                 args.first.width == gpu::kMostValueWidth &&
-                                 args.queries.width == gpu::kMostCachedWidth && !args.second.fp8;
+    const bool is_usual_latent = args.first_value == 0 && args.first.width == kMostValueWidth &&
+                                 args.queries.width == kMostCachedWidth && !args.second.fp8;
     if (!is_usual_latent) {
         const bool narrow = args.first.staged_bytes() + args.second.staged_bytes() <=
-                            token_room(gpu::TokenLayout::narrow);
+                            token_room(TokenLayout::narrow);
         return {narrow ? Kernel::attend_narrow_8 : Kernel::attend_wide_8, 8, blocks};
     }
 
@@ -41,56 +38,57 @@ AttendKernel choose_kernel(const gpu::AttendKeys& args, const gpu::DeviceInfo& d
     return {fp8 ? Kernel::attend_latent_fp8_8 : Kernel::attend_latent_bf16_8, 8, blocks};
 }
 
-}  // namespace
-
-void GpuBackend::run(const op::Attend& args) {
-    for (int first = 0; first < args.batch.rows(); first += gpu::kMostBlocksInYAndZ) {
-        const int rows = std::min(gpu::kMostBlocksInYAndZ, args.batch.rows() - first);
-        op::Attend some = args;
-        some.batch = gpu::some_rows(args.batch, first, rows);
-        some.queries = args.queries.row_range(first, rows);
-        some.selected = args.selected ? args.selected.row_range(first, rows) : Ints{};
-        some.output = args.output.row_range(first, rows);
-        attend_in_one_grid(some);
-    }
-}
-
-void GpuBackend::attend_in_one_grid(const op::Attend& args) {
+void attend_in_one_grid(Device& device, const op::RotateAndAttend& both, int first, int rows) {
+    const op::Attend& args = both.attend;
     const bool is_latent = args.keys.front().memory == args.values.memory;
     ensure(args.keys.size() == (is_latent ? 2 : 1), "a token has two cached vectors");
     const int cached_heads = args.values.shape.heads;
-    gpu::AttendKeys attend = {.batch = args.batch,
-                              .queries = gpu::in_pieces(args.queries),
-                              .first = gpu::view_of(args.keys.front()),
-                              .second = gpu::view_of(is_latent ? args.keys.back() : args.values),
-                              .first_value = is_latent ? 0 : args.queries.width,
-                              .shared_heads = args.queries.heads / cached_heads,
-                              .selected = args.selected,
-                              .scale = args.scale,
-                              .output = args.output};
-    gpu::check_limit("values in a cached key and value", attend.first.width + attend.second.width,
-                     gpu::kMostCachedWidth);
-    gpu::check_limit("values in a cached value", args.output.width, gpu::kMostValueWidth);
+    AttendKeys attend = {.batch = steady(args.batch.row_range(first, rows)),
+                         .queries = queries_of(args.queries, both.rotate, first),
+                         .first = view_of(args.keys.front()),
+                         .second = view_of(is_latent ? args.keys.back() : args.values),
+                         .first_value = is_latent ? 0 : args.queries.width,
+                         .value_width = args.output.width,
+                         .shared_heads = args.queries.heads / cached_heads,
+                         .selected = args.selected ? args.selected.row_range(first, rows) : Ints{},
+                         .scale = args.scale,
+                         .output = in_pieces(args.output.row_range(first, rows))};
+    check_limit("values in a cached key and value", attend.first.width + attend.second.width,
+                kMostCachedWidth);
+    check_limit("values in a cached value", args.output.width, kMostValueWidth);
 
     // With too few rows to fill the device, their splits are spread over it.
-    const int rows = args.batch.rows();
     const int most_splits =
-        divide_up(args.selected ? args.selected.width : limits_.context_length, gpu::kSplitKeys);
-    const auto [kernel, heads, blocks] = choose_kernel(attend, device_.info());
+        divide_up(args.selected ? args.selected.width : most_keys(device, args.batch), kSplitKeys);
+    const auto [kernel, heads, blocks] = choose_kernel(attend, device.info());
     const int head_tiles = cached_heads * divide_up(attend.shared_heads, heads);
-    const std::size_t split_floats = std::size_t{1} * rows * args.queries.heads * most_splits *
-                                     (args.output.width + gpu::kSplitTail);
+    const std::size_t split_floats =
+        std::size_t{1} * rows * args.queries.heads * most_splits * (args.output.width + kSplitTail);
     const bool spreads = most_splits > 1 && rows * head_tiles < blocks &&
-                         device_.workspace().has_room_for(sizeof(float) * split_floats);
+                         device.workspace().has_room_for(sizeof(float) * split_floats);
     if (!spreads) {
-        device_.launch(kernel, {1, head_tiles, rows}, attend);
+        device.launch(kernel, {1, head_tiles, rows}, attend);
         return;
     }
-    attend.splits = device_.workspace().take<float>(split_floats);
+    attend.splits = device.workspace().take<float>(split_floats);
     attend.most_splits = most_splits;
-    device_.launch(kernel, {blocks_to_fill(rows * head_tiles, most_splits), head_tiles, rows},
-                   attend);
-    device_.launch(Kernel::merge_splits, {rows, args.queries.heads}, attend);
+    const int across =
+        std::clamp(4 * device.info().compute_units / (rows * head_tiles), 1, most_splits);
+    device.launch(kernel, {across, head_tiles, rows}, attend);
+    device.launch(Kernel::merge_splits, {rows, args.queries.heads}, attend);
 }
 
-}  // namespace halfbyte
+}  // namespace
+
+void launch(Device& device, const op::Attend& args) {
+    launch(device, op::RotateAndAttend{.attend = args});
+}
+
+void launch(Device& device, const op::RotateAndAttend& args) {
+    const int rows = args.attend.batch.rows();
+    for (int first = 0; first < rows; first += kMostBlocksInYAndZ) {
+        attend_in_one_grid(device, args, first, std::min(kMostBlocksInYAndZ, rows - first));
+    }
+}
+
+}  // namespace halfbyte::gpu

@@ -18,42 +18,61 @@ Op with_steady_batch(Op args) {
     return args;
 }
 
-inline Batch some_rows(const Batch& batch, int first, int count) {
-    Batch some = steady(batch);
-    some.positions = batch.positions.row_range(first, count);
-    some.first_pages = batch.first_pages.row_range(first, count);
-    return some;
+inline int most_keys(const Device& device, const Batch& batch) {
+    return batch.most_keys > 0 ? batch.most_keys : device.context_length;
 }
 
-inline Rows byte_rows(const Floats& tensor) {
-    constexpr std::int64_t kBytes = sizeof(float);
-    return {reinterpret_cast<std::byte*>(address_of(tensor)), tensor.row_stride * kBytes,
-            tensor.head_stride * kBytes};
+inline Rows rows_of(const Floats& tensor) {
+    const std::int64_t room = value_room(tensor.format);
+    return {tensor ? reinterpret_cast<std::byte*>(tensor.memory) + tensor.offset * room : nullptr,
+            tensor.row_stride * room, tensor.head_stride, tensor.heads * tensor.width,
+            tensor.format};
 }
 
 /// For a tensor that a kernel reads or writes in pieces.
-inline Floats in_pieces(const Floats& tensor) {
-    ensure((tensor.offset | tensor.row_stride | tensor.head_stride) % 4 == 0 &&
-               tensor.width % kPiece == 0,
+inline Rows in_pieces(const Floats& tensor) {
+    const std::int64_t steps = tensor.offset | tensor.row_stride | tensor.head_stride;
+    ensure(steps * value_room(tensor.format) % sizeof(Words) == 0 && tensor.width % kPiece == 0,
            "a tensor's rows are whole pieces, aligned to 16 bytes");
-    return tensor;
+    return rows_of(tensor);
 }
 
 inline CacheView view_of(const Cache& cache) {
     const CacheShape& shape = cache.shape;
     ensure(shape.format != CacheFormat::f32 && shape.width % kMxBlock == 0,
            "a GPU's cache holds whole blocks of BF16 or FP8");
-    return {
-        {reinterpret_cast<std::byte*>(cache.memory), static_cast<std::int64_t>(shape.token_bytes()),
-         static_cast<std::int64_t>(shape.vector_bytes())},
-        shape.width,
-        shape.format == CacheFormat::fp8_e4m3};
+    return {reinterpret_cast<std::byte*>(cache.memory), static_cast<int>(shape.token_bytes()),
+            shape.width, shape.format == CacheFormat::fp8_e4m3};
 }
 
 inline void check_limit(std::string_view what, int size, int most) {
     if (size > most) {
         fail("the GPU kernels take at most {} {}, but the model has {}", most, what, size);
     }
+}
+
+inline Turning turning_of(const Floats& angles, int width, RopePairing pairing) {
+    if (width % (2 * kPiece) != 0) {
+        fail("the GPU kernels turn multiples of {} values, but the model's RoPE turns {}",
+             2 * kPiece, width);
+    }
+    return {address_of(angles), angles.row_stride, width, pairing};
+}
+
+/// Those of some rows, from `first_row`. A `rotate` without tensors turns nothing.
+inline Queries queries_of(const Floats& queries, const op::Rotate& rotate, int first_row) {
+    const auto rest = [&](const Floats& all) {
+        return all.row_range(first_row, all.rows - first_row);
+    };
+    Queries found = {
+        .values = in_pieces(rest(queries)), .heads = queries.heads, .width = queries.width};
+    if (rotate.output) {
+        ensure(rotate.output.memory == queries.memory, "a fused rotation is of the queries");
+        found.unturned = in_pieces(rest(rotate.input));
+        found.turning = turning_of(rest(rotate.angles), rotate.input.width, rotate.pairing);
+        found.first_turned = static_cast<int>(rotate.output.offset - queries.offset);
+    }
+    return found;
 }
 
 }  // namespace halfbyte::gpu

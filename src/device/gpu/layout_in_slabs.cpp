@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kSlabLanes = 32;
 constexpr int kRowPairs = kTile / 2;
-constexpr int kBlocksInSlab = Weight::kSlab / kMxBlock;
+constexpr int kBlocksInSlab = kSlab / kMxBlock;
 
 /// A pair of values takes as many bytes as a run has chunks. What lies past the end stays zero.
 template <int kChunks>
@@ -104,7 +104,7 @@ TensorScale shift_exponents(std::span<std::uint8_t> codes) {
 
 void pack_in_slabs(const StoredMatrix& stored, PackedWeight& matrix, Device& device) {
     Weight& weight = matrix.weight;
-    const int slabs = weight.slabs();
+    const int slabs = slabs_of(weight);
     const int chunks = chunks_of(matrix.reader);
     const std::size_t pair_bytes = 2 * slab_scale_bytes_of(matrix.reader);
     const std::size_t tile_bytes = sizeof(Words) * chunks * kSlabLanes * slabs;
@@ -127,8 +127,8 @@ void pack_in_slabs(const StoredMatrix& stored, PackedWeight& matrix, Device& dev
     const bool may_repeat = matrix.reader == Reader::fp8;
     const int pairs = may_repeat && drop_repeats(scales, pair_bytes, kRowPairs) ? 1 : kRowPairs;
     const bool one_slab = may_repeat && drop_repeats(scales, pair_bytes * pairs, slabs);
-    weight.pair_scales = pairs == 1 ? 0 : 1;
-    weight.slab_scales = one_slab ? 0 : pairs;
+    weight.row_scales = pairs == 1 ? 0 : 1;
+    weight.column_scales = one_slab ? 0 : pairs;
     weight.tile_scales = one_slab ? pairs : pairs * slabs;
     weight.values = values;
     weight.scales = device.constant(std::as_bytes(std::span(scales)));

@@ -7,7 +7,7 @@
 namespace halfbyte::gpu {
 namespace {
 
-constexpr int kBlocksInStep = Weight::kStep / kMxBlock;
+constexpr int kBlocksInStep = kStep / kMxBlock;
 
 /// What lies past the band's last row or column stays zero.
 void pack_band(const MatrixBand& band, const PackedWeight& matrix, std::span<std::byte> values,
@@ -19,14 +19,14 @@ void pack_band(const MatrixBand& band, const PackedWeight& matrix, std::span<std
 
     for (int row = 0; row < band.shape.rows; ++row) {
         for (int block = 0; block < weight.columns / kMxBlock; ++block) {
-            const std::size_t step = row / kTile * weight.steps() + block / kBlocksInStep;
+            const std::size_t step = row / kTile * steps_of(weight) + block / kBlocksInStep;
             const int run = block % kBlocksInStep * kTile + row % kTile;
             for (int chunk = 0; chunk < chunks; ++chunk, from += sizeof(Words)) {
-                const std::size_t place = (step * chunks + chunk) * Weight::kRuns + run;
+                const std::size_t place = (step * chunks + chunk) * kRuns + run;
                 std::memcpy(&values[place * sizeof(Words)], from, sizeof(Words));
             }
-            if (scale_bytes > 0 && run < weight.scaled_runs) {
-                std::memcpy(&scales[(step * weight.scaled_runs + run) * scale_bytes],
+            if (scale_bytes > 0 && run < weight.column_scales) {
+                std::memcpy(&scales[(step * weight.column_scales + run) * scale_bytes],
                             stored_scale(band, row, block, scale_bytes), scale_bytes);
             }
         }
@@ -37,13 +37,13 @@ void pack_band(const MatrixBand& band, const PackedWeight& matrix, std::span<std
 
 void pack_in_steps(const StoredMatrix& stored, PackedWeight& matrix, Device& device) {
     Weight& weight = matrix.weight;
-    if (matrix.format == WeightFormat::fp8 && fp8_scales_cover(stored.shape, Weight::kStep)) {
-        weight.scaled_runs = kTile;
-    }
+    const bool has_one_scale =
+        matrix.format == WeightFormat::fp8 && fp8_scales_cover(stored.shape, kStep);
+    weight.column_scales = has_one_scale ? kTile : kRuns;
     const std::size_t tile_bytes =
-        sizeof(Words) * chunks_of(matrix.reader) * Weight::kRuns * weight.steps();
+        sizeof(Words) * chunks_of(matrix.reader) * kRuns * steps_of(weight);
     const std::size_t tile_scale_bytes =
-        std::size_t{1} * scale_bytes_of(matrix.reader) * weight.scaled_runs * weight.steps();
+        std::size_t{1} * scale_bytes_of(matrix.reader) * weight.column_scales * steps_of(weight);
     std::byte* values = device.allocate(tile_bytes * divide_up(matrix.rows, kTile));
     std::byte* scales = device.allocate(tile_scale_bytes * divide_up(matrix.rows, kTile));
     weight.values = values;

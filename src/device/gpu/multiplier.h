@@ -10,28 +10,28 @@
 
 namespace halfbyte::gpu {
 
-/// Launches the ops that multiply by weights.
+/// Launches the ops that read weights, and the norm, which lies between two products.
 class Multiplier {
 public:
     /// `activations` are those of MXFP4 weights: bf16, fp8 or fp4.
-    Multiplier(Device& device, ActivationFormat activations)
-        : device_(device), activations_(activations) {}
+    Multiplier(Device& device, ActivationFormat activations, KernelChoices& choices)
+        : device_(device), activations_(activations), choices_(choices), tilings_(device.info()) {}
 
     /// How the input of a product with this matrix is held.
     Encoding input_encoding(const Matrix* matrix) const { return method_for(matrix).input; }
 
-    void run(const op::Linear& args, int tiling);
-    void run(const op::HeadLinear& args, int tiling);
-    void run(const op::FeedForward& args, int tiling);
+    /// A shape's variants, after its default.
+    std::vector<Tile> tiles_for(const OpShape& shape) const;
+
+    void run(const op::Embed& args);
+    void run(const op::RmsNorm& args);
+    void run(const op::Linear& args);
+    void run(const op::Linears& args);
+    void run(const op::HeadLinear& args);
+    void run(const op::FeedForward& args);
+    void run(const op::RouteAndFeed& args);
 
 private:
-    struct Method {
-        Reader reader = Reader::none;
-        Encoding input = Encoding::bf16;
-
-        auto operator<=>(const Method&) const = default;
-    };
-
     /// Products that run side by side, in a launch for each of their methods.
     struct Table {
         void add(const Matrix* matrix, Method method, Product product = {});
@@ -42,6 +42,7 @@ private:
         std::set<Method> methods;
         int outputs = 0;  // the most of any
         int inputs = 0;
+        int least_outputs = kTile;
     };
 
     struct MlpTables {
@@ -51,19 +52,41 @@ private:
     };
 
     Method method_for(const Matrix* matrix) const;
+    std::optional<Tile> tuned_tile(const OpShape& shape, int rows);
     const Table& table_for(std::span<const Matrix* const> heads);
     const MlpTables& tables_for(const op::FeedForward& args);
 
-    /// Finds the rows in `converted`, or else writes them to `room`.
+    /// The input itself, or its copy in `converted`, or else one that is written to `room`.
     Rows encode(const Floats& input, const op::Converted& converted, Encoding encoding,
-                std::byte* room);
+                Workspace room);
 
-    void feed_forward(const op::FeedForward& args, const MlpTables& tables, int tiling);
+    void multiply_side_by_side(std::span<const op::Linear> parts);
+    void route(const op::RouteAndFeed& args, const UseLists& lists, Workspace room);
+    void feed_forward(const op::RouteAndFeed& whole, const MlpTables& tables, bool leaves_sum);
 
     Device& device_;
     ActivationFormat activations_;
+    KernelChoices& choices_;
+    Tilings tilings_;
     std::map<std::vector<const Matrix*>, Table> head_tables_;
     std::map<std::vector<const Matrix*>, MlpTables> mlp_tables_;
+    ExpertResults unadded_;  // in the workspace, from a feed-forward until its norm
 };
+
+/// No encoding of a product's input is longer than BF16.
+constexpr std::int64_t encoded_row_bytes(int width) {
+    return encoded_value_bytes(Encoding::bf16, width);
+}
+
+/// The outputs that one block must have, to write them in this encoding.
+constexpr int least_outputs_for(Encoding result) {
+    return result == Encoding::f32 || result == Encoding::bf16 ? kTile : kMxBlock;
+}
+
+inline op::Converted converted_rows(const op::Converted& converted, int first, int count) {
+    return converted.like == nullptr
+               ? op::Converted{}
+               : op::Converted{converted.room.row_range(first, count), converted.like};
+}
 
 }  // namespace halfbyte::gpu

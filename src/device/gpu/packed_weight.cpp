@@ -14,6 +14,17 @@ Reader unpacking_reader(WeightFormat format) {
     return kReaders.at(static_cast<std::size_t>(format));
 }
 
+Method choose_method(Reader unpacking, ActivationFormat activations, Chip chip) {
+    if (unpacking != Reader::mxfp4 || activations == ActivationFormat::bf16) {
+        return {unpacking, Encoding::bf16};
+    }
+    if (activations == ActivationFormat::fp8) {
+        return {Reader::mxfp4_by_fp8, Encoding::mxfp8};
+    }
+    return has_fp4_instruction(chip) ? Method{Reader::mxfp4_by_fp4, Encoding::mxfp4}
+                                     : Method{unpacking, Encoding::mxfp4_in_bf16};
+}
+
 void narrow_to_bf16(MatrixBand& band) {
     MatrixBand narrow;
     narrow.resize({WeightFormat::bf16, 0, band.shape.columns}, band.shape.rows);
@@ -54,6 +65,16 @@ PackedWeight::PackedWeight(const StoredMatrix& stored, Device& device)
         .tensor_scale = format == WeightFormat::nvfp4 ? stored.shape.tensor_scale : TensorScale{}};
     const auto pack = device.info().chip == Chip::sm_90 ? pack_in_slabs : pack_in_steps;
     pack(stored, *this, device);
+}
+
+Method method_of(const PackedWeight& matrix, ActivationFormat activations, Chip chip) {
+    return choose_method(matrix.reader, activations, chip);
+}
+
+Method usual_method(const OpShape& shape, ActivationFormat activations, Chip chip) {
+    const bool is_of_heads = shape.op == OpShape::Op::linear && shape.matrices > 1;
+    return choose_method(unpacking_reader(shape.format),
+                         is_of_heads ? ActivationFormat::bf16 : activations, chip);
 }
 
 }  // namespace halfbyte::gpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "device/backend.h"
 #include "device/gpu/device.h"
 
 namespace halfbyte::gpu {
@@ -15,5 +16,18 @@ struct PackedWeight final : Matrix {
 inline const PackedWeight& packed(const Matrix* matrix) {
     return *static_cast<const PackedWeight*>(matrix);
 }
+
+/// How a product runs: which kernels take it, and how its input is held.
+struct Method {
+    Reader reader = Reader::none;
+    Encoding input = Encoding::bf16;
+
+    auto operator<=>(const Method&) const = default;
+};
+
+Method method_of(const PackedWeight& matrix, ActivationFormat activations, Chip chip);
+
+/// For a matrix that is known only by its shape.
+Method usual_method(const OpShape& shape, ActivationFormat activations, Chip chip);
 
 }  // namespace halfbyte::gpu

@@ -1,5 +1,6 @@
 #include "device/gpu/peer_communicator.h"
 
+#include <algorithm>
 #include <vector>
 
 namespace halfbyte::gpu {
@@ -19,15 +20,17 @@ public:
                 device.driver().reach(device.info().ordinal - rank + peer);
             }
         }
-        std::byte* signals = device.driver().allocate_signals(kSignalWords * sizeof(Word));
-        const std::vector<Floats> own(
-            ranks,
-            {.memory = reinterpret_cast<DeviceMemory*>(signals), .rows = 1, .width = kSignalWords});
-        std::vector<Floats> theirs = own;
-        threads.exchange(own, theirs, [] {});
+        const std::vector signals = share(kSignalWords * sizeof(Word), ranks);
         for (int peer = 0; peer < ranks; ++peer) {
-            all_.signals[peer] = reinterpret_cast<Word*>(theirs[peer].memory);
+            all_.signals[peer] = reinterpret_cast<Word*>(signals[peer].memory);
         }
+        if (ranks <= kMostDirectRanks) {
+            open_mailboxes(ranks);
+        }
+    }
+
+    bool is_direct(std::size_t bytes) const override {
+        return is_direct_ && bytes <= kMessageBytes;
     }
 
     void exchange(std::span<const Floats> outgoing, std::span<Floats> incoming,
@@ -48,9 +51,36 @@ public:
     }
 
 private:
+    /// New memory of every rank, where a running kernel sees what the others write.
+    std::vector<Floats> share(std::size_t bytes, int ranks) {
+        auto* memory = reinterpret_cast<DeviceMemory*>(device_.driver().allocate_signals(bytes));
+        const std::vector<Floats> own(ranks, {.memory = memory, .rows = 1, .width = 1});
+        std::vector<Floats> theirs = own;
+        threads_.exchange(own, theirs, [] {});
+        return theirs;
+    }
+
+    void open_mailboxes(int ranks) {
+        // Ranks must agree on their grids, even if their devices differ.
+        const std::vector<Floats> own(ranks, {.offset = device_.info().compute_units, .rows = 1});
+        std::vector<Floats> units = own;
+        threads_.exchange(own, units, [] {});
+        const auto blocks = static_cast<int>(std::ranges::min(units, {}, &Floats::offset).offset);
+
+        Mailboxes all = {
+            .blocks = blocks, .rank = all_.rank, .deadline_seconds = all_.deadline_seconds};
+        const std::vector slots = share(sizeof(MailSlot) * ranks * blocks, ranks);
+        for (int peer = 0; peer < ranks; ++peer) {
+            all.slots.at(peer) = reinterpret_cast<MailSlot*>(slots[peer].memory);
+        }
+        device_.keep_mailboxes(all);
+        is_direct_ = true;
+    }
+
     Device& device_;
     Communicator& threads_;
     PeerBarrier all_;
+    bool is_direct_ = false;
 };
 
 }  // namespace
@@ -68,6 +98,16 @@ PeerBarrier make_lone_barrier(Device& device, int ranks) {
         barrier.signals[peer] = own + peer;
     }
     return barrier;
+}
+
+void open_lone_mailboxes(Device& device, int ranks) {
+    Mailboxes all = {.blocks = device.info().compute_units, .deadline_seconds = 1};
+    auto* own = reinterpret_cast<MailSlot*>(
+        device.driver().allocate_signals(sizeof(MailSlot) * ranks * all.blocks));
+    for (int peer = 0; peer < ranks; ++peer) {
+        all.slots.at(peer) = own + peer * all.blocks;
+    }
+    device.keep_mailboxes(all);
 }
 
 }  // namespace halfbyte::gpu

@@ -6,17 +6,21 @@
 
 namespace halfbyte::gpu {
 
-/// For ranks that are threads of one process, on devices with consecutive ordinals. Kernels read
-/// their peers' tensors in place, between two barriers across the devices. `threads` only passes
-/// the addresses, and must outlive the result. All the ranks call this together.
+/// For ranks that are threads of one process, on devices with consecutive ordinals. It is direct:
+/// kernels write into one another's mailboxes. In an `exchange`, they read their peers' tensors in
+/// place, between two barriers across the devices. `threads` only passes the addresses, and must
+/// outlive the result. All the ranks call this together.
 ///
-/// Barriers wait in the device's queue, so that a graph spans them. The ranks must therefore flush
-/// at the same places: one that waits for its device needs the others' barriers to have started.
+/// Such kernels wait in the device's queue, so that a graph spans them. The ranks must therefore
+/// flush at the same places: one that waits for its device needs the others' to have started.
 std::unique_ptr<Communicator> make_peer_communicator(Device& device, Communicator& threads,
                                                      int rank, int ranks, double deadline_seconds);
 
 /// A barrier among `ranks` ranks, on a device with no peers. Each signal that it sends is one that
 /// it waits for, so the kernel does all its work and crosses no link.
 PeerBarrier make_lone_barrier(Device& device, int ranks);
+
+/// The same for the first rank's mailboxes: from each peer it gets what it has sent to that peer.
+void open_lone_mailboxes(Device& device, int ranks);
 
 }  // namespace halfbyte::gpu

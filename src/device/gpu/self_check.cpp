@@ -7,6 +7,39 @@
 #include "device/reference/reference_backend.h"
 
 namespace halfbyte {
+namespace {
+
+constexpr int kSummedWidth = 1024;
+
+/// Few rows take one round, and more take two. Each slot of the mailboxes is used more than once.
+void check_direct_sums(Backend& backend, int rank, int ranks) {
+    constexpr int kMostRows = 19;
+    const Floats part = backend.allocate_activations(kMostRows, kSummedWidth);
+    const Floats total = backend.allocate<float>(kMostRows, kSummedWidth);
+    for (const int rows : {3, kMostRows, 2, 1}) {
+        // So small that BF16 holds their sums.
+        const auto value_of = [&](int sender, int i) { return (i * (sender + 1) + rows) % 13; };
+        std::vector<float> own(std::size_t{kSummedWidth} * rows);
+        std::vector<float> wanted(own.size());
+        for (int i = 0; i < std::ssize(own); ++i) {
+            own[i] = static_cast<float>(value_of(rank, i));
+            for (int sender = 0; sender < ranks; ++sender) {
+                wanted[i] += static_cast<float>(value_of(sender, i));
+            }
+        }
+
+        const Floats sent = backend.upload(own, part);
+        backend.run(op::Sum{{&sent, 1}, total.first_rows(rows), {0, ranks}});
+        if (backend.download(total.first_rows(rows)) != wanted) {
+            fail(
+                "the GPUs fail their self-check, so they serve nothing. Rank {} gets a wrong sum "
+                "of {} rows from the kernel reduce_norm",
+                rank, rows);
+        }
+    }
+}
+
+}  // namespace
 
 SelfCheck::SelfCheck(GpuBackend& backend) : backend_(backend) {
     backend.reserve(kCaseLimits);
@@ -17,12 +50,13 @@ SelfCheck::Verdict SelfCheck::check(const OpCase& op_case) {
     Verdict verdict = {.error = kNan,
                        .tolerance = std::max(op_case.tolerance, op_case.narrowed_tolerance)};
     std::optional<std::string> fault;
+    shapes_.clear();
+    backend_.choices().clear();
     try {
         fault = find_fault(op_case, verdict);
     } catch (const Error& error) {
         fault = error.what();
     }
-    choose_tiling(0, op_case.rows);
     if (fault) {
         verdict.failure = fmt::format("{} in \"{}\": {}", suspect_kernels(), op_case.name, *fault);
     }
@@ -39,11 +73,6 @@ std::optional<std::string> SelfCheck::find_fault(const OpCase& op_case, Verdict&
     if (auto fault = excess_error(verdict.error, verdict.tolerance)) {
         return fault;
     }
-    bool multiplies = false;
-    for (std::size_t kernel = 0; kernel < gpu::kKernels.size(); ++kernel) {
-        multiplies |=
-            backend_.device().counts().kernels[kernel] && gpu::kKernels[kernel].has_tilings;
-    }
     pass_kernels();
 
     if (!ends_with_bits(got, run(rows - 1, 1))) {
@@ -51,11 +80,9 @@ std::optional<std::string> SelfCheck::find_fault(const OpCase& op_case, Verdict&
     }
     pass_kernels();
 
-    const std::vector<std::string> tilings = gpu::tiling_names(backend_.device().info());
-    for (int tiling = 1; multiplies && !op_case.large && tiling < std::ssize(tilings); ++tiling) {
-        choose_tiling(tiling, rows);
+    for (int tiling = 1; !op_case.large && choose_tiling(tiling, rows); ++tiling) {
         if (!ends_with_bits(got, run(0, rows))) {
-            return fmt::format("the tiling {} gives other bits", tilings[tiling]);
+            return "a tiling gives other bits than the default";
         }
         pass_kernels();
     }
@@ -74,10 +101,14 @@ void SelfCheck::check_all() {
     }
 }
 
-void SelfCheck::choose_tiling(int tiling, int rows) {
+bool SelfCheck::choose_tiling(int tiling, int rows) {
+    bool some_have_it = false;
     for (const OpShape& shape : shapes_) {
-        backend_.choices().set(shape, bucket_of(rows), tiling);
+        const bool has_it = tiling < std::ssize(backend_.variants(shape, rows));
+        backend_.choices().set(shape, bucket_of(rows), has_it ? tiling : 0);
+        some_have_it |= has_it;
     }
+    return some_have_it;
 }
 
 void SelfCheck::pass_kernels() {
@@ -122,6 +153,9 @@ void check_links(Backend& backend, Communicator& communicator, int rank, int ran
                     rank, peer);
             }
         }
+    }
+    if (communicator.is_direct(sizeof(std::uint16_t) * kSummedWidth)) {
+        check_direct_sums(backend, rank, ranks);
     }
 }
 

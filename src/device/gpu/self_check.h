@@ -32,7 +32,9 @@ public:
 
 private:
     std::optional<std::string> find_fault(const OpCase& op_case, Verdict& verdict);
-    void choose_tiling(int tiling, int rows);
+
+    /// For the shapes of the running case. False if none has so many.
+    bool choose_tiling(int tiling, int rows);
 
     /// Notes that the kernels launched since the last time gave the right result.
     void pass_kernels();

@@ -1,7 +1,8 @@
 #pragma once
 
-// The ways to cut a product into blocks. On one chip, they all give the same bits.
+// The ways to cut a product into blocks. On one chip, those of a reader all give the same bits.
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,12 +11,8 @@
 namespace halfbyte::gpu {
 
 struct Tiling {
-    /// The first two are AMD's. `spread` is `piped` with a block for each segment.
-    enum Kind { split, staged, piped, spread };
-
-    Kind kind = split;
-    int rows = 0;
-    int tiles = 0;
+    Kernel kernel{};
+    Tile tile;
 };
 
 struct ProductSize {
@@ -23,15 +20,30 @@ struct ProductSize {
     int outputs = 0;  // a fused gate's and its up matrix's
     int inputs = 0;
     int matrices = 1;
+    int least_outputs = kTile;  // of a block: whole MX blocks of results, and their gates
+    bool routes = false;
 };
 
-/// The default is the first.
-std::vector<std::string> tiling_names(const DeviceInfo& device);
+/// Such as "64x128/4": rows, outputs and stages.
+std::string name_of(const Tile& tile);
 
-Tiling choose_tiling(int variant, const ProductSize& size, const DeviceInfo& device);
+/// The product kernels that a device can run.
+class Tilings {
+public:
+    explicit Tilings(const DeviceInfo& device);
 
-/// `groups` counts those in `args.groups`. A spread product takes its memory from `room`.
-void launch_products(Device& device, Multiply args, const Tiling& tiling, const ProductSize& size,
-                     int groups, Workspace room);
+    /// Less the routers'.
+    std::vector<Tile> tiles_of(Reader reader) const;
+
+    /// The one with the rows, outputs and stages of `wanted` if that can take the product, and else
+    /// the one that should be fastest.
+    Tiling choose(Reader reader, const ProductSize& size, const std::optional<Tile>& wanted) const;
+
+private:
+    double estimate_cycles(const Tile& tile, const ProductSize& size) const;
+
+    int compute_units_;
+    std::vector<Tiling> all_;
+};
 
 }  // namespace halfbyte::gpu

@@ -32,7 +32,11 @@ void HostBackend::download_bytes(DeviceMemory* from, std::size_t offset, std::sp
     std::copy_n(reinterpret_cast<const std::byte*>(from) + offset, to.size(), to.begin());
 }
 
-void HostBackend::run(const op::StageTokens& args) {
+void HostBackend::execute(const AnyOp& call) {
+    std::visit([this](const auto& args) { this->compute(args); }, call);
+}
+
+void HostBackend::compute(const op::StageTokens& args) {
     for (int row = 0; row < args.batch.rows(); ++row) {
         TokenId& token = value_at(args.tokens, row);
         if (token < 0) {
@@ -43,14 +47,14 @@ void HostBackend::run(const op::StageTokens& args) {
     }
 }
 
-void HostBackend::run(const op::RecallTokens& args) {
+void HostBackend::compute(const op::RecallTokens& args) {
     for (int row = 0; row < args.batch.rows(); ++row) {
         const RowContext context(args.batch, row);
         value_at(args.tokens, row) = value_at(args.history, context.slot(context.position()));
     }
 }
 
-void HostBackend::run(const op::Embed& args) {
+void HostBackend::compute(const op::Embed& args) {
     for_each_row(args.tokens.rows, [&](int row) {
         const int index = value_at(args.tokens, row) - args.first_token;
         if (index >= 0 && index < args.table->rows) {
@@ -83,7 +87,7 @@ std::span<const float> HostBackend::add_parts(std::span<const Floats> parts, int
     return room;
 }
 
-void HostBackend::run(const op::Sum& args) {
+void HostBackend::compute(const op::Sum& args) {
     for_each_row(args.output.rows, [&](int row) {
         const auto output = at(args.output, row);
         if (const auto sum = add_parts(args.parts, row, 0, output); sum.data() != output.data()) {
@@ -92,7 +96,7 @@ void HostBackend::run(const op::Sum& args) {
     });
 }
 
-void HostBackend::run(const op::LayerNorm& args) {
+void HostBackend::compute(const op::LayerNorm& args) {
     const auto weight = at(args.weight, 0);
     const auto bias = at(args.bias, 0);
     const auto width = static_cast<float>(args.values.width);
@@ -111,7 +115,7 @@ void HostBackend::run(const op::LayerNorm& args) {
     });
 }
 
-void HostBackend::run(const op::RopeAngles& args) {
+void HostBackend::compute(const op::RopeAngles& args) {
     const auto frequencies = at(args.frequencies, 0);
 
     for_each_row(args.positions.rows, [&](int row) {
@@ -125,7 +129,7 @@ void HostBackend::run(const op::RopeAngles& args) {
     });
 }
 
-void HostBackend::run(const op::Rotate& args) {
+void HostBackend::compute(const op::Rotate& args) {
     const int pairs = args.input.width / 2;
     const int step = args.pairing == RopePairing::adjacent ? 2 : 1;
     const int partner = args.pairing == RopePairing::adjacent ? 1 : pairs;
@@ -150,7 +154,7 @@ void HostBackend::run(const op::Rotate& args) {
     });
 }
 
-void HostBackend::run(const op::Store& args) {
+void HostBackend::compute(const op::Store& args) {
     for_each_row(args.batch.rows(), [&](int row) {
         if (args.batch.read_only && value_at(args.batch.read_only, row) != 0) {
             return;
@@ -164,14 +168,14 @@ void HostBackend::run(const op::Store& args) {
     });
 }
 
-void HostBackend::run(const op::GatherRows& args) {
+void HostBackend::compute(const op::GatherRows& args) {
     for_each_row(args.rows.rows, [&](int row) {
         const int to = args.output_rows ? value_at(args.output_rows, row) : row;
         std::ranges::copy(at(args.input, value_at(args.rows, row)), at(args.output, to).begin());
     });
 }
 
-void HostBackend::run(const op::KeepSamples& args) {
+void HostBackend::compute(const op::KeepSamples& args) {
     for (int row = 0; row < args.picks.rows; ++row) {
         const op::Pick& pick = value_at(args.picks, row);
         if (pick.target == op::kNoTarget && pick.request_slot != op::kNoRequestSlot) {
@@ -180,7 +184,7 @@ void HostBackend::run(const op::KeepSamples& args) {
     }
 }
 
-void HostBackend::run(const op::Accept& args) {
+void HostBackend::compute(const op::Accept& args) {
     for (int index = 0; index < args.chains.rows; ++index) {
         const op::Chain& chain = value_at(args.chains, index);
         const auto pick = [&](int i) -> const op::Picked& {
@@ -201,7 +205,7 @@ void HostBackend::run(const op::Accept& args) {
     }
 }
 
-void HostBackend::run(const op::ReadClock& args) {
+void HostBackend::compute(const op::ReadClock& args) {
     const auto now = std::chrono::steady_clock::now().time_since_epoch();
     value_at(args.output, 0) = std::chrono::duration<double>(now).count();
 }

@@ -18,23 +18,14 @@ public:
     std::size_t allocated_bytes() const final { return arena_.allocated_bytes(); }
     std::size_t free_bytes() const final;
 
-    using Backend::run;
-    void run(const op::Embed& args) final;
-    void run(const op::StageTokens& args) final;
-    void run(const op::RecallTokens& args) final;
-    void run(const op::Sum& args) final;
-    void run(const op::LayerNorm& args) final;
-    void run(const op::RopeAngles& args) final;
-    void run(const op::Rotate& args) final;
-    void run(const op::Store& args) final;
-    void run(const op::Route& args) final;
-    void run(const op::GatherRows& args) final;
-    void run(const op::Sample& args) final;
-    void run(const op::KeepSamples& args) final;
-    void run(const op::Accept& args) final;
-    void run(const op::ReadClock& args) final;
-
 protected:
+    virtual void compute(const op::RmsNorm& args) = 0;
+    virtual void compute(const op::Linear& args) = 0;
+    virtual void compute(const op::HeadLinear& args) = 0;
+    virtual void compute(const op::SelectKeys& args) = 0;
+    virtual void compute(const op::Attend& args) = 0;
+    virtual void compute(const op::FeedForward& args) = 0;
+
     /// Calls `work` once for each row, in any order and on any thread.
     virtual void for_each_row(int rows, FunctionRef<void(int)> work) = 0;
 
@@ -51,6 +42,23 @@ protected:
     const Matrix* keep(std::unique_ptr<Matrix> matrix);
 
 private:
+    void execute(const AnyOp& call) final;
+
+    void compute(const op::Embed& args);
+    void compute(const op::Sum& args);
+    void compute(const op::LayerNorm& args);
+    void compute(const op::RopeAngles& args);
+    void compute(const op::Rotate& args);
+    void compute(const op::Store& args);
+    void compute(const op::Route& args);
+    void compute(const op::GatherRows& args);
+    void compute(const op::Sample& args);
+    static void compute(const op::StageTokens& args);
+    static void compute(const op::RecallTokens& args);
+    static void compute(const op::KeepSamples& args);
+    static void compute(const op::Accept& args);
+    static void compute(const op::ReadClock& args);
+
     void upload_bytes(std::span<const std::byte> from, DeviceMemory* to, std::size_t offset) final;
     void download_bytes(DeviceMemory* from, std::size_t offset, std::span<std::byte> to) final;
 

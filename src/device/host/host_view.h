@@ -71,16 +71,20 @@ public:
     int count() const { return count_; }
 
     std::int64_t slot(int key) const {
-        return context_.slot(first_ + (selected_ != nullptr ? selected_[key] : key));
+        return selected_ != nullptr ? selected_[key] : context_.slot(first_ + key);
     }
 
     /// The same for many keys from `first`, with a division only for each page.
     void find_slots(int first, std::span<std::int64_t> slots) const {
+        if (selected_ != nullptr) {
+            std::copy_n(selected_ + first, slots.size(), slots.begin());
+            return;
+        }
         int page_start = 0;
         int page_end = 0;
         std::int64_t page_slot = 0;
         for (std::int64_t& slot : slots) {
-            const int position = first_ + (selected_ != nullptr ? selected_[first] : first);
+            const int position = first_ + first;
             if (position >= page_end) {
                 page_start = position - position % context_.page_size();
                 page_end = page_start + context_.page_size();

@@ -83,7 +83,7 @@ void route_row(const op::Route& args, int row) {
 
 }  // namespace
 
-void HostBackend::run(const op::Route& args) {
+void HostBackend::compute(const op::Route& args) {
     for_each_row(args.logits.rows, [&](int row) { route_row(args, row); });
     for (int row = 0; args.load && row < args.logits.rows; ++row) {
         for (const std::int32_t expert : at(args.experts, row)) {

@@ -267,7 +267,7 @@ void pick_token(const op::Sample& args, int index, const LogitMath& math) {
 
 }  // namespace
 
-void HostBackend::run(const op::Sample& args) {
+void HostBackend::compute(const op::Sample& args) {
     for_each_row(args.logits.rows, [&](int row) { pick_token(args, row, logit_math()); });
 }
 

@@ -166,7 +166,8 @@ void select_row(const op::SelectKeys& args, int row) {
     std::ranges::stable_sort(best, [&](int a, int b) { return scores[a] > scores[b]; });
     best.resize(std::min(args.selected.width, keys.count()));
     std::ranges::sort(best);
-    std::ranges::copy(best, at(args.selected, row).begin());
+    std::ranges::transform(best, at(args.selected, row).begin(),
+                           [&](int key) { return static_cast<std::int32_t>(keys.slot(key)); });
 }
 
 void add_expert(const op::FeedForward& args, int expert) {
@@ -231,9 +232,8 @@ public:
 
     void reserve(const OpLimits& /*limits*/) override {}
 
-    using HostBackend::run;
-
-    void run(const op::RmsNorm& args) override {
+private:
+    void compute(const op::RmsNorm& args) override {
         for (int row = 0; row < args.input.rows; ++row) {
             for (int head = 0; head < args.input.heads; ++head) {
                 const auto input = at(args.input, row, head);
@@ -250,26 +250,26 @@ public:
         }
     }
 
-    void run(const op::Linear& args) override {
+    void compute(const op::Linear& args) override {
         write_rows(apply_linear(args.matrix, rows_of(args.input)), args.output);
         for (int row = 0; row < args.output.rows && args.bias; ++row) {
             add_scaled(at(args.output, row), 1, at(args.bias, 0));
         }
     }
 
-    void run(const op::HeadLinear& args) override {
+    void compute(const op::HeadLinear& args) override {
         for (int head = 0; head < args.input.heads; ++head) {
             write_rows(multiply(args.matrices[head], rows_of(args.input, head)), args.output, head);
         }
     }
 
-    void run(const op::SelectKeys& args) override {
+    void compute(const op::SelectKeys& args) override {
         for (int row = 0; row < args.batch.rows(); ++row) {
             select_row(args, row);
         }
     }
 
-    void run(const op::Attend& args) override {
+    void compute(const op::Attend& args) override {
         for (int row = 0; row < args.batch.rows(); ++row) {
             for (int head = 0; head < args.queries.heads; ++head) {
                 attend_head(args, row, head);
@@ -277,7 +277,7 @@ public:
         }
     }
 
-    void run(const op::FeedForward& args) override {
+    void compute(const op::FeedForward& args) override {
         for (int row = 0; row < args.output.rows; ++row) {
             std::ranges::fill(at(args.output, row), 0);
         }
@@ -292,7 +292,6 @@ public:
         }
     }
 
-private:
     void for_each_row(int rows, FunctionRef<void(int)> work) override {
         for (int row = 0; row < rows; ++row) {
             work(row);

@@ -3,18 +3,24 @@
 #include <algorithm>
 #include <memory>
 
-#include "device/trace/watching_backend.h"
+#include "device/backend.h"
 
 namespace halfbyte {
 
-/// Stands in front of a device, and leaves its memory and its weights to it.
-class ForwardingBackend : public WatchingBackend {
+/// Stands in front of a device, and leaves its memory and its weights to it. It sees fused ops as
+/// their parts, unless it asks for them whole.
+class ForwardingBackend : public Backend {
 public:
     explicit ForwardingBackend(std::unique_ptr<Backend> device) : device_(std::move(device)) {}
 
     std::string describe() const override { return device_->describe(); }
     CacheFormat cache_format(CacheFormat requested) const override {
         return device_->cache_format(requested);
+    }
+
+    Encoding activation_format() const override { return device_->activation_format(); }
+    Encoding input_format(const Matrix* matrix) const override {
+        return device_->input_format(matrix);
     }
 
     const Matrix* load(const StoredMatrix& stored) override { return device_->load(stored); }
@@ -40,10 +46,6 @@ public:
 
 protected:
     Backend& device() { return *device_; }
-
-    void pass_on(const AnyOp& call) {
-        std::visit([&](const auto& args) { device_->run(args); }, call);
-    }
 
 private:
     static Tensor<std::byte> range(DeviceMemory* memory, std::size_t offset, std::size_t bytes) {

@@ -22,7 +22,8 @@ double row_bytes(const Matrix& matrix) {
 
 template <class Value>
 double bytes_of(const Tensor<Value>& tensor) {
-    return static_cast<double>(sizeof(Value)) * tensor.rows * tensor.heads * tensor.width;
+    const double bytes = tensor.format == Encoding::f32 ? sizeof(Value) : value_room(tensor.format);
+    return bytes * tensor.rows * tensor.heads * tensor.width;
 }
 
 template <class... Tensors>

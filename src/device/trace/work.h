@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "device/trace/watching_backend.h"
+#include "device/backend.h"
 
 namespace halfbyte {
 

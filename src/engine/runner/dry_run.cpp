@@ -18,7 +18,7 @@ SizingOptions for_each_group(SizingOptions sizing, const Layout& layout) {
 
 }  // namespace
 
-class RecordingBackend final : public WatchingBackend, public Communicator {
+class RecordingBackend final : public Backend, public Communicator {
 public:
     RecordingBackend(Backend& device, CacheFormat requested, const Layout& layout)
         : group_size_(layout.attention_ranks()),
@@ -96,7 +96,7 @@ private:
         std::copy_n(reach(from, offset, to.size()), to.size(), to.begin());
     }
 
-    void watch(const AnyOp& call) override {
+    void execute(const AnyOp& call) override {
         calls.push_back(call);
         if (const auto* route = std::get_if<op::Route>(&call)) {
             upload(random_routes(route->logits.rows, route->logits.width, route->experts.width,

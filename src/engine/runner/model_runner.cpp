@@ -1,6 +1,7 @@
 #include "engine/runner/model_runner.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 #include "base/rounding.h"
@@ -18,6 +19,13 @@ ModelConfig config_as_held(const ModelOnDevice& model, const Shard& shard) {
         held.layers.push_back(model.config.layers[layer.index]);
     }
     return held;
+}
+
+/// A power of two, so that steps seldom differ by it.
+int keys_for_sizing(int pages, const Capacity& capacity) {
+    constexpr std::uint64_t kLeast = 2048;
+    const std::uint64_t keys = std::max(kLeast, std::uint64_t{1} * pages * capacity.page_size);
+    return static_cast<int>(std::min<std::uint64_t>(std::bit_ceil(keys), capacity.context_length));
 }
 
 }  // namespace
@@ -212,6 +220,7 @@ Batch ModelRunner::stage(const StepInputs& inputs) {
         .page_tables = device.upload(inputs.page_tables, buffers_.page_tables),
         .page_size = capacity_.page_size,
         .read_only = device.upload(inputs.read_only, buffers_.read_only),
+        .most_keys = keys_for_sizing(inputs.most_pages, capacity_),
     };
     buffers_.carried_positions.upload(inputs.carried_positions);
 

@@ -13,7 +13,8 @@ Batch mtp_batch(const Batch& main, const Ints& positions, const Ints& first_page
             .first_pages = first_pages,
             .page_tables = main.page_tables,
             .page_size = main.page_size,
-            .first_key = 1};
+            .first_key = 1,
+            .most_keys = main.most_keys};
 }
 
 Ints flattened(const Ints& table) {
@@ -33,7 +34,7 @@ MtpDrafter::MtpDrafter(const ModelOnDevice& model, const Sampler& sampler, const
     const auto ints = [&](int rows) { return device.allocate<std::int32_t>(rows); };
 
     clock_ = device.allocate<double>(2);
-    kept_states_ = device.allocate<float>(kept, width);
+    kept_states_ = device.allocate_activations(kept, width);
     late_positions_ = {device, request_slots * kCarriedRows};
     from_step_ = {device, capacity.max_rows()};
     from_kept_ = {device, kept};
@@ -41,7 +42,7 @@ MtpDrafter::MtpDrafter(const ModelOnDevice& model, const Sampler& sampler, const
     chains_to_keep_ = {device, request_slots};
     chains_to_carry_ = {device, request_slots * kCarriedRows};
 
-    entry_states_ = device.allocate<float>(entries, width);
+    entry_states_ = device.allocate_activations(entries, width);
     entry_tokens_ = ints(entries);
     entry_positions_ = ints(entries);
     entry_first_pages_ = ints(entries);
@@ -50,7 +51,7 @@ MtpDrafter::MtpDrafter(const ModelOnDevice& model, const Sampler& sampler, const
     std::iota(in_order.begin(), in_order.end(), 0);
     chains_ = device.allocate<op::Chain>(request_slots);
     last_rows_ = ints(request_slots);
-    chain_states_ = device.allocate<float>(request_slots, width);
+    chain_states_ = device.allocate_activations(request_slots, width);
     chain_first_pages_ = ints(request_slots);
     in_order_ = device.constant(in_order, 1);
     picks_ = device.allocate<op::Pick>(request_slots);

@@ -17,7 +17,8 @@ Floats as_floats(const Tensor<Value>& tensor) {
             .offset = tensor.offset * kFloats,
             .rows = tensor.rows,
             .width = tensor.width * kFloats,
-            .row_stride = tensor.row_stride * kFloats};
+            .row_stride = tensor.row_stride * kFloats,
+            .format = tensor.format};
 }
 
 /// Which rows of one tensor go to which of another.

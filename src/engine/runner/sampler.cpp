@@ -13,7 +13,7 @@ Sampler::Sampler(const Matrix* output_head, int vocab_size, const Collectives& c
       collectives_(collectives),
       output_head_(output_head),
       vocab_size_(vocab_size),
-      states_(backend.allocate<float>(kLogitRows, output_head->columns)),
+      states_(backend.allocate_activations(kLogitRows, output_head->columns)),
       own_logits_(backend.allocate<float>(kLogitRows, output_head->rows)),
       logits_(own_logits_) {
     if (const int ranks = collectives.shard().attention().count; ranks > 1) {

@@ -1,5 +1,6 @@
 #include "engine/runner/step_inputs.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace halfbyte {
@@ -26,6 +27,7 @@ void StepInputs::add_rows(const PlanEntry& entry, int request_slots) {
         positions.push_back(entry.start + row);
         first_pages.push_back(static_cast<std::int32_t>(page_tables.size()));
     }
+    most_pages = std::max(most_pages, static_cast<int>(entry.pages.size()));
     for (const PageId page : entry.pages) {
         page_tables.push_back(static_cast<std::int32_t>(page));
     }

@@ -38,6 +38,7 @@ struct StepInputs {
     RowMoves carried_positions;  // for the rows of entries with slack
 
     std::vector<std::int32_t> page_tables;
+    int most_pages = 0;  // of any entry
     std::vector<LogitBias> biases;
     std::vector<std::uint32_t> masks;  // end to end
 

@@ -24,11 +24,12 @@ LayerWeights layer_weights(const ModelConfig& config, const LayerConfig& layer, 
     return weights;
 }
 
-void store_keys(ForwardContext& pass, const LayerWeights& layer, const LayerCache& cache) {
+void prepare(ForwardContext& pass, const LayerWeights& layer, const LayerCache& cache,
+             Prepared wanted) {
     std::visit(
         [&](const auto& kind) {
             pass.add_and_norm(layer.attention_norm, kind.key.matrix);
-            store_keys(pass, kind, cache);
+            prepare(pass, kind, cache, wanted);
         },
         layer.attention);
 }

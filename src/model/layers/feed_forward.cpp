@@ -35,6 +35,43 @@ void add_moe_weights(const ModelConfig& config, const Module& module, FeedForwar
     }
 }
 
+/// Norms the rows of every attention group, and says what is left to do with them.
+op::RouteAndFeed norm_for_mlps(ForwardContext& pass, const FeedForwardWeights& weights, int layer) {
+    const Activations& x = pass.x;
+    const op::Mlp& first = weights.experts.empty() ? *weights.shared : weights.experts.front();
+    const bool gathers = x.all_normed.memory != x.normed.memory;
+    pass.add_and_norm(weights.norm, gathers ? nullptr : first.gate);
+    if (gathers) {
+        pass.collectives.gather_groups(x.normed, x.all_normed);
+    }
+
+    const Part set = pass.collectives.shard().experts();
+    op::RouteAndFeed rest = {.mlps = {.input = x.all_normed,
+                                      .experts = weights.experts,
+                                      .chosen = x.chosen_experts,
+                                      .weights = x.expert_weights,
+                                      .shared = weights.shared ? &*weights.shared : nullptr,
+                                      .output = x.all_updates,
+                                      .converted = pass.converted,
+                                      .expert_set = set.index,
+                                      .expert_sets = set.count,
+                                      .feeds_norm = pass.collectives.sums_inside_ops()}};
+    if (!weights.experts.empty()) {
+        const MoeConfig& moe = *pass.config.moe;
+        rest.router = {x.all_normed, weights.router.matrix, {}, x.router_logits, pass.converted};
+        rest.route = {.logits = x.router_logits,
+                      .bias = weights.router_bias,
+                      .groups = moe.groups,
+                      .top_groups = moe.top_groups,
+                      .normalize = moe.normalize,
+                      .scale = moe.scale,
+                      .experts = x.chosen_experts,
+                      .weights = x.expert_weights,
+                      .load = x.expert_load ? x.expert_load.row_range(layer, 1) : Ints{}};
+    }
+    return rest;
+}
+
 }  // namespace
 
 MoeConfig read_moe(const HfConfig& hf, const std::string& count_key, const std::string& width_key) {
@@ -75,42 +112,20 @@ FeedForwardWeights feed_forward_weights(const ModelConfig& config, const LayerCo
 }
 
 void route(ForwardContext& pass, const FeedForwardWeights& weights, int layer) {
-    const Activations& x = pass.x;
-    const op::Mlp& first = weights.experts.empty() ? *weights.shared : weights.experts.front();
-    const bool gathers = x.all_normed.memory != x.normed.memory;
-    pass.add_and_norm(weights.norm, gathers ? nullptr : first.gate);
-    if (gathers) {
-        pass.collectives.gather_groups(x.normed, x.all_normed);
+    const op::RouteAndFeed rest = norm_for_mlps(pass, weights, layer);
+    if (!weights.experts.empty()) {
+        pass.backend.run(rest.router);
+        pass.backend.run(rest.route);
     }
-    if (weights.experts.empty()) {
-        return;
-    }
-
-    const MoeConfig& moe = *pass.config.moe;
-    pass.backend.run(
-        op::Linear{x.all_normed, weights.router.matrix, {}, x.router_logits, pass.converted});
-    pass.backend.run(op::Route{.logits = x.router_logits,
-                               .bias = weights.router_bias,
-                               .groups = moe.groups,
-                               .top_groups = moe.top_groups,
-                               .normalize = moe.normalize,
-                               .scale = moe.scale,
-                               .experts = x.chosen_experts,
-                               .weights = x.expert_weights,
-                               .load = x.expert_load ? x.expert_load.row_range(layer, 1) : Ints{}});
 }
 
-void run_mlps(ForwardContext& pass, const FeedForwardWeights& weights) {
-    const Part set = pass.collectives.shard().experts();
-    pass.backend.run(op::FeedForward{.input = pass.x.all_normed,
-                                     .experts = weights.experts,
-                                     .chosen = pass.x.chosen_experts,
-                                     .weights = pass.x.expert_weights,
-                                     .shared = weights.shared ? &*weights.shared : nullptr,
-                                     .output = pass.x.all_updates,
-                                     .converted = pass.converted,
-                                     .expert_set = set.index,
-                                     .expert_sets = set.count});
+void feed_forward(ForwardContext& pass, const FeedForwardWeights& weights, int layer) {
+    const op::RouteAndFeed rest = norm_for_mlps(pass, weights, layer);
+    if (weights.experts.empty()) {
+        pass.backend.run(rest.mlps);
+    } else {
+        pass.backend.run(rest);
+    }
     pass.pending = ForwardContext::Pending::feed_forward;
 }
 

@@ -24,19 +24,23 @@ void ForwardContext::find_angles(const Floats& frequencies) {
 
 void ForwardContext::add_and_norm(const Floats& weight, const Matrix* next) {
     converted = {x.converted, next};
-    const auto add_parts = [&](int first, std::span<const Floats> parts) {
-        const int rows = parts.empty() ? batch.rows() : parts.front().rows;
-        enqueue(op::RmsNorm{x.residual.row_range(first, rows),
-                            parts,
-                            weight,
-                            config.residual_epsilon(),
-                            x.normed.row_range(first, rows),
-                            {x.converted.row_range(first, rows), next}});
+    const auto add_parts = [&](RowRange rows, std::span<const Floats> parts,
+                               const op::Peers& peers) {
+        // A rank without rows still has a part of the other groups' sums.
+        if (rows.count > 0 || !peers.group_rows.empty()) {
+            backend.run(op::RmsNorm{x.residual.row_range(rows.first, rows.count),
+                                    parts,
+                                    weight,
+                                    config.residual_epsilon(),
+                                    x.normed.row_range(rows.first, rows.count),
+                                    {x.converted.row_range(rows.first, rows.count), next},
+                                    peers});
+        }
     };
 
     switch (std::exchange(pending, Pending::nothing)) {
         case Pending::nothing:
-            add_parts(0, {});
+            add_parts({0, batch.rows()}, {}, {});
             break;
         case Pending::attention:
             collectives.sum_in_group(x.update, add_parts);
@@ -54,9 +58,31 @@ void ForwardContext::sum_in_group(const Floats& output,
         return;
     }
     make_part(x.update);
-    collectives.sum_in_group(x.update, [&](int first, std::span<const Floats> parts) {
-        enqueue(op::Sum{parts, output.row_range(first, parts.front().rows)});
-    });
+    const auto add = [&](RowRange rows, std::span<const Floats> parts, const op::Peers& peers) {
+        enqueue(op::Sum{parts, output.row_range(rows.first, rows.count), peers});
+    };
+    collectives.sum_in_group(x.update, add);
+}
+
+op::Linear ForwardContext::linear(const Floats& input, const Projection& projection,
+                                  const Floats& output) const {
+    if (projection.matrix == nullptr || output.rows == 0) {
+        return {};
+    }
+    op::Linear args = {input.first_rows(output.rows), projection.matrix, projection.bias, output};
+    if (input.memory == x.normed.memory) {
+        args.converted = {converted.room.first_rows(output.rows), converted.like};
+    }
+    return args;
+}
+
+Floats ForwardContext::as_input_of(Floats room, const Matrix* matrix, const Matrix* other) const {
+    const Encoding wanted = backend.input_format(matrix);
+    if (room.format == Encoding::bf16 &&
+        (other == nullptr || backend.input_format(other) == wanted)) {
+        room.format = wanted;
+    }
+    return room;
 }
 
 }  // namespace halfbyte

@@ -38,19 +38,19 @@ public:
     /// Adds up the parts that the ranks of the attention group make.
     void sum_in_group(const Floats& output, FunctionRef<void(const Floats& part)> make_part);
 
+    /// A part of `op::Linears` with as many rows as `output`. It is left out if that has none.
+    op::Linear linear(const Floats& input, const Projection& projection,
+                      const Floats& output) const;
+
     void project(const Floats& input, const Projection& projection, const Floats& output) {
-        const bool is_normed = input.memory == x.normed.memory;
-        enqueue(op::Linear{input, projection.matrix, projection.bias, output,
-                           is_normed ? converted : op::Converted{}});
+        enqueue(linear(input, projection, output));
     }
 
-    void norm(const Floats& values, const Floats& weight, float epsilon) {
-        enqueue(
-            op::RmsNorm{.input = values, .weight = weight, .epsilon = epsilon, .output = values});
-    }
+    /// The same room, in the format in which these matrices take their input, if they agree on one.
+    Floats as_input_of(Floats room, const Matrix* matrix, const Matrix* other = nullptr) const;
 
-    void rotate(const Floats& values, RopePairing pairing) {
-        enqueue(op::Rotate{values, x.angles, pairing, values});
+    void finish_heads(const std::array<op::HeadSteps, op::kMostParts>& parts) {
+        enqueue(op::FinishHeads{batch, x.angles, parts});
     }
 
     /// For an op on this attention group's rows.

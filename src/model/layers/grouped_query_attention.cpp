@@ -41,35 +41,35 @@ GroupedQueryWeights grouped_query_weights(const ModelConfig& config, const Modul
     return weights;
 }
 
-void store_keys(ForwardContext& pass, const GroupedQueryWeights& weights, const LayerCache& cache) {
+void prepare(ForwardContext& pass, const GroupedQueryWeights& weights, const LayerCache& cache,
+             Prepared wanted) {
     const ModelConfig& config = pass.config;
     const Activations& x = pass.x;
-    const Floats keys = x.key.split_heads(config.grouped_query->kv_heads);
+    const int kv_heads = config.grouped_query->kv_heads;
+    const Floats query = x.query.first_rows(wanted.query_rows);
+    const auto norm_and_turn = [&](const Floats& heads, const Floats& weight, const Cache& to) {
+        return op::HeadSteps{.values = heads,
+                             .weight = weight,
+                             .epsilon = config.norm_epsilon,
+                             .turned = heads.width,
+                             .pairing = config.rope.pairing,
+                             .cache = to};
+    };
 
-    pass.project(x.normed, weights.key, x.key);
-    if (weights.key_norm) {
-        pass.norm(keys, weights.key_norm, config.norm_epsilon);
-    }
-    pass.rotate(keys, config.rope.pairing);
-    pass.enqueue(op::Store{pass.batch, keys, cache.keys[0]});
-
-    pass.project(x.normed, weights.value, x.value);
-    pass.enqueue(op::Store{pass.batch, x.value.split_heads(keys.heads), cache.values});
+    pass.enqueue(op::Linears{{pass.linear(x.normed, weights.key, x.key),
+                              pass.linear(x.normed, weights.value, x.value),
+                              pass.linear(x.normed, weights.query, query)}});
+    pass.finish_heads({norm_and_turn(x.key.split_heads(kv_heads), weights.key_norm, cache.keys[0]),
+                       {.values = x.value.split_heads(kv_heads), .cache = cache.values},
+                       norm_and_turn(query.split_heads(config.heads), weights.query_norm, {})});
 }
 
 void attend(ForwardContext& pass, const GroupedQueryWeights& weights, const LayerCache& cache) {
     const ModelConfig& config = pass.config;
     const Activations& x = pass.x;
-    const Floats queries = x.query.split_heads(config.heads);
-
-    pass.project(x.normed, weights.query, x.query);
-    if (weights.query_norm) {
-        pass.norm(queries, weights.query_norm, config.norm_epsilon);
-    }
-    pass.rotate(queries, config.rope.pairing);
 
     pass.enqueue(op::Attend{.batch = pass.batch,
-                            .queries = queries,
+                            .queries = x.query.split_heads(config.heads),
                             .keys = cache.keys,
                             .values = cache.values,
                             .scale = config.attention_scale,

@@ -51,25 +51,27 @@ IndexerWeights indexer_weights(const ModelConfig& config, const Module& module) 
     };
 }
 
-void store_index_keys(ForwardContext& pass, const IndexerWeights& weights, const Cache& keys) {
-    const Floats& key = pass.x.index_key;
-    pass.project(pass.x.normed, weights.key, key);
-    pass.enqueue(op::LayerNorm{key, weights.key_norm, weights.key_norm_bias, kIndexKeyEpsilon});
-    pass.rotate(key.columns(0, pass.config.rope.width()), pass.config.indexer->pairing);
-    pass.enqueue(op::Store{pass.batch, key, keys});
+op::HeadSteps index_key_steps(const ForwardContext& pass, const IndexerWeights& weights,
+                              const Cache& keys) {
+    return {.values = pass.x.index_key,
+            .weight = weights.key_norm,
+            .bias = weights.key_norm_bias,
+            .epsilon = kIndexKeyEpsilon,
+            .turned = pass.config.rope.width(),
+            .pairing = pass.config.indexer->pairing,
+            .cache = keys};
 }
 
 // The published scores have two more factors, 1/sqrt(heads) and 1/sqrt(width), that keep the order.
-void select_keys(ForwardContext& pass, const IndexerWeights& weights, const Cache& keys) {
+void select_keys(ForwardContext& pass, const Cache& keys) {
     const Activations& x = pass.x;
     const IndexerConfig& indexer = *pass.config.indexer;
     const Floats queries = x.index_query.split_heads(indexer.heads);
+    const Floats turned = queries.columns(0, pass.config.rope.width());
 
-    pass.project(x.query_latent, weights.query, x.index_query);
-    pass.rotate(queries.columns(0, pass.config.rope.width()), indexer.pairing);
-    pass.project(x.normed, weights.head_weights, x.index_weights);
-
-    pass.enqueue(op::SelectKeys{pass.batch, queries, x.index_weights, keys, x.selected_keys});
+    pass.enqueue(op::RotateAndSelect{{turned, x.angles, indexer.pairing, turned},
+                                     {pass.batch, queries, x.index_weights, keys, x.selected_keys,
+                                      pass.collectives.direct_group()}});
 }
 
 }  // namespace halfbyte

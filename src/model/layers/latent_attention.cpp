@@ -3,6 +3,14 @@
 #include "model/layers/layers.h"
 
 namespace halfbyte {
+namespace {
+
+Floats normed_query_latent(const ForwardContext& pass, const LatentWeights& weights) {
+    return pass.as_input_of(pass.x.normed_query_latent, weights.query.matrix,
+                            weights.indexer ? weights.indexer->query.matrix : nullptr);
+}
+
+}  // namespace
 
 void read_latent_attention(const HfConfig& hf, ModelConfig& config) {
     LatentConfig& latent = config.latent.emplace();
@@ -46,24 +54,45 @@ LatentWeights latent_weights(const ModelConfig& config, const LayerConfig& layer
     return weights;
 }
 
-void store_keys(ForwardContext& pass, const LatentWeights& weights, const LayerCache& cache) {
+void prepare(ForwardContext& pass, const LatentWeights& weights, const LayerCache& cache,
+             Prepared wanted) {
     const ModelConfig& config = pass.config;
     const Activations& x = pass.x;
     const LatentConfig& shape = *config.latent;
     const int rope_width = config.rope.width();
+    const auto queried = [&](const Floats& rows) { return rows.first_rows(wanted.query_rows); };
 
-    const Floats latent = x.key.columns(0, shape.kv_rank);
-    const Floats rope_key = x.key.columns(shape.kv_rank, rope_width);
-    pass.project(x.normed, weights.key, x.key);
-    // The model's epsilon, as in vLLM, SGLang and its own code; transformers fixes it at 1e-6.
-    pass.norm(latent, weights.kv_norm, config.norm_epsilon);
-    pass.rotate(rope_key, config.rope.pairing);
-    pass.enqueue(op::Store{pass.batch, latent, cache.keys[0]});
-    pass.enqueue(op::Store{pass.batch, rope_key, cache.keys[1]});
-
-    if (weights.indexer) {
-        store_index_keys(pass, *weights.indexer, cache.index_keys);
+    // The norms have the model's epsilon, as in vLLM, SGLang and its own code; transformers fixes
+    // it at 1e-6.
+    op::Linears products;
+    std::array<op::HeadSteps, op::kMostParts> steps;
+    if (shape.q_rank > 0) {
+        products.parts[0] = pass.linear(x.normed, weights.query_down, queried(x.query_latent));
+        steps[0] = {.values = queried(x.query_latent),
+                    .weight = weights.query_norm,
+                    .epsilon = config.norm_epsilon,
+                    .normed = queried(normed_query_latent(pass, weights))};
+    } else {
+        products.parts[0] = pass.linear(x.normed, weights.query, queried(x.query));
     }
+    if (wanted.keys) {
+        products.parts[1] = pass.linear(x.normed, weights.key, x.key);
+        steps[1] = {.values = x.key.columns(0, shape.kv_rank),
+                    .weight = weights.kv_norm,
+                    .epsilon = config.norm_epsilon,
+                    .cache = cache.keys[0]};
+        steps[2] = {.values = x.key.columns(shape.kv_rank, rope_width),
+                    .turned = rope_width,
+                    .pairing = config.rope.pairing,
+                    .cache = cache.keys[1]};
+    }
+    if (const auto& indexer = weights.indexer; indexer && wanted.keys) {
+        products.parts[2] = pass.linear(x.normed, indexer->key, x.index_key);
+        products.parts[3] = pass.linear(x.normed, indexer->head_weights, queried(x.index_weights));
+        steps[3] = index_key_steps(pass, *indexer, cache.index_keys);
+    }
+    pass.enqueue(products);
+    pass.finish_heads(steps);
 }
 
 void attend(ForwardContext& pass, const LatentWeights& weights, const LayerCache& cache,
@@ -73,37 +102,40 @@ void attend(ForwardContext& pass, const LatentWeights& weights, const LayerCache
     const LatentConfig& shape = *config.latent;
     const int rope_width = config.rope.width();
 
-    if (shape.q_rank > 0) {
-        pass.project(x.normed, weights.query_down, x.query_latent);
-        pass.norm(x.query_latent, weights.query_norm, config.norm_epsilon);
-    }
-    pass.project(shape.q_rank > 0 ? x.query_latent : x.normed, weights.query, x.query);
-
     // A layer without an indexer keeps the selection of the last layer that had one.
-    if (weights.indexer && selected_by == nullptr) {
-        select_keys(pass, *weights.indexer, cache.index_keys);
+    const bool selects = weights.indexer && selected_by == nullptr;
+    if (shape.q_rank > 0) {
+        const Floats latent = normed_query_latent(pass, weights);
+        pass.enqueue(op::Linears{
+            {pass.linear(latent, weights.query, x.query),
+             selects ? pass.linear(latent, weights.indexer->query, x.index_query) : op::Linear{}}});
+    }
+    if (selects) {
+        select_keys(pass, cache.index_keys);
     }
 
     // Queries move into the latent's space, so keys and values are never expanded.
     const Floats queries = x.query.split_heads(config.heads);
     const Floats absorbed = x.absorbed_query.split_heads(config.heads);
+    const Floats attended_latent = x.attended_latent.split_heads(config.heads);
     pass.enqueue(op::HeadLinear{queries.columns(0, shape.plain_width),
                                 weights.absorbed.query_to_latent,
                                 absorbed.columns(0, shape.kv_rank)});
-    pass.enqueue(op::Rotate{queries.columns(shape.plain_width, rope_width), x.angles,
-                            config.rope.pairing, absorbed.columns(shape.kv_rank, rope_width)});
+    pass.enqueue(
+        op::RotateAndAttend{{queries.columns(shape.plain_width, rope_width), x.angles,
+                             config.rope.pairing, absorbed.columns(shape.kv_rank, rope_width)},
+                            {.batch = selected_by != nullptr ? *selected_by : pass.batch,
+                             .queries = absorbed,
+                             .keys = cache.keys,
+                             .values = cache.values,
+                             .selected = x.selected_keys,
+                             .scale = config.attention_scale,
+                             .output = attended_latent}});
 
-    const Floats attended_latent = x.attended_latent.split_heads(config.heads);
-    pass.enqueue(op::Attend{.batch = selected_by != nullptr ? *selected_by : pass.batch,
-                            .queries = absorbed,
-                            .keys = cache.keys,
-                            .values = cache.values,
-                            .selected = x.selected_keys,
-                            .scale = config.attention_scale,
-                            .output = attended_latent});
+    const Floats attended = pass.as_input_of(x.attended, weights.output.matrix);
     pass.enqueue(op::HeadLinear{attended_latent, weights.absorbed.latent_to_value,
-                                x.attended.split_heads(config.heads)});
-    pass.project(x.attended, weights.output, x.update);
+                                attended.split_heads(config.heads)});
+    pass.project(attended, weights.output, x.update);
     pass.pending = ForwardContext::Pending::attention;
 }
 

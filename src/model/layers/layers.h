@@ -16,6 +16,12 @@ namespace halfbyte {
 
 struct ModelOnDevice;
 
+/// What the first step of attention makes of a pass's rows.
+struct Prepared {
+    int query_rows = 0;  // the first so many go on to attend
+    bool keys = true;    // are cached for all, and so the indexer runs
+};
+
 /// Attention in which groups of query heads share a head of keys and values.
 struct GroupedQueryWeights {
     Projection query;
@@ -30,7 +36,8 @@ struct GroupedQueryWeights {
 void read_grouped_query_attention(const HfConfig& hf, ModelConfig& config);
 GroupedQueryWeights grouped_query_weights(const ModelConfig& config, const Module& module);
 
-void store_keys(ForwardContext& pass, const GroupedQueryWeights& weights, const LayerCache& cache);
+void prepare(ForwardContext& pass, const GroupedQueryWeights& weights, const LayerCache& cache,
+             Prepared wanted);
 void attend(ForwardContext& pass, const GroupedQueryWeights& weights, const LayerCache& cache);
 
 /// The indexer of DeepSeek sparse attention, which selects the keys that latent attention reads.
@@ -46,8 +53,12 @@ struct IndexerWeights {
 void read_indexer(const HfConfig& hf, ModelConfig& config, RopePairing pairing);
 IndexerWeights indexer_weights(const ModelConfig& config, const Module& module);
 
-void store_index_keys(ForwardContext& pass, const IndexerWeights& weights, const Cache& keys);
-void select_keys(ForwardContext& pass, const IndexerWeights& weights, const Cache& keys);
+/// The steps from `x.index_key` to the cache.
+op::HeadSteps index_key_steps(const ForwardContext& pass, const IndexerWeights& weights,
+                              const Cache& keys);
+
+/// From `x.index_query` and `x.index_weights`.
+void select_keys(ForwardContext& pass, const Cache& keys);
 
 /// Multi-head latent attention (MLA), which runs in absorbed form over the cached latent itself.
 struct LatentWeights {
@@ -65,7 +76,8 @@ void read_latent_attention(const HfConfig& hf, ModelConfig& config);
 LatentWeights latent_weights(const ModelConfig& config, const LayerConfig& layer,
                              const Module& module);
 
-void store_keys(ForwardContext& pass, const LatentWeights& weights, const LayerCache& cache);
+void prepare(ForwardContext& pass, const LatentWeights& weights, const LayerCache& cache,
+             Prepared wanted);
 
 /// With `selected_by`, a row reads the keys that were selected for the same row of that batch.
 void attend(ForwardContext& pass, const LatentWeights& weights, const LayerCache& cache,
@@ -94,7 +106,8 @@ FeedForwardWeights feed_forward_weights(const ModelConfig& config, const LayerCo
 /// Norms the rows of every attention group, and chooses their experts if the layer has any.
 void route(ForwardContext& pass, const FeedForwardWeights& weights, int layer);
 
-void run_mlps(ForwardContext& pass, const FeedForwardWeights& weights);
+/// The same, and then the MLPs.
+void feed_forward(ForwardContext& pass, const FeedForwardWeights& weights, int layer);
 
 /// One kind of attention, and then a feed-forward.
 struct LayerWeights {
@@ -108,8 +121,10 @@ Module layer_module(WeightSource& source, const Shard& shard, int index);
 LayerWeights layer_weights(const ModelConfig& config, const LayerConfig& layer, int index,
                            const Module& module);
 
-/// Norms the rows and caches their keys, which is all that later tokens need of the layer.
-void store_keys(ForwardContext& pass, const LayerWeights& layer, const LayerCache& cache);
+/// Norms the rows, starts on their queries, and caches their keys, which is all that later tokens
+/// need of the layer.
+void prepare(ForwardContext& pass, const LayerWeights& layer, const LayerCache& cache,
+             Prepared wanted);
 
 void attend(ForwardContext& pass, const LayerWeights& layer, const LayerCache& cache);
 

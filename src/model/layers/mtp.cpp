@@ -11,9 +11,13 @@ void join_inputs(ForwardContext& pass, const Weights& weights, const Ints& token
     const float epsilon = pass.config.norm_epsilon;
     const Floats& joint = pass.x.joint;
 
-    pass.embed(weights.embedding, tokens, joint.columns(0, width));
-    pass.norm(joint.columns(0, width), mtp.embedding_norm, epsilon);
-    pass.enqueue(op::RmsNorm{previous, {}, mtp.hidden_norm, epsilon, joint.columns(width, width)});
+    const Floats embedded = joint.columns(0, width);
+    pass.embed(weights.embedding, tokens, embedded);
+    pass.finish_heads({{{.values = embedded, .weight = mtp.embedding_norm, .epsilon = epsilon},
+                        {.values = previous,
+                         .weight = mtp.hidden_norm,
+                         .epsilon = epsilon,
+                         .normed = joint.columns(width, width)}}});
 
     const int inputs = mtp.joint_projection->columns;
     const Floats own = joint.columns(pass.collectives.shard().attention().index * inputs, inputs);
@@ -45,7 +49,7 @@ void store_mtp_entries(const ModelOnDevice& model, const Batch& batch, const Int
                        const Floats& previous) {
     ForwardContext pass = model.start_pass(batch);
     join_inputs(pass, model.weights, tokens, previous);
-    store_keys(pass, model.weights.mtp->layer, model.cache.mtp);
+    prepare(pass, model.weights.mtp->layer, model.cache.mtp, {.query_rows = 0});
 }
 
 Floats forward_mtp(const ModelOnDevice& model, const Batch& batch, const Ints& tokens,
@@ -55,15 +59,13 @@ Floats forward_mtp(const ModelOnDevice& model, const Batch& batch, const Ints& t
     ForwardContext pass = model.start_pass(batch, group_rows);
     join_inputs(pass, model.weights, tokens, previous);
 
+    prepare(pass, layer, model.cache.mtp, {batch.rows(), selected_by == nullptr});
     if (selected_by == nullptr) {
-        store_keys(pass, layer, model.cache.mtp);
         attend(pass, layer, model.cache.mtp);
     } else {
-        pass.add_and_norm(layer.attention_norm);
         attend(pass, std::get<LatentWeights>(layer.attention), model.cache.mtp, selected_by);
     }
-    route(pass, layer.feed_forward, layer.index);
-    run_mlps(pass, layer.feed_forward);
+    feed_forward(pass, layer.feed_forward, layer.index);
 
     pass.add_and_norm(model.weights.mtp->final_norm);
     return pass.x.normed;

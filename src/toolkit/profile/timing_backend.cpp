@@ -106,12 +106,12 @@ AnyOp TimingBackend::preserved(AnyOp call) {
     return call;
 }
 
-void TimingBackend::watch(const AnyOp& call) {
+void TimingBackend::execute(const AnyOp& call) {
     if (timed_ != Timed::each_op) {
         if (std::exchange(timed_, Timed::step_under_way) == Timed::step_to_come) {
             step_clock_.start();
         }
-        pass_on(call);
+        device().run(call);
         return;
     }
 
@@ -131,7 +131,7 @@ void TimingBackend::watch(const AnyOp& call) {
     const auto launches = [this] { return launch_counts().value_or(LaunchCounts{}).kernels; };
     device().run(op::ReadClock{clock.first_rows(1)});
     const std::int64_t before = launches();
-    pass_on(call);
+    device().run(call);
     timed.launches = static_cast<int>(launches() - before);
     device().run(op::ReadClock{clock.row_range(1, 1)});
 }

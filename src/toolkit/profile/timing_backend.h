@@ -55,7 +55,7 @@ public:
     void end_step() override;
 
 private:
-    void watch(const AnyOp& call) override;
+    void execute(const AnyOp& call) override;
 
     /// With copies of the tensors that its work depends on, since later ops write over them.
     AnyOp preserved(AnyOp call);

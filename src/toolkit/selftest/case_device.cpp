@@ -38,11 +38,11 @@ double CaseDevice::time(int rounds, std::function<void()> enqueue) {
     return median(std::move(seconds));
 }
 
-void CaseDevice::watch(const AnyOp& call) {
+void CaseDevice::execute(const AnyOp& call) {
     if (counted_) {
         *counted_ += work_of(call, device());
     }
-    pass_on(call);
+    device().run(call);
 }
 
 }  // namespace halfbyte

@@ -28,7 +28,7 @@ public:
     double time(int rounds, std::function<void()> enqueue);
 
 private:
-    void watch(const AnyOp& call) override;
+    void execute(const AnyOp& call) override;
 
     gpu::PeerBarrier barrier_;
     std::optional<Work> counted_;

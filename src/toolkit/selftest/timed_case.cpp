@@ -4,9 +4,9 @@
 #include <array>
 
 #include "base/counter_rng.h"
-#include "base/numbers.h"
 #include "base/strings.h"
 #include "device/check/errors.h"
+#include "device/check/slot_map.h"
 #include "device/trace/random_data.h"
 #include "model/collectives.h"
 #include "toolkit/common/random_matrix.h"
@@ -122,13 +122,17 @@ TimedCase timed_attention(const std::string& label, const Sequences& sequences,
             return spread_keys(sizes.selected, sequences.position_of(row) + 1, row);
         };
         const int key_width = sizes.latent_width + sizes.rope_width;
+        const Batch batch = make.batch(sequences);
+        const Ints selected = make.each_row<int>(sizes.selected, select);
+        device.upload(SlotMap(device, batch).slots(device.download(selected)), selected);
         const op::Attend args = {
-            .batch = make.batch(sequences),
-            .queries = make.floats(sizes.heads * key_width).split_heads(sizes.heads),
+            .batch = batch,
+            .queries = make.activations(sizes.heads * key_width).split_heads(sizes.heads),
             .values = keys[0],
-            .selected = make.each_row<int>(sizes.selected, select),
+            .selected = selected,
             .scale = kScale,
-            .output = make.output(sizes.heads * sizes.latent_width).split_heads(sizes.heads)};
+            .output =
+                make.activation_output(sizes.heads * sizes.latent_width).split_heads(sizes.heads)};
         const auto enqueue = [&device, args, keys] {
             op::Attend all = args;
             all.keys = keys;
@@ -155,14 +159,20 @@ TimedCase timed_indexer(const std::string& label, const Sequences& sequences,
                         const IndexerSizes& sizes) {
     const auto prepare = [=](CaseDevice& device, RowNumbers numbers) -> PreparedOp {
         TimedInputs make(device, numbers);
-        const auto in_bf16 = [](float value) { return from_bf16(to_bf16(value)); };
         const op::SelectKeys args = {
             .batch = make.batch(sequences),
-            .queries = make.floats(sizes.heads * sizes.width, in_bf16).split_heads(sizes.heads),
+            .queries = make.activations(sizes.heads * sizes.width).split_heads(sizes.heads),
             .head_weights = make.floats(sizes.heads),
             .keys = make.cache(sequences, {CacheFormat::fp8_e4m3, 1, sizes.width}),
             .selected = device.allocate<std::int32_t>(make.rows(), sizes.top_k)};
-        return {[&device, args] { device.run(args); }, rows_of(device, args.selected)};
+        const auto positions_of = [&device, args, map = SlotMap(device, args.batch)](int row) {
+            std::vector<float> positions;
+            for (const std::int32_t slot : device.download(args.selected.row_range(row, 1))) {
+                positions.push_back(static_cast<float>(map.position(row, slot)));
+            }
+            return positions;
+        };
+        return {[&device, args] { device.run(args); }, positions_of};
     };
     return {.name = with_rows(label, sequences.rows),
             .op = "indexer",
@@ -218,11 +228,12 @@ TimedCase timed_exchange(const std::string& label, int rows, int hidden) {
         const Floats weight = device.constant(random_values(hidden, 0), hidden);
         const Floats output = make.output(hidden);
         const auto enqueue = [=, &device] {
-            ranks.sum_in_group(peers->own_part(), [&](int first, std::span<const Floats> addends) {
-                const int count = addends.front().rows;
-                device.run(op::RmsNorm{residual.row_range(first, count), addends, weight, 1e-5F,
-                                       output.row_range(first, count)});
-            });
+            const auto normalize = [&](RowRange some, std::span<const Floats> addends,
+                                       const op::Peers& /*peers*/) {
+                device.run(op::RmsNorm{residual.row_range(some.first, some.count), addends, weight,
+                                       1e-5F, output.row_range(some.first, some.count)});
+            };
+            ranks.sum_in_group(peers->own_part(), normalize);
         };
         return {enqueue, rows_of(device, output)};
     };

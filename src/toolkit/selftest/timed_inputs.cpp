@@ -59,12 +59,29 @@ Floats TimedInputs::output(int width) {
             .row_stride = width};
 }
 
+Floats TimedInputs::activation_output(int width) {
+    const Encoding format = backend_.activation_format();
+    return {.memory = allocate(std::size_t{1} * value_room(format) * rows() * width),
+            .rows = rows(),
+            .width = width,
+            .row_stride = width,
+            .format = format};
+}
+
 Floats TimedInputs::floats(int width, const std::function<float(float)>& change) {
+    return filled(output(width), change);
+}
+
+Floats TimedInputs::activations(int width) {
+    return filled(activation_output(width), [](float value) { return from_bf16(to_bf16(value)); });
+}
+
+Floats TimedInputs::filled(const Floats& tensor, const std::function<float(float)>& change) {
     // Each row is a stretch of these.
     static const std::vector<float> pool = random_values(kPooledValues, 0);
 
     const CounterRng random(tensors_++);
-    const Floats tensor = output(width);
+    const int width = tensor.width;
     std::vector<float> values(width);
     for (int i = 0; i < rows(); ++i) {
         std::copy_n(&pool[random.bits(rows_[i]) % (pool.size() - width)], width, values.begin());

@@ -39,6 +39,10 @@ public:
     /// With a variance of 1, before `change`. Each call gives other values.
     Floats floats(int width, const std::function<float(float)>& change = {});
 
+    // The same in the device's format for activations. BF16 holds the values exactly.
+    Floats activation_output(int width);
+    Floats activations(int width);
+
     /// A tensor with what `values_of` gives for each row's number.
     template <class Value>
     Tensor<Value> each_row(int width, const std::function<std::vector<Value>(int)>& values_of) {
@@ -56,6 +60,7 @@ public:
     Cache cache(const Sequences& sequences, const CacheShape& shape);
 
 private:
+    Floats filled(const Floats& tensor, const std::function<float(float)>& change);
     std::vector<int> sequences_with_rows(const Sequences& sequences) const;
     DeviceMemory* allocate(std::size_t bytes);
 

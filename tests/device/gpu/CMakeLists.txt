@@ -11,8 +11,9 @@ add_library(gpu_op_tests OBJECT ops_test.cpp)
 target_include_directories(gpu_op_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(gpu_op_tests PRIVATE hb_gpu)
 
-gpu_test(gpu SOURCES emulator_test.cpp large_offsets_test.cpp model_test.cpp stand_in.cpp
-                     start_test.cpp timing_test.cpp vendor_test.cpp $<TARGET_OBJECTS:gpu_op_tests>
+gpu_test(gpu_ops SOURCES $<TARGET_OBJECTS:gpu_op_tests> emulator_test.cpp large_offsets_test.cpp
+         USES hb_gpu)
+gpu_test(gpu SOURCES model_test.cpp stand_in.cpp start_test.cpp timing_test.cpp vendor_test.cpp
          USES hb_profile hb_runtime hb_selftest hb_synth)
 
 # The rest would only repeat the ordinary build.
@@ -22,8 +23,7 @@ endif()
 
 # The op cases again. The linker takes these kernels, and so leaves the library's own.
 halfbyte_emulated_kernels(gpu_sanitized -Og -fsanitize=address)
-list(TRANSFORM HALFBYTE_CHIPS PREPEND gpu_sanitized_ OUTPUT_VARIABLE sanitized)
-set_target_properties(${sanitized} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # or lint would repeat
+set_target_properties(${gpu_sanitized_targets} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # for lint
 gpu_test(gpu_sanitized SOURCES $<TARGET_OBJECTS:gpu_op_tests> ${gpu_sanitized_objects} USES hb_gpu)
 target_link_options(gpu_sanitized_test PRIVATE -fsanitize=address)
 set_tests_properties(gpu_sanitized PROPERTIES ENVIRONMENT

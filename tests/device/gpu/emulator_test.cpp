@@ -22,7 +22,8 @@ Numbers& numbers_in(const void* memory) {
 
 Numbers run_block(Body body, int lanes = 64) {
     alignas(Words) Numbers numbers = {};
-    emulator::Processor(lanes).run({body, sizeof(Numbers)}, {.arguments = &numbers}, false);
+    emulator::Processor(lanes).run({"test", body, {kThreads, sizeof(Numbers)}}, {}, kThreads,
+                                   &numbers, false);
     return numbers;
 }
 
@@ -90,8 +91,9 @@ TEST(Emulator, CountsEachLineOnceForReadingAndOnceForWriting) {
         Numbers& all = numbers_in(memory);
         isa::store(&all[isa::thread() % 16], isa::load<int>(&all[isa::thread()]));
     };
-    EXPECT_EQ(emulator::Processor(64).run({body, 1}, {.grid = {3}, .arguments = &numbers}, true),
-              sizeof numbers + 64);
+    EXPECT_EQ(
+        emulator::Processor(64).run({"test", body, {kThreads, 1}}, {3}, kThreads, &numbers, true),
+        sizeof numbers + 64);
 }
 
 // Otherwise the lines counted would depend on where the heap puts a buffer.

@@ -60,14 +60,21 @@ public:
     void change(op::SelectKeys& args) {
         move_pages(args.batch, args.keys);
         spread(args.queries, args.head_weights, args.selected);
+        copies_back_.insert(copies_back_.begin(),
+                            [selected = args.selected] { add_to_slots(selected, -kFarSlot); });
     }
 
     void change(op::Attend& args) {
         move_pages(args.batch, args.keys, args.values);
+        if (args.selected) {
+            args.selected = gpu_.constant(gpu_.download(args.selected), args.selected.width);
+            add_to_slots(args.selected, kFarSlot);
+        }
         spread(args.queries, args.selected, args.output);
     }
 
     void change(op::FeedForward& args) {
+        args.feeds_norm = false;  // these tensors are gone by then
         spread(args.input, args.converted.room, args.chosen, args.weights, args.output);
     }
 
@@ -88,6 +95,15 @@ public:
 private:
     static constexpr std::int64_t kFarValue = std::int64_t{1} << 32;
     static constexpr int kFarSlot = CaseInputs::kPageSize << 29;
+
+    /// What a short selection has left unwritten stays zero.
+    static void add_to_slots(const Ints& selected, int amount) {
+        for (int row = 0; row < selected.rows; ++row) {
+            for (std::int32_t& slot : at(selected, row)) {
+                slot = slot + amount < 0 ? slot : slot + amount;
+            }
+        }
+    }
 
     template <class... Tensors>
     void spread(Tensors&... tensors) {
@@ -118,9 +134,14 @@ private:
 
     template <class Value>
     static void copy_rows(const Tensor<Value>& from, const Tensor<Value>& to) {
+        const std::size_t room = from.format == Encoding::f32 ? sizeof(Value) : 2;
+        const auto start = [&](const Tensor<Value>& tensor, int row, int head) {
+            return reinterpret_cast<std::byte*>(tensor.memory) +
+                   room * (tensor.offset + row * tensor.row_stride + head * tensor.head_stride);
+        };
         for (int row = 0; row < from.rows; ++row) {
             for (int head = 0; head < from.heads; ++head) {
-                std::ranges::copy(at(from, row, head), at(to, row, head).begin());
+                std::copy_n(start(from, row, head), room * from.width, start(to, row, head));
             }
         }
     }
@@ -170,11 +191,11 @@ public:
     using ForwardingBackend::ForwardingBackend;
 
 private:
-    void watch(const AnyOp& call) override {
+    void execute(const AnyOp& call) override {
         FarArguments far(device());
         AnyOp changed = call;
         std::visit([&](auto& args) { far.change(args); }, changed);
-        pass_on(changed);
+        device().run(changed);
         device().flush();
         far.copy_back();
     }

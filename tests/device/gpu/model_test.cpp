@@ -109,14 +109,16 @@ public:
               std::make_unique<GpuBackend>(gpu::make_emulated_driver(chip), activations)) {}
 
     CacheFormat cache_format(CacheFormat /*requested*/) const override { return CacheFormat::f32; }
+    Encoding activation_format() const override { return Encoding::f32; }
+    Encoding input_format(const Matrix* /*matrix*/) const override { return Encoding::f32; }
 
 private:
-    void watch(const AnyOp& call) override {
+    void execute(const AnyOp& call) override {
         if (std::holds_alternative<op::Store>(call) || std::holds_alternative<op::Attend>(call)) {
             device().flush();
             std::visit([&](const auto& args) { reference_->run(args); }, call);
         } else {
-            pass_on(call);
+            device().run(call);
         }
     }
 

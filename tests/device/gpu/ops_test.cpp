@@ -29,11 +29,18 @@ protected:
         return {ActivationFormat::bf16, ActivationFormat::fp4};
     }
 
+    /// While working on a kernel, set HALFBYTE_CASES to a part of the names of its cases.
+    static std::string wanted_names() {
+        const char* part = std::getenv("HALFBYTE_CASES");
+        return part == nullptr ? "" : part;
+    }
+
     /// Only MXFP4 weights care for the choice of activations.
     static std::vector<OpCase> cases_for(ActivationFormat activations) {
         std::vector<OpCase> cases = op_cases();
         std::erase_if(cases, [&](const OpCase& op_case) {
-            return op_case.large || (activations != all_activations()[0] && !has_mxfp4(op_case));
+            return op_case.large || op_case.name.find(wanted_names()) == std::string::npos ||
+                   (activations != all_activations()[0] && !has_mxfp4(op_case));
         });
         return cases;
     }
@@ -50,9 +57,12 @@ TEST_P(GpuOps, AgreeWithTheReferenceInEveryKernel) {
         passed |= check.passed_kernels();
     }
 
-    passed.set(static_cast<std::size_t>(Kernel::peer_barrier));  // which takes two devices
+    // These two take a second device.
+    passed.set(static_cast<std::size_t>(Kernel::peer_barrier));
+    passed.set(static_cast<std::size_t>(Kernel::reduce_norm));
     passed.set(static_cast<std::size_t>(Kernel::idle));
-    for (std::size_t kernel = 0; kernel < gpu::kKernels.size(); ++kernel) {
+    for (std::size_t kernel = 0; wanted_names().empty() && kernel < gpu::kKernels.size();
+         ++kernel) {
         EXPECT_EQ(passed[kernel], has_kernel(GetParam(), static_cast<Kernel>(kernel)))
             << gpu::kKernels[kernel].name;
     }

@@ -73,11 +73,11 @@ int launch_kernel(Handle handle, unsigned x, unsigned y, unsigned z, unsigned th
     const auto kernel = static_cast<Kernel>(signature - kKernels.data());
     const Grid grid = {static_cast<int>(x), static_cast<int>(y), static_cast<int>(z)};
     const auto* first = static_cast<std::byte*>(parameters[0]);
-    EXPECT_EQ(threads, kThreads);
+    EXPECT_LE(threads, traits_of(stand_in.chip, kernel).threads);
     const bool in_graph = stand_in.capture != nullptr;
     return enqueue_work([=, arguments = std::vector(first, first + signature->argument_bytes)] {
         stand_in.microseconds += in_graph ? 1 : StandIn::kLoneLaunchMicroseconds;
-        run_kernel({kernel, grid, arguments.data()});
+        run_kernel({kernel, grid, static_cast<int>(threads), arguments.data()});
     });
 }
 

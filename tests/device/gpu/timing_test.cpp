@@ -49,7 +49,7 @@ TEST_F(GpuTiming, OfACaseIsThatOfAGraphWhoseCallsEachHaveTheirOwnWeights) {
         if (launch.kernel == Kernel::read_clock) {
             weights.push_back(nullptr);
         } else if (launch.kernel == Kernel::staged_bf16) {
-            weights.push_back(static_cast<const Multiply*>(launch.arguments)->lone.weight.values);
+            weights.push_back(static_cast<const Multiply*>(launch.arguments)->sides[0].weight.values);
         }
     };
     const CaseResult result =
@@ -80,7 +80,7 @@ TEST_F(GpuTiming, OfEveryHotOpFollowsItsCheckAndIsInsideAGraph) {
 }
 
 TEST_F(GpuTiming, IsNotGivenForAKernelThatIsWrong) {
-    const std::array wrong = {Kernel::encode, Kernel::staged_bf16, Kernel::add_experts,
+    const std::array wrong = {Kernel::encode, Kernel::staged_bf16, Kernel::list_uses,
                               Kernel::attend, Kernel::attend,      Kernel::score_keys,
                               Kernel::sample, Kernel::rms_norm,    Kernel::sum};
     Selftest test(on_stand_in(1));

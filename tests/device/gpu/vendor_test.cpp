@@ -44,7 +44,8 @@ TEST_F(VendorDrivers, PassTheSelfCheckOnAChipWithLittleSharedMemory) {
     stand_in = {.major = 12, .minor = 0, .chip = Chip::sm_90, .shared_bytes = 99 << 10};
     GpuBackend backend(open(Vendor::cuda));
     EXPECT_NO_THROW(SelfCheck(backend).check_all());
-    EXPECT_LT(backend.variants({}, 1).size(), tiling_names({.chip = Chip::sm_90}).size());
+    EXPECT_LT(backend.variants({}, 1).size(),
+              GpuBackend(make_emulated_driver(Chip::sm_90)).variants({}, 1).size());
 }
 
 TEST_F(VendorDrivers, StartNoKernelEarlyAfterACopyOrAroundABarrier) {
@@ -53,9 +54,9 @@ TEST_F(VendorDrivers, StartNoKernelEarlyAfterACopyOrAroundABarrier) {
         const auto driver = open(Vendor::cuda);
         const Idle nothing;
         const PeerBarrier nobody;
-        const Launch idle = {Kernel::idle, {}, &nothing};
-        driver->launch(
-            std::array{idle, idle, Launch{Kernel::peer_barrier, {}, &nobody}, idle, idle});
+        const Launch idle = {.kernel = Kernel::idle, .arguments = &nothing};
+        const Launch barrier = {.kernel = Kernel::peer_barrier, .arguments = &nobody};
+        driver->launch(std::array{idle, idle, barrier, idle, idle});
 
         const bool early = version == 12'030;
         EXPECT_EQ(stand_in.early_starts, (std::vector{false, early, false, false, early}));
@@ -100,7 +101,7 @@ TEST_F(VendorDrivers, GetNoGridWithMoreRowsThanAGpuTakes) {
     GpuBackend backend(open(Vendor::hip));
     backend.reserve({.context_length = 1});
     const Ints zeros = backend.allocate<std::int32_t>(kRows);
-    const Floats rows = backend.allocate<float>(kRows, 32);
+    const Floats rows = backend.allocate_activations(kRows, 32);
     const Cache keys = {backend.allocate_bytes(64), {.width = 32}};
     const Cache values = {backend.allocate_bytes(64), keys.shape};
     backend.run(op::Attend{{zeros, zeros, zeros, 1}, rows, {&keys, 1}, values, {}, 1, rows});

@@ -40,12 +40,12 @@ public:
     SteadyClock() : ForwardingBackend(cpu()) {}
 
 private:
-    void watch(const AnyOp& call) override {
+    void execute(const AnyOp& call) override {
         if (const auto* clock = std::get_if<op::ReadClock>(&call)) {
             upload(std::vector{now_}, clock->output);
             return;
         }
-        pass_on(call);
+        device().run(call);
         const auto* attend = std::get_if<op::Attend>(&call);
         now_ += attend != nullptr ? download(attend->batch.positions).front() : 1;
     }
@@ -161,11 +161,11 @@ public:
         : ForwardingBackend(cpu()), heap_(heap), count_(count) {}
 
 private:
-    void watch(const AnyOp& call) override {
+    void execute(const AnyOp& call) override {
         if (std::holds_alternative<op::StageTokens>(call)) {
             at_start_ = heap_.allocations;
         }
-        pass_on(call);
+        device().run(call);
         if (std::holds_alternative<op::Sample>(call)) {
             count_ += heap_.allocations - at_start_;
         }

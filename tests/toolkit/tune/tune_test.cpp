@@ -61,7 +61,7 @@ public:
     }
 
 private:
-    void watch(const AnyOp& call) override {
+    void execute(const AnyOp& call) override {
         if (const auto* clock = std::get_if<op::ReadClock>(&call)) {
             upload(std::vector{now_}, clock->output);
         } else if (const auto* linear = std::get_if<op::Linear>(&call)) {
@@ -84,7 +84,7 @@ private:
             fail("too many registers");
         }
         if (variant.fault != writes_nothing) {
-            pass_on(args);
+            device().run(args);
         }
         if (variant.fault == last_bit || (variant.fault == odd_rows && rows % 2 == 1)) {
             std::vector<float> values = download(args.output);

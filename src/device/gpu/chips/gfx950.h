@@ -3,8 +3,8 @@
 // The MI350X and MI355X.
 
 #define HALFBYTE_CHIP gfx950
-#define HALFBYTE_CHIP_KERNELS(X) \
-    HALFBYTE_COMMON_KERNELS(X) HALFBYTE_AMD_KERNELS(X) HALFBYTE_FP4_KERNELS(X)
+#define HALFBYTE_CHIP_HAS_FP4
+#define HALFBYTE_ON_CHIP(KERNELS, X) KERNELS(X, X, X, HALFBYTE_LEFT_OUT, HALFBYTE_LEFT_OUT)
 
 #include "device/gpu/chips/amd_tiles.h"
 
@@ -27,5 +27,3 @@ HALFBYTE_DEVICE int held_fp8_chunk(int half) {
 }
 
 }  // namespace halfbyte::gpu::gfx950
-
-#include "device/gpu/kernels/amd/scaled_reader.h"

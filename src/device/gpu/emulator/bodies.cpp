@@ -1,33 +1,30 @@
-// Compiled once for each chip, whose header the build names.
+// Compiled once for each chip and each family of kernels, which the build names.
 
 #include "device/gpu/emulator/instructions.h"
 
 #include HALFBYTE_CHIP_HEADER
 
-#include "device/gpu/kernels/all.h"
+#include HALFBYTE_FAMILY_HEADER
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
 namespace {
 
 template <class Arguments, auto kFunction>
-constexpr emulator::KernelBody body_of() {
+constexpr emulator::KernelBody body_of(std::string_view name) {
     using Shared = SharedOf<decltype(kFunction)>;
-    return {[](const void* arguments, void* shared) {
+    return {name,
+            [](const void* arguments, void* shared) {
                 kFunction(*static_cast<const Arguments*>(arguments), *static_cast<Shared*>(shared));
             },
-            sizeof(Shared)};
+            {threads_of<Shared>(), sizeof(Shared), tile_of<Shared>()}};
 }
 
-#define HALFBYTE_BODY(name, Arguments, function) \
-    bodies[static_cast<std::size_t>(Kernel::name)] = body_of<Arguments, function>();
+#define HALFBYTE_BODY(name, Arguments, function) body_of<Arguments, function>(#name),
 
-constexpr auto kBodies = [] {
-    std::array<emulator::KernelBody, kKernels.size()> bodies = {};
-    HALFBYTE_CHIP_KERNELS(HALFBYTE_BODY)
-    return bodies;
-}();
+constexpr auto kBodies =
+    std::to_array<emulator::KernelBody>({HALFBYTE_ON_CHIP(HALFBYTE_FAMILY_KERNELS, HALFBYTE_BODY)});
 
-static_assert(kWaves == waves_in_block(Chip::HALFBYTE_CHIP));
+static_assert(kLanes == lanes_of(Chip::HALFBYTE_CHIP));
 
 }  // namespace
 }  // namespace halfbyte::gpu::HALFBYTE_CHIP
@@ -35,7 +32,7 @@ static_assert(kWaves == waves_in_block(Chip::HALFBYTE_CHIP));
 namespace halfbyte::gpu::emulator {
 
 template <>
-std::span<const KernelBody> bodies<Chip::HALFBYTE_CHIP>() {
+std::span<const KernelBody> bodies<Chip::HALFBYTE_CHIP, Family::HALFBYTE_FAMILY>() {
     return HALFBYTE_CHIP::kBodies;
 }
 

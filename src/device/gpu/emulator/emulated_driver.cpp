@@ -17,9 +17,30 @@ namespace {
 
 constexpr std::size_t kEmulatedMemory = std::size_t{4} << 30;
 
-// So small that tests meet both few and many rows, and ops that take several turns.
-constexpr int kEmulatedUnits = 8;
+// So small that tests meet ops that take several turns.
 constexpr std::size_t kEmulatedWorkspace = std::size_t{16} << 20;
+
+template <Chip kChip>
+std::vector<emulator::KernelBody> bodies_in_order() {
+    using emulator::bodies;
+    using enum emulator::Family;
+    std::vector<emulator::KernelBody> all(kKernels.size());
+    for (const auto family :
+         {bodies<kChip, light>(), bodies<kChip, products>(), bodies<kChip, attention>(),
+          bodies<kChip, indexer>(), bodies<kChip, sampler>()}) {
+        for (const emulator::KernelBody& body : family) {
+            all.at(std::ranges::find(kKernels, body.name, &KernelSignature::name) -
+                   kKernels.begin()) = body;
+        }
+    }
+    return all;
+}
+
+const emulator::KernelBody& body_of(Chip chip, Kernel kernel) {
+    static const std::array all = {bodies_in_order<Chip::gfx950>(), bodies_in_order<Chip::gfx942>(),
+                                   bodies_in_order<Chip::sm_90>()};
+    return all[static_cast<std::size_t>(chip)][static_cast<std::size_t>(kernel)];
+}
 
 /// Like calloc, but no less aligned than a GPU's memory, so that the lines counted are a GPU's.
 void* aligned_zeros(std::size_t bytes) {
@@ -64,9 +85,9 @@ public:
                 .name = "a GPU emulated on the CPU",
                 .emulated = true,
                 .ordinal = ordinal,
-                .compute_units = kEmulatedUnits,
+                .compute_units = emulator::kUnits,
                 .workspace_bytes = kEmulatedWorkspace},
-          processor_(kThreads / waves_in_block(chip)),
+          processor_(lanes_of(chip)),
           traffic_(traffic) {}
 
     const DeviceInfo& info() const override { return info_; }
@@ -109,9 +130,10 @@ public:
 
     void launch(std::span<const Launch> launches) override {
         for (const Launch& launch : launches) {
-            const auto& body = emulator::body_of(info_.chip, launch.kernel);
+            const auto& body = body_of(info_.chip, launch.kernel);
             try {
-                const std::size_t bytes = processor_.run(body, launch, traffic_ != nullptr);
+                const std::size_t bytes = processor_.run(body, launch.grid, launch.threads,
+                                                         launch.arguments, traffic_ != nullptr);
                 if (traffic_ != nullptr) {
                     *traffic_ += bytes;
                 }
@@ -149,8 +171,8 @@ private:
 }  // namespace
 
 // The same structures are compiled for the emulator and for the chip.
-int shared_bytes(Chip chip, Kernel kernel) {
-    return static_cast<int>(emulator::body_of(chip, kernel).shared_bytes);
+const KernelTraits& traits_of(Chip chip, Kernel kernel) {
+    return body_of(chip, kernel).traits;
 }
 
 std::unique_ptr<Driver> make_emulated_driver(Chip chip, int ordinal, std::size_t* traffic) {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <span>
 
 namespace halfbyte::gpu::emulator {
@@ -51,20 +52,12 @@ private:
     std::array<std::byte, 16> bytes_ = {};
 };
 
-/// A wave's share of a `wgmma`.
-struct RowProduct {
-    void operator()();
-
-    std::array<std::uint32_t, 4> a;
-    const std::uint16_t* rows;
-    int part;
-    std::span<float> sums;
-    bool adds;
-};
+/// Whatever else a lane has started.
+using Deferred = std::function<void()>;
 
 struct LaneWork {
     InFlight<Copy> copies;
-    InFlight<RowProduct> products;
+    InFlight<Deferred> products;
 };
 
 }  // namespace halfbyte::gpu::emulator

@@ -1,13 +1,16 @@
 #include "device/gpu/emulator/lanes.h"
 
+#include <algorithm>
 #include <boost/context/fiber.hpp>
+#include <chrono>
 #include <cstring>
+#include <thread>
 #include <unordered_set>
-#include <vector>
 
 namespace halfbyte::gpu::emulator {
 
 constinit thread_local Place place;
+constinit thread_local SiteFilter leaves_out = nullptr;
 
 namespace {
 
@@ -16,21 +19,23 @@ using boost::context::fiber;
 // Not a power of two, so that the stacks' tops do not compete for one set of the CPU's cache.
 constexpr std::size_t kStackBytes = (128 << 10) + 17 * 64;
 
-constexpr std::align_val_t kSharedAlignment{1024};
 constexpr std::size_t kLineBytes = 64;
 
 /// The cache lines that the running launch has read, and those that it has written.
 thread_local std::array<std::unordered_set<std::uintptr_t>, 2> lines;
 
-enum class Stop { instruction, barrier, end, fault };
+enum class Stop { none, instruction, barrier, condition, end, fault };
 
 struct Lane {
     fiber rest;
     fiber scheduler;
-    Stop stop = Stop::end;
+    Stop stop = Stop::none;
     WaveInstruction instruction = nullptr;
     void* operands = nullptr;
+    const FunctionRef<bool()>* condition = nullptr;
+    bool waits_for_peer = false;
     const char* cause = nullptr;
+    LaneWork* work = nullptr;
 };
 
 constinit thread_local Lane* running = nullptr;
@@ -54,50 +59,152 @@ struct LentStack {
     std::byte* bottom;
 };
 
-/// Runs a wave to a barrier or to its end.
-Stop run_wave(std::span<Lane> lanes, int first_thread) {
-    std::array<void*, 64> operands = {};
-    while (true) {
-        for (std::size_t i = 0; i < lanes.size(); ++i) {
-            Lane& lane = lanes[i];
-            running = &lane;
-            place.thread = first_thread + static_cast<int>(i);
-            lane.instruction = nullptr;
-            lane.rest = std::move(lane.rest).resume();
-            if (lane.stop == Stop::fault) {
-                fail("{}", lane.cause);
-            }
-            if (lane.stop != lanes[0].stop || lane.instruction != lanes[0].instruction) {
-                fail("only a part of a wave reached a barrier or an instruction that needs it all");
-            }
-            operands[i] = lane.operands;
-        }
-        if (lanes[0].stop != Stop::instruction) {
-            return lanes[0].stop;
-        }
-        lanes[0].instruction(std::span(operands).first(lanes.size()));
-    }
-}
+struct FreeShared {
+    static constexpr std::align_val_t kAlignment{1024};
 
-void run_block(std::span<Lane> lanes, int wave_lanes, bool backwards) {
-    const int waves = kThreads / wave_lanes;
-    for (int ended = 0; ended < waves;) {
-        for (int turn = 0; turn < waves; ++turn) {
-            const int first = (backwards ? waves - 1 - turn : turn) * wave_lanes;
-            ended += run_wave(lanes.subspan(first, wave_lanes), first) == Stop::end ? 1 : 0;
-        }
-        if (ended > 0 && ended < waves) {
-            fail("only a part of a block reached a barrier");
-        }
-    }
-}
+    void operator()(std::byte* memory) const { operator delete(memory, kAlignment); }
+};
 
 }  // namespace
 
-const KernelBody& body_of(Chip chip, Kernel kernel) {
-    const std::array all = {bodies<Chip::gfx950>(), bodies<Chip::gfx942>(), bodies<Chip::sm_90>()};
-    return all[static_cast<std::size_t>(chip)][static_cast<std::size_t>(kernel)];
-}
+/// Runs the blocks of a launch, one at a time.
+class Unit {
+public:
+    explicit Unit(int wave_lanes) : wave_lanes_(wave_lanes) {}
+
+    void open(const KernelBody& body, int threads, const void* arguments) {
+        lanes_.clear();  // those that a fault has left
+        if (std::ssize(work_) < threads) {
+            work_.resize(threads);
+            stacks_ = std::make_unique_for_overwrite<std::byte[]>(threads * kStackBytes);
+        }
+        shared_bytes_ = body.traits.shared_bytes;
+        shared_.reset(static_cast<std::byte*>(operator new(shared_bytes_, FreeShared::kAlignment)));
+        is_closed_ = false;
+
+        lanes_.resize(threads);
+        for (int thread = 0; thread < threads; ++thread) {
+            const auto run_blocks = [this, &body, arguments,
+                                     &lane = lanes_[thread]](fiber&& scheduler) {
+                lane.scheduler = std::move(scheduler);
+                while (!is_closed_) {
+                    lane.work->copies.forget();
+                    lane.work->products.forget();
+                    body.run(arguments, shared_.get());
+                    stop_lane(Stop::end);
+                }
+                return std::move(lane.scheduler);
+            };
+            lanes_[thread].work = &work_[thread];
+            lanes_[thread].rest =
+                fiber(std::allocator_arg, LentStack{&stacks_[thread * kStackBytes]}, run_blocks);
+        }
+    }
+
+    void close() {
+        is_closed_ = true;
+        for (Lane& lane : lanes_) {
+            lane.rest = std::move(lane.rest).resume();
+        }
+        lanes_.clear();
+    }
+
+    void start(Grid block, bool backwards) {
+        block_ = block;
+        backwards_ = backwards;
+        std::memset(shared_.get(), 0xFF, shared_bytes_);  // NaN, in every format
+        release(lanes_);
+    }
+
+    bool has_ended() const { return all_are_at(Stop::end); }
+
+    bool waits_for_peer() const {
+        return std::ranges::any_of(lanes_, [](const Lane& lane) {
+            return lane.stop == Stop::condition && lane.waits_for_peer;
+        });
+    }
+
+    /// As far as the block can go. False if that is nowhere.
+    bool advance() {
+        place.block = block_;
+        const int waves = static_cast<int>(lanes_.size()) / wave_lanes_;
+        for (bool has_moved = false;; has_moved = true) {
+            bool moves = false;
+            for (int turn = 0; turn < waves; ++turn) {
+                moves |= advance_wave((backwards_ ? waves - 1 - turn : turn) * wave_lanes_);
+            }
+            if (all_are_at(Stop::barrier)) {
+                release(lanes_);
+            } else if (std::ranges::count(lanes_, Stop::condition, &Lane::stop) == 0) {
+                if (!has_ended()) {
+                    fail("only a part of a block reached a barrier");
+                }
+                return true;
+            } else if (!moves) {
+                return has_moved;
+            }
+        }
+    }
+
+private:
+    static void release(std::span<Lane> lanes) {
+        for (Lane& lane : lanes) {
+            lane.stop = Stop::none;
+        }
+    }
+
+    bool all_are_at(Stop stop) const {
+        return std::ranges::all_of(lanes_, [&](const Lane& lane) { return lane.stop == stop; });
+    }
+
+    static bool advance_lane(Lane& lane, int thread) {
+        if (lane.stop != Stop::none && (lane.stop != Stop::condition || !(*lane.condition)())) {
+            return false;
+        }
+        running = &lane;
+        place.thread = thread;
+        lane.instruction = nullptr;
+        lane.rest = std::move(lane.rest).resume();
+        if (lane.stop == Stop::fault) {
+            fail("{}", lane.cause);
+        }
+        return true;
+    }
+
+    /// To a barrier, a wait or its end.
+    bool advance_wave(int first_thread) {
+        const std::span lanes = std::span(lanes_).subspan(first_thread, wave_lanes_);
+        std::array<void*, 64> operands = {};
+        for (bool has_moved = false;; release(lanes)) {
+            bool waits = false;
+            bool is_split = false;
+            for (int i = 0; i < wave_lanes_; ++i) {
+                Lane& lane = lanes[i];
+                has_moved |= advance_lane(lane, first_thread + i);
+                waits |= lane.stop == Stop::condition;
+                is_split |= lane.stop != lanes[0].stop || lane.instruction != lanes[0].instruction;
+                operands[i] = lane.operands;
+            }
+            if (is_split && !waits) {
+                fail("only a part of a wave reached a barrier or an instruction that needs it all");
+            }
+            if (waits || lanes[0].stop != Stop::instruction) {
+                return has_moved;
+            }
+            lanes[0].instruction(std::span(operands).first(wave_lanes_));
+        }
+    }
+
+    int wave_lanes_;
+    std::unique_ptr<std::byte[]> stacks_;
+    std::vector<LaneWork> work_;
+    std::unique_ptr<std::byte, FreeShared> shared_;
+    std::size_t shared_bytes_ = 0;
+    std::vector<Lane> lanes_;
+    bool is_closed_ = false;
+    Grid block_;
+    bool backwards_ = false;
+};
 
 void join_wave(WaveInstruction instruction, void* operands) {
     running->instruction = instruction;
@@ -109,9 +216,16 @@ void join_block() {
     stop_lane(Stop::barrier);
 }
 
+void wait_until(FunctionRef<bool()> condition, bool peer) {
+    if (!condition()) {
+        running->condition = &condition;
+        running->waits_for_peer = peer;
+        stop_lane(Stop::condition);
+    }
+}
+
 LaneWork& in_flight() {
-    thread_local std::array<LaneWork, kThreads> work;
-    return work[place.thread];
+    return *running->work;
 }
 
 void fault(const char* cause) {
@@ -123,52 +237,59 @@ void count_access(const void* address, bool writes) {
     lines[writes ? 1 : 0].insert(reinterpret_cast<std::uintptr_t>(address) / kLineBytes);
 }
 
-Processor::Processor(int wave_lanes)
-    : wave_lanes_(wave_lanes),
-      stacks_(std::make_unique_for_overwrite<std::byte[]>(kThreads * kStackBytes)) {}
+Processor::Processor(int wave_lanes) : wave_lanes_(wave_lanes) {}
 
-std::size_t Processor::run(const KernelBody& body, const Launch& launch, bool counts_traffic) {
-    const Grid grid = launch.grid;
+Processor::~Processor() = default;
+
+std::size_t Processor::run(const KernelBody& body, Grid grid, int threads, const void* arguments,
+                           bool counts_traffic) {
     if (grid.y > kMostBlocksInYAndZ || grid.z > kMostBlocksInYAndZ) {
         fail("a grid of {} x {} x {} blocks is too large", grid.x, grid.y, grid.z);
     }
-
-    lines = {};
-    const auto release = [](std::byte* memory) { operator delete(memory, kSharedAlignment); };
-    const std::unique_ptr<std::byte, decltype(release)> shared(
-        static_cast<std::byte*>(operator new(body.shared_bytes, kSharedAlignment)));
-    bool finished = false;
-    std::vector<Lane> lanes(kThreads);
-    for (int thread = 0; thread < kThreads; ++thread) {
-        const auto run_blocks = [&, &lane = lanes[thread]](fiber&& scheduler) {
-            lane.scheduler = std::move(scheduler);
-            while (!finished) {
-                in_flight().copies.forget();
-                in_flight().products.forget();
-                body.run(launch.arguments, shared.get());
-                stop_lane(Stop::end);
-            }
-            return std::move(lane.scheduler);
-        };
-        lanes[thread].rest =
-            fiber(std::allocator_arg, LentStack{&stacks_[thread * kStackBytes]}, run_blocks);
+    if (threads > body.traits.threads || threads % wave_lanes_ != 0) {
+        fail("its blocks cannot have {} threads", threads);
     }
+    lines = {};
+    place = {.threads = threads, .grid = grid, .counts_traffic = counts_traffic};
 
     // Neither waves nor blocks keep to one order, as nothing promises that on a chip.
     const bool reversed = backwards_ = !backwards_;
     const int blocks = grid.x * grid.y * grid.z;
-    for (int turn = 0; turn < blocks; ++turn) {
-        const int index = reversed ? blocks - 1 - turn : turn;
-        place = {.block = {index % grid.x, index / grid.x % grid.y, index / grid.x / grid.y},
-                 .grid = grid,
-                 .counts_traffic = counts_traffic};
-        std::memset(shared.get(), 0xFF, body.shared_bytes);  // NaN, in every format
-        run_block(lanes, wave_lanes_, reversed != (turn % 2 == 1));
+    int started = 0;
+    std::size_t opened = 0;
+    std::size_t busy = 0;  // the first so many
+    while (started < blocks || busy > 0) {
+        bool moves = false;
+        for (std::size_t i = busy; i-- > 0;) {
+            moves |= units_[i]->advance();
+            if (units_[i]->has_ended()) {
+                std::swap(units_[i], units_[--busy]);
+            }
+        }
+        if (moves) {
+            continue;
+        }
+
+        if (started < blocks && busy < kUnits) {
+            if (busy == units_.size()) {
+                units_.push_back(std::make_unique<Unit>(wave_lanes_));
+            }
+            if (busy == opened) {
+                units_[opened++]->open(body, threads, arguments);
+            }
+            const int index = reversed ? blocks - 1 - started : started;
+            units_[busy++]->start(
+                {index % grid.x, index / grid.x % grid.y, index / grid.x / grid.y},
+                reversed != (started++ % 2 == 1));
+        } else if (std::ranges::any_of(std::span(units_).first(busy), &Unit::waits_for_peer)) {
+            std::this_thread::sleep_for(std::chrono::microseconds(20));  // it may need this core
+        } else {
+            fail("every lane waits for another");
+        }
     }
 
-    finished = true;
-    for (Lane& lane : lanes) {
-        lane.rest = std::move(lane.rest).resume();
+    for (const auto& unit : std::span(units_).first(opened)) {
+        unit->close();
     }
     return (lines[0].size() + lines[1].size()) * kLineBytes;
 }

@@ -1,30 +1,39 @@
 #pragma once
 
-// A block of a kernel on the CPU, with a fiber for each lane. A lane runs until it needs others.
-// A wave runs from barrier to barrier before the next one starts, so a missing barrier shows.
+// A kernel on the CPU, with a fiber for each lane. A lane runs until it needs others. A wave runs
+// from barrier to barrier before the next one starts, so a missing barrier shows. A block runs
+// until it ends or has to wait for another, of which only so many run at once.
 
 #include <cstddef>
 #include <memory>
+#include <source_location>
 #include <span>
+#include <vector>
 
+#include "base/function_ref.h"
+#include "device/gpu/chip.h"
 #include "device/gpu/emulator/in_flight.h"
-#include "device/gpu/kernel.h"
 
 namespace halfbyte::gpu::emulator {
 
+/// So few that tests meet both few and many rows.
+inline constexpr int kUnits = 8;
+
 struct KernelBody {
+    std::string_view name;
     void (*run)(const void* arguments, void* shared) = nullptr;
-    std::size_t shared_bytes = 0;
+    KernelTraits traits;
 };
 
-/// The kernels' source, compiled for the CPU with a chip's layer, in the order of `Kernel`.
-template <Chip kChip>
-std::span<const KernelBody> bodies();
+enum class Family { light, products, attention, indexer, sampler };
 
-const KernelBody& body_of(Chip chip, Kernel kernel);
+/// The kernels' source, compiled for the CPU with a chip's layer.
+template <Chip kChip, Family kFamily>
+std::span<const KernelBody> bodies();
 
 struct Place {
     int thread = 0;
+    int threads = 0;
     Grid block;
     Grid grid;
     bool counts_traffic = false;
@@ -40,6 +49,9 @@ using WaveInstruction = void (*)(std::span<void* const> lanes);
 void join_wave(WaveInstruction instruction, void* operands);
 void join_block();
 
+/// Lets other lanes run meanwhile. If none can, the launch fails, unless one waits for a `peer`.
+void wait_until(FunctionRef<bool()> condition, bool peer = false);
+
 LaneWork& in_flight();
 
 /// Ends the launch with an Error.
@@ -47,16 +59,31 @@ void fault(const char* cause);
 
 void count_access(const void* address, bool writes);
 
+/// Where a kernel calls a barrier or a wait.
+using Site = std::source_location;
+
+/// For tests, which leave one of those out to see that it is missed.
+using SiteFilter = bool (*)(const Site& site);
+extern constinit thread_local SiteFilter leaves_out;
+
+inline bool is_kept(const Site& site) {
+    return leaves_out == nullptr || !leaves_out(site);
+}
+
+class Unit;
+
 class Processor {
 public:
     explicit Processor(int wave_lanes);
+    ~Processor();
 
     /// With `counts_traffic`, returns the bytes of the distinct lines read, plus those written.
-    std::size_t run(const KernelBody& body, const Launch& launch, bool counts_traffic);
+    std::size_t run(const KernelBody& body, Grid grid, int threads, const void* arguments,
+                    bool counts_traffic);
 
 private:
     int wave_lanes_;
-    std::unique_ptr<std::byte[]> stacks_;
+    std::vector<std::unique_ptr<Unit>> units_;
     bool backwards_ = false;
 };
 

@@ -4,7 +4,8 @@
 
 #include <bit>
 
-#include "device/gpu/arguments/all.h"
+#include "device/gpu/arguments/common.h"
+#include "device/gpu/kernels/traits.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
 
@@ -14,7 +15,7 @@ using isa::load;
 using isa::store;
 using isa::thread;
 
-inline constexpr int kWaves = kThreads / kLanes;
+inline constexpr int kWaves = kThreads / kLanes;  // in a block of the usual size
 
 /// The shared memory of a kernel that needs none.
 struct Nothing {};
@@ -25,6 +26,10 @@ HALFBYTE_DEVICE int lane() {
 
 HALFBYTE_DEVICE int wave() {
     return isa::same_in_wave(thread() / kLanes);
+}
+
+HALFBYTE_DEVICE int waves() {
+    return isa::threads() / kLanes;
 }
 
 /// For a loop in which the lanes of a wave must stay together, even past the end.
@@ -73,7 +78,7 @@ struct WaveSlots {
         return reinterpret_cast<Value&>(slots[wave]);
     }
 
-    std::array<Words, kWaves> slots;
+    std::array<Words, kMostThreads / kLanes> slots;
 };
 
 /// Combines the values of all threads in a fixed order. It is a barrier too.
@@ -85,7 +90,7 @@ HALFBYTE_DEVICE Value reduce_block(Value value, Combine combine, WaveSlots& shar
     }
     barrier();
     value = shared.of<Value>(0);
-    for (int other = 1; other < kWaves; ++other) {
+    for (int other = 1; other < waves(); ++other) {
         value = combine(value, shared.of<Value>(other));
     }
     barrier();
@@ -104,7 +109,7 @@ HALFBYTE_DEVICE Prefix scan_waves(int count, WaveSlots& shared) {
     }
     barrier();
     Prefix prefix = {0, 0};
-    for (int other = 0; other < kWaves; ++other) {
+    for (int other = 0; other < waves(); ++other) {
         prefix.before += other < wave() ? shared.of<int>(other) : 0;
         prefix.total += shared.of<int>(other);
     }
@@ -120,8 +125,26 @@ HALFBYTE_DEVICE Prefix scan_block(int count, WaveSlots& shared) {
         before += (lane() & distance) != 0 ? other : 0;
         count += other;
     }
-    const Prefix waves = scan_waves(count, shared);
-    return {waves.before + before, waves.total};
+    const Prefix earlier = scan_waves(count, shared);
+    return {earlier.before + before, earlier.total};
+}
+
+/// True in the last of `blocks` to come here, which then sees what they all have written. The
+/// counter starts at zero, and is left so.
+HALFBYTE_DEVICE bool is_last_to_arrive(int* counter, int blocks, WaveSlots& shared) {
+    isa::finish_stores();
+    barrier();
+    if (thread() == 0) {
+        const bool is_last = isa::arrive(counter) == blocks - 1;
+        if (is_last) {
+            store(counter, 0);
+        }
+        shared.of<bool>(0) = is_last;
+    }
+    barrier();
+    const bool is_last = isa::same_in_wave(shared.of<bool>(0) ? 1 : 0) != 0;
+    barrier();
+    return is_last;
 }
 
 }  // namespace halfbyte::gpu::HALFBYTE_CHIP

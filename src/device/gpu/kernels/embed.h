@@ -2,16 +2,18 @@
 
 // Include a vendor's `decode_row` first.
 
+#include "device/gpu/arguments/products.h"
 #include "device/gpu/kernels/memory.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
 
 HALFBYTE_DEVICE void embed(const EmbedRows& args, Nothing& /*shared*/) {
     const int row = *at(args.tokens, block().x) - args.first_token;
-    float* output = at(args.output, block().x);
+    Rows output = args.output;
+    output.data = at(output, block().x);
     if (row < 0 || row >= args.table.rows) {
-        for (int i = thread(); i < args.output.width; i += kThreads) {
-            output[i] = 0;
+        for (int column = thread() * kPiece; column < output.width; column += kThreads * kPiece) {
+            write_piece(output, 0, 0, column, {});
         }
     } else if (args.reader == Reader::bf16) {
         decode_row<Reader::bf16>(args.table, row, args.scale, output);

@@ -2,18 +2,29 @@
 
 // The indexer's choice among the keys that `score_keys` has scored.
 
+#include "device/gpu/arguments/indexer.h"
 #include "device/gpu/kernels/memory.h"
 #include "device/gpu/kernels/ranking.h"
+
+#ifdef HALFBYTE_CHIP_IS_NVIDIA
+#include "device/gpu/kernels/nvidia/scores.h"
+#else
+#include "device/gpu/kernels/amd/scores.h"
+#endif
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
 
 /// A block takes a row.
 HALFBYTE_DEVICE void select_keys(const IndexKeys& args, TopShared& shared) {
-    const int keys = Context(args.batch, block().x).keys;
+    const Context context(args.batch, block().x);
+    const int keys = context.keys;
+    const auto slot_of = [&](int key) {
+        return static_cast<int>(context.slot(args.batch.first_key + key));
+    };
     int* selected = at(args.selected, block().x);
     if (keys <= args.selected.width) {
         for (int key = thread(); key < keys; key += kThreads) {
-            store(selected + key, key);
+            store(selected + key, slot_of(key));
         }
         return;
     }
@@ -43,7 +54,7 @@ HALFBYTE_DEVICE void select_keys(const IndexKeys& args, TopShared& shared) {
 #pragma unroll
         for (int i = 0; i < kBatch; ++i) {
             if (places[i] >= 0) {
-                store(selected + waves.before + places[i], first + i * kLanes);
+                store(selected + waves.before + places[i], slot_of(first + i * kLanes));
             }
         }
         selected += waves.total;

@@ -2,6 +2,7 @@
 
 // What the products of every chip share: a block's part of the work, and the end of it.
 
+#include "device/gpu/arguments/products.h"
 #include "device/gpu/kernels/memory.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
@@ -10,30 +11,29 @@ namespace halfbyte::gpu::HALFBYTE_CHIP {
 /// the tiles are the gate's, and the rest are the same ones of the up matrix.
 class Job {
 public:
-    HALFBYTE_DEVICE Job(const Multiply& args, Grid place) : args_(args), place_(place) {
+    HALFBYTE_DEVICE Job(const Multiply& args, Tile tile, Grid place) : args_(args), head_(place.z) {
         UseGroup group = {place.z, 0, args.rows};
         int part = place.y;
         if (args.groups != nullptr) {
             group = args.groups[place.y / args.blocks_of_group];
             part = place.y % args.blocks_of_group;
         }
-        first_ = group.first;
-        rows = group.count;
-        keep_rows(part * args.block_rows, args.block_rows);
-        product = args.lone;
+        first_ = group.first + part * tile.rows;
+        rows = lesser(tile.rows, group.count - part * tile.rows);
+
+#pragma unroll
+        for (int later = 1; later < op::kMostParts; ++later) {
+            side_ =
+                later < args.side_count && place.x >= args.sides[later].first_block ? later : side_;
+        }
+        product = {.weight = args.sides[side_].weight, .reader = tile.reader};
         if (args.products != nullptr) {
             product = args.products[group.expert];
         }
-        tiles_ = product.gating == Gating::fused ? args.block_tiles / 2 : args.block_tiles;
-    }
-
-    HALFBYTE_DEVICE void keep_rows(int first, int most) {
-        first_ += first;
-        rows = lesser(most, rows - first);
-    }
-
-    HALFBYTE_DEVICE bool is_idle() const {
-        return rows <= 0 || product.reader != args_.reader || first_output() >= product.weight.rows;
+        tiles_ = tile.outputs / (product.gating == Gating::fused ? 2 * kTile : kTile);
+        first_tile_ = (place.x - args.sides[side_].first_block) * tiles_;
+        is_idle = rows <= 0 || product.reader != tile.reader ||
+                  first_tile_ * kTile >= product.weight.rows;
     }
 
     HALFBYTE_DEVICE Weight weight_of(int tile) const {
@@ -44,47 +44,76 @@ public:
 
     /// Tiles past the end repeat the last, and so do rows. Their results are dropped.
     HALFBYTE_DEVICE int tile_in_weight(int tile) const {
-        return lesser(place_.x * tiles_ + (tile < tiles_ ? tile : tile - tiles_),
+        return lesser(first_tile_ + (tile < tiles_ ? tile : tile - tiles_),
                       (product.weight.rows - 1) / kTile);
     }
 
+    /// The rows of a block may lie more than 4 GiB apart.
     HALFBYTE_DEVICE const std::byte* input_row(int row) const {
-        return at(args_.input, output_row(row) / args_.uses_of_input, place_.z);
+        return at(args_.input, output_row(row) / args_.uses_of_input, head_);
     }
 
+    /// For `count` of the block's rows from `first`, which all its threads share.
     /// `sums(row, column)` gives a piece of the block's results.
     template <class ReadSums>
-    HALFBYTE_DEVICE void finish(const ReadSums& sums) const {
+    HALFBYTE_DEVICE void finish(int first, int count, const ReadSums& sums) const {
         const int pieces = tiles_ * kTile / kPiece;
-        for (int i = thread(); wave_is_below(i, rows * pieces); i += kThreads) {
-            const int row = lesser(i / pieces, rows - 1);
+        count = lesser(count, rows - first);
+        for (int i = thread(); wave_is_below(i, count * pieces); i += isa::threads()) {
+            const int row = first + lesser(i / pieces, count - 1);
             const int column = i % pieces * kPiece;
-            const int output = first_output() + column;
-            const bool writes = i < rows * pieces && output < product.weight.rows;
+            const bool is_fused = product.gating == Gating::fused;
+            finish_piece(row, column, sums(row, column),
+                         is_fused ? sums(row, tiles_ * kTile + column) : Piece{},
+                         i < count * pieces);
+        }
+    }
 
-            Piece values = scaled(sums(row, column), product.weight);
-            if (product.gating == Gating::fused) {
-                values = gated(values, scaled(sums(row, tiles_ * kTile + column), product.up));
-            } else if (product.gating == Gating::stored && writes) {
-                const auto* gates = reinterpret_cast<float*>(at(args_.gates, output_row(row)));
-                values = gated(load_piece(gates + output), values);
+    /// As with `write_piece`, the whole wave must call it. `ups` count only with a fused gate.
+    HALFBYTE_DEVICE void finish_piece(int row, int column, const Piece& sums, const Piece& ups,
+                                      bool writes) const {
+        const int output = first_tile_ * kTile + column;
+        const int inside = writes ? product.weight.rows - output : 0;
+        const float* bias = args_.sides[side_].bias;
+        Rows results = args_.sides[side_].output;
+        row = output_row(row);
+
+        Piece values = scaled(sums, product.weight);
+        if (product.gating == Gating::fused) {
+            values = gated(values, scaled(ups, product.up));
+        } else if (product.gating == Gating::stored && inside > 0) {
+            values = gated(read_piece(args_.gates, row, 0, output), values);
+        }
+        if (product.gating != Gating::none) {
+            results.encoding = product.result;
+            results.width = product.weight.rows;
+        }
+        if (bias != nullptr && inside > 0) {
+#pragma unroll
+            for (int i = 0; i < kPiece; ++i) {
+                values[i] += load<float>(bias + output + lesser(i, inside - 1));
             }
+        }
 
-            std::byte* to = at(args_.output, output_row(row), place_.z);
-            if (product.result != Encoding::f32) {
-                encode_piece(product.result, values, to, product.weight.rows, output, writes);
-            } else if (writes) {
-                write_floats(values, reinterpret_cast<float*>(to), output);
+        std::byte* to = at(results, row, head_, output);
+        if (results.encoding != Encoding::f32 ||
+            (inside >= kPiece && reinterpret_cast<std::uintptr_t>(to) % sizeof(Float4) == 0)) {
+            write_piece(results, row, head_, output, values, inside > 0);
+            return;
+        }
+#pragma unroll
+        for (int i = 0; i < kPiece; ++i) {
+            if (i < inside) {
+                store(to + i * sizeof(float), values[i]);
             }
         }
     }
 
     Product product;
     int rows;
+    bool is_idle;
 
 private:
-    HALFBYTE_DEVICE int first_output() const { return place_.x * tiles_ * kTile; }
-
     HALFBYTE_DEVICE int output_row(int row) const {
         const int place = first_ + lesser(row, rows - 1);
         return args_.groups != nullptr ? load<int>(args_.uses + place) : place;
@@ -107,24 +136,11 @@ private:
         return ups;
     }
 
-    HALFBYTE_DEVICE void write_floats(const Piece& values, float* row, int output) const {
-        const bool aligned = reinterpret_cast<std::uintptr_t>(row) % sizeof(Float4) == 0;
-        if (aligned && args_.bias == nullptr && output + kPiece <= product.weight.rows) {
-            store_piece(row + output, values);
-            return;
-        }
-#pragma unroll
-        for (int i = 0; i < kPiece; ++i) {
-            if (output + i < product.weight.rows) {
-                const float bias = args_.bias != nullptr ? load<float>(args_.bias + output + i) : 0;
-                store(row + output + i, values[i] + bias);
-            }
-        }
-    }
-
     const Multiply& args_;
-    Grid place_;
+    int head_;
+    int side_ = 0;
     int first_;
+    int first_tile_;
     int tiles_;  // of outputs
 };
 

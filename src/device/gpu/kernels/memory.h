@@ -13,8 +13,13 @@ HALFBYTE_DEVICE Value* at(const Tensor<Value>& tensor, std::int64_t row, int hea
            head * tensor.head_stride;
 }
 
-HALFBYTE_DEVICE std::byte* at(const Rows& rows, std::int64_t row, int head = 0) {
-    return rows.data + row * rows.stride + head * rows.head_stride;
+HALFBYTE_DEVICE std::byte* at(const Rows& rows, std::int64_t row, int head = 0, int column = 0) {
+    return rows.data + row * rows.row_bytes +
+           encoded_value_bytes(rows.encoding, head * rows.head_stride + column);
+}
+
+HALFBYTE_DEVICE std::byte* at(const CacheView& cache, std::int64_t slot, int head = 0) {
+    return cache.data + slot * cache.token_bytes + head * cache.vector_bytes();
 }
 
 template <class Value>
@@ -77,6 +82,27 @@ HALFBYTE_DEVICE Piece widen_bf16(Words pairs) {
     return values;
 }
 
+/// Of float32 or BF16 rows, as are the next two.
+HALFBYTE_DEVICE Piece read_piece(const Rows& rows, std::int64_t row, int head, int column) {
+    const std::byte* from = at(rows, row, head, column);
+    return rows.encoding == Encoding::f32 ? load_piece(reinterpret_cast<const float*>(from))
+                                          : widen_bf16(load<Words>(from));
+}
+
+/// What `read_piece` would give, had these been written to such rows.
+HALFBYTE_DEVICE Piece rounded_for(const Rows& rows, const Piece& values) {
+    return rows.encoding == Encoding::f32 ? values : widen_bf16(narrow(values));
+}
+
+HALFBYTE_DEVICE void write_value(const Rows& rows, std::int64_t row, int head, int column,
+                                 float value) {
+    if (rows.encoding == Encoding::f32) {
+        store(at(rows, row, head, column), value);
+    } else {
+        store<std::uint16_t>(at(rows, row, head, column), isa::pack_bf16(value, 0));
+    }
+}
+
 /// Of the pieces of `kCount` neighbouring lanes, as `magnitude_bits`.
 template <int kCount>
 HALFBYTE_DEVICE Word largest_magnitude(const Piece& values) {
@@ -99,13 +125,16 @@ HALFBYTE_DEVICE void store_fp8(std::byte* to, const Piece& values) {
     store(to + 4, codes[1]);
 }
 
-/// Writes a piece of a row that is `width` wide, in any encoding but float32. The whole wave must
-/// call it, with each block of 32 values in four neighbouring lanes.
-HALFBYTE_DEVICE void encode_piece(Encoding encoding, Piece values, std::byte* row, int width,
-                                  int column, bool writes) {
-    std::byte* to = row + encoded_value_bytes(encoding, column);
-    if (encoding == Encoding::bf16) {
-        if (writes) {
+/// For an MX format the whole wave must call it, with each block of 32 values in four neighbouring
+/// lanes.
+HALFBYTE_DEVICE void write_piece(const Rows& rows, std::int64_t row, int head, int column,
+                                 Piece values, bool writes = true) {
+    const Encoding encoding = rows.encoding;
+    std::byte* to = at(rows, row, head, column);
+    if (encoding == Encoding::f32 || encoding == Encoding::bf16) {
+        if (writes && encoding == Encoding::f32) {
+            store_piece(reinterpret_cast<float*>(to), values);
+        } else if (writes) {
             store(to, narrow(values));
         }
         return;
@@ -139,7 +168,8 @@ HALFBYTE_DEVICE void encode_piece(Encoding encoding, Piece values, std::byte* ro
         store(to, nibbles);
     }
     if (column % kMxBlock == 0) {
-        store<std::uint8_t>(row + encoded_value_bytes(encoding, width) + column / kMxBlock, code);
+        store<std::uint8_t>(
+            at(rows, row, 0, rows.width) + (head * rows.head_stride + column) / kMxBlock, code);
     }
 }
 

@@ -1,118 +1,105 @@
 #pragma once
 
-// The norms. Their grid is (rows, heads).
+// The RMS norm with the sum that comes before it. A block takes a row, and a thread a piece.
 
-#include "device/gpu/kernels/memory.h"
+#include "device/gpu/arguments/light.h"
+#include "device/gpu/kernels/uses.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
 
-/// A thread's pieces of a stretch of a row, which are loaded together. Past the end they are zeros.
-struct Stretch {
-    static constexpr int kPieces = 3;
-    static constexpr int kWidth = kPieces * kThreads * kPiece;
-
-    HALFBYTE_DEVICE int column(int piece) const {
-        return first + (piece * kThreads + thread()) * kPiece;
-    }
-
-    HALFBYTE_DEVICE std::array<Piece, kPieces> load(const float* row) const {
-        std::array<Piece, kPieces> pieces = {};
-#pragma unroll
-        for (int i = 0; i < kPieces; ++i) {
-            if (column(i) < width) {
-                pieces[i] = load_piece(row + column(i));
-            }
-        }
-        return pieces;
-    }
-
-    int first;
-    int width;
+struct NormShared : WaveSlots {
+    static constexpr int kBlockThreads = kMostThreads;
 };
 
-/// Returns the input's pieces, to which it adds the addends in place.
-HALFBYTE_DEVICE auto add_addends(const Normalize& args, const Stretch& stretch) {
-    const Parts& addends = args.addends;
-    const std::int64_t first = block().x * addends.row_stride + block().y * addends.head_stride;
-    float* input = at(args.input, block().x, block().y);
-
-    auto values = stretch.load(input);
-    decltype(values) sums = {};
-    for (int part = 0; part < addends.count; ++part) {
-        const auto addend = stretch.load(addends.data[part] + first);
+/// Adds `read(0)`, `read(1)` and so on, with their loads in flight together.
+template <class Read>
+HALFBYTE_DEVICE Piece add_bf16(int count, const Read& read) {
+    constexpr int kAtOnce = 8;
+    Piece sum = {};
+    for (int first = 0; first < count; first += kAtOnce) {
+        std::array<Words, kAtOnce> parts = {};
 #pragma unroll
-        for (int i = 0; i < Stretch::kPieces; ++i) {
-            add_to(sums[i], addend[i]);
+        for (int i = 0; i < kAtOnce; ++i) {
+            parts[i] = read(lesser(first + i, count - 1));
+        }
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i) {
+            add_to(sum, widen_bf16(first + i < count ? parts[i] : Words{}));
         }
     }
-#pragma unroll
-    for (int i = 0; i < Stretch::kPieces; ++i) {
-        if (addends.count > 0 && stretch.column(i) < stretch.width) {
-            add_to(values[i], sums[i]);
-            store_piece(input + stretch.column(i), values[i]);
-        }
-    }
-    return values;
+    return sum;
 }
 
-/// With addends that lie in other devices, this is the fused all-reduce and norm.
-HALFBYTE_DEVICE void rms_norm(const Normalize& args, WaveSlots& shared) {
-    const int width = args.input.width;
-    const int last = (width - 1) / Stretch::kWidth * Stretch::kWidth;
-    auto weights = Stretch{last, width}.load(args.weight);
+/// `addend(column)` gives a piece of the row's sum, if it `adds` one.
+template <class Addend>
+HALFBYTE_DEVICE void normalize_row(const Normalize& args, int row, int head, bool adds,
+                                   const Addend& addend, WaveSlots& shared) {
+    const int stride = isa::threads() * kPiece;
+    const int own = thread() * kPiece;
+    if (args.weight == nullptr) {
+        for (int column = own; column < args.width; column += stride) {
+            write_piece(args.output, row, head, column, addend(column));
+        }
+        return;
+    }
 
+    Piece values = {};
     float squares = 0;
-    decltype(weights) values = {};
-    for (int first = 0; first < width; first += Stretch::kWidth) {
-        values = add_addends(args, {first, width});
+    for (int column = own; column < args.width; column += stride) {
+        values = read_piece(args.input, row, head, column);
+        if (adds) {
+            add_to(values, addend(column));
+            write_piece(args.input, row, head, column, values);
+        }
 #pragma unroll
-        for (int i = 0; i < Stretch::kPieces * kPiece; ++i) {
-            squares += values[i / kPiece][i % kPiece] * values[i / kPiece][i % kPiece];
+        for (const float value : values) {
+            squares += value * value;
         }
     }
-    const float scale = inverse_root(reduce_block(squares, kAdd, shared) / width + args.epsilon);
+    Piece weights = load_piece(args.weight + lesser(own, args.width - kPiece));
+    const float scale =
+        inverse_root(reduce_block(squares, kAdd, shared) / args.width + args.epsilon);
 
-    // The last stretch is still in registers, and mostly it is the only one.
-    for (Stretch stretch = {last, width}; stretch.first >= 0; stretch.first -= Stretch::kWidth) {
-        if (stretch.first != last) {
-            values = stretch.load(at(args.input, block().x, block().y));
-            weights = stretch.load(args.weight);
+    for (int column = own; wave_is_below(column / kPiece, args.width / kPiece); column += stride) {
+        const bool writes = column < args.width;
+        if (args.width > stride && writes) {  // or else they are still in registers
+            values = read_piece(args.input, row, head, column);
+            weights = load_piece(args.weight + column);
         }
 #pragma unroll
-        for (int piece = 0; piece < Stretch::kPieces; ++piece) {
-            const int column = stretch.column(piece);
-#pragma unroll
-            for (int i = 0; i < kPiece; ++i) {
-                values[piece][i] = values[piece][i] * scale * weights[piece][i];
-            }
-            if (column < width) {
-                store_piece(at(args.output, block().x, block().y) + column, values[piece]);
-            }
-            if (args.encoded.data != nullptr && wave_is_below(column / kPiece, width / kPiece)) {
-                encode_piece(args.encoding, values[piece], at(args.encoded, block().x), width,
-                             column, column < width);
-            }
+        for (int i = 0; i < kPiece; ++i) {
+            values[i] = values[i] * scale * weights[i];
+        }
+        write_piece(args.output, row, head, column, values, writes);
+        if (args.encoded.data != nullptr) {
+            write_piece(args.encoded, row, 0, column, rounded_for(args.output, values), writes);
         }
     }
 }
 
-HALFBYTE_DEVICE void layer_norm(const op::LayerNorm& args, WaveSlots& shared) {
-    const int width = args.values.width;
-    float* values = at(args.values, block().x);
+HALFBYTE_DEVICE Piece add_parts(const AddAndNormalize& args, int row, int head, int column) {
+    const Parts& parts = args.addends;
+    if (args.experts.results.data != nullptr) {
+        return add_experts(args.experts, row, column);
+    }
+    const std::int64_t place = at(parts.first, row, head, column) - parts.first.data;
+    if (parts.first.encoding == Encoding::bf16) {
+        return add_bf16(parts.count,
+                        [&](int part) { return load<Words>(parts.data[part] + place); });
+    }
+    Piece sum = {};
+    for (int part = 0; part < parts.count; ++part) {
+        add_to(sum, load_piece(reinterpret_cast<const float*>(parts.data[part] + place)));
+    }
+    return sum;
+}
 
-    float sum = 0;
-    for (int i = thread(); i < width; i += kThreads) {
-        sum += values[i];
-    }
-    const float mean = reduce_block(sum, kAdd, shared) / width;
-    float squares = 0;
-    for (int i = thread(); i < width; i += kThreads) {
-        squares += (values[i] - mean) * (values[i] - mean);
-    }
-    const float scale = inverse_root(reduce_block(squares, kAdd, shared) / width + args.epsilon);
-    for (int i = thread(); i < width; i += kThreads) {
-        values[i] = (values[i] - mean) * scale * at(args.weight, 0)[i] + at(args.bias, 0)[i];
-    }
+/// The grid is (rows, heads).
+HALFBYTE_DEVICE void rms_norm(const AddAndNormalize& args, NormShared& shared) {
+    const auto addend = [&](int column) {
+        return rounded_for(args.addends.first, add_parts(args, block().x, block().y, column));
+    };
+    normalize_row(args.norm, block().x, block().y, args.addends.count > 0, addend, shared);
 }
 
 }  // namespace halfbyte::gpu::HALFBYTE_CHIP

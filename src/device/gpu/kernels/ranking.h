@@ -2,21 +2,9 @@
 
 // Passes of a block over a long row of scores.
 
-#include "device/gpu/kernels/block.h"
+#include "device/gpu/kernels/standing.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
-
-/// Higher for a higher score, and among equal scores for a lower index. No two are the same.
-using Standing = std::uint64_t;
-
-HALFBYTE_DEVICE Standing standing_of(float score, int index) {
-    const auto bits = std::bit_cast<std::int32_t>(score + 0.0F);  // the sum turns -0 into 0
-    return Standing{bits ^ ((bits >> 31) | 0x80000000)} << 32 | static_cast<Word>(~index);
-}
-
-HALFBYTE_DEVICE int index_of(Standing standing) {
-    return ~static_cast<int>(standing);
-}
 
 /// Loads that a thread has in flight. A pass by one block is as slow as their latency.
 inline constexpr int kBatch = 16;

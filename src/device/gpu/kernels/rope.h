@@ -4,39 +4,46 @@
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
 
-/// The grid is (rows).
-HALFBYTE_DEVICE void rope_angles(const op::RopeAngles& args, Nothing& /*shared*/) {
-    const int pairs = args.frequencies.width;
-    const auto position = static_cast<float>(*at(args.positions, block().x));
-    float* output = at(args.output, block().x);
-    for (int j = thread(); j < pairs; j += kThreads) {
-        // The product is rounded to float32, as it was in training.
-        const Turn turn = turn_by(position * at(args.frequencies, 0)[j]);
-        output[j] = turn.cosine * args.magnitude;
-        output[pairs + j] = turn.sine * args.magnitude;
+/// The piece at `column` of the turned columns. `read(column)` gives one of them before the turn.
+template <class Read>
+HALFBYTE_DEVICE Piece turned_piece(const Turning& turning, std::int64_t row, int column,
+                                   const Read& read) {
+    const int pairs = turning.width / 2;
+    const float* angles = turning.angles + row * turning.row_stride;
+    const Piece own = read(column);
+    Piece turned = {};
+    if (turning.pairing == RopePairing::adjacent) {
+        const auto cosines = load<Float4>(angles + column / 2);
+        const auto sines = load<Float4>(angles + pairs + column / 2);
+#pragma unroll
+        for (int i = 0; i < kPiece; ++i) {
+            turned[i] = own[i] * cosines[i / 2] + (i % 2 == 0 ? -1 : 1) * own[i ^ 1] * sines[i / 2];
+        }
+        return turned;
     }
+
+    const bool is_first = column < pairs;
+    const int pair = is_first ? column : column - pairs;
+    const Piece partner = read(is_first ? pair + pairs : pair);
+    const Piece cosines = load_piece(angles + pair);
+    const Piece sines = load_piece(angles + pairs + pair);
+#pragma unroll
+    for (int i = 0; i < kPiece; ++i) {
+        turned[i] = own[i] * cosines[i] + (is_first ? -partner[i] : partner[i]) * sines[i];
+    }
+    return turned;
 }
 
-/// The grid is (rows, pairs of all heads).
-HALFBYTE_DEVICE void rotate(const op::Rotate& args, Nothing& /*shared*/) {
-    const int pairs = args.input.width / 2;
-    const int index = block().y * kThreads + thread();
-    if (index >= pairs * args.input.heads) {
-        return;
+/// In BF16.
+HALFBYTE_DEVICE Words query_piece(const Queries& queries, int row, int head, int column) {
+    if (const int turned = column - queries.first_turned;
+        turned >= 0 && turned < queries.turning.width) {
+        const auto read = [&](int place) { return read_piece(queries.unturned, row, head, place); };
+        return narrow(turned_piece(queries.turning, row, turned, read));
     }
-    const int j = index % pairs;
-    const bool adjacent = args.pairing == RopePairing::adjacent;
-    const int place = adjacent ? 2 * j : j;
-    const int partner = place + (adjacent ? 1 : pairs);
-
-    const float cosine = at(args.angles, block().x)[j];
-    const float sine = at(args.angles, block().x)[pairs + j];
-    const float* input = at(args.input, block().x, index / pairs);
-    const float first = input[place];
-    const float second = input[partner];
-    float* output = at(args.output, block().x, index / pairs);
-    output[place] = first * cosine - second * sine;
-    output[partner] = second * cosine + first * sine;
+    return queries.values.encoding == Encoding::f32
+               ? narrow(read_piece(queries.values, row, head, column))
+               : load<Words>(at(queries.values, row, head, column));
 }
 
 }  // namespace halfbyte::gpu::HALFBYTE_CHIP

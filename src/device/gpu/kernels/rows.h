@@ -2,6 +2,7 @@
 
 // The kernels that move rows: adding, gathering and converting them on the way.
 
+#include "device/gpu/arguments/light.h"
 #include "device/gpu/kernels/memory.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
@@ -10,7 +11,7 @@ namespace halfbyte::gpu::HALFBYTE_CHIP {
 HALFBYTE_DEVICE void sum_parts(const SumParts& args, Nothing& /*shared*/) {
     const int column = block().y * kThreads + thread();
     if (column < args.output.width) {
-        const std::int64_t place = block().x * args.parts.row_stride + column;
+        const std::int64_t place = block().x * args.parts.first.row_bytes + sizeof(float) * column;
         auto sum = load<float>(args.parts.data[0] + place);
         for (int part = 1; part < args.parts.count; ++part) {
             sum += load<float>(args.parts.data[part] + place);
@@ -30,13 +31,13 @@ HALFBYTE_DEVICE void gather_rows(const op::GatherRows& args, Nothing& /*shared*/
 
 /// The grid is (rows, pieces of all heads).
 HALFBYTE_DEVICE void encode(const Encode& args, Nothing& /*shared*/) {
-    const int width = args.input.heads * args.input.width;
+    const int width = args.output.width;
     const int index = block().y * kThreads + thread();
     if (wave_is_below(index, width / kPiece)) {
         const int column = lesser(index * kPiece, width - kPiece);
-        const float* from = at(args.input, block().x, column / args.input.width);
-        encode_piece(args.encoding, load_piece(from + column % args.input.width),
-                     at(args.output, block().x), width, column, index * kPiece < width);
+        const Piece values =
+            read_piece(args.input, block().x, column / args.head_width, column % args.head_width);
+        write_piece(args.output, block().x, 0, column, values, index * kPiece < width);
     }
 }
 

@@ -3,6 +3,7 @@
 // A block samples or scores one row of logits, by the rules of device/host/sampler.cpp.
 
 #include "base/counter_rng.h"
+#include "device/gpu/arguments/sampler.h"
 #include "device/gpu/kernels/memory.h"
 #include "device/gpu/kernels/ranking.h"
 

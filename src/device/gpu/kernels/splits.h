@@ -5,6 +5,7 @@
 // the arithmetic is the same.
 
 #include "base/rounding.h"
+#include "device/gpu/arguments/attention.h"
 #include "device/gpu/kernels/memory.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
@@ -40,7 +41,7 @@ HALFBYTE_DEVICE int attended_keys(const AttendKeys& args, const Context& context
 HALFBYTE_DEVICE float* split_at(const AttendKeys& args, int row, int head, int split) {
     return args.splits +
            ((std::int64_t{row} * args.queries.heads + head) * args.most_splits + split) *
-               (args.output.width + kSplitTail);
+               (args.value_width + kSplitTail);
 }
 
 /// The grid is (rows, heads).
@@ -48,7 +49,7 @@ HALFBYTE_DEVICE void merge_splits(const AttendKeys& args, Nothing& /*shared*/) {
     static_assert(kMostValueWidth <= 4 * kThreads);
     constexpr int kAtOnce = 8;
     const int column = 4 * thread();
-    if (column >= args.output.width) {
+    if (column >= args.value_width) {
         return;
     }
     const int splits = divide_up(attended_keys(args, Context(args.batch, block().x)), kSplitKeys);
@@ -63,7 +64,7 @@ HALFBYTE_DEVICE void merge_splits(const AttendKeys& args, Nothing& /*shared*/) {
             const float* split =
                 split_at(args, block().x, block().y, lesser(first + i, splits - 1));
             sums[i] = load<Float4>(split + column);
-            tails[i] = load<Float4>(split + args.output.width);
+            tails[i] = load<Float4>(split + args.value_width);
         }
 #pragma unroll
         for (int i = 0; i < kAtOnce; ++i) {
@@ -78,7 +79,7 @@ HALFBYTE_DEVICE void merge_splits(const AttendKeys& args, Nothing& /*shared*/) {
     }
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
-        store(at(args.output, block().x, block().y) + column + j, totals[j] * whole.normalizer());
+        write_value(args.output, block().x, block().y, column + j, totals[j] * whole.normalizer());
     }
 }
 

@@ -2,6 +2,7 @@
 
 // The kernels that only mark time or wait.
 
+#include "device/gpu/arguments/light.h"
 #include "device/gpu/kernels/memory.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
@@ -27,11 +28,8 @@ HALFBYTE_DEVICE void peer_barrier(const PeerBarrier& args, Nothing& /*shared*/) 
     }
     barrier();
 
-    const double start = takes_part ? isa::seconds() : 0;
-    while (takes_part && static_cast<int>(isa::read_signal(own + peer) - round) < 0) {
-        if (isa::seconds() - start > args.deadline_seconds) {
-            isa::trap();
-        }
+    if (takes_part) {
+        isa::wait_for_signal(own + peer, round, args.deadline_seconds);
     }
 }
 

@@ -14,8 +14,19 @@ HALFBYTE_DEVICE Grid block() {
             static_cast<int>(__builtin_amdgcn_workgroup_id_z())};
 }
 
+// These two come from the hidden arguments, which are nearer than the queue's packet.
+template <class Value>
+HALFBYTE_DEVICE Value hidden_argument(int offset) {
+    using Constant = const __attribute__((address_space(4))) Value;
+    return ((Constant*)__builtin_amdgcn_implicitarg_ptr())[offset / sizeof(Value)];
+}
+
 HALFBYTE_DEVICE int blocks_in_x() {
-    return __builtin_amdgcn_grid_size_x() / kThreads;
+    return hidden_argument<int>(0);
+}
+
+HALFBYTE_DEVICE int threads() {
+    return hidden_argument<std::uint16_t>(12);
 }
 
 HALFBYTE_DEVICE int same_in_wave(int value) {
@@ -33,6 +44,26 @@ HALFBYTE_DEVICE void barrier() {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
     __builtin_amdgcn_s_barrier();
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+HALFBYTE_DEVICE void sync_wave() {
+    __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "wavefront");
+    __builtin_amdgcn_wave_barrier();
+}
+
+/// Four steps leave each lane the largest of its row of 16.
+HALFBYTE_DEVICE Word largest_in_wave(Word value) {
+    const auto keep = [&](Word other) { value = value < other ? other : value; };
+    keep(__builtin_amdgcn_mov_dpp(value, 0xB1, 15, 15, true));   // the neighbour
+    keep(__builtin_amdgcn_mov_dpp(value, 0x4E, 15, 15, true));   // the other pair
+    keep(__builtin_amdgcn_mov_dpp(value, 0x141, 15, 15, true));  // mirrored among 8
+    keep(__builtin_amdgcn_mov_dpp(value, 0x140, 15, 15, true));  // and among 16
+    const Word rows = value;
+    value = __builtin_amdgcn_readlane(rows, 0);
+    keep(__builtin_amdgcn_readlane(rows, 16));
+    keep(__builtin_amdgcn_readlane(rows, 32));
+    keep(__builtin_amdgcn_readlane(rows, 48));
+    return value;
 }
 
 HALFBYTE_DEVICE Word swap_lanes(Word value, int distance) {
@@ -58,25 +89,48 @@ HALFBYTE_DEVICE int count_up(int* counter, int amount) {
     return __hip_atomic_fetch_add(counter, amount, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
 
-/// The fence only starts to write the cache back. Clang 22 leaves out the wait for that when it
-/// sees no other access in flight, and the signal could then overtake the data.
+HALFBYTE_DEVICE int take_count(int* counter) {
+    return __hip_atomic_exchange(counter, 0, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+HALFBYTE_DEVICE void finish_stores() {
+    asm volatile("s_waitcnt vmcnt(0)" : : : "memory");
+}
+
+// A release only starts to write the cache back. Clang 22 leaves out the wait for that when it sees
+// no other access in flight, and a signal or a count could then overtake the data.
+
+HALFBYTE_DEVICE int arrive(int* counter) {
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
+    finish_stores();
+    const int earlier = count_up(counter, 1);
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent");
+    finish_stores();  // and so the invalidation, on which the other waves rely too
+    return earlier;
+}
+
 HALFBYTE_DEVICE void send_signal(Word* to, Word value) {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
-    asm volatile("s_waitcnt vmcnt(0)" : : : "memory");
+    finish_stores();
     __hip_atomic_store(to, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
-}
-
-HALFBYTE_DEVICE Word read_signal(Word* from) {
-    return __hip_atomic_load(from, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_SYSTEM);
-}
-
-HALFBYTE_DEVICE void trap() {
-    __builtin_trap();
 }
 
 /// The counter runs at 100 MHz whatever the chip's clock does.
 HALFBYTE_DEVICE double seconds() {
     return static_cast<double>(__builtin_amdgcn_s_memrealtime()) * 1e-8;
+}
+
+HALFBYTE_DEVICE void wait_for_signal(Word* from, Word value, double deadline_seconds) {
+    const auto read = [&] {
+        return __hip_atomic_load(from, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+    };
+    for (const double start = seconds(); static_cast<int>(read() - value) < 0;) {
+        if (seconds() - start > deadline_seconds) {
+            __builtin_trap();
+        }
+    }
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "");
+    finish_stores();
 }
 
 HALFBYTE_DEVICE float exp2(float value) {
@@ -89,56 +143,15 @@ HALFBYTE_DEVICE Word pack_bf16(float low, float high) {
     return __builtin_bit_cast(Word, __builtin_convertvector(Floats2{low, high}, Halves2));
 }
 
-HALFBYTE_DEVICE Float4 widen_native_fp8(Word codes) {
-    const auto low = __builtin_amdgcn_cvt_pk_f32_fp8(codes, false);
-    const auto high = __builtin_amdgcn_cvt_pk_f32_fp8(codes, true);
-    return Float4{low[0], low[1], high[0], high[1]};
-}
-
-#if defined(__gfx950__)
-
-HALFBYTE_DEVICE Float4 widen_e4m3(Word codes) {
-    return widen_native_fp8(codes);
-}
-
-HALFBYTE_DEVICE Float4 mfma_16x16x32_bf16(Words a, Words b, Float4 c) {
-    using Halves8 = __bf16 __attribute__((ext_vector_type(8)));
-    return __builtin_amdgcn_mfma_f32_16x16x32_bf16(__builtin_bit_cast(Halves8, a),
-                                                   __builtin_bit_cast(Halves8, b), c, 0, 0, 0);
-}
-
-template <bool kFp4>
-HALFBYTE_DEVICE Float4 mfma_scale_16x16x128(Words a, Word a_scale, const std::array<Words, 2>& b,
-                                            Word b_scale, Float4 c) {
-    using Ints8 = int __attribute__((ext_vector_type(8)));
-    constexpr int kE4m3 = 0;
-    constexpr int kE2m1 = 4;
-    const auto left = __builtin_shufflevector(a, Words{}, 0, 1, 2, 3, 4, 5, 6, 7);
-    const auto right = __builtin_shufflevector(b[0], b[1], 0, 1, 2, 3, 4, 5, 6, 7);
-    return __builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(
-        __builtin_bit_cast(Ints8, left), __builtin_bit_cast(Ints8, right), c, kE2m1,
-        kFp4 ? kE2m1 : kE4m3, 0, a_scale, 0, b_scale);
-}
-
-#else
-
-HALFBYTE_DEVICE Float4 widen_e4m3_fnuz(Word codes) {
-    return widen_native_fp8(codes);
-}
-
-HALFBYTE_DEVICE Float4 mfma_16x16x16_bf16(std::array<Word, 2> a, std::array<Word, 2> b, Float4 c) {
-    using Halves4 = short __attribute__((ext_vector_type(4)));
-    return __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(__builtin_bit_cast(Halves4, a),
-                                                     __builtin_bit_cast(Halves4, b), c, 0, 0, 0);
-}
-
-#endif
-
 }  // namespace halfbyte::gpu::isa
+
+#include "device/gpu/targets/amd_loads.inc"
+#include "device/gpu/targets/amd_matrix.inc"
 
 #include HALFBYTE_CHIP_HEADER
 
 #define HALFBYTE_ENTER(Shared, memory) __attribute__((shared)) Shared memory
-#define HALFBYTE_ENTRY(Shared) \
-    __attribute__((global, amdgpu_flat_work_group_size(kThreads, kThreads), amdgpu_waves_per_eu(2)))
+#define HALFBYTE_ENTRY(Shared)                                                        \
+    __attribute__((global, amdgpu_flat_work_group_size(kLanes, threads_of<Shared>()), \
+                   amdgpu_waves_per_eu((resident_blocks<Shared>() * threads_of<Shared>() + 255) / 256)))
 #include "device/gpu/targets/entries.inc"

@@ -11,6 +11,11 @@ namespace halfbyte::gpu::HALFBYTE_CHIP {
         function(arguments, memory);                                              \
     }
 
-HALFBYTE_CHIP_KERNELS(HALFBYTE_DEFINE_ENTRY)
+// To look at a few kernels quickly, define this as a list of those.
+#ifndef HALFBYTE_COMPILED_KERNELS
+#define HALFBYTE_COMPILED_KERNELS HALFBYTE_ALL_KERNELS
+#endif
+
+HALFBYTE_ON_CHIP(HALFBYTE_COMPILED_KERNELS, HALFBYTE_DEFINE_ENTRY)
 
 }  // namespace halfbyte::gpu::HALFBYTE_CHIP

@@ -8,9 +8,11 @@ namespace halfbyte::gpu::isa {
 inline constexpr Word kWholeWarp = 0xFFFFFFFF;
 
 HALFBYTE_DEVICE int thread() {
-    const int thread = __nvvm_read_ptx_sreg_tid_x();
-    __builtin_assume(thread < kThreads);
-    return thread;
+    return __nvvm_read_ptx_sreg_tid_x();
+}
+
+HALFBYTE_DEVICE int threads() {
+    return __nvvm_read_ptx_sreg_ntid_x();
 }
 
 HALFBYTE_DEVICE Grid block() {
@@ -36,6 +38,10 @@ HALFBYTE_DEVICE void barrier() {
     __syncthreads();
 }
 
+HALFBYTE_DEVICE Word largest_in_wave(Word value) {
+    return __nvvm_redux_sync_umax(value, kWholeWarp);
+}
+
 HALFBYTE_DEVICE Word swap_lanes(Word value, int distance) {
     return __nvvm_shfl_sync_bfly_i32(kWholeWarp, value, distance, 31);
 }
@@ -58,24 +64,40 @@ HALFBYTE_DEVICE int count_up(int* counter, int amount) {
     return __nvvm_atom_add_gen_i(counter, amount);
 }
 
+HALFBYTE_DEVICE int take_count(int* counter) {
+    return __nvvm_atom_xchg_gen_i(counter, 0);
+}
+
+/// A release here covers what the block wrote before its last barrier.
+HALFBYTE_DEVICE void finish_stores() {}
+
+HALFBYTE_DEVICE int arrive(int* counter) {
+    int earlier;
+    asm volatile("atom.acq_rel.gpu.add.s32 %0, [%1], 1;" : "=r"(earlier) : "l"(counter) : "memory");
+    return earlier;
+}
+
 HALFBYTE_DEVICE void send_signal(Word* to, Word value) {
     asm volatile("st.release.sys.u32 [%0], %1;" : : "l"(to), "r"(value) : "memory");
-}
-
-HALFBYTE_DEVICE Word read_signal(Word* from) {
-    Word value;
-    asm volatile("ld.acquire.sys.u32 %0, [%1];" : "=r"(value) : "l"(from) : "memory");
-    return value;
-}
-
-HALFBYTE_DEVICE void trap() {
-    asm volatile("trap;");
 }
 
 HALFBYTE_DEVICE double seconds() {
     std::uint64_t nanoseconds;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
     return static_cast<double>(nanoseconds & ((1ULL << 52) - 1)) * 1e-9;  // keeps every digit
+}
+
+HALFBYTE_DEVICE void wait_for_signal(Word* from, Word value, double deadline_seconds) {
+    const auto read = [&] {
+        Word signal;
+        asm volatile("ld.acquire.sys.u32 %0, [%1];" : "=r"(signal) : "l"(from) : "memory");
+        return signal;
+    };
+    for (const double start = seconds(); static_cast<int>(read() - value) < 0;) {
+        if (seconds() - start > deadline_seconds) {
+            asm volatile("trap;");
+        }
+    }
 }
 
 HALFBYTE_DEVICE float exp2(float value) {
@@ -182,10 +204,10 @@ extern __attribute__((shared, aligned(1024))) std::byte block_memory[];
 
 #define HALFBYTE_ENTER(Shared, memory)           \
     isa::let_later_kernels_start();              \
-    if constexpr (!kStartsEarly<Shared>) {       \
+    if constexpr (!starts_early<Shared>()) {       \
         isa::wait_for_earlier_kernels();         \
     }                                            \
     Shared& memory = *reinterpret_cast<Shared*>(block_memory)
 #define HALFBYTE_ENTRY(Shared) \
-    __attribute__((global, launch_bounds(kThreads, resident_blocks<Shared>())))
+    __attribute__((global, launch_bounds(threads_of<Shared>(), resident_blocks<Shared>())))
 #include "device/gpu/targets/entries.inc"

@@ -3,6 +3,6 @@
 #define __device__ __attribute__((device))
 #include <cstdlib>
 
-#include "device/gpu/arguments/all.h"
+#include "device/gpu/arguments/common.h"
 
 #define HALFBYTE_DEVICE __attribute__((device, always_inline)) inline

@@ -34,14 +34,15 @@ public:
     HALFBYTE_DEVICE void fetch(const AttendKeys& args, const Context& context, int cached_head,
                                int first, int end) {
         pieces_ = {};
-        int key = first + thread() / kSharers;
+        const int key = first + thread() / kSharers;
         if (key >= end) {
             return;
         }
-        key = is_given(args.selected) ? load<int>(at(args.selected, block().z) + key) : key;
-        const std::int64_t slot = context.slot(args.batch.first_key + key);
-        const std::byte* one = at(args.first.slots, slot, cached_head);
-        const std::byte* other = at(args.second.slots, slot, cached_head);
+        const std::int64_t slot = is_given(args.selected)
+                                      ? load<int>(at(args.selected, block().z) + key)
+                                      : context.slot(args.batch.first_key + key);
+        const std::byte* one = at(args.first, slot, cached_head);
+        const std::byte* other = at(args.second, slot, cached_head);
         const int width = isa::afresh(args.first.width);
 #pragma unroll
         for (int i = 0; i < kPieces; ++i) {
@@ -117,8 +118,8 @@ public:
             publish(shared_.normalizers, whole.normalizer());
             for_each_value([&](int tile, int i, int head, int column) {
                 if (head < heads_) {
-                    store(at(args_.output, block().z, first_head_ + head) + column,
-                          totals[tile][i] * shared_.normalizers[head]);
+                    write_value(args_.output, block().z, first_head_ + head, column,
+                                totals[tile][i] * shared_.normalizers[head]);
                 }
             });
         }
@@ -150,7 +151,7 @@ private:
 #pragma unroll
         for (int tile = 0; tile < kValueTiles; ++tile) {
             if (const int first = (tile * kWaves + wave()) * kTile;
-                first < isa::afresh(args_.output.width)) {
+                first < isa::afresh(args_.value_width)) {
 #pragma unroll
                 for (int i = 0; i < kSums; ++i) {
                     visit(tile, i, sum_column(i), first + sum_row(i));
@@ -166,7 +167,7 @@ private:
             const int head = held_row(i % kHeld);
             queries_[i / kHeld][i % kHeld] =
                 head < heads_ && column < args_.queries.width
-                    ? narrow(load_piece(at(args_.queries, block().z, first_head_ + head) + column))
+                    ? query_piece(args_.queries, block().z, first_head_ + head, column)
                     : Words{};
         }
     }
@@ -255,7 +256,7 @@ private:
 #pragma unroll
         for (int tile = 0; tile < kValueTiles; ++tile) {
             if (const int first = (tile * kWaves + wave()) * kTile;
-                first < isa::afresh(args_.output.width)) {
+                first < isa::afresh(args_.value_width)) {
                 Fragment values = {};
 #pragma unroll
                 for (int i = 0; i < kHeld; ++i) {
@@ -275,7 +276,7 @@ private:
             }
         });
         if (own_pair() == 0 && own_head() < heads_) {
-            store(split_at(args_, block().z, first_head_ + own_head(), split) + args_.output.width,
+            store(split_at(args_, block().z, first_head_ + own_head(), split) + args_.value_width,
                   Float4{softmax.largest, softmax.weight, 0, 0});
         }
     }

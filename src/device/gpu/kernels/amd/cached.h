@@ -1,6 +1,6 @@
 #pragma once
 
-#include "device/gpu/kernels/memory.h"
+#include "device/gpu/kernels/rope.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
 

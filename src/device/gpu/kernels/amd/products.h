@@ -9,16 +9,28 @@
 #include "device/gpu/kernels/amd/readers.h"
 #include "device/gpu/kernels/job.h"
 
+#ifdef HALFBYTE_CHIP_HAS_FP4
+#include "device/gpu/kernels/amd/scaled_reader.h"
+#endif
+
 namespace halfbyte::gpu::HALFBYTE_CHIP {
 
+inline constexpr int kMostSplitTiles = 4;
+inline constexpr int kStagedTiles = 8;
+inline constexpr int kMostStagedRows = 64;
+
+HALFBYTE_DEVICE Grid place_of_block(const Multiply& /*args*/, Tile /*tile*/) {
+    return block();
+}
+
 HALFBYTE_DEVICE int segment_steps(const Job& job) {
-    return divide_up(job.product.weight.steps(), kWaves);
+    return divide_up(steps_of(job.product.weight), kWaves);
 }
 
 /// One step of an encoded row. Past the last column it reads as zeros.
 template <Encoding kEncoding>
 struct RowStep {
-    static constexpr int kBytes = encoded_value_bytes(kEncoding, Weight::kStep);
+    static constexpr int kBytes = encoded_value_bytes(kEncoding, kStep);
     static constexpr int kChunks = kBytes / sizeof(Words);
 
     HALFBYTE_DEVICE Words chunk(int index) const {
@@ -28,7 +40,7 @@ struct RowStep {
     }
 
     HALFBYTE_DEVICE Word scale(int index) const {
-        const int which = step * (Weight::kStep / kMxBlock) + index;
+        const int which = step * (kStep / kMxBlock) + index;
         const std::byte* scales = row + encoded_value_bytes(kEncoding, columns);
         return which * kMxBlock < columns ? load<std::uint8_t>(scales + which) : 127;
     }
@@ -38,7 +50,10 @@ struct RowStep {
     int step;
 };
 
+template <Reader kReader>
 struct alignas(Words) SplitShared {
+    static constexpr Tile kBlockTile = {kReader, kTile, kMostSplitTiles* kTile, 1};
+
     std::array<SharedSums<kTile, kMostSplitTiles>, kWaves> segments;
 };
 
@@ -60,23 +75,23 @@ struct DirectInput {
 /// For up to 16 rows, where only the weights' bytes count. Each wave streams one segment from
 /// memory into the matrix instruction, with several loads in flight.
 template <Reader kReader>
-HALFBYTE_DEVICE void multiply_split(const Multiply& args, SplitShared& shared) {
+HALFBYTE_DEVICE void multiply_split(const Multiply& args, SplitShared<kReader>& shared) {
     using Feeder = Feed<kReader>;
     constexpr int kAhead = divide_up(4, kHeld * chunks_of(kReader));
 
-    const Job job(args, block());
-    if (job.is_idle()) {
+    const Job job(args, shared.kBlockTile, block());
+    if (job.is_idle) {
         return;
     }
     const int first = wave() * segment_steps(job);
-    const int end = lesser(first + segment_steps(job), job.product.weight.steps());
+    const int end = lesser(first + segment_steps(job), steps_of(job.product.weight));
     DirectInput<Feeder::kInput> input = {.columns = job.product.weight.columns};
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
         input.rows[i] = job.input_row(held_row(i));
     }
 
-    for (int tile = 0; tile < args.block_tiles; ++tile) {
+    for (int tile = 0; tile < kMostSplitTiles; ++tile) {
         const Weight weight = job.weight_of(tile);
         Sums sums = {};
         for (int step = first; step < end; step += kAhead) {
@@ -105,7 +120,7 @@ HALFBYTE_DEVICE void multiply_split(const Multiply& args, SplitShared& shared) {
     }
     barrier();
 
-    job.finish([&](int row, int column) {
+    job.finish(0, job.rows, [&](int row, int column) {
         Piece total = {};
         for (const auto& segment : shared.segments) {
             add_to(total, shared_piece(&segment[row][column]));
@@ -118,7 +133,10 @@ HALFBYTE_DEVICE void multiply_split(const Multiply& args, SplitShared& shared) {
 using StagedRow = std::array<Words, RowStep<Encoding::bf16>::kChunks + 1>;
 using Stage = std::array<StagedRow, kMostStagedRows>;
 
+template <Reader kReader>
 union StagedShared {
+    static constexpr Tile kBlockTile = {kReader, kMostStagedRows, kStagedTiles* kTile, 2};
+
     std::array<Stage, 2> stages;
     SharedSums<kMostStagedRows, kStagedTiles> sums;
 };
@@ -229,12 +247,12 @@ HALFBYTE_DEVICE void for_each_sum(const Visit& visit) {
 /// For up to 64 rows, which pass through two stages in shared memory. Each wave has tiles of its
 /// own. The next step's rows and weights are on their way while this one is multiplied.
 template <Reader kReader>
-HALFBYTE_DEVICE void multiply_staged(const Multiply& args, StagedShared& shared) {
-    const Job job(args, block());
-    if (job.is_idle()) {
+HALFBYTE_DEVICE void multiply_staged(const Multiply& args, StagedShared<kReader>& shared) {
+    const Job job(args, shared.kBlockTile, block());
+    if (job.is_idle) {
         return;
     }
-    const int steps = job.product.weight.steps();
+    const int steps = steps_of(job.product.weight);
     StageCarrier<Feed<kReader>::kInput> carrier(job);
     carrier.fetch(0);
     WaveRuns<kReader> next_runs = load_wave_runs<kReader>(job, 0);
@@ -263,7 +281,8 @@ HALFBYTE_DEVICE void multiply_staged(const Multiply& args, StagedShared& shared)
             totals[tile][rows][i];
     });
     barrier();
-    job.finish([&](int row, int column) { return shared_piece(&shared.sums[row][column]); });
+    job.finish(0, job.rows,
+               [&](int row, int column) { return shared_piece(&shared.sums[row][column]); });
 }
 
 }  // namespace halfbyte::gpu::HALFBYTE_CHIP

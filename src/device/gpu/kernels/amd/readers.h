@@ -2,6 +2,7 @@
 
 // How each format of weights reaches the matrix instruction.
 
+#include "device/gpu/arguments/amd_products.h"
 #include "device/gpu/kernels/memory.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
@@ -17,17 +18,17 @@ template <Reader kReader>
 HALFBYTE_DEVICE Run<kReader> load_run(const Weight& weight, int tile, int step, int index) {
     constexpr int kChunks = chunks_of(kReader);
     constexpr int kScaleBytes = scale_bytes_of(kReader);
-    const std::int64_t place = std::int64_t{tile} * weight.steps() + step;
+    const std::int64_t place = std::int64_t{tile} * steps_of(weight) + step;
 
     Run<kReader> run = {};
 #pragma unroll
     for (int i = 0; i < kChunks; ++i) {
-        run.chunks[i] = load<Words>(
-            weight.values + ((place * kChunks + i) * Weight::kRuns + index) * sizeof(Words));
+        run.chunks[i] =
+            load<Words>(weight.values + ((place * kChunks + i) * kRuns + index) * sizeof(Words));
     }
     const std::byte* scale =
         weight.scales +
-        (place * weight.scaled_runs + (index & (weight.scaled_runs - 1))) * kScaleBytes;
+        (place * weight.column_scales + (index & (weight.column_scales - 1))) * kScaleBytes;
     if constexpr (kScaleBytes == 1) {
         run.scale = load<std::uint8_t>(scale);
     } else if constexpr (kScaleBytes == 2) {
@@ -45,7 +46,7 @@ using HeldRuns = std::array<Run<kReader>, kHeld>;
 template <Reader kReader>
 HALFBYTE_DEVICE HeldRuns<kReader> load_held(const Weight& weight, int tile, int step) {
     // Past the last column the activations are zero, so any weights will do that cost no traffic.
-    const bool inside = step * Weight::kStep + held_piece() * kMxBlock < weight.columns;
+    const bool inside = step * kStep + held_piece() * kMxBlock < weight.columns;
     const int first = inside ? kTile * held_piece() : 0;
 
     HeldRuns<kReader> runs = {};
@@ -91,7 +92,7 @@ HALFBYTE_DEVICE Piece widen_run(const Run<kReader>& run, int piece, TensorScale 
 }
 
 template <Reader kReader>
-HALFBYTE_DEVICE void decode_row(const Weight& weight, int row, float scale, float* output) {
+HALFBYTE_DEVICE void decode_row(const Weight& weight, int row, float scale, const Rows& output) {
     for (int index = thread(); index * kMxBlock < weight.columns; index += kThreads) {
         const Run<kReader> run =
             load_run<kReader>(weight, row / kTile, index / 4, index % 4 * kTile + row % kTile);
@@ -102,7 +103,7 @@ HALFBYTE_DEVICE void decode_row(const Weight& weight, int row, float scale, floa
             for (int i = 0; i < kPiece; ++i) {
                 values[i] *= scale;
             }
-            store_piece(output + index * kMxBlock + piece * kPiece, values);
+            write_piece(output, 0, 0, index * kMxBlock + piece * kPiece, values);
         }
     }
 }

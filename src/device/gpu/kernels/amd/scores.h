@@ -3,6 +3,7 @@
 // The indexer's score of every key that a row sees, on AMD's chips.
 
 #include "base/rounding.h"
+#include "device/gpu/arguments/indexer.h"
 #include "device/gpu/kernels/amd/cached.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
@@ -20,7 +21,7 @@ HALFBYTE_DEVICE void stage_index_queries(const IndexKeys& args, int row, ScoreSh
         const int head = i / pieces;
         const bool real = head < args.queries.heads;
         shared.queries[head][i % pieces] =
-            real ? narrow(load_piece(at(args.queries, row, head) + i % pieces * kPiece)) : Words{};
+            real ? query_piece(args.queries, row, head, i % pieces * kPiece) : Words{};
         if (i % pieces == 0) {
             shared.weights[head] = real ? load<float>(at(args.head_weights, row) + head) : 0;
         }
@@ -76,8 +77,7 @@ HALFBYTE_DEVICE void score_keys(const IndexKeys& args, ScoreShared& shared) {
     stage_index_queries(args, row, shared);
 
     const auto vector_of = [&](int key) {
-        return at(args.keys.slots,
-                  context.slot(args.batch.first_key + lesser(key, context.keys - 1)));
+        return at(args.keys, context.slot(args.batch.first_key + lesser(key, context.keys - 1)));
     };
     for (int first = block().x * kBlockKeys + wave() * kTile; first < context.keys;
          first += isa::blocks_in_x() * kBlockKeys) {

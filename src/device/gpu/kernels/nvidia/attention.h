@@ -64,7 +64,7 @@ public:
     template <class Stage>
     HALFBYTE_DEVICE void fetch(Stage& stage) {
         const int first = first_key_of(stage_);
-        const std::int64_t slot = pending_.slot(context_);
+        const std::int64_t slot = is_given(args_.selected) ? slot_ : pending_.slot(context_);
         if (first < keys_) {
             const bool reads = first + own_key() < keys_;
             std::byte* to = stage[own_key()].data();
@@ -86,13 +86,16 @@ private:
     }
 
     HALFBYTE_DEVICE void advance() {
-        pending_.look_up(context_, args_.batch.first_key + next_key_);
+        slot_ = next_key_;
+        if (!is_given(args_.selected)) {
+            pending_.look_up(context_, args_.batch.first_key + next_key_);
+        }
         next_key_ = key_of(++stage_ + 1);
     }
 
     HALFBYTE_DEVICE void copy_vector(const CacheView& cache, std::int64_t slot, std::byte* to,
                                      bool reads) const {
-        const std::byte* from = at(cache.slots, slot, head_);
+        const std::byte* from = at(cache, slot, head_);
         const int bytes = cache.vector_bytes();
         if (bytes % sizeof(Words) == 0) {
             copy_bytes<sizeof(Words)>(to, from, bytes, reads);
@@ -123,6 +126,7 @@ private:
     int head_;
     int stage_ = -1;
     int next_key_;
+    int slot_ = 0;
     PendingSlot pending_;
 };
 
@@ -193,7 +197,7 @@ private:
         }
         if (const int head = first_head_ + thread(); thread() < kHeads) {
             float* results = args_.splits != nullptr ? split_at(args_, block().z, head, 0)
-                                                     : at(args_.output, block().z, head);
+                                                     : reinterpret_cast<float*>(args_.output.data);
             shared_.results[thread()] = thread() < heads_ ? results : nullptr;
             shared_.wholes[thread()] = {};
         }
@@ -254,7 +258,11 @@ private:
     template <class Value>
     HALFBYTE_DEVICE void write_values(int split, const Value& value) const {
         for_each_value([&](int group, int tile, int i, int head, int column) {
-            if (float* results = shared_.results[head]; results != nullptr) {
+            if (float* results = shared_.results[head];
+                results != nullptr && args_.splits == nullptr) {
+                write_value(args_.output, block().z, first_head_ + head, column,
+                            value(group, tile, i, head));
+            } else if (results != nullptr) {
                 store<float>(results + (split * split_floats() + column),
                              value(group, tile, i, head));
             }
@@ -307,9 +315,8 @@ private:
 #pragma unroll
             for (int tile = 0; tile < kTiles; ++tile) {
                 const int head = first_head_ + lesser(tile * 8 + held_row(0), heads_ - 1);
-                query(part, tile) = load_query(at(args_.queries, block().z, head) +
-                                                   lesser(column, args_.queries.width - kMxBlock),
-                                               fp8);
+                query(part, tile) = load_query(args_.queries, block().z, head,
+                                               lesser(column, args_.queries.width - kMxBlock), fp8);
             }
         }
     }

@@ -3,7 +3,7 @@
 // Cached vectors stay as they are stored in shared memory, and become operands on their way to the
 // matrix instruction. FP8 codes are multiplied as they are, which is exact, and scaled afterwards.
 
-#include "device/gpu/kernels/memory.h"
+#include "device/gpu/kernels/rope.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
 
@@ -20,23 +20,24 @@ HALFBYTE_DEVICE Word fp8_pair(Word codes, bool odd) {
 using HeadOperands = Words;
 
 /// Of 32 values of the lane's head, in the order in which `key_operands` has the keys'.
-HALFBYTE_DEVICE HeadOperands load_query(const float* values, bool fp8) {
-    const auto bf16_pair = [](const float* from) {
-        const auto pair = std::bit_cast<std::array<float, 2>>(load<std::uint64_t>(from));
-        return isa::pack_bf16(pair[0], pair[1]);
+HALFBYTE_DEVICE HeadOperands load_query(const Queries& queries, int row, int head, int column,
+                                        bool fp8) {
+    const auto pair_at = [&](int place) {
+        const Words piece = query_piece(queries, row, head, column + place / kPiece * kPiece);
+        const int pair = place % kPiece / 2;
+        return pair < 2 ? (pair == 0 ? piece[0] : piece[1]) : (pair == 2 ? piece[2] : piece[3]);
     };
     HeadOperands operands = {};
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-        if (fp8) {
-            const Float4 four = load<Float4>(values + i * kTile + 4 * held_piece()) * kFp8Lift;
-            operands[2 * i] = isa::pack_bf16(four[0], four[2]);
-            operands[2 * i + 1] = isa::pack_bf16(four[1], four[3]);
-        } else {
-            const float* first = values + i * kTile + 2 * held_piece();
-            operands[2 * i] = bf16_pair(first);
-            operands[2 * i + 1] = bf16_pair(first + 8);
-        }
+        const int first = i * kTile + (fp8 ? 4 : 2) * held_piece();
+        const Word one = pair_at(first);
+        const Word other = pair_at(first + (fp8 ? 2 : 8));
+        operands[2 * i] =
+            fp8 ? isa::pack_bf16(from_bf16(one) * kFp8Lift, from_bf16(other) * kFp8Lift) : one;
+        operands[2 * i + 1] =
+            fp8 ? isa::pack_bf16(from_bf16(one >> 16) * kFp8Lift, from_bf16(other >> 16) * kFp8Lift)
+                : other;
     }
     return operands;
 }

@@ -2,11 +2,12 @@
 
 // How each format of weights becomes the matrix instruction's first operand.
 
+#include "device/gpu/arguments/nvidia_products.h"
 #include "device/gpu/kernels/memory.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
 
-inline constexpr int kSlabOperands = Weight::kSlab / kTile;
+inline constexpr int kSlabOperands = kSlab / kTile;
 
 /// The scales of a slab, in one row and then in the row 8 below.
 template <Reader kReader>
@@ -127,20 +128,20 @@ private:
 template <Reader kReader>
 HALFBYTE_DEVICE const Words* first_chunk(const Weight& weight, int tile, int lane) {
     return reinterpret_cast<const Words*>(weight.values) +
-           std::int64_t{tile} * weight.slabs() * chunks_of(kReader) * kLanes + lane;
+           std::int64_t{tile} * slabs_of(weight) * chunks_of(kReader) * kLanes + lane;
 }
 
 template <Reader kReader>
 HALFBYTE_DEVICE const PairScales<kReader>* first_scales(const Weight& weight, int tile, int pair) {
     return reinterpret_cast<const PairScales<kReader>*>(weight.scales) +
-           std::int64_t{tile} * weight.tile_scales + pair * weight.pair_scales;
+           std::int64_t{tile} * weight.tile_scales + pair * weight.row_scales;
 }
 
 template <Reader kReader>
-HALFBYTE_DEVICE void decode_row(const Weight& weight, int row, float scale, float* output) {
+HALFBYTE_DEVICE void decode_row(const Weight& weight, int row, float scale, const Rows& output) {
     const int pair = row % 8;
     const bool is_lower = row % kTile >= 8;
-    for (int index = thread(); index < 4 * weight.slabs(); index += kThreads) {
+    for (int index = thread(); index < 4 * slabs_of(weight); index += kThreads) {
         const int slab = index / 4;
         Run<kReader> run = {};
 #pragma unroll
@@ -151,18 +152,18 @@ HALFBYTE_DEVICE void decode_row(const Weight& weight, int row, float scale, floa
         }
         if constexpr (kReader != Reader::bf16) {
             run.scales =
-                first_scales<kReader>(weight, row / kTile, pair)[slab * weight.slab_scales];
+                first_scales<kReader>(weight, row / kTile, pair)[slab * weight.column_scales];
         }
 #pragma unroll
         for (int operand = 0; operand < kSlabOperands; ++operand) {
             const Piece values = run.values(operand, weight.tensor_scale);
-            const int first = slab * Weight::kSlab + operand * kTile + 2 * (index % 4);
+            const int first = slab * kSlab + operand * kTile + 2 * (index % 4);
 #pragma unroll
             for (int i = 0; i < 4; ++i) {
                 const int place = i / 2 * 4 + i % 2;
                 if (first < weight.columns) {
-                    store(output + first + i / 2 * 8 + i % 2,
-                          (is_lower ? values[place + 2] : values[place]) * scale);
+                    write_value(output, 0, 0, first + i / 2 * 8 + i % 2,
+                                (is_lower ? values[place + 2] : values[place]) * scale);
                 }
             }
         }

@@ -5,9 +5,6 @@
 // Each wave takes a tile of weights, which it unpacks into registers. The block's rows are the
 // other operand, in shared memory. Both come there through a ring of stages, by asynchronous
 // copies.
-//
-// The columns are cut into segments, which are summed from zero and added in order. One block may
-// do it all, or each may leave a segment to `add_segments`: the arithmetic is the same.
 
 #include "base/rounding.h"
 #include "device/gpu/kernels/job.h"
@@ -15,11 +12,9 @@
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
 
-static_assert(kPipedTiles == kWaves);
-
+inline constexpr int kPipedTiles = kWaves;
 inline constexpr int kPipedOutputs = kPipedTiles * kTile;
-inline constexpr int kRowOfSegments = kMostSegments * kPipedOutputs;
-inline constexpr int kSlabPieces = Weight::kSlab / kPiece;
+inline constexpr int kSlabPieces = kSlab / kPiece;
 
 /// A slab of each row. Piece p of row r is at p ^ r % 8, which spreads a column over the banks.
 template <int kRows>
@@ -45,6 +40,8 @@ struct PipedShared {
     static constexpr int kStages =
         std::min<int>(8, kRoom / (kSlabs * (sizeof(Slab) + sizeof(RowSlabs<kRows>))));
 
+    static constexpr Tile kBlockTile = {kReader, kRows, kPipedOutputs, kStages};
+
     struct Ring {
         std::array<std::array<RowSlabs<kRows>, kSlabs>, kStages> rows;
         std::array<std::array<Slab, kSlabs>, kStages> weights;
@@ -55,10 +52,6 @@ struct PipedShared {
         Ring ring;
         SharedSums<kRows, kPipedTiles> sums;
     };
-
-    // The main loop has no registers to spare for these.
-    Grid place;
-    float* segment;
 };
 
 /// A thread's share of the ring. What lies past the last column arrives as zeros.
@@ -70,12 +63,12 @@ public:
 
     HALFBYTE_DEVICE Pipe(const Job& job, int end_slab, Shared& shared)
         : shared_(shared),
-          columns_(lesser(end_slab * Weight::kSlab, job.product.weight.columns)),
+          columns_(lesser(end_slab * kSlab, job.product.weight.columns)),
           rows_(job.rows) {
         const Weight weight = job.weight_of(wave());
         chunks_ = first_chunk<kReader>(weight, job.tile_in_weight(wave()), lane());
         scales_ = first_scales<kReader>(weight, job.tile_in_weight(wave()), lane() / 4);
-        slab_scales_ = weight.slab_scales;
+        slab_scales_ = weight.column_scales;
         if (thread() < kRows) {
             shared.ring.sources[thread()] = reinterpret_cast<const Words*>(job.input_row(thread()));
         }
@@ -85,7 +78,7 @@ public:
 #pragma unroll
         for (int i = 0; i < Shared::kSlabs; ++i) {
             const int slab = first_slab + i;
-            const bool reads = slab * Weight::kSlab < columns_;
+            const bool reads = slab * kSlab < columns_;
             auto& to = shared_.ring.weights[stage][i];
 #pragma unroll
             for (int chunk = 0; chunk < kChunks; ++chunk) {
@@ -153,24 +146,16 @@ private:
 };
 
 /// Blocks that run at the same time take a patch of the results, so that L2 holds what they read.
-HALFBYTE_DEVICE Grid place_of_block(const Multiply& args) {
+HALFBYTE_DEVICE Grid place_of_block(const Multiply& args, Tile tile) {
     constexpr int kPatchHeight = 8;
-    const int across = isa::blocks_in_x() / args.sharers;
-    const Grid place = {block().x / args.sharers, block().y, block().z};
-    if (args.groups != nullptr || args.segments != nullptr) {
+    const Grid place = block();
+    if (args.groups != nullptr) {
         return place;
     }
     const int top = place.y - place.y % kPatchHeight;
-    const int height = lesser<int>(kPatchHeight, divide_up(args.rows, args.block_rows) - top);
-    const int turn = (place.y - top) * across + place.x;
+    const int height = lesser<int>(kPatchHeight, divide_up(args.rows, tile.rows) - top);
+    const int turn = (place.y - top) * isa::blocks_in_x() + place.x;
     return {turn / height, top + turn % height, place.z};
-}
-
-/// A job's sums are [row][segment][output].
-HALFBYTE_DEVICE float* segments_of(const Multiply& args, Grid place) {
-    const int down = args.groups != nullptr ? 0 : divide_up(args.rows, args.block_rows);
-    const int job = (place.z * down + place.y) * (isa::blocks_in_x() / args.sharers) + place.x;
-    return args.segments + std::int64_t{job} * args.block_rows * kRowOfSegments;
 }
 
 template <int kRows>
@@ -184,25 +169,14 @@ struct Piped {
         if (args.groups != nullptr) {
             isa::wait_for_earlier_kernels();
         }
-        const Grid place = place_of_block(args);
-        const Job job(args, place);
-        const int slabs = job.product.weight.slabs();
-        const int segment = block().x % args.sharers;
-        const int first = segment * segment_slabs(slabs);
-        if (job.is_idle() || first >= slabs) {
+        constexpr Tile kOwn = PipedShared<kReader, kRows>::kBlockTile;
+        const Job job(args, kOwn, place_of_block(args, kOwn));
+        if (job.is_idle) {
             isa::wait_for_earlier_kernels();  // the next kernel waits only for this one
             return;
         }
-        if (thread() == 0) {
-            shared.place = place;
-            shared.segment = args.segments != nullptr
-                                 ? segments_of(args, place) + segment * kPipedOutputs
-                                 : nullptr;
-        }
-        const int end =
-            args.segments != nullptr ? lesser(first + segment_slabs(slabs), slabs) : slabs;
-        const RowSums totals =
-            sum_slabs(Pipe(job, end, shared), first, end, segment_slabs(slabs), shared);
+        const int end = slabs_of(job.product.weight);
+        const RowSums totals = sum_slabs(Pipe(job, end, shared), 0, end, end, shared);
 
         barrier();
 #pragma unroll
@@ -211,7 +185,9 @@ struct Piped {
                        [wave() * kTile + lane() / 4 + i / 2 % 2 * 8] = totals[i];
         }
         barrier();
-        finish(Job(args, shared.place), shared.sums, shared.segment);
+        Job(args, kOwn, place_of_block(args, kOwn)).finish(0, kRows, [&](int row, int column) {
+            return shared_piece(&shared.sums[row][column]);
+        });
     }
 
 private:
@@ -278,46 +254,6 @@ private:
         isa::show_to_products();
         barrier();
     }
-
-    static HALFBYTE_DEVICE void finish(const Job& job, const SharedSums<kRows, kPipedTiles>& sums,
-                                       float* segment) {
-        if (segment == nullptr) {
-            job.finish([&](int row, int column) { return shared_piece(&sums[row][column]); });
-            return;
-        }
-        for (int row = wave(); row < job.rows; row += kWaves) {
-            store(segment + row * kRowOfSegments + 4 * lane(),
-                  reinterpret_cast<const Float4*>(sums[row].data())[lane()]);
-        }
-    }
 };
-
-HALFBYTE_DEVICE void add_segments(const Multiply& args, Nothing& /*shared*/) {
-    const int first_row = block().x % args.sharers * kTile;
-    Job job(args, place_of_block(args));
-    job.keep_rows(first_row, kTile);
-    if (job.is_idle()) {
-        return;
-    }
-    const int slabs = job.product.weight.slabs();
-    const int segments = divide_up(slabs, segment_slabs(slabs));
-    const float* first = segments_of(args, place_of_block(args)) + first_row * kRowOfSegments;
-
-    job.finish([&](int row, int column) {
-        std::array<Piece, kMostSegments> sums = {};
-#pragma unroll
-        for (int i = 0; i < kMostSegments; ++i) {
-            if (i < segments) {
-                sums[i] = load_piece(first + row * kRowOfSegments + i * kPipedOutputs + column);
-            }
-        }
-        Piece total = {};
-#pragma unroll
-        for (const Piece& sum : sums) {
-            add_to(total, sum);
-        }
-        return total;
-    });
-}
 
 }  // namespace halfbyte::gpu::HALFBYTE_CHIP

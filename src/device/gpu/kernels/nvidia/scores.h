@@ -5,6 +5,7 @@
 // Up to eight neighbouring rows of one sequence share each stage of keys. A wave keeps one row's
 // queries in its registers, and where there are fewer rows than waves, those divide the keys.
 
+#include "device/gpu/arguments/indexer.h"
 #include "device/gpu/kernels/nvidia/cached.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
@@ -119,7 +120,7 @@ private:
     HALFBYTE_DEVICE void fetch(int stage) {
         constexpr int kBytes = kFp8 ? 4 : 8;  // an FP8 vector is aligned to no more
         if (first_key_of(stage) < keys_) {
-            const std::byte* own = at(args_.keys.slots, pending_.slot(context_));
+            const std::byte* own = at(args_.keys, pending_.slot(context_));
             look_up(stage + 1);
 
             const int own_thread = isa::afresh(thread());
@@ -153,11 +154,12 @@ private:
         const int heads = args_.queries.heads;
 #pragma unroll
         for (int tile = 0; tile < kTiles; ++tile) {
-            const float* query = at(args_.queries, row, lesser(tile * 8 + held_row(0), heads - 1));
+            const int head = lesser(tile * 8 + held_row(0), heads - 1);
 #pragma unroll
             for (int part = 0; part < kIndexParts; ++part) {
                 queries_[part][tile] =
-                    load_query(query + lesser(part * kMxBlock, args_.keys.width - kMxBlock), kFp8);
+                    load_query(args_.queries, row, head,
+                               lesser(part * kMxBlock, args_.keys.width - kMxBlock), kFp8);
             }
         }
         for (int head = lane(); head < kHeads; head += kLanes) {

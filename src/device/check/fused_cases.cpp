@@ -1,0 +1,176 @@
+// The fused ops, on tensors in the back end's own format.
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "device/check/case_inputs.h"
+#include "device/check/op_cases.h"
+
+namespace halfbyte {
+namespace {
+
+using enum WeightFormat;
+
+/// The rows of several contiguous tensors side by side.
+std::vector<float> side_by_side(Backend& backend, std::initializer_list<Floats> tensors) {
+    std::vector<float> results;
+    for (int row = 0; row < tensors.begin()->rows; ++row) {
+        for (const Floats& tensor : tensors) {
+            std::ranges::copy(backend.download(tensor.row_range(row, 1)),
+                              std::back_inserter(results));
+        }
+    }
+    return results;
+}
+
+Floats angles_at(Backend& backend, CaseInputs& make, const Batch& batch, int width) {
+    const Floats angles = backend.allocate<float>(batch.rows(), width);
+    backend.run(op::RopeAngles{batch.positions, make.floats(1, width / 2), 1, angles});
+    return angles;
+}
+
+/// Three share an input, and one of those differs in its format.
+OpCase linears_case(WeightFormat format) {
+    const auto run = [=](Backend& backend, CaseInputs& make, int first, int count) {
+        const auto input = [&] {
+            return make.activations(kSmallCaseRows, 160).row_range(first, count);
+        };
+        const auto linear = [&](const Floats& from, WeightFormat own, const Floats& to) {
+            return op::Linear{from, make.matrix(own, to.width, 160), {}, to};
+        };
+        const Floats shared = input();
+        const op::Linears args = {{linear(shared, format, backend.allocate_activations(count, 72)),
+                                   linear(shared, fp8, backend.allocate_activations(count, 32)),
+                                   linear(shared, format, backend.allocate<float>(count, 7)),
+                                   linear(input(), format, backend.allocate<float>(count, 16))}};
+        backend.run(args);
+        return side_by_side(backend, {args.parts[0].output, args.parts[1].output,
+                                      args.parts[2].output, args.parts[3].output});
+    };
+    return small_case(fmt::format("linears {} side by side", name_of(format)), kInt8Error, run);
+}
+
+/// Each head's product writes what the next product reads.
+OpCase handed_on_case(WeightFormat format) {
+    const auto run = [=](Backend& backend, CaseInputs& make, int first, int count) {
+        const std::array heads = {make.matrix(bf16, 64, 32), make.matrix(bf16, 64, 32)};
+        const Matrix* next = make.matrix(format, 24, 128);
+        const Floats input = make.activations(kSmallCaseRows, 64).row_range(first, count);
+        Floats between = backend.allocate_activations(count, 128);
+        between.format = backend.input_format(next);
+        const Floats output = backend.allocate_activations(count, 24);
+        backend.run(op::HeadLinear{input.split_heads(2), heads, between.split_heads(2)});
+        backend.run(op::Linear{between, next, {}, output});
+        return backend.download(output);
+    };
+    // BF16 on the way tips a few values over to the next MX code.
+    return small_case(fmt::format("head linear, then linear {}", name_of(format)),
+                      format == mxfp4 ? 5 * kInt8Error : kInt8Error, run);
+}
+
+std::vector<float> finish_heads(Backend& backend, CaseInputs& make, int first, int count) {
+    const Batch batch = make.batch({0, 4, 5, 9, 2, 11}).row_range(first, count);
+    const auto rows = [&](int width) {
+        return make.activations(kSmallCaseRows, width).row_range(first, count);
+    };
+    const Floats angles = angles_at(backend, make, batch, 32);
+    const op::HeadSteps normed = {.values = rows(1536),
+                                  .weight = make.floats(1, 1536),
+                                  .epsilon = 1e-5F,
+                                  .normed = backend.allocate_activations(count, 1536)};
+    const op::HeadSteps turned = {
+        .values = rows(3 * 64).split_heads(3), .weight = make.floats(1, 64), .turned = 32};
+    const op::HeadSteps biased = {.values = rows(128),
+                                  .weight = make.floats(1, 128),
+                                  .bias = make.floats(1, 128),
+                                  .turned = 32,
+                                  .pairing = RopePairing::adjacent};
+    backend.run(op::FinishHeads{batch, angles, {normed, {}, turned, biased}});
+    return side_by_side(backend, {normed.normed, turned.values, biased.values});
+}
+
+std::vector<float> rotate_and_attend(Backend& backend, CaseInputs& make, int first, int count) {
+    constexpr int kHeads = 3;
+    const Batch all = make.batch({0, 4, 50, 9, 2, 11});
+    const Batch batch = all.row_range(first, count);
+    const auto heads = [&](int width) {
+        return make.activations(kSmallCaseRows, kHeads * width)
+            .row_range(first, count)
+            .split_heads(kHeads);
+    };
+    const std::array keys = {make.cache(all, {CacheFormat::fp8_e4m3, 1, 512}),
+                             make.cache(all, {CacheFormat::bf16, 1, 64})};
+    const Floats queries = heads(576);
+    const Floats output = backend.allocate_activations(count, kHeads * 512);
+    backend.run(
+        op::RotateAndAttend{{heads(96).columns(32, 64), angles_at(backend, make, batch, 64),
+                             RopePairing::adjacent, queries.columns(512, 64)},
+                            {batch, queries, keys, keys[0], {}, 0.3F, output.split_heads(kHeads)}});
+    return backend.download(output);
+}
+
+/// A whole MoE layer, and the norm that adds its result to the residual.
+OpCase moe_layer_case(WeightFormat router, WeightFormat experts, int rows) {
+    constexpr int kHidden = 96;
+    constexpr int kExperts = 20;
+    constexpr int kTopK = 3;
+    const auto prepare = [=](Backend& backend) -> RunRows {
+        CaseInputs make(backend);
+        std::vector<op::Mlp> mlps(kExperts + 1);
+        for (op::Mlp& mlp : mlps) {
+            mlp = {make.matrix(experts, 32, kHidden), make.matrix(experts, 32, kHidden),
+                   make.matrix(experts, kHidden, 32)};
+        }
+        const Matrix* gate = make.matrix(router, kExperts, kHidden);
+        const Floats inputs = make.activations(rows, kHidden);
+        const Floats bias = make.floats(1, kExperts, 0.1F);
+        const Floats weight = make.floats(1, kHidden);
+
+        return [=, &backend](int first, int count) {
+            const Floats input = inputs.row_range(first, count);
+            const Floats update = backend.allocate_activations(count, kHidden);
+            const op::Route route = {.logits = backend.allocate<float>(count, kExperts),
+                                     .bias = bias,
+                                     .experts = backend.allocate<std::int32_t>(count, kTopK),
+                                     .weights = backend.allocate<float>(count, kTopK)};
+            const op::RmsNorm norm = {backend.allocate<float>(count, kHidden),
+                                      {&update, 1},
+                                      weight,
+                                      1e-9F,
+                                      backend.allocate_activations(count, kHidden)};
+            backend.run(op::RouteAndFeed{{input, gate, {}, route.logits},
+                                         route,
+                                         {.input = input,
+                                          .experts = std::span(mlps).first(kExperts),
+                                          .chosen = route.experts,
+                                          .weights = route.weights,
+                                          .shared = &mlps.back(),
+                                          .output = update,
+                                          .feeds_norm = true}});
+            backend.run(norm);
+            return backend.download(norm.output);
+        };
+    };
+    return {fmt::format("MoE layer of {} experts with a router in {}, {} rows", name_of(experts),
+                        name_of(router), rows),
+            rows, 3 * kInt8Error, false, prepare};
+}
+
+}  // namespace
+
+std::vector<OpCase> fused_cases() {
+    return {
+        linears_case(bf16),
+        linears_case(mxfp4),
+        handed_on_case(bf16),
+        handed_on_case(mxfp4),
+        small_case("finish heads", kBf16Error, finish_heads),
+        small_case("rotate and attend", 2 * kBf16Error, rotate_and_attend),
+        moe_layer_case(bf16, mxfp4, 5),
+        moe_layer_case(bf16, fp8, 37),
+        moe_layer_case(fp8, bf16, 3),
+    };
+}
+
+}  // namespace halfbyte

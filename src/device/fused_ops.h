@@ -1,0 +1,70 @@
+#pragma once
+
+// Ops that stand for several plain ones, cut where one kernel for them all pays. Their parts define
+// what they compute, but a back end need not write what only a later part reads.
+
+#include <array>
+#include <variant>
+
+#include "base/function_ref.h"
+#include "device/ops.h"
+
+namespace halfbyte {
+namespace op {
+
+inline constexpr int kMostParts = 4;
+
+/// None reads another's output. One without a matrix or without rows is left out.
+struct Linears {
+    std::array<Linear, kMostParts> parts;
+};
+
+/// What becomes of each head of a projection's output. Every step is optional.
+struct HeadSteps {
+    Floats values;
+
+    Floats weight;  // a `LayerNorm` with `bias`, and else an `RmsNorm`
+    Floats bias;
+    float epsilon = 0;
+    Floats normed;  // where an `RmsNorm` that is the only step writes, if not in place
+
+    int turned = 0;  // RoPE turns so many of the first columns
+    RopePairing pairing = RopePairing::halves;
+
+    Cache cache;  // takes the result, which `values` then need not
+};
+
+/// Each part has the batch's first rows. One without any is left out.
+struct FinishHeads {
+    Batch batch;
+    Floats angles;
+    std::array<HeadSteps, kMostParts> parts;
+};
+
+/// The rotation's output is some columns of the queries.
+struct RotateAndSelect {
+    Rotate rotate;
+    SelectKeys select;
+};
+
+struct RotateAndAttend {
+    Rotate rotate;
+    Attend attend;
+};
+
+/// A whole MoE layer. The router has the experts' input.
+struct RouteAndFeed {
+    Linear router;
+    Route route;
+    FeedForward mlps;
+};
+
+}  // namespace op
+
+using FusedOp = std::variant<op::Linears, op::FinishHeads, op::RotateAndSelect, op::RotateAndAttend,
+                             op::RouteAndFeed>;
+
+/// In their order.
+void for_each_part(const FusedOp& call, FunctionRef<void(const AnyOp&)> visit);
+
+}  // namespace halfbyte

@@ -1,0 +1,162 @@
+#pragma once
+
+// Chooses each row's experts, by the rules of device/host/router.cpp. A wave takes a row.
+
+#include "device/gpu/kernels/standing.h"
+#include "device/gpu/kernels/uses.h"
+
+namespace halfbyte::gpu::HALFBYTE_CHIP {
+
+using Preferences = std::array<float, kMostExperts>;
+
+template <int kBlockWaves>
+struct RouteShared {
+    WaveSlots waves;
+    std::array<Preferences, kBlockWaves> preferences;
+};
+
+/// The standing that `wanted` of the first `count` scores reach.
+template <class Score>
+HALFBYTE_DEVICE Standing cutoff_in_wave(int count, int wanted, const Score& score) {
+    Standing cutoff = ~Standing{0};
+    for (int found = 0; found < wanted; ++found) {
+        Standing best = 0;
+        for (int i = lane(); i < count; i += kLanes) {
+            const Standing own = standing_of(score(i), i);
+            best = own < cutoff || found == 0 ? greater(best, own) : best;
+        }
+        cutoff = best_in_wave(best);
+    }
+    return cutoff;
+}
+
+class RowRouter {
+public:
+    HALFBYTE_DEVICE RowRouter(const RouteRows& args, int row, Preferences& preferences)
+        : args_(args.op),
+          lists_(args.lists),
+          row_(row),
+          logits_(at(args.op.logits, row)),
+          experts_(args.op.logits.width),
+          preferences_(preferences) {}
+
+    HALFBYTE_DEVICE void run() {
+        if (!is_given(args_.bias)) {
+            prepare_softmax();
+        }
+        for (int i = lane(); i < experts_; i += kLanes) {
+            preferences_[i] = score(i) + (is_given(args_.bias) ? at(args_.bias, 0)[i] : 0);
+        }
+        if (args_.top_groups < args_.groups) {
+            keep_best_groups();
+        }
+        write_choices(cutoff_in_wave(experts_, args_.experts.width,
+                                     [&](int expert) { return preferences_[expert]; }));
+    }
+
+private:
+    HALFBYTE_DEVICE float score(int expert) const {
+        const auto logit = load<float>(logits_ + expert);
+        return is_given(args_.bias) ? 1 / (1 + exponential(-logit))
+                                    : exponential(logit - largest_) / total_;
+    }
+
+    HALFBYTE_DEVICE void prepare_softmax() {
+        for (int i = lane(); i < experts_; i += kLanes) {
+            largest_ = greater(largest_, load<float>(logits_ + i));
+        }
+        largest_ = reduce_lanes<kLanes>(largest_, kLargest);
+        for (int i = lane(); i < experts_; i += kLanes) {
+            total_ += exponential(load<float>(logits_ + i) - largest_);
+        }
+        total_ = reduce_lanes<kLanes>(total_, kAdd);
+    }
+
+    /// A group scores the sum of its two best.
+    HALFBYTE_DEVICE void keep_best_groups() {
+        const int size = experts_ / args_.groups;
+        const auto group_score = [&](int group) {
+            float best = -kInfinity;
+            float second = -kInfinity;
+            for (int i = group * size; i < (group + 1) * size; ++i) {
+                second = greater(second, lesser(best, preferences_[i]));
+                best = greater(best, preferences_[i]);
+            }
+            return best + second;
+        };
+
+        isa::sync_wave();
+        const Standing cutoff = cutoff_in_wave(args_.groups, args_.top_groups, group_score);
+        for (int group = lane(); group < args_.groups; group += kLanes) {
+            const bool is_dropped = standing_of(group_score(group), group) < cutoff;
+            for (int i = group * size; is_dropped && i < (group + 1) * size; ++i) {
+                preferences_[i] = -kInfinity;
+            }
+        }
+        isa::sync_wave();
+    }
+
+    HALFBYTE_DEVICE void write_choices(Standing cutoff) const {
+        const auto is_chosen = [&](int expert) {
+            return expert < experts_ && standing_of(preferences_[expert], expert) >= cutoff;
+        };
+        float sum = 0;
+        for (int expert = lane(); expert < experts_; expert += kLanes) {
+            sum += is_chosen(expert) ? score(expert) : 0;
+        }
+        sum = reduce_lanes<kLanes>(sum, kAdd);
+
+        int earlier = 0;
+        for (int expert = lane(); wave_is_below(expert, experts_); expert += kLanes) {
+            const std::uint64_t votes = isa::ballot(is_chosen(expert));
+            if (is_chosen(expert)) {
+                const float weight =
+                    args_.normalize ? score(expert) / (sum + 1e-20F) : score(expert);
+                write_choice(earlier + votes_before(votes), expert, weight * args_.scale);
+            }
+            earlier += __builtin_popcountll(votes);
+        }
+        if (lists_.choices.uses_of_row > earlier && lane() == 0) {
+            note_use(lists_, row_, earlier, 0);
+        }
+    }
+
+    HALFBYTE_DEVICE void write_choice(int place, int expert, float weight) const {
+        store(at(args_.experts, row_) + place, expert);
+        store(at(args_.weights, row_) + place, weight);
+        if (is_given(args_.load)) {
+            isa::count_up(at(args_.load, 0) + expert, 1);
+        }
+        if (lists_.uses != nullptr) {
+            note_use(lists_, row_, place, expert);
+        }
+    }
+
+    const op::Route& args_;
+    const UseLists& lists_;
+    int row_;
+    const float* logits_;
+    int experts_;
+    Preferences& preferences_;
+    float largest_ = -kInfinity;
+    float total_ = 0;
+};
+
+/// For one of the `blocks` that share the rows.
+template <int kBlockWaves>
+HALFBYTE_DEVICE void route_rows(const RouteRows& args, int first, int count, int blocks,
+                                RouteShared<kBlockWaves>& shared) {
+    const int end = lesser(first + count, args.op.logits.rows);
+    for (int row = first + wave(); row < end; row += kBlockWaves) {
+        RowRouter(args, row, shared.preferences[wave()]).run();
+    }
+    if (args.lists.uses != nullptr) {
+        group_uses(args.lists, blocks, shared.waves);
+    }
+}
+
+HALFBYTE_DEVICE void route(const RouteRows& args, RouteShared<kWaves>& shared) {
+    route_rows(args, block().x * kWaves, kWaves, isa::blocks_in_x(), shared);
+}
+
+}  // namespace halfbyte::gpu::HALFBYTE_CHIP

@@ -1,0 +1,118 @@
+#include <algorithm>
+
+#include "base/rounding.h"
+#include "device/gpu/launches.h"
+#include "device/gpu/launching.h"
+
+namespace halfbyte::gpu {
+namespace {
+
+Grid thread_for_each(int items) {
+    return {divide_up(items, kThreads)};
+}
+
+Grid wave_for_each(int items, const Device& device) {
+    return {divide_up(items, kThreads / lanes_of(device.info().chip))};
+}
+
+/// A copy takes two BF16 values as one word.
+Floats in_words(Floats tensor) {
+    if (tensor.format != Encoding::f32) {
+        ensure((tensor.offset | tensor.row_stride | tensor.width) % 2 == 0, "rows are whole words");
+        tensor.offset /= 2;
+        tensor.row_stride /= 2;
+        tensor.width /= 2;
+        tensor.format = Encoding::f32;
+    }
+    return tensor;
+}
+
+HeadSteps kernel_steps(const op::HeadSteps& steps, const Floats& angles) {
+    check_limit("values that RoPE turns", steps.turned, kMostTurnedWidth);
+    const bool is_cached = steps.cache.memory != nullptr;
+    return {.values = in_pieces(steps.values),
+            .output = is_cached ? Rows{} : in_pieces(steps.normed ? steps.normed : steps.values),
+            .cache = is_cached ? view_of(steps.cache) : CacheView{},
+            .weight = address_of(steps.weight),
+            .bias = address_of(steps.bias),
+            .epsilon = steps.epsilon,
+            .turning = turning_of(angles, steps.turned, steps.pairing),
+            .rows = steps.values.rows,
+            .width = steps.values.width};
+}
+
+}  // namespace
+
+void launch(Device& device, const op::StageTokens& args) {
+    device.launch(Kernel::stage_tokens, thread_for_each(args.batch.rows()),
+                  with_steady_batch(args));
+}
+
+void launch(Device& device, const op::RecallTokens& args) {
+    device.launch(Kernel::recall_tokens, thread_for_each(args.batch.rows()),
+                  with_steady_batch(args));
+}
+
+void launch(Device& device, const op::KeepSamples& args) {
+    device.launch(Kernel::keep_samples, thread_for_each(args.picks.rows), args);
+}
+
+void launch(Device& device, const op::Accept& args) {
+    device.launch(Kernel::accept, thread_for_each(args.chains.rows), with_steady_batch(args));
+}
+
+void launch(Device& device, const op::ReadClock& args) {
+    device.launch(Kernel::read_clock, {}, args);
+}
+
+void launch(Device& device, const op::GatherRows& args) {
+    ensure(args.input.format == args.output.format, "rows are gathered as they are");
+    const op::GatherRows words = {in_words(args.input), args.rows, in_words(args.output),
+                                  args.output_rows};
+    device.launch(Kernel::gather_rows, {args.rows.rows, divide_up(words.input.width, kThreads)},
+                  words);
+}
+
+void launch(Device& device, const op::RopeAngles& args) {
+    device.launch(Kernel::rope_angles, {args.positions.rows}, args);
+}
+
+void launch(Device& device, const op::LayerNorm& args) {
+    launch(device,
+           op::FinishHeads{.parts = {{{args.values, args.weight, args.bias, args.epsilon}}}});
+}
+
+void launch(Device& device, const op::Rotate& args) {
+    const op::HeadSteps steps = {.values = args.input,
+                                 .normed = args.output,
+                                 .turned = args.input.width,
+                                 .pairing = args.pairing};
+    launch(device, op::FinishHeads{.angles = args.angles, .parts = {steps}});
+}
+
+void launch(Device& device, const op::Store& args) {
+    const op::HeadSteps steps = {.values = args.values.first_rows(args.batch.rows()),
+                                 .cache = args.cache};
+    launch(device, op::FinishHeads{.batch = args.batch, .parts = {steps}});
+}
+
+void launch(Device& device, const op::FinishHeads& args) {
+    FinishHeads all = {.batch = steady(args.batch)};
+    int rows = 0;
+    for (const op::HeadSteps& steps : args.parts) {
+        if (steps.values.rows > 0) {
+            HeadSteps& part = all.parts.at(all.count++) = kernel_steps(steps, args.angles);
+            part.first_head = all.heads;
+            all.heads += steps.values.heads;
+            rows = std::max(rows, part.rows);
+        }
+    }
+    device.launch(Kernel::finish_heads, wave_for_each(rows * all.heads, device), all);
+}
+
+void launch(Device& device, const op::Route& args, const UseLists& lists) {
+    check_limit("experts", args.logits.width, kMostExperts);
+    device.launch(Kernel::route, wave_for_each(args.logits.rows, device), RouteRows{args, lists});
+}
+
+}  // namespace halfbyte::gpu
