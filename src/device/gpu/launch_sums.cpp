@@ -36,19 +36,23 @@ void launch_with_peers(Device& device, const Normalize& norm, const Floats& part
                                .part = in_pieces(part),
                                .experts = experts,
                                .peers = device.mailboxes(peers),
-                               .group_size = peers.count / static_cast<int>(group_rows.size()),
+                               .groups = static_cast<int>(group_rows.size()),
                                .most_rows = std::ranges::max(group_rows)};
+    args.group_size = peers.count / args.groups;
+    args.own_group = (args.peers.rank - peers.first) / args.group_size;
     for (std::size_t group = 0; group < group_rows.size(); ++group) {
         args.first_rows.at(group + 1) = args.first_rows[group] + group_rows[group];
     }
 
     const int threads = threads_for(norm.width, device);
     if (peers.count > 2 && args.group_size > 1 && args.most_rows > kMostRowsInOneRound) {
-        const int slice = divide_up(norm.width / kPiece, args.group_size);
-        args.rows_at_once = std::min(divide_up(args.most_rows, args.peers.blocks), threads / slice);
+        args.slice = divide_up(norm.width / kPiece, args.group_size);
+        args.rows_at_once =
+            std::min(divide_up(args.most_rows, args.peers.blocks), threads / args.slice);
     }
     const int turns = divide_up(args.most_rows, std::max(args.rows_at_once, 1));
-    device.launch(Kernel::reduce_norm, {std::min(turns, args.peers.blocks)}, args, threads);
+    device.launch(args.rows_at_once > 0 ? Kernel::scatter_reduce_norm : Kernel::reduce_norm,
+                  {std::min(turns, args.peers.blocks)}, args, threads);
 }
 
 void launch_sum(Device& device, const Normalize& norm, const Floats& output,
@@ -72,7 +76,7 @@ void launch(Device& device, const op::Sum& args, const ExpertResults& experts) {
         device.launch(Kernel::sum, {output.rows, divide_up(output.width, kThreads)},
                       SumParts{parts_of(args.parts), output});
     } else {
-        launch_sum(device, {.width = output.width, .output = in_pieces(output)}, output, args.parts,
+        launch_sum(device, {.input = in_pieces(output), .width = output.width}, output, args.parts,
                    args.peers, experts);
     }
 }

@@ -11,7 +11,7 @@ namespace halfbyte {
 
 CaseDevice::CaseDevice(std::unique_ptr<Backend> backend) : ForwardingBackend(std::move(backend)) {
     if (gpu() != nullptr) {
-        barrier_ = gpu::make_lone_barrier(gpu()->device(), kRanks);
+        gpu::open_lone_mailboxes(gpu()->device(), kRanks);
     }
 }
 
@@ -20,12 +20,6 @@ Work CaseDevice::run_and_count(FunctionRef<void()> enqueue) {
     enqueue();
     flush();
     return *std::exchange(counted_, std::nullopt);
-}
-
-void CaseDevice::wait_for_peers() {
-    if (gpu() != nullptr) {
-        gpu()->device().launch(gpu::Kernel::peer_barrier, {}, barrier_);
-    }
 }
 
 double CaseDevice::time(int rounds, std::function<void()> enqueue) {

@@ -21,8 +21,8 @@ public:
     /// Runs these ops, and returns the work that no kernel for them could avoid.
     Work run_and_count(FunctionRef<void()> enqueue);
 
-    /// On a GPU, launches what would wait for the other ranks.
-    void wait_for_peers();
+    /// On a GPU, all the ranks, of which each sends back what it gets. Else this one alone.
+    op::Peers peers() { return {0, gpu() != nullptr ? kRanks : 1}; }
 
     /// The median time of these ops together, on the device's clock, after one run to warm up.
     double time(int rounds, std::function<void()> enqueue);
@@ -30,7 +30,6 @@ public:
 private:
     void execute(const AnyOp& call) override;
 
-    gpu::PeerBarrier barrier_;
     std::optional<Work> counted_;
 };
 

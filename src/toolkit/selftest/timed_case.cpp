@@ -4,13 +4,12 @@
 #include <array>
 
 #include "base/counter_rng.h"
+#include "base/numbers.h"
 #include "base/strings.h"
 #include "device/check/errors.h"
 #include "device/check/slot_map.h"
 #include "device/trace/random_data.h"
-#include "model/collectives.h"
 #include "toolkit/common/random_matrix.h"
-#include "toolkit/selftest/absent_peers.h"
 
 namespace halfbyte {
 namespace {
@@ -61,9 +60,9 @@ std::vector<std::int32_t> spread_keys(int count, std::int64_t seen, std::uint64_
 TimedCase timed_linear(const std::string& label, int rows, const MatrixShape& weights) {
     const auto prepare = [=](CaseDevice& device, RowNumbers numbers) -> PreparedOp {
         TimedInputs make(device, numbers);
-        const op::Linear args = {.input = make.floats(weights.columns),
+        const op::Linear args = {.input = make.activations(weights.columns),
                                  .matrix = device.load(RandomMatrices(weights).next()),
-                                 .output = make.output(weights.rows)};
+                                 .output = make.activation_output(weights.rows)};
         return {[&device, args] { device.run(args); }, rows_of(device, args.output)};
     };
     return {.name = with_rows(label, rows),
@@ -72,7 +71,7 @@ TimedCase timed_linear(const std::string& label, int rows, const MatrixShape& we
             .shape = {{"format", ascii_lower_case(name_of(weights.format))},
                       {"outputs", weights.rows},
                       {"inputs", weights.columns}},
-            .tolerance = product_error(weights.format),
+            .tolerance = std::max(product_error(weights.format), kBf16Error),
             .prepare = prepare};
 }
 
@@ -82,10 +81,10 @@ TimedCase timed_moe(const std::string& label, int rows, const MoeSizes& sizes) {
         const auto route = [&](int row) {
             return random_routes(1, sizes.experts, sizes.top_k, row);
         };
-        op::FeedForward args = {.input = make.floats(sizes.hidden),
+        op::FeedForward args = {.input = make.activations(sizes.hidden),
                                 .chosen = make.each_row<int>(sizes.top_k, route),
                                 .weights = make.floats(sizes.top_k),
-                                .output = make.output(sizes.hidden)};
+                                .output = make.activation_output(sizes.hidden)};
         const auto enqueue = [&device, args,
                               mlps = load_experts(device, sizes, device.download(args.chosen))] {
             op::FeedForward all = args;
@@ -218,30 +217,41 @@ TimedCase timed_sampler(const std::string& label, int rows, int vocab) {
 TimedCase timed_exchange(const std::string& label, int rows, int hidden) {
     const auto prepare = [=](CaseDevice& device, RowNumbers numbers) -> PreparedOp {
         TimedInputs make(device, numbers);
-        std::vector<Floats> parts(CaseDevice::kRanks);
-        std::ranges::generate(parts, [&] { return make.floats(hidden); });
-        const auto peers = std::make_shared<AbsentPeers>(device, parts, make.output(hidden));
-        const Collectives ranks({{.tp = CaseDevice::kRanks}}, peers.get(), make.rows(), hidden,
-                                device);
+        const int slice = hidden / CaseDevice::kRanks;
 
-        const Floats residual = make.floats(hidden);
-        const Floats weight = device.constant(random_values(hidden, 0), hidden);
-        const Floats output = make.output(hidden);
-        const auto enqueue = [=, &device] {
-            const auto normalize = [&](RowRange some, std::span<const Floats> addends,
-                                       const op::Peers& /*peers*/) {
-                device.run(op::RmsNorm{residual.row_range(some.first, some.count), addends, weight,
-                                       1e-5F, output.row_range(some.first, some.count)});
-            };
-            ranks.sum_in_group(peers->own_part(), normalize);
+        // A GPU gets back what it sends. With every slice alike, that is what equal ranks would
+        // send.
+        const auto repeating = [=](int row) {
+            const std::vector<float> values = random_values(slice, row);
+            std::vector<float> whole(hidden);
+            for (int i = 0; i < hidden; ++i) {
+                whole[i] = from_bf16(to_bf16(values[i % slice]));
+            }
+            return whole;
         };
-        return {enqueue, rows_of(device, output)};
+        const op::Peers peers = device.peers();
+        const std::vector<float> own = device.download(make.each_row<float>(hidden, repeating));
+        std::vector<Floats> parts(CaseDevice::kRanks / peers.count);
+        std::ranges::generate(parts,
+                              [&] { return device.upload(own, make.activation_output(hidden)); });
+
+        const op::RmsNorm args = {.input = make.floats(hidden),
+                                  .weight = device.constant(random_values(hidden, 0), hidden),
+                                  .epsilon = 1e-5F,
+                                  .output = make.activation_output(hidden),
+                                  .peers = peers};
+        const auto enqueue = [&device, args, parts] {
+            op::RmsNorm all = args;
+            all.addends = parts;
+            device.run(all);
+        };
+        return {enqueue, rows_of(device, args.output)};
     };
     return {.name = with_rows(label, rows),
             .op = "exchange",
             .rows = rows,
             .shape = {{"hidden", hidden}, {"ranks", CaseDevice::kRanks}},
-            .tolerance = kFloatError,
+            .tolerance = kBf16Error,
             .prepare = prepare};
 }
 

@@ -65,8 +65,8 @@ TimedCase timed_indexer(const std::string& label, const Sequences& sequences,
 
 TimedCase timed_sampler(const std::string& label, int rows, int vocab);
 
-/// One rank's kernels for an all-reduce with its norm. The other ranks' tensors lie in the same
-/// device, so no link is crossed.
+/// One rank's kernel for an all-reduce with its norm. What it sends stays in the same device, so no
+/// link is crossed.
 TimedCase timed_exchange(const std::string& label, int rows, int hidden);
 
 // The hot ops as one of eight ranks meets them in GLM-5.2: in steps with few rows, in one chunk of

@@ -57,9 +57,10 @@ TEST_P(GpuOps, AgreeWithTheReferenceInEveryKernel) {
         passed |= check.passed_kernels();
     }
 
-    // These two take a second device.
+    // These take a second device.
     passed.set(static_cast<std::size_t>(Kernel::peer_barrier));
     passed.set(static_cast<std::size_t>(Kernel::reduce_norm));
+    passed.set(static_cast<std::size_t>(Kernel::scatter_reduce_norm));
     passed.set(static_cast<std::size_t>(Kernel::idle));
     for (std::size_t kernel = 0; wanted_names().empty() && kernel < gpu::kKernels.size();
          ++kernel) {

@@ -49,7 +49,8 @@ TEST_F(GpuTiming, OfACaseIsThatOfAGraphWhoseCallsEachHaveTheirOwnWeights) {
         if (launch.kernel == Kernel::read_clock) {
             weights.push_back(nullptr);
         } else if (launch.kernel == Kernel::staged_bf16) {
-            weights.push_back(static_cast<const Multiply*>(launch.arguments)->sides[0].weight.values);
+            weights.push_back(
+                static_cast<const Multiply*>(launch.arguments)->sides[0].weight.values);
         }
     };
     const CaseResult result =

@@ -8,22 +8,23 @@
 #include "device/fused_ops.h"
 #include "device/gpu/arguments/experts.h"
 
-#define HALFBYTE_LIGHT_KERNELS(ALL, AMD, GFX950, GFX942, NVIDIA) \
-    ALL(stage_tokens, op::StageTokens, stage_tokens)             \
-    ALL(recall_tokens, op::RecallTokens, recall_tokens)          \
-    ALL(keep_samples, op::KeepSamples, keep_samples)             \
-    ALL(accept, op::Accept, accept)                              \
-    ALL(read_clock, op::ReadClock, read_clock)                   \
-    ALL(idle, Idle, idle)                                        \
-    ALL(peer_barrier, PeerBarrier, peer_barrier)                 \
-    ALL(sum, SumParts, sum_parts)                                \
-    ALL(gather_rows, op::GatherRows, gather_rows)                \
-    ALL(encode, Encode, encode)                                  \
-    ALL(rms_norm, AddAndNormalize, rms_norm)                     \
-    ALL(reduce_norm, ReduceAndNormalize, reduce_norm)            \
-    ALL(rope_angles, op::RopeAngles, rope_angles)                \
-    ALL(finish_heads, FinishHeads, finish_heads)                 \
-    ALL(route, RouteRows, route)                                 \
+#define HALFBYTE_LIGHT_KERNELS(ALL, AMD, GFX950, GFX942, NVIDIA)      \
+    ALL(stage_tokens, op::StageTokens, stage_tokens)                  \
+    ALL(recall_tokens, op::RecallTokens, recall_tokens)               \
+    ALL(keep_samples, op::KeepSamples, keep_samples)                  \
+    ALL(accept, op::Accept, accept)                                   \
+    ALL(read_clock, op::ReadClock, read_clock)                        \
+    ALL(idle, Idle, idle)                                             \
+    ALL(peer_barrier, PeerBarrier, peer_barrier)                      \
+    ALL(sum, SumParts, sum_parts)                                     \
+    ALL(gather_rows, op::GatherRows, gather_rows)                     \
+    ALL(encode, Encode, encode)                                       \
+    ALL(rms_norm, AddAndNormalize, rms_norm)                          \
+    ALL(reduce_norm, ReduceAndNormalize, reduce_norm)                 \
+    ALL(scatter_reduce_norm, ReduceAndNormalize, scatter_reduce_norm) \
+    ALL(rope_angles, op::RopeAngles, rope_angles)                     \
+    ALL(finish_heads, FinishHeads, finish_heads)                      \
+    ALL(route, RouteRows, route)                                      \
     ALL(list_uses, UseLists, list_uses)
 
 namespace halfbyte::gpu {
@@ -61,7 +62,7 @@ struct SumParts {
     Floats output;
 };
 
-/// What becomes of a sum. Without a weight, it only goes to `output`.
+/// What becomes of a sum. Without a weight, it only replaces `input`.
 struct Normalize {
     Rows input;
     const float* weight = nullptr;
@@ -85,10 +86,15 @@ struct ReduceAndNormalize {
     Rows part;
     ExpertResults experts;  // as above
     Mailboxes peers;
+    int groups = 0;
     int group_size = 0;
+    int own_group = 0;
     std::array<int, kMostDirectRanks + 1> first_rows = {};  // of each group in `part`, and the end
     int most_rows = 0;                                      // of a group
-    int rows_at_once = 0;  // in a block, for two rounds. With none, it takes one
+
+    // For two rounds: the pieces of a row that each rank adds up, and the rows in a message.
+    int slice = 0;
+    int rows_at_once = 0;
 };
 
 struct HeadSteps {

@@ -32,6 +32,13 @@ HALFBYTE_DEVICE int waves() {
     return isa::threads() / kLanes;
 }
 
+/// A kernel's arguments, read again. Or else the compiler works out all that follows from them
+/// before the outermost loop, and runs out of registers.
+template <class Arguments>
+HALFBYTE_DEVICE const Arguments& reread(const Arguments& args) {
+    return (&args)[isa::afresh(0)];
+}
+
 /// For a loop in which the lanes of a wave must stay together, even past the end.
 HALFBYTE_DEVICE bool wave_is_below(int index, int end) {
     return index - lane() < end;

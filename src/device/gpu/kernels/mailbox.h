@@ -33,12 +33,12 @@ public:
         odd_ = ~odd_;
         isa::finish_stores();
         barrier();
-        if (const int member = thread(); member < peers_.count) {
+        if (const int member = thread(); member < isa::afresh(peers_.count)) {
             store(&incoming(member)->meetings, meetings_);
             isa::send_signal(&outgoing(member)->signal, meetings_);
         }
         isa::sync_wave();  // every signal is out before any lane waits
-        if (const int member = thread(); member < peers_.count) {
+        if (const int member = thread(); member < isa::afresh(peers_.count)) {
             isa::wait_for_signal(&incoming(member)->signal, meetings_, peers_.deadline_seconds);
         }
         barrier();
@@ -46,7 +46,8 @@ public:
 
 private:
     HALFBYTE_DEVICE MailSlot* slot(int receiver, int sender) const {
-        return peers_.slots[receiver] + (sender * peers_.blocks + block().x);
+        const Mailboxes& peers = reread(peers_);
+        return peers.slots[receiver] + (sender * peers.blocks + block().x);
     }
 
     HALFBYTE_DEVICE MailSlot* outgoing(int member) const {

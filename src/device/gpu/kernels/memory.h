@@ -48,6 +48,9 @@ struct Context {
 
 using Piece = std::array<float, kPiece>;
 
+/// What a lane's registers hold in the largest block: 128 on AMD's chips, and 64 on NVIDIA's.
+inline constexpr int kPiecesInFlight = kLanes / 8;
+
 HALFBYTE_DEVICE Piece join(Float4 low, Float4 high) {
     return {low[0], low[1], low[2], low[3], high[0], high[1], high[2], high[3]};
 }
@@ -82,7 +85,7 @@ HALFBYTE_DEVICE Piece widen_bf16(Words pairs) {
     return values;
 }
 
-/// Of float32 or BF16 rows, as are the next two.
+/// Of float32 or BF16 rows, as are the next three.
 HALFBYTE_DEVICE Piece read_piece(const Rows& rows, std::int64_t row, int head, int column) {
     const std::byte* from = at(rows, row, head, column);
     return rows.encoding == Encoding::f32 ? load_piece(reinterpret_cast<const float*>(from))
@@ -92,6 +95,16 @@ HALFBYTE_DEVICE Piece read_piece(const Rows& rows, std::int64_t row, int head, i
 /// What `read_piece` would give, had these been written to such rows.
 HALFBYTE_DEVICE Piece rounded_for(const Rows& rows, const Piece& values) {
     return rows.encoding == Encoding::f32 ? values : widen_bf16(narrow(values));
+}
+
+HALFBYTE_DEVICE void write_wide_piece(const Rows& rows, std::int64_t row, int head, int column,
+                                      const Piece& values) {
+    std::byte* to = at(rows, row, head, column);
+    if (rows.encoding == Encoding::f32) {
+        store_piece(reinterpret_cast<float*>(to), values);
+    } else {
+        store(to, narrow(values));
+    }
 }
 
 HALFBYTE_DEVICE void write_value(const Rows& rows, std::int64_t row, int head, int column,
@@ -132,10 +145,8 @@ HALFBYTE_DEVICE void write_piece(const Rows& rows, std::int64_t row, int head, i
     const Encoding encoding = rows.encoding;
     std::byte* to = at(rows, row, head, column);
     if (encoding == Encoding::f32 || encoding == Encoding::bf16) {
-        if (writes && encoding == Encoding::f32) {
-            store_piece(reinterpret_cast<float*>(to), values);
-        } else if (writes) {
-            store(to, narrow(values));
+        if (writes) {
+            write_wide_piece(rows, row, head, column, values);
         }
         return;
     }

@@ -14,7 +14,7 @@ struct NormShared : WaveSlots {
 /// Adds `read(0)`, `read(1)` and so on, with their loads in flight together.
 template <class Read>
 HALFBYTE_DEVICE Piece add_bf16(int count, const Read& read) {
-    constexpr int kAtOnce = 8;
+    constexpr int kAtOnce = kPiecesInFlight;
     Piece sum = {};
     for (int first = 0; first < count; first += kAtOnce) {
         std::array<Words, kAtOnce> parts = {};
@@ -30,50 +30,30 @@ HALFBYTE_DEVICE Piece add_bf16(int count, const Read& read) {
     return sum;
 }
 
-/// `addend(column)` gives a piece of the row's sum, if it `adds` one.
-template <class Addend>
-HALFBYTE_DEVICE void normalize_row(const Normalize& args, int row, int head, bool adds,
-                                   const Addend& addend, WaveSlots& shared) {
-    const int stride = isa::threads() * kPiece;
-    const int own = thread() * kPiece;
-    if (args.weight == nullptr) {
-        for (int column = own; column < args.width; column += stride) {
-            write_piece(args.output, row, head, column, addend(column));
-        }
-        return;
-    }
-
-    Piece values = {};
-    float squares = 0;
-    for (int column = own; column < args.width; column += stride) {
-        values = read_piece(args.input, row, head, column);
-        if (adds) {
-            add_to(values, addend(column));
-            write_piece(args.input, row, head, column, values);
-        }
+HALFBYTE_DEVICE void add_squares(float& squares, const Piece& values) {
 #pragma unroll
-        for (const float value : values) {
-            squares += value * value;
-        }
+    for (const float value : values) {
+        squares += value * value;
     }
-    Piece weights = load_piece(args.weight + lesser(own, args.width - kPiece));
-    const float scale =
-        inverse_root(reduce_block(squares, kAdd, shared) / args.width + args.epsilon);
+}
 
-    for (int column = own; wave_is_below(column / kPiece, args.width / kPiece); column += stride) {
-        const bool writes = column < args.width;
-        if (args.width > stride && writes) {  // or else they are still in registers
-            values = read_piece(args.input, row, head, column);
-            weights = load_piece(args.weight + column);
-        }
+/// From each thread's sum of squares.
+HALFBYTE_DEVICE float find_scale(const Normalize& args, float squares, WaveSlots& shared) {
+    return inverse_root(reduce_block(squares, kAdd, shared) / args.width + args.epsilon);
+}
+
+/// The whole wave must call it.
+HALFBYTE_DEVICE void write_normed(const Normalize& args, int row, int head, int column,
+                                  Piece values, float scale) {
+    const bool writes = column < args.width;
+    const Piece weights = load_piece(args.weight + lesser(column, args.width - kPiece));
 #pragma unroll
-        for (int i = 0; i < kPiece; ++i) {
-            values[i] = values[i] * scale * weights[i];
-        }
-        write_piece(args.output, row, head, column, values, writes);
-        if (args.encoded.data != nullptr) {
-            write_piece(args.encoded, row, 0, column, rounded_for(args.output, values), writes);
-        }
+    for (int i = 0; i < kPiece; ++i) {
+        values[i] = values[i] * scale * weights[i];
+    }
+    write_piece(reread(args.output), row, head, column, values, writes);
+    if (args.encoded.data != nullptr) {
+        write_piece(reread(args.encoded), row, 0, column, rounded_for(args.output, values), writes);
     }
 }
 
@@ -96,10 +76,34 @@ HALFBYTE_DEVICE Piece add_parts(const AddAndNormalize& args, int row, int head, 
 
 /// The grid is (rows, heads).
 HALFBYTE_DEVICE void rms_norm(const AddAndNormalize& args, NormShared& shared) {
-    const auto addend = [&](int column) {
-        return rounded_for(args.addends.first, add_parts(args, block().x, block().y, column));
-    };
-    normalize_row(args.norm, block().x, block().y, args.addends.count > 0, addend, shared);
+    const Normalize& norm = args.norm;
+    const int row = block().x;
+    const int head = block().y;
+    const int stride = isa::threads() * kPiece;
+
+    Piece values = {};
+    float squares = 0;
+    for (int column = thread() * kPiece; column < norm.width; column += stride) {
+        values = rounded_for(args.addends.first, add_parts(args, row, head, column));
+        if (norm.weight != nullptr) {
+            add_to(values, read_piece(norm.input, row, head, column));
+        }
+        if (args.addends.count > 0) {
+            write_wide_piece(norm.input, row, head, column, values);
+        }
+        add_squares(squares, values);
+    }
+    if (norm.weight == nullptr) {
+        return;
+    }
+
+    const float scale = find_scale(norm, squares, shared);
+    for (int piece = thread(); wave_is_below(piece, norm.width / kPiece); piece += isa::threads()) {
+        if (norm.width > stride) {  // or else they are still in registers
+            values = read_piece(norm.input, row, head, lesser(piece * kPiece, norm.width - kPiece));
+        }
+        write_normed(norm, row, head, piece * kPiece, values, scale);
+    }
 }
 
 }  // namespace halfbyte::gpu::HALFBYTE_CHIP

@@ -70,7 +70,7 @@ HALFBYTE_DEVICE void list_uses(const UseLists& args, WaveSlots& shared) {
 /// A piece of a row's weighted sum. No load waits for another: what an expert of another rank has
 /// not written is read too, and dropped.
 HALFBYTE_DEVICE Piece add_experts(const ExpertResults& args, int row, int column) {
-    constexpr int kAtOnce = 9;
+    constexpr int kAtOnce = kPiecesInFlight + 1;  // and the shared expert's
     const Choices& choices = args.choices;
     const int top_k = choices.chosen.width;
     const std::byte* results =

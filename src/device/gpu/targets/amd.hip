@@ -126,7 +126,7 @@ HALFBYTE_DEVICE void wait_for_signal(Word* from, Word value, double deadline_sec
     };
     for (const double start = seconds(); static_cast<int>(read() - value) < 0;) {
         if (seconds() - start > deadline_seconds) {
-            __builtin_trap();
+            asm volatile("s_trap 2");  // the builtin would give every loop around this an exit
         }
     }
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "");

@@ -2,11 +2,18 @@
 
 #include "device/gpu/kernels/all.h"
 
+// Or else arguments with an array in them may be copied to each lane's stack.
+#ifdef __NVPTX__
+#define HALFBYTE_IN_PLACE __attribute__((grid_constant))
+#else
+#define HALFBYTE_IN_PLACE
+#endif
+
 namespace halfbyte::gpu::HALFBYTE_CHIP {
 
 #define HALFBYTE_DEFINE_ENTRY(name, Arguments, function)                          \
     using Shared_##name = SharedOf<decltype(&function)>;                          \
-    extern "C" HALFBYTE_ENTRY(Shared_##name) void hb_##name(const Arguments arguments) { \
+    extern "C" HALFBYTE_ENTRY(Shared_##name) void hb_##name(HALFBYTE_IN_PLACE const Arguments arguments) { \
         HALFBYTE_ENTER(Shared_##name, memory);                                    \
         function(arguments, memory);                                              \
     }
