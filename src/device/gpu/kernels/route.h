@@ -32,12 +32,11 @@ HALFBYTE_DEVICE Standing cutoff_in_wave(int count, int wanted, const Score& scor
 
 class RowRouter {
 public:
-    HALFBYTE_DEVICE RowRouter(const RouteRows& args, int row, Preferences& preferences)
-        : args_(args.op),
-          lists_(args.lists),
+    HALFBYTE_DEVICE RowRouter(const op::Route& args, int row, Preferences& preferences)
+        : args_(args),
           row_(row),
-          logits_(at(args.op.logits, row)),
-          experts_(args.op.logits.width),
+          logits_(at(args.logits, row)),
+          experts_(args.logits.width),
           preferences_(preferences) {}
 
     HALFBYTE_DEVICE void run() {
@@ -116,9 +115,6 @@ private:
             }
             earlier += __builtin_popcountll(votes);
         }
-        if (lists_.choices.uses_of_row > earlier && lane() == 0) {
-            note_use(lists_, row_, earlier, 0);
-        }
     }
 
     HALFBYTE_DEVICE void write_choice(int place, int expert, float weight) const {
@@ -127,13 +123,9 @@ private:
         if (is_given(args_.load)) {
             isa::count_up(at(args_.load, 0) + expert, 1);
         }
-        if (lists_.uses != nullptr) {
-            note_use(lists_, row_, place, expert);
-        }
     }
 
     const op::Route& args_;
-    const UseLists& lists_;
     int row_;
     const float* logits_;
     int experts_;
@@ -148,9 +140,17 @@ HALFBYTE_DEVICE void route_rows(const RouteRows& args, int first, int count, int
                                 RouteShared<kBlockWaves>& shared) {
     const int end = lesser(first + count, args.op.logits.rows);
     for (int row = first + wave(); row < end; row += kBlockWaves) {
-        RowRouter(args, row, shared.preferences[wave()]).run();
+        RowRouter(args.op, row, shared.preferences[wave()]).run();
     }
     if (args.lists.uses != nullptr) {
+        // A place in a list takes a trip to memory, so all the block's uses ask at once.
+        isa::finish_stores();
+        barrier();
+        const int uses_of_row = args.lists.choices.uses_of_row;
+        for (int use = first * uses_of_row + thread(); use < end * uses_of_row;
+             use += kBlockWaves * kLanes) {
+            note_use(args.lists, use);
+        }
         group_uses(args.lists, blocks, shared.waves);
     }
 }

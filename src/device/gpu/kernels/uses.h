@@ -13,10 +13,12 @@ HALFBYTE_DEVICE bool is_held(const Choices& choices, int expert) {
 }
 
 /// The shared expert has the place after the chosen ones.
-HALFBYTE_DEVICE void note_use(const UseLists& lists, int row, int place, int expert) {
+HALFBYTE_DEVICE void note_use(const UseLists& lists, int use) {
     const Choices& choices = lists.choices;
     const int rows = choices.chosen.rows;
-    const int use = row * choices.uses_of_row + place;
+    const int row = use / choices.uses_of_row;
+    const int place = use % choices.uses_of_row;
+    const int expert = load<int>(at(choices.chosen, row) + lesser(place, choices.chosen.width - 1));
     if (place == choices.chosen.width) {
         store(lists.uses + choices.experts * rows + row, use);
     } else if (is_held(choices, expert)) {
@@ -58,11 +60,9 @@ HALFBYTE_DEVICE void group_uses(const UseLists& lists, int blocks, WaveSlots& sh
 /// A thread takes a use.
 HALFBYTE_DEVICE void list_uses(const UseLists& args, WaveSlots& shared) {
     const Choices& choices = args.choices;
-    const int use = block().x * kThreads + thread();
-    if (const int row = use / choices.uses_of_row; row < choices.chosen.rows) {
-        const int place = use % choices.uses_of_row;
-        note_use(args, row, place,
-                 load<int>(at(choices.chosen, row) + lesser(place, choices.chosen.width - 1)));
+    if (const int use = block().x * kThreads + thread();
+        use < choices.chosen.rows * choices.uses_of_row) {
+        note_use(args, use);
     }
     group_uses(args, isa::blocks_in_x(), shared);
 }

@@ -66,8 +66,21 @@ HALFBYTE_DEVICE Word largest_in_wave(Word value) {
     return value;
 }
 
+/// Within a row of 16 lanes it needs no trip through shared memory.
 HALFBYTE_DEVICE Word swap_lanes(Word value, int distance) {
-    return __builtin_amdgcn_ds_bpermute(4 * ((thread() % 64) ^ distance), value);
+    switch (__builtin_constant_p(distance) ? distance : 0) {
+        case 1:
+            return __builtin_amdgcn_mov_dpp(value, 0xB1, 15, 15, true);
+        case 2:
+            return __builtin_amdgcn_mov_dpp(value, 0x4E, 15, 15, true);
+        case 4:  // mirrored among 8, and then among 4
+            value = __builtin_amdgcn_mov_dpp(value, 0x141, 15, 15, true);
+            return __builtin_amdgcn_mov_dpp(value, 0x1B, 15, 15, true);
+        case 8:  // the row turned by half
+            return __builtin_amdgcn_mov_dpp(value, 0x128, 15, 15, true);
+        default:
+            return __builtin_amdgcn_ds_bpermute(4 * ((thread() % 64) ^ distance), value);
+    }
 }
 
 HALFBYTE_DEVICE std::uint64_t ballot(bool vote) {
