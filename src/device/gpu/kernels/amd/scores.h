@@ -1,101 +1,103 @@
 #pragma once
 
-// The indexer's score of every key that a row sees, on AMD's chips.
+// The indexer's products on AMD's chips. A wave holds a step of keys, as four tiles, and each lane
+// ends up with the score of one.
 
-#include "base/rounding.h"
-#include "device/gpu/arguments/indexer.h"
-#include "device/gpu/kernels/amd/cached.h"
+#include "device/gpu/kernels/indexer/slabs.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
 
-inline constexpr int kIndexParts = kMostIndexWidth / kMxBlock;
+inline constexpr int kStepWaves = 1;  // that take a step together
+inline constexpr int kKeysInLane = kStepKeys / kTile;
 
-struct ScoreShared {
-    std::array<std::array<Words, kMostIndexWidth / kPiece + 1>, kMostIndexHeads> queries;
-    std::array<float, kMostIndexHeads> weights;
-};
-
-HALFBYTE_DEVICE void stage_index_queries(const IndexKeys& args, int row, ScoreShared& shared) {
-    const int pieces = args.keys.width / kPiece;
-    for (int i = thread(); i < round_up(args.queries.heads, kTile) * pieces; i += kThreads) {
-        const int head = i / pieces;
-        const bool real = head < args.queries.heads;
-        shared.queries[head][i % pieces] =
-            real ? query_piece(args.queries, row, head, i % pieces * kPiece) : Words{};
-        if (i % pieces == 0) {
-            shared.weights[head] = real ? load<float>(at(args.head_weights, row) + head) : 0;
-        }
-    }
-    barrier();
+/// The key of a step whose score the lane gets.
+HALFBYTE_DEVICE int scored_key() {
+    return lane();
 }
 
-/// Of 16 keys, in every row of the result. FP8 codes are multiplied as they are, which is exact.
-HALFBYTE_DEVICE Sums score_tile(const IndexKeys& args,
-                                const std::array<const std::byte*, kHeld>& vectors,
-                                const ScoreShared& shared) {
-    const CacheView& cache = args.keys;
-    std::array<Fragment, kIndexParts> keys = {};
-#pragma unroll
-    for (int i = 0; i < kIndexParts * kHeld; ++i) {
-        const int column = i / kHeld * kMxBlock + held_piece() * kPiece;
-        if (column < cache.width) {
-            const Words stored = load_cached(vectors[i % kHeld], cache.width, cache.fp8, column);
-            keys[i / kHeld][i % kHeld] = cache.fp8 ? fp8_to_bf16(stored[0], stored[1], 1) : stored;
-        }
+/// The lane whose `scored_key` is one of those that this lane holds a quarter of.
+HALFBYTE_DEVICE int scorer_of_held_key(int index) {
+    return index * kTile + held_row(0);
+}
+
+/// The low or the high two of four FP8 codes, in BF16.
+template <bool kHigh>
+HALFBYTE_DEVICE Word widen_key_pair(Word codes) {
+#ifdef HALFBYTE_CHIP_HAS_FP4
+    return isa::e4m3_to_bf16<kHigh>(codes, 1);
+#else
+    const auto bits = std::bit_cast<Words>(widen_fp8(codes, 1));
+    return bits[kHigh ? 2 : 0] >> 16 | (bits[kHigh ? 3 : 1] & 0xFFFF0000);
+#endif
+}
+
+/// The queries of a group of rows, in shared memory.
+class QuerySlabs {
+public:
+    static constexpr bool kIsRoomy = Chip::HALFBYTE_CHIP == Chip::gfx950;  // 160 KiB, or else 64
+    static constexpr int kCount = kIsRoomy ? 8 : 6;
+
+    static constexpr int resident_blocks(bool /*fp8*/) { return kIsRoomy ? 2 : 1; }
+
+    /// Heads count through all the slabs.
+    HALFBYTE_DEVICE void set_piece(int head, int piece, Words values) {
+        const int quarter = piece / 4;
+        pieces_[head / kTile][piece % 4][quarter * kTile + (head % kTile ^ quarter)] = values;
     }
 
-    Sums scores = {};
-    for (int head = 0; head < args.queries.heads; head += kTile) {
-        Sums dots = {};
+    HALFBYTE_DEVICE void set_weight(int head, float weight) {
+        weights_[head / 4][head % 4] = weight;
+    }
+
+    HALFBYTE_DEVICE void publish() const { barrier(); }
+
+    /// Calls `take(row, score)` with the score of `scored_key()` in each row.
+    template <class Take>
+    HALFBYTE_DEVICE void score(const std::array<KeyQuarter, kKeysInLane>& keys, int rows,
+                               int slabs_in_row, const Take& take) const {
+        int slab = 0;
+        int row = 0;
+        do {
+            Float4 parts = {};
+#pragma unroll 1
+            do {
+                add_slab(keys, slab, parts);
+            } while (++slab < (row + 1) * slabs_in_row);
+            take(row, total_own_sum(parts, kTile));
+        } while (++row < rows);
+    }
+
+private:
+    static constexpr int kTiles = kSlabHeads / kTile;
+
+    HALFBYTE_DEVICE void add_slab(const std::array<KeyQuarter, kKeysInLane>& keys, int slab,
+                                  Float4& parts) const {
 #pragma unroll
-        for (int part = 0; part < kIndexParts; ++part) {
-            if (part * kMxBlock < cache.width) {
-                Fragment queries = {};
+        for (int half = 0; half < kTiles; ++half) {
+            const int tile = slab * kTiles + half;
+            std::array<Sums, kKeysInLane> dots = {};
 #pragma unroll
-                for (int i = 0; i < kHeld; ++i) {
-                    queries[i] = shared.queries[head + held_row(i)][4 * part + held_piece()];
+            for (int piece = 0; piece < 4; ++piece) {
+                const Words queries = pieces_[tile][piece][lane() ^ held_piece()];
+#pragma unroll
+                for (int key = 0; key < kKeysInLane; ++key) {
+                    multiply_bf16({queries}, {keys[key][piece]}, dots[key]);
                 }
-                multiply_bf16(queries, keys[part], dots);
             }
-        }
-#pragma unroll
-        for (int i = 0; i < kSums; ++i) {
-            scores[i] += shared.weights[head + sum_row(i)] * greater<float>(0, dots[i]);
-        }
-    }
-    return total_columns(scores);
-}
 
-/// The grid is (any number, rows). The host does not know a row's length, so its blocks take turns.
-HALFBYTE_DEVICE void score_keys(const IndexKeys& args, ScoreShared& shared) {
-    constexpr int kBlockKeys = kWaves * kTile;
-    const int row = block().y;
-    const Context context(args.batch, row);
-    if (context.keys <= args.selected.width || block().x * kBlockKeys >= context.keys) {
-        return;
-    }
-    stage_index_queries(args, row, shared);
-
-    const auto vector_of = [&](int key) {
-        return at(args.keys, context.slot(args.batch.first_key + lesser(key, context.keys - 1)));
-    };
-    for (int first = block().x * kBlockKeys + wave() * kTile; first < context.keys;
-         first += isa::blocks_in_x() * kBlockKeys) {
-        std::array<const std::byte*, kHeld> vectors = {};
+            const Float4 weights = weights_[4 * tile + held_piece()];
 #pragma unroll
-        for (int i = 0; i < kHeld; ++i) {
-            vectors[i] = vector_of(first + held_row(i));
-        }
-        const Sums scores = score_tile(args, vectors, shared);
-#pragma unroll
-        for (int i = 0; i < kSums; ++i) {
-            if (const int key = first + sum_column(i); sum_row(i) == 0 && key < context.keys) {
-                const float scale =
-                    args.keys.fp8 ? load<float>(vector_of(key) + args.keys.width) : 1;
-                store(at(args.scores, row) + key, scores[i] * scale);
+            for (int i = 0; i < kKeysInLane * kSums; ++i) {
+                const int key = i / kSums;
+                parts[key] = add_rectified(parts[key], weights[i % kSums], dots[key][i % kSums]);
             }
         }
     }
-}
+
+    // In the order of the lanes that read them, but for a swizzle that spreads a head over the
+    // banks.
+    std::array<std::array<std::array<Words, kLanes>, 4>, kCount * kTiles> pieces_;
+    std::array<Float4, kCount * kSlabHeads / 4> weights_;
+};
 
 }  // namespace halfbyte::gpu::HALFBYTE_CHIP

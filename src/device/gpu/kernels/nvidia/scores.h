@@ -1,211 +1,113 @@
 #pragma once
 
-// The indexer's score of every key that a row sees, on NVIDIA's chips.
-//
-// Up to eight neighbouring rows of one sequence share each stage of keys. A wave keeps one row's
-// queries in its registers, and where there are fewer rows than waves, those divide the keys.
+// The indexer's products on NVIDIA's chips. Four waves hold a step of keys as `wgmma`'s first
+// operand, and its second is a pair of slabs.
 
-#include "device/gpu/arguments/indexer.h"
-#include "device/gpu/kernels/nvidia/cached.h"
+#include "device/gpu/kernels/indexer/slabs.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
 
-static_assert(kSharedRows == kWaves);
+inline constexpr int kStepWaves = kStepKeys / kTile;  // that take a step together
+inline constexpr int kKeysInLane = 2;
 
-inline constexpr int kScoredKeys = kWaves * kTile;  // in a stage
-inline constexpr int kIndexParts = kMostIndexWidth / kMxBlock;
-
-template <bool kFp8, int kHeads>
-struct ScoreShared {
-    static constexpr int kResidentBlocks = kHeads <= 32 ? 2 : 1;
-    static constexpr int kStages = kFp8 ? 4 : 2;
-
-    // The 16 bytes more hold FP8's scale, and spread a column over the banks.
-    using Key = std::array<std::byte, (kFp8 ? 1 : 2) * kMostIndexWidth + sizeof(Words)>;
-    using Stage = std::array<Key, kScoredKeys>;
-
-    alignas(Words) std::array<Stage, kStages> stages;
-    std::array<const std::byte*, kScoredKeys> vectors;
-
-    // Of each wave's row.
-    std::array<float*, kWaves> scores;
-    std::array<std::array<float, kHeads>, kWaves> weights;
-};
-
-/// The rows from the block's own that it scores. None, if an earlier row's block does.
-HALFBYTE_DEVICE int count_shared_rows(const Batch& batch) {
-    const int row = block().y;
-    const int other = row - row % kSharedRows + lane() % kSharedRows;
-    const bool shares = other < batch.positions.rows &&
-                        *at(batch.first_pages, other) == *at(batch.first_pages, row);
-    const std::uint64_t sharing = isa::ballot(shares && lane() < kSharedRows);
-    const int place = row % kSharedRows;
-    const bool follows = place > 0 && (sharing >> (place - 1) & 1) != 0;
-    return follows ? 0 : std::countr_one(sharing >> place);
+/// The key of a step whose score the lane gets.
+HALFBYTE_DEVICE int scored_key() {
+    return wave() % kStepWaves * kTile + held_row(lane() % 2);
 }
 
-template <bool kFp8, int kHeads>
-class Scorer {
-public:
-    using Shared = ScoreShared<kFp8, kHeads>;
+/// A lane whose `scored_key` is one of those that this lane holds a quarter of.
+HALFBYTE_DEVICE int scorer_of_held_key(int index) {
+    return lane() / 2 * 2 + index;
+}
 
-    /// The grid is (any number, rows). The host does not know a row's length, so its blocks take
-    /// turns.
-    static HALFBYTE_DEVICE void score(const IndexKeys& args, Shared& shared) {
-        const int rows = count_shared_rows(args.batch);
-        if (rows == 0) {
-            return;
+/// The low or the high two of four FP8 codes, in BF16. Moved there, a code is 2^-120 of its value.
+template <bool kHigh>
+HALFBYTE_DEVICE Word widen_key_pair(Word codes) {
+    constexpr Word kTwoToThe120 = 0x7B807B80;
+    const Word moved = isa::pick_bytes(codes, 0, kHigh ? 0xB3A2 : 0x9180) << 4 & 0x87F087F0;
+    return isa::multiply_bf16_pairs(moved, kTwoToThe120);
+}
+
+/// The queries of a group of rows, in shared memory that is aligned to 1 KiB.
+class QuerySlabs {
+public:
+    static constexpr int kCount = 8;
+
+    /// BF16 keys on their way take twice the registers.
+    static constexpr int resident_blocks(bool fp8) { return fp8 ? 2 : 1; }
+
+    /// Heads count through all the slabs. Word w of quarter t meets word t of the head's piece w.
+    HALFBYTE_DEVICE void set_piece(int head, int piece, Words values) {
+        auto& words = pairs_[head / kPairHeads][piece % 4 / 2][head % kPairHeads];
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+            words[(piece % 2 * 4 + i) ^ head % 8][piece / 4] = values[i];
         }
-        const int position =
-            *at(args.batch.positions, block().y + lesser(lane() % kSharedRows, rows - 1));
-        const int keys = reduce_lanes<kSharedRows>(position, kLargest) + 1 - args.batch.first_key;
-        if (keys > args.selected.width && first_key_of(0) < keys) {
-            Scorer(args, shared, rows, keys).run();
+    }
+
+    /// Those that a lane needs lie together.
+    HALFBYTE_DEVICE void set_weight(int head, float weight) {
+        weights_[head / 16][head % 8 / 2][head % 16 / 8 * 2 + head % 2] = weight;
+    }
+
+    HALFBYTE_DEVICE void publish() const {
+        isa::show_to_products();
+        barrier();
+    }
+
+    /// Calls `take(row, score)` with the score of `scored_key()`. Two lanes divide the rows.
+    template <class Take>
+    HALFBYTE_DEVICE void score(const std::array<KeyQuarter, kKeysInLane>& keys, int rows,
+                               int slabs_in_row, const Take& take) const {
+        const int own_slab = held_piece() / 2;
+#pragma unroll 1
+        for (int pair = 0; 2 * pair < rows * slabs_in_row; ++pair) {
+            const float own = total_own_sum(parts_of_pair(keys, pair), 1);
+            if (slabs_in_row == 2) {
+                const float both = own + swap_lanes(own, 2);
+                if (own_slab == 0) {
+                    take(pair, both);
+                }
+            } else if (2 * pair + own_slab < rows) {
+                take(2 * pair + own_slab, own);
+            }
         }
     }
 
 private:
-    static constexpr int kTiles = kHeads / 8;
-    static constexpr int kStages = Shared::kStages;
-    using Stage = typename Shared::Stage;
+    static constexpr int kPairHeads = 2 * kSlabHeads;
 
-    HALFBYTE_DEVICE Scorer(const IndexKeys& args, Shared& shared, int rows, int keys)
-        : args_(args), shared_(shared), keys_(keys), rows_(rows), context_(args.batch, block().y) {}
-
-    static HALFBYTE_DEVICE int first_key_of(int stage) {
-        return (block().x + stage * isa::blocks_in_x()) * kScoredKeys;
-    }
-
-    HALFBYTE_DEVICE void run() {
-        // So many waves take the same keys, each for its own row.
-        const int team = static_cast<int>(std::bit_ceil<Word>(rows_));
-        const int member = wave() & (team - 1);
-        const int row = block().y + lesser(member, rows_ - 1);
-        const int first_tile = wave() - member;
-        const int end_tile = member < rows_ ? first_tile + team : 0;
-
-        if (lane() == 0) {
-            shared_.scores[wave()] = at(args_.scores, row);
-        }
-
-        look_up(0);
-#pragma unroll 1
-        for (int stage = 0; stage < kStages - 1; ++stage) {
-            fetch(stage);
-        }
-        load_queries(row);
-        for (int stage = 0; first_key_of(stage) < keys_; ++stage) {
-            isa::wait_for_copies<kStages - 2>();
-            barrier();
-            fetch(stage + kStages - 1);
-#pragma unroll 1
-            for (int tile = first_tile; tile < end_tile; ++tile) {
-                score_tile(&shared_.stages[stage % kStages][tile * kTile],
-                           first_key_of(stage) + tile * kTile);
-            }
-        }
-    }
-
-    static HALFBYTE_DEVICE int own_key() {
-        const int own_thread = isa::afresh(thread());
-        return own_thread / kLanes * kTile + own_thread % kTile;
-    }
-
-    /// A wave fetches a tile of keys, whose pages its lanes have looked up a stage ahead.
-    HALFBYTE_DEVICE void look_up(int stage) {
-        pending_.look_up(
-            context_, args_.batch.first_key + lesser(first_key_of(stage) + own_key(), keys_ - 1));
-    }
-
-    HALFBYTE_DEVICE void fetch(int stage) {
-        constexpr int kBytes = kFp8 ? 4 : 8;  // an FP8 vector is aligned to no more
-        if (first_key_of(stage) < keys_) {
-            const std::byte* own = at(args_.keys, pending_.slot(context_));
-            look_up(stage + 1);
-
-            const int own_thread = isa::afresh(thread());
-            const int first_key = own_thread / kLanes * kTile;
-            const int place = own_thread % kLanes;
-            auto* keys = &shared_.stages[stage % kStages][first_key];
-            auto* vectors = &shared_.vectors[first_key];
-            isa::sync_wave();
-            if (place < kTile) {
-                vectors[place] = own;
-            } else if constexpr (kFp8) {
-                isa::copy_async<4>(&keys[place % kTile][kMostIndexWidth], own + args_.keys.width);
-            }
-            isa::sync_wave();
-#pragma unroll 1
-            for (int first = 0; first < kTile; first += 4) {
-                const std::array from = {vectors[first], vectors[first + 1], vectors[first + 2],
-                                         vectors[first + 3]};
+    /// Of the lane's two keys in the first slab, and then in the second.
+    HALFBYTE_DEVICE Float4 parts_of_pair(const std::array<KeyQuarter, kKeysInLane>& keys,
+                                         int pair) const {
+        std::array<float, kPairHeads / 2> dots = {};
+        isa::begin_products();
 #pragma unroll
-                for (int i = 0; i < 4; ++i) {
-                    isa::copy_async<kBytes>(&keys[first + i][place * kBytes],
-                                            from[i] + place * kBytes, 4 * place < args_.keys.width);
-                }
-            }
+        for (int part = 0; part < kMostIndexWidth / kTile; ++part) {
+            const Words upper = keys[0][part / 2];
+            const Words lower = keys[1][part / 2];
+            const int word = part % 2 * 2;
+            isa::multiply_async(Words{upper[word], lower[word], upper[word + 1], lower[word + 1]},
+                                &pairs_[pair][part / 4], part % 4, dots, part > 0);
         }
-        isa::commit_copies();
+        isa::commit_products();
+        isa::wait_for_products(dots);
+
+        // Sum i is of key i / 2 % 2, and of head 8 * (i / 4) + 2 * `held_piece()` + i % 2.
+        Float4 parts = {};
+#pragma unroll
+        for (int i = 0; i < kPairHeads / 2; ++i) {
+            const Float4 weights = weights_[4 * pair + i / 8][held_piece()];
+            const int sum = i / 16 * 2 + i / 2 % 2;
+            parts[sum] = add_rectified(parts[sum], weights[i / 4 % 2 * 2 + i % 2], dots[i]);
+        }
+        return parts;
     }
 
-    /// Heads past the last repeat it, with a weight of zero. So do values, whose keys are zero.
-    HALFBYTE_DEVICE void load_queries(int row) {
-        const int heads = args_.queries.heads;
-#pragma unroll
-        for (int tile = 0; tile < kTiles; ++tile) {
-            const int head = lesser(tile * 8 + held_row(0), heads - 1);
-#pragma unroll
-            for (int part = 0; part < kIndexParts; ++part) {
-                queries_[part][tile] =
-                    load_query(args_.queries, row, head,
-                               lesser(part * kMxBlock, args_.keys.width - kMxBlock), kFp8);
-            }
-        }
-        for (int head = lane(); head < kHeads; head += kLanes) {
-            shared_.weights[wave()][head] =
-                head < heads ? load<float>(at(args_.head_weights, row) + head) : 0;
-        }
-    }
-
-    HALFBYTE_DEVICE void score_tile(const typename Shared::Key* keys, int first_key) const {
-        std::array<Float4, kTiles> dots = {};
-#pragma unroll
-        for (int part = 0; part < kIndexParts; ++part) {
-            const auto operands =
-                key_operands(&keys[lane() % kTile][part * kMxBlock * (kFp8 ? 1 : 2)], kFp8);
-#pragma unroll
-            for (int tile = 0; tile < kTiles; ++tile) {
-                dots[tile] = multiply_heads(operands, queries_[part][tile], dots[tile]);
-            }
-        }
-
-        std::array<float, 2> scores = {};
-#pragma unroll
-        for (int i = 0; i < 4 * kTiles; ++i) {
-            const float weight = shared_.weights[wave()][held_head(i)];
-            float& score = scores[i % 4 / 2];
-            score = __builtin_fmaf(weight, __builtin_fmaxf(0, dots[i / 4][i % 4]), score);
-        }
-
-        // Of four lanes, the even ones total the upper key, and the odd ones the lower.
-        const int lower = lane() % 2;
-        float score = (lower != 0 ? scores[1] : scores[0]) +
-                      swap_lanes(lower != 0 ? scores[0] : scores[1], 1);
-        score += swap_lanes(score, 2);
-        if (const int key = held_row(lower); held_piece() < 2 && first_key + key < keys_) {
-            store(shared_.scores[wave()] + first_key + key,
-                  kFp8 ? score * kFp8Lift * float_at(&keys[key][kMostIndexWidth]) : score);
-        }
-    }
-
-    const IndexKeys& args_;
-    Shared& shared_;
-    int keys_;  // that any of the rows sees
-    int rows_;
-    Context context_;
-    PendingSlot pending_;
-    std::array<std::array<HeadOperands, kTiles>, kIndexParts> queries_;
+    // Half of each head's values are a swizzled row of 128 bytes.
+    using HalfHead = std::array<std::array<Word, 4>, kKeyPieces / 2>;
+    std::array<std::array<std::array<HalfHead, kPairHeads>, 2>, kCount / 2> pairs_;
+    std::array<std::array<Float4, 4>, kCount * kSlabHeads / 16> weights_;
 };
 
 }  // namespace halfbyte::gpu::HALFBYTE_CHIP
