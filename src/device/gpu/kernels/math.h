@@ -23,7 +23,7 @@ HALFBYTE_DEVICE Word magnitude_bits(float value) {
 
 inline constexpr Word kInfinityBits = 0x7F800000;
 
-/// Of a positive, normal number, to the last digit or two.
+/// Of a positive, normal number, to about seven digits.
 HALFBYTE_DEVICE double logarithm(double value) {
     constexpr auto kLeast = std::bit_cast<std::int64_t>(std::numbers::sqrt2 / 2);
     const auto bits = std::bit_cast<std::int64_t>(value);
@@ -31,11 +31,12 @@ HALFBYTE_DEVICE double logarithm(double value) {
     const auto near_one = std::bit_cast<double>(bits - (exponent << 52));
 
     // log x = 2 artanh((x - 1) / (x + 1))
-    const double ratio = (near_one - 1) / (near_one + 1);
-    double series = 0;
+    const auto excess = static_cast<float>(near_one - 1);
+    const float ratio = excess / (excess + 2);
+    float series = 0;
 #pragma unroll
-    for (int power = 21; power >= 1; power -= 2) {
-        series = series * (ratio * ratio) + 1.0 / power;
+    for (int power = 9; power >= 1; power -= 2) {
+        series = series * (ratio * ratio) + 1.0F / power;
     }
     return 2 * ratio * series + static_cast<int>(exponent) * std::numbers::ln2;
 }
