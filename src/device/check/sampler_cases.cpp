@@ -4,6 +4,7 @@
 
 #include "device/check/case_inputs.h"
 #include "device/check/op_cases.h"
+#include "device/check/varied_sample.h"
 
 namespace halfbyte {
 namespace {
@@ -71,6 +72,26 @@ OpCase sample_case(int vocab, float spread) {
             prepare};
 }
 
+/// A GPU cuts so long a row into chunks.
+OpCase varied_sample_case(int rows, int vocab) {
+    const auto prepare = [=](Backend& backend) -> RunRows {
+        return [all = varied_sample(backend, rows, vocab), &backend](int first, int count) {
+            op::Sample some = all;
+            some.logits = all.logits.row_range(first, count);
+            some.picks = all.picks.row_range(first, count);
+            some.output = all.output.first_rows(count);
+            backend.run(some);
+            std::vector<float> ids;
+            for (const op::Picked& picked : backend.download(some.output)) {
+                ids.insert(ids.end(), {picked.finite ? 1.0F * picked.token.id : -1,
+                                       1.0F * picked.top[0].id, 1.0F * picked.top.back().id});
+            }
+            return ids;
+        };
+    };
+    return {fmt::format("sample in every way among {} tokens", vocab), rows, 0, false, prepare};
+}
+
 std::vector<float> sample_with_penalties(Backend& backend, CaseInputs& make, int first, int count) {
     constexpr int kVocab = 300;
     constexpr int kLength = 600;
@@ -116,6 +137,7 @@ std::vector<OpCase> sampler_cases() {
     cases.push_back(small_case("sample with penalties and biases", 0, sample_with_penalties));
     cases.push_back(sample_case(1003, 9));
     cases.push_back(sample_case(1003, 0));
+    cases.push_back(varied_sample_case(16, 9000));
     cases.push_back(score_case(5));
     cases.push_back(score_case(30'011));
     return cases;

@@ -11,8 +11,8 @@ namespace halfbyte {
 /// Turns states into tokens, by the backend's `op::Sample`. It makes logits a few rows at a time,
 /// since a scored prompt needs them for every row.
 ///
-/// Each rank of an attention group makes its part of the vocabulary. One of them picks from a row,
-/// and the others take its result, so they cannot disagree.
+/// Each rank of an attention group makes its slice of the vocabulary. Direct ranks pick together,
+/// and move no logits. Of any others, one gathers a row and picks, and the rest take its result.
 class Sampler {
 public:
     static constexpr int kLogitRows = 64;
@@ -30,13 +30,18 @@ public:
     std::vector<float> logits(std::span<const float> states) const;
 
 private:
+    bool gathers_rows() const;
+
+    /// `sample` has this rank's slice of the logits.
+    void pick_from_whole_rows(op::Sample sample) const;
+
     Backend* backend_ = nullptr;
     Collectives collectives_;
     const Matrix* output_head_ = nullptr;
     int vocab_size_ = 0;
     Floats states_;
     Floats own_logits_;
-    Floats logits_;  // with the vocabulary's padding
+    Floats whole_rows_;  // with the vocabulary's padding
 };
 
 }  // namespace halfbyte
