@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "device/gpu/sampling_check.h"
 #include "device/reference/reference_backend.h"
 
 namespace halfbyte {
@@ -121,7 +122,7 @@ std::string SelfCheck::suspect_kernels() {
     return gpu::any_of_kernels(unproven.any() ? unproven : launched);
 }
 
-void check_links(Backend& backend, Communicator& communicator, int rank, int ranks) {
+void check_links(GpuBackend& backend, Communicator& communicator, int rank, int ranks) {
     constexpr int kWidth = 4096;
     constexpr int kRounds = 3;  // The same memory each time, so that a stale cache shows.
     const Floats source = backend.allocate<float>(1, kWidth);
@@ -156,6 +157,7 @@ void check_links(Backend& backend, Communicator& communicator, int rank, int ran
     }
     if (communicator.is_direct(sizeof(std::uint16_t) * kSummedWidth)) {
         check_direct_sums(backend, rank, ranks);
+        check_sliced_sampling(backend, rank, ranks);
     }
 }
 

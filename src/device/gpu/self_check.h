@@ -46,6 +46,6 @@ private:
 };
 
 /// Fails unless this rank reads what each of the others has just written. All call it together.
-void check_links(Backend& backend, Communicator& communicator, int rank, int ranks);
+void check_links(GpuBackend& backend, Communicator& communicator, int rank, int ranks);
 
 }  // namespace halfbyte

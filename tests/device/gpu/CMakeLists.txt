@@ -12,7 +12,8 @@ target_include_directories(gpu_op_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(gpu_op_tests PRIVATE hb_gpu)
 
 gpu_test(gpu_ops SOURCES $<TARGET_OBJECTS:gpu_op_tests> emulator_test.cpp large_offsets_test.cpp
-         indexer_test.cpp USES hb_distributed hb_gpu)
+         indexer_test.cpp
+         sliced_sampling_test.cpp USES hb_distributed hb_gpu)
 gpu_test(gpu SOURCES model_test.cpp stand_in.cpp start_test.cpp timing_test.cpp vendor_test.cpp
          USES hb_profile hb_runtime hb_selftest hb_synth)
 
