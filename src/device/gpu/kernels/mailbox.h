@@ -29,16 +29,17 @@ public:
     }
 
     HALFBYTE_DEVICE void meet() {
+        const int count = reread(peers_).count;
         ++meetings_;
         odd_ = ~odd_;
         isa::finish_stores();
         barrier();
-        if (const int member = thread(); member < isa::afresh(peers_.count)) {
+        if (const int member = thread(); member < count) {
             store(&incoming(member)->meetings, meetings_);
             isa::send_signal(&outgoing(member)->signal, meetings_);
         }
         isa::sync_wave();  // every signal is out before any lane waits
-        if (const int member = thread(); member < isa::afresh(peers_.count)) {
+        if (const int member = thread(); member < count) {
             isa::wait_for_signal(&incoming(member)->signal, meetings_, peers_.deadline_seconds);
         }
         barrier();
