@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <vector>
 
@@ -38,15 +39,23 @@ void scatter_pairs(const MatrixBand& band, int slabs, std::span<Word> words) {
     }
 }
 
-/// The low half gets the first code of each byte, and the high half the second.
-Word part_nibbles(Word codes) {
-    const auto swap_bits = [&](Word mask, int distance) {
-        const Word differing = (codes ^ codes >> distance) & mask;
-        codes ^= differing | differing << distance;
-    };
-    swap_bits(0x00F000F0, 4);
-    swap_bits(0x0000FF00, 8);
-    return codes;
+/// For each pair of a word, and each byte that stores one.
+constexpr auto kPlacedFp4Pairs = [] {
+    std::array<std::array<Word, 256>, 4> placed = {};
+    for (int pair = 0; pair < 4; ++pair) {
+        for (Word byte = 0; byte < 256; ++byte) {
+            for (int bit = 0; bit < 8; ++bit) {
+                placed[pair][byte] |= (byte >> bit & 1)
+                                      << (kFp4Places[pair][bit % 4] + bit / 4 * 16);
+            }
+        }
+    }
+    return placed;
+}();
+
+Word place_fp4_bits(Word codes) {
+    return kPlacedFp4Pairs[0][codes & 0xFF] | kPlacedFp4Pairs[1][codes >> 8 & 0xFF] |
+           kPlacedFp4Pairs[2][codes >> 16 & 0xFF] | kPlacedFp4Pairs[3][codes >> 24];
 }
 
 void pack_values(const MatrixBand& band, int chunks, int slabs, std::span<Word> words) {
@@ -57,7 +66,7 @@ void pack_values(const MatrixBand& band, int chunks, int slabs, std::span<Word> 
     } else {
         scatter_pairs<1>(band, slabs, words);
         std::ranges::transform(words, words.begin(),
-                               [](Word codes) { return part_nibbles(codes); });
+                               [](Word codes) { return place_fp4_bits(codes); });
     }
 }
 

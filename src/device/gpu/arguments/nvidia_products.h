@@ -9,20 +9,42 @@
 
 #include "device/gpu/arguments/weight.h"
 
-#define HALFBYTE_PIPED(X, reader, rows) \
-    X(piped_##reader##_##rows, Multiply, Piped<rows>::multiply<Reader::reader>)
+// A name ends with the tile's rows, outputs and stages. A stage is so many slabs deep.
+#define HALFBYTE_PIPED(X, reader, rows, outputs, slabs, stages) \
+    X(piped_##reader##_##rows##x##outputs##_##stages, Multiply, \
+      (piped::multiply<piped::Shared<Reader::reader, rows, outputs, slabs, stages>>))
 
-#define HALFBYTE_NVIDIA_TILES(X, reader) \
-    HALFBYTE_PIPED(X, reader, 16)        \
-    HALFBYTE_PIPED(X, reader, 128)
+#define HALFBYTE_PIPED_ROUTER(X, rows, outputs, slabs, stages)           \
+    X(router_piped_bf16_##rows##x##outputs##_##stages, MultiplyAndRoute, \
+      (Router<piped::multiply<piped::Shared<Reader::bf16, rows, outputs, slabs, stages>>>::run))
 
-#define HALFBYTE_NVIDIA_PRODUCTS(X) \
-    HALFBYTE_NVIDIA_TILES(X, bf16)  \
-    HALFBYTE_NVIDIA_TILES(X, fp8)   \
-    HALFBYTE_NVIDIA_TILES(X, int8)  \
-    HALFBYTE_NVIDIA_TILES(X, nvfp4) \
-    HALFBYTE_NVIDIA_TILES(X, mxfp4) \
-    X(router_piped_bf16, MultiplyAndRoute, Router<Piped<16>::multiply<Reader::bf16>>::run)
+// Every reader needs a tile of 64 outputs within 99 KiB, which is all that some chips have.
+#define HALFBYTE_NVIDIA_PRODUCTS(X)          \
+    HALFBYTE_PIPED(X, bf16, 8, 16, 4, 8)     \
+    HALFBYTE_PIPED(X, bf16, 16, 32, 4, 4)    \
+    HALFBYTE_PIPED(X, bf16, 16, 32, 4, 8)    \
+    HALFBYTE_PIPED(X, bf16, 64, 32, 2, 4)    \
+    HALFBYTE_PIPED(X, bf16, 64, 32, 2, 8)    \
+    HALFBYTE_PIPED(X, bf16, 64, 64, 1, 6)    \
+    HALFBYTE_PIPED(X, bf16, 128, 64, 1, 4)   \
+    HALFBYTE_PIPED(X, bf16, 128, 128, 1, 6)  \
+    HALFBYTE_PIPED(X, bf16, 256, 128, 1, 4)  \
+    HALFBYTE_PIPED(X, fp8, 16, 32, 2, 8)     \
+    HALFBYTE_PIPED(X, fp8, 32, 64, 2, 5)     \
+    HALFBYTE_PIPED(X, fp8, 128, 64, 1, 4)    \
+    HALFBYTE_PIPED(X, fp8, 256, 128, 1, 4)   \
+    HALFBYTE_PIPED(X, mxfp4, 8, 64, 4, 7)    \
+    HALFBYTE_PIPED(X, mxfp4, 32, 64, 2, 7)   \
+    HALFBYTE_PIPED(X, mxfp4, 64, 128, 1, 7)  \
+    HALFBYTE_PIPED(X, mxfp4, 128, 128, 2, 5) \
+    HALFBYTE_PIPED(X, mxfp4, 256, 128, 1, 5) \
+    HALFBYTE_PIPED(X, nvfp4, 16, 64, 4, 5)   \
+    HALFBYTE_PIPED(X, nvfp4, 128, 64, 1, 5)  \
+    HALFBYTE_PIPED(X, int8, 16, 64, 2, 7)    \
+    HALFBYTE_PIPED(X, int8, 128, 64, 1, 4)   \
+    HALFBYTE_PIPED_ROUTER(X, 8, 16, 4, 8)    \
+    HALFBYTE_PIPED_ROUTER(X, 32, 32, 2, 6)   \
+    HALFBYTE_PIPED_ROUTER(X, 128, 64, 1, 4)
 
 namespace halfbyte::gpu {
 
@@ -36,6 +58,11 @@ constexpr int slabs_of(const Weight& weight) {
 constexpr int slab_scale_bytes_of(Reader reader) {
     return kSlab / kMxBlock * scale_bytes_of(reader);
 }
+
+/// A word holds an operand of 4-bit codes, with one code of every pair in each half. This says, for
+/// each pair, where in the half its code's bits lie, from the lowest.
+inline constexpr std::array<std::array<int, 4>, 4> kFp4Places = {
+    {{6, 7, 8, 15}, {3, 4, 5, 12}, {0, 1, 2, 9}, {13, 14, 10, 11}}};
 
 /// The kernels unpack a 4-bit code to 2^-126 times its value, and MXFP4's scales make up for it.
 inline constexpr int kFp4Shift = 126;

@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <functional>
 #include <span>
+#include <vector>
 
 namespace halfbyte::gpu::emulator {
 
@@ -19,11 +19,23 @@ public:
     void commit() { ++committed_; }
 
     void wait(int groups_left) {
-        while (!started_.empty() && started_.front().group < committed_ - groups_left) {
-            started_.front().work();
-            started_.pop_front();
+        for (const Work& work : take(groups_left)) {
+            work();
         }
     }
+
+    /// What such a wait needs, for the caller to do.
+    std::vector<Work> take(int groups_left) {
+        std::vector<Work> due;
+        while (!started_.empty() && started_.front().group < committed_ - groups_left) {
+            due.push_back(started_.front().work);
+            started_.pop_front();
+        }
+        return due;
+    }
+
+    /// Committed or not.
+    std::vector<Work> take_all() { return take(-1); }
 
     void forget() { started_.clear(); }
 
@@ -52,12 +64,31 @@ private:
     std::array<std::byte, 16> bytes_ = {};
 };
 
-/// Whatever else a lane has started.
-using Deferred = std::function<void()>;
+/// A lane's share of a `wgmma`.
+struct RowProduct {
+    std::array<std::uint32_t, 4> a;
+    const std::uint16_t* rows;
+    int part;
+    std::span<float> sums;
+    bool adds;
+};
+
+/// With the two fences that a product needs before it.
+struct RowProducts {
+    void forget() {
+        started.forget();
+        has_begun = false;
+        lacks_proxy_fence = false;
+    }
+
+    InFlight<RowProduct> started;
+    bool has_begun = false;
+    bool lacks_proxy_fence = false;
+};
 
 struct LaneWork {
     InFlight<Copy> copies;
-    InFlight<Deferred> products;
+    RowProducts products;
 };
 
 }  // namespace halfbyte::gpu::emulator

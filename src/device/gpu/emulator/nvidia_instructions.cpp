@@ -37,26 +37,32 @@ void run_mma_bf16(Lanes lanes) {
     }
 }
 
-void run_wgmma(Lanes lanes) {
-    const auto& first = of<RowProduct>(lanes, 0);
+using DueProducts = std::vector<emulator::RowProduct>;
+
+void run_wgmma(Lanes lanes, std::size_t index) {
+    const auto of_lane = [&](int lane) -> auto& { return of<DueProducts>(lanes, lane)[index]; };
+    const emulator::RowProduct& first = of_lane(0);
+    const std::ptrdiff_t columns = 2 * std::ssize(first.sums);
+    const std::uint16_t* slab = first.rows + first.part / 4 * 64 * columns;
+
     Matrices<16, 1> matrices;
     for (int lane = 0; lane < 32; ++lane) {
 #pragma GCC unroll 8
         for (int e = 0; e < 8; ++e) {
             matrices.set_a(lane / 4 + 8 * (e / 2 % 2), 2 * (lane % 4) + e % 2 + 8 * (e / 4),
-                           from_bf16(element<16>(of<RowProduct>(lanes, lane).a, e)));
+                           from_bf16(element<16>(of_lane(lane).a, e)));
         }
     }
-    for (int column = 0; column < 2 * std::ssize(first.sums); ++column) {
+    for (int column = 0; column < columns; ++column) {
         const auto sum = [&](int row) -> float& {
-            return of<RowProduct>(lanes, 4 * (row % 8) + column % 8 / 2)
+            return of_lane(4 * (row % 8) + column % 8 / 2)
                 .sums[column / 8 * 4 + row / 8 * 2 + column % 2];
         };
         Matrices<16, 1>::Column sums = {};
 #pragma GCC unroll 16
         for (int i = 0; i < 16; ++i) {
-            const int piece = (2 * first.part + i / 8) ^ column % 8;
-            matrices.b[0][i] = from_bf16(first.rows[64 * column + 8 * piece + i % 8]);
+            const int piece = (first.part % 4 * 2 + i / 8) ^ column % 8;
+            matrices.b[0][i] = from_bf16(slab[64 * column + 8 * piece + i % 8]);
             sums[i / 4][i % 4] = first.adds ? sum(i) : 0;
         }
         sums = matrices.add_products(sums, 0, 0, 16, 1);
@@ -64,6 +70,12 @@ void run_wgmma(Lanes lanes) {
         for (int row = 0; row < 16; ++row) {
             sum(row) = sums[row / 4][row % 4];
         }
+    }
+}
+
+void run_due_products(Lanes lanes) {
+    for (std::size_t index = 0; index < of<DueProducts>(lanes, 0).size(); ++index) {
+        run_wgmma(lanes, index);
     }
 }
 
@@ -104,8 +116,23 @@ Float4 mma_m16n8k16_bf16(Words a, std::array<Word, 2> b, Float4 c) {
     return execute(run_mma_bf16, MmaOperands{a, b, c}).c;
 }
 
-void RowProduct::operator()() {
-    emulator::join_wave(run_wgmma, this);
+void start_product(const emulator::RowProduct& product) {
+    emulator::RowProducts& products = emulator::in_flight().products;
+    if (reinterpret_cast<std::uintptr_t>(product.rows) % 1024 != 0) {
+        emulator::fault("swizzled rows are not aligned");
+    }
+    if (!products.has_begun) {
+        emulator::fault("a product lacks the fence for its registers");
+    }
+    if (products.lacks_proxy_fence) {
+        emulator::fault("a product lacks the fence for what was copied to shared memory");
+    }
+    products.started.start(product);
+}
+
+void finish_products(int groups_left) {
+    DueProducts due = emulator::in_flight().products.started.take(groups_left);
+    emulator::join_wave(run_due_products, &due);
 }
 
 }  // namespace halfbyte::gpu::isa

@@ -3,6 +3,7 @@
 // Models of the instructions that only NVIDIA's chips have.
 
 #include "device/gpu/emulator/common_instructions.h"
+#include "device/gpu/emulator/mbarrier.h"
 
 namespace halfbyte::gpu::isa {
 
@@ -52,44 +53,46 @@ void wait_for_copies(const Site& site = Site::current()) {
     }
 }
 
-/// A wave's share of a `wgmma`.
-struct RowProduct {
-    void operator()();
+void start_product(const emulator::RowProduct& product);
+void finish_products(int groups_left);
 
-    std::array<std::uint32_t, 4> a;
-    const std::uint16_t* rows;
-    int part;
-    std::span<float> sums;
-    bool adds;
-};
-
-/// Multiplies `a`, as `mma_m16n8k16_bf16` takes it, by 16 values of each row, from 16 * `part`.
-/// Rows are 128 bytes, and their pieces are swizzled. They are read, and the sums written, at the
-/// wait.
+/// A wave's share of a `wgmma`. It multiplies `a`, as `mma_m16n8k16_bf16` takes it, by 16 values of
+/// each row, from 16 * `part`. All rows' first 64 values lie together, in swizzled pieces, then
+/// their next 64. They are read, and the sums written, at the wait.
 template <std::size_t kSums>
 void multiply_async(Words a, const void* rows, int part, std::array<float, kSums>& sums,
                     bool adds) {
-    if (reinterpret_cast<std::uintptr_t>(rows) % 1024 != 0) {
-        emulator::fault("swizzled rows are not aligned");
-    }
-    emulator::in_flight().products.start(RowProduct{
-        {a[0], a[1], a[2], a[3]}, static_cast<const std::uint16_t*>(rows), part, sums, adds});
+    start_product(
+        {{a[0], a[1], a[2], a[3]}, static_cast<const std::uint16_t*>(rows), part, sums, adds});
+}
+
+/// Each group of products starts with it, once its registers are set.
+inline void begin_products(const Site& site = Site::current()) {
+    emulator::in_flight().products.has_begun = emulator::is_kept(site);
 }
 
 inline void commit_products() {
-    emulator::in_flight().products.commit();
+    emulator::in_flight().products.started.commit();
+    emulator::in_flight().products.has_begun = false;
 }
 
-template <std::size_t kSums>
+template <int kLeftInFlight = 0, std::size_t kSums>
 void wait_for_products(std::array<float, kSums>& /*sums*/, const Site& site = Site::current()) {
     if (emulator::is_kept(site)) {
-        emulator::in_flight().products.wait(0);
+        finish_products(kLeftInFlight);
     }
 }
 
-// These two are fences, whose absence no emulation shows.
-inline void show_to_products() {}
-inline void begin_products() {}
+/// The proxy fence. Without it, products may miss what `copy_async` has brought to a barrier.
+inline void show_to_products(const Site& site = Site::current()) {
+    if (emulator::is_kept(site)) {
+        emulator::in_flight().products.lacks_proxy_fence = false;
+    }
+}
+
+/// Only the compiler heeds it.
+template <class Registers>
+void settle(Registers& /*registers*/) {}
 
 /// Emulated kernels run one at a time.
 inline void wait_for_earlier_kernels() {}

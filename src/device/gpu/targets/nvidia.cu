@@ -195,6 +195,7 @@ HALFBYTE_DEVICE void wait_for_earlier_kernels() {
 
 }  // namespace halfbyte::gpu::isa
 
+#include "device/gpu/targets/mbarrier.inc"
 #include "device/gpu/targets/wgmma.inc"
 
 #include HALFBYTE_CHIP_HEADER

@@ -78,17 +78,13 @@ private:
         }
     }
 
-    /// Each half of a word has one code of every pair. One product moves a code's sign to BF16's,
-    /// and the rest to the foot of the exponent, where BF16's subnormal numbers match E2M1's.
+    /// Moves each code's sign to BF16's, and the rest to the foot of the exponent, where BF16's
+    /// subnormal numbers match E2M1's. By `kFp4Places`, a shift does that for three pairs, and a
+    /// product for the last.
     HALFBYTE_DEVICE Words shifted_fp4(int index) const {
-        Words pairs = {};
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-            const int shift = i % 2 * 4;
-            const Word codes = chunks[0][index] >> (i / 2 * 8) & 0x000F000FU << shift;
-            pairs[i] = codes * (0x1040U >> shift) & 0x81C081C0;
-        }
-        return pairs;
+        const Word codes = chunks[0][index];
+        const Word last = (codes >> 8 & 0x006C006C) * 0x1042;
+        return Words{codes, codes << 3, codes << 6, last} & 0x81C081C0;
     }
 
     HALFBYTE_DEVICE Words fp4(int index) const {
