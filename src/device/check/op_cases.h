@@ -36,6 +36,7 @@ std::vector<OpCase> op_cases();
 std::vector<OpCase> product_cases();
 std::vector<OpCase> light_cases();
 std::vector<OpCase> fused_cases();
+std::vector<OpCase> router_cases();
 std::vector<OpCase> sampler_cases();
 std::vector<OpCase> attention_cases();
 std::vector<OpCase> indexer_cases();

@@ -13,7 +13,9 @@ target_link_libraries(gpu_op_tests PRIVATE hb_gpu)
 
 gpu_test(gpu_ops SOURCES $<TARGET_OBJECTS:gpu_op_tests> emulator_test.cpp large_offsets_test.cpp
          indexer_test.cpp
-         sliced_sampling_test.cpp USES hb_distributed hb_gpu)
+         sliced_sampling_test.cpp
+         hopper_test.cpp USES hb_distributed hb_gpu)
+target_compile_options(gpu_ops_test PRIVATE -Wno-unknown-pragmas)  # it includes device code
 gpu_test(gpu SOURCES model_test.cpp stand_in.cpp start_test.cpp timing_test.cpp vendor_test.cpp
          USES hb_profile hb_runtime hb_selftest hb_synth)
 
