@@ -119,6 +119,7 @@ struct Factors {
 template <int kRows>
 void multiply_both_ways(Factors<kRows>& factors, Factors<kRows>& /*shared*/) {
     const int lane = isa::thread();
+    isa::show_to_products();
     isa::begin_products();
     for (int part = 0; part < factors.kParts; ++part) {
         isa::multiply_async(factors.weights[lane], &factors.rows, part, factors.by_wgmma[lane],

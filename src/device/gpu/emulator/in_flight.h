@@ -78,12 +78,12 @@ struct RowProducts {
     void forget() {
         started.forget();
         has_begun = false;
-        lacks_proxy_fence = false;
+        lacks_proxy_fence = true;
     }
 
     InFlight<RowProduct> started;
     bool has_begun = false;
-    bool lacks_proxy_fence = false;
+    bool lacks_proxy_fence = true;  // from the start, since ordinary stores go unnoticed
 };
 
 struct LaneWork {

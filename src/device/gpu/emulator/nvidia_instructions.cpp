@@ -125,7 +125,7 @@ void start_product(const emulator::RowProduct& product) {
         emulator::fault("a product lacks the fence for its registers");
     }
     if (products.lacks_proxy_fence) {
-        emulator::fault("a product lacks the fence for what was copied to shared memory");
+        emulator::fault("a product lacks the fence for what was written to shared memory");
     }
     products.started.start(product);
 }

@@ -83,7 +83,7 @@ void wait_for_products(std::array<float, kSums>& /*sums*/, const Site& site = Si
     }
 }
 
-/// The proxy fence. Without it, products may miss what `copy_async` has brought to a barrier.
+/// The proxy fence. Without it, products may miss what stores and `copy_async` have written.
 inline void show_to_products(const Site& site = Site::current()) {
     if (emulator::is_kept(site)) {
         emulator::in_flight().products.lacks_proxy_fence = false;

@@ -19,8 +19,9 @@ namespace halfbyte::gpu::isa {
 #define HALFBYTE_NAMES_256 HALFBYTE_NAMES_128 \
     ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79" \
     ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95" \
-    ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111" \
-    ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
+    ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110" \
+    ", %111, %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124" \
+    ", %125, %126, %127"
 
 #define HALFBYTE_FOUR(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
 #define HALFBYTE_EIGHT(i) HALFBYTE_FOUR(i), HALFBYTE_FOUR(i + 4)
@@ -34,6 +35,7 @@ namespace halfbyte::gpu::isa {
     HALFBYTE_SIXTEEN(96), HALFBYTE_SIXTEEN(112)
 
 /// Rows of 128 bytes in the swizzle of that size, in groups of eight that lie 1024 bytes apart.
+/// After `count` of them come the same rows' next 128 bytes.
 HALFBYTE_DEVICE std::uint64_t describe(const void* rows, int count, int part) {
     constexpr std::uint64_t kLayout = 1ULL << 62 | 1024ULL >> 4 << 32;
     const Word first = (shared_address(rows) & 0x3FFFF) >> 4;

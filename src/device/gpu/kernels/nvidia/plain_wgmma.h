@@ -2,6 +2,8 @@
 
 // A wave's share of a `wgmma`, spelled out for the chips that lack the instruction.
 
+#include "device/gpu/arguments/common.h"
+
 namespace halfbyte::gpu::isa {
 
 /// As `multiply_async`, but it is done when it returns.

@@ -164,7 +164,7 @@ HALFBYTE_DEVICE void multiply(const Multiply& args, Shared& shared) {
     }
     barrier();
 
-    // Thus the compiler knows that a wave stays together, and gives it uniform registers.
+    // A reduction tells ptxas that the lanes agree, so each role gets uniform registers.
     const int own_wave = static_cast<int>(isa::largest_in_wave(wave()));
     if (own_wave < Shared::kMultiplyingWaves) {
         isa::wait_for_earlier_kernels();
