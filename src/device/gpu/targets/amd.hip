@@ -160,6 +160,7 @@ HALFBYTE_DEVICE Word pack_bf16(float low, float high) {
 
 #include "device/gpu/targets/amd_loads.inc"
 #include "device/gpu/targets/amd_matrix.inc"
+#include "device/gpu/targets/amd_transposes.inc"
 
 #include HALFBYTE_CHIP_HEADER
 
