@@ -50,9 +50,15 @@ OpCase attention_case(CacheFormat format, AttentionShape shape,
             return backend.download(output);
         };
     };
-    return {fmt::format("attention {} of {} heads over {}, {} selected", name_of(format),
-                        shape.heads, shape.kv_heads, shape.selected),
+    return {fmt::format("attention {} of {} heads over {} of {}, {} selected", name_of(format),
+                        shape.heads, shape.kv_heads, shape.width, shape.selected),
             rows, 2 * kBf16Error, rows > 100, prepare};
+}
+
+std::vector<std::int32_t> after_short_rows(int position) {
+    std::vector<std::int32_t> positions(15, 1);
+    positions.push_back(position);
+    return positions;
 }
 
 /// All values of one token but the first get FP8's subnormal codes, which a chip must not flush.
@@ -89,13 +95,22 @@ std::vector<OpCase> attention_cases() {
     for (const auto format : {CacheFormat::bf16, CacheFormat::fp8_e4m3}) {
         cases.push_back(attention_case(format, {6, 2, 64}, edges));
         cases.push_back(attention_case(format, {17, 1, 160, 32, 16}, edges));
-        cases.push_back(attention_case(format, {27, 1, 512, 64, 260}, {2, 0, 40, 270}));
     }
+    cases.push_back(attention_case(CacheFormat::bf16, {27, 1, 512, 64, 260}, {2, 0, 40, 270}));
+    cases.push_back(
+        attention_case(CacheFormat::fp8_e4m3, {19, 1, 512, 64, 260}, {2, 0, 40, 1, 1, 1, 1, 270}));
     cases.push_back(attention_case(CacheFormat::bf16, {20, 1, 32, 32, 300}, edges));
     cases.push_back(subnormal_case());
-    cases.push_back(attention_case(CacheFormat::fp8_e4m3, {8, 1, 512, 64, 40}, {2, 70}));
-    cases.push_back(attention_case(CacheFormat::bf16, {4, 1, 512, 64, 40}, {2, 70}));
-    cases.push_back(attention_case(CacheFormat::bf16, {2, 1, 256}, {2, 70}));
+    for (const auto format : {CacheFormat::bf16, CacheFormat::fp8_e4m3}) {
+        cases.push_back(attention_case(format, {2, 1, 256}, {2, 70}));
+        cases.push_back(attention_case(format, {3, 1, 416, 64, 40}, {70}));
+
+        // On the emulated chips, one block takes all splits of the last row, unless it is alone.
+        cases.push_back(attention_case(format, {8, 1, 512, 64, 280}, after_short_rows(290)));
+    }
+
+    // More keys than a block lists at once, and more splits than it merges at once.
+    cases.push_back(attention_case(CacheFormat::bf16, {2, 1, 32}, after_short_rows(2100)));
     cases.push_back(
         attention_case(CacheFormat::bf16, {64, 1, 512, 64}, std::vector<std::int32_t>(140, 4)));
     return cases;

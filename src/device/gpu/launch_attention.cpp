@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numbers>
 
 #include "base/rounding.h"
 #include "device/gpu/launches.h"
@@ -7,75 +8,118 @@
 namespace halfbyte::gpu {
 namespace {
 
+constexpr int kFirstArrivalCounter = 4096;
+
 struct AttendKernel {
     Kernel kernel;
     int heads;   // of a block
-    int blocks;  // that fill the device
+    int blocks;  // that the device runs at once
 };
 
-AttendKernel choose_kernel(const AttendKeys& args, const DeviceInfo& device) {
+AttendKernel choose_kernel(const AttendKeys& args, int splits, const DeviceInfo& device) {
+    const bool fp8 = args.keys.fp8;
+    const bool is_full = args.keys.width == kMostValueWidth && args.rope.width == kMostRopeWidth;
+    const Kernel for_full = fp8 ? Kernel::attend_latent_fp8 : Kernel::attend_latent;
+    const Kernel for_any = fp8 ? Kernel::attend_fp8 : Kernel::attend;
+    const Kernel kernel = is_full ? for_full : for_any;
     if (device.chip != Chip::sm_90) {
-        return {Kernel::attend, kTile, device.compute_units};
-    }
-    const int blocks = 2 * device.compute_units;
-    const bool is_usual_latent = args.first_value == 0 && args.first.width == kMostValueWidth &&
-                                 args.queries.width == kMostCachedWidth && !args.second.fp8;
-    if (!is_usual_latent) {
-        const bool narrow = args.first.staged_bytes() + args.second.staged_bytes() <=
-                            token_room(TokenLayout::narrow);
-        return {narrow ? Kernel::attend_narrow_8 : Kernel::attend_wide_8, 8, blocks};
+        return {kernel, kTile, device.compute_units};
     }
 
-    // With 32 heads a block, keys are read and unpacked less often, by fewer and slower blocks.
-    const bool fp8 = args.first.fp8;
-    const Kernel for_many = fp8 ? Kernel::attend_latent_fp8_32 : Kernel::attend_latent_bf16_32;
-    constexpr int kUsualSplits = 8;  // those of 2,048 selected keys
-    const int blocks_of_8_heads =
-        args.batch.rows() * divide_up(args.queries.heads, 8) * kUsualSplits;
-    if (args.shared_heads > 16 && blocks_of_8_heads > blocks && can_run(device, for_many)) {
-        return {for_many, 32, device.compute_units};
-    }
-    return {fp8 ? Kernel::attend_latent_fp8_8 : Kernel::attend_latent_bf16_8, 8, blocks};
+    // With 32 heads a block, keys are read and widened less often, by fewer and slower blocks.
+    const AttendKernel few = {kernel, 8, 2 * device.compute_units};
+    const AttendKernel many = {fp8 ? Kernel::attend_latent_fp8_32 : Kernel::attend_latent_32, 32,
+                               device.compute_units};
+    const std::int64_t blocks_of_few =
+        std::int64_t{splits} * args.batch.rows() * divide_up(args.queries.heads, few.heads);
+    const bool takes_many = is_full && args.shared_heads > 2 * few.heads &&
+                            blocks_of_few > few.blocks && can_run(device, many.kernel);
+    return takes_many ? many : few;
 }
 
-void attend_in_one_grid(Device& device, const op::RotateAndAttend& both, int first, int rows) {
+/// The blocks that should share the splits of each of `tiles`, for all to end soonest.
+int choose_sharers(int tiles, int splits, int blocks_at_once) {
+    // In the time that a split takes.
+    constexpr double kStart = 1;
+    constexpr double kMerge = 0.5;
+    const auto time_of = [&](int sharers) {
+        return divide_up(tiles * sharers, blocks_at_once) *
+               (divide_up(splits, sharers) + kStart + (sharers > 1 ? kMerge : 0));
+    };
+
+    constexpr int kMostRounds = 4;
+    int best = 1;
+    for (int sharers = 2; sharers <= std::min(splits, kMostRounds * blocks_at_once / tiles);
+         ++sharers) {
+        best = time_of(sharers) < time_of(best) ? sharers : best;
+    }
+    return best;
+}
+
+void check_attention(const AttendKeys& args, bool is_latent) {
+    const Queries& queries = args.queries;
+    const bool turns = queries.turning.width > 0;
+    ensure(queries.values.encoding == Encoding::bf16 && args.output.encoding == Encoding::bf16 &&
+               (!turns || queries.unturned.encoding == Encoding::bf16),
+           "a GPU attends from BF16 to BF16");
+    ensure(!turns || queries.first_turned >= args.keys.width,
+           "a fused rotation is of the columns that meet the RoPE key");
+    ensure(args.keys.fp8 == args.values.fp8 && !args.rope.fp8,
+           "keys and values have one format, and RoPE keys are BF16");
+    ensure(args.scale > 0, "the scale of attention is positive");
+
+    if (is_latent) {
+        check_limit("values in a cached latent", args.keys.width, kMostValueWidth);
+        check_limit("values in a cached RoPE key", args.rope.width, kMostRopeWidth);
+    } else {
+        check_limit("values in a cached key or value", std::max(args.keys.width, args.values.width),
+                    kMostValueWidth / 2);
+    }
+}
+
+AttendKeys attend_keys_of(const op::RotateAndAttend& both, int first, int rows) {
     const op::Attend& args = both.attend;
     const bool is_latent = args.keys.front().memory == args.values.memory;
     ensure(args.keys.size() == (is_latent ? 2 : 1), "a token has two cached vectors");
-    const int cached_heads = args.values.shape.heads;
-    AttendKeys attend = {.batch = steady(args.batch.row_range(first, rows)),
-                         .queries = queries_of(args.queries, both.rotate, first),
-                         .first = view_of(args.keys.front()),
-                         .second = view_of(is_latent ? args.keys.back() : args.values),
-                         .first_value = is_latent ? 0 : args.queries.width,
-                         .value_width = args.output.width,
-                         .shared_heads = args.queries.heads / cached_heads,
-                         .selected = args.selected ? args.selected.row_range(first, rows) : Ints{},
-                         .scale = args.scale,
-                         .output = in_pieces(args.output.row_range(first, rows))};
-    check_limit("values in a cached key and value", attend.first.width + attend.second.width,
-                kMostCachedWidth);
-    check_limit("values in a cached value", args.output.width, kMostValueWidth);
+    ensure(!is_latent || args.values.shape.heads == 1, "all heads share a latent");
 
-    // With too few rows to fill the device, their splits are spread over it.
-    const int most_splits =
+    const CacheView keys = view_of(args.keys.front());
+    const AttendKeys attend = {
+        .batch = steady(args.batch.row_range(first, rows)),
+        .queries = queries_of(args.queries, both.rotate, first),
+        .keys = keys,
+        .rope = is_latent ? view_of(args.keys.back()) : CacheView{keys.data, keys.token_bytes},
+        .values = view_of(args.values),
+        .first_value = is_latent ? 0 : kMostValueWidth / 2,
+        .shared_heads = args.queries.heads / args.values.shape.heads,
+        .selected = args.selected ? args.selected.row_range(first, rows) : Ints{},
+        .scale = args.scale * std::numbers::log2e_v<float>,
+        .output = in_pieces(args.output.row_range(first, rows))};
+    check_attention(attend, is_latent);
+    return attend;
+}
+
+void attend_in_one_grid(Device& device, AttendKeys args) {
+    const int rows = args.batch.rows();
+    const int splits =
         divide_up(args.selected ? args.selected.width : most_keys(device, args.batch), kSplitKeys);
-    const auto [kernel, heads, blocks] = choose_kernel(attend, device.info());
-    const int head_tiles = cached_heads * divide_up(attend.shared_heads, heads);
-    const std::size_t split_floats =
-        std::size_t{1} * rows * args.queries.heads * most_splits * (args.output.width + kSplitTail);
-    const bool spreads = most_splits > 1 && rows * head_tiles < blocks &&
-                         device.workspace().has_room_for(sizeof(float) * split_floats);
-    if (!spreads) {
-        device.launch(kernel, {1, head_tiles, rows}, attend);
-        return;
+    const auto [kernel, heads, blocks] = choose_kernel(args, splits, device.info());
+    args.head_tiles = args.queries.heads / args.shared_heads * divide_up(args.shared_heads, heads);
+
+    Workspace workspace = device.workspace();
+    const std::size_t floats =
+        std::size_t{1} * rows * args.queries.heads * splits * (args.values.width + kSplitTail);
+    const int sharers = workspace.has_room_for(sizeof(float) * floats)
+                            ? choose_sharers(rows * args.head_tiles, splits, blocks)
+                            : 1;
+    if (sharers > 1) {
+        ensure(kFirstArrivalCounter + rows * args.queries.heads <= Device::kCounters,
+               "only few rows are shared among blocks");
+        args.splits = workspace.take<float>(floats);
+        args.most_splits = splits;
+        args.arrivals = device.counters() + kFirstArrivalCounter;
     }
-    attend.splits = device.workspace().take<float>(split_floats);
-    attend.most_splits = most_splits;
-    const int across =
-        std::clamp(4 * device.info().compute_units / (rows * head_tiles), 1, most_splits);
-    device.launch(kernel, {across, head_tiles, rows}, attend);
-    device.launch(Kernel::merge_splits, {rows, args.queries.heads}, attend);
+    device.launch(kernel, {sharers, args.head_tiles, rows}, args);
 }
 
 }  // namespace
@@ -87,7 +131,8 @@ void launch(Device& device, const op::Attend& args) {
 void launch(Device& device, const op::RotateAndAttend& args) {
     const int rows = args.attend.batch.rows();
     for (int first = 0; first < rows; first += kMostBlocksInYAndZ) {
-        attend_in_one_grid(device, args, first, std::min(kMostBlocksInYAndZ, rows - first));
+        attend_in_one_grid(device,
+                           attend_keys_of(args, first, std::min(kMostBlocksInYAndZ, rows - first)));
     }
 }
 

@@ -4,52 +4,48 @@
 
 #include "device/gpu/arguments/common.h"
 
-#define HALFBYTE_ATTEND(X, layout, heads) \
-    X(attend_##layout##_##heads, AttendKeys, (Attention<TokenLayout::layout, heads>::attend))
+#define HALFBYTE_ATTEND(X, name, ...) X(name, AttendKeys, (attention::attend<__VA_ARGS__>))
 
-#define HALFBYTE_ATTENTION_KERNELS(ALL, AMD, GFX950, GFX942, NVIDIA) \
-    ALL(merge_splits, AttendKeys, merge_splits)                      \
-    AMD(attend, AttendKeys, attend)                                  \
-    HALFBYTE_ATTEND(NVIDIA, narrow, 8)                               \
-    HALFBYTE_ATTEND(NVIDIA, wide, 8)                                 \
-    HALFBYTE_ATTEND(NVIDIA, latent_fp8, 8)                           \
-    HALFBYTE_ATTEND(NVIDIA, latent_fp8, 32)                          \
-    HALFBYTE_ATTEND(NVIDIA, latent_bf16, 8)                          \
-    HALFBYTE_ATTEND(NVIDIA, latent_bf16, 32)
+#define HALFBYTE_ATTENTION_KERNELS(ALL, AMD, GFX950, GFX942, NVIDIA)        \
+    HALFBYTE_ATTEND(ALL, attend, TokenLayout::any_bf16)                     \
+    HALFBYTE_ATTEND(ALL, attend_fp8, TokenLayout::any_fp8)                  \
+    HALFBYTE_ATTEND(ALL, attend_latent, TokenLayout::latent_bf16)           \
+    HALFBYTE_ATTEND(ALL, attend_latent_fp8, TokenLayout::latent_fp8)        \
+    HALFBYTE_ATTEND(NVIDIA, attend_latent_32, TokenLayout::latent_bf16, 32) \
+    HALFBYTE_ATTEND(NVIDIA, attend_latent_fp8_32, TokenLayout::latent_fp8, 32)
 
 namespace halfbyte::gpu {
 
 inline constexpr int kSplitKeys = 256;
-inline constexpr int kMostCachedWidth = 576;
-inline constexpr int kMostValueWidth = 512;
 inline constexpr int kSplitTail = 4;  // floats after a split's values: its largest score and weight
 
-/// The tokens that one of NVIDIA's kernels takes: a latent of 512 values with 64 for RoPE in BF16,
-/// or any that fit its room.
-enum class TokenLayout { latent_fp8, latent_bf16, narrow, wide };
+inline constexpr int kMostValueWidth = 512;
+inline constexpr int kMostRopeWidth = 64;
+inline constexpr int kMostCachedWidth = kMostValueWidth + kMostRopeWidth;
 
-/// In bytes of shared memory. An odd number of 16 spreads a column over the banks.
-constexpr int token_room(TokenLayout layout) {
-    const bool is_narrow = layout == TokenLayout::latent_fp8 || layout == TokenLayout::narrow;
-    return is_narrow ? 656 : 2 * kMostCachedWidth + 16;
-}
+/// The tokens that a kernel takes: a latent and a RoPE key of the largest sizes, or any.
+enum class TokenLayout { latent_fp8, latent_bf16, any_fp8, any_bf16 };
 
-/// A token's two vectors, end to end, start with the key and hold the value from `first_value`.
-/// The grid is (splits, tiles of heads, rows).
+/// In shared memory a token has `kMostValueWidth` columns and a RoPE key. A latent starts at the
+/// first column, and is both key and value. Otherwise the value has the second half of them.
+/// The grid is (blocks that share the splits, tiles of heads, rows).
 struct AttendKeys {
     Batch batch;
-    Queries queries;
-    CacheView first;
-    CacheView second;
-    int first_value = 0;
-    int value_width = 0;
-    int shared_heads = 0;
+    Queries queries;  // BF16. Only the columns that meet `rope` may be turned
+    CacheView keys;
+    CacheView rope;  // BF16. Without one, it is `keys` with no width
+    CacheView values;
+    int first_value = 0;   // its column
+    int shared_heads = 0;  // that have one cached head
+    int head_tiles = 0;
     Ints selected;
-    float scale = 1;
-    Rows output;
+    float scale = 1;  // for a softmax in powers of two
+    Rows output;      // BF16
 
-    float* splits = nullptr;  // [row][head][split]. Without it, a block merges them all itself
+    // If blocks share the splits.
+    float* splits = nullptr;  // [row][head][split]
     int most_splits = 0;
+    int* arrivals = nullptr;  // [row][a tile's first head]
 };
 
 }  // namespace halfbyte::gpu

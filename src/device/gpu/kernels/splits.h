@@ -1,28 +1,29 @@
 #pragma once
 
 // Attention takes its keys in splits of a fixed size, each with a softmax of its own, and merges
-// the splits in order. One block may do it all, or many may leave their splits to `merge_splits`:
-// the arithmetic is the same.
+// the splits in order. One block may do it all, or many may leave their splits to the last of
+// them: the arithmetic is the same.
 
-#include "base/rounding.h"
-#include "device/gpu/arguments/attention.h"
-#include "device/gpu/kernels/memory.h"
+#include "device/gpu/kernels/portion.h"
 
-namespace halfbyte::gpu::HALFBYTE_CHIP {
+namespace halfbyte::gpu::HALFBYTE_CHIP::attention {
 
 /// What the old sums and the new are multiplied by, when they are added.
 struct Blend {
     float kept;
     float added;
 
-    HALFBYTE_DEVICE float of(float old, float fresh) const { return old * kept + fresh * added; }
+    template <class Value>
+    HALFBYTE_DEVICE Value of(Value old, Value fresh) const {
+        return old * kept + fresh * added;
+    }
 };
 
-/// The keys so far weigh `weight` * exp(`largest`).
+/// The keys so far weigh `weight` * 2^`largest`.
 struct Softmax {
     HALFBYTE_DEVICE Blend merge(const Softmax& other) {
         const float both = greater(largest, other.largest);
-        const Blend blend = {exponential(largest - both), exponential(other.largest - both)};
+        const Blend blend = {isa::exp2(largest - both), isa::exp2(other.largest - both)};
         *this = {both, blend.of(weight, other.weight)};
         return blend;
     }
@@ -34,53 +35,68 @@ struct Softmax {
     float weight = 0;
 };
 
-HALFBYTE_DEVICE int attended_keys(const AttendKeys& args, const Context& context) {
-    return is_given(args.selected) ? lesser(args.selected.width, context.keys) : context.keys;
-}
+using FloatPair [[gnu::vector_size(8)]] = float;
 
 HALFBYTE_DEVICE float* split_at(const AttendKeys& args, int row, int head, int split) {
     return args.splits +
            ((std::int64_t{row} * args.queries.heads + head) * args.most_splits + split) *
-               (args.value_width + kSplitTail);
+               (args.values.width + kSplitTail);
 }
 
-/// The grid is (rows, heads).
-HALFBYTE_DEVICE void merge_splits(const AttendKeys& args, Nothing& /*shared*/) {
-    static_assert(kMostValueWidth <= 4 * kThreads);
-    constexpr int kAtOnce = 8;
-    const int column = 4 * thread();
-    if (column >= args.value_width) {
-        return;
-    }
-    const int splits = divide_up(attended_keys(args, Context(args.batch, block().x)), kSplitKeys);
+HALFBYTE_DEVICE void write_softmax(const AttendKeys& args, float* split, const Softmax& softmax) {
+    store(split + args.values.width, FloatPair{softmax.largest, softmax.weight});
+}
 
+/// Of `4 * kQuads` columns of one head.
+template <int kQuads>
+HALFBYTE_DEVICE void merge_columns(const AttendKeys& args, const Portion& portion, int head,
+                                   int column) {
+    constexpr int kAtOnce = 8;  // splits, whose loads are in flight together
     Softmax whole;
-    std::array<float, 4> totals = {};
-    for (int first = 0; first < splits; first += kAtOnce) {
-        std::array<Float4, kAtOnce> sums = {};
-        std::array<Float4, kAtOnce> tails = {};
+    std::array<Float4, kQuads> totals = {};
+#pragma unroll 1
+    for (int first = 0; first < portion.splits; first += kAtOnce) {
+        std::array<std::array<Float4, kQuads>, kAtOnce> sums = {};
+        std::array<FloatPair, kAtOnce> tails = {};
 #pragma unroll
         for (int i = 0; i < kAtOnce; ++i) {
             const float* split =
-                split_at(args, block().x, block().y, lesser(first + i, splits - 1));
-            sums[i] = load<Float4>(split + column);
-            tails[i] = load<Float4>(split + args.value_width);
+                split_at(args, portion.row, head, lesser(first + i, portion.splits - 1));
+            tails[i] = load<FloatPair>(split + args.values.width);
+#pragma unroll
+            for (int quad = 0; quad < kQuads; ++quad) {
+                sums[i][quad] = load<Float4>(split + column + 4 * quad);
+            }
         }
+
+        // Past the last split, that one comes again with no weight, which changes nothing.
 #pragma unroll
         for (int i = 0; i < kAtOnce; ++i) {
-            if (first + i < splits) {
-                const Blend blend = whole.merge({tails[i][0], tails[i][1]});
+            const float largest = first + i < portion.splits ? tails[i][0] : -kInfinity;
+            const Blend blend = whole.merge({largest, tails[i][1]});
 #pragma unroll
-                for (int j = 0; j < 4; ++j) {
-                    totals[j] = blend.of(totals[j], sums[i][j]);
-                }
+            for (int quad = 0; quad < kQuads; ++quad) {
+                totals[quad] = blend.of(totals[quad], sums[i][quad]);
             }
         }
     }
+
+    const float normalizer = whole.normalizer();
 #pragma unroll
-    for (int j = 0; j < 4; ++j) {
-        write_value(args.output, block().x, block().y, column + j, totals[j] * whole.normalizer());
+    for (int quad = 0; quad < kQuads; quad += 2) {
+        store(at(args.output, portion.row, head, column + 4 * quad),
+              narrow(join(totals[quad] * normalizer, totals[quad + 1] * normalizer)));
     }
 }
 
-}  // namespace halfbyte::gpu::HALFBYTE_CHIP
+/// A thread takes `kColumns` at a time.
+template <int kColumns>
+HALFBYTE_DEVICE void merge_splits(const AttendKeys& args, const Portion& portion) {
+    const int width = args.values.width;
+#pragma unroll 1
+    for (int i = thread() * kColumns; i < portion.heads * width; i += kThreads * kColumns) {
+        merge_columns<kColumns / 4>(args, portion, portion.first_head + i / width, i % width);
+    }
+}
+
+}  // namespace halfbyte::gpu::HALFBYTE_CHIP::attention

@@ -1,297 +1,268 @@
 #pragma once
 
-// Attention of up to 16 heads of one row, latent or grouped-query, on AMD's chips.
+// Attention of 16 heads on AMD's chips. Keys are the rows of the scores, and columns those of the
+// sums, so a lane has to do with one head alone.
+//
+// In each stage a wave scores its share, and takes its columns of all the keys' values into
+// registers. One barrier then hands the scores round, frees the stage, and shows the next one.
 
-#include "base/rounding.h"
-#include "device/gpu/kernels/amd/cached.h"
+#include "device/gpu/kernels/amd/key_scorer.h"
 #include "device/gpu/kernels/splits.h"
 
-namespace halfbyte::gpu::HALFBYTE_CHIP {
+namespace halfbyte::gpu::HALFBYTE_CHIP::attention {
 
-inline constexpr int kStagedKeys = 32;
+inline constexpr int kTileHeads = kTile;
+inline constexpr int kMergedColumns = 16;
 
-// For the scores, a wave takes 16 keys and one of these shares of their width.
-inline constexpr int kWidthShares = kWaves / 2;
-inline constexpr int kShareParts = divide_up(kMostCachedWidth / kMxBlock, kWidthShares);
+template <TokenLayout kLayout, int kHeads>
+struct Shared {
+    static_assert(kHeads == kTileHeads);
 
-inline constexpr int kValueTiles = kMostValueWidth / kTile / kWaves;  // of a wave
-using ValueSums = std::array<Sums, kValueTiles>;
+    // The 64 KiB of gfx942 hold only two in BF16.
+    static constexpr int kStages = kStepTiles == 1 && !is_fp8(kLayout) ? 2 : 3;
 
-struct AttendShared {
-    std::array<std::array<Words, kMostCachedWidth / kPiece + 1>, kStagedKeys> vectors;
-    std::array<std::array<Words, kStagedKeys / kPiece + 1>, kTile> weights;
-    std::array<std::array<std::array<float, kStagedKeys + 1>, kTile>, kWidthShares> scores;
-
-    // For each head.
-    std::array<float, kTile> rescales;
-    std::array<Blend, kTile> blends;
-    std::array<float, kTile> normalizers;
+    std::array<ScoreShares<TokenStage<kLayout>::kTiles>, 2> scores;  // the stages take turns
+    SlotList list;
+    KeyMasks masks;
+    RopeQueries<kHeads> rope_queries;
+    WaveSlots waves;
+    std::array<TokenStage<kLayout>, kStages> stages;
 };
 
-/// A thread's share of 32 tokens' vectors, on their way from the cache.
-class KeyCarrier {
+/// The scalar registers cannot hold them all.
+template <TokenLayout kLayout>
+HALFBYTE_DEVICE AttendKeys arguments_for(const AttendKeys& given) {
+    const auto to_lanes = [](auto&... values) { (isa::keep_in_lanes(values), ...); };
+    AttendKeys args = with_known_sizes<kLayout>(given);
+    to_lanes(args.splits, args.most_splits, args.arrivals, args.output.data, args.output.row_bytes,
+             args.output.head_stride);
+    if constexpr (!is_full(kLayout)) {
+        to_lanes(args.keys.data, args.keys.token_bytes, args.rope.data, args.rope.token_bytes,
+                 args.values.data, args.values.token_bytes, args.selected.offset,
+                 args.selected.row_stride);
+    }
+    return args;
+}
+
+template <TokenLayout kLayout, int kHeads>
+class Walker {
 public:
-    HALFBYTE_DEVICE void fetch(const AttendKeys& args, const Context& context, int cached_head,
-                               int first, int end) {
-        pieces_ = {};
-        const int key = first + thread() / kSharers;
-        if (key >= end) {
-            return;
+    HALFBYTE_DEVICE Walker(const AttendKeys& args, const Portion& portion,
+                           Shared<kLayout, kHeads>& shared)
+        : args_(args),
+          portion_(portion),
+          shared_(shared),
+          loader_(args, portion.cached_head, shared.list),
+          scorer_(args, portion),
+          first_column_(own_.number * wave_columns(args)),
+          own_columns_(lesser(wave_columns(args), args.values.width - first_column_)) {}
+
+    /// On so many listed keys.
+    HALFBYTE_DEVICE void start(int keys) {
+#pragma unroll 1
+        for (int i = 0; i < kStages; ++i) {
+            loader_.fetch(shared_.stages[i], loader_.look_up(i * Stage::kKeys));
         }
-        const std::int64_t slot = is_given(args.selected)
-                                      ? load<int>(at(args.selected, block().z) + key)
-                                      : context.slot(args.batch.first_key + key);
-        const std::byte* one = at(args.first, slot, cached_head);
-        const std::byte* other = at(args.second, slot, cached_head);
-        const int width = isa::afresh(args.first.width);
+        shared_.masks.fill(keys, round_up(keys, Stage::kKeys));
+        scorer_.take(shared_.rope_queries);
+        stage_ = shared_.stages.data();
+        isa::wait_for_loads<(kStages - 1) * Stage::kLoads>();
+        isa::barrier_between_stages();
+    }
+
+    /// From `first` of the listed `keys`.
+    HALFBYTE_DEVICE void walk_split(int first, int keys) {
+        split_ = {};
+        weights_ = Sums{};
+        sums_ = {};
+        const int end = lesser(first + kSplitKeys, keys);
+#pragma unroll 1
+        for (int key = first; key < end; key += Stage::kKeys) {
+            Stage& stage = *stage_;
+
+            // With no other wave to run meanwhile, all reads start before the first is needed.
+            const auto slots = loader_.look_up(key + kStages * Stage::kKeys);
+            const auto own_keys = scorer_.read(stage, shared_.masks, key);
+            isa::hold_schedule();
+            const Values values = read_values(stage);
+            isa::hold_schedule();
+
+            auto& scores = shared_.scores[turn_];
+            scores.put(own_.number, scorer_.score(own_keys));
+            isa::wait_for_loads<(kStages - 2) * Stage::kLoads>();
+            isa::barrier_between_stages();
+
+            const ByKeyTile all_scores = scores.add_shares();
+            loader_.fetch(stage, slots);
+            add_values(values, find_weights(all_scores));
+            stage_ = stage_ == &shared_.stages.back() ? shared_.stages.data() : stage_ + 1;
+            turn_ ^= 1;
+        }
+        split_.weight = total_columns(weights_)[0];
+    }
+
+    HALFBYTE_DEVICE void merge_split() {
+        const Blend blend = whole_.merge(split_);
 #pragma unroll
-        for (int i = 0; i < kPieces; ++i) {
-            const int column = piece(i) * kPiece;
-            const int beyond = column - width;
-            if (beyond < 0) {
-                pieces_[i] = load_cached(one, width, args.first.fp8, column);
-            } else if (beyond < args.second.width) {
-                pieces_[i] = load_cached(other, args.second.width, args.second.fp8, beyond);
-            }
+        for (int i = 0; i < kColumnTiles; ++i) {
+            totals_[i] = blend.of(totals_[i], sums_[i]);
         }
     }
 
-    HALFBYTE_DEVICE void deliver(const AttendKeys& args, AttendShared& shared) const {
-        const int width = isa::afresh(args.first.width);
-#pragma unroll
-        for (int i = 0; i < kPieces; ++i) {
-            const int beyond = piece(i) * kPiece - width;
-            if (beyond < args.second.width) {
-                const Words stored = pieces_[i];
-                const bool fp8 = beyond < 0 ? args.first.fp8 : args.second.fp8;
-                const Word scale = stored[2];
-                shared.vectors[thread() / kSharers][piece(i)] =
-                    fp8 ? fp8_to_bf16(stored[0], stored[1], std::bit_cast<float>(scale)) : stored;
-            }
+    HALFBYTE_DEVICE void write_split(int split) const {
+        float* to = split_at(args_, portion_.row, own_head(), split);
+        for_each_result([&](int i, int column) { store(to + column, sums_[i]); });
+        if (thread() < portion_.heads) {
+            write_softmax(args_, to, split_);
         }
+    }
+
+    HALFBYTE_DEVICE void write_output() const {
+        const float normalizer = whole_.normalizer();
+        for_each_result([&](int i, int column) {
+            const Sums values = totals_[i] * normalizer;
+            store(at(args_.output, portion_.row, own_head(), column),
+                  std::uint64_t{isa::pack_bf16(values[2], values[3])} << 32 |
+                      isa::pack_bf16(values[0], values[1]));
+        });
     }
 
 private:
-    static constexpr int kSharers = kThreads / kStagedKeys;
-    static constexpr int kPieces = kMostCachedWidth / kPiece / kSharers;
+    using Stage = TokenStage<kLayout>;
+    using ByKeyTile = std::array<Sums, Stage::kTiles>;
 
-    static HALFBYTE_DEVICE int piece(int index) { return kSharers * index + thread() % kSharers; }
+    static constexpr bool kFp8 = Stage::kFp8;
+    static constexpr int kStages = Shared<kLayout, kHeads>::kStages;
+    static_assert(kStages * Stage::kKeys <= SlotList::kLead);
+    static constexpr int kSteps = Stage::kTiles / kStepTiles;
 
-    std::array<Words, kPieces> pieces_;
-};
+    // A wave's columns of the values lie under one of FP8's scales.
+    static constexpr int kMostColumns = kCacheScaleWidth;
+    static constexpr int kColumnTiles = kMostColumns / kTile;
 
-class Attention {
-public:
-    HALFBYTE_DEVICE Attention(const AttendKeys& args, AttendShared& shared)
-        : args_(args), shared_(shared), context_(args.batch, block().z) {
-        const int tiles = divide_up(args.shared_heads, kTile);
-        const int first = block().y % tiles * kTile;
-        cached_head_ = block().y / tiles;
-        first_head_ = cached_head_ * args.shared_heads + first;
-        heads_ = lesser(args.shared_heads - first, +kTile);
+    // Narrow tokens leave out work in runs of so many columns.
+    static constexpr int kRunColumns = kMostColumns / 2;
+
+    struct Values {
+        using Stored = Registers<kStepTiles * Stage::kValueBytes>;
+
+        std::array<std::array<Stored, kColumnTiles>, kSteps> columns;
+        ByKeyTile scales;
+    };
+
+    static HALFBYTE_DEVICE int wave_columns(const AttendKeys& args) {
+        return args.values.width > kWaves * kRunColumns ? kMostColumns : kRunColumns;
     }
 
-    HALFBYTE_DEVICE void run() {
-        const int keys = attended_keys(args_, context_);
-        if (args_.splits != nullptr && block().x * kSplitKeys >= keys) {
-            return;
-        }
-        load_queries();
+    static HALFBYTE_DEVICE Sums all_of(float value) { return Sums{value, value, value, value}; }
 
-        Softmax whole;
-        ValueSums totals = {};
-        for (int split = block().x; split * kSplitKeys < keys; split += isa::blocks_in_x()) {
-            ValueSums sums = {};
-            const int first = split * kSplitKeys;
-            const Softmax softmax = run_split(first, lesser(first + kSplitKeys, keys), sums);
-            if (args_.splits != nullptr) {
-                write_split(split, softmax, sums);
-                continue;
-            }
-            publish(shared_.blends, whole.merge(softmax));
-            for_each_value([&](int tile, int i, int head, int /*column*/) {
-                totals[tile][i] = shared_.blends[head].of(totals[tile][i], sums[tile][i]);
-            });
-        }
+    HALFBYTE_DEVICE int own_head() const { return portion_.head(lane() % kTile); }
 
-        if (args_.splits == nullptr) {
-            publish(shared_.normalizers, whole.normalizer());
-            for_each_value([&](int tile, int i, int head, int column) {
-                if (head < heads_) {
-                    write_value(args_.output, block().z, first_head_ + head, column,
-                                totals[tile][i] * shared_.normalizers[head]);
-                }
-            });
-        }
+    /// Among the wave's.
+    HALFBYTE_DEVICE bool has_value(int column) const {
+        return is_full(kLayout) || column < isa::afresh(own_columns_);
     }
 
-private:
-    // For the softmax, these neighbouring threads share a head, and each has two keys.
-    static constexpr int kHeadThreads = kThreads / kTile;
-
-    static HALFBYTE_DEVICE int own_head() { return thread() / kHeadThreads; }
-    static HALFBYTE_DEVICE int own_pair() { return thread() % kHeadThreads; }
-
-    /// Of 32 values, among those that this wave multiplies.
-    static HALFBYTE_DEVICE int part_of_width(int index) {
-        return index * kWidthShares + wave() / 2;
-    }
-
-    template <class Value>
-    static HALFBYTE_DEVICE void publish(std::array<Value, kTile>& by_head, const Value& value) {
-        if (own_pair() == 0) {
-            by_head[own_head()] = value;
-        }
-        barrier();
-    }
-
-    /// Calls `visit(tile, index, head, column)` for each of the lane's `ValueSums`.
+    /// Calls `visit(index, column)` for each four of the lane's sums that there is room for.
     template <class Visit>
-    HALFBYTE_DEVICE void for_each_value(const Visit& visit) const {
+    HALFBYTE_DEVICE void for_each_result(const Visit& visit) const {
 #pragma unroll
-        for (int tile = 0; tile < kValueTiles; ++tile) {
-            if (const int first = (tile * kWaves + wave()) * kTile;
-                first < isa::afresh(args_.value_width)) {
-#pragma unroll
-                for (int i = 0; i < kSums; ++i) {
-                    visit(tile, i, sum_column(i), first + sum_row(i));
-                }
+        for (int i = 0; i < kColumnTiles; ++i) {
+            if (has_value(i * kTile) && lane() % kTile < portion_.heads) {
+                visit(i, first_column_ + i * kTile + sum_row(0));
             }
         }
     }
 
-    HALFBYTE_DEVICE void load_queries() {
+    HALFBYTE_DEVICE Values read_values(const Stage& stage) const {
+        const int first = args_.first_value + first_column_;
+        Values values = {};
 #pragma unroll
-        for (int i = 0; i < kShareParts * kHeld; ++i) {
-            const int column = part_of_width(i / kHeld) * kMxBlock + held_piece() * kPiece;
-            const int head = held_row(i % kHeld);
-            queries_[i / kHeld][i % kHeld] =
-                head < heads_ && column < args_.queries.width
-                    ? query_piece(args_.queries, block().z, first_head_ + head, column)
-                    : Words{};
-        }
-    }
-
-    HALFBYTE_DEVICE Softmax run_split(int first, int end, ValueSums& sums) {
-        Softmax softmax;  // with the weight of this thread's keys alone
-        KeyCarrier carrier;
-        carrier.fetch(args_, context_, cached_head_, first, end);
-        for (; first < end; first += kStagedKeys) {
-            carrier.deliver(args_, shared_);
-            barrier();
-            carrier.fetch(args_, context_, cached_head_, first + kStagedKeys, end);
-            find_scores();
-            barrier();
-            publish(shared_.rescales, find_weights(end - first, softmax));
-            add_values(sums);
-            barrier();
-        }
-        softmax.weight = reduce_lanes<kHeadThreads>(softmax.weight, kAdd);
-        return softmax;
-    }
-
-    HALFBYTE_DEVICE void find_scores() {
-        const int first_key = wave() % 2 * kTile;
-        Sums scores = {};
+        for (int i = 0; i < kColumnTiles; ++i) {
+            const int column = i * kTile;
+            if (column % kRunColumns == 0 && !has_value(column)) {
+                break;
+            }
+            const int chunk = first / Stage::kChunkColumns + column / Stage::kChunkColumns;
 #pragma unroll
-        for (int index = 0; index < kShareParts; ++index) {
-            if (const int part = part_of_width(index);
-                part * kMxBlock < isa::afresh(args_.queries.width)) {
-                Fragment keys = {};
-#pragma unroll
-                for (int i = 0; i < kHeld; ++i) {
-                    keys[i] = shared_.vectors[first_key + held_row(i)][4 * part + held_piece()];
-                }
-                multiply_bf16(queries_[index], keys, scores);
+            for (int step = 0; step < kSteps; ++step) {
+                values.columns[step][i] = read_column<kFp8>(
+                    stage.tiles[step * kStepTiles].columns[chunk].data(), sizeof stage.tiles[0],
+                    column % Stage::kChunkColumns * Stage::kValueBytes);
             }
         }
+        if constexpr (kFp8) {
 #pragma unroll
-        for (int i = 0; i < kSums; ++i) {
-            shared_.scores[wave() / 2][sum_row(i)][first_key + sum_column(i)] = scores[i];
-        }
-    }
-
-    /// Returns what the head's earlier sums must be multiplied by.
-    HALFBYTE_DEVICE float find_weights(int keys, Softmax& softmax) {
-        const auto score_of = [&](int key) {
-            float score = 0;
-            for (const auto& share : shared_.scores) {
-                score += share[own_head()][key];
-            }
-            return key < keys ? score * args_.scale : -kInfinity;
-        };
-        const float one = score_of(2 * own_pair());
-        const float other = score_of(2 * own_pair() + 1);
-        const float largest =
-            greater(softmax.largest, reduce_lanes<kHeadThreads>(greater(one, other), kLargest));
-
-        // The total is that of the rounded weights, so that their rounding mostly cancels.
-        const Word pair = isa::pack_bf16(exponential(one - largest), exponential(other - largest));
-        reinterpret_cast<Word*>(shared_.weights[own_head()].data())[own_pair()] = pair;
-        const float rescale = exponential(softmax.largest - largest);
-        softmax = {largest, softmax.weight * rescale + (from_bf16(pair) + from_bf16(pair >> 16))};
-        return rescale;
-    }
-
-    /// One value of the eight keys that the lane holds.
-    HALFBYTE_DEVICE Words transposed_piece(int column) const {
-        const auto value = [&](int key) -> Word {
-            const auto& vector = shared_.vectors[held_piece() * kPiece + key];
-            return reinterpret_cast<const std::uint16_t*>(
-                vector.data())[args_.first_value + column];
-        };
-        return Words{value(0) | value(1) << 16, value(2) | value(3) << 16,
-                     value(4) | value(5) << 16, value(6) | value(7) << 16};
-    }
-
-    HALFBYTE_DEVICE void add_values(ValueSums& sums) const {
-        for_each_value([&](int tile, int i, int head, int /*column*/) {
-            sums[tile][i] *= shared_.rescales[head];
-        });
-        Fragment weights = {};
-#pragma unroll
-        for (int i = 0; i < kHeld; ++i) {
-            weights[i] = shared_.weights[held_row(i)][held_piece()];
-        }
-#pragma unroll
-        for (int tile = 0; tile < kValueTiles; ++tile) {
-            if (const int first = (tile * kWaves + wave()) * kTile;
-                first < isa::afresh(args_.value_width)) {
-                Fragment values = {};
-#pragma unroll
-                for (int i = 0; i < kHeld; ++i) {
-                    values[i] = transposed_piece(first + held_row(i));
-                }
-                multiply_bf16(values, weights, sums[tile]);
+            for (int tile = 0; tile < Stage::kTiles; ++tile) {
+                values.scales[tile] = stage.read_scales(first, tile);
             }
         }
+        return values;
     }
 
-    HALFBYTE_DEVICE void write_split(int split, const Softmax& softmax,
-                                     const ValueSums& sums) const {
-        for_each_value([&](int tile, int i, int head, int column) {
-            if (head < heads_) {
-                store<float>(split_at(args_, block().z, first_head_ + head, split) + column,
-                             sums[tile][i]);
-            }
-        });
-        if (own_pair() == 0 && own_head() < heads_) {
-            store(split_at(args_, block().z, first_head_ + own_head(), split) + args_.value_width,
-                  Float4{softmax.largest, softmax.weight, 0, 0});
+    /// Every wave finds all of them, which saves a second barrier.
+    HALFBYTE_DEVICE ByKeyTile find_weights(const ByKeyTile& scores) {
+        float largest = -kInfinity;
+#pragma unroll
+        for (int i = 0; i < Stage::kTiles * kSums; ++i) {
+            largest = isa::maximum(largest, scores[i / kSums][i % kSums]);
+        }
+        largest = isa::maximum_of_column(isa::maximum(largest * args_.scale, split_.largest));
+
+        const float rescale = isa::exp2(split_.largest - largest);
+        split_.largest = largest;
+#pragma unroll
+        for (Sums& sums : sums_) {
+            sums *= rescale;
+        }
+
+        ByKeyTile weights = {};
+#pragma unroll
+        for (int tile = 0; tile < Stage::kTiles; ++tile) {
+            const Sums powers =
+                isa::multiply_add(scores[tile], all_of(args_.scale), all_of(-largest));
+            weights[tile] = Sums{isa::exp2(powers[0]), isa::exp2(powers[1]), isa::exp2(powers[2]),
+                                 isa::exp2(powers[3])};
+            weights_ = isa::multiply_add(weights_, all_of(tile == 0 ? rescale : 1), weights[tile]);
+        }
+        return weights;
+    }
+
+    HALFBYTE_DEVICE void add_values(const Values& values, const ByKeyTile& weights) {
+        std::array<Registers<2 * kStepTiles>, kSteps> packed = {};
+#pragma unroll
+        for (int tile = 0; tile < Stage::kTiles; ++tile) {
+            const Sums scaled = kFp8 ? weights[tile] * values.scales[tile] : weights[tile];
+            auto& pairs = packed[tile / kStepTiles];
+            pairs[tile % kStepTiles * 2] = isa::pack_bf16(scaled[0], scaled[1]);
+            pairs[tile % kStepTiles * 2 + 1] = isa::pack_bf16(scaled[2], scaled[3]);
+        }
+#pragma unroll
+        for (int step = 0; step < kSteps; ++step) {
+            for_each_in_bf16<kFp8, kRunColumns / kTile>(
+                values.columns[step], [&](int i) { return has_value(i * kTile); },
+                [&](int i, const auto& column) {
+                    sums_[i] = multiply_step(column, packed[step], sums_[i]);
+                });
         }
     }
 
     const AttendKeys& args_;
-    AttendShared& shared_;
-    Context context_;
-    int cached_head_;
-    int first_head_;
-    int heads_;
-    std::array<Fragment, kShareParts> queries_;
+    const Portion& portion_;
+    Shared<kLayout, kHeads>& shared_;
+    TokenLoader<kLayout> loader_;
+    KeyScorer<kLayout> scorer_;
+    WaveShare<kLayout> own_;
+    int first_column_;  // of the values that the wave takes
+    int own_columns_;
+    Stage* stage_ = nullptr;
+    int turn_ = 0;
+
+    Softmax split_;
+    Softmax whole_;
+    Sums weights_ = {};  // the lane's part of the split's
+    std::array<Sums, kColumnTiles> sums_ = {};
+    std::array<Sums, kColumnTiles> totals_ = {};
 };
 
-HALFBYTE_DEVICE void attend(const AttendKeys& args, AttendShared& shared) {
-    Attention(args, shared).run();
-}
-
-}  // namespace halfbyte::gpu::HALFBYTE_CHIP
+}  // namespace halfbyte::gpu::HALFBYTE_CHIP::attention
