@@ -81,9 +81,9 @@ TEST_F(GpuTiming, OfEveryHotOpFollowsItsCheckAndIsInsideAGraph) {
 }
 
 TEST_F(GpuTiming, IsNotGivenForAKernelThatIsWrong) {
-    const std::array wrong = {Kernel::encode, Kernel::staged_bf16, Kernel::list_uses,
-                              Kernel::attend, Kernel::attend,      Kernel::score_keys,
-                              Kernel::sample, Kernel::rms_norm,    Kernel::sum};
+    const std::array wrong = {Kernel::encode,     Kernel::staged_bf16, Kernel::list_uses,
+                              Kernel::attend_fp8, Kernel::attend_fp8,  Kernel::score_keys,
+                              Kernel::sample,     Kernel::rms_norm,    Kernel::sum};
     Selftest test(on_stand_in(1));
     for (std::size_t i = 0; const TimedCase& timed_case : small_timed_cases()) {
         stand_in.broken = wrong.at(i++);
