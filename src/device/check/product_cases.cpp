@@ -196,13 +196,19 @@ std::vector<OpCase> product_cases() {
     cases.push_back(feed_forward_case({f16}, 9, 64, 0, true));
     cases.push_back(feed_forward_case({bf16}, 6, 64, 4, false, {.sets = 2}));
 
-    // Long enough for a GPU to split the sums, and with more rows than one of its blocks takes.
-    for (const WeightFormat format : {bf16, fp8, mxfp4, nvfp4, int8}) {
-        cases.push_back(linear_case(format, 3, 24, 1184, false));
-    }
-    cases.push_back(linear_case(mxfp4, 70, 136, 288, false));
+    // Long enough to go round a GPU's deepest ring of stages, and ending within a step.
+    cases.push_back(linear_case(bf16, 3, 24, 3744, false));
+    cases.push_back(linear_case(fp8, 3, 24, 7328, false));
+    cases.push_back(linear_case(mxfp4, 3, 24, 3744, false));
+    cases.push_back(linear_case(nvfp4, 3, 24, 1184, false));
+    cases.push_back(linear_case(int8, 3, 24, 1184, false));
+
+    // With work for every wave of the largest tiles, and for more than one of their blocks.
+    cases.push_back(linear_case(bf16, 260, 264, 160, false));
+    cases.push_back(linear_case(fp8, 70, 136, 544, false));
+    cases.push_back(linear_case(mxfp4, 70, 264, 544, false));
     cases.push_back(feed_forward_case({mxfp4}, 2, 1056, 3, true, {.width = 64, .top_k = 2}));
-    cases.push_back(linear_case(bf16, 150, 136, 32, false));
+    cases.push_back(feed_forward_case({fp8}, 3, 544, 3, true, {.shared_width = 64, .top_k = 2}));
     cases.push_back(feed_forward_case({bf16}, 2, 32, 12, true, {.top_k = 10}));
     cases.push_back(converted_case(mxfp4, bf16));
     cases.push_back(converted_case(fp8, mxfp4));

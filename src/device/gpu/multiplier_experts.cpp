@@ -185,7 +185,8 @@ void Multiplier::feed_forward(const op::RouteAndFeed& whole, const MlpTables& ta
                 .uses = lists.uses,
                 .uses_of_input = is_down ? 1 : uses_of_row(args),
                 .blocks_of_group = divide_up(experts > 0 ? lists.group_size : rows, tile.rows),
-                .gates = gates};
+                .gates = gates,
+                .group_count = lists.most_groups};
             device_.launch(kernel,
                            {divide_up(size.outputs, tile.outputs),
                             std::max(lists.most_groups, 1) * stage.blocks_of_group},

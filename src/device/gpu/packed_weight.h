@@ -10,7 +10,8 @@ struct PackedWeight final : Matrix {
     PackedWeight(const StoredMatrix& stored, Device& device);
 
     Weight weight;
-    Reader reader;  // the one that unpacks it
+    Reader reader;         // the one that unpacks it
+    bool has_wide_scales;  // it is FP8, and a row has one scale in each 128 columns
 };
 
 inline const PackedWeight& packed(const Matrix* matrix) {
@@ -27,7 +28,7 @@ struct Method {
 
 Method method_of(const PackedWeight& matrix, ActivationFormat activations, Chip chip);
 
-/// For a matrix that is known only by its shape.
+/// For a matrix that is known only by its shape. FP8 is taken to have wide scales.
 Method usual_method(const OpShape& shape, ActivationFormat activations, Chip chip);
 
 }  // namespace halfbyte::gpu

@@ -9,9 +9,21 @@ namespace halfbyte::gpu {
 namespace {
 
 // Roughly, for one compute unit of any of the chips. They only rank the tiles.
-constexpr double kBytesInCycle = 48;           // from L2
+constexpr double kBytesInCycle = 32;           // from L2
 constexpr double kMultiplyAddsInCycle = 2048;  // in BF16
-constexpr double kCyclesToStart = 1500;
+constexpr double kCyclesToLoad = 2500;         // from memory
+constexpr double kCyclesToStart = 3000;        // and to end
+
+int shared_bytes_of_unit(const DeviceInfo& device) {
+    switch (device.chip) {
+        case Chip::gfx950:
+            return 160 << 10;
+        case Chip::gfx942:
+            return 64 << 10;
+        default:
+            return device.shared_bytes;
+    }
+}
 
 bool can_take(const Tile& tile, Reader reader, const ProductSize& size) {
     return tile.reader == reader && tile.routes == size.routes &&
@@ -28,7 +40,10 @@ std::string name_of(const Tile& tile) {
     return fmt::format("{}x{}/{}", tile.rows, tile.outputs, tile.stages);
 }
 
-Tilings::Tilings(const DeviceInfo& device) : compute_units_(device.compute_units) {
+Tilings::Tilings(const DeviceInfo& device)
+    : chip_(device.chip),
+      compute_units_(device.compute_units),
+      shared_bytes_(shared_bytes_of_unit(device)) {
     for (std::size_t index = 0; index < kKernels.size(); ++index) {
         const auto kernel = static_cast<Kernel>(index);
         if (const Tile& tile = traits_of(device.chip, kernel).tile;
@@ -54,26 +69,37 @@ Tiling Tilings::choose(Reader reader, const ProductSize& size,
         if (!can_take(tiling.tile, reader, size)) {
             return std::numeric_limits<double>::infinity();
         }
-        return wanted && has_shape_of(tiling.tile, *wanted) ? 0
-                                                            : estimate_cycles(tiling.tile, size);
+        return wanted && has_shape_of(tiling.tile, *wanted) ? 0 : estimate_cycles(tiling, size);
     };
     const Tiling best = std::ranges::min(all_, {}, cost);
     ensure(can_take(best.tile, reader, size), "some kernel takes every product");
     return best;
 }
 
-/// A block takes as long as its loads or its arithmetic, and the units take the blocks in rounds.
-double Tilings::estimate_cycles(const Tile& tile, const ProductSize& size) const {
+/// A unit takes its blocks in rounds of as many as fit. It is limited by its loads, by its
+/// arithmetic, or by having only so many bytes in flight as its shared memory holds.
+double Tilings::estimate_cycles(const Tiling& tiling, const ProductSize& size) const {
+    const Tile& tile = tiling.tile;
     const double weight_bytes = chunks_of(tile.reader) / 2.0;
     const double input_bytes = encoded_value_bytes(input_of(tile.reader), 2) / 2.0;
-    const double loads = (tile.outputs * weight_bytes + tile.rows * input_bytes) / kBytesInCycle;
-    const double arithmetic = tile.rows * tile.outputs * input_bytes / 2 / kMultiplyAddsInCycle;
+    const double bytes = size.inputs * (tile.outputs * weight_bytes + tile.rows * input_bytes);
+    const double arithmetic = size.inputs * input_bytes / 2 * std::max(tile.rows, kTile) *
+                              tile.outputs / kMultiplyAddsInCycle;
 
-    const std::int64_t blocks = std::int64_t{size.matrices} *
-                                divide_up(size.outputs, tile.outputs) *
-                                divide_up(size.rows, tile.rows);
-    return static_cast<double>(divide_up<std::int64_t>(blocks, compute_units_)) *
-           (kCyclesToStart + size.inputs * std::max(loads, arithmetic));
+    const std::int64_t all_blocks = std::int64_t{size.matrices} *
+                                    divide_up(size.outputs, tile.outputs) *
+                                    divide_up(size.rows, tile.rows);
+    const int block_bytes = traits_of(chip_, tiling.kernel).shared_bytes;
+    const std::int64_t blocks = divide_up<std::int64_t>(all_blocks, compute_units_);
+    const int resident = shared_bytes_ / block_bytes;
+    const auto rounds = static_cast<double>(divide_up<std::int64_t>(blocks, resident));
+
+    // While one block starts or ends, the others work.
+    const double working =
+        (resident > 1 ? 1 : rounds) * kCyclesToStart +
+        static_cast<double>(blocks) * std::max(bytes / kBytesInCycle, arithmetic);
+    const double waiting = rounds * (kCyclesToStart + kCyclesToLoad * bytes / block_bytes);
+    return std::max(working, waiting);
 }
 
 }  // namespace halfbyte::gpu

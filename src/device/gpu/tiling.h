@@ -40,9 +40,11 @@ public:
     Tiling choose(Reader reader, const ProductSize& size, const std::optional<Tile>& wanted) const;
 
 private:
-    double estimate_cycles(const Tile& tile, const ProductSize& size) const;
+    double estimate_cycles(const Tiling& tiling, const ProductSize& size) const;
 
+    Chip chip_;
     int compute_units_;
+    int shared_bytes_;  // of each
     std::vector<Tiling> all_;
 };
 

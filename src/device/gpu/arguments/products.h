@@ -53,6 +53,7 @@ struct Multiply {
     int uses_of_input = 1;
     int blocks_of_group = 1;
     Rows gates;
+    int group_count = 0;
 };
 
 /// The last block to finish some rows chooses their experts.

@@ -20,9 +20,20 @@ Word e4m3_to_bf16(Word codes, float scale) {
 Float4 mfma_16x16x32_bf16(Words a, Words b, Float4 c);
 Float4 mfma_16x16x16_bf16(std::array<Word, 2> a, std::array<Word, 2> b, Float4 c);
 
-/// A is FP4, and B is FP4 or else FP8.
+/// A is FP4, and B is FP4 or else FP8. A's scale is the `a_byte`-th of its word.
 template <bool kFp4>
 Float4 mfma_scale_16x16x128(Words a, Word a_scale, const std::array<Words, 2>& b, Word b_scale,
-                            Float4 c);
+                            Float4 c, int a_byte = 0);
+
+/// The same instruction, where both are FP8 and only B has scales.
+Float4 mfma_fp8_by_mxfp8(const std::array<Words, 2>& a, const std::array<Words, 2>& b, Word b_scale,
+                         Float4 c);
+
+// These only guide the compiler.
+
+inline void keep_schedule() {}
+
+template <int kProducts, int kReads, int kLoads>
+void interleave() {}
 
 }  // namespace halfbyte::gpu::isa

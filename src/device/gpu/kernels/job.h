@@ -15,7 +15,8 @@ public:
         UseGroup group = {place.z, 0, args.rows};
         int part = place.y;
         if (args.groups != nullptr) {
-            group = args.groups[place.y / args.blocks_of_group];
+            const UseGroup* own = args.groups + place.y / args.blocks_of_group;
+            group = {load<int>(&own->expert), load<int>(&own->first), load<int>(&own->count)};
             part = place.y % args.blocks_of_group;
         }
         first_ = group.first + part * tile.rows;
@@ -53,6 +54,35 @@ public:
         return at(args_.input, output_row(row) / args_.uses_of_input, head_);
     }
 
+    /// The same for several, whose loads are then in flight together.
+    template <Encoding kEncoding, std::size_t kCount>
+    HALFBYTE_DEVICE std::array<const std::byte*, kCount> input_rows(
+        std::array<int, kCount> some) const {
+#pragma unroll
+        for (int& row : some) {
+            row = first_ + lesser(row, rows - 1);
+        }
+        if (args_.groups != nullptr) {
+#pragma unroll
+            for (int& row : some) {
+                row = load<Word>(args_.uses + row) / args_.uses_of_input;
+            }
+        }
+        Rows input = args_.input;
+        input.encoding = kEncoding;
+        std::array<const std::byte*, kCount> starts = {};
+#pragma unroll
+        for (std::size_t i = 0; i < kCount; ++i) {
+            starts[i] = at(input, some[i], head_);
+        }
+        return starts;
+    }
+
+    HALFBYTE_DEVICE int output_row(int row) const {
+        const int place = first_ + lesser(row, rows - 1);
+        return args_.groups != nullptr ? load<int>(args_.uses + place) : place;
+    }
+
     /// For `count` of the block's rows from `first`, which all its threads share.
     /// `sums(row, column)` gives a piece of the block's results.
     template <class ReadSums>
@@ -72,11 +102,16 @@ public:
     /// As with `write_piece`, the whole wave must call it. `ups` count only with a fused gate.
     HALFBYTE_DEVICE void finish_piece(int row, int column, const Piece& sums, const Piece& ups,
                                       bool writes) const {
+        finish_output(output_row(row), column, sums, ups, writes);
+    }
+
+    /// The same, for a `row` of the output.
+    HALFBYTE_DEVICE void finish_output(int row, int column, const Piece& sums, const Piece& ups,
+                                       bool writes) const {
         const int output = first_tile_ * kTile + column;
         const int inside = writes ? product.weight.rows - output : 0;
         const float* bias = args_.sides[side_].bias;
         Rows results = args_.sides[side_].output;
-        row = output_row(row);
 
         Piece values = scaled(sums, product.weight);
         if (product.gating == Gating::fused) {
@@ -114,11 +149,6 @@ public:
     bool is_idle;
 
 private:
-    HALFBYTE_DEVICE int output_row(int row) const {
-        const int place = first_ + lesser(row, rows - 1);
-        return args_.groups != nullptr ? load<int>(args_.uses + place) : place;
-    }
-
     static HALFBYTE_DEVICE Piece scaled(Piece values, const Weight& weight) {
         const float factor = weight.tensor_scale.multiplier / weight.tensor_scale.divisor;
 #pragma unroll

@@ -25,17 +25,35 @@ HALFBYTE_DEVICE Float4 mfma_16x16x32_bf16(Words a, Words b, Float4 c) {
                                                    __builtin_bit_cast(Halves8, b), c, 0, 0, 0);
 }
 
-template <bool kFp4>
+using ScaledOperand = int __attribute__((ext_vector_type(8)));
+inline constexpr int kE4m3Operand = 0;
+inline constexpr int kE2m1Operand = 4;
+
+HALFBYTE_DEVICE ScaledOperand scaled_operand(const std::array<Words, 2>& halves) {
+    return __builtin_bit_cast(ScaledOperand,
+                              __builtin_shufflevector(halves[0], halves[1], 0, 1, 2, 3, 4, 5, 6, 7));
+}
+
+/// The selector is a part of the instruction, so `a_byte` should be a constant once inlined.
+template <bool kFp4, int kMostByte = 3>
 HALFBYTE_DEVICE Float4 mfma_scale_16x16x128(Words a, Word a_scale, const std::array<Words, 2>& b,
-                                            Word b_scale, Float4 c) {
-    using Ints8 = int __attribute__((ext_vector_type(8)));
-    constexpr int kE4m3 = 0;
-    constexpr int kE2m1 = 4;
-    const auto left = __builtin_shufflevector(a, Words{}, 0, 1, 2, 3, 4, 5, 6, 7);
-    const auto right = __builtin_shufflevector(b[0], b[1], 0, 1, 2, 3, 4, 5, 6, 7);
+                                            Word b_scale, Float4 c, int a_byte = 0) {
+    if constexpr (kMostByte > 0) {
+        if (a_byte < kMostByte) {
+            return mfma_scale_16x16x128<kFp4, kMostByte - 1>(a, a_scale, b, b_scale, c, a_byte);
+        }
+    }
     return __builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(
-        __builtin_bit_cast(Ints8, left), __builtin_bit_cast(Ints8, right), c, kE2m1,
-        kFp4 ? kE2m1 : kE4m3, 0, a_scale, 0, b_scale);
+        scaled_operand({a, Words{}}), scaled_operand(b), c, kE2m1Operand,
+        kFp4 ? kE2m1Operand : kE4m3Operand, kMostByte, a_scale, 0, b_scale);
+}
+
+HALFBYTE_DEVICE Float4 mfma_fp8_by_mxfp8(const std::array<Words, 2>& a,
+                                         const std::array<Words, 2>& b, Word b_scale, Float4 c) {
+    constexpr int kUnitScale = 127;
+    return __builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(scaled_operand(a), scaled_operand(b), c,
+                                                            kE4m3Operand, kE4m3Operand, 0,
+                                                            kUnitScale, 0, b_scale);
 }
 
 #else
@@ -51,5 +69,32 @@ HALFBYTE_DEVICE Float4 mfma_16x16x16_bf16(std::array<Word, 2> a, std::array<Word
 }
 
 #endif
+
+/// The compiler moves no instruction at all across it.
+HALFBYTE_DEVICE void keep_schedule() {
+    __builtin_amdgcn_sched_barrier(0);
+}
+
+/// Ends a stretch of code that has so many matrix instructions, reads of shared memory and loads,
+/// and spreads the last two evenly among the first. A wave issues in order, so a burst of accesses
+/// would keep the matrix unit waiting.
+template <int kProducts, int kReads, int kLoads>
+HALFBYTE_DEVICE void interleave() {
+    constexpr int kMatrixMask = 0x8;
+    constexpr int kMemoryMask = 0x10;
+    constexpr int kSharedReadMask = 0x100;
+    constexpr int kAccesses = kReads + kLoads;
+    if constexpr (kAccesses == 0) {
+        keep_schedule();
+    } else {
+        constexpr int kShare = kProducts / kAccesses;
+        __builtin_amdgcn_sched_group_barrier(kReads > 0 ? kSharedReadMask : kMemoryMask, 1, 0);
+        if constexpr (kShare > 0) {
+            __builtin_amdgcn_sched_group_barrier(kMatrixMask, kShare, 0);
+        }
+        interleave<kProducts - kShare, (kReads > 0 ? kReads - 1 : 0),
+                   (kReads > 0 ? kLoads : kLoads - 1)>();
+    }
+}
 
 }  // namespace halfbyte::gpu::isa

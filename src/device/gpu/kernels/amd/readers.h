@@ -1,60 +1,40 @@
 #pragma once
 
-// How each format of weights reaches the matrix instruction.
+// Finding and unpacking each format of weights.
 
 #include "device/gpu/arguments/amd_products.h"
 #include "device/gpu/kernels/memory.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
 
-/// Thirty-two weights as they are stored.
+/// A lane's weights in one step of a tile, as they are stored.
 template <Reader kReader>
-struct Run {
-    std::array<Words, chunks_of(kReader)> chunks;
-    Word scale;
-};
+using Run = std::array<Words, run_chunks_of(kReader)>;
 
 template <Reader kReader>
-HALFBYTE_DEVICE Run<kReader> load_run(const Weight& weight, int tile, int step, int index) {
-    constexpr int kChunks = chunks_of(kReader);
-    constexpr int kScaleBytes = scale_bytes_of(kReader);
-    const std::int64_t place = std::int64_t{tile} * steps_of(weight) + step;
-
-    Run<kReader> run = {};
-#pragma unroll
-    for (int i = 0; i < kChunks; ++i) {
-        run.chunks[i] =
-            load<Words>(weight.values + ((place * kChunks + i) * kRuns + index) * sizeof(Words));
-    }
-    const std::byte* scale =
-        weight.scales +
-        (place * weight.column_scales + (index & (weight.column_scales - 1))) * kScaleBytes;
-    if constexpr (kScaleBytes == 1) {
-        run.scale = load<std::uint8_t>(scale);
-    } else if constexpr (kScaleBytes == 2) {
-        run.scale = load<std::uint16_t>(scale);
-    } else if constexpr (kScaleBytes == 4) {
-        run.scale = load<Word>(scale);
-    }
-    return run;
+HALFBYTE_DEVICE const std::byte* values_of_tile(const Weight& weight, int tile) {
+    return weight.values + std::int64_t{tile} * steps_of(weight, kReader) * step_bytes_of(kReader);
 }
 
-/// A lane's share of one step of a tile.
-template <Reader kReader>
-using HeldRuns = std::array<Run<kReader>, kHeld>;
+/// Of one step.
+HALFBYTE_DEVICE int scale_word_bytes(const Weight& weight) {
+    return weight.column_scales * static_cast<int>(sizeof(Word));
+}
+
+HALFBYTE_DEVICE int scale_word_offset(const Weight& weight, int run) {
+    return (run & (weight.column_scales - 1)) * static_cast<int>(sizeof(Word));
+}
 
 template <Reader kReader>
-HALFBYTE_DEVICE HeldRuns<kReader> load_held(const Weight& weight, int tile, int step) {
-    // Past the last column the activations are zero, so any weights will do that cost no traffic.
-    const bool inside = step * kStep + held_piece() * kMxBlock < weight.columns;
-    const int first = inside ? kTile * held_piece() : 0;
+HALFBYTE_DEVICE const std::byte* scales_of_tile(const Weight& weight, int tile) {
+    return weight.scales + std::int64_t{tile / tiles_in_word_of(kReader)} *
+                               steps_of(weight, kReader) * scale_word_bytes(weight);
+}
 
-    HeldRuns<kReader> runs = {};
-#pragma unroll
-    for (int i = 0; i < kHeld; ++i) {
-        runs[i] = load_run<kReader>(weight, tile, step, first + held_row(i));
-    }
-    return runs;
+/// Moves a tile's scale to the low bits of the word that has it.
+template <Reader kReader>
+HALFBYTE_DEVICE Word scale_in_word(Word word, int tile) {
+    return word >> (8 * scale_bytes_of(kReader) * (tile & (tiles_in_word_of(kReader) - 1)));
 }
 
 /// Moved into a byte, an E2M1 code is the E4M3 code of a 64th of its value.
@@ -65,86 +45,65 @@ HALFBYTE_DEVICE Piece widen_fp4(Word codes, float scale) {
     return {even[0], odd[0], even[1], odd[1], even[2], odd[2], even[3], odd[3]};
 }
 
-/// One of a run's four pieces. A product leaves NVFP4's scale for the `tensor` until its end.
+/// One of a run's pieces. A product leaves NVFP4's scale for the `tensor` until its end.
 template <Reader kReader>
-HALFBYTE_DEVICE Piece widen_run(const Run<kReader>& run, int piece, TensorScale tensor = {}) {
+HALFBYTE_DEVICE Piece widen_run(const Run<kReader>& run, Word scale, int piece,
+                                TensorScale tensor = {}) {
     if constexpr (kReader == Reader::bf16) {
-        return widen_bf16(run.chunks[piece]);
+        return widen_bf16(run[0]);
     } else if constexpr (kReader == Reader::fp8) {
-        const Words codes = run.chunks[piece / 2];
-        const auto scale = std::bit_cast<float>(run.scale);
-        return join(widen_fp8(codes[piece % 2 * 2], scale),
-                    widen_fp8(codes[piece % 2 * 2 + 1], scale));
+        const Words codes = run[piece / 2];
+        return join(widen_fp8(codes[piece % 2 * 2], std::bit_cast<float>(scale)),
+                    widen_fp8(codes[piece % 2 * 2 + 1], std::bit_cast<float>(scale)));
     } else if constexpr (kReader == Reader::int8) {
         Piece values = {};
 #pragma unroll
         for (int i = 0; i < kPiece; ++i) {
-            const Word codes = run.chunks[piece / 2][piece % 2 * 2 + i / 4];
-            values[i] = static_cast<std::int8_t>(codes >> (8 * (i % 4))) * from_bf16(run.scale);
+            const Word codes = run[piece / 2][piece % 2 * 2 + i / 4];
+            values[i] = static_cast<std::int8_t>(codes >> (8 * (i % 4))) * from_bf16(scale);
         }
         return values;
     } else if constexpr (kReader == Reader::nvfp4) {
-        const float scale = widen_fp8(run.scale, 1)[piece / 2];
-        return widen_fp4(run.chunks[0][piece], scale * tensor.multiplier / tensor.divisor);
+        return widen_fp4(run[0][piece],
+                         widen_fp8(scale, 1)[piece / 2] * tensor.multiplier / tensor.divisor);
     } else {
-        return widen_fp4(run.chunks[0][piece], from_e8m0(run.scale));
+        return widen_fp4(run[0][piece], from_e8m0(scale));
     }
 }
 
 template <Reader kReader>
-HALFBYTE_DEVICE void decode_row(const Weight& weight, int row, float scale, const Rows& output) {
-    for (int index = thread(); index * kMxBlock < weight.columns; index += kThreads) {
-        const Run<kReader> run =
-            load_run<kReader>(weight, row / kTile, index / 4, index % 4 * kTile + row % kTile);
+HALFBYTE_DEVICE void decode_row(const Weight& weight, int row, float factor, const Rows& output) {
+    constexpr int kRunsInRow = kRuns / kTile;
+    constexpr int kColumns = step_of(kReader) / kRunsInRow;
+    const int tile = row / kTile;
+
+    for (int index = thread(); index * kColumns < weight.columns; index += kThreads) {
+        const int step = index / kRunsInRow;
+        const int place = index % kRunsInRow * kTile + row % kTile;
+        Run<kReader> run = {};
 #pragma unroll
-        for (int piece = 0; piece < kMxBlock / kPiece; ++piece) {
-            Piece values = widen_run(run, piece, weight.tensor_scale);
+        for (int i = 0; i < run_chunks_of(kReader); ++i) {
+            run[i] =
+                load<Words>(values_of_tile<kReader>(weight, tile) + step * step_bytes_of(kReader) +
+                            (i * kRuns + place) * sizeof(Words));
+        }
+        Word scale = 0;
+        if constexpr (kReader != Reader::bf16) {
+            scale = load<Word>(scales_of_tile<kReader>(weight, tile) +
+                               step * scale_word_bytes(weight) + scale_word_offset(weight, place));
+        }
+
 #pragma unroll
-            for (int i = 0; i < kPiece; ++i) {
-                values[i] *= scale;
+        for (int piece = 0; piece < kColumns / kPiece; ++piece) {
+            Piece values = widen_run<kReader>(run, scale_in_word<kReader>(scale, tile), piece,
+                                              weight.tensor_scale);
+#pragma unroll
+            for (float& value : values) {
+                value *= factor;
             }
-            write_piece(output, 0, 0, index * kMxBlock + piece * kPiece, values);
+            write_piece(output, 0, 0, index * kColumns + piece * kPiece, values);
         }
     }
 }
-
-/// A step takes `kParts` multiplications. These readers unpack the weights to BF16 in registers,
-/// which is exact for both 4-bit formats.
-///
-/// `input.chunk(i, c)` is the c-th 16 bytes of the step in the i-th row that the lane holds.
-template <Reader kReader>
-struct Feed {
-    static constexpr Encoding kInput = Encoding::bf16;
-    static constexpr int kParts = 4;
-    using Left = Fragment;
-    using Right = Fragment;
-
-    static HALFBYTE_DEVICE Left left(const HeldRuns<kReader>& runs, int part) {
-        Fragment weights = {};
-#pragma unroll
-        for (int i = 0; i < kHeld; ++i) {
-            if constexpr (kReader == Reader::bf16) {
-                weights[i] = runs[i].chunks[part];
-            } else {
-                weights[i] = narrow(widen_run(runs[i], part));
-            }
-        }
-        return weights;
-    }
-
-    template <class Input>
-    static HALFBYTE_DEVICE Right right(const Input& input, int part) {
-        Fragment values = {};
-#pragma unroll
-        for (int i = 0; i < kHeld; ++i) {
-            values[i] = input.chunk(i, kParts * held_piece() + part);
-        }
-        return values;
-    }
-
-    static HALFBYTE_DEVICE void multiply(const Left& left, const Right& right, Sums& sums) {
-        multiply_bf16(left, right, sums);
-    }
-};
 
 }  // namespace halfbyte::gpu::HALFBYTE_CHIP
