@@ -170,6 +170,7 @@ std::vector<OpCase> fused_cases() {
         moe_layer_case(bf16, mxfp4, 5),
         moe_layer_case(bf16, fp8, 37),
         moe_layer_case(fp8, bf16, 3),
+        moe_layer_case(bf16, int8, 130),
     };
 }
 
