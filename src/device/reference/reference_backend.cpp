@@ -15,21 +15,12 @@ namespace {
 
 using Vector = std::vector<float>;
 
-/// FP8 weights meet FP8 inputs where one scale covers a whole matrix instruction's columns.
-ActivationFormat inputs_for(const MatrixShape& shape, ActivationFormat activations) {
-    constexpr int kInstructionColumns = 128;
-    const bool rounds =
-        shape.format == WeightFormat::mxfp4 ||
-        (shape.format == WeightFormat::fp8 && activations == ActivationFormat::fp8 &&
-         (shape.scale_columns >= shape.columns || shape.scale_columns % kInstructionColumns == 0));
-    return rounds ? activations : ActivationFormat::wide;
-}
-
 struct PlainMatrix final : Matrix {
     PlainMatrix(const StoredMatrix& stored, ActivationFormat activations)
         : Matrix(stored.shape),
           band(stored.read_all()),
-          inputs(inputs_for(stored.shape, activations)) {}
+          inputs(stored.shape.format == WeightFormat::mxfp4 ? activations
+                                                            : ActivationFormat::wide) {}
 
     MatrixBand band;
     ActivationFormat inputs;

@@ -35,7 +35,7 @@ void run_mfma_bf16(Lanes lanes) {
 }
 
 struct ScaledOperands {
-    std::array<Word, 8> a;
+    Words a;
     Word a_scale;
     std::array<Word, 8> b;
     Word b_scale;
@@ -43,7 +43,7 @@ struct ScaledOperands {
 };
 
 // Lane 16g + r supplies the scales of block g. With FP8, its values are not that block's.
-template <bool kFp4A, bool kFp4>
+template <bool kFp4>
 void run_mfma_scaled(Lanes lanes) {
     Matrices<128, 16> matrices;
     std::array<std::array<Float4, 4>, 4> a_scales = {};
@@ -53,16 +53,12 @@ void run_mfma_scaled(Lanes lanes) {
         const int group = lane / 16;
         a_scales[group][row / 4][row % 4] = from_e8m0(own.a_scale);
         for (int e = 0; e < 32; ++e) {
-            const int fp8_k = 16 * group + e % 16 + 64 * (e / 16);
-            if constexpr (kFp4A) {
-                matrices.set_a(row, 32 * group + e, kE2m1Values[element<4>(own.a, e)]);
-            } else {
-                matrices.set_a(row, fp8_k, kE4m3Values[element<8>(own.a, e)]);
-            }
+            matrices.set_a(row, 32 * group + e, kE2m1Values[element<4>(own.a, e)]);
             if constexpr (kFp4) {
                 matrices.b[row][32 * group + e] = kE2m1Values[element<4>(own.b, e)];
             } else {
-                matrices.b[row][fp8_k] = kE4m3Values[element<8>(own.b, e)];
+                matrices.b[row][16 * group + e % 16 + 64 * (e / 16)] =
+                    kE4m3Values[element<8>(own.b, e)];
             }
         }
     }
@@ -95,26 +91,12 @@ Float4 mfma_16x16x16_bf16(std::array<Word, 2> a, std::array<Word, 2> b, Float4 c
 
 template <bool kFp4>
 Float4 mfma_scale_16x16x128(Words a, Word a_scale, const std::array<Words, 2>& b, Word b_scale,
-                            Float4 c, int a_byte) {
-    const ScaledOperands operands = {{a[0], a[1], a[2], a[3]},
-                                     a_scale >> (8 * a_byte),
-                                     std::bit_cast<std::array<Word, 8>>(b),
-                                     b_scale,
-                                     c};
-    return execute(run_mfma_scaled<true, kFp4>, operands).c;
+                            Float4 c) {
+    const auto words = std::bit_cast<std::array<Word, 8>>(b);
+    return execute(run_mfma_scaled<kFp4>, ScaledOperands{a, a_scale, words, b_scale, c}).c;
 }
 
-template Float4 mfma_scale_16x16x128<false>(Words, Word, const std::array<Words, 2>&, Word, Float4,
-                                            int);
-template Float4 mfma_scale_16x16x128<true>(Words, Word, const std::array<Words, 2>&, Word, Float4,
-                                           int);
-
-Float4 mfma_fp8_by_mxfp8(const std::array<Words, 2>& a, const std::array<Words, 2>& b, Word b_scale,
-                         Float4 c) {
-    constexpr Word kUnitScale = 127;
-    const ScaledOperands operands = {std::bit_cast<std::array<Word, 8>>(a), kUnitScale,
-                                     std::bit_cast<std::array<Word, 8>>(b), b_scale, c};
-    return execute(run_mfma_scaled<false, false>, operands).c;
-}
+template Float4 mfma_scale_16x16x128<false>(Words, Word, const std::array<Words, 2>&, Word, Float4);
+template Float4 mfma_scale_16x16x128<true>(Words, Word, const std::array<Words, 2>&, Word, Float4);
 
 }  // namespace halfbyte::gpu::isa
