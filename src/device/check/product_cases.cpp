@@ -198,7 +198,7 @@ std::vector<OpCase> product_cases() {
 
     // Long enough to go round a GPU's deepest ring of stages, and ending within a step.
     cases.push_back(linear_case(bf16, 3, 24, 3744, false));
-    cases.push_back(linear_case(fp8, 3, 24, 7328, false));
+    cases.push_back(linear_case(fp8, 3, 24, 4256, false));
     cases.push_back(linear_case(mxfp4, 3, 24, 3744, false));
     cases.push_back(linear_case(nvfp4, 3, 24, 1184, false));
     cases.push_back(linear_case(int8, 3, 24, 1184, false));

@@ -14,11 +14,10 @@ Reader unpacking_reader(WeightFormat format) {
     return kReaders.at(static_cast<std::size_t>(format));
 }
 
-/// Only gfx950 has FP8 activations.
 Method choose_method(Reader unpacking, bool has_wide_scales, ActivationFormat activations,
                      Chip chip) {
-    if (unpacking == Reader::fp8 && has_wide_scales && activations == ActivationFormat::fp8) {
-        return {Reader::fp8_by_fp8, Encoding::mxfp8};
+    if (unpacking == Reader::fp8 && has_wide_scales && chip == Chip::gfx950) {
+        return {Reader::fp8_blocks, Encoding::bf16};
     }
     if (unpacking != Reader::mxfp4 || activations == ActivationFormat::bf16) {
         return {unpacking, Encoding::bf16};
@@ -61,7 +60,7 @@ PackedWeight::PackedWeight(const StoredMatrix& stored, Device& device)
     : Matrix(stored.shape),
       reader(unpacking_reader(format)),
       has_wide_scales(format == WeightFormat::fp8 &&
-                      fp8_scales_cover(stored.shape, step_of(Reader::fp8_by_fp8))) {
+                      fp8_scales_cover(stored.shape, step_of(Reader::fp8))) {
     if (columns % kMxBlock != 0 ||
         (format == WeightFormat::fp8 && !fp8_scales_cover(stored.shape, kMxBlock))) {
         fail("{}: the GPU kernels need rows and scale blocks in multiples of {} values",
@@ -81,7 +80,7 @@ Method method_of(const PackedWeight& matrix, ActivationFormat activations, Chip 
 
 Method usual_method(const OpShape& shape, ActivationFormat activations, Chip chip) {
     const bool is_of_heads = shape.op == OpShape::Op::linear && shape.matrices > 1;
-    return choose_method(unpacking_reader(shape.format), true,
+    return choose_method(unpacking_reader(shape.format), !is_of_heads,
                          is_of_heads ? ActivationFormat::bf16 : activations, chip);
 }
 

@@ -52,11 +52,11 @@
     HALFBYTE_AMD_GEMM(X, mxfp4_by_fp4, 16, 64, 512, 3, 1, 4)   \
     HALFBYTE_AMD_GEMM(X, mxfp4_by_fp4, 32, 128, 256, 2, 1, 4)  \
     HALFBYTE_AMD_GEMM(X, mxfp4_by_fp4, 128, 256, 256, 3, 2, 4) \
-    HALFBYTE_AMD_GEMM(X, fp8_by_fp8, 8, 16, 1024, 6, 1, 1)     \
-    HALFBYTE_AMD_GEMM(X, fp8_by_fp8, 16, 64, 256, 3, 1, 4)     \
-    HALFBYTE_AMD_GEMM(X, fp8_by_fp8, 16, 256, 128, 2, 1, 4)    \
-    HALFBYTE_AMD_GEMM(X, fp8_by_fp8, 64, 64, 256, 4, 2, 2)     \
-    HALFBYTE_AMD_GEMM(X, fp8_by_fp8, 128, 128, 256, 2, 2, 4)   \
+    HALFBYTE_AMD_GEMM(X, fp8_blocks, 8, 16, 512, 8, 1, 1)      \
+    HALFBYTE_AMD_GEMM(X, fp8_blocks, 16, 64, 256, 3, 1, 4)     \
+    HALFBYTE_AMD_GEMM(X, fp8_blocks, 16, 256, 128, 2, 1, 4)    \
+    HALFBYTE_AMD_GEMM(X, fp8_blocks, 64, 64, 256, 3, 2, 2)     \
+    HALFBYTE_AMD_GEMM(X, fp8_blocks, 128, 128, 128, 3, 2, 4)   \
     HALFBYTE_AMD_ROUTER(X, 8, 16, 512, 6, 1, 1)                \
     HALFBYTE_AMD_ROUTER(X, 16, 32, 256, 6, 1, 2)               \
     HALFBYTE_AMD_ROUTER(X, 64, 128, 128, 3, 2, 4)

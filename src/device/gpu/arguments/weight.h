@@ -24,7 +24,7 @@ constexpr int chunks_of(Reader reader) {
         case Reader::bf16:
             return 4;
         case Reader::fp8:
-        case Reader::fp8_by_fp8:
+        case Reader::fp8_blocks:
         case Reader::int8:
             return 2;
         default:
@@ -38,7 +38,7 @@ constexpr int scale_bytes_of(Reader reader) {
         case Reader::bf16:
             return 0;
         case Reader::fp8:
-        case Reader::fp8_by_fp8:
+        case Reader::fp8_blocks:
             return 4;
         case Reader::int8:
         case Reader::nvfp4:
@@ -54,7 +54,6 @@ constexpr Encoding input_of(Reader reader) {
         case Reader::mxfp4_by_fp4:
             return Encoding::mxfp4;
         case Reader::mxfp4_by_fp8:
-        case Reader::fp8_by_fp8:
             return Encoding::mxfp8;
         default:
             return Encoding::bf16;

@@ -91,12 +91,15 @@ Float4 mfma_16x16x16_bf16(std::array<Word, 2> a, std::array<Word, 2> b, Float4 c
 
 template <bool kFp4>
 Float4 mfma_scale_16x16x128(Words a, Word a_scale, const std::array<Words, 2>& b, Word b_scale,
-                            Float4 c) {
+                            Float4 c, int a_byte) {
+    a_scale >>= 8 * a_byte;
     const auto words = std::bit_cast<std::array<Word, 8>>(b);
     return execute(run_mfma_scaled<kFp4>, ScaledOperands{a, a_scale, words, b_scale, c}).c;
 }
 
-template Float4 mfma_scale_16x16x128<false>(Words, Word, const std::array<Words, 2>&, Word, Float4);
-template Float4 mfma_scale_16x16x128<true>(Words, Word, const std::array<Words, 2>&, Word, Float4);
+template Float4 mfma_scale_16x16x128<false>(Words, Word, const std::array<Words, 2>&, Word, Float4,
+                                            int);
+template Float4 mfma_scale_16x16x128<true>(Words, Word, const std::array<Words, 2>&, Word, Float4,
+                                           int);
 
 }  // namespace halfbyte::gpu::isa

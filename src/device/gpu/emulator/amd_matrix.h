@@ -25,10 +25,6 @@ template <bool kFp4>
 Float4 mfma_scale_16x16x128(Words a, Word a_scale, const std::array<Words, 2>& b, Word b_scale,
                             Float4 c, int a_byte = 0);
 
-/// The same instruction, where both are FP8 and only B has scales.
-Float4 mfma_fp8_by_mxfp8(const std::array<Words, 2>& a, const std::array<Words, 2>& b, Word b_scale,
-                         Float4 c);
-
 // These only guide the compiler.
 
 inline void keep_schedule() {}

@@ -48,14 +48,6 @@ HALFBYTE_DEVICE Float4 mfma_scale_16x16x128(Words a, Word a_scale, const std::ar
         kFp4 ? kE2m1Operand : kE4m3Operand, kMostByte, a_scale, 0, b_scale);
 }
 
-HALFBYTE_DEVICE Float4 mfma_fp8_by_mxfp8(const std::array<Words, 2>& a,
-                                         const std::array<Words, 2>& b, Word b_scale, Float4 c) {
-    constexpr int kUnitScale = 127;
-    return __builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(scaled_operand(a), scaled_operand(b), c,
-                                                            kE4m3Operand, kE4m3Operand, 0,
-                                                            kUnitScale, 0, b_scale);
-}
-
 #else
 
 HALFBYTE_DEVICE Float4 widen_e4m3_fnuz(Word codes) {

@@ -67,7 +67,7 @@ public:
             const int chunk = i % run_chunks_of(kReader);
             operands.weights[tile][chunk] = isa::read_shared<Words>(
                 stage + (first_tile_ + tile) * Layout::kTileBytes + step * step_bytes_of(kReader) +
-                weight_chunk<kReader>(chunk) * kChunkBytes);
+                (chunk * kRuns + lane()) * kChunkBytes);
         }
         return operands;
     }
