@@ -48,7 +48,7 @@ TEST_F(GpuTiming, OfACaseIsThatOfAGraphWhoseCallsEachHaveTheirOwnWeights) {
     stand_in.on_kernel = [&](const Launch& launch) {
         if (launch.kernel == Kernel::read_clock) {
             weights.push_back(nullptr);
-        } else if (launch.kernel == Kernel::staged_bf16) {
+        } else if (traits_of(stand_in.chip, launch.kernel).tile.reader == Reader::bf16) {
             weights.push_back(
                 static_cast<const Multiply*>(launch.arguments)->sides[0].weight.values);
         }
@@ -57,7 +57,7 @@ TEST_F(GpuTiming, OfACaseIsThatOfAGraphWhoseCallsEachHaveTheirOwnWeights) {
         Selftest(on_stand_in(100'000)).run(timed_linear("", 3, {WeightFormat::bf16, 32, 128}));
     ASSERT_EQ(result.failure, std::nullopt);
 
-    constexpr int kBytes = 2 * 32 * 128 + 4 * 3 * (128 + 32);
+    constexpr int kBytes = 2 * 32 * 128 + 2 * 3 * (128 + 32);
     constexpr int kCalls = 100'000 / kBytes + 1;
     EXPECT_EQ(result.least_bytes, kBytes);
     EXPECT_EQ(result.roofline_seconds, kBytes / kMadeUpPeaks.bytes);
@@ -81,9 +81,16 @@ TEST_F(GpuTiming, OfEveryHotOpFollowsItsCheckAndIsInsideAGraph) {
 }
 
 TEST_F(GpuTiming, IsNotGivenForAKernelThatIsWrong) {
-    const std::array wrong = {Kernel::encode,     Kernel::staged_bf16, Kernel::list_uses,
-                              Kernel::attend_fp8, Kernel::attend_fp8,  Kernel::score_keys,
-                              Kernel::sample,     Kernel::rms_norm,    Kernel::sum};
+    using enum Kernel;
+    const std::array wrong = {gemm_fp8_blocks_8x16x512_s8,
+                              gemm_bf16_128x128x64_s2,
+                              list_uses,
+                              attend_fp8,
+                              attend_fp8,
+                              score_keys,
+                              sample,
+                              reduce_norm,
+                              scatter_reduce_norm};
     Selftest test(on_stand_in(1));
     for (std::size_t i = 0; const TimedCase& timed_case : small_timed_cases()) {
         stand_in.broken = wrong.at(i++);

@@ -29,10 +29,4 @@ HALFBYTE_DEVICE Word pack_weights(float low, float high) {
     return isa::pack_bf16(low, high);
 }
 
-/// Which 16 bytes of a row's 128 FP8 values are a lane's first or second. They lie in two blocks,
-/// though the scale that the lane supplies is that of block `held_piece()`.
-HALFBYTE_DEVICE int held_fp8_chunk(int half) {
-    return 4 * half + held_piece();
-}
-
 }  // namespace halfbyte::gpu::gfx950

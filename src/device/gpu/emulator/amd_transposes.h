@@ -20,10 +20,7 @@ void load_kib_apart(std::byte* first_lane, const std::array<const std::byte*, kC
     }
 }
 
-/// The compiler moves no instruction across it.
-inline void hold_schedule() {}
-
-/// The same, and these are computed before it.
+/// The compiler computes these before it, and moves no instruction across it.
 template <std::size_t kCount>
 void have_ready(const std::array<Word, kCount>& /*words*/) {}
 

@@ -21,15 +21,11 @@ HALFBYTE_DEVICE void load_kib_apart(std::byte* first_lane,
     }
 }
 
-HALFBYTE_DEVICE void hold_schedule() {
-    __builtin_amdgcn_sched_barrier(0);
-}
-
 template <std::size_t kCount>
 HALFBYTE_DEVICE void have_ready(const std::array<Word, kCount>& words) {
     using Vector = Word __attribute__((ext_vector_type(kCount)));
     asm volatile("" : : "v"(__builtin_bit_cast(Vector, words)));
-    hold_schedule();
+    keep_schedule();
 }
 
 template <class Value>

@@ -83,9 +83,9 @@ public:
             // With no other wave to run meanwhile, all reads start before the first is needed.
             const auto slots = loader_.look_up(key + kStages * Stage::kKeys);
             const auto own_keys = scorer_.read(stage, shared_.masks, key);
-            isa::hold_schedule();
+            isa::keep_schedule();
             const Values values = read_values(stage);
-            isa::hold_schedule();
+            isa::keep_schedule();
 
             auto& scores = shared_.scores[turn_];
             scores.put(own_.number, scorer_.score(own_keys));
