@@ -49,8 +49,8 @@ struct Peers {
     std::span<const int> group_rows;
 };
 
-/// A negative token, -1 - s, is replaced with the last sample of request slot s. Every token is
-/// then recorded in `history`.
+/// A negative token, -1 - s, is replaced with the last sample of request slot s. Every token but
+/// a read-only row's is then recorded in `history`.
 struct StageTokens {
     Batch batch;
     Ints tokens;
@@ -169,6 +169,8 @@ struct Attend {
     Floats output;
 };
 
+inline constexpr int kNoExpert = -1;
+
 /// Chooses `experts.width` experts a row, in rising order; ties go to the lower.
 struct Route {
     Floats logits;
@@ -179,7 +181,8 @@ struct Route {
     float scale = 1;
     Ints experts;
     Floats weights;
-    Ints load;  // optional: a row with a count for each expert, which every choice raises
+    Ints load;     // optional: a row with a count for each expert, which every choice raises
+    Ints padding;  // optional: not zero for a row whose choices are all `kNoExpert`
 };
 
 /// down(silu(gate(x)) * up(x))
@@ -211,11 +214,13 @@ struct FeedForward {
     int first_expert() const { return expert_set * static_cast<int>(experts.size()); }
 };
 
+inline constexpr int kNoRow = -1;
+
 struct GatherRows {
     Floats input;
     Ints rows;
     Floats output;
-    Ints output_rows;  // optional: where each goes
+    Ints output_rows;  // optional: where each goes, or `kNoRow`
 };
 
 inline constexpr TokenId kNoTarget = -1;

@@ -126,6 +126,9 @@ OpCase moe_layer_case(WeightFormat router, WeightFormat experts, int rows) {
         const Floats inputs = make.activations(rows, kHidden);
         const Floats bias = make.floats(1, kExperts, 0.1F);
         const Floats weight = make.floats(1, kHidden);
+        std::vector<std::int32_t> flags(rows);
+        flags[rows - 2] = 1;
+        const Ints padding = backend.constant(flags, 1);
 
         return [=, &backend](int first, int count) {
             const Floats input = inputs.row_range(first, count);
@@ -133,7 +136,8 @@ OpCase moe_layer_case(WeightFormat router, WeightFormat experts, int rows) {
             const op::Route route = {.logits = backend.allocate<float>(count, kExperts),
                                      .bias = bias,
                                      .experts = backend.allocate<std::int32_t>(count, kTopK),
-                                     .weights = backend.allocate<float>(count, kTopK)};
+                                     .weights = backend.allocate<float>(count, kTopK),
+                                     .padding = padding.row_range(first, count)};
             const op::RmsNorm norm = {backend.allocate<float>(count, kHidden),
                                       {&update, 1},
                                       weight,

@@ -46,6 +46,15 @@ Results gather(Backend& backend, CaseInputs& make, int first, int count) {
     return backend.download(output.row_range(first, count));
 }
 
+/// A row that went to the row before the output would be in the first result.
+Results gather_some(Backend& backend, CaseInputs& make, int first, int count) {
+    const Floats room = backend.allocate<float>(1 + kSmallCaseRows, 288);
+    const Ints from = ints(backend, {3, 3, 0, 8, 1, 5}).row_range(first, count);
+    const Ints to = ints(backend, {op::kNoRow, 0, op::kNoRow, 2, 3, 4}).row_range(first, count);
+    backend.run(op::GatherRows{make.floats(9, 288), from, room.row_range(1, kSmallCaseRows), to});
+    return backend.download(room.row_range(first, count));
+}
+
 Results normalize_layer(Backend& backend, CaseInputs& make, int first, int count) {
     const Floats values = make.floats(kSmallCaseRows, 288).row_range(first, count);
     backend.run(op::LayerNorm{values, make.floats(1, 288), make.floats(1, 288), 1e-6F});
@@ -112,7 +121,8 @@ Results pass_tokens(Backend& backend, CaseInputs& make, int first, int count) {
     backend.run(
         op::KeepSamples{backend.constant(picks, 1), backend.constant(picked, 1), last_sampled});
 
-    const Batch batch = make.batch({0, 4, 5, 9, 2, 11}).row_range(first, count);
+    Batch batch = make.batch({0, 4, 5, 9, 2, 11}).row_range(first, count);
+    batch.read_only = ints(backend, {0, 0, 1, 0, 0, 0}).row_range(first, count);
     const Ints tokens = ints(backend, {40, -1, 41, -3, -2, 0}).row_range(first, count);
     const Ints history = backend.allocate<TokenId>(12);
     const Ints recalled = backend.allocate<TokenId>(count);
@@ -202,6 +212,7 @@ std::vector<OpCase> light_cases() {
     return {
         small_case("sum", 0, sum_rows),
         small_case("gather rows", 0, gather),
+        small_case("gather some rows", 0, gather_some),
         small_case("layer norm", kRoundingOnly, normalize_layer),
         rms_norm_case(1, 1),
         rms_norm_case(1, 3),

@@ -23,7 +23,7 @@ op::RouteAndFeed some_rows(op::RouteAndFeed args, int first, int count) {
         ((tensors = tensors ? tensors.row_range(first, count) : tensors), ...);
     };
     cut(args.router.input, args.router.output, args.route.logits, args.route.experts,
-        args.route.weights, args.mlps.input, args.mlps.output);
+        args.route.weights, args.route.padding, args.mlps.input, args.mlps.output);
     if (!args.mlps.experts.empty()) {
         cut(args.mlps.chosen, args.mlps.weights);
     }

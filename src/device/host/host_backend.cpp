@@ -42,8 +42,10 @@ void HostBackend::compute(const op::StageTokens& args) {
         if (token < 0) {
             token = value_at(args.last_sampled, -1 - token);
         }
-        const RowContext context(args.batch, row);
-        value_at(args.history, context.slot(context.position())) = token;
+        if (!args.batch.read_only || value_at(args.batch.read_only, row) == 0) {
+            const RowContext context(args.batch, row);
+            value_at(args.history, context.slot(context.position())) = token;
+        }
     }
 }
 
@@ -171,7 +173,10 @@ void HostBackend::compute(const op::Store& args) {
 void HostBackend::compute(const op::GatherRows& args) {
     for_each_row(args.rows.rows, [&](int row) {
         const int to = args.output_rows ? value_at(args.output_rows, row) : row;
-        std::ranges::copy(at(args.input, value_at(args.rows, row)), at(args.output, to).begin());
+        if (to != op::kNoRow) {
+            std::ranges::copy(at(args.input, value_at(args.rows, row)),
+                              at(args.output, to).begin());
+        }
     });
 }
 

@@ -85,9 +85,13 @@ void route_row(const op::Route& args, int row) {
 
 void HostBackend::compute(const op::Route& args) {
     for_each_row(args.logits.rows, [&](int row) { route_row(args, row); });
-    for (int row = 0; args.load && row < args.logits.rows; ++row) {
-        for (const std::int32_t expert : at(args.experts, row)) {
-            ++at(args.load, 0)[expert];
+    for (int row = 0; row < args.logits.rows; ++row) {
+        if (args.padding && value_at(args.padding, row) != 0) {
+            std::ranges::fill(at(args.experts, row), op::kNoExpert);
+        } else if (args.load) {
+            for (const std::int32_t expert : at(args.experts, row)) {
+                ++at(args.load, 0)[expert];
+            }
         }
     }
 }

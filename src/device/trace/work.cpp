@@ -133,7 +133,9 @@ struct Counter {
         if (!args.experts.empty()) {
             std::vector<int> rows(args.experts.size() * args.expert_sets);
             for (const std::int32_t expert : device.download(args.chosen)) {
-                ++rows[expert];
+                if (expert != op::kNoExpert) {
+                    ++rows[expert];
+                }
             }
             for (std::size_t expert = 0; expert < args.experts.size(); ++expert) {
                 add_mlp(args.experts[expert], rows[args.first_expert() + expert], work);

@@ -118,9 +118,12 @@ private:
     }
 
     HALFBYTE_DEVICE void write_choice(int place, int expert, float weight) const {
+        if (is_given(args_.padding) && load<int>(at(args_.padding, row_)) != 0) {
+            expert = op::kNoExpert;
+        }
         store(at(args_.experts, row_) + place, expert);
         store(at(args_.weights, row_) + place, weight);
-        if (is_given(args_.load)) {
+        if (is_given(args_.load) && expert != op::kNoExpert) {
             isa::count_up(at(args_.load, 0) + expert, 1);
         }
     }

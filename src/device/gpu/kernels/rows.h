@@ -24,7 +24,7 @@ HALFBYTE_DEVICE void sum_parts(const SumParts& args, Nothing& /*shared*/) {
 HALFBYTE_DEVICE void gather_rows(const op::GatherRows& args, Nothing& /*shared*/) {
     const int column = block().y * kThreads + thread();
     const int to = is_given(args.output_rows) ? *at(args.output_rows, block().x) : block().x;
-    if (column < args.input.width) {
+    if (to != op::kNoRow && column < args.input.width) {
         at(args.output, to)[column] = at(args.input, *at(args.rows, block().x))[column];
     }
 }

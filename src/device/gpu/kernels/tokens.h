@@ -16,8 +16,10 @@ HALFBYTE_DEVICE void stage_tokens(const op::StageTokens& args, Nothing& /*shared
         if (token < 0) {
             token = *at(args.last_sampled, -1 - token);
         }
-        const Context context(args.batch, row);
-        *at(args.history, context.slot(context.position)) = token;
+        if (!is_given(args.batch.read_only) || *at(args.batch.read_only, row) == 0) {
+            const Context context(args.batch, row);
+            *at(args.history, context.slot(context.position)) = token;
+        }
     }
 }
 
