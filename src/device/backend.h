@@ -96,8 +96,12 @@ public:
     /// device has graphs. `enqueue` may not upload or download.
     virtual std::function<void()> record(std::function<void()> enqueue) { return enqueue; }
 
+    /// Whether it pays to pad steps, so that `replay` meets few keys.
+    virtual bool has_graphs() const { return false; }
+
     /// Runs the ops of `enqueue`, which must be the same whenever the key is. A device that has
-    /// kept them as a graph does not call it. `enqueue` may not upload or download.
+    /// kept them as a graph does not call it. An empty key is for ops that will not come again.
+    /// `enqueue` may not upload or download. Ranks that share a step give the same keys.
     virtual void replay(std::string_view /*key*/, FunctionRef<void()> enqueue) { enqueue(); }
 
     /// Nothing for a device that runs each op as it is enqueued.

@@ -43,6 +43,12 @@ int bucket_of(int rows) {
 
 void KernelChoices::set(const OpShape& shape, int bucket, int variant) {
     variants_[shape].at(bucket) = variant;
+    ++version_;
+}
+
+void KernelChoices::clear() {
+    variants_.clear();
+    ++version_;
 }
 
 int KernelChoices::find(const OpShape& shape, int rows) {

@@ -46,7 +46,10 @@ public:
     void set(const OpShape& shape, int bucket, int variant);
 
     /// Forgets every shape.
-    void clear() { variants_.clear(); }
+    void clear();
+
+    /// Rises with each `set` and `clear`.
+    int version() const { return version_; }
 
     int find(const OpShape& shape, int rows);
 
@@ -59,6 +62,7 @@ public:
 private:
     std::map<OpShape, std::array<int, kRowBuckets.size()>> variants_;
     std::atomic<int> untuned_shapes_ = 0;
+    int version_ = 0;
 };
 
 }  // namespace halfbyte

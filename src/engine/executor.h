@@ -17,7 +17,8 @@ struct Capacity {
     int chunk_size = 0;
     Speculation speculation;
     int host_pages = 0;
-    bool plans_ahead = false;  // a second step may start before the first has finished
+    bool plans_ahead = false;        // a second step may start before the first has finished
+    bool keeps_page_tables = false;  // of each request slot, from step to step
 
     int max_rows() const { return chunk_size + max_running + speculation.rows; }
 };

@@ -3,9 +3,9 @@
 namespace halfbyte {
 
 Floats forward(const ModelOnDevice& model, const Batch& batch, const Ints& tokens,
-               std::span<const int> group_rows, std::span<const int> needed_rows) {
+               const GroupRows& groups, std::span<const int> needed_rows) {
     const Weights& weights = model.weights;
-    ForwardContext pass = model.start_pass(batch, group_rows);
+    ForwardContext pass = model.start_pass(batch, groups);
     pass.embed(weights.embedding, tokens, pass.x.residual);
     pass.find_angles(weights.rope_frequencies);
 

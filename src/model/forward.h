@@ -16,20 +16,19 @@ struct ModelOnDevice {
     Activations activations;
     KvCache cache;
 
-    /// `group_rows` counts the rows of each attention group, and must outlive the pass.
-    ForwardContext start_pass(const Batch& batch, std::span<const int> group_rows = {}) const {
-        return {config, *backend, batch, activations, collectives.with_rows(group_rows)};
+    ForwardContext start_pass(const Batch& batch, const GroupRows& groups = {}) const {
+        return {config, *backend, batch, activations, collectives, groups};
     }
 };
 
 /// The forward pass, for every architecture, device and layout. Prefill and decode differ only in
 /// their rows.
 ///
-/// Fills the batch's slots of the cache, and returns each row's state after the final norm. With
-/// `needed_rows`, a count for each attention group, that is only for so many of the first: the
-/// others need nothing of the last layer but their keys.
+/// Fills the batch's slots of the cache, and returns each row's state after the final norm, as the
+/// first rows of `activations.normed`. With `needed_rows`, a count for each attention group, that
+/// is only for so many of the first: the others need nothing of the last layer but their keys.
 Floats forward(const ModelOnDevice& model, const Batch& batch, const Ints& tokens,
-               std::span<const int> group_rows = {}, std::span<const int> needed_rows = {});
+               const GroupRows& groups = {}, std::span<const int> needed_rows = {});
 
 /// For a model of which one layer is held: takes the residual through it, up to its MLPs.
 void forward_to_mlps(const ModelOnDevice& model, const Batch& batch);

@@ -14,12 +14,16 @@ PageTable::~PageTable() {
     }
 }
 
-std::vector<PageId> PageTable::first(int count) const {
-    std::vector<PageId> ids(count);
-    for (int index = 0; index < count; ++index) {
-        ids[index] = pages_[index].id();
+std::vector<PageId> PageTable::ids(int first, int end) const {
+    std::vector<PageId> found(end - first);
+    for (int index = first; index < end; ++index) {
+        found[index - first] = pages_[index].id();
     }
-    return ids;
+    return found;
+}
+
+int PageTable::mark_copied(int count) {
+    return std::min(count, std::exchange(copied_, std::max(copied_, count)));
 }
 
 PagePool::PagePool(int pages) : pages_(pages) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <list>
 #include <memory>
 #include <utility>
@@ -39,17 +40,23 @@ public:
 
     int size() const { return static_cast<int>(pages_.size()); }
     PageId operator[](int index) const { return pages_[index].id(); }
-    std::vector<PageId> first(int count) const;
+    std::vector<PageId> ids(int first, int end) const;
+
+    /// Notes that a copy elsewhere gets the first `count` pages. Returns how many of them, from the
+    /// start, it has already.
+    int mark_copied(int count);
 
     void append(PageRef page) { pages_.push_back(std::move(page)); }
 
     /// Returns the page that was there.
     PageRef replace(int index, PageRef page) {
+        copied_ = std::min(copied_, index);
         return std::exchange(pages_[index], std::move(page));
     }
 
 private:
     std::vector<PageRef> pages_;
+    int copied_ = 0;
 };
 
 /// Accounts for the pages of the KV cache. A page is used while a `PageRef` holds it. After that

@@ -35,7 +35,9 @@ std::optional<StepPlan> Scheduler::plan() {
     for (PlanEntry& entry : plan.entries) {
         Running& running = running_.at(entry.request);
         ++running.steps_in_flight;
-        entry.pages = running.pages.first(pages_for(entry.end() + entry.slack + entry.next_drafts));
+        const int pages = pages_for(entry.end() + entry.slack + entry.next_drafts);
+        entry.kept_pages = options_.patches_page_tables ? running.pages.mark_copied(pages) : 0;
+        entry.pages = running.pages.ids(entry.kept_pages, pages);
         step.entries.push_back(
             {entry.request, entry.end() - entry.start, entry.drafts, entry.awaits_masks});
         step.draft_steps = std::max(step.draft_steps, entry.next_drafts);

@@ -28,7 +28,8 @@ struct SchedulerOptions {
     int chunk_size = 0;  // prefill rows a step; decode rows come on top
     bool prefix_cache = true;
     Speculation speculation;
-    int host_pages = 0;  // for what the prefix cache evicts
+    int host_pages = 0;                // for what the prefix cache evicts
+    bool patches_page_tables = false;  // plans leave out the pages that the executor has already
 };
 
 struct SchedulerStats {

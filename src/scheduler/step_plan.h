@@ -22,7 +22,11 @@ struct PlanEntry {
     int request_slot = 0;  // below the limit on running requests, and fixed while the sequence runs
     int start = 0;
     std::vector<TokenId> tokens;
-    std::vector<PageId> pages;  // covers every position up to the last row's
+
+    /// Its page table covers every position up to the last row's. That is the first `kept_pages`
+    /// that earlier plans gave this request slot, and then `pages`.
+    std::vector<PageId> pages;
+    int kept_pages = 0;
 
     /// Prompt scoring: row `first_scored_row + i` reports the log-probability of `targets[i]`.
     int first_scored_row = 0;
@@ -42,7 +46,7 @@ struct PlanEntry {
     // The rest is for the MTP layer.
 
     /// Drafts of earlier steps that may yet be accepted. The rows lie one position further on for
-    /// each that is, which only the device knows in time. `pages` covers them all.
+    /// each that is, which only the device knows in time. The table covers them all.
     int slack = 0;
 
     /// The first row is run only for its hidden state: its KV slot is filled already, and may be
@@ -50,7 +54,7 @@ struct PlanEntry {
     bool replays = false;
     int mtp_entries = 0;  // to make, for the positions up to the last row's
     int kept_states = 0;  // if it makes none: hidden states that earlier steps have kept
-    int next_drafts = 0;  // to propose after the sampled tokens; `pages` covers their rows too
+    int next_drafts = 0;  // to propose after the sampled tokens; the table covers their rows too
 
     int end() const { return start + static_cast<int>(tokens.size()); }
 

@@ -9,13 +9,6 @@
 namespace halfbyte::gpu {
 namespace {
 
-// Past either limit all are forgotten, and those that still recur are captured anew.
-constexpr std::size_t kMostRememberedBytes = std::size_t{512} << 20;
-constexpr std::size_t kMostMetOnce = std::size_t{1} << 16;
-
-// Fewer are launched as quickly one by one.
-constexpr int kLeastForGraph = 4;
-
 struct QueuedHeader {
     Kernel kernel;
     Grid grid;
@@ -64,6 +57,7 @@ std::byte* Device::allocate(std::size_t bytes) {
 }
 
 void Device::reserve_workspace(std::size_t bytes) {
+    forget_graphs();
     workspace_ = {allocate(bytes), bytes};
     counters_ = reinterpret_cast<int*>(allocate(sizeof(int) * kCounters));
 }
@@ -77,13 +71,17 @@ Mailboxes Device::mailboxes(const op::Peers& peers) const {
 }
 
 void Device::upload(std::span<const std::byte> from, std::byte* to) {
+    ensure(!recording_, "nothing that is replayed uploads");
     if (!from.empty()) {
         flush();
         driver_->upload(from, to);
+        ++counts_.uploads;
+        counts_.uploaded_bytes += from.size();
     }
 }
 
 void Device::download(const std::byte* from, std::span<std::byte> to) {
+    ensure(!recording_, "nothing that is replayed downloads");
     flush();
     driver_->download(from, to);
 }
@@ -112,14 +110,59 @@ void Device::enqueue(Kernel kernel, Grid grid, int threads, std::span<const std:
 }
 
 void Device::flush() {
-    const std::string queue = std::exchange(queue_, {});
-    const int launches = std::exchange(queued_launches_, 0);
-    if (Graph* graph = launches >= kLeastForGraph ? find_graph(queue) : nullptr) {
-        graph->launch();
+    if (queued_launches_ == 0) {
+        return;
+    }
+    if (recording_) {
+        recording_->launches += queued_launches_;
+        play(recording_->pieces.emplace_back(capture_queue()));
+    } else {
+        counts_.launched_singly += std::exchange(queued_launches_, 0);
+        driver_->launch(read_queue(std::exchange(queue_, {})));
+    }
+}
+
+void Device::call_in_turn(const std::function<void()>& call) {
+    flush();
+    call();
+    if (recording_) {
+        recording_->pieces.emplace_back(call);
+    }
+}
+
+void Device::replay(std::string_view key, FunctionRef<void()> enqueue) {
+    if (key.empty() || rehearsing_) {
+        enqueue();
+        return;
+    }
+    ensure(!recording_, "nothing that is replayed replays");
+    flush();
+    if (const Recording* known = graphs_.find(key)) {
+        counts_.enqueued += known->launches;
+        for (const Recording::Piece& piece : known->pieces) {
+            play(piece);
+        }
+        return;
+    }
+
+    recording_.emplace();
+    try {
+        enqueue();
+        flush();
+    } catch (...) {
+        recording_.reset();
+        throw;
+    }
+    graphs_.add(key, *std::exchange(recording_, std::nullopt));
+    ++counts_.recordings;
+}
+
+void Device::play(const Recording::Piece& piece) {
+    if (const auto* graph = std::get_if<std::unique_ptr<Graph>>(&piece)) {
+        (*graph)->launch();
         ++counts_.graph_launches;
-    } else if (launches > 0) {
-        driver_->launch(read_queue(queue));
-        counts_.launched_singly += launches;
+    } else {
+        std::get<std::function<void()>>(piece)();
     }
 }
 
@@ -127,8 +170,13 @@ std::unique_ptr<Graph> Device::capture(FunctionRef<void()> enqueue) {
     flush();
     const std::int64_t before = counts_.enqueued;
     enqueue();
-    const int launches = std::exchange(queued_launches_, 0);
-    ensure(launches == counts_.enqueued - before, "nothing that is captured flushes the queue");
+    ensure(queued_launches_ == counts_.enqueued - before,
+           "nothing that is captured flushes the queue");
+    return capture_queue();
+}
+
+std::unique_ptr<Graph> Device::capture_queue() {
+    queued_launches_ = 0;
     return driver_->capture(read_queue(std::exchange(queue_, {})));
 }
 
@@ -136,26 +184,6 @@ void Device::rehearse(FunctionRef<void()> step) {
     rehearsing_ = true;
     step();
     rehearsing_ = false;
-}
-
-/// Null the first time, since most steps that read prompts never come again.
-Graph* Device::find_graph(const std::string& queue) {
-    if (const auto known = graphs_.find(queue); known != graphs_.end()) {
-        return known->second.get();
-    }
-    if (met_once_.size() == kMostMetOnce) {
-        met_once_.clear();
-    }
-    if (met_once_.insert(graphs_.hash_function()(queue)).second) {
-        return nullptr;
-    }
-
-    if (remembered_bytes_ > kMostRememberedBytes) {
-        graphs_.clear();
-        remembered_bytes_ = 0;
-    }
-    remembered_bytes_ += queue.size();
-    return graphs_.emplace(queue, driver_->capture(read_queue(queue))).first->second.get();
 }
 
 }  // namespace halfbyte::gpu

@@ -2,13 +2,14 @@
 
 #include <bitset>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
-#include <unordered_map>
-#include <unordered_set>
 
 #include "base/function_ref.h"
 #include "device/gpu/driver.h"
+#include "device/gpu/graph_cache.h"
 #include "device/gpu/workspace.h"
 
 namespace halfbyte::gpu {
@@ -20,9 +21,7 @@ std::string any_of_kernels(const KernelSet& kernels);
 
 /// A driver with its memory and a queue of launches.
 ///
-/// Launches wait in the queue until something else must reach the stream. The same launches with
-/// the same arguments, met a second time, become a graph: decode steps of one size differ only in
-/// what their tensors hold.
+/// Launches wait in the queue until something else must reach the stream, or they become a graph.
 class Device {
 public:
     explicit Device(std::unique_ptr<Driver> driver) : driver_(std::move(driver)) {}
@@ -60,6 +59,16 @@ public:
 
     void flush();
 
+    /// For a library that puts work on the stream by itself. Flushes, and makes the call, which a
+    /// replay makes again between two graphs.
+    void call_in_turn(const std::function<void()>& call);
+
+    /// As `Backend::replay`. The queue is empty afterwards, unless the key is.
+    void replay(std::string_view key, FunctionRef<void()> enqueue);
+
+    /// For when the same ops would make other launches.
+    void forget_graphs() { graphs_.clear(); }
+
     /// The launches of `enqueue` as a graph, which has not run yet.
     std::unique_ptr<Graph> capture(FunctionRef<void()> enqueue);
 
@@ -67,9 +76,12 @@ public:
     void rehearse(FunctionRef<void()> step);
 
     struct Counts {
-        std::int64_t enqueued = 0;
+        std::int64_t enqueued = 0;  // with those that were replayed
         std::int64_t launched_singly = 0;
         std::int64_t graph_launches = 0;
+        std::int64_t recordings = 0;  // made by `replay`
+        std::int64_t uploads = 0;
+        std::size_t uploaded_bytes = 0;
         KernelSet kernels;
     };
     Counts& counts() { return counts_; }
@@ -77,7 +89,8 @@ public:
 
 private:
     void enqueue(Kernel kernel, Grid grid, int threads, std::span<const std::byte> arguments);
-    Graph* find_graph(const std::string& queue);
+    std::unique_ptr<Graph> capture_queue();
+    void play(const Recording::Piece& piece);
 
     std::unique_ptr<Driver> driver_;
     std::span<std::byte> slab_;
@@ -89,9 +102,8 @@ private:
     bool rehearsing_ = false;
     int queued_launches_ = 0;
     std::string queue_;  // each launch's kernel and grid, and then its arguments
-    std::unordered_set<std::size_t> met_once_;  // the hashes of queues
-    std::unordered_map<std::string, std::unique_ptr<Graph>> graphs_;
-    std::size_t remembered_bytes_ = 0;
+    GraphCache graphs_;
+    std::optional<Recording> recording_;  // while `replay` makes one
     Counts counts_;
 };
 

@@ -1,6 +1,7 @@
 #include "device/gpu/gpu_backend.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "device/gpu/launches.h"
 #include "device/gpu/launching.h"
@@ -108,6 +109,13 @@ std::function<void()> GpuBackend::record(std::function<void()> enqueue) {
         device_.flush();
         graph->launch();
     };
+}
+
+void GpuBackend::replay(std::string_view key, FunctionRef<void()> enqueue) {
+    if (std::exchange(choices_version_, choices().version()) != choices().version()) {
+        device_.forget_graphs();
+    }
+    device_.replay(key, enqueue);
 }
 
 std::optional<LaunchCounts> GpuBackend::launch_counts() const {

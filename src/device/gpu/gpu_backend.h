@@ -44,6 +44,8 @@ public:
     void wait_for_step() override { device_.driver().wait_for_mark(); }
 
     std::function<void()> record(std::function<void()> enqueue) override;
+    bool has_graphs() const override { return true; }
+    void replay(std::string_view key, FunctionRef<void()> enqueue) override;
     std::optional<LaunchCounts> launch_counts() const override;
 
 private:
@@ -61,6 +63,7 @@ private:
     gpu::Multiplier multiplier_;
     std::vector<std::unique_ptr<Matrix>> matrices_;
     std::unique_ptr<Communicator> communicator_;
+    int choices_version_ = 0;  // that the device's graphs were made with
 };
 
 }  // namespace halfbyte

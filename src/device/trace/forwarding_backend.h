@@ -8,7 +8,7 @@
 namespace halfbyte {
 
 /// Stands in front of a device, and leaves its memory and its weights to it. It sees fused ops as
-/// their parts, unless it asks for them whole.
+/// their parts, unless it asks for them whole, and it replays nothing, so it sees every step's.
 class ForwardingBackend : public Backend {
 public:
     explicit ForwardingBackend(std::unique_ptr<Backend> device) : device_(std::move(device)) {}
@@ -42,6 +42,7 @@ public:
     std::function<void()> record(std::function<void()> enqueue) override {
         return device_->record(std::move(enqueue));
     }
+    bool has_graphs() const override { return device_->has_graphs(); }
     std::optional<LaunchCounts> launch_counts() const override { return device_->launch_counts(); }
 
 protected:

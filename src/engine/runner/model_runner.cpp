@@ -1,8 +1,6 @@
 #include "engine/runner/model_runner.h"
 
 #include <algorithm>
-#include <bit>
-#include <limits>
 
 #include "base/rounding.h"
 #include "base/system.h"
@@ -19,13 +17,6 @@ ModelConfig config_as_held(const ModelOnDevice& model, const Shard& shard) {
         held.layers.push_back(model.config.layers[layer.index]);
     }
     return held;
-}
-
-/// A power of two, so that steps seldom differ by it.
-int keys_for_sizing(int pages, const Capacity& capacity) {
-    constexpr std::uint64_t kLeast = 2048;
-    const std::uint64_t keys = std::max(kLeast, std::uint64_t{1} * pages * capacity.page_size);
-    return static_cast<int>(std::min<std::uint64_t>(std::bit_ceil(keys), capacity.context_length));
 }
 
 }  // namespace
@@ -78,35 +69,24 @@ void ModelRunner::allocate_scratch(const RankPlace& place) {
     Backend& device = *model_.backend;
     const int request_slots = capacity_.max_running;
     const int rows = capacity_.max_rows();
-    const std::int64_t table_pages =
-        std::int64_t{request_slots} * divide_up(capacity_.context_length, capacity_.page_size);
-    if (table_pages > std::numeric_limits<int>::max()) {
-        fail(
-            "{} requests of {} tokens need too many pages; lower --max-running-requests or raise "
-            "--page-size",
-            request_slots, capacity_.context_length);
-    }
 
     device.reserve(op_limits(model_.config, capacity_.context_length));
     model_.collectives =
         Collectives(place.shard, place.communicator, rows, model_.config.hidden_size, device);
     model_.activations = Activations::allocate(model_.config, rows, device, place.shard.layout);
     buffers_ = {
-        .tokens = device.allocate<TokenId>(rows),
-        .positions = device.allocate<std::int32_t>(rows),
-        .first_pages = device.allocate<std::int32_t>(rows),
-        .read_only = device.allocate<std::int32_t>(rows),
-        .page_tables = device.allocate<std::int32_t>(static_cast<int>(table_pages)),
+        .page_tables = {capacity_, device},
         .biases = device.allocate<LogitBias>(request_slots * kMaxLogitBiases),
         .masks = device.allocate<std::uint32_t>((request_slots + capacity_.speculation.rows) *
                                                 divide_up(model_.config.vocab_size, 32)),
-        .picked_rows = device.allocate<std::int32_t>(rows),
-        .picks = device.allocate<op::Pick>(rows),
         .picked = device.allocate<op::Picked>(rows),
         .carried = {.tokens = device.allocate<TokenId>(request_slots * kCarriedRows),
                     .positions = device.allocate<std::int32_t>(request_slots * kCarriedRows)},
-        .carried_positions = {device, request_slots * kCarriedRows},
     };
+    if (const Ints& load = model_.activations.expert_load) {
+        buffers_.no_load =
+            device.constant(std::vector<float>(load.rows * load.row_stride), load.width);
+    }
     last_drafts_.resize(request_slots);
     if (model_.weights.output_head != nullptr) {
         sampler_ = Sampler(model_.weights.output_head, model_.config.vocab_size, model_.collectives,
@@ -115,41 +95,56 @@ void ModelRunner::allocate_scratch(const RankPlace& place) {
     if (uses_mtp()) {
         drafter_.emplace(model_, sampler_, capacity_, buffers_.carried);
     }
+    allocate_inputs();
+}
+
+/// Lays out a step of the largest shape, to see what room its lists take.
+void ModelRunner::allocate_inputs() {
+    const StepShape largest = StepShape::largest(capacity_);
+    const StepPlan deepest = {{{.tokens = {0},
+                                .samples = true,
+                                .sampling = std::make_shared<const Sampling>(),
+                                .next_drafts = largest.draft_steps}}};
+    lay_out(std::vector(model_.collectives.shard().layout.attention_groups(), deepest), largest);
+    buffers_.inputs.allocate(*model_.backend);
 }
 
 void ModelRunner::start_together(std::span<const StepPlan> plans) {
-    const StepPlan& plan = plans[model_.collectives.shard().attention_group()];
-    Step& step = steps_.emplace_back(
-        Step{plans, plan, Clock::now(), StepInputs(plan, capacity_.max_running)});
-    if (skips_rows_) {
-        step.inputs.put_picked_rows_first();
-    }
-    if (drafter_) {
-        step.draft_inputs.emplace(plan, step.inputs, capacity_.max_running);
-    }
+    const Step& step = steps_.emplace_back(lay_out(
+        plans, model_.backend->has_graphs() ? StepShape::of(plans, capacity_) : std::nullopt));
     if (host_pages_) {
-        host_pages_->move(plan.moves);
+        host_pages_->move(step.own.moves);
+    }
+    upload(step);
+
+    if (std::ranges::none_of(plans, &StepPlan::awaits_masks)) {
+        replay(step, "whole", [&] {
+            run_main_model(step);
+            sample_and_draft(step);
+        });
+        end_step();
+        return;
     }
 
-    run_main_model(step);
-    model_.backend->flush();
-    if (plan.entries.empty()) {
-        sample_and_draft(step);
-        model_.backend->flush();
-        steps_.pop_back();
-    } else if (!plan.awaits_masks()) {
+    // Every attention group divides the step alike, whichever of them awaits the masks.
+    replay(step, "model", [&] { run_main_model(step); });
+    if (!step.own.awaits_masks()) {
         give_masks({});
     }
 }
 
 void ModelRunner::give_masks(const LateMasks& masks) {
     Step& step = steps_.back();
-    for (int entry = 0; entry < std::ssize(masks); ++entry) {
-        step.inputs.set_masks(entry, masks[entry]);
+    StepInputs& inputs = step.inputs;
+    if (!masks.empty()) {
+        for (int entry = 0; entry < std::ssize(masks); ++entry) {
+            inputs.set_masks(entry, masks[entry]);
+        }
+        model_.backend->upload(inputs.picks, inputs.picks.tensor);
+        model_.backend->upload(inputs.masks, buffers_.masks);
     }
-    sample_and_draft(step);
-    download_later(step);
-    model_.backend->end_step();
+    replay(step, "sampling", [&] { sample_and_draft(step); });
+    end_step();
 }
 
 StepOutput ModelRunner::finish() {
@@ -176,15 +171,17 @@ StepOutput ModelRunner::finish() {
 }
 
 std::vector<float> ModelRunner::hidden_states(const StepPlan& plan) {
-    const Batch batch = stage(StepInputs(plan, capacity_.max_running));
-    return model_.backend->download(
-        forward(model_, batch, buffers_.tokens.first_rows(batch.rows())));
+    const Step step = lay_out({&plan, 1}, std::nullopt);
+    upload(step);
+    return model_.backend->download(forward(model_, stage(step.inputs), step.inputs.tokens.tensor));
 }
 
 ChosenExperts ModelRunner::run_to_mlps(const StepPlan& plan, IntermediateTensors& tensors,
                                        int first_row) {
     Backend& device = *model_.backend;
-    const Batch batch = stage(StepInputs(plan, capacity_.max_running));
+    const Step step = lay_out({&plan, 1}, std::nullopt);
+    upload(step);
+    const Batch batch = stage(step.inputs);
     const Activations x = model_.activations.first_rows(batch.rows(), batch.rows());
     const auto rows_in = [&](auto& all, const auto& like) {
         return std::span(all).subspan(first_row * like.row_stride, like.rows * like.row_stride);
@@ -210,64 +207,56 @@ ChosenExperts ModelRunner::run_to_mlps(const StepPlan& plan, IntermediateTensors
     return {device.download(x.chosen_experts), device.download(x.expert_weights)};
 }
 
-/// Puts the rows on the device, with their tokens in `buffers_.tokens`.
-Batch ModelRunner::stage(const StepInputs& inputs) {
-    Backend& device = *model_.backend;
-    const Ints tokens = device.upload(inputs.tokens, buffers_.tokens);
-    const Batch batch = {
-        .positions = device.upload(inputs.positions, buffers_.positions),
-        .first_pages = device.upload(inputs.first_pages, buffers_.first_pages),
-        .page_tables = device.upload(inputs.page_tables, buffers_.page_tables),
-        .page_size = capacity_.page_size,
-        .read_only = device.upload(inputs.read_only, buffers_.read_only),
-        .most_keys = keys_for_sizing(inputs.most_pages, capacity_),
-    };
-    buffers_.carried_positions.upload(inputs.carried_positions);
-
-    buffers_.carried_positions.run(buffers_.carried.positions, batch.positions);
-    device.run(op::StageTokens{batch, tokens, buffers_.carried.tokens, model_.cache.history});
-    return batch;
-}
-
-void ModelRunner::run_main_model(Step& step) {
-    const GroupCounts rows(step.plans,
-                           [](const PlanEntry& entry) { return entry.end() - entry.start; });
-    const GroupCounts picks(step.plans, [](const PlanEntry& entry) {
-        return static_cast<int>(entry.targets.size()) + (entry.samples ? 1 + entry.drafts : 0);
-    });
-
-    if (const Ints& load = model_.activations.expert_load) {
-        model_.backend->upload(std::vector<std::int32_t>(load.rows * load.row_stride), load);
+/// Leaves the step's lists in `buffers_.inputs`, for `upload`.
+ModelRunner::Step ModelRunner::lay_out(std::span<const StepPlan> plans,
+                                       const std::optional<StepShape>& shape) {
+    const int group = own_group();
+    const int padding_table = buffers_.page_tables.first_page_of_padding();
+    Step step = {plans, plans[group], Clock::now(), shape,
+                 StepInputs(plans, group, buffers_.page_tables, capacity_)};
+    if (shape) {
+        step.inputs.pad(*shape, padding_table);
+    } else if (skips_rows_) {
+        step.inputs.put_picked_rows_first();
     }
-    const Batch batch = stage(step.inputs);
-    const Ints tokens = buffers_.tokens.first_rows(batch.rows());
-    const Floats states = forward(model_, batch, tokens, rows.totals(),
-                                  skips_rows_ ? picks.totals() : std::span<const int>{});
-    step.verified = {tokens, states, {.batch = batch, .history = model_.cache.history}};
-}
+    step.inputs.add_to(buffers_.inputs);
 
-void ModelRunner::sample_and_draft(Step& step) {
-    Backend& device = *model_.backend;
-    const StepInputs& inputs = step.inputs;
-    const Ints picked_rows = device.upload(inputs.picked_rows, buffers_.picked_rows);
-    op::Sample& sample = step.verified.sample;
-    sample.picks = device.upload(inputs.picks, buffers_.picks);
-    sample.biases = device.upload(inputs.biases, buffers_.biases);
-    sample.masks = device.upload(inputs.masks, buffers_.masks);
-    sample.output = buffers_.picked.first_rows(picked_rows.rows);
     if (drafter_) {
-        drafter_->upload(*step.draft_inputs);
+        DraftInputs& drafts =
+            step.draft_inputs.emplace(plans, group, step.inputs, capacity_.max_running);
+        if (shape) {
+            drafts.pad(*shape, padding_table, capacity_.max_running);
+        }
+        drafts.add_to(buffers_.inputs);
     }
-
-    sampler_.run(step.verified.states, picked_rows, sample, buffers_.carried.tokens);
-    if (drafter_) {
-        drafter_->run(*step.draft_inputs, step.verified, step.plans);
-    }
+    return step;
 }
 
-void ModelRunner::download_later(Step& step) {
+void ModelRunner::upload(const Step& step) {
+    Backend& device = *model_.backend;
+    buffers_.page_tables.upload_long_changes(step.own, device);
+    buffers_.inputs.upload(device);
+    device.upload(step.inputs.biases, buffers_.biases);
+    device.upload(step.inputs.masks, buffers_.masks);
+}
+
+void ModelRunner::replay(const Step& step, std::string_view part, FunctionRef<void()> enqueue) {
+    model_.backend->replay(step.shape ? step.shape->key(part) : "", enqueue);
+    model_.backend->flush();
+}
+
+/// Asks for the last step's results, unless only other attention groups had rows in it.
+void ModelRunner::end_step() {
+    Backend& device = *model_.backend;
+    Step& step = steps_.back();
+    if (step.own.entries.empty()) {
+        steps_.pop_back();
+        return;
+    }
+
     step.picked.resize(step.inputs.picks.size());
-    model_.backend->download_later(step.verified.sample.output, step.picked.data());
+    device.download_later(buffers_.picked.first_rows(step.inputs.picks.tensor.rows),
+                          step.picked.data());
     if (drafter_) {
         drafter_->download_later(*step.draft_inputs, step.drafted);
     }
@@ -275,10 +264,58 @@ void ModelRunner::download_later(Step& step) {
     // Every rank routes every row, so the first group that has any reports for all.
     const Ints& load = model_.activations.expert_load;
     const auto is_empty = [](const StepPlan& plan) { return plan.entries.empty(); };
-    if (load && std::ranges::all_of(step.plans.first(model_.collectives.shard().attention_group()),
-                                    is_empty)) {
+    if (load && std::ranges::all_of(step.plans.first(own_group()), is_empty)) {
         step.expert_load.resize(load.rows * load.row_stride);
-        model_.backend->download_later(load, step.expert_load.data());
+        device.download_later(load, step.expert_load.data());
+    }
+    device.end_step();
+}
+
+Batch ModelRunner::batch_of(const StepInputs& inputs) const {
+    return {.positions = inputs.positions.tensor,
+            .first_pages = inputs.first_pages.tensor,
+            .page_tables = buffers_.page_tables.all(),
+            .page_size = capacity_.page_size,
+            .read_only = inputs.read_only.tensor,
+            .most_keys = inputs.most_keys};
+}
+
+/// Completes the uploaded rows with what earlier steps have left on the device.
+Batch ModelRunner::stage(const StepInputs& inputs) {
+    Backend& device = *model_.backend;
+    const Batch batch = batch_of(inputs);
+    inputs.patches.places.run(device, inputs.patches.pages.tensor, batch.page_tables);
+    inputs.carried_positions.run(device, buffers_.carried.positions, batch.positions);
+    device.run(op::StageTokens{batch, inputs.tokens.tensor, buffers_.carried.tokens,
+                               model_.cache.history});
+    return batch;
+}
+
+void ModelRunner::run_main_model(const Step& step) {
+    const GroupCounts picks(step.plans, [](const PlanEntry& entry) {
+        return static_cast<int>(entry.targets.size()) + (entry.samples ? 1 + entry.drafts : 0);
+    });
+    if (const Ints& load = model_.activations.expert_load) {
+        model_.backend->run(op::Sum{{&buffers_.no_load, 1}, as_floats(load)});
+    }
+    const StepInputs& inputs = step.inputs;
+    forward(model_, stage(inputs), inputs.tokens.tensor, inputs.rows.on_device(),
+            skips_rows_ && !step.shape ? picks.totals() : std::span<const int>{});
+}
+
+void ModelRunner::sample_and_draft(const Step& step) {
+    const StepInputs& inputs = step.inputs;
+    const Floats states = model_.activations.normed.first_rows(inputs.tokens.tensor.rows);
+    const op::Sample sample = {.batch = batch_of(inputs),
+                               .picks = inputs.picks.tensor,
+                               .biases = buffers_.biases,
+                               .history = model_.cache.history,
+                               .output = buffers_.picked.first_rows(inputs.picks.tensor.rows),
+                               .masks = buffers_.masks};
+
+    sampler_.run(states, inputs.picked_rows.tensor, sample, buffers_.carried.tokens);
+    if (drafter_) {
+        drafter_->run(*step.draft_inputs, {inputs.tokens.tensor, states, sample});
     }
 }
 

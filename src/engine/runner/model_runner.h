@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "checkpoint/checkpoint.h"
@@ -65,6 +66,7 @@ struct ChosenExperts {
 };
 
 /// A model, or a part of one, on a device. It runs each plan as one fixed sequence of ops.
+/// On a device with graphs, a step that only decodes is padded to a `StepShape`, and replayed.
 ///
 /// Serving, evaluation and calibration all go through it, so nothing else allocates a cache or
 /// activations, or lays rows out as a `Batch`.
@@ -100,21 +102,15 @@ public:
     ChosenExperts run_to_mlps(const StepPlan& plan, IntermediateTensors& tensors, int first_row);
 
 private:
-    /// The device's side of `StepInputs`, and what sampling needs.
     struct StepBuffers {
-        Ints tokens;
-        Ints positions;
-        Ints first_pages;
-        Ints read_only;
-        Ints page_tables;
+        InputBuffer inputs;
+        PageTables page_tables;
         Tensor<LogitBias> biases;
         Tensor<std::uint32_t> masks;
-        Ints picked_rows;
-        Tensor<op::Pick> picks;
+        Floats no_load;  // zeros, like `Activations::expert_load`
 
         Tensor<op::Picked> picked;
         MtpDrafter::Carried carried;
-        RowMover carried_positions;
     };
 
     using Clock = std::chrono::steady_clock;
@@ -124,9 +120,9 @@ private:
         std::span<const StepPlan> plans;
         const StepPlan& own;
         Clock::time_point start;
+        std::optional<StepShape> shape;  // if it is padded
         StepInputs inputs;
         std::optional<DraftInputs> draft_inputs;
-        MtpDrafter::Verified verified;
 
         // Where the device's results arrive.
         std::vector<op::Picked> picked;
@@ -135,11 +131,21 @@ private:
     };
 
     bool uses_mtp() const { return capacity_.speculation.method == DraftMethod::mtp; }
+    int own_group() const { return model_.collectives.shard().attention_group(); }
     void allocate_scratch(const RankPlace& place);
+    void allocate_inputs();
+
+    // The host's part of a step.
+    Step lay_out(std::span<const StepPlan> plans, const std::optional<StepShape>& shape);
+    void upload(const Step& step);
+    void replay(const Step& step, std::string_view part, FunctionRef<void()> enqueue);
+    void end_step();
+
+    // The device's part. In a padded step, the ops of these depend only on its shape.
+    Batch batch_of(const StepInputs& inputs) const;
     Batch stage(const StepInputs& inputs);
-    void run_main_model(Step& step);
-    void sample_and_draft(Step& step);
-    void download_later(Step& step);
+    void run_main_model(const Step& step);
+    void sample_and_draft(const Step& step);
 
     ModelOnDevice model_;
     Capacity capacity_;

@@ -37,15 +37,15 @@ void OfflinePrefill::for_each_step(const Capacity& capacity,
     int first_row = 0;
     int rows = 0;
 
-    for (int index = 0; index < std::ssize(prompts); ++index) {
-        PlanEntry entry = {.request_slot = index % max_running, .sampling = sampling};
-        for (std::span<const TokenId> rest = prompts[index]; !rest.empty();
-             entry.start = entry.end()) {
+    for (const std::span<const TokenId> prompt : prompts) {
+        PlanEntry entry = {.sampling = sampling};
+        for (std::span<const TokenId> rest = prompt; !rest.empty(); entry.start = entry.end()) {
             const int count = std::min<int>(rest.size(), capacity.chunk_size - rows);
             entry.tokens.assign(rest.begin(), rest.begin() + count);
             while (std::ssize(entry.pages) * capacity.page_size < entry.end()) {
                 entry.pages.push_back(PageId{next_page++ % capacity.pages});
             }
+            entry.request_slot = static_cast<int>(plan.entries.size());
             plan.entries.push_back(entry);
             rest = rest.subspan(count);
             rows += count;

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <cstdint>
-#include <vector>
-
 #include "device/backend.h"
+#include "engine/runner/input_buffer.h"
 
 namespace halfbyte {
 
@@ -23,42 +21,30 @@ Floats as_floats(const Tensor<Value>& tensor) {
 
 /// Which rows of one tensor go to which of another.
 struct RowMoves {
-    std::vector<std::int32_t> from;
-    std::vector<std::int32_t> to;
+    IntList from;
+    IntList to;
 
     void add(int from_row, int to_row) {
         from.push_back(from_row);
         to.push_back(to_row);
     }
-};
 
-/// The device's side of `RowMoves`.
-class RowMover {
-public:
-    RowMover() = default;
-    RowMover(Backend& device, int most_rows)
-        : device_(&device),
-          from_(device.allocate<std::int32_t>(most_rows)),
-          to_(device.allocate<std::int32_t>(most_rows)) {}
-
-    void upload(const RowMoves& moves) {
-        rows_ = device_->upload(moves.from, from_).rows;
-        device_->upload(moves.to, to_);
+    /// With moves that do nothing.
+    void pad(int count) {
+        pad_list(from, count, 0);
+        pad_list(to, count, op::kNoRow);
     }
 
+    void add_to(InputBuffer& buffer) { buffer.add(from, to); }
+
+    /// Once that buffer is on the device.
     template <class Value>
-    void run(const Tensor<Value>& from, const Tensor<Value>& to) const {
-        if (rows_ > 0) {
-            device_->run(op::GatherRows{as_floats(from), from_.first_rows(rows_), as_floats(to),
-                                        to_.first_rows(rows_)});
+    void run(Backend& device, const Tensor<Value>& source, const Tensor<Value>& target) const {
+        if (!from.empty()) {
+            device.run(
+                op::GatherRows{as_floats(source), from.tensor, as_floats(target), to.tensor});
         }
     }
-
-private:
-    Backend* device_ = nullptr;
-    Ints from_;
-    Ints to_;
-    int rows_ = 0;
 };
 
 }  // namespace halfbyte

@@ -59,6 +59,7 @@ Capacity largest_capacity(const ModelConfig& config, SizingOptions options, int 
         .speculation = speculation,
         // N-gram drafts are made on the host, from the last step's tokens.
         .plans_ahead = options.plan_ahead && speculation.method != DraftMethod::ngram,
+        .keeps_page_tables = true,
     };
 }
 

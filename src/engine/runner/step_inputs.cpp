@@ -5,17 +5,47 @@
 
 namespace halfbyte {
 
-StepInputs::StepInputs(const StepPlan& plan, int request_slots) {
-    for (const PlanEntry& entry : plan.entries) {
+StepInputs::StepInputs(std::span<const StepPlan> plans, int group, const PageTables& tables,
+                       const Capacity& capacity)
+    : rows{{plans, [](const PlanEntry& entry) { return entry.end() - entry.start; }}},
+      most_keys(keys_for_sizing(plans[group], capacity)),
+      patches(tables.patches_for(plans[group])) {
+    for (const PlanEntry& entry : plans[group].entries) {
         const int first_row = static_cast<int>(tokens.size());
         places.push_back({first_row, static_cast<int>(picks.size() + entry.targets.size())});
-        add_rows(entry, request_slots);
+        add_rows(entry, tables.first_page(entry.request_slot), capacity.max_running);
         add_picks(entry, first_row);
         set_masks(static_cast<int>(places.size()) - 1, entry.masks);
     }
 }
 
-void StepInputs::add_rows(const PlanEntry& entry, int request_slots) {
+void StepInputs::pad(const StepShape& shape, int first_page_of_padding) {
+    rows.pad(shape.rows);
+    most_keys = shape.most_keys;
+
+    pad_list(tokens, shape.rows, 0);
+    pad_list(positions, shape.rows, 0);
+    pad_list(first_pages, shape.rows, first_page_of_padding);
+    pad_list(read_only, shape.rows, 1);
+    carried_positions.pad(shape.chains > 0 ? shape.rows : 0);
+
+    pad_list(patches.pages, PageTables::kPatchesOfRow * shape.rows, 0);
+    patches.places.pad(PageTables::kPatchesOfRow * shape.rows);
+
+    for (auto row = static_cast<int>(picks.size()); row < shape.rows; ++row) {
+        picked_rows.push_back(row);
+        picks.push_back(padding_pick(row));
+    }
+}
+
+void StepInputs::add_to(InputBuffer& buffer) {
+    buffer.add(rows.padding, tokens, positions, first_pages, read_only);
+    buffer.add(patches.pages, picked_rows, picks);
+    carried_positions.add_to(buffer);
+    patches.places.add_to(buffer);
+}
+
+void StepInputs::add_rows(const PlanEntry& entry, int first_page, int request_slots) {
     for (int row = 0; row < std::ssize(entry.tokens); ++row) {
         const TokenId token = entry.tokens[row];
         const int carried = carried_index(row, entry.request_slot, request_slots);
@@ -25,11 +55,7 @@ void StepInputs::add_rows(const PlanEntry& entry, int request_slots) {
         tokens.push_back(token == kPendingToken ? -1 - carried : token);
         read_only.push_back(entry.replays && row == 0 ? 1 : 0);
         positions.push_back(entry.start + row);
-        first_pages.push_back(static_cast<std::int32_t>(page_tables.size()));
-    }
-    most_pages = std::max(most_pages, static_cast<int>(entry.pages.size()));
-    for (const PageId page : entry.pages) {
-        page_tables.push_back(static_cast<std::int32_t>(page));
+        first_pages.push_back(first_page);
     }
 }
 
@@ -84,7 +110,7 @@ void StepInputs::set_masks(int entry, std::span<const SharedMask> entry_masks) {
 void StepInputs::put_picked_rows_first() {
     // Picks are in the order of their rows, one for each, so no swap disturbs a later one.
     for (int row = 0; row < std::ssize(picks); ++row) {
-        for (std::vector<std::int32_t>* list : {&tokens, &positions, &first_pages, &read_only}) {
+        for (IntList* list : {&tokens, &positions, &first_pages, &read_only}) {
             std::swap((*list)[row], (*list)[picked_rows[row]]);
         }
         picked_rows[row] = row;

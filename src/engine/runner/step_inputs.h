@@ -1,13 +1,11 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
 
-#include "device/communicator.h"
-#include "engine/runner/row_moves.h"
-#include "scheduler/step_plan.h"
+#include "engine/runner/page_tables.h"
+#include "engine/runner/step_shape.h"
 
 namespace halfbyte {
 
@@ -19,9 +17,21 @@ constexpr int carried_index(int row, int request_slot, int request_slots) {
     return row * request_slots + request_slot;
 }
 
+/// The cheapest pick, whose token goes nowhere.
+constexpr op::Pick padding_pick(int row) {
+    return {.row = row, .request_slot = op::kNoRequestSlot, .temperature = 0};
+}
+
 /// A plan laid flat, as a device reads it.
 struct StepInputs {
-    StepInputs(const StepPlan& plan, int request_slots);
+    /// `plans` are those of all attention groups, and it is of the one numbered `group`.
+    StepInputs(std::span<const StepPlan> plans, int group, const PageTables& tables,
+               const Capacity& capacity);
+
+    void pad(const StepShape& shape, int first_page_of_padding);
+
+    /// All but the biases and the masks, which are large, and which most steps have none of.
+    void add_to(InputBuffer& buffer);
 
     /// Reorders the rows so that those with a pick come first. `first_row` then no longer holds.
     void put_picked_rows_first();
@@ -29,22 +39,24 @@ struct StepInputs {
     /// One for each row of the entry that samples, or none.
     void set_masks(int entry, std::span<const SharedMask> entry_masks);
 
+    PassRows rows;
+    int most_keys;
+
     // One for each row.
-    std::vector<TokenId> tokens;
-    std::vector<std::int32_t> positions;
-    std::vector<std::int32_t> first_pages;
-    std::vector<std::int32_t> read_only;
+    InputList<TokenId> tokens;
+    IntList positions;
+    IntList first_pages;
+    IntList read_only;
 
     RowMoves carried_positions;  // for the rows of entries with slack
+    PageTables::Patches patches;
 
-    std::vector<std::int32_t> page_tables;
-    int most_pages = 0;  // of any entry
     std::vector<LogitBias> biases;
     std::vector<std::uint32_t> masks;  // end to end
 
     // One for each row that needs logits.
-    std::vector<std::int32_t> picked_rows;
-    std::vector<op::Pick> picks;
+    IntList picked_rows;
+    InputList<op::Pick> picks;
 
     /// Where an entry lies in the lists above.
     struct Place {
@@ -54,27 +66,8 @@ struct StepInputs {
     std::vector<Place> places;
 
 private:
-    void add_rows(const PlanEntry& entry, int request_slots);
+    void add_rows(const PlanEntry& entry, int first_page, int request_slots);
     void add_picks(const PlanEntry& entry, int first_row);
-};
-
-/// A total over the entries of each attention group's plan. It allocates nothing.
-class GroupCounts {
-public:
-    template <class Count>
-    GroupCounts(std::span<const StepPlan> plans, const Count& count) : groups_(plans.size()) {
-        for (std::size_t group = 0; group < groups_; ++group) {
-            for (const PlanEntry& entry : plans[group].entries) {
-                totals_[group] += count(entry);
-            }
-        }
-    }
-
-    std::span<const int> totals() const { return {totals_.data(), groups_}; }
-
-private:
-    std::size_t groups_;
-    std::array<int, kMaxGroupSize> totals_ = {};
 };
 
 }  // namespace halfbyte

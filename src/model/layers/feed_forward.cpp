@@ -67,7 +67,8 @@ op::RouteAndFeed norm_for_mlps(ForwardContext& pass, const FeedForwardWeights& w
                       .scale = moe.scale,
                       .experts = x.chosen_experts,
                       .weights = x.expert_weights,
-                      .load = x.expert_load ? x.expert_load.row_range(layer, 1) : Ints{}};
+                      .load = x.expert_load ? x.expert_load.row_range(layer, 1) : Ints{},
+                      .padding = pass.padding};
     }
     return rest;
 }

@@ -5,6 +5,7 @@
 namespace halfbyte {
 
 void ForwardContext::keep_first_rows(std::span<const int> group_rows) {
+    ensure(!padding, "a padded pass keeps all its rows");
     const int rows = group_rows[collectives.shard().attention_group()];
     collectives = collectives.with_rows(group_rows);
     batch.positions = batch.positions.first_rows(rows);

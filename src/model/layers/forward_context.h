@@ -10,6 +10,12 @@
 
 namespace halfbyte {
 
+/// The rows of all the attention groups in a pass. A lone group without padding needs neither part.
+struct GroupRows {
+    std::span<const int> counts;  // must outlive the pass
+    Ints padding;  // optional, group after group: not zero for a row that only fills its batch
+};
+
 /// One pass over a batch, with the small steps of which every kind of layer is made.
 class ForwardContext {
 public:
@@ -18,11 +24,13 @@ public:
 
     /// The batch is empty if only other attention groups have rows.
     ForwardContext(const ModelConfig& config, Backend& backend, const Batch& batch,
-                   const Activations& activations, const Collectives& collectives)
+                   const Activations& activations, const Collectives& ranks,
+                   const GroupRows& groups)
         : config(config),
           backend(backend),
           batch(batch),
-          collectives(collectives),
+          collectives(ranks.with_rows(groups.counts)),
+          padding(groups.padding),
           x(activations.first_rows(batch.rows(), collectives.all_rows(batch.rows()))) {}
 
     /// Goes on with only so many rows of each attention group.
@@ -65,6 +73,7 @@ public:
     Backend& backend;
     Batch batch;
     Collectives collectives;
+    Ints padding;
     Activations x;
     Pending pending = Pending::nothing;
     op::Converted converted;  // what the last norm left

@@ -148,7 +148,6 @@ void store_mtp_entries(const ModelOnDevice& model, const Batch& batch, const Int
 /// Runs the layer, and returns each row's state after its final norm. With `selected_by`, a row
 /// stores nothing, and reads the keys that the same row of that batch selected.
 Floats forward_mtp(const ModelOnDevice& model, const Batch& batch, const Ints& tokens,
-                   const Floats& previous, std::span<const int> group_rows,
-                   const Batch* selected_by);
+                   const Floats& previous, const GroupRows& groups, const Batch* selected_by);
 
 }  // namespace halfbyte

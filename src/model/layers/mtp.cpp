@@ -53,10 +53,9 @@ void store_mtp_entries(const ModelOnDevice& model, const Batch& batch, const Int
 }
 
 Floats forward_mtp(const ModelOnDevice& model, const Batch& batch, const Ints& tokens,
-                   const Floats& previous, std::span<const int> group_rows,
-                   const Batch* selected_by) {
+                   const Floats& previous, const GroupRows& groups, const Batch* selected_by) {
     const LayerWeights& layer = model.weights.mtp->layer;
-    ForwardContext pass = model.start_pass(batch, group_rows);
+    ForwardContext pass = model.start_pass(batch, groups);
     join_inputs(pass, model.weights, tokens, previous);
 
     prepare(pass, layer, model.cache.mtp, {batch.rows(), selected_by == nullptr});

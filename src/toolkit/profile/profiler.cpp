@@ -1,6 +1,7 @@
 #include "toolkit/profile/profiler.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/progress.h"
 #include "toolkit/common/percentile.h"
@@ -96,8 +97,12 @@ StepPlan Profiler::next_plan(const Workload& workload) {
     return plan_of(workload, runner_.capacity(), sampling_, steps_++);
 }
 
+/// Follows a step of the same workload, whose page tables are still on the device.
 GpuStep Profiler::time_gpu_step(const Workload& workload) {
-    const StepPlan plan = next_plan(workload);
+    StepPlan plan = next_plan(workload);
+    for (PlanEntry& entry : plan.entries) {
+        entry.kept_pages = static_cast<int>(std::exchange(entry.pages, {}).size());
+    }
     const std::int64_t graphs_before = timer_->launch_counts()->graphs;
     GpuStep step;
     step.gpu_seconds = timer_->time_whole([&] {
@@ -142,13 +147,10 @@ StepProfile Profiler::time_steps(const Workload& workload, double seconds) {
 
 std::vector<StepProfile> Profiler::profile(std::span<const Workload> workloads, int rounds,
                                            const std::function<Peaks()>& measure_limits) {
-    const int warm_ups = timer_->launch_counts() ? 2 : 1;  // a GPU makes graphs the second time
-    Progress progress("Profiling", (rounds + warm_ups) * workloads.size(), "samples");
-    for (int warm_up = 0; warm_up < warm_ups; ++warm_up) {
-        for (const Workload& workload : workloads) {
-            time_steps(workload, 0);
-            progress.add(1);
-        }
+    Progress progress("Profiling", (rounds + 1) * workloads.size(), "samples");
+    for (const Workload& workload : workloads) {
+        time_steps(workload, 0);  // to warm up
+        progress.add(1);
     }
 
     std::vector<std::vector<StepProfile>> samples(workloads.size());

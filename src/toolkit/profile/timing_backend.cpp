@@ -21,6 +21,12 @@ std::string short_name(const std::string& module) {
     return last == "gate" || module.ends_with(".router.layer") ? "router" : last;
 }
 
+/// Its name without the kind of op.
+std::string sizes_of(const OpShape& shape) {
+    const std::string name = shape.name();
+    return name.substr(name.find(' '));
+}
+
 struct Namer {
     const std::map<const Matrix*, std::string>& modules;
 
@@ -54,10 +60,37 @@ struct Namer {
         return {shape_of(args).name(), args.input.rows};
     }
 
+    OpProfile operator()(const op::RotateAndSelect& args) const { return (*this)(args.select); }
+    OpProfile operator()(const op::RotateAndAttend& args) const { return (*this)(args.attend); }
+    OpProfile operator()(const op::FinishHeads& args) const {
+        return {"head norms, RoPE and cache writes", args.batch.rows()};
+    }
+    OpProfile operator()(const op::RouteAndFeed& args) const {
+        return {shape_of(args.mlps).name() + ", with its router", args.mlps.input.rows};
+    }
+
+    /// Such as "q_b_proj + indexer.wq_b BF16 6144x2048", with the first one's format.
+    OpProfile operator()(const op::Linears& args) const {
+        OpProfile all;
+        OpShape shape;
+        for_each_part(args, [&](const AnyOp& part) {
+            const auto& linear = std::get<op::Linear>(part);
+            if (all.name.empty()) {
+                shape = shape_of(linear);
+            } else {
+                all.name += " + ";
+                shape.outputs += linear.matrix->rows;
+            }
+            all.name += short_name(modules.at(linear.matrix));
+            all.rows = std::max(all.rows, linear.input.rows);
+        });
+        all.name += sizes_of(shape);
+        return all;
+    }
+
     template <class Op>
     OpProfile product(const Op& args, const Matrix* matrix) const {
-        const std::string shape = shape_of(args).name();
-        return {short_name(modules.at(matrix)) + shape.substr(shape.find(' ')), args.input.rows};
+        return {short_name(modules.at(matrix)) + sizes_of(shape_of(args)), args.input.rows};
     }
 };
 
@@ -106,34 +139,64 @@ AnyOp TimingBackend::preserved(AnyOp call) {
     return call;
 }
 
-void TimingBackend::execute(const AnyOp& call) {
-    if (timed_ != Timed::each_op) {
-        if (std::exchange(timed_, Timed::step_under_way) == Timed::step_to_come) {
-            step_clock_.start();
-        }
+template <class Call>
+void TimingBackend::time_call(const Call& call) {
+    if (!times_each_op_) {
         device().run(call);
         return;
     }
-
-    const Stopwatch stopwatch;
-    if (taken_.calls.size() == clocks_.size()) {
+    const std::size_t index = taken_.calls.size();
+    if (index == clocks_.size()) {
         clocks_.push_back(device().allocate<double>(2));
     }
-    const Tensor<double> clock = clocks_[taken_.calls.size()];
-    OpProfile& timed = taken_.calls.emplace_back(std::visit(Namer{modules_}, call));
-    timed.calls = 1;
-    preserved_.push_back(preserved(call));
-    if (const auto* store = std::get_if<op::Store>(&call)) {
-        caches_[store->cache.memory] = store->cache;
-    }
-    taken_.own_seconds += stopwatch.seconds();
 
     const auto launches = [this] { return launch_counts().value_or(LaunchCounts{}).kernels; };
-    device().run(op::ReadClock{clock.first_rows(1)});
+    device().run(op::ReadClock{clocks_[index].first_rows(1)});
     const std::int64_t before = launches();
     device().run(call);
-    timed.launches = static_cast<int>(launches() - before);
-    device().run(op::ReadClock{clock.row_range(1, 1)});
+    const std::int64_t after = launches();
+    device().run(op::ReadClock{clocks_[index].row_range(1, 1)});
+
+    const Stopwatch stopwatch;
+    OpProfile& timed = taken_.calls.emplace_back(std::visit(Namer{modules_}, call));
+    timed.calls = 1;
+    timed.launches = static_cast<int>(after - before);
+    const auto note = [&](const AnyOp& part) {
+        preserved_.emplace_back(index, preserved(part));
+        if (const auto* store = std::get_if<op::Store>(&part)) {
+            caches_[store->cache.memory] = store->cache;
+        }
+    };
+    if constexpr (std::is_same_v<Call, FusedOp>) {
+        for_each_part(call, note);
+    } else {
+        note(call);
+    }
+    taken_.own_seconds += stopwatch.seconds();
+}
+
+void TimingBackend::execute(const AnyOp& call) {
+    time_call(call);
+}
+
+void TimingBackend::execute_fused(const FusedOp& call) {
+    if (launch_counts()) {
+        time_call(call);
+    } else {
+        ForwardingBackend::execute_fused(call);
+    }
+}
+
+void TimingBackend::replay(std::string_view key, FunctionRef<void()> enqueue) {
+    if (times_each_op_) {
+        device().record(enqueue)();
+        return;
+    }
+    device().replay(key, [&] {
+        step_clock_.start();
+        enqueue();
+        step_clock_.stop();
+    });
 }
 
 TimingBackend::Taken TimingBackend::take_calls() {
@@ -142,11 +205,13 @@ TimingBackend::Taken TimingBackend::take_calls() {
     for (std::size_t call = 0; call < taken_.calls.size(); ++call) {
         const std::vector<double> clock = device().download(clocks_[call]);
         taken_.calls[call].seconds = clock[1] - clock[0];
-        taken_.calls[call].work = work_of(preserved_[call], device());
         if (call > 0) {
             gaps.push_back(clock[0] - last_end);
         }
         last_end = clock[1];
+    }
+    for (const auto& [call, part] : preserved_) {
+        taken_.calls[call].work += work_of(part, device());
     }
 
     // On a GPU a reading is a launch, and takes as long as a small op. Most gaps hold nothing else.
@@ -160,17 +225,10 @@ TimingBackend::Taken TimingBackend::take_calls() {
 }
 
 double TimingBackend::time_whole(FunctionRef<void()> run_step) {
-    timed_ = Timed::step_to_come;
+    times_each_op_ = false;
     run_step();
-    timed_ = Timed::each_op;
+    times_each_op_ = true;
     return step_clock_.seconds();
-}
-
-void TimingBackend::end_step() {
-    if (timed_ == Timed::step_under_way) {
-        step_clock_.stop();
-    }
-    device().end_step();
 }
 
 void TimingBackend::fill_caches(int pages, int page_size) {

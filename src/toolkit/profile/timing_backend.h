@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/function_ref.h"
@@ -30,8 +31,8 @@ struct OpProfile {
     }
 };
 
-/// Reads a device's clock before and after each op. It waits for nothing until the calls are taken,
-/// so on a GPU a step that recurs is timed inside its graphs.
+/// Reads a device's clock before and after each op. On a GPU a fused op is timed whole, and a step
+/// is made a graph with all those readings, so that the host's delays do not reach them.
 class TimingBackend final : public ForwardingBackend {
 public:
     using ForwardingBackend::ForwardingBackend;
@@ -44,7 +45,8 @@ public:
     /// The ops since the last time.
     Taken take_calls();
 
-    /// Runs one step with no clock between its ops, and returns the device's time for all of it.
+    /// Runs one step as a server does, with no clock between its ops, and returns the device's time
+    /// for all of it.
     double time_whole(FunctionRef<void()> run_step);
 
     /// Stores random vectors in the first slots of every cache that an op has stored to.
@@ -52,10 +54,14 @@ public:
 
     const Matrix* load(const StoredMatrix& stored) override;
     const Matrix* load_transposed(const StoredMatrix& stored) override;
-    void end_step() override;
+    void replay(std::string_view key, FunctionRef<void()> enqueue) override;
 
 private:
     void execute(const AnyOp& call) override;
+    void execute_fused(const FusedOp& call) override;
+
+    template <class Call>
+    void time_call(const Call& call);
 
     /// With copies of the tensors that its work depends on, since later ops write over them.
     AnyOp preserved(AnyOp call);
@@ -64,17 +70,15 @@ private:
     std::map<const Matrix*, std::string> modules_;
     std::map<DeviceMemory*, Cache> caches_;
 
-    // These last from step to step, so that the same step has the same launches.
+    // These last from step to step, since a device never frees memory.
     std::vector<Tensor<double>> clocks_;  // two readings for each call
     std::vector<Ints> copies_;
     DeviceClock step_clock_{device()};
 
     Taken taken_;
-    std::vector<AnyOp> preserved_;
+    std::vector<std::pair<std::size_t, AnyOp>> preserved_;  // each plain op, by its call
     std::size_t copies_used_ = 0;
-
-    enum class Timed { each_op, step_to_come, step_under_way };
-    Timed timed_ = Timed::each_op;
+    bool times_each_op_ = true;
 };
 
 }  // namespace halfbyte

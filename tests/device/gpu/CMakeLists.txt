@@ -16,7 +16,8 @@ gpu_test(gpu_ops SOURCES $<TARGET_OBJECTS:gpu_op_tests> emulator_test.cpp large_
          sliced_sampling_test.cpp
          hopper_test.cpp USES hb_distributed hb_gpu)
 target_compile_options(gpu_ops_test PRIVATE -Wno-unknown-pragmas)  # it includes device code
-gpu_test(gpu SOURCES model_test.cpp stand_in.cpp start_test.cpp timing_test.cpp vendor_test.cpp
+gpu_test(gpu SOURCES model_test.cpp replay_test.cpp stand_in.cpp start_test.cpp timing_test.cpp
+                     vendor_test.cpp
          USES hb_profile hb_runtime hb_selftest hb_synth)
 
 # The rest would only repeat the ordinary build.

@@ -6,14 +6,12 @@
 
 #include "device/gpu/emulator/emulated_driver.h"
 #include "device/gpu/gpu_backend.h"
-#include "device/gpu/peer_communicator.h"
+#include "device/gpu/gpu_ranks.h"
 #include "device/gpu/self_check.h"
-#include "device/gpu/vendors/vendor_driver.h"
 #include "device/reference/reference_backend.h"
 #include "device/trace/forwarding_backend.h"
 #include "engine/expected.h"
 #include "engine/loaded_model.h"
-#include "engine/parallel/local_workers.h"
 #include "engine/varied_requests.h"
 #include "runtime/loading/devices.h"
 #include "scheduler/fake_constraint.h"
@@ -23,15 +21,6 @@ namespace halfbyte {
 namespace {
 
 using gpu::Chip;
-
-/// With HALFBYTE_REAL_GPU set, the chip is the machine's own.
-std::unique_ptr<GpuBackend> open_chip(Chip chip, int ordinal = 0) {
-    if (std::getenv("HALFBYTE_REAL_GPU") != nullptr) {
-        const gpu::Vendor vendor = chip == Chip::sm_90 ? gpu::Vendor::cuda : gpu::Vendor::hip;
-        return std::make_unique<GpuBackend>(make_vendor_driver(load_api(vendor), ordinal));
-    }
-    return std::make_unique<GpuBackend>(gpu::make_emulated_driver(chip, ordinal));
-}
 
 /// Over the prompts that keep clear of ties in the router and the indexer.
 double mean_error(LoadedModel& model, const std::string& fixture) {
@@ -170,39 +159,6 @@ TEST_P(GpuModel, GivesTheSameBitsInACrowdInChunksAndWithDrafts) {
     EXPECT_EQ(gpu.allocated_bytes(), at_start) << "no step allocates";
 }
 
-/// As the command line joins them.
-struct GpuRanks {
-    GpuRanks(Chip chip, const std::string& fixture, const Layout& layout,
-             const SizingOptions& sizing)
-        : config(read_model_config(kFixtureModels / fixture / "config.json")),
-          checkpoint(kFixtureModels / fixture),
-          workers(
-              std::make_unique<ControlPlane>(layout.ranks(), std::chrono::seconds(300)), layout, {},
-              [&](const WorkerInfo& worker) {
-                  auto backend = open_chip(chip, worker.rank);
-                  RankPlace place = worker.place;
-                  place.pool = nullptr;
-                  place.communicator = backend->keep(gpu::make_peer_communicator(
-                      backend->device(), *place.communicator, place.shard.rank, layout.tp, 300));
-                  check_links(*backend, *place.communicator, place.shard.rank, layout.tp);
-                  GpuBackend& gpu = *backend;
-                  if (worker.rank == 0) {
-                      first_device = &gpu.device();
-                  }
-                  auto runner = std::make_unique<ModelRunner>(config, checkpoint,
-                                                              std::move(backend), sizing, place);
-                  rehearse_step(*runner, gpu, layout);
-                  return runner;
-              }),
-          model(workers.executors()) {}
-
-    ModelConfig config;
-    Checkpoint checkpoint;
-    gpu::Device* first_device = nullptr;
-    LocalWorkers workers;
-    LoadedModel model;
-};
-
 TEST_P(GpuModel, RunsOnTwoRanksOverPeerMemory) {
     const std::string fixture = "glm-quark-mxfp4";
     GpuRanks ranks(GetParam(), fixture, {.tp = 2},
@@ -326,33 +282,6 @@ TEST(GpuModelOnOneChip, TakesItsFractionOfTheMemory) {
     const RankMemory& budget = runner.budget();
     const auto taken = static_cast<double>(budget.weights + budget.scratch + budget.cache);
     EXPECT_NEAR(taken / static_cast<double>(budget.free_at_start), 0.05, 0.001);
-}
-
-TEST(GpuModelOnOneChip, ReplaysAStepWithDraftsOnTwoRanksAsTwoGraphs) {
-    GpuRanks ranks(Chip::gfx950, "glm-quark-mxfp4", {.tp = 2},
-                   {.max_running = 1, .page_size = 2, .speculation = mtp(2), .plan_ahead = true});
-    const std::unique_ptr<Executor> team = std::move(ranks.workers.executors().front());
-    const Capacity capacity = team->capacity();
-    Scheduler scheduler({2, capacity.pages, 1, capacity.chunk_size, true, capacity.speculation});
-    scheduler.submit({.prompt = {1, 2, 3}, .max_new_tokens = 99});
-
-    std::deque<StepPlan> plans;
-    const auto run = [&](int steps) {
-        for (int step = 0; step < steps; ++step) {
-            team->start(plans.emplace_back(scheduler.plan().value()));
-            if (plans.size() == 2) {
-                scheduler.commit(team->finish());
-                plans.pop_front();
-            }
-        }
-        return ranks.first_device->counts();
-    };
-    const gpu::Device::Counts before = run(4);
-    const gpu::Device::Counts after = run(5);
-    team->finish();
-
-    EXPECT_EQ(after.graph_launches - before.graph_launches, 2 * 5);
-    EXPECT_EQ(after.launched_singly, before.launched_singly);
 }
 
 TEST(GpuLinks, ThatDeliverOldValuesFailTheSelfCheck) {

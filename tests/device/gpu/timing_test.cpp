@@ -142,14 +142,17 @@ TEST_F(GpuTiming, OfAStepGivesEachOpItsKernelsTimeInsideTheGraphs) {
         EXPECT_EQ(profile.work().all_multiply_adds(),
                   dry_run.step_work(profile.workload).all_multiply_adds());
 
-        // Only the reading that follows the results is in no graph.
-        const double whole = profile.launches() + StandIn::kLoneLaunchMicroseconds;
-        EXPECT_EQ(profile.gpu->graphs, 2);
+        // Only a step that decodes is a graph. The second reading of the clock is a launch too.
+        const int graphs = profile.workload.rows == 1 ? 1 : 0;
+        const double whole =
+            (profile.launches() + 1) * (graphs > 0 ? 1 : StandIn::kLoneLaunchMicroseconds);
+        EXPECT_EQ(profile.gpu->graphs, graphs);
         EXPECT_NEAR(profile.gpu->gpu_seconds, whole * 1e-6, kNanosecond);
         EXPECT_NEAR(to_json({.steps = {profile}})["steps"][0]["gpu_microseconds"], whole, 1e-3);
         EXPECT_TRUE(mentions(format_profile(profile),
-                             {fmt::format("{} launches, 2 graph(s); GPU {:.3f} ms, host ",
-                                          profile.launches(), whole / 1e3)}));
+                             {fmt::format("{} launches, {} graph(s); GPU {:.3f} ms, host ",
+                                          profile.launches(), graphs, whole / 1e3),
+                              "k_proj + v_proj", "with its router"}));
     }
 }
 

@@ -30,9 +30,11 @@ TEST_F(VendorDrivers, RunOpsAndGraphsOnEachChipFromAnyThread) {
         std::thread([&] {
             for (int step = 1; step <= 3; ++step) {
                 backend.upload(std::vector<float>(32, step), value);
-                for (int i = 0; i < 5; ++i) {
-                    backend.run(op::Sum{parts, total});
-                }
+                backend.replay("five sums", [&] {
+                    for (int i = 0; i < 5; ++i) {
+                        backend.run(op::Sum{parts, total});
+                    }
+                });
             }
             EXPECT_EQ(backend.download(total), std::vector<float>(32, 5 * (1 + 2 + 3)));
         }).join();
@@ -168,19 +170,28 @@ TEST(LibraryCommunicator, MovesTensorsBetweenDevices) {
     const auto second = make_library_communicator(api, receiver.device(), 1, 2,
                                                   [&](const std::string&) { return id; });
 
-    const Floats half = sender.constant(std::vector<float>(64, 1.5F), 32);
+    const Floats half = sender.allocate<float>(2, 32);
     const Floats whole = sender.allocate<float>(2, 32);
-    sender.run(op::Sum{std::array{half, half}, whole});
-    std::array<Floats, 2> incoming = {};
-    first->exchange(std::array{Floats{}, whole}, incoming, [] {});
-
     const Floats arrived = receiver.allocate<float>(2, 32);
     second->reserve(64);
     const std::size_t reserved = receiver.allocated_bytes();
-    incoming[0] = {.rows = 2, .width = 32, .row_stride = 32};
-    second->exchange(std::array<Floats, 2>{}, incoming,
-                     [&] { receiver.run(op::Sum{std::span(incoming).first(1), arrived}); });
-    EXPECT_EQ(receiver.download(arrived), std::vector<float>(64, 3));
+    std::array<Floats, 2> incoming = {};
+
+    // The second time, each replays its graph and the library's calls in their order.
+    for (const float value : {1.5F, 4.0F}) {
+        sender.upload(std::vector<float>(64, value), half);
+        sender.replay("send", [&] {
+            sender.run(op::Sum{std::array{half, half}, whole});
+            first->exchange(std::array{Floats{}, whole}, incoming, [] {});
+        });
+        receiver.replay("receive", [&] {
+            incoming[0] = {.rows = 2, .width = 32, .row_stride = 32};
+            second->exchange(std::array<Floats, 2>{}, incoming,
+                             [&] { receiver.run(op::Sum{std::span(incoming).first(1), arrived}); });
+        });
+        EXPECT_EQ(receiver.download(arrived), std::vector<float>(64, 2 * value));
+    }
+    EXPECT_EQ(receiver.device().counts().recordings, 1);
     EXPECT_EQ(receiver.allocated_bytes(), reserved);
 
     incoming[0].rows = 1;
