@@ -12,7 +12,11 @@ std::string OpShape::name() const {
         return matrices == 1 ? "linear " + matrix
                              : fmt::format("linear {}, {} heads", matrix, matrices);
     }
-    return top_k == 0 ? "MLP " + matrix : fmt::format("MoE {}, {} of {}", matrix, top_k, matrices);
+    if (op == Op::router) {
+        return "router " + matrix;
+    }
+    const std::string stage = (op == Op::down ? "down " : "") + matrix;
+    return top_k == 0 ? "MLP " + stage : fmt::format("MoE {}, {} of {}", stage, top_k, matrices);
 }
 
 OpShape shape_of(const op::Linear& args) {
@@ -36,16 +40,31 @@ OpShape shape_of(const op::FeedForward& args) {
             .top_k = routed ? divide_up(args.chosen.width, args.expert_sets) : 0};
 }
 
+OpShape down_shape_of(const op::FeedForward& args) {
+    const Matrix& down = *(args.experts.empty() ? *args.shared : args.experts.front()).down;
+    const OpShape gate = shape_of(args);
+    return {OpShape::Op::down, down.format, down.rows, down.columns, gate.matrices, gate.top_k};
+}
+
+OpShape router_shape_of(const op::Linear& router) {
+    OpShape shape = shape_of(router);
+    shape.op = OpShape::Op::router;
+    return shape;
+}
+
 int bucket_of(int rows) {
     const auto* bucket = std::lower_bound(kRowBuckets.begin(), kRowBuckets.end() - 1, rows);
     return static_cast<int>(bucket - kRowBuckets.begin());
 }
 
 void KernelChoices::set(const OpShape& shape, int bucket, int variant) {
-    variants_[shape].at(bucket) = variant;
+    variants_[shape].at(std::min(bucket, bucket_of(most_rows))) = variant;
 }
 
 int KernelChoices::find(const OpShape& shape, int rows) {
+    if (on_find) {
+        on_find(shape, rows);
+    }
     const auto [entry, is_new] = variants_.try_emplace(shape);
     if (is_new) {
         ++untuned_shapes_;
@@ -53,7 +72,7 @@ int KernelChoices::find(const OpShape& shape, int rows) {
             on_untuned(shape);
         }
     }
-    return entry->second[bucket_of(rows)];
+    return entry->second[bucket_of(std::min(rows, most_rows))];
 }
 
 }  // namespace halfbyte

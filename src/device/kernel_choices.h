@@ -12,13 +12,14 @@ namespace halfbyte {
 
 /// What the best kernel for an op depends on, besides its rows.
 struct OpShape {
-    enum class Op { linear, feed_forward };
+    /// A GPU chooses apart for a feed-forward's last product, and for a router that also selects.
+    enum class Op { linear, feed_forward, down, router };
 
     Op op = Op::linear;
     WeightFormat format = WeightFormat::f32;
 
-    // Of a matrix; in a feed-forward, of a routed expert's gate, or without experts the shared
-    // one's.
+    // Of a matrix, or of several that a GPU multiplies side by side. In a feed-forward, of a routed
+    // expert's gate or down matrix, or without experts the shared one's.
     int outputs = 0;
     int inputs = 0;
 
@@ -34,8 +35,13 @@ struct OpShape {
 OpShape shape_of(const op::Linear& args);
 OpShape shape_of(const op::HeadLinear& args);
 OpShape shape_of(const op::FeedForward& args);
+OpShape down_shape_of(const op::FeedForward& args);
+OpShape router_shape_of(const op::Linear& router);
 
-inline constexpr std::array kRowBuckets = {1, 2, 4, 8, 16, 32, 64, 128, 256, 512};
+inline constexpr std::array kRowBuckets = {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096};
+
+/// More rows than this change nothing about a CPU's best kernel.
+inline constexpr int kMostTunedCpuRows = 512;
 
 /// The index of the smallest bucket that holds this many rows, or else of the last.
 int bucket_of(int rows);
@@ -43,12 +49,18 @@ int bucket_of(int rows);
 /// Which of a back end's variants runs each shape. Variant 0 is its default.
 class KernelChoices {
 public:
+    /// Any more rows share the bucket of this many.
+    int most_rows = kMostTunedCpuRows;
+
     void set(const OpShape& shape, int bucket, int variant);
 
     /// Forgets every shape.
     void clear() { variants_.clear(); }
 
     int find(const OpShape& shape, int rows);
+
+    /// `find` calls it every time.
+    std::function<void(const OpShape&, int rows)> on_find;
 
     /// `find` calls it once for each shape that it meets and that was never `set`.
     std::function<void(const OpShape&)> on_untuned;
