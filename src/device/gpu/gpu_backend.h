@@ -17,6 +17,7 @@ public:
                         ActivationFormat activations = ActivationFormat::wide);
 
     gpu::Device& device() { return device_; }
+    gpu::Multiplier& multiplier() { return multiplier_; }
     ActivationFormat activations() const { return activations_; }
 
     /// Keeps a communicator for as long as the device that it uses.

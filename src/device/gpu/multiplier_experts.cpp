@@ -120,7 +120,8 @@ void Multiplier::route(const op::RouteAndFeed& args, const UseLists& lists, Work
     const Weight& weight = packed(router.matrix).weight;
     const auto [kernel, tile] = tilings_.choose(
         Reader::bf16,
-        {.rows = rows, .outputs = weight.rows, .inputs = weight.columns, .routes = true}, {});
+        {.rows = rows, .outputs = weight.rows, .inputs = weight.columns, .routes = true},
+        tuned_tile(router_shape_of(router), rows));
     const Multiply product = {
         .input = encode(router.input, router.converted, Encoding::bf16, room),
         .rows = rows,
@@ -136,6 +137,7 @@ void Multiplier::feed_forward(const op::RouteAndFeed& whole, const MlpTables& ta
     const int rows = args.input.rows;
     const int uses = rows * uses_of_row(args);
     const std::optional<Tile> tuned = tuned_tile(shape_of(args), rows);
+    const std::optional<Tile> tuned_down = tuned_tile(down_shape_of(args), rows);
     const auto size_of = [&](const Table& table) {
         return ProductSize{usual_rows_of_expert(args),
                            table.outputs * (&table == &tables.hidden ? 2 : 1), table.inputs,
@@ -174,7 +176,8 @@ void Multiplier::feed_forward(const op::RouteAndFeed& whole, const MlpTables& ta
         ProductSize size = size_of(table);
         size.rows = experts > 0 && is_down ? std::min(size.rows, lists.group_size) : size.rows;
         for (const Method& method : table.methods) {
-            const auto [kernel, tile] = tilings_.choose(method.reader, size, tuned);
+            const auto [kernel, tile] =
+                tilings_.choose(method.reader, size, is_down ? tuned_down : tuned);
             const Multiply stage = {
                 .input =
                     is_down ? hidden : encode(args.input, args.converted, method.input, input_room),

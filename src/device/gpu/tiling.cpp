@@ -28,20 +28,21 @@ std::string name_of(const Tile& tile) {
     return fmt::format("{}x{}/{}", tile.rows, tile.outputs, tile.stages);
 }
 
-Tilings::Tilings(const DeviceInfo& device) : compute_units_(device.compute_units) {
+Tilings::Tilings(const DeviceInfo& device, const KernelSet& barred)
+    : compute_units_(device.compute_units) {
     for (std::size_t index = 0; index < kKernels.size(); ++index) {
         const auto kernel = static_cast<Kernel>(index);
         if (const Tile& tile = traits_of(device.chip, kernel).tile;
-            tile.reader != Reader::none && can_run(device, kernel)) {
+            tile.reader != Reader::none && can_run(device, kernel) && !barred[index]) {
             all_.push_back({kernel, tile});
         }
     }
 }
 
-std::vector<Tile> Tilings::tiles_of(Reader reader) const {
+std::vector<Tile> Tilings::tiles_of(Reader reader, bool routes) const {
     std::vector<Tile> tiles;
     for (const Tiling& tiling : all_) {
-        if (can_take(tiling.tile, reader, {})) {
+        if (can_take(tiling.tile, reader, {.routes = routes})) {
             tiles.push_back(tiling.tile);
         }
     }
@@ -58,7 +59,9 @@ Tiling Tilings::choose(Reader reader, const ProductSize& size,
                                                             : estimate_cycles(tiling.tile, size);
     };
     const Tiling best = std::ranges::min(all_, {}, cost);
-    ensure(can_take(best.tile, reader, size), "some kernel takes every product");
+    if (!can_take(best.tile, reader, size)) {
+        fail("no sound kernel takes a product of {} by {}", size.outputs, size.inputs);
+    }
     return best;
 }
 

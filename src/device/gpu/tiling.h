@@ -30,10 +30,9 @@ std::string name_of(const Tile& tile);
 /// The product kernels that a device can run.
 class Tilings {
 public:
-    explicit Tilings(const DeviceInfo& device);
+    explicit Tilings(const DeviceInfo& device, const KernelSet& barred = {});
 
-    /// Less the routers'.
-    std::vector<Tile> tiles_of(Reader reader) const;
+    std::vector<Tile> tiles_of(Reader reader, bool routes = false) const;
 
     /// The one with the rows, outputs and stages of `wanted` if that can take the product, and else
     /// the one that should be fastest.

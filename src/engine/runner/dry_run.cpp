@@ -18,15 +18,18 @@ SizingOptions for_each_group(SizingOptions sizing, const Layout& layout) {
 
 }  // namespace
 
-class RecordingBackend final : public Backend, public Communicator {
+void Recorder::forget_step() {
+    calls.clear();
+    traffic.clear();
+    launches.clear();
+}
+
+class RecordingBackend final : public Recorder {
 public:
     RecordingBackend(Backend& device, CacheFormat requested, const Layout& layout)
         : group_size_(layout.attention_ranks()),
           cache_format_(device.cache_format(requested)),
           transposed_format_(transposed_format(device)) {}
-
-    std::vector<AnyOp> calls;
-    std::vector<Traffic> traffic;
 
     std::string describe() const override { return "a recorder"; }
     CacheFormat cache_format(CacheFormat /*requested*/) const override { return cache_format_; }
@@ -116,20 +119,19 @@ private:
 DryRun::DryRun(const ModelConfig& config, const Checkpoint& checkpoint, Backend& device,
                const SizingOptions& sizing, const Layout& layout)
     : DryRun(config, checkpoint,
-             std::make_unique<RecordingBackend>(device, sizing.cache_format, layout),
-             for_each_group(sizing, layout), layout) {}
+             std::make_unique<RecordingBackend>(device, sizing.cache_format, layout), sizing,
+             layout) {}
 
 DryRun::DryRun(const ModelConfig& config, const Checkpoint& checkpoint,
-               std::unique_ptr<RecordingBackend> recorder, const SizingOptions& sizing,
+               std::unique_ptr<Recorder> recorder, const SizingOptions& sizing,
                const Layout& layout)
     : recorder_(*recorder),
       attention_groups_(layout.attention_groups()),
-      runner_(config, checkpoint, std::move(recorder), sizing,
+      runner_(config, checkpoint, std::move(recorder), for_each_group(sizing, layout),
               {.shard = {layout}, .communicator = &recorder_, .shows_progress = false}) {}
 
 const std::vector<AnyOp>& DryRun::step(const Workload& workload) {
-    recorder_.calls.clear();
-    recorder_.traffic.clear();
+    recorder_.forget_step();
     const std::vector plans(attention_groups_, plan_of(workload, runner_.capacity(), {}, 0));
     runner_.start_together(plans);
     runner_.finish();

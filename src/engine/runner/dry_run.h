@@ -8,14 +8,23 @@
 
 namespace halfbyte {
 
-class RecordingBackend;
-
 /// One exchange among ranks.
 struct Traffic {
     std::size_t calls_before = 0;
     double bytes = 0;  // for each peer, out or in, whichever is more
     int peers = 0;
     bool leaves_group = false;  // its attention group
+    int remote_peers = 0;       // of those, on other nodes
+};
+
+/// A back end that computes nothing, with its link to ranks that are not there.
+class Recorder : public Backend, public Communicator {
+public:
+    std::vector<AnyOp> calls;
+    std::vector<Traffic> traffic;
+    std::vector<int> launches;  // of each call, if it stands for a GPU
+
+    virtual void forget_step();
 };
 
 /// The real `ModelRunner` on a back end that only records its calls. It reads no matrix and holds
@@ -26,12 +35,16 @@ public:
     /// `device` is asked only for the formats in which it would hold things.
     DryRun(const ModelConfig& config, const Checkpoint& checkpoint, Backend& device,
            const SizingOptions& sizing, const Layout& layout = {});
+    DryRun(const ModelConfig& config, const Checkpoint& checkpoint,
+           std::unique_ptr<Recorder> recorder, const SizingOptions& sizing, const Layout& layout);
+    virtual ~DryRun() = default;
 
     /// The ops of one step, in order. They last until the next.
     const std::vector<AnyOp>& step(const Workload& workload);
 
     /// Of the last step.
     const std::vector<Traffic>& traffic() const;
+    const Recorder& recorder() const { return recorder_; }
 
     const RankMemory& budget() const { return runner_.budget(); }
 
@@ -42,11 +55,7 @@ public:
     Work step_work(const Workload& workload);
 
 private:
-    DryRun(const ModelConfig& config, const Checkpoint& checkpoint,
-           std::unique_ptr<RecordingBackend> recorder, const SizingOptions& sizing,
-           const Layout& layout);
-
-    RecordingBackend& recorder_;
+    Recorder& recorder_;
     int attention_groups_;
     ModelRunner runner_;
 };
