@@ -22,12 +22,25 @@ bool have_one_input(const op::Linear& one, const op::Linear& other) {
 
 }  // namespace
 
+Multiplier::Multiplier(Device& device, ActivationFormat activations, KernelChoices& choices)
+    : device_(device), activations_(activations), choices_(choices), tilings_(device.info()) {
+    choices.most_rows = kRowBuckets.back();
+}
+
+void Multiplier::bar(const KernelSet& kernels) {
+    tilings_ = Tilings(device_.info(), kernels);
+    choices_.clear();
+}
+
 Method Multiplier::method_for(const Matrix* matrix) const {
     return method_of(packed(matrix), activations_, device_.info().chip);
 }
 
 std::vector<Tile> Multiplier::tiles_for(const OpShape& shape) const {
-    return tilings_.tiles_of(usual_method(shape, activations_, device_.info().chip).reader);
+    const std::vector<Tile> tiles =
+        tilings_.tiles_of(usual_method(shape, activations_, device_.info().chip).reader,
+                          shape.op == OpShape::Op::router);
+    return tiles.size() > 1 ? tiles : std::vector<Tile>{};
 }
 
 std::optional<Tile> Multiplier::tuned_tile(const OpShape& shape, int rows) {

@@ -14,13 +14,15 @@ namespace halfbyte::gpu {
 class Multiplier {
 public:
     /// `activations` are those of MXFP4 weights: bf16, fp8 or fp4.
-    Multiplier(Device& device, ActivationFormat activations, KernelChoices& choices)
-        : device_(device), activations_(activations), choices_(choices), tilings_(device.info()) {}
+    Multiplier(Device& device, ActivationFormat activations, KernelChoices& choices);
+
+    /// Does without these product kernels. Variants are numbered anew, so it forgets all choices.
+    void bar(const KernelSet& kernels);
 
     /// How the input of a product with this matrix is held.
     Encoding input_encoding(const Matrix* matrix) const { return method_for(matrix).input; }
 
-    /// A shape's variants, after its default.
+    /// A shape's variants, after its default. None if there is nothing to choose from.
     std::vector<Tile> tiles_for(const OpShape& shape) const;
 
     void run(const op::Embed& args);

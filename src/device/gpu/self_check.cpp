@@ -1,15 +1,44 @@
 #include "device/gpu/self_check.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <utility>
 
+#include "base/log.h"
 #include "device/reference/reference_backend.h"
 
 namespace halfbyte {
 namespace {
 
 constexpr int kSummedWidth = 1024;
+
+// More than a product's case uses.
+constexpr std::size_t kWipedBytes = std::size_t{1} << 20;
+
+std::vector<std::size_t> members_of(const gpu::KernelSet& kernels) {
+    std::vector<std::size_t> members;
+    for (std::size_t kernel = 0; kernel < kernels.size(); ++kernel) {
+        if (kernels[kernel]) {
+            members.push_back(kernel);
+        }
+    }
+    return members;
+}
+
+/// A block that writes an MX format needs whole blocks of it, and as many outputs for their gates.
+bool can_replace(const gpu::Tile& tile, const gpu::Tile& wrong) {
+    return wrong.reader != gpu::Reader::none && tile.reader == wrong.reader &&
+           tile.routes == wrong.routes &&
+           (tile.routes || tile.outputs % std::gcd(wrong.outputs, 2 * kMxBlock) == 0);
+}
+
+[[noreturn]] void refuse_to_serve(const std::string& failure) {
+    const bool scaled = failure.find("mxfp4_by") != std::string::npos;
+    fail("the GPU fails its self-check, so it serves nothing. Kernel {}. {}", failure,
+         scaled ? "--activation-dtype bf16 does without that kernel"
+                : "`halfbyte selftest` shows every case");
+}
 
 /// Few rows take one round, and more take two. Each slot of the mailboxes is used more than once.
 void check_direct_sums(Backend& backend, int rank, int ranks) {
@@ -51,6 +80,7 @@ SelfCheck::Verdict SelfCheck::check(const OpCase& op_case) {
                        .tolerance = std::max(op_case.tolerance, op_case.narrowed_tolerance)};
     std::optional<std::string> fault;
     shapes_.clear();
+    passed_in_case_.reset();
     backend_.choices().clear();
     try {
         fault = find_fault(op_case, verdict);
@@ -58,7 +88,12 @@ SelfCheck::Verdict SelfCheck::check(const OpCase& op_case) {
         fault = error.what();
     }
     if (fault) {
-        verdict.failure = fmt::format("{} in \"{}\": {}", suspect_kernels(), op_case.name, *fault);
+        const gpu::KernelSet last = std::exchange(backend_.device().counts().kernels, {});
+        const gpu::KernelSet unproven = last & ~passed_;
+        verdict.suspects = unproven.any() ? unproven : last;
+        verdict.launched = last | passed_in_case_;
+        verdict.failure = fmt::format("{} in \"{}\": {}", gpu::any_of_kernels(verdict.suspects),
+                                      op_case.name, *fault);
     }
     return verdict;
 }
@@ -81,7 +116,9 @@ std::optional<std::string> SelfCheck::find_fault(const OpCase& op_case, Verdict&
     pass_kernels();
 
     for (int tiling = 1; !op_case.large && choose_tiling(tiling, rows); ++tiling) {
-        if (!ends_with_bits(got, run(0, rows))) {
+        // In new memory, or a kernel that writes nothing would pass on the last one's results.
+        wipe_workspace();
+        if (!ends_with_bits(got, op_case.prepare(backend_)(0, rows))) {
             return "a tiling gives other bits than the default";
         }
         pass_kernels();
@@ -89,16 +126,99 @@ std::optional<std::string> SelfCheck::find_fault(const OpCase& op_case, Verdict&
     return std::nullopt;
 }
 
-void SelfCheck::check_all() {
-    for (const OpCase& op_case : op_cases()) {
-        const auto failure = op_case.large ? std::nullopt : check(op_case).failure;
-        if (failure) {
-            const bool scaled = failure->find("mxfp4_by") != std::string::npos;
-            fail("the GPU fails its self-check, so it serves nothing. Kernel {}. {}", *failure,
-                 scaled ? "--activation-dtype bf16 does without that kernel"
-                        : "`halfbyte selftest` shows every case");
+gpu::KernelSet SelfCheck::check_all(const std::vector<OpCase>& cases) {
+    std::map<std::size_t, std::string> failed_cases;  // of each barred kernel
+
+    // Other kernels take over the cases that have passed, so all must pass in one round.
+    for (bool has_barred = true; std::exchange(has_barred, false);) {
+        for (const OpCase& op_case : cases) {
+            const Verdict verdict = op_case.large ? Verdict{} : check(op_case);
+            if (!verdict.failure) {
+                continue;
+            }
+            if (!bar_culprits(op_case, verdict)) {
+                refuse_to_serve(*verdict.failure);
+            }
+            for (const std::size_t kernel : members_of(barred_)) {
+                failed_cases.try_emplace(kernel, op_case.name);
+            }
+            has_barred = true;
         }
     }
+
+    for (const auto& [kernel, case_name] : failed_cases) {
+        const gpu::KernelSet sound = replacements_for(kernel) & passed_;
+        const std::string_view name = gpu::kKernels[kernel].name;
+        if (sound.none()) {
+            refuse_to_serve(fmt::format("{} in \"{}\": none can replace it", name, case_name));
+        }
+        log_warning(
+            "Self-check: on GPU {} the kernel {} is WRONG in \"{}\". {} replaces it, with the same "
+            "bits but maybe slower. `halfbyte selftest` shows every case",
+            backend_.device().info().ordinal, name, case_name, gpu::any_of_kernels(sound));
+    }
+    return barred_;
+}
+
+bool SelfCheck::bar_culprits(const OpCase& op_case, Verdict verdict) {
+    const gpu::KernelSet before = barred_;
+    while (verdict.failure) {
+        // One that has passed elsewhere may be wrong here, or have set the wrong bits to compare
+        // with.
+        std::vector<std::size_t> kernels = members_of(verdict.launched & ~barred_);
+        std::erase_if(kernels, [&](std::size_t kernel) { return replacements_for(kernel).none(); });
+        std::ranges::stable_partition(kernels,
+                                      [&](auto one) { return verdict.suspects.test(one); });
+        if (kernels.empty()) {
+            return false;
+        }
+
+        // If no single one is to blame, the likeliest goes, and then the next is looked for.
+        const gpu::KernelSet so_far = barred_;
+        const auto check_barring = [&](std::size_t kernel) {
+            return check_without(gpu::KernelSet(so_far).set(kernel), op_case);
+        };
+        const auto culprit = std::ranges::find_if(
+            kernels, [&](std::size_t kernel) { return !check_barring(kernel).failure; });
+        verdict = culprit != kernels.end() ? Verdict{} : check_barring(kernels.front());
+    }
+
+    // Some may only have been launched along with a wrong one.
+    for (const std::size_t kernel : members_of(barred_ & ~before)) {
+        const gpu::KernelSet with_it = barred_;
+        if (check_without(gpu::KernelSet(with_it).reset(kernel), op_case).failure) {
+            set_barred(with_it);
+        }
+    }
+
+    // A fault that does not come again has no culprit, and the device is not to be trusted.
+    return barred_ != before;
+}
+
+SelfCheck::Verdict SelfCheck::check_without(const gpu::KernelSet& barred, const OpCase& op_case) {
+    set_barred(barred);
+    wipe_workspace();
+    return check(op_case);
+}
+
+void SelfCheck::set_barred(const gpu::KernelSet& kernels) {
+    barred_ = kernels;
+    backend_.multiplier().bar(kernels);
+}
+
+gpu::KernelSet SelfCheck::replacements_for(std::size_t kernel) const {
+    const gpu::DeviceInfo& device = backend_.device().info();
+    const auto tile_of = [&](std::size_t one) {
+        return traits_of(device.chip, static_cast<gpu::Kernel>(one)).tile;
+    };
+
+    gpu::KernelSet others = ~barred_;
+    others.reset(kernel);
+    for (const std::size_t other : members_of(others)) {
+        others[other] = can_run(device, static_cast<gpu::Kernel>(other)) &&
+                        can_replace(tile_of(other), tile_of(kernel));
+    }
+    return others;
 }
 
 bool SelfCheck::choose_tiling(int tiling, int rows) {
@@ -112,13 +232,22 @@ bool SelfCheck::choose_tiling(int tiling, int rows) {
 }
 
 void SelfCheck::pass_kernels() {
-    passed_ |= std::exchange(backend_.device().counts().kernels, {});
+    passed_in_case_ |= std::exchange(backend_.device().counts().kernels, {});
+    passed_ |= passed_in_case_;
 }
 
-std::string SelfCheck::suspect_kernels() {
-    const gpu::KernelSet launched = std::exchange(backend_.device().counts().kernels, {});
-    const gpu::KernelSet unproven = launched & ~passed_;
-    return gpu::any_of_kernels(unproven.any() ? unproven : launched);
+void SelfCheck::wipe_workspace() {
+    static const std::vector<std::byte> zeros(kWipedBytes);
+    gpu::Device& device = backend_.device();
+    device.upload(zeros, device.workspace().take<std::byte>(zeros.size()));
+}
+
+std::unique_ptr<GpuBackend> open_after_self_check(FunctionRef<std::unique_ptr<GpuBackend>()> open,
+                                                  const std::vector<OpCase>& cases) {
+    const gpu::KernelSet wrong = SelfCheck(*open()).check_all(cases);
+    std::unique_ptr<GpuBackend> backend = open();
+    backend->multiplier().bar(wrong);
+    return backend;
 }
 
 void check_links(Backend& backend, Communicator& communicator, int rank, int ranks) {

@@ -130,15 +130,11 @@ std::optional<LocalWorkers::Gpus> gpus_for_workers(const ModelOptions& options) 
 
 std::unique_ptr<GpuBackend> start_gpu_rank(const ModelOptions& options, int rank,
                                            ControlPlane* control_plane, RankPlace& place) {
-    {
-        const std::unique_ptr<GpuBackend> trial = open_gpu(options, rank);
-        if (rank == 0) {
-            log_info("Self-check: comparing the GPU's kernels with the reference");
-        }
-        SelfCheck(*trial).check_all();
+    if (rank == 0) {
+        log_info("Self-check: comparing the GPU's kernels with the reference");
     }
-
-    std::unique_ptr<GpuBackend> backend = open_gpu(options, rank);
+    std::unique_ptr<GpuBackend> backend =
+        open_after_self_check([&] { return open_gpu(options, rank); });
     place.pool = nullptr;
     place.neighbours = 1;
     place.held_shards = 1;

@@ -27,7 +27,7 @@ std::unique_ptr<GpuBackend> open_gpu(const ModelOptions& options, int rank = 0,
 /// Nothing unless the chosen device is a GPU. The options must outlive it.
 std::optional<LocalWorkers::Gpus> gpus_for_workers(const ModelOptions& options);
 
-/// Opens a rank's GPU once its kernels have passed their check, and makes `place` fit it.
+/// Opens a rank's GPU with the kernels that have passed their check, and makes `place` fit it.
 /// `control_plane` is null for a lone rank.
 std::unique_ptr<GpuBackend> start_gpu_rank(const ModelOptions& options, int rank,
                                            ControlPlane* control_plane, RankPlace& place);

@@ -14,6 +14,7 @@ target_link_libraries(gpu_op_tests PRIVATE hb_gpu)
 gpu_test(gpu_ops SOURCES $<TARGET_OBJECTS:gpu_op_tests> emulator_test.cpp large_offsets_test.cpp
          USES hb_gpu)
 gpu_test(gpu SOURCES model_test.cpp stand_in.cpp start_test.cpp timing_test.cpp vendor_test.cpp
+                 wrong_kernel_test.cpp
          USES hb_profile hb_runtime hb_selftest hb_synth)
 
 # The rest would only repeat the ordinary build.
