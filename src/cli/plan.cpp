@@ -117,7 +117,7 @@ void run_plan(const PlanOptions& options) {
 
     plan::Question question = options.question;
     question.hardware = planned_hardware(options);
-    const bool on_cpu = question.hardware.is_cpu;
+    const bool on_cpu = !question.hardware.gpus;
     question.gpus = options.gpus.value_or(on_cpu ? 1 : 8);
     question.sizing.chunk_size =
         options.chunk_size.value_or(on_cpu ? SizingOptions{}.chunk_size : kMaxChunkSize);

@@ -12,5 +12,5 @@ constexpr std::array kBuiltInHardware = {@hardware@};
 constexpr const char* kBuiltInEfficiency = R"json(@efficiency@)json";
 ]] @ONLY)
 
-halfbyte_library(plan USES hb_bench hb_profile)
+halfbyte_library(plan USES hb_bench hb_profile hb_runtime)
 target_include_directories(hb_plan SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -10,6 +10,15 @@
 namespace halfbyte::plan {
 namespace {
 
+constexpr const char* kEfficiencyNote =
+    "The built-in efficiency factors come from other engines' published results, or are assumed. "
+    "None was measured with halfbyte.";
+
+int gpus_on_node(const Question& question) {
+    return question.hardware.gpus ? std::min(question.hardware.gpus->on_node, question.gpus)
+                                  : question.gpus;
+}
+
 std::string serve_line(const Forecast& forecast, const Subject& subject, const Question& question) {
     const Layout& layout = forecast.layout;
     std::string line = subject.serve_command;
@@ -17,7 +26,11 @@ std::string serve_line(const Forecast& forecast, const Subject& subject, const Q
         line += size > 1 ? fmt::format(" {} {}", flag, size) : "";
     };
     add_size("--tp", layout.tp);
-    add_size("--dp", layout.dp);
+
+    // Under a launcher all ranks would take the library's path, so each node has a server.
+    const int on_node = gpus_on_node(question);
+    const bool fills_nodes = layout.ranks() > on_node && layout.tp <= on_node;
+    add_size("--dp", fills_nodes && !layout.dp_attention ? on_node / layout.tp : layout.dp);
     add_size("--ep-size", layout.ep);
     line += layout.dp_attention ? " --enable-dp-attention" : "";
 
@@ -45,6 +58,12 @@ std::string describe_assumptions(const Subject& subject, const Question& questio
     text += question.uses_mtp ? fmt::format("MTP with an accept length of {} at {} drafts\n",
                                             question.accept_length, Acceptance::kStatedDepth)
                               : "no speculation\n";
+    if (gpus_on_node(question) < question.gpus) {
+        text += fmt::format(
+            "Nodes: {} GPUs each, with a server on each. A larger --tp takes a launcher, and "
+            "exchanges through RCCL or NCCL at {} GB/s a GPU\n",
+            gpus_on_node(question), hardware.network_bytes / 1e9);
+    }
     if (const auto& rental = subject.rental) {
         text += fmt::format("Price: ${} a GPU-hour ({}), at a utilization of {}\n",
                             rental->usd_per_gpu_hour, subject.price_source, rental->utilization);
@@ -56,9 +75,9 @@ std::string describe_assumptions(const Subject& subject, const Question& questio
 
 std::string describe_forecasts(std::span<const Forecast> forecasts, const Subject& subject,
                                const Question& question) {
-    TextTable table = {{"Layout", "Drafts", "Weights/rank", "KV tokens", "Requests/s",
-                        "Output tok/s", "TPOT ms", "p95 TTFT s", "Alone tok/s", "$/M output",
-                        "Limited by"}};
+    TextTable table = {{"Layout", "Drafts", "Launches/pass", "Weights/rank", "KV tokens",
+                        "Requests/s", "Output tok/s", "TPOT ms", "p95 TTFT s", "Alone tok/s",
+                        "$/M output", "Limited by"}};
     std::string misfits;
     for (const Forecast& one : forecasts) {
         if (!one.why_not.empty()) {
@@ -67,6 +86,7 @@ std::string describe_forecasts(std::span<const Forecast> forecasts, const Subjec
         }
         const std::optional<double> price = price_of(one, subject);
         table.push_back({one.layout.name(), std::to_string(one.draft_depth),
+                         one.launches_per_pass > 0 ? std::to_string(one.launches_per_pass) : "",
                          format_bytes(one.weight_bytes_per_rank),
                          std::to_string(one.kv_capacity_tokens), format_figure(one.request_rate),
                          format_figure(one.output_throughput), format_figure(one.median_tpot_ms),
@@ -83,6 +103,9 @@ std::string describe_forecasts(std::span<const Forecast> forecasts, const Subjec
                             serve_line(forecasts.front(), subject, question));
     } else if (table.size() > 1) {
         text += "No layout meets the bound at any rate.\n";
+    }
+    if (question.hardware.gpus) {
+        text += fmt::format("Launches and exchanges are halfbyte's own. {}\n", kEfficiencyNote);
     }
     return text + "Every figure is simulated. `halfbyte bench` measures the real thing.\n";
 }
@@ -104,6 +127,7 @@ Json forecasts_as_json(std::span<const Forecast> forecasts, const Subject& subje
         }
         if (one.why_not.empty()) {
             row.update({{"draft_depth", one.draft_depth},
+                        {"launches_per_pass", one.launches_per_pass},
                         {"kv_capacity_tokens", one.kv_capacity_tokens},
                         {"request_rate", one.request_rate},
                         {"output_throughput", one.output_throughput},
@@ -121,6 +145,8 @@ Json forecasts_as_json(std::span<const Forecast> forecasts, const Subject& subje
         {"simulated", true},
         {"model", subject.model},
         {"hardware", question.hardware.name},
+        {"efficiency_source",
+         question.hardware.gpus ? kEfficiencyNote : "Measured on this machine."},
         {"gpus", question.gpus},
         {"workload", subject.workload},
         {"max_ttft", or_null(question.bound.max_ttft)},

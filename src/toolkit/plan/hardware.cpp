@@ -10,6 +10,7 @@
 #include "base/strings.h"
 #include "base/suggest.h"
 #include "base/user_files.h"
+#include "device/gpu/vendors/vendor_driver.h"
 #include "toolkit/common/column.h"
 #include "toolkit/common/csv.h"
 
@@ -156,6 +157,24 @@ Efficiency read_efficiency(HardwareFields& fields) {
             .exchange_seconds = 1e-6 * factor("exchange_microseconds", 1e6)};
 }
 
+AbsentGpus read_gpus(HardwareFields& fields) {
+    const std::string kernels = ascii_lower_case(trimmed(fields.text("kernels", "gfx950")));
+    const bool has_wgmma = kernels == "sm_90a";
+    const auto* chip = std::ranges::find(gpu::kChips, has_wgmma ? "sm_90" : kernels,
+                                         [](gpu::Chip one) { return name_of(one); });
+    if (chip == gpu::kChips.end()) {
+        fail("kernels is '{:.60}', but must be gfx950, gfx942, sm_90 or sm_90a", kernels);
+    }
+    const auto count = [&](const char* name, int fallback) {
+        return std::max(1, static_cast<int>(fields.number(name, fallback, 4096)));
+    };
+    return {.device = {.chip = *chip,
+                       .compute_units = count("compute_units", 256),
+                       .has_wgmma = has_wgmma,
+                       .workspace_bytes = gpu::kDeviceWorkspace},
+            .on_node = count("gpus_per_node", 4096)};
+}
+
 Hardware read_hardware(HardwareFields fields, const std::string& default_name) {
     constexpr double kMultiplyAddsInATeraflop = 0.5e12;
 
@@ -176,6 +195,8 @@ Hardware read_hardware(HardwareFields fields, const std::string& default_name) {
         .link_bytes = 1e9 * fields.number("link_gb_per_second"),
         .links = std::max(1, static_cast<int>(fields.number("links", 1, 1024))),
         .efficiency = read_efficiency(fields),
+        .network_bytes = 1e9 * fields.number("network_gb_per_second", 50),
+        .gpus = read_gpus(fields),
     };
     fields.text("date", "");  // for people only
     fields.check_the_rest();

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "device/backend.h"
+#include "runtime/loading/gpu_dry_run.h"
 #include "toolkit/profile/machine_limits.h"
 
 namespace halfbyte::plan {
@@ -13,8 +15,8 @@ struct Efficiency {
     double products = 1;
     double attention = 1;  // of the BF16 peak; the indexer too
     double link = 1;
-    double op_seconds = 0;        // that every op takes besides its work
-    double exchange_seconds = 0;  // likewise
+    double op_seconds = 0;        // that every launch takes besides its work
+    double exchange_seconds = 0;  // likewise, each time that ranks wait for one another
 };
 
 /// One device. Rates are a second.
@@ -34,7 +36,8 @@ struct Hardware {
     int links = 1;  // in a mesh, a rank has one link to each peer; behind a switch, one to all
 
     Efficiency efficiency;
-    bool is_cpu = false;
+    double network_bytes = 0;        // each way, to all its peers on other nodes together
+    std::optional<AbsentGpus> gpus;  // nothing for a CPU
 };
 
 /// By a built-in name, or from a JSON or CSV file.

@@ -79,6 +79,18 @@ std::optional<Reach> reach_of(const Candidate& candidate, const bench::Workload&
                  broken_bound(broken, question.bound)};
 }
 
+/// Fails if a GPU's kernels cannot take the model, as a server's start does.
+std::unique_ptr<DryRun> start_dry_run(const ModelConfig& config, const Checkpoint& checkpoint,
+                                      Backend& device, const SizingOptions& sizing,
+                                      const Layout& layout, const Hardware& hardware) {
+    if (!hardware.gpus) {
+        return std::make_unique<DryRun>(config, checkpoint, device, sizing, layout);
+    }
+    auto dry_run = std::make_unique<GpuDryRun>(config, checkpoint, *hardware.gpus, sizing, layout);
+    dry_run->step({});
+    return dry_run;
+}
+
 /// One for each draft depth, the most promising first.
 std::vector<Candidate> candidates_of(Deployment deployment, const SizingOptions& sizing,
                                      const ModelConfig& config, const Demand& demand,
@@ -136,9 +148,15 @@ Forecast forecast(const Layout& layout, const ModelConfig& config, const Checkpo
     sizing.max_running = capacity.max_running;
     sizing.speculation =
         question.uses_mtp ? Speculation{DraftMethod::mtp, kMaxDrafts} : Speculation{};
-    DryRun dry_run(config, checkpoint, device, sizing, layout);
+    std::unique_ptr<DryRun> dry_run;
+    try {
+        dry_run = start_dry_run(config, checkpoint, device, sizing, layout, question.hardware);
+    } catch (const Error& error) {
+        result.why_not = error.what();
+        return result;
+    }
 
-    const RankMemory& budget = dry_run.budget();
+    const RankMemory& budget = dry_run->budget();
     const double usable = question.hardware.memory_bytes * question.memory_fraction;
     const double token_bytes = kv_bytes_per_token(with_local_heads(config, {layout}),
                                                   budget.cache_format, question.uses_mtp);
@@ -155,7 +173,8 @@ Forecast forecast(const Layout& layout, const ModelConfig& config, const Checkpo
     }
     result.kv_capacity_tokens = std::int64_t{pages} * capacity.page_size * layout.dp;
 
-    const StepCosts costs(dry_run, config, layout, sizing, question.hardware);
+    const StepCosts costs(*dry_run, config, layout, sizing, question.hardware);
+    result.launches_per_pass = costs.launches_per_pass();
     const Demand demand = Demand::of(workload);
     const Deployment deployment = {
         .layout = layout,

@@ -34,6 +34,7 @@ struct Forecast {
     std::string why_not;  // empty if it fits
     std::size_t weight_bytes_per_rank = 0;
     std::int64_t kv_capacity_tokens = 0;  // of all its data-parallel ranks together
+    int launches_per_pass = 0;            // none on a CPU
 
     int draft_depth = 0;
     double request_rate = 0;  // 0 if no rate meets the bound
@@ -51,7 +52,7 @@ void pretend_quantized(Checkpoint& checkpoint, const ModelConfig& config, Weight
 /// Those that take all the GPUs.
 std::vector<Layout> layouts_for(int gpus, const ModelConfig& config);
 
-/// `device` is asked only for its formats.
+/// `device` is asked only for its formats, and only if the hardware is a CPU.
 Forecast forecast(const Layout& layout, const ModelConfig& config, const Checkpoint& checkpoint,
                   Backend& device, const bench::Workload& workload, const Question& question);
 

@@ -7,6 +7,7 @@ namespace halfbyte::plan {
 namespace {
 
 constexpr int kDepthForKeys = 32'768;  // beyond any indexer's top-k
+constexpr int kUsualDepth = 4096;      // with fewer keys, attention and the indexer may launch less
 
 /// Close at first, where each row more reads experts of its own.
 std::vector<int> ladder_to(int most) {
@@ -39,9 +40,8 @@ double roofline(const Work& work, bool fp8, const Hardware& hardware) {
 }
 
 double price_op(DryRun& dry_run, const AnyOp& call, const Hardware& hardware) {
-    const double launch = hardware.efficiency.op_seconds;
     if (std::holds_alternative<op::Attend>(call) || std::holds_alternative<op::SelectKeys>(call)) {
-        return launch;
+        return 0;
     }
     const bool fp8 = multiplies_fp8(call);
     double seconds = roofline(dry_run.work(call), fp8, hardware);
@@ -52,16 +52,23 @@ double price_op(DryRun& dry_run, const AnyOp& call, const Hardware& hardware) {
             seconds = std::max(seconds, roofline(dry_run.work(other), fp8, hardware));
         }
     }
-    return launch + seconds;
+    return seconds;
 }
 
+/// All links and the network carry their shares at once.
 double price_traffic(const Traffic& traffic, const Hardware& hardware) {
     if (traffic.peers == 0) {
         return 0;
     }
-    const double links_in_use = std::min(1.0, 1.0 * traffic.peers / hardware.links);
+    const double peer_bytes = traffic.bytes / traffic.peers;
+    const int near_peers = traffic.peers - traffic.remote_peers;
+    const double on_links =
+        near_peers == 0 ? 0
+                        : peer_bytes * std::max(near_peers, hardware.links) / hardware.link_bytes;
+    const double on_network =
+        traffic.remote_peers == 0 ? 0 : peer_bytes * traffic.remote_peers / hardware.network_bytes;
     return hardware.efficiency.exchange_seconds +
-           traffic.bytes / (hardware.link_bytes * links_in_use * hardware.efficiency.link);
+           std::max(on_links, on_network) / hardware.efficiency.link;
 }
 
 /// Of a step, less what grows with the keys.
@@ -69,10 +76,13 @@ struct StepSeconds {
     double own = 0;     // grows with one group's rows
     double shared = 0;  // grows with all groups' rows
     double drafter = 0;
+    int launches = 0;       // less the drafter's
+    int scoring_ranks = 1;  // among which the indexer divides the rows
 };
 
 StepSeconds price_step(DryRun& dry_run, const Workload& workload, const Hardware& hardware) {
     const std::vector<AnyOp>& calls = dry_run.step(workload);
+    const std::vector<int>& launches = dry_run.recorder().launches;
     auto traffic = dry_run.traffic().begin();
 
     StepSeconds parts;
@@ -83,12 +93,18 @@ StepSeconds price_step(DryRun& dry_run, const Workload& workload, const Hardware
         };
         for (; traffic != dry_run.traffic().end() && traffic->calls_before == index; ++traffic) {
             add(traffic->leaves_group, price_traffic(*traffic, hardware));
+            if (!in_drafter && std::holds_alternative<op::SelectKeys>(calls[index])) {
+                parts.scoring_ranks = std::max(parts.scoring_ranks, traffic->peers + 1);
+            }
         }
         const AnyOp& call = calls[index];
         if (std::holds_alternative<op::ReadClock>(call)) {
             in_drafter = !in_drafter;
         } else {
-            add(std::holds_alternative<op::FeedForward>(call), price_op(dry_run, call, hardware));
+            const int launched = launches.empty() ? 0 : launches[index];
+            parts.launches += in_drafter ? 0 : launched;
+            add(std::holds_alternative<op::FeedForward>(call),
+                launched * hardware.efficiency.op_seconds + price_op(dry_run, call, hardware));
         }
     }
     return parts;
@@ -115,9 +131,16 @@ StepCosts::StepCosts(DryRun& dry_run, const ModelConfig& config, const Layout& l
     const int groups = layout.attention_groups();
     const bool drafts = sizing.speculation.method == DraftMethod::mtp;
 
+    const auto depth_for = [&](int rows) {
+        return std::clamp(config.max_positions - rows, 0, kUsualDepth);
+    };
+    launches_per_pass_ = price_step(dry_run, {.depth = depth_for(1)}, hardware).launches;
+
     // A prompt picks once. What more it costs to pick in every row is the cost of picks.
     for (const int rows : ladder_to(sizing.chunk_size + sizing.max_running)) {
-        const StepSeconds prompt = price_step(dry_run, {.rows = rows}, hardware);
+        const StepSeconds prompt =
+            price_step(dry_run, {.rows = rows, .depth = depth_for(rows)}, hardware);
+        scored_by_peers_.add(rows, 1 - 1.0 / prompt.scoring_ranks);
         own_.add(rows, prompt.own + prompt.drafter);
         if (groups > 1 && rows == 1) {
             shared_.add(1, prompt.shared);  // No dry run has fewer rows than groups.
@@ -125,14 +148,16 @@ StepCosts::StepCosts(DryRun& dry_run, const ModelConfig& config, const Layout& l
         shared_.add(rows * groups, prompt.shared);
 
         if (rows <= sizing.max_running) {
-            const StepSeconds decode = price_step(dry_run, {.streams = rows, .depth = 1}, hardware);
+            const StepSeconds decode =
+                price_step(dry_run, {.streams = rows, .depth = depth_for(1)}, hardware);
             picks_.add(rows, decode.own + decode.shared - prompt.own - prompt.shared);
         }
     }
     for (int streams = 1; drafts && streams <= sizing.max_running; streams *= 4) {
         draft_step_.add(
             streams,
-            price_step(dry_run, {.streams = streams, .depth = 1, .drafts = 1}, hardware).drafter);
+            price_step(dry_run, {.streams = streams, .depth = depth_for(3), .drafts = 1}, hardware)
+                .drafter);
     }
     price_keys(dry_run, std::min(config.max_positions - 1, kDepthForKeys), hardware);
 }
@@ -188,9 +213,10 @@ double StepCosts::seconds(std::span<const StepShape> groups) const {
     double slowest_drafter = 0;
     for (const StepShape& shape : groups) {
         all_rows += shape.rows;
-        slowest = std::max(slowest, own_.at(shape.rows) + picks_.at(shape.picks) +
-                                        attention_.seconds(shape.attended) +
-                                        indexer_.seconds(shape.scanned));
+        slowest = std::max(
+            slowest, own_.at(shape.rows) + picks_.at(shape.picks) +
+                         attention_.seconds(shape.attended) +
+                         indexer_.seconds(shape.scanned) * (1 - scored_by_peers_.at(shape.rows)));
         if (shape.draft_steps > 0) {
             const double step = draft_step_.at(shape.drafting) +
                                 one_attention_.seconds(shape.attended_by_draft) +

@@ -38,8 +38,9 @@ private:
     std::vector<std::pair<double, double>> points_ = {{0, 0}};
 };
 
-/// The time of any step in one layout. Dry runs of the real forward pass give its ops and
-/// exchanges at some sizes, and each costs its roofline on the hardware.
+/// The time of any step in one layout. Dry runs of the real forward pass give its ops, launches
+/// and exchanges at some sizes. An op costs its roofline on the hardware, and a launch a fixed
+/// time.
 class StepCosts {
 public:
     /// `sizing` is the dry run's.
@@ -52,6 +53,9 @@ public:
 
     /// Takes a shape for each attention group.
     double seconds(std::span<const StepShape> groups) const;
+
+    /// On one GPU, to decode and sample one row. Drafts are not counted.
+    int launches_per_pass() const { return launches_per_pass_; }
 
 private:
     struct KeyCost {
@@ -66,11 +70,13 @@ private:
     void price_keys(DryRun& dry_run, int depth, const Hardware& hardware);
 
     int top_k_;
+    int launches_per_pass_ = 0;
     Curve own_;
     Curve shared_;
     Curve picks_;
     Curve draft_step_;
-    KeyCost attention_;  // of all layers
+    Curve scored_by_peers_;  // not seconds, but a share of the indexer's rows
+    KeyCost attention_;      // of all layers
     KeyCost indexer_;
     KeyCost one_attention_;
     KeyCost one_indexer_;

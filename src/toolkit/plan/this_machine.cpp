@@ -76,7 +76,6 @@ Hardware measure_this_machine(Backend& cpu, MachineLimits& limits) {
         .bf16 = product_rate(WeightFormat::bf16, cpu),
         .fp32 = product_rate(WeightFormat::f32, cpu),
         .link_bytes = read_bytes,
-        .is_cpu = true,
     };
     machine.efficiency.attention = attention_rate(cpu) / machine.bf16;
     return machine;
