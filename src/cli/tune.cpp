@@ -6,7 +6,6 @@
 #include "cli/common/find_config.h"
 #include "cli/common/interrupt.h"
 #include "cli/flags/model_flags.h"
-#include "model/load_weights.h"
 #include "runtime/loading/devices.h"
 #include "toolkit/common/cold_bytes.h"
 #include "toolkit/common/stopwatch.h"
@@ -54,8 +53,7 @@ void run_tune(const TuneArguments& arguments) {
     const ModelConfig config = read_model_config(config_file);
     Checkpoint checkpoint = stored_or_declared(config_file, config);
     quantize_at_load(checkpoint, config, options.quantization);
-    const ModelShapes model =
-        find_shapes(config, checkpoint, *device, has_mtp_layer(config, checkpoint), layout);
+    const ModelShapes model = find_all_shapes(config, checkpoint, *device, layout);
     if (model.shapes.empty()) {
         fail("there is nothing to tune: this device ({}) has one kernel for each op",
              device->describe());

@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array<std::string_view, 2> kOpNames = {"linear", "feed_forward"};
+constexpr std::array<std::string_view, 4> kOpNames = {"linear", "feed_forward", "down", "router"};
 
 /// FNV-1a. It changes with the default, and when a variant comes or goes.
 std::string digest_of(const std::vector<std::string>& variants) {

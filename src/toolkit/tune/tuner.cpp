@@ -8,9 +8,9 @@
 namespace halfbyte {
 namespace {
 
-// Decode, prefill, a few streams or a verification, and a busy server.
-constexpr std::array kCommonRows = {1, 512, 8, 32};
-constexpr std::array kOtherRows = {4, 2, 16, 64, 128, 256};
+// Decode, prefill on a CPU and on a GPU, a few streams or a verification, and a busy server.
+constexpr std::array kCommonRows = {1, 512, 4096, 8, 32};
+constexpr std::array kOtherRows = {4, 2, 16, 64, 128, 256, 1024, 2048};
 static_assert(kCommonRows.size() + kOtherRows.size() == kRowBuckets.size());
 
 constexpr double kMajorShare = 0.02;
@@ -56,9 +56,9 @@ std::uint64_t weight_of(const ModelShape& product, int bucket) {
 }
 
 template <class Cell>
-std::string table_line(std::string_view label, const Cell& cell) {
-    std::string line = fmt::format("{:<34}", label);
-    for (int bucket = 0; bucket < std::ssize(kRowBuckets); ++bucket) {
+std::string gains_line(std::string_view label, int buckets, const Cell& cell) {
+    std::string line = fmt::format("{:<38}", label);
+    for (int bucket = 0; bucket < buckets; ++bucket) {
         line += fmt::format(" {:>7}", cell(bucket));
     }
     return line.erase(line.find_last_not_of(' ') + 1) + "\n";
@@ -92,6 +92,7 @@ TuneResult tune(const ModelShapes& model, const TuneOptions& options, TuningTabl
                 if (!trial && !options.should_stop()) {
                     trial.emplace(*visit.product, options.make_device(),
                                   std::min(options.cold_bytes, model.step_bytes));
+                    trial->follow(table);
                 }
                 verdict = trial ? race(*trial, bucket, options.should_stop) : std::nullopt;
             } catch (const Error& error) {
@@ -122,6 +123,14 @@ std::string format_gains(const ModelShapes& model, const TuningTable& table) {
     std::array<double, kRowBuckets.size()> before = {};
     std::array<double, kRowBuckets.size()> after = {};
 
+    int buckets = bucket_of(kMostTunedCpuRows) + 1;
+    for (const ModelShape& product : model.shapes) {
+        buckets = std::max(buckets, bucket_of(product.most_rows()) + 1);
+    }
+    const auto table_line = [&](std::string_view label, const auto& cell) {
+        return gains_line(label, buckets, cell);
+    };
+
     std::string text = table_line("Rows", [](int bucket) { return kRowBuckets[bucket]; });
     for (const ModelShape& product : model.shapes) {
         text += table_line(product.shape.name(), [&](int bucket) -> std::string {
@@ -129,8 +138,11 @@ std::string format_gains(const ModelShapes& model, const TuningTable& table) {
             if (product.calls[bucket] == 0 || entry == nullptr) {
                 return product.calls[bucket] == 0 ? "" : "?";
             }
-            before[bucket] += product.calls[bucket] * entry->default_seconds;
-            after[bucket] += product.calls[bucket] * entry->seconds;
+            // The time of a down product is its whole feed-forward's, which is counted already.
+            const double counted =
+                product.shape.op == OpShape::Op::down ? entry->default_seconds : 0;
+            before[bucket] += product.calls[bucket] * (entry->default_seconds - counted);
+            after[bucket] += product.calls[bucket] * (entry->seconds - counted);
             return speed_up(entry->default_seconds, entry->seconds);
         });
     }

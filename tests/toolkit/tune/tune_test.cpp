@@ -297,7 +297,7 @@ TEST(Shapes, FromTheConfigAloneAreThoseOfTheStoredTensors) {
 TEST(Shapes, FollowModelOptsListOfWhatItLeftInBf16) {
     const ModelShapes model = declared_shapes(kFixtures / "configs/glm-shared-indexers-nvfp4.json");
     EXPECT_EQ(model.shapes.front().shape.name(), "MoE NVFP4 64x96, 3 of 12");
-    EXPECT_EQ(model.shapes.front().calls.back(), 5);
+    EXPECT_EQ(model.shapes.front().calls[bucket_of(512)], 5);
     EXPECT_TRUE(names_of(model).contains("MoE BF16 64x96, 3 of 12"));
     EXPECT_TRUE(names_of(model).contains("linear BF16 992x96"));
 }
@@ -309,7 +309,7 @@ TEST(Shapes, OfGlm52LeadWithItsExpertsAndIncludeTheMtpLayers) {
     }
     const ModelShapes model = declared_shapes(file);
     EXPECT_EQ(model.shapes.front().shape.name(), "MoE NVFP4 2048x6144, 8 of 256");
-    EXPECT_EQ(model.shapes.front().calls.back(), 75);
+    EXPECT_EQ(model.shapes.front().calls[bucket_of(512)], 75);
     EXPECT_TRUE(names_of(model).contains("MoE BF16 2048x6144, 8 of 256"));
     EXPECT_TRUE(names_of(model).contains("linear BF16 154880x6144"));
 }
