@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "device/gpu/sampling_check.h"
 #include "device/reference/reference_backend.h"
 
 namespace halfbyte {
@@ -250,7 +251,7 @@ std::unique_ptr<GpuBackend> open_after_self_check(FunctionRef<std::unique_ptr<Gp
     return backend;
 }
 
-void check_links(Backend& backend, Communicator& communicator, int rank, int ranks) {
+void check_links(GpuBackend& backend, Communicator& communicator, int rank, int ranks) {
     constexpr int kWidth = 4096;
     constexpr int kRounds = 3;  // The same memory each time, so that a stale cache shows.
     const Floats source = backend.allocate<float>(1, kWidth);
@@ -285,6 +286,7 @@ void check_links(Backend& backend, Communicator& communicator, int rank, int ran
     }
     if (communicator.is_direct(sizeof(std::uint16_t) * kSummedWidth)) {
         check_direct_sums(backend, rank, ranks);
+        check_sliced_sampling(backend, rank, ranks);
     }
 }
 

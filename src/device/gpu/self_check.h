@@ -62,6 +62,6 @@ std::unique_ptr<GpuBackend> open_after_self_check(FunctionRef<std::unique_ptr<Gp
                                                   const std::vector<OpCase>& cases = op_cases());
 
 /// Fails unless this rank reads what each of the others has just written. All call it together.
-void check_links(Backend& backend, Communicator& communicator, int rank, int ranks);
+void check_links(GpuBackend& backend, Communicator& communicator, int rank, int ranks);
 
 }  // namespace halfbyte
