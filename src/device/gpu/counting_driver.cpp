@@ -29,6 +29,14 @@ std::vector<Meeting> meetings_with(const ReduceAndNormalize& args, int blocks) {
     return meetings;
 }
 
+/// Ranks that divide the indexer's rows hand each selection to all the others.
+std::vector<Meeting> meetings_with(const SelectScored& args, int blocks) {
+    const int peers = args.peers.count - 1;
+    const int turns = peers == 0 ? 0 : divide_up(args.dealt.places, blocks);
+    const double bytes = 1.0 * peers * args.dealt.places * args.selected.width * sizeof(int);
+    return std::vector<Meeting>(turns, {peers, bytes / std::max(turns, 1)});
+}
+
 /// Any other kernel that is given peers counts as one meeting, with messages too short to matter.
 template <class Arguments>
 std::vector<Meeting> meetings_with(const Arguments& args, int /*blocks*/) {

@@ -220,6 +220,25 @@ TEST_F(OnMi355x, FewRowsTakeOneRoundInBf16AndManyTakeTwo) {
     EXPECT_EQ(most[0].bytes, 7 * 2048 * kRowBytes / 8);
 }
 
+TEST_F(OnMi355x, RanksDivideTheIndexersWorkOnAPrompt) {
+    const Layout layout = {.tp = 8};
+    GpuDryRun dry_run(glm.config, glm.checkpoint, *question.hardware.gpus, question.sizing, layout);
+    const StepCosts costs(dry_run, glm.config, layout, question.sizing, question.hardware);
+    const auto scoring_seconds = [&](double rows) {
+        const StepShape without = {.rows = rows};
+        const StepShape with = {.rows = rows, .scanned = {.all = 1e9}};
+        return costs.seconds({&with, 1}) - costs.seconds({&without, 1});
+    };
+    EXPECT_NEAR(scoring_seconds(1) / scoring_seconds(2048), 8, 1e-6);
+
+    const std::vector<AnyOp>& calls = dry_run.step({.rows = 384, .depth = 5000});
+    const auto selections = std::ranges::find_if(dry_run.traffic(), [&](const Traffic& traffic) {
+        return std::holds_alternative<op::SelectKeys>(calls.at(traffic.calls_before));
+    });
+    ASSERT_NE(selections, dry_run.traffic().end());
+    EXPECT_EQ(selections->bytes, 7 * 384 / 8 * 2048 * 4);
+}
+
 TEST_F(OnMi355x, SixteenRanksExchangeOverTheNetwork) {
     const std::vector<Traffic> rounds = exchanges_of({.tp = 16}, 64);
     ASSERT_EQ(rounds.size(), 2);
