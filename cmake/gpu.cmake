@@ -63,9 +63,15 @@ function(halfbyte_code_objects source)
                 VERBATIM)
         else()
             # The driver compiles PTX for the chip that it finds. Only Hopper takes sm_90a's.
+            # Every driver for a later chip knows PTX 8.6.
+            if(chip STREQUAL "sm_90a")
+                set(version --cuda-feature=+ptx81)
+            else()
+                set(version --cuda-feature=+ptx86)
+            endif()
             set(assembly ${folder}/kernels-${chip}.ptx)
             set(file ${assembly})
-            set(flags -x cuda -nocudainc -nocudalib --cuda-path=${folder} --cuda-feature=+ptx81
+            set(flags -x cuda -nocudainc -nocudalib --cuda-path=${folder} ${version}
                       ${HALFBYTE_GPU_SOURCES}/targets/nvidia.cu)
         endif()
         string(REGEX REPLACE "a$" "" header ${chip})

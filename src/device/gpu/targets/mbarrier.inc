@@ -39,13 +39,20 @@ HALFBYTE_DEVICE void arrive_after_copies(Mbarrier& barrier) {
                  : "memory");
 }
 
-// A block that is launched alone is its own cluster. The form for `shared::cta` needs PTX 8.6.
+// A block that is launched alone is its own cluster, and Hopper's older drivers know only that
+// form. On sm_120 it calls into the driver, which then sets aside gigabytes of memory.
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#define HALFBYTE_OWN_SHARED "shared::cluster"
+#else
+#define HALFBYTE_OWN_SHARED "shared::cta"
+#endif
+
 HALFBYTE_DEVICE void copy_bulk(void* to, const void* from, int bytes, Mbarrier& barrier) {
-    asm volatile(
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
-        :
-        : "r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(&barrier))
-        : "memory");
+    asm volatile("cp.async.bulk." HALFBYTE_OWN_SHARED
+                 ".global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+                 :
+                 : "r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(&barrier))
+                 : "memory");
 }
 
 HALFBYTE_DEVICE void wait_for_phase(Mbarrier& barrier, int parity) {
