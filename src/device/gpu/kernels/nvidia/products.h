@@ -175,7 +175,7 @@ HALFBYTE_DEVICE void multiply(const Multiply& args, Shared& shared) {
         fill_ring(job, own_wave - Shared::kMultiplyingWaves, shared);
     }
     barrier();
-    if (thread() == 0) {
+    if (isa::afresh(thread()) == 0) {
         shared.close_barriers();
     }
 
