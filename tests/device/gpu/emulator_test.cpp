@@ -20,11 +20,15 @@ Numbers& numbers_in(const void* memory) {
     return *static_cast<Numbers*>(const_cast<void*>(memory));
 }
 
-Numbers run_block(Body body, int lanes = 64) {
+Numbers run_blocks(Body body, int blocks, int lanes) {
     alignas(Words) Numbers numbers = {};
-    emulator::Processor(lanes).run({"test", body, {kThreads, sizeof(Numbers)}}, {}, kThreads,
+    emulator::Processor(lanes).run({"test", body, {kThreads, sizeof(Numbers)}}, {blocks}, kThreads,
                                    &numbers, false);
     return numbers;
+}
+
+Numbers run_block(Body body, int lanes = 64) {
+    return run_blocks(body, 1, lanes);
 }
 
 template <bool kWaits>
@@ -43,6 +47,51 @@ TEST(Emulator, ShowsAMissingBarrier) {
         EXPECT_EQ(run_block(reverse_threads<true>, lanes), reversed);
         EXPECT_NE(run_block(reverse_threads<false>, lanes), reversed);
     }
+}
+
+template <bool kWaits, int kDistance>
+void pass_on_in_wave(const void* output, void* shared) {
+    numbers_in(shared)[isa::thread()] = 1;
+    if (kWaits) {
+        isa::sync_wave();
+    }
+    const int sender = isa::thread() % 32 + kDistance;
+    const bool gets_it =
+        sender < 0 || sender >= 32 || numbers_in(shared)[isa::thread() + kDistance] == 1;
+    numbers_in(output)[isa::thread()] += gets_it ? 1 : 0;
+}
+
+TEST(Emulator, ShowsLanesThatCountOnTheirOrder) {
+    const auto received = [](Body body) {
+        const Numbers numbers = run_blocks(body, 2, 32);
+        return std::reduce(numbers.begin(), numbers.end());
+    };
+    EXPECT_EQ(received(pass_on_in_wave<true, 1>), 2 * kThreads);
+    EXPECT_EQ(received(pass_on_in_wave<true, -1>), 2 * kThreads);
+    EXPECT_LT(received(pass_on_in_wave<false, 1>), 2 * kThreads);
+    EXPECT_LT(received(pass_on_in_wave<false, -1>), 2 * kThreads);
+}
+
+constexpr int kArrivingBlocks = 3;
+
+/// Each block's last thread counts in number 0. The last block to arrive copies that to number 1.
+template <bool kWaits>
+void count_and_arrive(const void* output, void* /*shared*/) {
+    Numbers& numbers = numbers_in(output);
+    numbers[0] += isa::thread() == kThreads - 1 ? 1 : 0;
+    if (kWaits) {
+        isa::barrier();
+    }
+    const bool is_last = isa::thread() == 0 && isa::arrive(&numbers[2]) == kArrivingBlocks - 1;
+    isa::barrier();
+    if (is_last) {
+        numbers[1] = numbers[0];
+    }
+}
+
+TEST(Emulator, ShowsABlockThatArrivesBeforeItHasWritten) {
+    EXPECT_EQ(run_blocks(count_and_arrive<true>, kArrivingBlocks, 64)[1], kArrivingBlocks);
+    EXPECT_LT(run_blocks(count_and_arrive<false>, kArrivingBlocks, 64)[1], kArrivingBlocks);
 }
 
 /// Each thread copies its own number to shared memory, twice, and adds what it finds there.

@@ -41,8 +41,10 @@ void run_largest(Lanes lanes) {
 
 }  // namespace
 
-void sync_wave() {
-    emulator::join_wave([](Lanes /*lanes*/) {}, nullptr);
+void sync_wave(const Site& site) {
+    if (emulator::is_kept(site)) {
+        emulator::join_wave([](Lanes /*lanes*/) {}, nullptr);
+    }
 }
 
 Word swap_lanes(Word value, int distance) {

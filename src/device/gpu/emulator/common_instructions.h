@@ -81,7 +81,9 @@ inline void finish_stores() {}
 
 /// Counts up. It publishes what the block has written, and lets it read what earlier ones have.
 inline int arrive(int* counter) {
-    return count_up(counter, 1);
+    const int earlier = count_up(counter, 1);
+    emulator::give_way();
+    return earlier;
 }
 
 inline float exp2(float value) {
@@ -97,7 +99,7 @@ std::uint64_t ballot(bool vote);
 Word largest_in_wave(Word value);
 
 /// Orders the lanes' accesses to memory, as a barrier does for a block.
-void sync_wave();
+void sync_wave(const Site& site = Site::current());
 
 /// As `arrive`, but for blocks that wait, on any device. A signal only rises, and may wrap.
 void send_signal(Word* to, Word value);

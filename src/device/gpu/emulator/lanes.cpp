@@ -4,6 +4,7 @@
 #include <boost/context/fiber.hpp>
 #include <chrono>
 #include <cstring>
+#include <random>
 #include <thread>
 #include <unordered_set>
 
@@ -39,6 +40,10 @@ struct Lane {
 };
 
 constinit thread_local Lane* running = nullptr;
+constinit thread_local const Unit* running_unit = nullptr;
+
+/// The one that has given way.
+constinit thread_local const Unit* stalled_unit = nullptr;
 
 void stop_lane(Stop stop) {
     Lane& lane = *running;
@@ -118,6 +123,8 @@ public:
 
     bool has_ended() const { return all_are_at(Stop::end); }
 
+    bool runs_backwards() const { return backwards_; }
+
     bool waits_for_peer() const {
         return std::ranges::any_of(lanes_, [](const Lane& lane) {
             return lane.stop == Stop::condition && lane.waits_for_peer;
@@ -127,14 +134,19 @@ public:
     /// As far as the block can go. False if that is nowhere.
     bool advance() {
         place.block = block_;
+        running_unit = this;
         const int waves = static_cast<int>(lanes_.size()) / wave_lanes_;
         for (bool has_moved = false;; has_moved = true) {
             bool moves = false;
             for (int turn = 0; turn < waves; ++turn) {
                 moves |= advance_wave((backwards_ ? waves - 1 - turn : turn) * wave_lanes_);
+                if (stalled_unit == this) {
+                    return true;
+                }
             }
             if (all_are_at(Stop::barrier)) {
                 release(lanes_);
+                backwards_ ^= dice_() % 2 == 0;  // turning at each would keep step with a loop
             } else if (std::ranges::count(lanes_, Stop::condition, &Lane::stop) == 0) {
                 if (!has_ended()) {
                     fail("only a part of a block reached a barrier");
@@ -178,11 +190,13 @@ private:
         for (bool has_moved = false;; release(lanes)) {
             bool waits = false;
             bool is_split = false;
-            for (int i = 0; i < wave_lanes_; ++i) {
+            const Lane& first = backwards_ ? lanes.back() : lanes.front();
+            for (int turn = 0; turn < wave_lanes_; ++turn) {
+                const int i = backwards_ ? wave_lanes_ - 1 - turn : turn;
                 Lane& lane = lanes[i];
                 has_moved |= advance_lane(lane, first_thread + i);
                 waits |= lane.stop == Stop::condition;
-                is_split |= lane.stop != lanes[0].stop || lane.instruction != lanes[0].instruction;
+                is_split |= lane.stop != first.stop || lane.instruction != first.instruction;
                 operands[i] = lane.operands;
             }
             if (is_split && !waits) {
@@ -204,6 +218,7 @@ private:
     bool is_closed_ = false;
     Grid block_;
     bool backwards_ = false;
+    std::minstd_rand dice_;
 };
 
 void join_wave(WaveInstruction instruction, void* operands) {
@@ -224,6 +239,14 @@ void wait_until(FunctionRef<bool()> condition, bool peer) {
     }
 }
 
+void give_way() {
+    // It is the first lane that announces, and going backwards all the others are past it by then.
+    if (stalled_unit == nullptr && !running_unit->runs_backwards()) {
+        const Unit* own = stalled_unit = running_unit;
+        wait_until([own] { return stalled_unit != own; });
+    }
+}
+
 LaneWork& in_flight() {
     return *running->work;
 }
@@ -241,6 +264,17 @@ Processor::Processor(int wave_lanes) : wave_lanes_(wave_lanes) {}
 
 Processor::~Processor() = default;
 
+bool Processor::advance_units(std::size_t& busy) {
+    bool moves = false;
+    for (std::size_t i = busy; i-- > 0;) {
+        moves |= units_[i].get() != stalled_unit && units_[i]->advance();
+        if (units_[i]->has_ended()) {
+            std::swap(units_[i], units_[--busy]);
+        }
+    }
+    return moves;
+}
+
 std::size_t Processor::run(const KernelBody& body, Grid grid, int threads, const void* arguments,
                            bool counts_traffic) {
     if (grid.y > kMostBlocksInYAndZ || grid.z > kMostBlocksInYAndZ) {
@@ -250,23 +284,16 @@ std::size_t Processor::run(const KernelBody& body, Grid grid, int threads, const
         fail("its blocks cannot have {} threads", threads);
     }
     lines = {};
+    stalled_unit = nullptr;
     place = {.threads = threads, .grid = grid, .counts_traffic = counts_traffic};
 
-    // Neither waves nor blocks keep to one order, as nothing promises that on a chip.
     const bool reversed = backwards_ = !backwards_;
     const int blocks = grid.x * grid.y * grid.z;
     int started = 0;
     std::size_t opened = 0;
     std::size_t busy = 0;  // the first so many
     while (started < blocks || busy > 0) {
-        bool moves = false;
-        for (std::size_t i = busy; i-- > 0;) {
-            moves |= units_[i]->advance();
-            if (units_[i]->has_ended()) {
-                std::swap(units_[i], units_[--busy]);
-            }
-        }
-        if (moves) {
+        if (advance_units(busy)) {
             continue;
         }
 
@@ -281,6 +308,8 @@ std::size_t Processor::run(const KernelBody& body, Grid grid, int threads, const
             units_[busy++]->start(
                 {index % grid.x, index / grid.x % grid.y, index / grid.x / grid.y},
                 reversed != (started++ % 2 == 1));
+        } else if (stalled_unit != nullptr) {
+            stalled_unit = nullptr;
         } else if (std::ranges::any_of(std::span(units_).first(busy), &Unit::waits_for_peer)) {
             std::this_thread::sleep_for(std::chrono::microseconds(20));  // it may need this core
         } else {

@@ -2,7 +2,8 @@
 
 // A kernel on the CPU, with a fiber for each lane. A lane runs until it needs others. A wave runs
 // from barrier to barrier before the next one starts, so a missing barrier shows. A block runs
-// until it ends or has to wait for another, of which only so many run at once.
+// until it ends or has to wait for another, of which only so many run at once. Lanes, waves and
+// blocks each take their turns in both directions, as nothing promises an order on a chip.
 
 #include <cstddef>
 #include <memory>
@@ -52,6 +53,10 @@ void join_block();
 /// Lets other lanes run meanwhile. If none can, the launch fails, unless one waits for a `peer`.
 void wait_until(FunctionRef<bool()> condition, bool peer = false);
 
+/// May stall this lane's whole block for as long as others can run or start. They then miss
+/// whatever it has announced but not yet written.
+void give_way();
+
 LaneWork& in_flight();
 
 /// Ends the launch with an Error.
@@ -82,6 +87,9 @@ public:
                     bool counts_traffic);
 
 private:
+    /// Each of the first `busy` units, as far as it can go. Those whose blocks end are put last.
+    bool advance_units(std::size_t& busy);
+
     int wave_lanes_;
     std::vector<std::unique_ptr<Unit>> units_;
     bool backwards_ = false;
