@@ -24,6 +24,8 @@ if(HALFBYTE_SANITIZED)
     return()
 endif()
 
+gpu_test(gpu_waits SOURCES waits_test.cpp USES hb_gpu)
+
 # The op cases again. The linker takes these kernels, and so leaves the library's own.
 halfbyte_emulated_kernels(gpu_sanitized -Og -fsanitize=address)
 set_target_properties(${gpu_sanitized_targets} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # for lint
@@ -42,7 +44,11 @@ if(CUDA_HEADERS)
 endif()
 
 find_program(PYTHON python3)
+if(PYTHON)
+    add_test(NAME gpu_limits COMMAND ${PYTHON} -B -m unittest tests/device/gpu/limits_test.py
+             WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endif()
 if(PYTHON AND HALFBYTE_GPU_COMPILER AND HALFBYTE_GPU_LINKER)
-    add_test(NAME gpu_code_objects
-             COMMAND ${PYTHON} ${PROJECT_SOURCE_DIR}/tools/gpu_kernels.py ${PROJECT_BINARY_DIR}/gpu)
+    add_test(NAME gpu_code_objects COMMAND ${PYTHON} -B -m tools.gpu_kernels ${PROJECT_BINARY_DIR}/gpu
+             WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endif()

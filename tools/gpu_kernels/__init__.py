@@ -1,0 +1,1 @@
+"""Counts what the compiled GPU kernels take of their chips, and checks the counts."""

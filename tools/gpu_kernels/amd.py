@@ -1,0 +1,140 @@
+"""Counts the kernels in Clang's assembly for an AMD chip."""
+
+import re
+
+from tools.gpu_kernels import counts
+from tools.gpu_kernels.counts import Kernel, MainLoop, number, sections
+from tools.gpu_kernels.loops import Code, Instruction, main_loops
+
+LANES = 64
+MOST_IN_FLIGHT = 63
+LINE = re.compile(r"^(?:(\.LBB\w+):|[ \t]+([a-z]\w+)([^;\n]*))", re.MULTILINE)
+ACCESS = re.compile(r"(?:global|buffer|flat)_(load|store|atomic)_(?:lds_)?([a-z]+?)(?:x(\d))?(_|$)")
+BYTES = {"ubyte": 1, "sbyte": 1, "ushort": 2, "sshort": 2, "short": 2, "dword": 4}
+THIN_READ = re.compile(r"ds_read_[ui](8|16)")
+WRITE_BACK = "buffer_wbl2"
+
+
+def fp4_operands(operands: str) -> int:
+    """These two fields give the formats of A and B."""
+    return operands.count("cbsz:4") + operands.count("blgp:4")
+
+
+def matrix_work(name: str, operands: str) -> tuple[int, float]:
+    """FLOPs and cycles."""
+    shape = re.match(r"v_mfma_\w*?(\d+)x(\d+)x(\d+)", name)
+    if shape is None:
+        return 0, 0
+    rows, columns, depth = map(int, shape.groups())
+    flops = 2 * rows * columns * depth
+    if name.endswith("f8f6f4"):
+        speed = 4 if fp4_operands(operands) == 2 else 2
+        return flops, flops / counts.BF16_FLOPS_A_CYCLE / speed
+    return flops, rows  # whatever its depth
+
+
+def read_code(text: str) -> Code:
+    labels: dict[str, int] = {}
+    lines: list[tuple[str, str]] = []
+    for label, name, operands in LINE.findall(text.partition(".Lfunc_end")[0]):
+        if label:
+            labels[label] = len(lines)
+        else:
+            lines.append((name, operands.strip()))
+
+    return [
+        Instruction(
+            name,
+            operands,
+            labels.get(operands),
+            name not in ("s_branch", "s_endpgm"),
+            *matrix_work(name, operands),
+        )
+        for name, operands in lines
+    ]
+
+
+def loaded_bytes(one: Instruction) -> int:
+    access = ACCESS.match(one.name)
+    if access is None or access[1] != "load":
+        return 0
+    return LANES * BYTES[access[2]] * int(access[3] or 1)
+
+
+def left_in_flight(one: Instruction) -> int | None:
+    """How many accesses to global memory a wait for them lets go on."""
+    wait = re.search(r"vmcnt\((\d+)\)", one.operands)
+    return int(wait[1]) if wait else None
+
+
+def most_bytes_in_flight(loop: Code) -> int:
+    """Loads, stores and atomics share one queue. A ring takes several turns to fill."""
+    queue: list[int] = []
+    most = 0
+    for one in loop * 16:
+        if ACCESS.match(one.name):
+            queue = [*queue, loaded_bytes(one)][-MOST_IN_FLIGHT:]
+            most = max(most, sum(queue))
+        elif (left := left_in_flight(one)) is not None:
+            queue = queue[-left:] if left else []
+    return most
+
+
+def hasty_releases(code: Code) -> int:
+    """A release only starts a write-back, which a wait for all of memory must end at once."""
+    hasty = 0
+    is_pending = False
+    for one in code:
+        if one.name == WRITE_BACK:
+            is_pending = True
+        elif left_in_flight(one) == 0:
+            is_pending = False
+        elif is_pending and re.search(r"_store_|_atomic_|branch|s_endpgm", one.name):
+            hasty += 1
+            is_pending = False
+    return hasty
+
+
+def count_loop(loop: Code, feeding: Code) -> MainLoop:
+    return MainLoop(
+        matrix_instructions=counts.matrix_instructions(loop),
+        others=counts.others(loop),
+        flops_a_byte=counts.flops_a_byte(loop, sum(map(loaded_bytes, loop))),
+        drains=sum(left_in_flight(one) == 0 for one in feeding),
+        kib_in_flight=most_bytes_in_flight(feeding) / 1024,
+        thin_reads=sum(THIN_READ.match(one.name) is not None for one in feeding),
+        fp4_operands=min(fp4_operands(one.operands) for one in loop if one.flops),
+    )
+
+
+def count_kernel(name: str, text: str, notes: str) -> Kernel:
+    code = read_code(text)
+    loop, feeding = main_loops(code, loaded_bytes)
+    spilled = (
+        number(r"; ScratchSize: (\d+)", text),
+        number(r"\.sgpr_spill_count: +(\d+)", notes),
+        number(r"\.vgpr_spill_count: +(\d+)", notes),
+    )
+    return Kernel(
+        name,
+        registers=number(r"; TotalNumVgprs: (\d+)", text),
+        spills=any(spilled),
+        loop=count_loop(loop, feeding) if loop else None,
+        shared_bytes=number(r"; LDSByteSize: (\d+)", text),
+        resident_waves=number(r"; Occupancy: (\d+)", text),
+        releases=sum(one.name == WRITE_BACK for one in code),
+        hasty_releases=hasty_releases(code),
+    )
+
+
+def count_kernels(assembly: str) -> list[Kernel]:
+    notes = sections(r"^ +\.name: +hb_(\w+)$", assembly)
+    return [
+        count_kernel(name, text, notes[name])
+        for name, text in sections(r"^hb_(\w+):", assembly).items()
+    ]
+
+
+def code_object_version(code_object: bytes) -> int:
+    """The ABI version in its ELF header counts from 0, which is version 2."""
+    return code_object[8] + 2
