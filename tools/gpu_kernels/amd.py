@@ -1,17 +1,21 @@
 """Counts the kernels in Clang's assembly for an AMD chip."""
 
 import re
+from functools import cache
 
 from tools.gpu_kernels import counts
 from tools.gpu_kernels.counts import Kernel, MainLoop, number, sections
-from tools.gpu_kernels.loops import Code, Instruction, main_loops
+from tools.gpu_kernels.loops import Code, Instruction, main_loops, successors
 
 LANES = 64
 MOST_IN_FLIGHT = 63
+MOST_SHARED_IN_FLIGHT = 15
 LINE = re.compile(r"^(?:(\.LBB\w+):|[ \t]+([a-z]\w+)([^;\n]*))", re.MULTILINE)
 ACCESS = re.compile(r"(?:global|buffer|flat)_(load|store|atomic)_(?:lds_)?([a-z]+?)(?:x(\d))?(_|$)")
 BYTES = {"ubyte": 1, "sbyte": 1, "ushort": 2, "sshort": 2, "short": 2, "dword": 4}
 THIN_READ = re.compile(r"ds_read_[ui](8|16)")
+REGISTERS = re.compile(r"\b([va])\[?(\d+)(?::(\d+))?")
+RETURNS = re.compile(r"ds_(read|b?permute|swizzle|\w+_rtn)")
 WRITE_BACK = "buffer_wbl2"
 
 
@@ -95,6 +99,45 @@ def hasty_releases(code: Code) -> int:
     return hasty
 
 
+@cache
+def registers_in(operands: str) -> frozenset[tuple[str, int]]:
+    return frozenset(
+        (file, index)
+        for file, first, last in REGISTERS.findall(operands)
+        for index in range(int(first), int(last or first) + 1)
+    )
+
+
+def is_used_early(code: Code, read: int) -> bool:
+    """Whether some path touches what a read of shared memory brings before a wait covers it."""
+    results = registers_in(code[read].operands.partition(",")[0])
+    paths = [(index, 0) for index in successors(code, read)]
+    seen = set(paths)
+    while paths:
+        index, later_accesses = paths.pop()
+        one = code[index]
+        wait = re.search(r"lgkmcnt\((\d+)\)", one.operands)
+        if (wait and int(wait[1]) <= later_accesses) or later_accesses >= MOST_SHARED_IN_FLIGHT:
+            continue
+
+        # Another read may take the same registers, since they all end in order.
+        touched = one.operands.partition(",")[2] if RETURNS.match(one.name) else one.operands
+        if results & registers_in(touched):
+            return True
+        later_accesses += one.name.startswith("ds_")
+        following = {(place, later_accesses) for place in successors(code, index)} - seen
+        seen |= following
+        paths += following
+    return False
+
+
+def early_uses(code: Code) -> int:
+    """Clang 22 takes global_load_lds to count in lgkmcnt. It does not, so the waits for reads that
+    such a load follows are too weak (llvm/llvm-project PR 179305)."""
+    reads = (index for index, one in enumerate(code) if RETURNS.match(one.name))
+    return sum(is_used_early(code, read) for read in reads)
+
+
 def count_loop(loop: Code, feeding: Code) -> MainLoop:
     return MainLoop(
         matrix_instructions=counts.matrix_instructions(loop),
@@ -124,6 +167,7 @@ def count_kernel(name: str, text: str, notes: str) -> Kernel:
         resident_waves=number(r"; Occupancy: (\d+)", text),
         releases=sum(one.name == WRITE_BACK for one in code),
         hasty_releases=hasty_releases(code),
+        early_uses=early_uses(code),
     )
 
 

@@ -38,6 +38,7 @@ class Kernel:
     resident_waves: int | None = None  # on each of a compute unit's four SIMDs
     releases: int = 0
     hasty_releases: int = 0  # that something can overtake
+    early_uses: int = 0  # reads of shared memory whose results are used before they are waited for
     is_serialized: bool = False  # ptxas makes its products wait for one another
 
 

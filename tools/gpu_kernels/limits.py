@@ -22,6 +22,8 @@ LARGE_TILES = {
     "FP4 by FP8": (3, 240),
     "FP4 by FP4": (3, 240),
 }
+
+ATTENTION = "attend"  # in the names of the kernels that these two limits are for
 MOST_OTHERS_IN_ATTENTION = 10
 LEAST_KIB_IN_ATTENTION = 12
 
@@ -57,6 +59,8 @@ def on_amd(kernels: list[Kernel], code_object_version: int) -> Faults:
     for kernel in kernels:
         if kernel.hasty_releases:
             yield f"{kernel.name} goes on from a release without waiting for it"
+        if kernel.early_uses:
+            yield f"{kernel.name} uses {kernel.early_uses} reads of shared memory before their wait"
 
 
 def kind_of_product(name: str, loop: MainLoop) -> str | None:
@@ -89,7 +93,7 @@ def large_tiles(loops: dict[str, MainLoop]) -> Faults:
 
 
 def attention(loops: dict[str, MainLoop]) -> Faults:
-    names = [name for name in loops if "attend" in name]
+    names = [name for name in loops if ATTENTION in name]
     if not names:
         yield "no kernel attends"
     for name in names:

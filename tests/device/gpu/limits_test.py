@@ -38,7 +38,7 @@ SOUND = {
     LARGE_BY_FP4: pipeline(FP4_BY_FP4, 15, 45, 4),
     "attend": pipeline(BF16, 4, 40, 6),
     "score_keys": loop(KIB, "s_waitcnt vmcnt(1)", *loop(BF16, label=".LBB0_2")),
-    "exchange": [RELEASE, DRAIN, SIGNAL, *loop(WORD, DRAIN, "ds_read_u16 v1, v2")],
+    "exchange": [RELEASE, DRAIN, SIGNAL, *loop(WORD, DRAIN, "ds_read_u16 v30, v2")],
 }
 
 
@@ -111,12 +111,19 @@ class AmdLimits(unittest.TestCase):
 
     def test_thin_reads(self) -> None:
         for read in ("ds_read_u8", "ds_read_i8", "ds_read_u16", "ds_read_u16_d16_hi"):
-            self.expect_fault("score_keys", loop(f"{read} v1, v2", BF16), "one or two bytes")
+            self.expect_fault("score_keys", loop(f"{read} v30, v2", BF16), "one or two bytes")
 
     def test_a_release_without_its_wait(self) -> None:
         self.expect_fault("exchange", [RELEASE, SIGNAL, DRAIN], "release")
         self.expect_fault("exchange", [RELEASE, "s_waitcnt vmcnt(1)", SIGNAL], "release")
         self.expect_fault("exchange", [RELEASE], "release")
+
+    def test_a_wait_that_counts_a_load_to_shared_memory_among_the_reads(self) -> None:
+        def code(between: str) -> list[str]:
+            return ["ds_read_b128 v[4:7], v20", between, "s_waitcnt lgkmcnt(1)", "v_mov_b32 v9, v6"]
+
+        self.expect_fault("copy", code("global_load_lds_dwordx4 v[2:3], off"), "before their wait")
+        self.assertEqual(faults_in(assembly(SOUND | {"copy": code("ds_read_b32 v8, v20")})), [])
 
     def test_spills(self) -> None:
         for count in ("ScratchSize", "sgpr_spill_count", "vgpr_spill_count"):
