@@ -53,16 +53,17 @@ function(halfbyte_code_objects source)
         if(chip MATCHES "^gfx")
             set(assembly ${folder}/clang-${chip}.s)
             set(mended ${folder}/kernels-${chip}.s)
-            set(mender ${PROJECT_SOURCE_DIR}/cmake/mend_waits.awk)
+            set(mend_packed ${PROJECT_SOURCE_DIR}/cmake/mend_packed.awk)
+            set(mend_waits ${PROJECT_SOURCE_DIR}/cmake/mend_waits.awk)
             set(file ${folder}/kernels-${chip}.co)
             set(version -mcode-object-version=5)  # Clang's default, 6, needs ROCm 6.3
             set(flags -x hip -nogpuinc -nogpulib ${version} ${HALFBYTE_GPU_SOURCES}/targets/amd.hip)
             add_custom_command(
                 OUTPUT ${file} ${mended}
-                COMMAND awk -v mended=${mended} -f ${mender} ${assembly}
+                COMMAND awk -v mended=${mended} -f ${mend_packed} -f ${mend_waits} ${assembly}
                 COMMAND ${HALFBYTE_GPU_COMPILER} --target=amdgcn-amd-amdhsa -mcpu=${chip}
                         ${version} ${mended} -o ${file}
-                DEPENDS ${assembly} ${mender}
+                DEPENDS ${assembly} ${mend_packed} ${mend_waits}
                 VERBATIM)
         else()
             # The driver compiles PTX for the chip that it finds. Only Hopper takes sm_90a's.

@@ -18,6 +18,9 @@ REGISTERS = re.compile(r"\b([va])\[?(\d+)(?::(\d+))?")
 RETURNS = re.compile(r"ds_(read|b?permute|swizzle|\w+_rtn)")
 WRITE_BACK = "buffer_wbl2"
 
+# See cmake/mend_packed.awk. It cannot mend op_sel:[1,1,0] or [.,.,1].
+UNSOUND_PACKED = re.compile(r"v_pk_(?:add|mul|fma)_f32 .* op_sel:\[(?:0,1|.,1,.|.,.,1)\]")
+
 
 def fp4_operands(operands: str) -> int:
     """These two fields give the formats of A and B."""
@@ -168,6 +171,7 @@ def count_kernel(name: str, text: str, notes: str) -> Kernel:
         releases=sum(one.name == WRITE_BACK for one in code),
         hasty_releases=hasty_releases(code),
         early_uses=early_uses(code),
+        unsound_packed=len(UNSOUND_PACKED.findall(text)),
     )
 
 

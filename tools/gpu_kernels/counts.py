@@ -39,6 +39,7 @@ class Kernel:
     releases: int = 0
     hasty_releases: int = 0  # that something can overtake
     early_uses: int = 0  # reads of shared memory whose results are used before they are waited for
+    unsound_packed: int = 0  # packed float32 instructions of a form that gfx950 gets wrong
     is_serialized: bool = False  # ptxas makes its products wait for one another
 
 

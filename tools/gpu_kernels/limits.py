@@ -106,6 +106,8 @@ def on_gfx950(kernels: list[Kernel]) -> Faults:
     for kernel in kernels:
         if kernel.loop is None and multiplies(kernel.name):
             yield f"{kernel.name} has no loop that multiplies"
+        if kernel.unsound_packed:
+            yield f"{kernel.name} has {kernel.unsound_packed} packed instructions that may go wrong"
 
     loops = {kernel.name: kernel.loop for kernel in kernels if kernel.loop}
     for name, loop in loops.items():

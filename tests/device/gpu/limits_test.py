@@ -1,5 +1,6 @@
 """Gives tools/gpu_kernels small made-up kernels, to see that each count and limit does its job."""
 
+import subprocess
 import unittest
 
 from tools.gpu_kernels import amd, limits, nvidia, tables
@@ -124,6 +125,30 @@ class AmdLimits(unittest.TestCase):
 
         self.expect_fault("copy", code("global_load_lds_dwordx4 v[2:3], off"), "before their wait")
         self.assertEqual(faults_in(assembly(SOUND | {"copy": code("ds_read_b32 v8, v20")})), [])
+
+    def test_packed_arithmetic_that_goes_wrong(self) -> None:
+        for bits in ("0,1,0", "1,1,0", "0,0,1"):
+            code = f"v_pk_fma_f32 v[0:1], v[2:3], v[4:5], v[6:7] op_sel:[{bits}]"
+            self.expect_fault("copy", [code], "packed")
+
+    def test_the_build_swaps_its_operands(self) -> None:
+        swaps = {
+            "v_pk_add_f32 v[0:1], v[2:3], s[4:5] op_sel:[0,1] op_sel_hi:[1,0] neg_lo:[0,1]": (
+                "v_pk_add_f32 v[0:1], s[4:5], v[2:3] op_sel:[1,0] op_sel_hi:[0,1] neg_lo:[1,0]"
+            ),
+            "v_pk_fma_f32 v[0:1], 0.5, v[4:5], v[6:7] op_sel:[0,1,0] op_sel_hi:[0,1,1]": (
+                "v_pk_fma_f32 v[0:1], v[4:5], 0.5, v[6:7] op_sel:[1,0,0] op_sel_hi:[1,0,1]"
+            ),
+        }
+        for given, swapped in swaps.items():
+            self.expect_fault("copy", [given], "packed")
+            command = ["awk", "-f", "cmake/mend_packed.awk", "-f", "cmake/mend_waits.awk"]
+            text = assembly(SOUND | {"copy": [given]})
+            mended = subprocess.check_output(
+                [*command, "-v", "mended=/dev/stdout"], input=text, text=True
+            )
+            self.assertEqual(mended, assembly(SOUND | {"copy": [swapped]}))
+            self.assertEqual(faults_in(mended), [])
 
     def test_spills(self) -> None:
         for count in ("ScratchSize", "sgpr_spill_count", "vgpr_spill_count"):
