@@ -90,16 +90,6 @@ std::unique_ptr<Communicator> make_peer_communicator(Device& device, Communicato
     return std::make_unique<PeerCommunicator>(device, threads, rank, ranks, deadline_seconds);
 }
 
-PeerBarrier make_lone_barrier(Device& device, int ranks) {
-    auto* own =
-        reinterpret_cast<Word*>(device.driver().allocate_signals(kSignalWords * sizeof(Word)));
-    PeerBarrier barrier = {.rank = 0, .deadline_seconds = 1};
-    for (int peer = 0; peer < ranks; ++peer) {
-        barrier.signals[peer] = own + peer;
-    }
-    return barrier;
-}
-
 void open_lone_mailboxes(Device& device, int ranks) {
     Mailboxes all = {.blocks = device.info().compute_units, .deadline_seconds = 1};
     auto* own = reinterpret_cast<MailSlot*>(

@@ -16,11 +16,8 @@ namespace halfbyte::gpu {
 std::unique_ptr<Communicator> make_peer_communicator(Device& device, Communicator& threads,
                                                      int rank, int ranks, double deadline_seconds);
 
-/// A barrier among `ranks` ranks, on a device with no peers. Each signal that it sends is one that
-/// it waits for, so the kernel does all its work and crosses no link.
-PeerBarrier make_lone_barrier(Device& device, int ranks);
-
-/// The same for the first rank's mailboxes: from each peer it gets what it has sent to that peer.
+/// The first rank's mailboxes, on a device with no peers. From each peer it gets what it has sent to
+/// that peer, so a kernel does all its work and crosses no link.
 void open_lone_mailboxes(Device& device, int ranks);
 
 }  // namespace halfbyte::gpu

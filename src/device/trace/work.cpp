@@ -90,9 +90,12 @@ struct Counter {
     Work operator()(const op::ReadClock& args) const { return touching(args.output); }
 
     Work operator()(const op::RmsNorm& args) const {
-        const bool in_place = args.output.memory == args.input.memory;
-        return {(args.addends.size() + (in_place ? 1 : 2)) * bytes_of(args.input) +
-                bytes_of(args.weight)};
+        Work work = touching(args.input, args.weight);
+        work.bytes += args.output.memory == args.input.memory ? 0 : bytes_of(args.output);
+        for (const Floats& addend : args.addends) {
+            work.bytes += args.peers.count * bytes_of(addend);
+        }
+        return work;
     }
 
     Work operator()(const op::Sum& args) const {

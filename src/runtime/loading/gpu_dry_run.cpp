@@ -57,6 +57,8 @@ public:
         return gpu_.cache_format(requested);
     }
 
+    bool has_graphs() const override { return true; }
+
     Encoding activation_format() const override { return gpu_.activation_format(); }
     Encoding input_format(const Matrix* matrix) const override { return gpu_.input_format(matrix); }
 
