@@ -30,13 +30,19 @@ SourceLine line_of(const emulator::Site& site) {
     return {site.line(), site.file_name()};
 }
 
+// These have no main loop, and some of their barriers matter only where no op case goes: with more
+// rows in a sequence than a wave has lanes, or with several ranks.
+constexpr std::array kFilesPassedOver = {"indexer/tasks.h", "sampling/top.h"};
+
 /// The heavy kernels are those in the folders under kernels/. To try others, set HALFBYTE_SITES to
-/// a part of their path. Some of theirs guard against what no op case does.
+/// a part of their path.
 bool is_wanted(const SourceLine& line) {
     if (const char* part = std::getenv("HALFBYTE_SITES")) {
         return line.file.find(part) != std::string_view::npos;
     }
-    return std::filesystem::path(line.file).parent_path().parent_path().filename() == "kernels";
+    return std::filesystem::path(line.file).parent_path().parent_path().filename() == "kernels" &&
+           std::ranges::none_of(kFilesPassedOver,
+                                [&](const char* file) { return line.file.ends_with(file); });
 }
 
 // A filter is a plain function, so these are what it writes and reads.
@@ -85,6 +91,7 @@ struct Trial {
         const pid_t child = fork();
         if (child == 0) {
             prctl(PR_SET_DUMPABLE, 0);
+            close(STDERR_FILENO);
             alarm(10 + static_cast<unsigned>(100 * seconds));
             left_out_line = line;
             _exit(failure(is_left_out) ? 1 : 0);
