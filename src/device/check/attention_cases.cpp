@@ -55,8 +55,8 @@ OpCase attention_case(CacheFormat format, AttentionShape shape,
             rows, 2 * kBf16Error, rows > 100, prepare};
 }
 
-std::vector<std::int32_t> after_short_rows(int position) {
-    std::vector<std::int32_t> positions(15, 1);
+std::vector<std::int32_t> after_short_rows(int position, int short_rows = 15) {
+    std::vector<std::int32_t> positions(short_rows, 1);
     positions.push_back(position);
     return positions;
 }
@@ -103,6 +103,7 @@ std::vector<OpCase> attention_cases() {
     cases.push_back(subnormal_case());
     for (const auto format : {CacheFormat::bf16, CacheFormat::fp8_e4m3}) {
         cases.push_back(attention_case(format, {2, 1, 256}, {2, 70}));
+        cases.push_back(attention_case(format, {34, 2, 128}, {2, 270}));
         cases.push_back(attention_case(format, {3, 1, 416, 64, 40}, {70}));
 
         // On the emulated chips, one block takes all splits of the last row, unless it is alone.
@@ -110,7 +111,8 @@ std::vector<OpCase> attention_cases() {
     }
 
     // More keys than a block lists at once, and more splits than it merges at once.
-    cases.push_back(attention_case(CacheFormat::bf16, {2, 1, 32}, after_short_rows(2100)));
+    cases.push_back(attention_case(CacheFormat::bf16, {2, 1, 32, 32}, after_short_rows(2100)));
+    cases.push_back(attention_case(CacheFormat::fp8_e4m3, {2, 1, 96}, after_short_rows(2100, 47)));
     cases.push_back(
         attention_case(CacheFormat::bf16, {64, 1, 512, 64}, std::vector<std::int32_t>(140, 4)));
     return cases;

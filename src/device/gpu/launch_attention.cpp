@@ -22,6 +22,11 @@ AttendKernel choose_kernel(const AttendKeys& args, int splits, const DeviceInfo&
     const Kernel for_full = fp8 ? Kernel::attend_latent_fp8 : Kernel::attend_latent;
     const Kernel for_any = fp8 ? Kernel::attend_fp8 : Kernel::attend;
     const Kernel kernel = is_full ? for_full : for_any;
+    const Kernel for_grouped = fp8 ? Kernel::attend_grouped_fp8 : Kernel::attend_grouped;
+    if (args.rope.width == 0 && std::max(args.keys.width, args.values.width) <= kMostGroupedWidth &&
+        can_run(device, for_grouped)) {
+        return {for_grouped, kTile, kGroupedBlocksOfUnit * device.compute_units};
+    }
     if (device.chip != Chip::sm_90) {
         return {kernel, kTile, device.compute_units};
     }

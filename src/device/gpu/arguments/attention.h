@@ -11,6 +11,8 @@
     HALFBYTE_ATTEND(ALL, attend_fp8, TokenLayout::any_fp8)                  \
     HALFBYTE_ATTEND(ALL, attend_latent, TokenLayout::latent_bf16)           \
     HALFBYTE_ATTEND(ALL, attend_latent_fp8, TokenLayout::latent_fp8)        \
+    HALFBYTE_ATTEND(GFX950, attend_grouped, TokenLayout::grouped_bf16)      \
+    HALFBYTE_ATTEND(GFX950, attend_grouped_fp8, TokenLayout::grouped_fp8)   \
     HALFBYTE_ATTEND(NVIDIA, attend_latent_32, TokenLayout::latent_bf16, 32) \
     HALFBYTE_ATTEND(NVIDIA, attend_latent_fp8_32, TokenLayout::latent_fp8, 32)
 
@@ -22,9 +24,12 @@ inline constexpr int kSplitTail = 4;  // floats after a split's values: its larg
 inline constexpr int kMostValueWidth = 512;
 inline constexpr int kMostRopeWidth = 64;
 inline constexpr int kMostCachedWidth = kMostValueWidth + kMostRopeWidth;
+inline constexpr int kMostGroupedWidth = 128;
+inline constexpr int kGroupedBlocksOfUnit = 3;  // that run at once
 
-/// The tokens that a kernel takes: a latent and a RoPE key of the largest sizes, or any.
-enum class TokenLayout { latent_fp8, latent_bf16, any_fp8, any_bf16 };
+/// The tokens that a kernel takes: a latent and a RoPE key of the largest sizes, a key and a value
+/// of up to `kMostGroupedWidth`, or any.
+enum class TokenLayout { latent_fp8, latent_bf16, grouped_fp8, grouped_bf16, any_fp8, any_bf16 };
 
 /// In shared memory a token has `kMostValueWidth` columns and a RoPE key. A latent starts at the
 /// first column, and is both key and value. Otherwise the value has the second half of them.

@@ -5,9 +5,12 @@
 
 #ifdef HALFBYTE_CHIP_IS_NVIDIA
 #include "device/gpu/kernels/nvidia/attention.h"
+#elif defined(HALFBYTE_CHIP_HAS_FP4)
+#include "device/gpu/kernels/amd/grouped_attention.h"
 #else
 #include "device/gpu/kernels/amd/attention.h"
 #endif
+#include "device/gpu/kernels/traits.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP::attention {
 
@@ -20,7 +23,9 @@ HALFBYTE_DEVICE void attend(const AttendKeys& given, Shared<kLayout, kHeads>& sh
     }
 
     Walker<kLayout, kHeads> walker(args, portion, shared);
-    shared.rope_queries.turn(args, portion);
+    if constexpr (!is_grouped(kLayout)) {
+        shared.rope_queries.turn(args, portion);
+    }
     for (int first = portion.first_key; first < portion.end_key; first += SlotList::kKeys) {
         const int keys = lesser(portion.end_key - first, +SlotList::kKeys);
         shared.list.fill(args, portion, first, keys);
@@ -43,7 +48,7 @@ HALFBYTE_DEVICE void attend(const AttendKeys& given, Shared<kLayout, kHeads>& sh
     }
     int* counter = args.arrivals + portion.row * args.queries.heads + portion.first_head;
     if (is_last_to_arrive(counter, portion.blocks, shared.waves)) {
-        merge_splits<kMergedColumns>(args, portion);
+        merge_splits<kMergedColumns, threads_of<Shared<kLayout, kHeads>>()>(args, portion);
     }
 }
 

@@ -11,11 +11,16 @@ namespace halfbyte::gpu::HALFBYTE_CHIP::attention {
 inline constexpr int kScaleGroups = kMostValueWidth / kCacheScaleWidth;
 
 constexpr bool is_fp8(TokenLayout layout) {
-    return layout == TokenLayout::latent_fp8 || layout == TokenLayout::any_fp8;
+    return layout == TokenLayout::latent_fp8 || layout == TokenLayout::grouped_fp8 ||
+           layout == TokenLayout::any_fp8;
 }
 
 constexpr bool is_full(TokenLayout layout) {
     return layout == TokenLayout::latent_fp8 || layout == TokenLayout::latent_bf16;
+}
+
+constexpr bool is_grouped(TokenLayout layout) {
+    return layout == TokenLayout::grouped_fp8 || layout == TokenLayout::grouped_bf16;
 }
 
 /// What the layout says becomes constants.
@@ -107,14 +112,15 @@ struct RopeQueries {
 
 /// The cache slots of the next keys. With these in shared memory, no load of the main loop waits
 /// for another.
-class SlotList {
+template <int kListers>
+class SlotListOf {
 public:
     static constexpr int kKeys = 8 * kSplitKeys;
     static constexpr int kLead = 256;  // loads may run so far past the last key, and repeat it
 
     HALFBYTE_DEVICE void fill(const AttendKeys& args, const Portion& portion, int first,
                               int count) {
-        if (thread() >= kListingThreads) {
+        if (thread() >= kListers) {
             return;
         }
         const int row = isa::afresh(portion.row);
@@ -139,11 +145,11 @@ private:
     /// A key's slot follows from one entry of a table.
     template <int kAtOnce, class EntryOf, class SlotOf>
     HALFBYTE_DEVICE void fill_with(int count, const EntryOf& entry_of, const SlotOf& slot_of) {
-        constexpr int kStep = kAtOnce * kListingThreads;
+        constexpr int kStep = kAtOnce * kListers;
         static_assert((kKeys + kLead) % kStep == 0);
 #pragma unroll 1
         for (int first = 0; first < round_up(count, kLead) + kLead; first += kStep) {
-            const auto place = [&](int i) { return first + i * kListingThreads + thread(); };
+            const auto place = [&](int i) { return first + i * kListers + thread(); };
             std::array<int, kAtOnce> entries = {};
 #pragma unroll
             for (int i = 0; i < kAtOnce; ++i) {
@@ -159,5 +165,7 @@ private:
 
     std::array<int, kKeys + kLead> slots_;
 };
+
+using SlotList = SlotListOf<kListingThreads>;
 
 }  // namespace halfbyte::gpu::HALFBYTE_CHIP::attention

@@ -90,11 +90,11 @@ HALFBYTE_DEVICE void merge_columns(const AttendKeys& args, const Portion& portio
 }
 
 /// A thread takes `kColumns` at a time.
-template <int kColumns>
+template <int kColumns, int kBlockThreads>
 HALFBYTE_DEVICE void merge_splits(const AttendKeys& args, const Portion& portion) {
     const int width = args.values.width;
 #pragma unroll 1
-    for (int i = thread() * kColumns; i < portion.heads * width; i += kThreads * kColumns) {
+    for (int i = thread() * kColumns; i < portion.heads * width; i += kBlockThreads * kColumns) {
         merge_columns<kColumns / 4>(args, portion, portion.first_head + i / width, i % width);
     }
 }

@@ -9,7 +9,8 @@ HALFBYTE_DEVICE void load_kib_apart(std::byte* first_lane,
     if constexpr (kIndex < kCount) {
         constexpr int kOffset = kIndex % 4 * 1024;
         const auto source = (__attribute__((address_space(1))) void*)(from[kIndex] - kOffset);
-        const auto target = (InShared)(first_lane + kIndex / 4 * 4096);
+        const auto target =
+            (__attribute__((address_space(3))) std::byte*)first_lane + kIndex / 4 * 4096;
 #if defined(__gfx950__)
         static_assert(kBytes == 16);
         __builtin_amdgcn_global_load_lds(source, target, 16, kOffset, 0);

@@ -8,9 +8,10 @@ namespace halfbyte::gpu::HALFBYTE_CHIP::attention {
 
 /// What the score of each listed key starts from: minus infinity past the last.
 struct KeyMasks {
+    template <int kBlockThreads = kThreads>
     HALFBYTE_DEVICE void fill(int keys, int end) {
 #pragma unroll 1
-        for (int key = thread(); key < end; key += kThreads) {
+        for (int key = thread(); key < end; key += kBlockThreads) {
             isa::write_shared(&masks[key], key < keys ? 0 : -kInfinity);
         }
     }
@@ -21,23 +22,41 @@ struct KeyMasks {
 /// Through which each lane gets the scores that the same lane of every wave has found.
 template <int kTiles>
 struct ScoreShares {
-    HALFBYTE_DEVICE void put(int wave, Sums share) {
-        isa::write_shared(&shares[wave][lane()], share);
-    }
+    HALFBYTE_DEVICE void put(Sums share) { isa::write_shared(&shares[thread()], share); }
 
     HALFBYTE_DEVICE std::array<Sums, kTiles> add_shares() const {
         std::array<Sums, kTiles> scores = {};
 #pragma unroll
         for (int wave = 0; wave < kWaves; ++wave) {
-            const auto share = isa::read_shared<Sums>(&shares[wave][lane()]);
+            const auto share = isa::read_shared<Sums>(&shares[wave * kLanes + lane()]);
             Sums& total = scores[wave % kTiles];
             total = wave < kTiles ? share : total + share;
         }
         return scores;
     }
 
-    std::array<std::array<Sums, kLanes>, kWaves> shares;
+    std::array<Sums, kThreads> shares;
 };
+
+/// The lane's pieces that meet a key's chunks from `first_chunk` on. Zeros meet what fills them up.
+template <TokenLayout kLayout, int kPieces>
+HALFBYTE_DEVICE std::array<Words, kPieces> load_queries(const AttendKeys& args,
+                                                        const Portion& portion, int first_chunk) {
+    constexpr int kChunkColumns = TokenStage<kLayout>::kChunkColumns;
+    constexpr int kChunkPieces = kChunkColumns / 4 / kPiece;
+    const int head = portion.head(held_row(0));
+    std::array<Words, kPieces> pieces = {};
+#pragma unroll
+    for (int i = 0; i < kPieces; ++i) {
+        const int column = (first_chunk + i / kChunkPieces) * kChunkColumns +
+                           (held_piece() * kChunkPieces + i % kChunkPieces) * kPiece;
+        const bool is_there = is_full(kLayout) || column < args.keys.width;
+        const auto piece =
+            load<Words>(at(args.queries.values, portion.row, head, is_there ? column : 0));
+        pieces[i] = is_there ? piece : Words{};
+    }
+    return pieces;
+}
 
 template <TokenLayout kLayout>
 class KeyScorer {
@@ -51,25 +70,17 @@ public:
         std::array<Sums, Stage::kOwnChunks / 2> scales;
     };
 
-    /// Zeros meet what fills up a chunk.
-    HALFBYTE_DEVICE KeyScorer(const AttendKeys& args, const Portion& portion) : args_(args) {
-        const int head = portion.head(held_row(0));
-#pragma unroll
-        for (int i = 0; i < kQueryPieces; ++i) {
-            const int column = own_.chunk(i / kChunkPieces) * Stage::kChunkColumns +
-                               (held_piece() * kChunkPieces + i % kChunkPieces) * kPiece;
-            const bool is_there = is_full(kLayout) || column < args.keys.width;
-            const auto piece =
-                load<Words>(at(args.queries.values, portion.row, head, is_there ? column : 0));
-            queries_[i] = is_there ? piece : Words{};
-        }
-    }
+    HALFBYTE_DEVICE KeyScorer(const AttendKeys& args, const Portion& portion)
+        : args_(args),
+          queries_(load_queries<kLayout, kQueryPieces>(args, portion, own_.chunk(0))) {}
 
     HALFBYTE_DEVICE void take(const RopeQueries<kTile>& turned) {
 #pragma unroll
         for (int i = 0; i < Stage::kOwnRopeChunks; ++i) {
             const int piece = 4 * (own_.rope_chunk(i) % Stage::kRopeChunks) + held_piece();
-            rope_queries_[i] = isa::read_shared<Words>(&turned.pieces[held_row(0)][piece]);
+            const auto query = isa::read_shared<Words>(&turned.pieces[held_row(0)][piece]);
+            rope_queries_[i] =
+                piece * kPiece < args_.rope.width || is_full(kLayout) ? query : Words{};
         }
     }
 
@@ -112,7 +123,7 @@ public:
             pieces,
             [&](int i) {
                 const int column = own_.chunk(i / kChunkPieces) * Stage::kChunkColumns;
-                return has_column<kLayout>(args_.keys, column);
+                return !kSkipsPadding || has_column<kLayout>(args_.keys, column);
             },
             [&](int i, const Registers<4>& piece) {
                 multiply_bf16({std::bit_cast<Words>(piece)}, {queries_[i]},
@@ -133,14 +144,15 @@ private:
     static constexpr int kQueryPieces = Stage::kOwnChunks * kChunkPieces;
 
     HALFBYTE_DEVICE bool has_rope_chunk(int index) const {
+        static_assert(kSkipsPadding || Stage::kRopeChunks % Stage::kShares == 0);
         const int chunk = own_.rope_chunk(index);
-        return chunk < Stage::kRopeChunks &&
-               has_column<kLayout>(args_.rope, chunk * kChunkBytes / 2);
+        return !kSkipsPadding || (chunk < Stage::kRopeChunks &&
+                                  has_column<kLayout>(args_.rope, chunk * kChunkBytes / 2));
     }
 
     const AttendKeys& args_;
     WaveShare<kLayout> own_;
-    std::array<Words, kQueryPieces> queries_ = {};
+    std::array<Words, kQueryPieces> queries_;
     std::array<Words, Stage::kOwnRopeChunks> rope_queries_ = {};
 };
 

@@ -32,6 +32,10 @@ using Registers = std::array<Word, kCount>;
 inline constexpr int kLoadBytes = 16;
 inline constexpr int kStepTiles = 2;
 
+// Branching around the columns that a token lacks takes more instructions than multiplying them.
+// They meet zeros in the queries, and their sums are dropped.
+inline constexpr bool kSkipsPadding = false;
+
 template <bool kFp8>
 HALFBYTE_DEVICE auto read_column(const std::byte* chunk, int tile_bytes, int byte) {
     const int index = lane() % kTile;
@@ -64,6 +68,7 @@ HALFBYTE_DEVICE Sums multiply_step(const Registers<4>& values, const Registers<4
 
 inline constexpr int kLoadBytes = 4;
 inline constexpr int kStepTiles = 1;
+inline constexpr bool kSkipsPadding = true;
 
 template <bool kFp8>
 HALFBYTE_DEVICE auto read_column(const std::byte* chunk, int /*tile_bytes*/, int byte) {
@@ -180,108 +185,6 @@ struct WaveShare {
     int number = wave() & (kWaves - 1);
     int tile = number % Stage::kTiles;
     int share = number / Stage::kTiles;
-};
-
-/// Always makes `kLoads` loads, so that a wait can count them. Whatever a token lacks, and every
-/// key past the last, repeats something that is there.
-template <TokenLayout kLayout>
-class TokenLoader {
-public:
-    using Stage = TokenStage<kLayout>;
-
-    HALFBYTE_DEVICE TokenLoader(const AttendKeys& args, int cached_head, const SlotList& list)
-        : args_(args), head_(cached_head), list_(list) {}
-
-    /// Of the keys that a lane loads from.
-    struct Slots {
-        std::array<int, Stage::kChunkLoads> of_parts;
-        int of_scales;
-    };
-
-    HALFBYTE_DEVICE Slots look_up(int first_key) const {
-        const int* first = list_.from(first_key);
-        Slots slots = {};
-#pragma unroll
-        for (int part = 0; part < Stage::kChunkLoads; ++part) {
-            slots.of_parts[part] =
-                isa::read_shared<int>(first + own_.tile * kTile + place_of(part) / kChunkBytes);
-        }
-        if constexpr (Stage::kFp8) {
-            slots.of_scales = isa::read_shared<int>(first + lane() % Stage::kKeys);
-        }
-        return slots;
-    }
-
-    HALFBYTE_DEVICE void fetch(Stage& stage, const Slots& slots) const {
-#pragma unroll
-        for (int part = 0; part < Stage::kChunkLoads; ++part) {
-            fetch_part(stage.tiles[own_.tile], slots.of_parts[part], part);
-        }
-        if constexpr (Stage::kFp8) {
-            fetch_scales(stage, slots.of_scales);
-        }
-        isa::keep_order();
-    }
-
-private:
-    /// Where a column of a stage comes from.
-    struct Source {
-        const std::byte* vector;
-        int width;
-        int column;
-    };
-
-    static HALFBYTE_DEVICE int place_of(int part) { return (part * kLanes + lane()) * kLoadBytes; }
-
-    HALFBYTE_DEVICE Source source_of(int slot, int column) const {
-        const bool is_value = column >= kMostValueWidth / 2;
-        const std::byte* key = at(args_.keys, slot, head_);
-        const std::byte* value = at(args_.values, slot, head_);
-        return {is_value ? value : key, is_value ? args_.values.width : args_.keys.width,
-                is_value ? column - args_.first_value : column};
-    }
-
-    static HALFBYTE_DEVICE int inside(int byte, int bytes) {
-        return is_full(kLayout) || byte < bytes ? byte : 0;
-    }
-
-    HALFBYTE_DEVICE void fetch_part(typename Stage::KeyTile& tile, int slot, int part) const {
-        const int start = part * kLanes * kLoadBytes;
-        const int byte =
-            swizzled(own_.tile, place_of(part) / kChunkBytes, place_of(part) % kChunkBytes);
-        std::array<const std::byte*, Stage::kOwnChunks> columns = {};
-#pragma unroll
-        for (int i = 0; i < Stage::kOwnChunks; ++i) {
-            const auto [vector, width, column] =
-                source_of(slot, own_.chunk(i) * Stage::kChunkColumns);
-            columns[i] =
-                vector + inside(column * Stage::kValueBytes + byte, width * Stage::kValueBytes);
-        }
-        isa::load_kib_apart<kLoadBytes>(&tile.columns[own_.chunk(0)][start], columns);
-
-        const int first = own_.rope_chunk(0) % Stage::kRopeChunks;
-        std::array<const std::byte*, Stage::kOwnRopeChunks> rope = {};
-#pragma unroll
-        for (int i = 0; i < Stage::kOwnRopeChunks; ++i) {
-            rope[i] = at(args_.rope, slot) +
-                      inside((first + i) * kChunkBytes + byte, 2 * args_.rope.width);
-        }
-        isa::load_kib_apart<kLoadBytes>(&tile.rope[first][start], rope);
-    }
-
-    /// A wave takes one of each key's four.
-    HALFBYTE_DEVICE void fetch_scales(Stage& stage, int slot) const {
-        static_assert(kWaves == kScaleGroups);
-        const auto [vector, width, column] = source_of(slot, own_.number * kCacheScaleWidth);
-        isa::load_to_shared<sizeof(float)>(
-            stage.scales[own_.number].data(),
-            vector + width + sizeof(float) * (inside(column, width) / kCacheScaleWidth));
-    }
-
-    const AttendKeys& args_;
-    int head_;
-    const SlotList& list_;
-    WaveShare<kLayout> own_;
 };
 
 }  // namespace halfbyte::gpu::HALFBYTE_CHIP::attention
