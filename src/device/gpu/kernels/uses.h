@@ -39,9 +39,11 @@ HALFBYTE_DEVICE void group_uses(const UseLists& lists, int blocks, WaveSlots& sh
     const int rows = choices.chosen.rows;
     const int shared_uses = choices.uses_of_row > choices.chosen.width ? rows : 0;
 
+    // The shared expert's groups come first: they are full, and as guests they take the longest.
     int groups = 0;
-    for (int expert = thread(); expert - thread() <= choices.experts; expert += isa::threads()) {
-        int count = expert == choices.experts ? shared_uses : 0;
+    for (int turn = thread(); turn - thread() <= choices.experts; turn += isa::threads()) {
+        const int expert = turn == 0 ? choices.experts : turn - 1;
+        int count = turn == 0 ? shared_uses : 0;
         if (expert < choices.experts) {
             count = isa::take_count(lists.counts + expert);
         }
