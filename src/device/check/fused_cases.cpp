@@ -51,6 +51,31 @@ OpCase linears_case(WeightFormat format) {
     return small_case(fmt::format("linears {} side by side", name_of(format)), kInt8Error, run);
 }
 
+/// A small matrix in BF16 lies between two quantized ones.
+OpCase guest_linears_case(WeightFormat format, int rows, int columns) {
+    const auto prepare = [=](Backend& backend) -> RunRows {
+        CaseInputs make(backend);
+        const std::array matrices = {make.matrix(format, 24, columns),
+                                     make.matrix(bf16, 20, columns),
+                                     make.matrix(format, 8, columns)};
+        const Floats inputs = make.activations(rows, columns);
+        return [=, &backend](int first, int count) {
+            op::Linears args;
+            for (std::size_t i = 0; i < matrices.size(); ++i) {
+                args.parts[i] = {inputs.row_range(first, count),
+                                 matrices[i],
+                                 {},
+                                 backend.allocate<float>(count, matrices[i]->rows)};
+            }
+            backend.run(args);
+            return side_by_side(backend,
+                                {args.parts[0].output, args.parts[1].output, args.parts[2].output});
+        };
+    };
+    return {fmt::format("linears {} beside BF16, {} rows", name_of(format), rows), rows, kInt8Error,
+            false, prepare};
+}
+
 /// Each head's product writes what the next product reads.
 OpCase handed_on_case(WeightFormat format) {
     const auto run = [=](Backend& backend, CaseInputs& make, int first, int count) {
@@ -167,6 +192,8 @@ std::vector<OpCase> fused_cases() {
     return {
         linears_case(bf16),
         linears_case(mxfp4),
+        guest_linears_case(fp8, 2, 2720),  // round the deepest ring of a guest
+        guest_linears_case(mxfp4, 70, 96),
         handed_on_case(bf16),
         handed_on_case(mxfp4),
         small_case("finish heads", kBf16Error, finish_heads),

@@ -99,7 +99,8 @@ struct ExpertShape {
     int width = 32;
     int shared_width = 96;
     int top_k = 3;
-    int sets = 1;  // of which the case has the last
+    int sets = 1;            // of which the case has the last
+    bool has_guest = false;  // the shared expert is in BF16, and the input as a norm leaves it
 };
 
 /// Experts take their formats from `formats` in turn, matrix by matrix.
@@ -108,14 +109,14 @@ OpCase feed_forward_case(std::vector<WeightFormat> formats, int rows, int hidden
     const auto prepare = [=](Backend& backend) -> RunRows {
         CaseInputs make(backend);
         std::size_t turn = 0;
-        const auto mlp = [&](int width) {
-            const auto next = [&] { return formats[turn++ % formats.size()]; };
+        const auto mlp = [&](int width, bool is_guest = false) {
+            const auto next = [&] { return is_guest ? bf16 : formats[turn++ % formats.size()]; };
             return op::Mlp{make.matrix(next(), width, hidden), make.matrix(next(), width, hidden),
                            make.matrix(next(), hidden, width)};
         };
         std::vector<op::Mlp> mlps;
         std::generate_n(std::back_inserter(mlps), experts, [&] { return mlp(shape.width); });
-        mlps.push_back(mlp(shape.shared_width));
+        mlps.push_back(mlp(shape.shared_width, shape.has_guest));
 
         std::vector<std::int32_t> choices;
         for (int row = 0; row < rows; ++row) {
@@ -124,7 +125,8 @@ OpCase feed_forward_case(std::vector<WeightFormat> formats, int rows, int hidden
         }
         const Ints chosen = backend.constant(choices, shape.top_k);
         const Floats weights = make.floats(rows, shape.top_k);
-        const Floats input = make.floats(rows, hidden);
+        const Floats input =
+            shape.has_guest ? make.activations(rows, hidden) : make.floats(rows, hidden);
         const Floats output = make.floats(rows, hidden);
 
         return [=, &backend](int first, int count) {
@@ -141,11 +143,12 @@ OpCase feed_forward_case(std::vector<WeightFormat> formats, int rows, int hidden
         };
     };
     const WeightFormat narrowest = std::ranges::max(formats);
-    return allow_narrowing(narrowest,
-                           {fmt::format("feed-forward of {} experts from {}, {} rows", experts,
-                                        name_of(formats[0]), rows),
-                            rows, 3 * product_error(narrowest), rows > 1000, prepare},
-                           3);
+    return allow_narrowing(
+        narrowest,
+        {fmt::format("feed-forward of {} experts from {}{}, {} rows", experts, name_of(formats[0]),
+                     shape.has_guest ? " beside BF16" : "", rows),
+         rows, 3 * product_error(narrowest), rows > 1000, prepare},
+        3);
 }
 
 /// The norm converts its output for the first matrix, and the second may want it otherwise.
@@ -210,6 +213,9 @@ std::vector<OpCase> product_cases() {
     cases.push_back(feed_forward_case({mxfp4}, 2, 1056, 3, true, {.width = 64, .top_k = 2}));
     cases.push_back(feed_forward_case({fp8}, 3, 544, 3, true, {.shared_width = 64, .top_k = 2}));
     cases.push_back(feed_forward_case({bf16}, 2, 32, 12, true, {.top_k = 10}));
+    cases.push_back(feed_forward_case({mxfp4}, 2, 928, 2, true, {.top_k = 1, .has_guest = true}));
+    cases.push_back(feed_forward_case({mxfp4, mxfp4, mxfp4, fp8, fp8, fp8}, 19, 160, 3, true,
+                                      {.top_k = 2, .has_guest = true}));
     cases.push_back(converted_case(mxfp4, bf16));
     cases.push_back(converted_case(fp8, mxfp4));
 

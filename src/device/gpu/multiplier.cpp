@@ -1,6 +1,7 @@
 #include "device/gpu/multiplier.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "base/rounding.h"
@@ -18,6 +19,11 @@ Rows results_in(const Floats& output) {
 bool have_one_input(const op::Linear& one, const op::Linear& other) {
     return rows_of(one.input).data == rows_of(other.input).data &&
            one.input.rows == other.input.rows && one.input.width == other.input.width;
+}
+
+int outputs_of(std::span<const op::Linear> parts) {
+    return std::accumulate(parts.begin(), parts.end(), 0,
+                           [](int sum, const op::Linear& part) { return sum + part.matrix->rows; });
 }
 
 }  // namespace
@@ -62,6 +68,11 @@ void Multiplier::Table::add(const Matrix* matrix, Method method, Product product
 void Multiplier::Table::upload(Device& device) {
     on_device =
         reinterpret_cast<const Product*>(device.constant(std::as_bytes(std::span(products))));
+}
+
+bool Multiplier::Table::has_guest() const {
+    const Reader first = products.front().reader;
+    return first != Reader::bf16 && first != Reader::none && methods.contains({Reader::bf16});
 }
 
 const Multiplier::Table& Multiplier::table_for(std::span<const Matrix* const> heads) {
@@ -120,47 +131,65 @@ void Multiplier::run(const op::Linears& args) {
     for_each_part(args, [&](const AnyOp& part) { parts.push_back(std::get<op::Linear>(part)); });
 
     for (auto first = parts.begin(); first != parts.end();) {
-        const auto end =
-            std::stable_partition(first + 1, parts.end(), [&](const op::Linear& other) {
-                return have_one_input(*first, other) &&
-                       method_for(first->matrix) == method_for(other.matrix);
+        const auto gather = [&](auto from, Method method) {
+            return std::stable_partition(from, parts.end(), [&](const op::Linear& other) {
+                return have_one_input(*first, other) && method_for(other.matrix) == method;
             });
-        multiply_side_by_side({first, end});
-        first = end;
+        };
+        const auto end = gather(first + 1, method_for(first->matrix));
+        auto guests_end = gather(end, {Reader::bf16});
+
+        // A guest's input is never encoded, and one larger than its host is worth a tile of its
+        // own.
+        if (first->input.format != Encoding::bf16 ||
+            outputs_of({end, guests_end}) > outputs_of({first, end})) {
+            guests_end = end;
+        }
+        first = multiply_side_by_side({first, end}, {end, guests_end}) ? guests_end : end;
     }
 }
 
-void Multiplier::multiply_side_by_side(std::span<const op::Linear> parts) {
+bool Multiplier::multiply_side_by_side(std::span<const op::Linear> parts,
+                                       std::span<const op::Linear> guests) {
     const op::Linear& lead = parts.front();
     const Method method = method_for(lead.matrix);
     OpShape shape = shape_of(lead);
-    ProductSize size = {.inputs = shape.inputs};
-    for (const op::Linear& part : parts) {
-        size.outputs += part.matrix->rows;
-        size.least_outputs = std::max(size.least_outputs, least_outputs_for(part.output.format));
-    }
-    shape.outputs = size.outputs;
+    shape.outputs = outputs_of(parts);
     const std::optional<Tile> tuned = tuned_tile(shape, lead.input.rows);
     const int most =
-        device_.workspace().rows_that_fit(lead.input.rows, encoded_row_bytes(size.inputs));
+        device_.workspace().rows_that_fit(lead.input.rows, encoded_row_bytes(shape.inputs));
+
+    std::vector<op::Linear> sides(parts.begin(), parts.end());
+    sides.insert(sides.end(), guests.begin(), guests.end());
+    ProductSize size = {.rows = most,
+                        .outputs = outputs_of(sides),
+                        .inputs = shape.inputs,
+                        .has_guest = !guests.empty()};
+    for (const op::Linear& side : sides) {
+        size.least_outputs = std::max(size.least_outputs, least_outputs_for(side.output.format));
+    }
+    const auto [kernel, tile] = tilings_.choose(method.reader, size, tuned);
+    const bool takes_guests = size.has_guest && tile.takes_guest;
+    sides.resize(takes_guests ? sides.size() : parts.size());
 
     for (int first = 0; first < lead.input.rows; first += most) {
-        const int rows = size.rows = std::min(most, lead.input.rows - first);
-        const auto [kernel, tile] = tilings_.choose(method.reader, size, tuned);
-        Multiply all = {.input = encode(lead.input.row_range(first, rows),
-                                        converted_rows(lead.converted, first, rows), method.input,
-                                        device_.workspace()),
+        const int rows = std::min(most, lead.input.rows - first);
+        const Floats input = lead.input.row_range(first, rows);
+        Multiply all = {.input = encode(input, converted_rows(lead.converted, first, rows),
+                                        method.input, device_.workspace()),
                         .rows = rows,
-                        .side_count = 0};
+                        .side_count = 0,
+                        .guest_input = takes_guests ? in_pieces(input) : Rows{}};
         int blocks = 0;
-        for (const op::Linear& part : parts) {
-            all.sides.at(all.side_count++) = {packed(part.matrix).weight,
-                                              results_in(part.output.row_range(first, rows)),
-                                              address_of(part.bias), blocks};
-            blocks += divide_up(part.matrix->rows, tile.outputs);
+        for (const op::Linear& side : sides) {
+            all.sides.at(all.side_count++) = {
+                packed(side.matrix).weight, results_in(side.output.row_range(first, rows)),
+                address_of(side.bias), blocks, method_for(side.matrix) != method};
+            blocks += divide_up(side.matrix->rows, tile.outputs);
         }
         device_.launch(kernel, {blocks, divide_up(rows, tile.rows)}, all);
     }
+    return takes_guests;
 }
 
 // These stand for a product of two weights, so their inputs are never rounded to an MX format.

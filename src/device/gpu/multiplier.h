@@ -34,10 +34,13 @@ public:
     void run(const op::RouteAndFeed& args);
 
 private:
-    /// Products that run side by side, in a launch for each of their methods.
+    /// Products that run side by side, in a launch for each of their methods but a guest's.
     struct Table {
         void add(const Matrix* matrix, Method method, Product product = {});
         void upload(Device& device);
+
+        /// Whether some products are in BF16, and the first is not.
+        bool has_guest() const;
 
         std::vector<Product> products;
         const Product* on_device = nullptr;
@@ -45,6 +48,12 @@ private:
         int outputs = 0;  // the most of any
         int inputs = 0;
         int least_outputs = kTile;
+    };
+
+    struct TableLaunch {
+        Method method;
+        Tiling tiling;
+        bool has_guest = false;
     };
 
     struct MlpTables {
@@ -57,12 +66,16 @@ private:
     std::optional<Tile> tuned_tile(const OpShape& shape, int rows);
     const Table& table_for(std::span<const Matrix* const> heads);
     const MlpTables& tables_for(const op::FeedForward& args);
+    std::vector<TableLaunch> launches_of(const Table& table, ProductSize size,
+                                         const std::optional<Tile>& tuned) const;
 
     /// The input itself, or its copy in `converted`, or else one that is written to `room`.
     Rows encode(const Floats& input, const op::Converted& converted, Encoding encoding,
                 Workspace room);
 
-    void multiply_side_by_side(std::span<const op::Linear> parts);
+    /// `guests` are in BF16. Returns whether they went into the same launch.
+    bool multiply_side_by_side(std::span<const op::Linear> parts,
+                               std::span<const op::Linear> guests = {});
     void route(const op::RouteAndFeed& args, const UseLists& lists, Workspace room);
     void feed_forward(const op::RouteAndFeed& whole, const MlpTables& tables, bool leaves_sum);
 

@@ -79,6 +79,22 @@ const Multiplier::MlpTables& Multiplier::tables_for(const op::FeedForward& args)
     return mlp_tables_[matrices] = {lone_gates, hidden, down};
 }
 
+std::vector<Multiplier::TableLaunch> Multiplier::launches_of(
+    const Table& table, ProductSize size, const std::optional<Tile>& tuned) const {
+    const Reader host = table.products.front().reader;
+    const bool takes_guest = size.has_guest && tilings_.choose(host, size, tuned).tile.takes_guest;
+
+    std::vector<TableLaunch> launches;
+    for (const Method& method : table.methods) {
+        size.has_guest = takes_guest && method.reader == host;
+        if (!takes_guest || method.reader != Reader::bf16) {
+            launches.push_back(
+                {method, tilings_.choose(method.reader, size, tuned), size.has_guest});
+        }
+    }
+    return launches;
+}
+
 void Multiplier::run(const op::FeedForward& args) {
     run(op::RouteAndFeed{.mlps = args});
 }
@@ -96,9 +112,11 @@ void Multiplier::run(const op::RouteAndFeed& args) {
     const int rows = mlps.input.rows;
     const int most = device_.workspace().rows_that_fit(rows, row_bytes);
 
-    for (int first = 0; first < rows; first += most) {
-        feed_forward(some_rows(args, first, std::min(most, rows - first)), tables,
-                     mlps.feeds_norm && most == rows);
+    // Every turn reads nearly all experts, so a short last one would leave its tiles almost empty.
+    for (int first = 0; first < rows;) {
+        const int count = divide_up(rows - first, divide_up(rows - first, most));
+        feed_forward(some_rows(args, first, count), tables, mlps.feeds_norm && count == rows);
+        first += count;
     }
 }
 
@@ -139,9 +157,13 @@ void Multiplier::feed_forward(const op::RouteAndFeed& whole, const MlpTables& ta
     const std::optional<Tile> tuned = tuned_tile(shape_of(args), rows);
     const std::optional<Tile> tuned_down = tuned_tile(down_shape_of(args), rows);
     const auto size_of = [&](const Table& table) {
-        return ProductSize{usual_rows_of_expert(args),
-                           table.outputs * (&table == &tables.hidden ? 2 : 1), table.inputs,
-                           std::min(uses, experts + 1), table.least_outputs};
+        const bool reads_bf16 = &table == &tables.down || args.input.format == Encoding::bf16;
+        return ProductSize{.rows = usual_rows_of_expert(args),
+                           .outputs = table.outputs * (&table == &tables.hidden ? 2 : 1),
+                           .inputs = table.inputs,
+                           .matrices = std::min(uses, experts + 1),
+                           .least_outputs = table.least_outputs,
+                           .has_guest = reads_bf16 && table.has_guest()};
     };
 
     // An encoded input comes first, where the router's own launch would put it too.
@@ -175,12 +197,14 @@ void Multiplier::feed_forward(const op::RouteAndFeed& whole, const MlpTables& ta
         const bool is_down = &table == &tables.down;
         ProductSize size = size_of(table);
         size.rows = experts > 0 && is_down ? std::min(size.rows, lists.group_size) : size.rows;
-        for (const Method& method : table.methods) {
-            const auto [kernel, tile] =
-                tilings_.choose(method.reader, size, is_down ? tuned_down : tuned);
+        const auto input_in = [&](Encoding encoding) {
+            return is_down ? hidden : encode(args.input, args.converted, encoding, input_room);
+        };
+        for (const auto& [method, tiling, has_guest] :
+             launches_of(table, size, is_down ? tuned_down : tuned)) {
+            const auto [kernel, tile] = tiling;
             const Multiply stage = {
-                .input =
-                    is_down ? hidden : encode(args.input, args.converted, method.input, input_room),
+                .input = input_in(method.input),
                 .rows = rows,
                 .sides = {{{.output = output}}},
                 .products = table.on_device,
@@ -189,7 +213,8 @@ void Multiplier::feed_forward(const op::RouteAndFeed& whole, const MlpTables& ta
                 .uses_of_input = is_down ? 1 : uses_of_row(args),
                 .blocks_of_group = divide_up(experts > 0 ? lists.group_size : rows, tile.rows),
                 .gates = gates,
-                .group_count = lists.most_groups};
+                .group_count = lists.most_groups,
+                .guest_input = has_guest ? input_in(Encoding::bf16) : Rows{}};
             device_.launch(kernel,
                            {divide_up(size.outputs, tile.outputs),
                             std::max(lists.most_groups, 1) * stage.blocks_of_group},

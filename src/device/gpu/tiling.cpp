@@ -1,7 +1,7 @@
 #include "device/gpu/tiling.h"
 
 #include <algorithm>
-#include <limits>
+#include <tuple>
 
 #include "base/rounding.h"
 
@@ -56,7 +56,9 @@ Tilings::Tilings(const DeviceInfo& device, const KernelSet& barred)
 std::vector<Tile> Tilings::tiles_of(Reader reader, bool routes) const {
     std::vector<Tile> tiles;
     for (const Tiling& tiling : all_) {
-        if (can_take(tiling.tile, reader, {.routes = routes})) {
+        const auto is_twin = [&](const Tile& other) { return has_shape_of(tiling.tile, other); };
+        if (can_take(tiling.tile, reader, {.routes = routes}) &&
+            std::ranges::none_of(tiles, is_twin)) {
             tiles.push_back(tiling.tile);
         }
     }
@@ -66,10 +68,12 @@ std::vector<Tile> Tilings::tiles_of(Reader reader, bool routes) const {
 Tiling Tilings::choose(Reader reader, const ProductSize& size,
                        const std::optional<Tile>& wanted) const {
     const auto cost = [&](const Tiling& tiling) {
-        if (!can_take(tiling.tile, reader, size)) {
-            return std::numeric_limits<double>::infinity();
-        }
-        return wanted && has_shape_of(tiling.tile, *wanted) ? 0 : estimate_cycles(tiling, size);
+        const Tile& tile = tiling.tile;
+        const bool fits = can_take(tile, reader, size);
+        const bool is_wanted = wanted && has_shape_of(tile, *wanted);
+        const bool leaves_guest = size.has_guest && !tile.takes_guest;
+        return std::tuple(!fits, !is_wanted, leaves_guest,
+                          fits ? estimate_cycles(tiling, size) : 0);
     };
     const Tiling best = std::ranges::min(all_, {}, cost);
     if (!can_take(best.tile, reader, size)) {
@@ -84,7 +88,13 @@ double Tilings::estimate_cycles(const Tiling& tiling, const ProductSize& size) c
     const Tile& tile = tiling.tile;
     const double weight_bytes = chunks_of(tile.reader) / 2.0;
     const double input_bytes = encoded_value_bytes(input_of(tile.reader), 2) / 2.0;
-    const double bytes = size.inputs * (tile.outputs * weight_bytes + tile.rows * input_bytes);
+    const auto bytes_with = [&](int rows) {
+        return size.inputs * (tile.outputs * weight_bytes + rows * input_bytes);
+    };
+
+    // NVIDIA's kernels load only the rows that are there. The ring has room for all.
+    const double loaded =
+        bytes_with(chip_ == Chip::sm_90 ? std::min(tile.rows, size.rows) : tile.rows);
     const double arithmetic = size.inputs * input_bytes / 2 * std::max(tile.rows, kTile) *
                               tile.outputs / kMultiplyAddsInCycle;
 
@@ -99,8 +109,9 @@ double Tilings::estimate_cycles(const Tiling& tiling, const ProductSize& size) c
     // While one block starts or ends, the others work.
     const double working =
         (resident > 1 ? 1 : rounds) * kCyclesToStart +
-        static_cast<double>(blocks) * std::max(bytes / kBytesInCycle, arithmetic);
-    const double waiting = rounds * (kCyclesToStart + kCyclesToLoad * bytes / block_bytes);
+        static_cast<double>(blocks) * std::max(loaded / kBytesInCycle, arithmetic);
+    const double waiting =
+        rounds * (kCyclesToStart + kCyclesToLoad * bytes_with(tile.rows) / block_bytes);
     return std::max(working, waiting);
 }
 

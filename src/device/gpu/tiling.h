@@ -22,6 +22,7 @@ struct ProductSize {
     int matrices = 1;
     int least_outputs = kTile;  // of a block: whole MX blocks of results, and their gates
     bool routes = false;
+    bool has_guest = false;  // some of the outputs are of matrices in BF16
 };
 
 /// Such as "64x128/4": rows, outputs and stages.
@@ -35,7 +36,7 @@ public:
     std::vector<Tile> tiles_of(Reader reader, bool routes = false) const;
 
     /// The one with the rows, outputs and stages of `wanted` if that can take the product, and else
-    /// the one that should be fastest.
+    /// the one that should be fastest. With a guest, those that take it come before the others.
     Tiling choose(Reader reader, const ProductSize& size, const std::optional<Tile>& wanted) const;
 
 private:

@@ -29,6 +29,15 @@ constexpr const char* kExpertsInMxfp4 = R"(, "quantization_config": {"quant_meth
     "exclude": ["lm_head", "*self_attn*", "model.layers.0.*", "model.layers.1.*",
                 "model.layers.2.*", "model.layers.78.*"]}})";
 
+constexpr const char* kRoutedExpertsInMxfp4 = R"(, "quantization_config": {"quant_method": "quark",
+    "global_quant_config": {"weight": {"dtype": "fp4", "qscheme": "per_group", "group_size": 32,
+                                       "scale_format": "e8m0"}},
+    "exclude": ["lm_head", "*self_attn*", "*shared_experts*", "model.layers.0.*",
+                "model.layers.1.*", "model.layers.2.*", "model.layers.78.*"]}})";
+
+// The indexer's weights_proj stays in BF16.
+constexpr const char* kInFp8 = R"(, "quantization_config": {"quant_method": "fp8"}})";
+
 struct Declared {
     explicit Declared(const std::string& config_text)
         : file(folder.write("config.json", config_text)),
@@ -99,8 +108,8 @@ void print_layer(GpuDryRun& dry_run, const gpu::DeviceInfo& device, int rows) {
 }
 
 // With HALFBYTE_SHOW_LAUNCHES set, it prints each launch of a layer.
-TEST(Glm52AtTp8, TakesAtMostAThousandLaunchesAPass) {
-    const Declared glm(kGlm52 + std::string(kExpertsInMxfp4));
+void expect_at_most_a_thousand_launches(const char* quantization) {
+    const Declared glm(kGlm52 + std::string(quantization));
     const bool shows = std::getenv("HALFBYTE_SHOW_LAUNCHES") != nullptr;
     if (shows) {
         fmt::print(
@@ -138,6 +147,18 @@ TEST(Glm52AtTp8, TakesAtMostAThousandLaunchesAPass) {
             }
         }
     }
+}
+
+TEST(Glm52AtTp8, TakesAtMostAThousandLaunchesAPass) {
+    expect_at_most_a_thousand_launches(kExpertsInMxfp4);
+}
+
+TEST(Glm52AtTp8, TakesNoMoreWithItsSharedExpertsInBf16) {
+    expect_at_most_a_thousand_launches(kRoutedExpertsInMxfp4);
+}
+
+TEST(Glm52AtTp8, TakesNoMoreInFp8) {
+    expect_at_most_a_thousand_launches(kInFp8);
 }
 
 TEST(GpuDryRun, CountsWhatARealRankLaunches) {

@@ -18,6 +18,13 @@
       (gemm::multiply<gemm::Shape{Reader::reader, rows, outputs, depth, stages, row_waves,  \
                                   output_waves}>))
 
+// Also takes a guest. The last arguments are that one's parts, columns of a stage, and stages.
+#define HALFBYTE_AMD_HOST(X, reader, rows, outputs, depth, stages, row_waves, output_waves, ...) \
+    X(gemm_##reader##_##rows##x##outputs##x##depth##_s##stages##_guest, Multiply,                \
+      (gemm::multiply_with_guest<gemm::Shape{Reader::reader, rows, outputs, depth, stages,       \
+                                             row_waves, output_waves},                           \
+                                 __VA_ARGS__>))
+
 // A wave routes one row at a time, so these have eight.
 #define HALFBYTE_AMD_ROUTER(X, rows, outputs, depth, stages, row_waves, output_waves)           \
     X(router_bf16_##rows##x##outputs##x##depth##_s##stages, MultiplyAndRoute,                   \
@@ -36,29 +43,31 @@
     HALFBYTE_AMD_GEMM(X, mxfp4, 16, 64, 128, 6, 1, 4)  \
     HALFBYTE_AMD_GEMM(X, mxfp4, 64, 128, 128, 2, 1, 4)
 
-#define HALFBYTE_GFX950_PRODUCTS(X)                            \
-    HALFBYTE_AMD_GEMM(X, bf16, 8, 16, 512, 6, 1, 1)            \
-    HALFBYTE_AMD_GEMM(X, bf16, 8, 32, 256, 4, 1, 2)            \
-    HALFBYTE_AMD_GEMM(X, bf16, 16, 128, 128, 2, 1, 4)          \
-    HALFBYTE_AMD_GEMM(X, bf16, 32, 32, 256, 4, 2, 2)           \
-    HALFBYTE_AMD_GEMM(X, bf16, 64, 64, 128, 4, 2, 2)           \
-    HALFBYTE_AMD_GEMM(X, bf16, 256, 256, 64, 2, 4, 2)          \
-    HALFBYTE_AMD_GEMM(X, mxfp4_by_fp8, 8, 64, 512, 6, 1, 4)    \
-    HALFBYTE_AMD_GEMM(X, mxfp4_by_fp8, 16, 64, 512, 3, 1, 4)   \
-    HALFBYTE_AMD_GEMM(X, mxfp4_by_fp8, 16, 256, 128, 2, 1, 4)  \
-    HALFBYTE_AMD_GEMM(X, mxfp4_by_fp8, 32, 128, 256, 3, 1, 4)  \
-    HALFBYTE_AMD_GEMM(X, mxfp4_by_fp8, 64, 256, 128, 2, 1, 4)  \
-    HALFBYTE_AMD_GEMM(X, mxfp4_by_fp8, 128, 256, 256, 2, 2, 4) \
-    HALFBYTE_AMD_GEMM(X, mxfp4_by_fp4, 16, 64, 512, 3, 1, 4)   \
-    HALFBYTE_AMD_GEMM(X, mxfp4_by_fp4, 32, 128, 256, 2, 1, 4)  \
-    HALFBYTE_AMD_GEMM(X, mxfp4_by_fp4, 128, 256, 256, 3, 2, 4) \
-    HALFBYTE_AMD_GEMM(X, fp8_blocks, 8, 16, 512, 8, 1, 1)      \
-    HALFBYTE_AMD_GEMM(X, fp8_blocks, 16, 64, 256, 3, 1, 4)     \
-    HALFBYTE_AMD_GEMM(X, fp8_blocks, 16, 256, 128, 2, 1, 4)    \
-    HALFBYTE_AMD_GEMM(X, fp8_blocks, 64, 64, 256, 3, 2, 2)     \
-    HALFBYTE_AMD_GEMM(X, fp8_blocks, 128, 128, 128, 3, 2, 4)   \
-    HALFBYTE_AMD_ROUTER(X, 8, 16, 512, 6, 1, 1)                \
-    HALFBYTE_AMD_ROUTER(X, 16, 32, 256, 6, 1, 2)               \
+// The largest MXFP4 tile has a twin for guests, so that its own code stays as it is.
+#define HALFBYTE_GFX950_PRODUCTS(X)                                      \
+    HALFBYTE_AMD_GEMM(X, bf16, 8, 16, 512, 6, 1, 1)                      \
+    HALFBYTE_AMD_GEMM(X, bf16, 8, 32, 256, 4, 1, 2)                      \
+    HALFBYTE_AMD_GEMM(X, bf16, 16, 128, 128, 2, 1, 4)                    \
+    HALFBYTE_AMD_GEMM(X, bf16, 32, 32, 256, 4, 2, 2)                     \
+    HALFBYTE_AMD_GEMM(X, bf16, 64, 64, 128, 4, 2, 2)                     \
+    HALFBYTE_AMD_GEMM(X, bf16, 256, 256, 64, 2, 4, 2)                    \
+    HALFBYTE_AMD_HOST(X, mxfp4_by_fp8, 8, 64, 512, 6, 1, 4, 1, 128, 7)   \
+    HALFBYTE_AMD_HOST(X, mxfp4_by_fp8, 16, 64, 512, 3, 1, 4, 1, 128, 3)  \
+    HALFBYTE_AMD_HOST(X, mxfp4_by_fp8, 16, 256, 128, 2, 1, 4, 2, 64, 2)  \
+    HALFBYTE_AMD_HOST(X, mxfp4_by_fp8, 32, 128, 256, 3, 1, 4, 1, 64, 3)  \
+    HALFBYTE_AMD_HOST(X, mxfp4_by_fp8, 64, 256, 128, 2, 1, 4, 2, 64, 2)  \
+    HALFBYTE_AMD_GEMM(X, mxfp4_by_fp8, 128, 256, 256, 2, 2, 4)           \
+    HALFBYTE_AMD_HOST(X, mxfp4_by_fp8, 128, 256, 256, 2, 2, 4, 1, 64, 2) \
+    HALFBYTE_AMD_GEMM(X, mxfp4_by_fp4, 16, 64, 512, 3, 1, 4)             \
+    HALFBYTE_AMD_GEMM(X, mxfp4_by_fp4, 32, 128, 256, 2, 1, 4)            \
+    HALFBYTE_AMD_GEMM(X, mxfp4_by_fp4, 128, 256, 256, 3, 2, 4)           \
+    HALFBYTE_AMD_HOST(X, fp8_blocks, 8, 16, 512, 8, 1, 1, 1, 512, 5)     \
+    HALFBYTE_AMD_HOST(X, fp8_blocks, 16, 64, 256, 3, 1, 4, 1, 128, 3)    \
+    HALFBYTE_AMD_GEMM(X, fp8_blocks, 16, 256, 128, 2, 1, 4)              \
+    HALFBYTE_AMD_HOST(X, fp8_blocks, 64, 64, 256, 3, 2, 2, 1, 128, 4)    \
+    HALFBYTE_AMD_HOST(X, fp8_blocks, 128, 128, 128, 3, 2, 4, 1, 64, 4)   \
+    HALFBYTE_AMD_ROUTER(X, 8, 16, 512, 6, 1, 1)                          \
+    HALFBYTE_AMD_ROUTER(X, 16, 32, 256, 6, 1, 2)                         \
     HALFBYTE_AMD_ROUTER(X, 64, 128, 128, 3, 2, 4)
 
 #define HALFBYTE_GFX942_PRODUCTS(X)                  \

@@ -113,7 +113,8 @@ struct Tile {
     int rows = 0;
     int outputs = 0;  // a fused gate's and its up matrix's
     int stages = 0;
-    bool routes = false;  // it is a router's, and takes `MultiplyAndRoute`
+    bool routes = false;       // it is a router's, and takes `MultiplyAndRoute`
+    bool takes_guest = false;  // a BF16 product, in the same launch as its reader's
 };
 
 }  // namespace halfbyte::gpu

@@ -14,36 +14,46 @@
     X(piped_##reader##_##rows##x##outputs##_##stages, Multiply, \
       (piped::multiply<piped::Shared<Reader::reader, rows, outputs, slabs, stages>>))
 
+// Also takes a guest, with slabs and stages of its own.
+#define HALFBYTE_PIPED_HOST(X, reader, rows, outputs, slabs, stages, guest_slabs, guest_stages) \
+    X(piped_##reader##_##rows##x##outputs##_##stages##_guest, Multiply,                         \
+      (piped::multiply<SharedWithGuest<                                                         \
+           piped::Shared<Reader::reader, rows, outputs, slabs, stages>,                         \
+           piped::Shared<Reader::bf16, rows, outputs, guest_slabs, guest_stages>>>))
+
 #define HALFBYTE_PIPED_ROUTER(X, rows, outputs, slabs, stages)           \
     X(router_piped_bf16_##rows##x##outputs##_##stages, MultiplyAndRoute, \
       (Router<piped::multiply<piped::Shared<Reader::bf16, rows, outputs, slabs, stages>>>::run))
 
 // Every reader needs a tile of 64 outputs within 99 KiB, which is all that some chips have.
-#define HALFBYTE_NVIDIA_PRODUCTS(X)          \
-    HALFBYTE_PIPED(X, bf16, 8, 16, 4, 8)     \
-    HALFBYTE_PIPED(X, bf16, 16, 32, 4, 4)    \
-    HALFBYTE_PIPED(X, bf16, 16, 32, 4, 8)    \
-    HALFBYTE_PIPED(X, bf16, 64, 32, 2, 4)    \
-    HALFBYTE_PIPED(X, bf16, 64, 32, 2, 8)    \
-    HALFBYTE_PIPED(X, bf16, 64, 64, 1, 6)    \
-    HALFBYTE_PIPED(X, bf16, 128, 64, 1, 4)   \
-    HALFBYTE_PIPED(X, bf16, 128, 128, 1, 6)  \
-    HALFBYTE_PIPED(X, bf16, 256, 128, 1, 4)  \
-    HALFBYTE_PIPED(X, fp8, 16, 32, 2, 8)     \
-    HALFBYTE_PIPED(X, fp8, 32, 64, 2, 5)     \
-    HALFBYTE_PIPED(X, fp8, 128, 64, 1, 4)    \
-    HALFBYTE_PIPED(X, fp8, 256, 128, 1, 4)   \
-    HALFBYTE_PIPED(X, mxfp4, 8, 64, 4, 7)    \
-    HALFBYTE_PIPED(X, mxfp4, 32, 64, 2, 7)   \
-    HALFBYTE_PIPED(X, mxfp4, 64, 128, 1, 7)  \
-    HALFBYTE_PIPED(X, mxfp4, 128, 128, 2, 5) \
-    HALFBYTE_PIPED(X, mxfp4, 256, 128, 1, 5) \
-    HALFBYTE_PIPED(X, nvfp4, 16, 64, 4, 5)   \
-    HALFBYTE_PIPED(X, nvfp4, 128, 64, 1, 5)  \
-    HALFBYTE_PIPED(X, int8, 16, 64, 2, 7)    \
-    HALFBYTE_PIPED(X, int8, 128, 64, 1, 4)   \
-    HALFBYTE_PIPED_ROUTER(X, 8, 16, 4, 8)    \
-    HALFBYTE_PIPED_ROUTER(X, 32, 32, 2, 6)   \
+#define HALFBYTE_NVIDIA_PRODUCTS(X)                     \
+    HALFBYTE_PIPED(X, bf16, 8, 16, 4, 8)                \
+    HALFBYTE_PIPED(X, bf16, 16, 32, 4, 4)               \
+    HALFBYTE_PIPED(X, bf16, 16, 32, 4, 8)               \
+    HALFBYTE_PIPED(X, bf16, 64, 32, 2, 4)               \
+    HALFBYTE_PIPED(X, bf16, 64, 32, 2, 8)               \
+    HALFBYTE_PIPED(X, bf16, 64, 64, 1, 6)               \
+    HALFBYTE_PIPED(X, bf16, 128, 64, 1, 4)              \
+    HALFBYTE_PIPED(X, bf16, 128, 128, 1, 6)             \
+    HALFBYTE_PIPED(X, bf16, 256, 128, 1, 4)             \
+    HALFBYTE_PIPED_HOST(X, fp8, 16, 32, 2, 8, 2, 5)     \
+    HALFBYTE_PIPED_HOST(X, fp8, 32, 64, 2, 5, 1, 6)     \
+    HALFBYTE_PIPED(X, fp8, 128, 64, 1, 4)               \
+    HALFBYTE_PIPED_HOST(X, fp8, 128, 64, 1, 6, 1, 5)    \
+    HALFBYTE_PIPED_HOST(X, fp8, 128, 128, 1, 6, 1, 4)   \
+    HALFBYTE_PIPED(X, fp8, 256, 128, 1, 4)              \
+    HALFBYTE_PIPED_HOST(X, mxfp4, 8, 64, 4, 7, 2, 4)    \
+    HALFBYTE_PIPED_HOST(X, mxfp4, 32, 64, 2, 7, 1, 7)   \
+    HALFBYTE_PIPED_HOST(X, mxfp4, 32, 128, 2, 5, 1, 4)  \
+    HALFBYTE_PIPED(X, mxfp4, 64, 128, 1, 7)             \
+    HALFBYTE_PIPED_HOST(X, mxfp4, 128, 128, 2, 5, 1, 6) \
+    HALFBYTE_PIPED(X, mxfp4, 256, 128, 1, 5)            \
+    HALFBYTE_PIPED(X, nvfp4, 16, 64, 4, 5)              \
+    HALFBYTE_PIPED(X, nvfp4, 128, 64, 1, 5)             \
+    HALFBYTE_PIPED(X, int8, 16, 64, 2, 7)               \
+    HALFBYTE_PIPED(X, int8, 128, 64, 1, 4)              \
+    HALFBYTE_PIPED_ROUTER(X, 8, 16, 4, 8)               \
+    HALFBYTE_PIPED_ROUTER(X, 32, 32, 2, 6)              \
     HALFBYTE_PIPED_ROUTER(X, 128, 64, 1, 4)
 
 namespace halfbyte::gpu {

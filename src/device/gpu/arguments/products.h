@@ -34,6 +34,7 @@ struct Side {
     Rows output;
     const float* bias = nullptr;
     int first_block = 0;
+    bool is_guest = false;
 };
 
 /// The grid is (outputs, rows or groups, heads).
@@ -54,6 +55,8 @@ struct Multiply {
     int blocks_of_group = 1;
     Rows gates;
     int group_count = 0;
+
+    Rows guest_input;  // with it, a kernel that takes a guest also takes the products in BF16
 };
 
 /// The last block to finish some rows chooses their experts.

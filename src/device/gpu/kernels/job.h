@@ -27,14 +27,17 @@ public:
             side_ =
                 later < args.side_count && place.x >= args.sides[later].first_block ? later : side_;
         }
-        product = {.weight = args.sides[side_].weight, .reader = tile.reader};
+        product = {
+            .weight = args.sides[side_].weight,
+            .reader = tile.takes_guest && args.sides[side_].is_guest ? Reader::bf16 : tile.reader};
         if (args.products != nullptr) {
             product = args.products[group.expert];
         }
         tiles_ = tile.outputs / (product.gating == Gating::fused ? 2 * kTile : kTile);
         first_tile_ = (place.x - args.sides[side_].first_block) * tiles_;
-        is_idle = rows <= 0 || product.reader != tile.reader ||
-                  first_tile_ * kTile >= product.weight.rows;
+        is_guest = tile.takes_guest && product.reader == Reader::bf16;
+        is_idle = rows <= 0 || first_tile_ * kTile >= product.weight.rows ||
+                  (is_guest ? args.guest_input.data == nullptr : product.reader != tile.reader);
     }
 
     HALFBYTE_DEVICE Weight weight_of(int tile) const {
@@ -51,7 +54,7 @@ public:
 
     /// The rows of a block may lie more than 4 GiB apart.
     HALFBYTE_DEVICE const std::byte* input_row(int row) const {
-        return at(args_.input, output_row(row) / args_.uses_of_input, head_);
+        return at(own_input(), output_row(row) / args_.uses_of_input, head_);
     }
 
     /// The same for several, whose loads are then in flight together.
@@ -68,7 +71,7 @@ public:
                 row = load<Word>(args_.uses + row) / args_.uses_of_input;
             }
         }
-        Rows input = args_.input;
+        Rows input = own_input();
         input.encoding = kEncoding;
         std::array<const std::byte*, kCount> starts = {};
 #pragma unroll
@@ -146,9 +149,12 @@ public:
 
     Product product;
     int rows;
+    bool is_guest;
     bool is_idle;
 
 private:
+    HALFBYTE_DEVICE Rows own_input() const { return is_guest ? args_.guest_input : args_.input; }
+
     static HALFBYTE_DEVICE Piece scaled(Piece values, const Weight& weight) {
         const float factor = weight.tensor_scale.multiplier / weight.tensor_scale.divisor;
 #pragma unroll

@@ -31,15 +31,16 @@ class WeightFetcher {
     static constexpr int kWaveBytes = kLanes * kWidestLoadToShared;
     using Values = Share<kShape, kShape.tiles(), Layout::kTileBytes / kWaveBytes>;
     using Scales = Share<kShape, Layout::kScaleGroups, Layout::kScaleGroupBytes / kWaveWordBytes>;
+    static_assert(kShape.parts == 1 || !kShape.has_weight_scales());
 
 public:
     static constexpr int kLoads = Values::kLoads + Scales::kLoads;
 
-    HALFBYTE_DEVICE explicit WeightFetcher(const Job& job)
+    HALFBYTE_DEVICE WeightFetcher(const Job& job, int part)
         : steps_(steps_of(job.product.weight, kReader)) {
 #pragma unroll
         for (int i = 0; i < Values::kOwnGroups; ++i) {
-            const int tile = value_share_.group(i);
+            const int tile = kShape.tile_in_block(value_share_.group(i), part);
             values_[i] = values_of_tile<kReader>(job.weight_of(tile), job.tile_in_weight(tile));
         }
 #pragma unroll

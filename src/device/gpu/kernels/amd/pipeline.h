@@ -11,8 +11,8 @@ namespace halfbyte::gpu::HALFBYTE_CHIP::gemm {
 template <Shape kShape>
 class Pipeline {
 public:
-    HALFBYTE_DEVICE Pipeline(const Job& job, std::byte* ring, WaveTile<kShape>& tile)
-        : weights_(job),
+    HALFBYTE_DEVICE Pipeline(const Job& job, std::byte* ring, WaveTile<kShape>& tile, int part = 0)
+        : weights_(job, part),
           inputs_(job),
           tile_(tile),
           ring_(ring),

@@ -7,6 +7,7 @@
 
 #include "device/gpu/kernels/amd/block_order.h"
 #include "device/gpu/kernels/amd/pipeline.h"
+#include "device/gpu/kernels/guest.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP::gemm {
 
@@ -60,16 +61,15 @@ HALFBYTE_DEVICE void finish_slice(const Job& job, int first,
     }
 }
 
-template <Shape kShape>
-HALFBYTE_DEVICE void multiply(const Multiply& args, Shared<kShape>& shared) {
-    constexpr Tile kOwn = Shared<kShape>::kBlockTile;
-    const Job job(args, kOwn, place_of_block(args, kOwn));
+/// `add_up` fills a wave's tile with its sums.
+template <Shape kShape, class AddUp>
+HALFBYTE_DEVICE void run_job(const Job& job, Shared<kShape>& shared, const AddUp& add_up) {
     if (job.is_idle) {
         return;
     }
     const int output_row = job.output_row(thread());  // now, so that no store waits for it
     WaveTile<kShape> tile(job);
-    Pipeline<kShape>(job, shared.ring.data(), tile).run();
+    add_up(tile);
 
 #pragma unroll 1
     for (int first = 0; first < job.rows; first += Shared<kShape>::kSliceRows) {
@@ -81,6 +81,39 @@ HALFBYTE_DEVICE void multiply(const Multiply& args, Shared<kShape>& shared) {
         isa::barrier_between_stages();
         finish_slice<kShape>(job, first, shared.results);
     }
+}
+
+template <Shape kShape>
+HALFBYTE_DEVICE void multiply(const Multiply& args, Shared<kShape>& shared) {
+    constexpr Tile kOwn = Shared<kShape>::kBlockTile;
+    const Job job(args, kOwn, place_of_block(args, kOwn));
+    run_job<kShape>(job, shared, [&](WaveTile<kShape>& tile) {
+        Pipeline<kShape>(job, shared.ring.data(), tile).run();
+    });
+}
+
+/// A guest's sums end in the host's registers, so the two share the code that writes results.
+template <Shape kHost, int kParts, int kDepth, int kStages,
+          Shape kGuest = guest_of(kHost, kParts, kDepth, kStages)>
+HALFBYTE_DEVICE void multiply_with_guest(const Multiply& args,
+                                         SharedWithGuest<Shared<kHost>, Shared<kGuest>>& shared) {
+    constexpr Tile kOwn = SharedWithGuest<Shared<kHost>, Shared<kGuest>>::kBlockTile;
+    const Job job(args, kOwn, place_of_block(args, kOwn));
+    run_job<kHost>(job, shared.host, [&](WaveTile<kHost>& tile) {
+        if (!job.is_guest) {
+            Pipeline<kHost>(job, shared.host.ring.data(), tile).run();
+            return;
+        }
+#pragma unroll
+        for (int part = 0; part < kGuest.parts; ++part) {
+            if (part > 0) {
+                isa::barrier_between_stages();
+            }
+            WaveTile<kGuest> guest(job);
+            Pipeline<kGuest>(job, shared.guest.ring.data(), guest, part).run();
+            tile.take_sums(guest, part);
+        }
+    });
 }
 
 }  // namespace halfbyte::gpu::HALFBYTE_CHIP::gemm

@@ -16,6 +16,7 @@ struct Shape {
     int row_waves = 1;
     int output_waves = 1;
     int least_waves = 4;  // those that have nothing to multiply still fetch
+    int parts = 1;        // a block has so many times `outputs`, and takes them in turn
 
     constexpr int waves() const { return std::max(row_waves * output_waves, least_waves); }
     constexpr int tiles() const { return outputs / kTile; }
@@ -23,11 +24,23 @@ struct Shape {
     constexpr bool has_weight_scales() const { return reader != Reader::bf16; }
     constexpr bool has_input_scales() const { return input_of(reader) != Encoding::bf16; }
 
+    /// A wave's tiles of all parts are neighbours.
+    constexpr int tile_in_block(int tile, int part) const {
+        const int of_wave = tiles() / output_waves;
+        return tile + (tile / of_wave * (parts - 1) + part) * of_wave;
+    }
+
     /// Neighbours whose scales come in one word. A gate's never share it with its up matrix's.
     constexpr int tiles_in_word() const {
         return std::clamp(tiles() / 2, 1, tiles_in_word_of(reader));
     }
 };
+
+/// If the host's ring is too small for two stages of BF16, its guest has several parts.
+constexpr Shape guest_of(Shape host, int parts, int depth, int stages) {
+    return {Reader::bf16,   host.rows,         host.outputs / parts, depth, stages,
+            host.row_waves, host.output_waves, host.least_waves,     parts};
+}
 
 inline constexpr int kChunkBytes = sizeof(Words);
 inline constexpr int kWordBytes = sizeof(Word);

@@ -91,6 +91,14 @@ public:
                           sums_[tile]);
     }
 
+    template <Shape kGuest>
+    HALFBYTE_DEVICE void take_sums(const WaveTile<kGuest>& guest, int part) {
+#pragma unroll
+        for (int tile = 0; tile < WaveTile<kGuest>::kTiles; ++tile) {
+            sums_[part * WaveTile<kGuest>::kTiles + tile] = guest.sums_[tile];
+        }
+    }
+
     /// Those of the block's rows from `first` that the wave has, and `slice` has room for.
     template <std::size_t kSliceRows, class Row>
     HALFBYTE_DEVICE void write_sums(int first, std::array<Row, kSliceRows>& slice) const {
@@ -108,6 +116,9 @@ public:
     }
 
 private:
+    template <Shape>
+    friend class WaveTile;
+
     /// A block of 8 rows gives each to the instruction twice.
     HALFBYTE_DEVICE Input<kReader> read_input(const std::byte* stage, int step,
                                               int row_tile) const {

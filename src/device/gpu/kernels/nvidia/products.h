@@ -6,6 +6,7 @@
 // are the other operand, in shared memory. Whatever the tile, a sum is one rising chain of the same
 // instruction, with the same operands in the same roles.
 
+#include "device/gpu/kernels/guest.h"
 #include "device/gpu/kernels/nvidia/loader.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP {
@@ -144,20 +145,10 @@ private:
     std::array<float, Shared::kRows / 2> sums_ = {};
 };
 
+/// Leaves the sums in shared memory, and gives `place` back from there.
 template <class Shared>
-HALFBYTE_DEVICE void multiply(const Multiply& args, Shared& shared) {
-    constexpr Tile kOwn = Shared::kBlockTile;
+HALFBYTE_DEVICE Grid add_up(const Job& job, Grid place, Shared& shared) {
     static_assert(Shared::kStages >= 3 && sizeof shared <= 227 << 10);
-    if (args.groups != nullptr) {
-        isa::wait_for_earlier_kernels();
-    }
-    const Grid place = place_of_block(args, kOwn);
-    const Job job(args, kOwn, place);
-    if (job.is_idle) {
-        isa::wait_for_earlier_kernels();  // the next kernel waits only for this one
-        return;
-    }
-
     if (thread() == 0) {
         shared.open_barriers();
         shared.place = place;
@@ -178,10 +169,34 @@ HALFBYTE_DEVICE void multiply(const Multiply& args, Shared& shared) {
     if (isa::afresh(thread()) == 0) {
         shared.close_barriers();
     }
+    return shared.place;
+}
 
-    Job(args, kOwn, shared.place).finish(0, kOwn.rows, [&](int row, int column) {
-        return shared_piece(&shared.sums[row][column]);
-    });
+template <class Row, std::size_t kRows>
+HALFBYTE_DEVICE void finish(const Job& job, const std::array<Row, kRows>& sums) {
+    job.finish(0, kRows, [&](int row, int column) { return shared_piece(&sums[row][column]); });
+}
+
+template <class Shared>
+HALFBYTE_DEVICE void multiply(const Multiply& args, Shared& shared) {
+    constexpr Tile kOwn = Shared::kBlockTile;
+    if (args.groups != nullptr) {
+        isa::wait_for_earlier_kernels();
+    }
+    const Grid place = place_of_block(args, kOwn);
+    const Job job(args, kOwn, place);
+    if (job.is_idle) {
+        isa::wait_for_earlier_kernels();  // the next kernel waits only for this one
+        return;
+    }
+
+    if constexpr (kOwn.takes_guest) {
+        const Grid kept =
+            job.is_guest ? add_up(job, place, shared.guest) : add_up(job, place, shared.host);
+        finish(Job(args, kOwn, kept), job.is_guest ? shared.guest.sums : shared.host.sums);
+    } else {
+        finish(Job(args, kOwn, add_up(job, place, shared)), shared.sums);
+    }
 }
 
 }  // namespace piped
