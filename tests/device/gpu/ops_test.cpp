@@ -176,6 +176,29 @@ TEST_P(GpuOps, GiveTheSameBitsWhenTheWorkspaceTakesAFewRowsAtATime) {
     }
 }
 
+TEST_P(GpuOps, GiveAGuestTheBitsOfALaunchOfItsOwn) {
+    gpu::KernelSet hosts;
+    for (std::size_t kernel = 0; kernel < hosts.size(); ++kernel) {
+        hosts[kernel] = traits_of(GetParam(), static_cast<Kernel>(kernel)).tile.takes_guest;
+    }
+    for (const OpCase& op_case : cases_for(all_activations()[0])) {
+        if (op_case.name.find("beside BF16") == std::string::npos) {
+            continue;
+        }
+        GpuBackend together = make();
+        GpuBackend apart = make();
+        together.reserve(kCaseLimits);
+        apart.reserve(kCaseLimits);
+        apart.multiplier().bar(hosts);
+        EXPECT_EQ(op_case.prepare(together)(0, op_case.rows),
+                  op_case.prepare(apart)(0, op_case.rows))
+            << op_case.name;
+        EXPECT_EQ(together.launch_counts()->kernels < apart.launch_counts()->kernels,
+                  GetParam() != Chip::gfx942)
+            << op_case.name;
+    }
+}
+
 INSTANTIATE_TEST_SUITE_P(Emulated, GpuOps, testing::ValuesIn(gpu::kChips),
                          [](const auto& info) { return std::string(name_of(info.param)); });
 

@@ -82,7 +82,7 @@ TEST_F(GpuTiming, OfEveryHotOpFollowsItsCheckAndIsInsideAGraph) {
 
 TEST_F(GpuTiming, IsNotGivenForAKernelThatIsWrong) {
     using enum Kernel;
-    const std::array wrong = {gemm_fp8_blocks_8x16x512_s8,
+    const std::array wrong = {gemm_fp8_blocks_8x16x512_s8_guest,
                               gemm_bf16_128x128x64_s2,
                               list_uses,
                               attend_fp8,
