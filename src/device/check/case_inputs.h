@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 #include <random>
@@ -96,8 +97,11 @@ public:
                 backend_.constant(tables, 1), kPageSize};
     }
 
+    /// FP8's scales are powers of two in `exact` vectors, so BF16 holds what is cached.
+    enum class Vectors { random, exact, repeating };
+
     /// A cache with a vector at every position that the batch can see.
-    Cache cache(const Batch& batch, const CacheShape& shape, bool repeating = false) {
+    Cache cache(const Batch& batch, const CacheShape& shape, Vectors vectors = Vectors::random) {
         std::vector<std::int32_t> positions((batch.page_tables.rows - 1) * kPageSize);
         std::iota(positions.begin(), positions.end(), 0);
         const int length = static_cast<int>(positions.size());
@@ -105,8 +109,14 @@ public:
                              backend_.constant(std::vector<std::int32_t>(length, 1), 1),
                              batch.page_tables, kPageSize};
 
-        Floats values = floats(length, shape.heads * shape.width).split_heads(shape.heads);
-        values.row_stride = repeating ? 0 : values.row_stride;
+        const int width = shape.heads * shape.width;
+        std::vector<float> drawn(static_cast<std::size_t>(length) * width);
+        std::ranges::generate(drawn, [&] { return uniform(); });
+        for (std::size_t i = 0; vectors == Vectors::exact && i < drawn.size(); i += shape.width) {
+            drawn[i] = std::copysign(kE4m3Max / (random_() % 2 == 0 ? 128 : 256), drawn[i]);
+        }
+        Floats values = backend_.constant(drawn, width).split_heads(shape.heads);
+        values.row_stride = vectors == Vectors::repeating ? 0 : values.row_stride;
         const Cache cache = {backend_.allocate_bytes(shape.token_bytes() * length), shape};
         backend_.run(op::Store{whole, values, cache});
         return cache;

@@ -51,7 +51,9 @@ OpCase select_case(CacheFormat format, const std::vector<std::int32_t>& position
         CaseInputs make(backend);
         const Batch pages = make.batch({last + (shape.sequences - 1) * CaseInputs::kPageSize});
         const Batch batch = divide_among_sequences(backend, pages, positions, shape.sequences);
-        const Cache keys = make.cache(pages, {format, 1, shape.width}, shape.all_tied);
+        using enum CaseInputs::Vectors;
+        const Cache keys =
+            make.cache(pages, {format, 1, shape.width}, shape.all_tied ? repeating : exact);
         const Floats queries =
             make.activations(rows, shape.heads * shape.width).split_heads(shape.heads);
         const Floats weights = make.floats(rows, shape.heads);

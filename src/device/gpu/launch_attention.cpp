@@ -90,7 +90,7 @@ AttendKeys attend_keys_of(const op::RotateAndAttend& both, int first, int rows) 
 
     const CacheView keys = view_of(args.keys.front());
     const AttendKeys attend = {
-        .batch = steady(args.batch.row_range(first, rows)),
+        .batch = args.batch.row_range(first, rows),
         .queries = queries_of(args.queries, both.rotate, first),
         .keys = keys,
         .rope = is_latent ? view_of(args.keys.back()) : CacheView{keys.data, keys.token_bytes},
@@ -104,10 +104,24 @@ AttendKeys attend_keys_of(const op::RotateAndAttend& both, int first, int rows) 
     return attend;
 }
 
+int most_splits(const Device& device, const Batch& batch, const Ints& selected) {
+    return divide_up(selected ? selected.width : most_keys(device, batch), kSplitKeys);
+}
+
+/// Rows too few to fill the device must share their splits among blocks, even if that takes turns.
+int rows_in_grid(const Device& device, const op::Attend& args) {
+    const int rows = args.batch.rows();
+    const std::size_t row_bytes = sizeof(float) * args.queries.heads *
+                                  most_splits(device, args.batch, args.selected) *
+                                  (args.values.shape.width + kSplitTail);
+    const bool takes_turns =
+        rows < device.info().compute_units && device.workspace().has_room_for(row_bytes);
+    return takes_turns ? device.workspace().rows_that_fit(rows, row_bytes) : kMostBlocksInYAndZ;
+}
+
 void attend_in_one_grid(Device& device, AttendKeys args) {
     const int rows = args.batch.rows();
-    const int splits =
-        divide_up(args.selected ? args.selected.width : most_keys(device, args.batch), kSplitKeys);
+    const int splits = most_splits(device, args.batch, args.selected);
     const auto [kernel, heads, blocks] = choose_kernel(args, splits, device.info());
     args.head_tiles = args.queries.heads / args.shared_heads * divide_up(args.shared_heads, heads);
 
@@ -135,9 +149,9 @@ void launch(Device& device, const op::Attend& args) {
 
 void launch(Device& device, const op::RotateAndAttend& args) {
     const int rows = args.attend.batch.rows();
-    for (int first = 0; first < rows; first += kMostBlocksInYAndZ) {
-        attend_in_one_grid(device,
-                           attend_keys_of(args, first, std::min(kMostBlocksInYAndZ, rows - first)));
+    const int most = rows_in_grid(device, args.attend);
+    for (int first = 0; first < rows; first += most) {
+        attend_in_one_grid(device, attend_keys_of(args, first, std::min(most, rows - first)));
     }
 }
 

@@ -65,7 +65,7 @@ void launch(Device& device, const op::RotateAndSelect& both) {
         const DealtRows dealt = {peers.count, stripe, first, std::min(at_once, places - first)};
         const auto scores = device.workspace().tensor<Score>(dealt.places, scored);
         if (scored > 0) {
-            launch_scoring(device, {.batch = steady(args.batch),
+            launch_scoring(device, {.batch = args.batch,
                                     .dealt = dealt,
                                     .member = peers.rank - peers.first,
                                     .top_k = args.selected.width,
@@ -76,7 +76,7 @@ void launch(Device& device, const op::RotateAndSelect& both) {
         }
         device.launch(Kernel::select_keys,
                       {peers.count == 1 ? dealt.places : std::min(dealt.places, peers.blocks)},
-                      SelectScored{steady(args.batch), dealt, scores, args.selected, peers});
+                      SelectScored{args.batch, dealt, scores, args.selected, peers});
     }
 }
 

@@ -44,13 +44,11 @@ HeadSteps kernel_steps(const op::HeadSteps& steps, const Floats& angles) {
 }  // namespace
 
 void launch(Device& device, const op::StageTokens& args) {
-    device.launch(Kernel::stage_tokens, thread_for_each(args.batch.rows()),
-                  with_steady_batch(args));
+    device.launch(Kernel::stage_tokens, thread_for_each(args.batch.rows()), args);
 }
 
 void launch(Device& device, const op::RecallTokens& args) {
-    device.launch(Kernel::recall_tokens, thread_for_each(args.batch.rows()),
-                  with_steady_batch(args));
+    device.launch(Kernel::recall_tokens, thread_for_each(args.batch.rows()), args);
 }
 
 void launch(Device& device, const op::KeepSamples& args) {
@@ -58,7 +56,7 @@ void launch(Device& device, const op::KeepSamples& args) {
 }
 
 void launch(Device& device, const op::Accept& args) {
-    device.launch(Kernel::accept, thread_for_each(args.chains.rows), with_steady_batch(args));
+    device.launch(Kernel::accept, thread_for_each(args.chains.rows), args);
 }
 
 void launch(Device& device, const op::ReadClock& args) {
@@ -97,7 +95,7 @@ void launch(Device& device, const op::Store& args) {
 }
 
 void launch(Device& device, const op::FinishHeads& args) {
-    FinishHeads all = {.batch = steady(args.batch)};
+    FinishHeads all = {.batch = args.batch};
     int rows = 0;
     for (const op::HeadSteps& steps : args.parts) {
         if (steps.values.rows > 0) {

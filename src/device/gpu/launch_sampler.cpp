@@ -57,7 +57,7 @@ void launch(Device& device, const op::Sample& args) {
             .output = address_of(args.output.row_range(first, rows)),
             .changed = room.tensor<float>(rows, padded_width),
             .summaries = room.take<std::byte>(std::size_t{kSummaryBytes} * rows * chunks),
-            .batch = steady(args.batch),
+            .batch = args.batch,
             .peers = peers};
         device.launch(Kernel::summarize_logits, {rows, chunks}, some, threads);
         device.launch(Kernel::sample, {rows}, some, threads);

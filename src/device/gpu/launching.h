@@ -6,18 +6,6 @@
 
 namespace halfbyte::gpu {
 
-/// No kernel reads the length of the page tables. It grows, and would make each step a new graph.
-inline Batch steady(Batch batch) {
-    batch.page_tables.rows = 0;
-    return batch;
-}
-
-template <class Op>
-Op with_steady_batch(Op args) {
-    args.batch = steady(args.batch);
-    return args;
-}
-
 inline int most_keys(const Device& device, const Batch& batch) {
     return batch.most_keys > 0 ? batch.most_keys : device.context_length;
 }

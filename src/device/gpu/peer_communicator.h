@@ -16,8 +16,8 @@ namespace halfbyte::gpu {
 std::unique_ptr<Communicator> make_peer_communicator(Device& device, Communicator& threads,
                                                      int rank, int ranks, double deadline_seconds);
 
-/// The first rank's mailboxes, on a device with no peers. From each peer it gets what it has sent to
-/// that peer, so a kernel does all its work and crosses no link.
+/// The first rank's mailboxes, on a device with no peers. From each peer it gets what it has sent
+/// to that peer, so a kernel does all its work and crosses no link.
 void open_lone_mailboxes(Device& device, int ranks);
 
 }  // namespace halfbyte::gpu

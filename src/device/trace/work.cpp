@@ -90,12 +90,10 @@ struct Counter {
     Work operator()(const op::ReadClock& args) const { return touching(args.output); }
 
     Work operator()(const op::RmsNorm& args) const {
-        Work work = touching(args.input, args.weight);
-        work.bytes += args.output.memory == args.input.memory ? 0 : bytes_of(args.output);
-        for (const Floats& addend : args.addends) {
-            work.bytes += args.peers.count * bytes_of(addend);
-        }
-        return work;
+        // An addend is as large as the output. A recorded call can no longer look at them.
+        const bool in_place = args.output.memory == args.input.memory;
+        const std::size_t others = args.addends.size() * args.peers.count + (in_place ? 0 : 1);
+        return {bytes_of(args.input) + others * bytes_of(args.output) + bytes_of(args.weight)};
     }
 
     Work operator()(const op::Sum& args) const {

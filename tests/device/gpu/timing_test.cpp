@@ -63,8 +63,8 @@ TEST_F(GpuTiming, OfACaseIsThatOfAGraphWhoseCallsEachHaveTheirOwnWeights) {
     EXPECT_EQ(result.roofline_seconds, kBytes / kMadeUpPeaks.bytes);
     EXPECT_EQ(result.moved_bytes, std::nullopt);
 
-    // Each call encodes its input and multiplies, and the second reading is a kernel too.
-    EXPECT_NEAR(*result.seconds, (2 * kCalls + 1) * 1e-6 / kCalls, kNanosecond);
+    // Each call is one kernel, and the second reading is a kernel too.
+    EXPECT_NEAR(*result.seconds, (kCalls + 1) * 1e-6 / kCalls, kNanosecond);
     const auto last_round = std::span(weights).last(kCalls + 2);
     EXPECT_EQ(last_round.front(), nullptr);
     EXPECT_EQ(std::set(last_round.begin(), last_round.end()).size(), kCalls + 1);
@@ -114,7 +114,7 @@ TEST_F(GpuTiming, GivesTheCeilings) {
     // Each time includes the second reading of the clock.
     ASSERT_EQ(found.size(), 3);
     EXPECT_NEAR(*found[0].value, 2.0 * (1 << 20) / 2e-3 / 1e9, 1e-6);
-    EXPECT_NEAR(*found[1].value, 2.0 * 32 * 32 * 32 / 3e-6 / 1e12, 1e-6);
+    EXPECT_NEAR(*found[1].value, 2.0 * 32 * 32 * 32 / 2e-6 / 1e12, 1e-6);
     EXPECT_NEAR(*found[2].value, 51, 1e-6);
     EXPECT_EQ(found[2].name, "graph of 50 empty kernels");
 
