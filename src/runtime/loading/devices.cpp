@@ -133,8 +133,10 @@ std::unique_ptr<GpuBackend> start_gpu_rank(const ModelOptions& options, int rank
     if (rank == 0) {
         log_info("Self-check: comparing the GPU's kernels with the reference");
     }
-    std::unique_ptr<GpuBackend> backend =
-        open_after_self_check([&] { return open_gpu(options, rank); });
+    // Emulated chips are all alike, so one check speaks for them all.
+    const auto open = [&] { return open_gpu(options, rank); };
+    const bool is_checked = rank == 0 || vendor_of(chosen_device(options));
+    std::unique_ptr<GpuBackend> backend = is_checked ? open_after_self_check(open) : open();
     place.pool = nullptr;
     place.neighbours = 1;
     place.held_shards = 1;

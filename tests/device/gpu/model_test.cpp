@@ -228,8 +228,24 @@ TEST(GpuModelOnOneChip, RunsOnFourRanks) {
     expect_many_ranks_to_work(Chip::sm_90, "glm-quark-mxfp4", {.tp = 4});
 }
 
-TEST(GpuModelOnOneChip, RunsOnEightRanks) {
-    expect_many_ranks_to_work(Chip::gfx942, "glm-wide", {.tp = 8});
+TEST_P(GpuModel, RunsOnEightRanks) {
+    expect_many_ranks_to_work(GetParam(), "glm-wide", {.tp = 8});
+}
+
+TEST_P(GpuModel, GivesTheSameBitsInCompanyWithFp4Activations) {
+    const std::string fixture = "glm-quark-mxfp4";
+    LoadedModel model(
+        kFixtureModels / fixture,
+        std::make_unique<GpuBackend>(gpu::make_emulated_driver(GetParam()), ActivationFormat::fp4),
+        {.max_running = 2, .max_total_tokens = 256, .speculation = mtp(1)});
+    const std::vector requests = {scoring_request(start_of_wide_prompt(fixture, 19), 3),
+                                  scoring_request(start_of_wide_prompt(fixture, 5), 3)};
+    const Update together = model.run(requests)[1];
+    const Update alone = model.run(requests[1]);
+
+    EXPECT_EQ(alone.tokens.size(), 3) << alone.error;
+    EXPECT_TRUE(together.prompt_scores == alone.prompt_scores);
+    EXPECT_TRUE(together.tokens == alone.tokens);
 }
 
 TEST(GpuModelOnOneChip, RunsOnEightRanksInTwoAttentionGroups) {

@@ -1,5 +1,6 @@
 // What a pass launches and exchanges on GPUs, counted without any.
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 #include <nlohmann/json.hpp>
 
@@ -13,6 +14,7 @@
 #include "support/temp_folder.h"
 #include "toolkit/common/declared_checkpoint.h"
 #include "toolkit/plan/forecast_report.h"
+#include "toolkit/plan/layer_table.h"
 #include "toolkit/plan/step_costs.h"
 
 namespace halfbyte::plan {
@@ -50,15 +52,9 @@ struct Declared {
     Checkpoint checkpoint;
 };
 
-template <class Op>
-bool has_part(const LaunchedOp& launched) {
-    return std::ranges::any_of(launched.parts,
-                               [](const AnyOp& part) { return std::holds_alternative<Op>(part); });
-}
-
 /// From the embedding to the final norm.
 int launches_of_model(const std::vector<LaunchedOp>& ops) {
-    const auto end = std::find_if(ops.rbegin(), ops.rend(), has_part<op::RmsNorm>).base();
+    const auto end = std::find_if(ops.rbegin(), ops.rend(), part_of<op::RmsNorm>).base();
     return std::accumulate(ops.begin(), end, 0, [](int sum, const LaunchedOp& launched) {
         return sum + static_cast<int>(launched.launches.size());
     });
@@ -68,54 +64,9 @@ int all_launches(const DryRun& dry_run) {
     return std::reduce(dry_run.recorder().launches.begin(), dry_run.recorder().launches.end());
 }
 
-std::string label_of(const LaunchedOp& launched) {
-    if (has_part<op::FeedForward>(launched)) {
-        return "router and experts";
-    }
-    if (!launched.choices.empty()) {
-        return launched.choices.front().shape.name();
-    }
-    if (has_part<op::Attend>(launched)) {
-        return "attention";
-    }
-    if (has_part<op::Store>(launched)) {
-        return "norms and cache writes";
-    }
-    return has_part<op::SelectKeys>(launched) ? "indexer" : "exchange and norm";
-}
-
-/// Of the last layer with an indexer, as rows of a Markdown table.
-void print_layer(GpuDryRun& dry_run, const gpu::DeviceInfo& device, int rows) {
-    const std::vector<LaunchedOp>& ops = dry_run.launched();
-    const auto indexer = std::find_if(ops.rbegin(), ops.rend(), has_part<op::SelectKeys>);
-    const auto first = std::find_if(indexer, ops.rend(), has_part<op::FeedForward>).base();
-    const auto last = std::find_if(first, ops.end(), has_part<op::FeedForward>);
-
-    for (const LaunchedOp& launched : std::span(first, last + 1)) {
-        Work work;
-        for (const AnyOp& part : launched.parts) {
-            work += dry_run.work(part);
-        }
-        for (const gpu::CountedLaunch& launch : launched.launches) {
-            const std::int64_t waves = launch.blocks() * launch.threads / lanes_of(device.chip);
-            fmt::print("| {} | {} | {} | {:.2f} | {} | {} | {} | {} | {} | {:.2f} |\n",
-                       name_of(device.chip), rows, label_of(launched), work.bytes / 1e6,
-                       signature_of(launch.kernel).name, launch.threads,
-                       traits_of(device.chip, launch.kernel).shared_bytes >> 10, launch.blocks(),
-                       waves, static_cast<double>(launch.blocks()) / device.compute_units);
-        }
-    }
-}
-
-// With HALFBYTE_SHOW_LAUNCHES set, it prints each launch of a layer.
+// With HALFBYTE_SHOW_LAUNCHES set, it prints the table of a layer's kernels.
 void expect_at_most_a_thousand_launches(const char* quantization) {
     const Declared glm(kGlm52 + std::string(quantization));
-    const bool shows = std::getenv("HALFBYTE_SHOW_LAUNCHES") != nullptr;
-    if (shows) {
-        fmt::print(
-            "| Chip | Rows | Op | Its least MB | Kernel | Threads | Shared KiB | Blocks | Waves | "
-            "Blocks a unit |\n|---|---|---|---|---|---|---|---|---|---|\n");
-    }
 
     // A step has a chunk of a prompt, and a row for each running request.
     constexpr int kDepth = 20'000;
@@ -127,6 +78,8 @@ void expect_at_most_a_thousand_launches(const char* quantization) {
     for (const char* hardware : {"mi355x", "h200"}) {
         const AbsentGpus gpus = *find_hardware(hardware).gpus;
         GpuDryRun dry_run(glm.config, glm.checkpoint, gpus, sizing, {.tp = 8});
+        LayerTable table(gpus.device);
+        std::vector<int> counts;
 
         for (const Workload& step : {Workload{.depth = kDepth},
                                      {.depth = kDepth, .drafts = 5},
@@ -137,14 +90,11 @@ void expect_at_most_a_thousand_launches(const char* quantization) {
             const int launches = launches_of_model(dry_run.launched());
             EXPECT_LE(launches, 1000) << hardware << ", " << step.name();
             EXPECT_GT(launches, 8 * glm.config.layer_count());
-
-            if (shows) {
-                const int rows = step.streams * step.stream_rows();
-                print_layer(dry_run, gpus.device, rows);
-                fmt::print("| {} | {} | a pass | | {} launches, and {} to sample | | | | | |\n",
-                           name_of(gpus.device.chip), rows, launches,
-                           all_launches(dry_run) - launches);
-            }
+            table.add_column(dry_run, step);
+            counts.push_back(launches);
+        }
+        if (std::getenv("HALFBYTE_SHOW_LAUNCHES") != nullptr) {
+            fmt::print("{}\n\nLaunches: {}\n\n", table.markdown(), fmt::join(counts, ", "));
         }
     }
 }
