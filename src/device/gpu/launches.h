@@ -28,7 +28,7 @@ void launch(Device& device, const op::RmsNorm& args, const Rows& encoded,
 void launch(Device& device, const op::Route& args, const UseLists& lists = {});
 
 void launch(Device& device, const op::SelectKeys& args);
-void launch(Device& device, const op::RotateAndSelect& args);
+void launch(Device& device, const op::RotateAndSelect& both);
 
 void launch(Device& device, const op::Attend& args);
 void launch(Device& device, const op::RotateAndAttend& args);

@@ -23,7 +23,8 @@ void run_wave(Memory& global) {
     };
     Memory* argument = &global;
     emulator::Processor(kWaveLanes)
-        .run({"test", body, {kWaveLanes, sizeof(Memory)}}, {}, kWaveLanes, &argument, false);
+        .run({"test", body, {kWaveLanes, sizeof(Memory)}}, {}, kWaveLanes,
+             static_cast<const void*>(&argument), false);
 }
 
 struct Message {

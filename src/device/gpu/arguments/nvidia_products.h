@@ -12,18 +12,18 @@
 // A name ends with the tile's rows, outputs and stages. A stage is so many slabs deep.
 #define HALFBYTE_PIPED(X, reader, rows, outputs, slabs, stages) \
     X(piped_##reader##_##rows##x##outputs##_##stages, Multiply, \
-      (piped::multiply<piped::Shared<Reader::reader, rows, outputs, slabs, stages>>))
+      (piped::multiply<piped::Shared<Reader::reader, rows, outputs, slabs, (stages)>>))
 
 // Also takes a guest, with slabs and stages of its own.
 #define HALFBYTE_PIPED_HOST(X, reader, rows, outputs, slabs, stages, guest_slabs, guest_stages) \
     X(piped_##reader##_##rows##x##outputs##_##stages##_guest, Multiply,                         \
       (piped::multiply<SharedWithGuest<                                                         \
            piped::Shared<Reader::reader, rows, outputs, slabs, stages>,                         \
-           piped::Shared<Reader::bf16, rows, outputs, guest_slabs, guest_stages>>>))
+           piped::Shared<Reader::bf16, rows, outputs, guest_slabs, (guest_stages)>>>))
 
 #define HALFBYTE_PIPED_ROUTER(X, rows, outputs, slabs, stages)           \
     X(router_piped_bf16_##rows##x##outputs##_##stages, MultiplyAndRoute, \
-      (Router<piped::multiply<piped::Shared<Reader::bf16, rows, outputs, slabs, stages>>>::run))
+      (Router<piped::multiply<piped::Shared<Reader::bf16, rows, outputs, slabs, (stages)>>>::run))
 
 // Every reader needs a tile of 64 outputs within 99 KiB, which is all that some chips have.
 #define HALFBYTE_NVIDIA_PRODUCTS(X)                     \

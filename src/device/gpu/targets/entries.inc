@@ -1,6 +1,12 @@
-// The entry point hb_NAME of each of the chip's kernels.
+// The entry point hb_NAME of each of the chip's kernels. A kernel is a function of its arguments and of
+// its block's shared memory. Include a set of instructions (`isa`) and a chip's header first.
 
-#include "device/gpu/kernels/all.h"
+#include "device/gpu/arguments/all.h"
+#include "device/gpu/kernels/attention.h"
+#include "device/gpu/kernels/indexer.h"
+#include "device/gpu/kernels/light.h"
+#include "device/gpu/kernels/products.h"
+#include "device/gpu/kernels/sampler.h"
 
 // Or else arguments with an array in them may be copied to each lane's stack.
 #ifdef __NVPTX__

@@ -34,7 +34,7 @@ HALFBYTE_DEVICE Word widen_key_pair(Word codes) {
 /// The queries of a group of rows, in shared memory.
 class QuerySlabs {
 public:
-    static constexpr bool kIsRoomy = Chip::HALFBYTE_CHIP == Chip::gfx950;  // 160 KiB, or else 64
+    static constexpr bool kIsRoomy = kSharedBytesOfUnit > 64 << 10;
     static constexpr int kCount = kIsRoomy ? 8 : 6;
 
     static constexpr int resident_blocks(bool /*fp8*/) { return kIsRoomy ? 2 : 1; }
