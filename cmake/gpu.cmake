@@ -50,6 +50,7 @@ function(halfbyte_code_objects source)
 
     set(files "")
     foreach(chip ${chips})
+        set(trim "")
         if(chip MATCHES "^gfx")
             set(assembly ${folder}/clang-${chip}.s)
             set(mended ${folder}/kernels-${chip}.s)
@@ -74,6 +75,9 @@ function(halfbyte_code_objects source)
                 set(version --cuda-feature=+ptx86)
             endif()
             set(assembly ${folder}/kernels-${chip}.ptx)
+
+            # The program embeds this text, of which comments and indentation are a seventh.
+            set(trim COMMAND sed -i -E -e "s|[ \t]*//.*||" -e "s/^[ \t]+//" -e "/^$/d" ${assembly})
             set(file ${assembly})
             set(flags -x cuda -nocudainc -nocudalib --cuda-path=${folder} ${version}
                       ${HALFBYTE_GPU_SOURCES}/targets/nvidia.cu)
@@ -86,6 +90,7 @@ function(halfbyte_code_objects source)
                     -Wno-deprecated-literal-operator -I${PROJECT_SOURCE_DIR}/src
                     "-DHALFBYTE_CHIP_HEADER=\"device/gpu/chips/${header}.h\""
                     -o ${assembly}
+            ${trim}
             DEPENDS ${inputs}
             COMMENT "Compiling the kernels for ${chip}"
             VERBATIM)

@@ -8,7 +8,8 @@ umask 022
 readonly KIT_LIMIT=$((15 * 1024 * 1024))
 
 # The parts of one glibc work only with each other, so we bring all that a driver may ask for.
-readonly GLIBC='libc.so.6 libm.so.6 libmvec.so.1 libdl.so.2 libpthread.so.0 librt.so.1 libutil.so.1
+# None asks for libmvec, which would take half a megabyte.
+readonly GLIBC='libc.so.6 libm.so.6 libdl.so.2 libpthread.so.0 librt.so.1 libutil.so.1
     libanl.so.1 libresolv.so.2 libnss_compat.so.2 libnss_dns.so.2 libnss_files.so.2'
 readonly CXX_RUNTIME='libstdc++.so.6 libgcc_s.so.1'
 readonly COMPILED_IN='libabsl-dev libcli11-dev libfmt-dev libspdlog-dev nlohmann-json3-dev'

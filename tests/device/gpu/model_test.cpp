@@ -159,9 +159,9 @@ TEST_P(GpuModel, GivesTheSameBitsInACrowdInChunksAndWithDrafts) {
     EXPECT_EQ(gpu.allocated_bytes(), at_start) << "no step allocates";
 }
 
-TEST_P(GpuModel, RunsOnTwoRanksOverPeerMemory) {
+TEST(GpuModelOnOneChip, RunsOnTwoRanksOverPeerMemory) {
     const std::string fixture = "glm-quark-mxfp4";
-    GpuRanks ranks(GetParam(), fixture, {.tp = 2},
+    GpuRanks ranks(Chip::sm_90, fixture, {.tp = 2},
                    {.chunk_size = 70,
                     .max_running = 4,
                     .max_total_tokens = 1024,

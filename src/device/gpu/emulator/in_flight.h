@@ -19,17 +19,16 @@ public:
     void commit() { ++committed_; }
 
     void wait(int groups_left) {
-        for (const Work& work : take(groups_left)) {
-            work();
+        for (; is_due(groups_left); started_.pop_front()) {
+            started_.front().work();
         }
     }
 
     /// What such a wait needs, for the caller to do.
     std::vector<Work> take(int groups_left) {
         std::vector<Work> due;
-        while (!started_.empty() && started_.front().group < committed_ - groups_left) {
+        for (; is_due(groups_left); started_.pop_front()) {
             due.push_back(started_.front().work);
-            started_.pop_front();
         }
         return due;
     }
@@ -44,6 +43,10 @@ private:
         Work work;
         int group;
     };
+
+    bool is_due(int groups_left) const {
+        return !started_.empty() && started_.front().group < committed_ - groups_left;
+    }
 
     std::deque<Started> started_;
     int committed_ = 0;
