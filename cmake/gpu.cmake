@@ -76,7 +76,7 @@ function(halfbyte_code_objects source)
             endif()
             set(assembly ${folder}/kernels-${chip}.ptx)
 
-            # The program embeds this text, of which comments and indentation are a seventh.
+            # The program embeds this text, of which comments and indentation are an eighth.
             set(trim COMMAND sed -i -E -e "s|[ \t]*//.*||" -e "s/^[ \t]+//" -e "/^$/d" ${assembly})
             set(file ${assembly})
             set(flags -x cuda -nocudainc -nocudalib --cuda-path=${folder} ${version}
