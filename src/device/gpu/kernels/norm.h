@@ -62,8 +62,10 @@ HALFBYTE_DEVICE Piece add_parts(const AddAndNormalize& args, int row, int head, 
     if (args.experts.results.data != nullptr) {
         return add_experts(args.experts, row, column);
     }
-    const std::int64_t place = at(parts.first, row, head, column) - parts.first.data;
-    if (parts.first.encoding == Encoding::bf16) {
+    const Rows& rows = parts.first;
+    const std::int64_t place =
+        row * rows.row_bytes + encoded_value_bytes(rows.encoding, head * rows.head_stride + column);
+    if (rows.encoding == Encoding::bf16) {
         return add_bf16(parts.count,
                         [&](int part) { return load<Words>(parts.data[part] + place); });
     }
