@@ -49,7 +49,7 @@ struct PartLister {
                               .output = steps.normed ? steps.normed : values});
         }
         if (steps.turned > 0) {
-            const Floats turned = values.columns(0, steps.turned);
+            const Floats turned = values.columns(steps.first_turned, steps.turned);
             visit(op::Rotate{turned, angles.first_rows(values.rows), steps.pairing, turned});
         }
         if (steps.cache.memory != nullptr) {

@@ -28,8 +28,9 @@ struct HeadSteps {
     float epsilon = 0;
     Floats normed;  // where an `RmsNorm` that is the only step writes, if not in place
 
-    int turned = 0;  // RoPE turns so many of the first columns
+    int turned = 0;  // RoPE turns so many columns
     RopePairing pairing = RopePairing::halves;
+    int first_turned = 0;
 
     Cache cache;  // takes the result, which `values` then need not
 };

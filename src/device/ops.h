@@ -1,40 +1,22 @@
 #pragma once
 
-// The arguments of every op. The reference back end defines what each computes.
+// The arguments of every op, here or in the last three of these headers. The reference back end
+// defines what each computes.
 
 #include <array>
+#include <limits>
 #include <span>
 #include <variant>
 
 #include "base/rope.h"
 #include "base/sampling.h"
+#include "device/batch.h"
 #include "device/cache.h"
-#include "device/tensor.h"
+#include "device/pool_ops.h"
+#include "device/recurrent_ops.h"
+#include "device/stream_ops.h"
 
 namespace halfbyte {
-
-/// The rows of one step. Each is a position of some sequence, whose pages it can reach.
-struct Batch {
-    Ints positions;
-    Ints first_pages;  // for each row, where its sequence's page table starts in `page_tables`
-    Ints page_tables;
-    int page_size = 0;
-
-    int first_key = 0;  // attention and the indexer see no position before this
-    Ints read_only;     // optional: not zero for a row whose cache slot must stay as it is
-
-    int most_keys = 0;  // optional: no row sees more
-
-    int rows() const { return positions.rows; }
-
-    Batch row_range(int first, int count) const {
-        Batch some = *this;
-        some.positions = positions.row_range(first, count);
-        some.first_pages = first_pages.row_range(first, count);
-        some.read_only = read_only ? read_only.row_range(first, count) : Ints{};
-        return some;
-    }
-};
 
 namespace op {
 
@@ -137,6 +119,20 @@ struct Rotate {
     Floats angles;
     RopePairing pairing = RopePairing::halves;
     Floats output;
+    bool backwards = false;
+};
+
+enum class GateFunction { sigmoid, silu };
+
+/// Multiplies each value by the function of its gate. With `weight`, each head gets an RMS norm
+/// first. `output` may be `input`.
+struct Gate {
+    Floats input;
+    Floats gates;
+    GateFunction function = GateFunction::sigmoid;
+    Floats weight;
+    float epsilon = 0;
+    Floats output;
 };
 
 /// Rounds each row into the cache slot of its position.
@@ -148,7 +144,7 @@ struct Store {
 
 /// The indexer. A key scores the sum over heads of weight * max(0, query . key). A row gets the
 /// cache slots of the best `selected.width` of the keys that it sees, in the order of their
-/// positions; ties go to the earlier.
+/// positions; ties go to the earlier. A row that stands just before the first key sees none.
 struct SelectKeys {
     Batch batch;
     Floats queries;
@@ -156,6 +152,8 @@ struct SelectKeys {
     Cache keys;
     Ints selected;
     Peers peers;  // which all have these rows and keys, and so may divide the work
+
+    bool gives_positions = false;  // instead of slots
 };
 
 /// Causal softmax attention. Query heads are divided evenly among the cache's heads.
@@ -167,14 +165,22 @@ struct Attend {
     Ints selected;  // optional: only the keys in these slots are read
     float scale = 1;
     Floats output;
+
+    Ints counts;     // optional: how many of a row's `selected` are set
+    int window = 0;  // if not 0, a row sees only so many keys, up to its own. Not with `selected`
+    Floats sinks;    // optional: a row with one more logit for each head, unscaled and of no value
 };
 
 inline constexpr int kNoExpert = -1;
 
+/// What makes a router's scores of its logits.
+enum class Scoring { softmax, sigmoid, root_of_softplus };
+
 /// Chooses `experts.width` experts a row, in rising order; ties go to the lower.
 struct Route {
     Floats logits;
-    Floats bias;  // with it the scores are sigmoids, and it only selects; without, a softmax
+    Scoring scoring = Scoring::softmax;
+    Floats bias;  // optional: added to the scores for the choice, but not for the weights
     int groups = 1;
     int top_groups = 1;
     bool normalize = true;
@@ -183,13 +189,30 @@ struct Route {
     Floats weights;
     Ints load;     // optional: a row with a count for each expert, which every choice raises
     Ints padding;  // optional: not zero for a row whose choices are all `kNoExpert`
+
+    // Optional: a row's experts are then its token's row of the table, which is in rising order.
+    Ints table;
+    Ints tokens;
 };
 
-/// down(silu(gate(x)) * up(x))
+/// gate * sigmoid(steepness * gate) * (up + offset), once the gate is clamped from above and the
+/// up projection on both sides.
+struct Swiglu {
+    float limit = std::numeric_limits<float>::infinity();
+    float steepness = 1;
+    float offset = 0;
+};
+
+/// down(swiglu(gate(x), up(x)))
 struct Mlp {
     const Matrix* gate = nullptr;
     const Matrix* up = nullptr;
     const Matrix* down = nullptr;
+
+    // Optional. The MLPs of one op have the same ones.
+    Floats gate_bias;
+    Floats up_bias;
+    Floats down_bias;
 };
 
 /// The weighted sum of each row's experts in rising order, plus `shared`. A dense layer has only
@@ -210,6 +233,9 @@ struct FeedForward {
     /// Only the next op reads `output`: an `RmsNorm`, as its one addend. A back end may then leave
     /// the adding of the experts to that.
     bool feeds_norm = false;
+
+    Swiglu swiglu;
+    Floats shared_gate;  // optional: a logit for each row, whose sigmoid weights `shared`
 
     int first_expert() const { return expert_set * static_cast<int>(experts.size()); }
 };
@@ -308,9 +334,11 @@ struct ReadClock {
 
 }  // namespace op
 
-using AnyOp = std::variant<op::StageTokens, op::RecallTokens, op::Embed, op::Sum, op::RmsNorm,
-                           op::LayerNorm, op::Linear, op::HeadLinear, op::RopeAngles, op::Rotate,
-                           op::Store, op::SelectKeys, op::Attend, op::Route, op::FeedForward,
-                           op::GatherRows, op::Sample, op::KeepSamples, op::Accept, op::ReadClock>;
+using AnyOp =
+    std::variant<op::StageTokens, op::RecallTokens, op::Embed, op::Sum, op::RmsNorm, op::LayerNorm,
+                 op::Linear, op::HeadLinear, op::RopeAngles, op::Rotate, op::Store, op::SelectKeys,
+                 op::Attend, op::Route, op::FeedForward, op::GatherRows, op::Sample,
+                 op::KeepSamples, op::Accept, op::ReadClock, op::Gate, op::DeltaRule,
+                 op::LocateEntries, op::Pool, op::ListKeys, op::WriteStreams, op::ReadStreams>;
 
 }  // namespace halfbyte

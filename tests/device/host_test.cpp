@@ -42,6 +42,7 @@ TEST(Route, TiedScoresGoToTheLowerExpertsWithFiniteWeights) {
     const auto backend = make_reference_backend();
     const op::Route args = {
         .logits = backend->constant<float>({1, 1, 1, 1, -200, -200, -200, -200}, 4),
+        .scoring = op::Scoring::sigmoid,
         .bias = backend->constant<float>({33, 34.5, 34.5, 34.5}, 4),
         .scale = 2.5,
         .experts = backend->allocate<std::int32_t>(2, 2),

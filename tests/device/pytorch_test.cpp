@@ -248,15 +248,17 @@ void check_attend(const Recorded& given) {
 }
 
 void check_route(const Recorded& given) {
-    const op::Route args = {.logits = given.floats("logits"),
-                            .bias = given.floats("bias"),
-                            .groups = given.args.at("groups"),
-                            .top_groups = given.args.at("top_groups"),
-                            .normalize = given.args.at("normalize"),
-                            .scale = given.args.at("scale"),
-                            .experts = given.room<std::int32_t>("experts"),
-                            .weights = given.room("weights"),
-                            .load = given.ints("load")};
+    const op::Route args = {
+        .logits = given.floats("logits"),
+        .scoring = given.floats("bias") ? op::Scoring::sigmoid : op::Scoring::softmax,
+        .bias = given.floats("bias"),
+        .groups = given.args.at("groups"),
+        .top_groups = given.args.at("top_groups"),
+        .normalize = given.args.at("normalize"),
+        .scale = given.args.at("scale"),
+        .experts = given.room<std::int32_t>("experts"),
+        .weights = given.room("weights"),
+        .load = given.ints("load")};
     given.backend.run(args);
     given.expect("experts", args.experts);
     given.expect("weights", args.weights);

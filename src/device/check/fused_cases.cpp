@@ -159,6 +159,7 @@ OpCase moe_layer_case(WeightFormat router, WeightFormat experts, int rows) {
             const Floats input = inputs.row_range(first, count);
             const Floats update = backend.allocate_activations(count, kHidden);
             const op::Route route = {.logits = backend.allocate<float>(count, kExperts),
+                                     .scoring = op::Scoring::sigmoid,
                                      .bias = bias,
                                      .experts = backend.allocate<std::int32_t>(count, kTopK),
                                      .weights = backend.allocate<float>(count, kTopK),

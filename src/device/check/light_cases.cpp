@@ -81,6 +81,7 @@ OpCase route_case(int experts, bool biased, int groups, float spread) {
     const auto run = [=](Backend& backend, CaseInputs& make, int first, int count) {
         const op::Route args = {
             .logits = make.floats(kSmallCaseRows, experts, spread).row_range(first, count),
+            .scoring = biased ? op::Scoring::sigmoid : op::Scoring::softmax,
             .bias = biased ? make.floats(1, experts, spread / 10) : Floats{},
             .groups = groups,
             .top_groups = divide_up(groups, 2),

@@ -27,6 +27,7 @@ OpCase wide_router_case(int rows) {
         return [=, &backend](int first, int count) {
             const Floats input = inputs.row_range(first, count);
             const op::Route route = {.logits = backend.allocate<float>(count, kExperts),
+                                     .scoring = op::Scoring::sigmoid,
                                      .bias = bias,
                                      .experts = backend.allocate<std::int32_t>(count, kTopK),
                                      .weights = backend.allocate<float>(count, kTopK)};

@@ -7,6 +7,7 @@
 #include "device/cpu/linear.h"
 #include "device/host/host_backend.h"
 #include "device/host/transpose.h"
+#include "device/reference/definitions.h"
 
 namespace halfbyte {
 namespace {
@@ -92,6 +93,12 @@ private:
         choose_tiling(args);
         feed_forward_.run(args);
     }
+
+    void compute(const op::Gate& args) override { reference::define(args); }
+    void compute(const op::DeltaRule& args) override { reference::define(args); }
+    void compute(const op::Pool& args) override { reference::define(args); }
+    void compute(const op::WriteStreams& args) override { reference::define(args); }
+    void compute(const op::ReadStreams& args) override { reference::define(args); }
 
     template <class Op>
     void choose_tiling(const Op& args) {

@@ -135,6 +135,7 @@ void HostBackend::compute(const op::Rotate& args) {
     const int pairs = args.input.width / 2;
     const int step = args.pairing == RopePairing::adjacent ? 2 : 1;
     const int partner = args.pairing == RopePairing::adjacent ? 1 : pairs;
+    const float sign = args.backwards ? -1 : 1;
 
     for_each_row(args.input.rows, [&](int row) {
         const auto cosines = at(args.angles, row);
@@ -149,8 +150,9 @@ void HostBackend::compute(const op::Rotate& args) {
             for (int j = 0; j < pairs; ++j) {
                 const float first = input[j * step];
                 const float second = input[j * step + partner];
-                output[j * step] = first * cosines[j] - second * sines[j];
-                output[j * step + partner] = second * cosines[j] + first * sines[j];
+                const float sine = sign * sines[j];
+                output[j * step] = first * cosines[j] - second * sine;
+                output[j * step + partner] = second * cosines[j] + first * sine;
             }
         }
     });

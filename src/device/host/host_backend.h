@@ -25,6 +25,11 @@ protected:
     virtual void compute(const op::SelectKeys& args) = 0;
     virtual void compute(const op::Attend& args) = 0;
     virtual void compute(const op::FeedForward& args) = 0;
+    virtual void compute(const op::Gate& args) = 0;
+    virtual void compute(const op::DeltaRule& args) = 0;
+    virtual void compute(const op::Pool& args) = 0;
+    virtual void compute(const op::WriteStreams& args) = 0;
+    virtual void compute(const op::ReadStreams& args) = 0;
 
     /// Calls `work` once for each row, in any order and on any thread.
     virtual void for_each_row(int rows, FunctionRef<void(int)> work) = 0;
@@ -53,6 +58,8 @@ private:
     void compute(const op::Route& args);
     void compute(const op::GatherRows& args);
     void compute(const op::Sample& args);
+    void compute(const op::ListKeys& args);
+    static void compute(const op::LocateEntries& args);
     static void compute(const op::StageTokens& args);
     static void compute(const op::RecallTokens& args);
     static void compute(const op::KeepSamples& args);

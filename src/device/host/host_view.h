@@ -66,9 +66,19 @@ public:
           count_(selected ? std::min(selected.width, context_.length() - first_)
                           : context_.length() - first_) {}
 
-    RowKeys(const op::Attend& args, int row) : RowKeys(args.batch, row, args.selected) {}
+    RowKeys(const op::Attend& args, int row) : RowKeys(args.batch, row, args.selected) {
+        if (args.counts) {
+            count_ = value_at(args.counts, row);
+        } else if (args.window > 0 && count_ > args.window) {
+            first_ += count_ - args.window;
+            count_ = args.window;
+        }
+    }
 
     int count() const { return count_; }
+
+    /// The position of the first key, if none are selected.
+    int first() const { return first_; }
 
     std::int64_t slot(int key) const {
         return selected_ != nullptr ? selected_[key] : context_.slot(first_ + key);

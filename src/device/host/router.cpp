@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "base/numbers.h"
+#include "device/host/functions.h"
 #include "device/host/host_backend.h"
 #include "device/host/host_view.h"
 #include "device/host/top_k.h"
@@ -12,7 +13,13 @@ namespace {
 
 void apply_sigmoid(std::span<float> values) {
     for (float& value : values) {
-        value = 1 / (1 + std::exp(-value));
+        value = sigmoid(value);
+    }
+}
+
+void apply_root_of_softplus(std::span<float> values) {
+    for (float& value : values) {
+        value = std::sqrt(softplus(value));
     }
 }
 
@@ -52,27 +59,34 @@ void keep_best_groups(std::span<float> scores, int groups, int kept) {
     }
 }
 
-void route_row(const op::Route& args, int row) {
-    thread_local std::vector<float> scores;
+void choose_experts(const op::Route& args, std::span<const float> scores,
+                    std::span<std::int32_t> experts) {
     thread_local std::vector<float> preferences;
-
-    const auto logits = at(args.logits, row);
-    scores.assign(logits.begin(), logits.end());
+    preferences.assign(scores.begin(), scores.end());
     if (args.bias) {
-        apply_sigmoid(scores);
-        preferences.resize(scores.size());
         std::ranges::transform(scores, at(args.bias, 0), preferences.begin(), std::plus{});
-    } else {
-        apply_softmax(scores);
-        preferences = scores;
     }
     if (args.top_groups < args.groups) {
         keep_best_groups(preferences, args.groups, args.top_groups);
     }
+    choose_top(preferences, experts);
+}
+
+void route_row(const op::Route& args, int row) {
+    constexpr std::array kScorings = {apply_softmax, apply_sigmoid, apply_root_of_softplus};
+    thread_local std::vector<float> scores;
+
+    const auto logits = at(args.logits, row);
+    scores.assign(logits.begin(), logits.end());
+    kScorings.at(static_cast<std::size_t>(args.scoring))(scores);
 
     const auto experts = at(args.experts, row);
     const auto weights = at(args.weights, row);
-    choose_top(preferences, experts);
+    if (args.table) {
+        std::ranges::copy(at(args.table, value_at(args.tokens, row)), experts.begin());
+    } else {
+        choose_experts(args, scores, experts);
+    }
     std::ranges::transform(experts, weights.begin(), [](int expert) { return scores[expert]; });
 
     const float sum = std::accumulate(weights.begin(), weights.end(), 0.0F) + 1e-20F;

@@ -5,15 +5,16 @@
 #include <numeric>
 
 #include "base/numbers.h"
-#include "device/host/cache_codec.h"
+#include "device/host/functions.h"
 #include "device/host/host_backend.h"
 #include "device/host/host_view.h"
 #include "device/host/transpose.h"
+#include "device/reference/definitions.h"
 
 namespace halfbyte {
 namespace {
 
-using Vector = std::vector<float>;
+using namespace reference;
 
 struct PlainMatrix final : Matrix {
     PlainMatrix(const StoredMatrix& stored, ActivationFormat activations)
@@ -28,23 +29,6 @@ struct PlainMatrix final : Matrix {
 
 const MatrixBand& band_of(const Matrix* matrix) {
     return static_cast<const PlainMatrix*>(matrix)->band;
-}
-
-/// Sums in eight strands: one long chain would be slower and lose more to rounding.
-float dot(std::span<const float> left, std::span<const float> right) {
-    std::array<float, 8> strands{};
-    for (std::size_t first = 0; first < left.size(); first += strands.size()) {
-        for (std::size_t i = 0; i < strands.size(); ++i) {
-            strands[i] += left[first + i] * right[first + i];
-        }
-    }
-    return std::accumulate(strands.begin(), strands.end(), 0.0F);
-}
-
-void add_scaled(std::span<float> sum, float weight, std::span<const float> values) {
-    for (std::size_t i = 0; i < sum.size(); ++i) {
-        sum[i] += weight * values[i];
-    }
 }
 
 /// The matrix times each input. Taking them together decodes each weight only once.
@@ -77,29 +61,33 @@ void round_to_mx(std::span<float> values, bool to_fp4) {
 }
 
 /// A linear layer: `multiply`, after any rounding that the matrix wants of its inputs.
-std::vector<Vector> apply_linear(const Matrix* matrix, std::vector<Vector> inputs) {
+std::vector<Vector> apply_linear(const Matrix* matrix, const Floats& bias,
+                                 std::vector<Vector> inputs) {
     const ActivationFormat format = static_cast<const PlainMatrix*>(matrix)->inputs;
     if (format == ActivationFormat::fp8 || format == ActivationFormat::fp4) {
         for (Vector& input : inputs) {
             round_to_mx(input, format == ActivationFormat::fp4);
         }
     }
-    return multiply(matrix, inputs);
+    std::vector<Vector> outputs = multiply(matrix, inputs);
+    for (std::size_t i = 0; i < outputs.size() && bias; ++i) {
+        add_scaled(outputs[i], 1, at(bias, 0));
+    }
+    return outputs;
 }
 
-std::vector<Vector> apply_mlp(const op::Mlp& mlp, const std::vector<Vector>& inputs) {
-    std::vector<Vector> hidden = apply_linear(mlp.gate, inputs);
-    const std::vector<Vector> ups = apply_linear(mlp.up, inputs);
+std::vector<Vector> apply_mlp(const op::Mlp& mlp, const op::Swiglu& swiglu,
+                              const std::vector<Vector>& inputs) {
+    std::vector<Vector> hidden = apply_linear(mlp.gate, mlp.gate_bias, inputs);
+    const std::vector<Vector> ups = apply_linear(mlp.up, mlp.up_bias, inputs);
     for (std::size_t i = 0; i < hidden.size(); ++i) {
-        std::ranges::transform(hidden[i], ups[i], hidden[i].begin(), [](float gate, float up) {
-            return gate / (1 + std::exp(-gate)) * up;
+        std::ranges::transform(hidden[i], ups[i], hidden[i].begin(), [&](float gate, float up) {
+            gate = std::min(gate, swiglu.limit);
+            up = std::clamp(up, -swiglu.limit, swiglu.limit);
+            return gate / (1 + std::exp(-swiglu.steepness * gate)) * (up + swiglu.offset);
         });
     }
-    return apply_linear(mlp.down, std::move(hidden));
-}
-
-Vector copy_of(std::span<const float> values) {
-    return {values.begin(), values.end()};
+    return apply_linear(mlp.down, mlp.down_bias, std::move(hidden));
 }
 
 std::vector<Vector> rows_of(const Floats& tensor, int head = 0) {
@@ -116,17 +104,6 @@ void write_rows(const std::vector<Vector>& rows, const Floats& tensor, int head 
     }
 }
 
-/// The vectors of some caches at one slot, end to end.
-Vector read_cached(std::span<const Cache> caches, std::int64_t slot, int head) {
-    Vector values;
-    for (const Cache& cache : caches) {
-        values.resize(values.size() + cache.shape.width);
-        decode_vector(cache.shape.format, at(cache, slot, head),
-                      std::span(values).last(cache.shape.width));
-    }
-    return values;
-}
-
 void attend_head(const op::Attend& args, int row, int head) {
     const RowKeys keys(args, row);
     const int kv_head = head / (args.queries.heads / args.values.shape.heads);
@@ -136,17 +113,15 @@ void attend_head(const op::Attend& args, int row, int head) {
         weights[key] = args.scale * dot(at(args.queries, row, head),
                                         read_cached(args.keys, keys.slot(key), kv_head));
     }
-    const float largest = std::ranges::max(weights);
-    for (float& weight : weights) {
-        weight = std::exp(weight - largest);
+    if (args.sinks) {
+        weights.push_back(at(args.sinks, 0)[head]);
     }
-    const float total = std::accumulate(weights.begin(), weights.end(), 0.0F);
+    softmax(weights);
 
     const auto output = at(args.output, row, head);
     std::ranges::fill(output, 0);
     for (int key = 0; key < keys.count(); ++key) {
-        add_scaled(output, weights[key] / total,
-                   read_cached({&args.values, 1}, keys.slot(key), kv_head));
+        add_scaled(output, weights[key], read_cached({&args.values, 1}, keys.slot(key), kv_head));
     }
 }
 
@@ -166,8 +141,10 @@ void select_row(const op::SelectKeys& args, int row) {
     std::ranges::stable_sort(best, [&](int a, int b) { return scores[a] > scores[b]; });
     best.resize(std::min(args.selected.width, keys.count()));
     std::ranges::sort(best);
-    std::ranges::transform(best, at(args.selected, row).begin(),
-                           [&](int key) { return static_cast<std::int32_t>(keys.slot(key)); });
+    std::ranges::transform(best, at(args.selected, row).begin(), [&](int key) {
+        return args.gives_positions ? keys.first() + key
+                                    : static_cast<std::int32_t>(keys.slot(key));
+    });
 }
 
 void add_expert(const op::FeedForward& args, int expert) {
@@ -181,7 +158,7 @@ void add_expert(const op::FeedForward& args, int expert) {
             }
         }
     }
-    const std::vector<Vector> outputs = apply_mlp(args.experts[expert], inputs);
+    const std::vector<Vector> outputs = apply_mlp(args.experts[expert], args.swiglu, inputs);
     for (std::size_t i = 0; i < users.size(); ++i) {
         add_scaled(at(args.output, users[i].first), users[i].second, outputs[i]);
     }
@@ -241,8 +218,7 @@ private:
                     add_scaled(input, 1,
                                add_parts(args.addends, row, head, at(args.output, row, head)));
                 }
-                const float mean = dot(input, input) / static_cast<float>(input.size());
-                const float scale = 1 / std::sqrt(mean + args.epsilon);
+                const float scale = inverse_rms(input, args.epsilon);
                 std::ranges::transform(
                     input, at(args.weight, 0), at(args.output, row, head).begin(),
                     [&](float value, float weight) { return value * scale * weight; });
@@ -251,10 +227,7 @@ private:
     }
 
     void compute(const op::Linear& args) override {
-        write_rows(apply_linear(args.matrix, rows_of(args.input)), args.output);
-        for (int row = 0; row < args.output.rows && args.bias; ++row) {
-            add_scaled(at(args.output, row), 1, at(args.bias, 0));
-        }
+        write_rows(apply_linear(args.matrix, args.bias, rows_of(args.input)), args.output);
     }
 
     void compute(const op::HeadLinear& args) override {
@@ -285,12 +258,21 @@ private:
             add_expert(args, expert);
         }
         if (args.shared != nullptr) {
-            const std::vector<Vector> shared = apply_mlp(*args.shared, rows_of(args.input));
+            const std::vector<Vector> shared =
+                apply_mlp(*args.shared, args.swiglu, rows_of(args.input));
             for (int row = 0; row < args.output.rows; ++row) {
-                add_scaled(at(args.output, row), 1, shared[row]);
+                const float weight =
+                    args.shared_gate ? sigmoid(value_at(args.shared_gate, row)) : 1;
+                add_scaled(at(args.output, row), weight, shared[row]);
             }
         }
     }
+
+    void compute(const op::Gate& args) override { define(args); }
+    void compute(const op::DeltaRule& args) override { define(args); }
+    void compute(const op::Pool& args) override { define(args); }
+    void compute(const op::WriteStreams& args) override { define(args); }
+    void compute(const op::ReadStreams& args) override { define(args); }
 
     void for_each_row(int rows, FunctionRef<void(int)> work) override {
         for (int row = 0; row < rows; ++row) {

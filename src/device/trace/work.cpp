@@ -89,6 +89,40 @@ struct Counter {
     Work operator()(const op::Accept& args) const { return touching(args.chains); }
     Work operator()(const op::ReadClock& args) const { return touching(args.output); }
 
+    Work operator()(const op::LocateEntries& args) const { return touching(args.last_entries); }
+    Work operator()(const op::ListKeys& args) const { return touching(args.slots); }
+
+    Work operator()(const op::Gate& args) const {
+        return touching(args.input, args.gates, args.output);
+    }
+
+    Work operator()(const op::Pool& args) const {
+        const double token_bytes = args.values.shape.token_bytes() + args.gates.shape.token_bytes();
+        return {args.batch.rows() * token_bytes + bytes_of(args.output)};
+    }
+
+    Work operator()(const op::WriteStreams& args) const {
+        return touching(args.update, args.streams, args.streams);
+    }
+
+    Work operator()(const op::ReadStreams& args) const {
+        Work work = touching(args.streams, args.projection, args.output);
+        work.multiply_adds[Arithmetic::f32] =
+            1.0 * args.streams.rows * args.projection.rows * args.projection.width;
+        return work;
+    }
+
+    /// A row decays the state, reads it twice and adds to it.
+    Work operator()(const op::DeltaRule& args) const {
+        Work work = touching(args.queries.input, args.keys.input, args.values.input, args.decays,
+                             args.output);
+        for (const op::Run& run : device.download(args.runs)) {
+            work.bytes += run.rows > 0 ? 2 * bytes_of(args.matrices.first_rows(1)) : 0;
+            work.multiply_adds[Arithmetic::f32] += 4.0 * run.rows * args.matrices.width;
+        }
+        return work;
+    }
+
     Work operator()(const op::RmsNorm& args) const {
         // An addend is as large as the output. A recorded call can no longer look at them.
         const bool in_place = args.output.memory == args.input.memory;
@@ -160,7 +194,8 @@ struct Counter {
 
     Work operator()(const op::Attend& args) const {
         const KeyCounts keys = count_keys(args.batch, device, [&](int seen) {
-            return args.selected ? std::min(seen, args.selected.width) : seen;
+            const int most = args.selected ? args.selected.width : args.window;
+            return most > 0 ? std::min(seen, most) : seen;
         });
 
         Work work = touching(args.queries, args.output);

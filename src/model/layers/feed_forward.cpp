@@ -60,6 +60,7 @@ op::RouteAndFeed norm_for_mlps(ForwardContext& pass, const FeedForwardWeights& w
         const MoeConfig& moe = *pass.config.moe;
         rest.router = {x.all_normed, weights.router.matrix, {}, x.router_logits, pass.converted};
         rest.route = {.logits = x.router_logits,
+                      .scoring = weights.router_bias ? op::Scoring::sigmoid : op::Scoring::softmax,
                       .bias = weights.router_bias,
                       .groups = moe.groups,
                       .top_groups = moe.top_groups,

@@ -51,6 +51,23 @@ struct Namer {
     OpProfile operator()(const op::KeepSamples& args) const { return {"tokens", args.picks.rows}; }
     OpProfile operator()(const op::Accept& args) const { return {"acceptance", args.chains.rows}; }
     OpProfile operator()(const op::ReadClock& /*args*/) const { return {"clock", 1}; }
+    OpProfile operator()(const op::Gate& args) const { return {"gates", args.input.rows}; }
+    OpProfile operator()(const op::DeltaRule& args) const {
+        return {"delta rule", args.output.rows};
+    }
+    OpProfile operator()(const op::LocateEntries& args) const {
+        return {"pooling", args.batch.rows()};
+    }
+    OpProfile operator()(const op::Pool& args) const { return {"pooling", args.batch.rows()}; }
+    OpProfile operator()(const op::ListKeys& args) const {
+        return {"key lists", args.batch.rows()};
+    }
+    OpProfile operator()(const op::WriteStreams& args) const {
+        return {"hyper-connections", args.streams.rows};
+    }
+    OpProfile operator()(const op::ReadStreams& args) const {
+        return {"hyper-connections", args.streams.rows};
+    }
 
     OpProfile operator()(const op::Linear& args) const { return product(args, args.matrix); }
     OpProfile operator()(const op::HeadLinear& args) const {

@@ -73,6 +73,7 @@ void Trial::prepare_router(const ModelShape& product, std::size_t cold_bytes) {
     const ModelShape::Routing& routing = product.routing;
     router_.route = {
         .logits = device_->allocate<float>(most_rows_, shape_.outputs),
+        .scoring = routing.has_bias ? op::Scoring::sigmoid : op::Scoring::softmax,
         .bias = routing.has_bias ? random_tensor(*device_, 1, shape_.outputs) : Floats{},
         .groups = routing.groups,
         .top_groups = routing.top_groups,
