@@ -18,8 +18,12 @@ std::uint16_t half_at(const std::uint8_t* bytes, std::size_t index) {
     return code;
 }
 
+int nibble_at(const std::uint8_t* bytes, int index) {
+    return (bytes[index / 2] >> (4 * (index % 2))) & 0x0F;
+}
+
 float fp4_at(const std::uint8_t* bytes, int index) {
-    return kE2m1Values[(bytes[index / 2] >> (4 * (index % 2))) & 0x0F];
+    return kE2m1Values[nibble_at(bytes, index)];
 }
 
 template <class Value>
@@ -53,12 +57,12 @@ void copy_fp8_scales(const MatrixBand& from, int first, MatrixBand& to) {
 }  // namespace
 
 std::string_view name_of(WeightFormat format) {
-    constexpr std::array kNames = {"F32", "F16", "BF16", "FP8", "MXFP4", "NVFP4", "INT8"};
+    constexpr std::array kNames = {"F32", "F16", "BF16", "FP8", "MXFP4", "NVFP4", "INT8", "INT4"};
     return kNames.at(static_cast<std::size_t>(format));
 }
 
 std::size_t value_bytes(WeightFormat format, std::size_t count) {
-    constexpr std::array<std::size_t, 7> kBits = {32, 16, 16, 8, 4, 4, 8};
+    constexpr std::array<std::size_t, kWeightFormats> kBits = {32, 16, 16, 8, 4, 4, 8, 4};
     return count * kBits.at(static_cast<std::size_t>(format)) / 8;
 }
 
@@ -68,6 +72,7 @@ int MatrixShape::scales_per_row() const {
             return divide_up(columns, scale_columns);
         case WeightFormat::mxfp4:
         case WeightFormat::int8:
+        case WeightFormat::int4:
             return columns / kMxBlock;
         case WeightFormat::nvfp4:
             return columns / kNvBlock;
@@ -77,7 +82,7 @@ int MatrixShape::scales_per_row() const {
 }
 
 std::size_t MatrixShape::scale_bytes_per_row() const {
-    constexpr std::array<std::size_t, 7> kBytes = {0, 0, 0, 4, 1, 1, 2};
+    constexpr std::array<std::size_t, kWeightFormats> kBytes = {0, 0, 0, 4, 1, 1, 2, 2};
     return scales_per_row() * kBytes.at(static_cast<std::size_t>(format));
 }
 
@@ -132,10 +137,14 @@ void MatrixBand::decode_row(int row, std::span<float> out) const {
             }
             break;
         case WeightFormat::int8:
+        case WeightFormat::int4:
             for (int i = 0; i < shape.columns; ++i) {
                 const float scale =
                     from_bf16(half_at(scale_codes.data(), first_scale + i / kMxBlock));
-                out[i] = static_cast<float>(static_cast<std::int8_t>(codes[i])) * scale;
+                const int value = shape.format == WeightFormat::int8
+                                      ? static_cast<std::int8_t>(codes[i])
+                                      : nibble_at(codes, i) - kInt4Offset;
+                out[i] = static_cast<float>(value) * scale;
             }
             break;
     }

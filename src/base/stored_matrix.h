@@ -10,7 +10,12 @@
 
 namespace halfbyte {
 
-enum class WeightFormat { f32, f16, bf16, fp8, mxfp4, nvfp4, int8 };
+enum class WeightFormat { f32, f16, bf16, fp8, mxfp4, nvfp4, int8, int4 };
+
+inline constexpr int kWeightFormats = static_cast<int>(WeightFormat::int4) + 1;
+
+/// An INT4 code is its value plus this.
+inline constexpr int kInt4Offset = 8;
 
 std::string_view name_of(WeightFormat format);
 
@@ -48,7 +53,7 @@ struct MatrixBand {
 
     // `scales_per_row` for every row, in one of these.
     std::vector<float> scales;              // fp8
-    std::vector<std::uint8_t> scale_codes;  // mxfp4: E8M0; nvfp4: E4M3; int8: BF16
+    std::vector<std::uint8_t> scale_codes;  // mxfp4: E8M0; nvfp4: E4M3; int8 and int4: BF16
 
     /// Makes room for this many rows of a matrix.
     void resize(const MatrixShape& matrix, int rows);

@@ -28,10 +28,11 @@ public:
     /// Null if there is none.
     const StoredTensor* find(const std::string& tensor) const { return contents_.find(tensor); }
 
-    /// A weight counts under the name that compressed-tensors gives it, too.
+    /// A weight counts under the name that compressed-tensors gives it, or without ".weight".
     bool contains(const std::string& tensor) const;
 
-    /// The weight of a module such as "lm_head", in the format that its stored tensors show.
+    /// The weight of a module such as "lm_head", in the format that its stored tensors show. A
+    /// tensor of the module's very name counts as its weight.
     /// Fails, naming both shapes, unless it is [rows, columns]. It may outlive the checkpoint.
     StoredMatrix matrix(const std::string& module, int rows, int columns) const;
 
@@ -40,12 +41,21 @@ public:
     void convert_matrices(Conversion conversion) { conversion_ = std::move(conversion); }
     StoredMatrix unconverted_matrix(const std::string& module, int rows, int columns) const;
 
-    /// A one-dimensional tensor such as "model.norm.weight", widened exactly.
+    /// An F32, F16 or BF16 tensor, flat and widened exactly. Fails unless it has this shape, where
+    /// dimensions of size 1 do not count.
+    std::vector<float> array(const std::string& tensor, const TensorShape& shape) const;
+
+    /// An array of one dimension, such as "model.norm.weight".
     std::vector<float> vector(const std::string& tensor, int size) const;
 
-    /// What `matrix` and `vector` would read, with the same checks of the headers.
+    /// Like `array`, for an I32 or I64 tensor.
+    std::vector<std::int32_t> integers(const std::string& tensor, const TensorShape& shape) const;
+
+    /// What each of these would read, with the same checks of the headers.
     MatrixLayout matrix_layout(const std::string& module, int rows, int columns) const;
+    const StoredTensor& array_layout(const std::string& tensor, const TensorShape& shape) const;
     const StoredTensor& vector_layout(const std::string& tensor, int size) const;
+    const StoredTensor& integers_layout(const std::string& tensor, const TensorShape& shape) const;
 
     /// The same for a module of any size.
     MatrixLayout matrix_layout(const std::string& module) const;
@@ -60,6 +70,8 @@ public:
     std::vector<std::string> dead_exclude_patterns() const;
 
 private:
+    const StoredTensor* find_weight(const std::string& module) const;
+    const StoredTensor& tensor_of_shape(const std::string& tensor, const TensorShape& shape) const;
     [[noreturn]] void fail_missing(const std::string& tensor) const;
 
     std::filesystem::path folder_;

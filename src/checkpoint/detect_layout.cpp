@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "base/rounding.h"
+#include "base/strings.h"
 #include "checkpoint/matrix_layout.h"
 
 namespace halfbyte {
@@ -121,7 +122,7 @@ void detect_fp4(MatrixLayout& layout, const FindPart& find) {
         refuse(values, fmt::format("{} with {} scales", values.dtype, scales.dtype));
     }
 
-    shape.columns *= values.dtype == "U8" ? 2 : 1;
+    shape.columns *= values.dtype == "F4" ? 1 : 2;
     if (shape.columns % kMxBlock != 0) {
         values.reject(fmt::format("has shape {}, which is no whole number of blocks of {} codes",
                                   format_shape(values.shape), kMxBlock));
@@ -134,15 +135,44 @@ void detect_fp4(MatrixLayout& layout, const FindPart& find) {
     }
 }
 
+/// compressed-tensors' words of eight codes, lowest first, are pairs in bytes as FP4's are.
+void detect_int4(MatrixLayout& layout, const FindPart& find) {
+    const StoredTensor& values = layout.values;
+    for (const auto& [part, meaning] : {std::pair("weight_zero_point", "makes INT4 asymmetric"),
+                                        std::pair("weight_g_idx", "reorders INT4's columns")}) {
+        if (const StoredTensor* tensor = find(part)) {
+            tensor->reject(fmt::format("{}, but {}", meaning, kSupportedIntegers));
+        }
+    }
+    if (!layout.scales) {
+        values.reject("holds packed integers, but its weight_scale is missing");
+    }
+    const StoredTensor& scales = *layout.scales;
+    if (scales.dtype != "BF16") {
+        scales.reject(fmt::format("is {}, but INT4 scales must be BF16", scales.dtype));
+    }
+
+    constexpr int kCodesInWord = 8;
+    const std::int64_t columns = values.shape[1] * kCodesInWord;
+    if (columns > kMaxSide || columns % kMxBlock != 0 ||
+        scales.shape != TensorShape{values.shape[0], columns / kMxBlock}) {
+        scales.reject(fmt::format("has shape {} for a weight packed as {}, but {}",
+                                  format_shape(scales.shape), format_shape(values.shape),
+                                  kSupportedIntegers));
+    }
+    layout.shape.format = WeightFormat::int4;
+    layout.shape.columns = static_cast<int>(columns);
+    if (const StoredTensor* stated_shape = find("weight_shape")) {
+        layout.stated_shape = *stated_shape;
+    }
+}
+
 }  // namespace
 
 std::optional<MatrixLayout> detect_layout(const FindPart& find,
                                           const QuantizationConfig& quantization) {
     refuse_other_quantizations(find);
     const StoredTensor* packed = find("weight_packed");
-    if (packed != nullptr && packed->dtype != "U8") {
-        refuse(*packed, "compressed-tensors packed integers");
-    }
     const StoredTensor* values = packed != nullptr ? packed : find("weight");
     if (values == nullptr) {
         return std::nullopt;
@@ -156,7 +186,7 @@ std::optional<MatrixLayout> detect_layout(const FindPart& find,
     MatrixLayout layout = {.values = *values};
     layout.shape.rows = static_cast<int>(values->shape[0]);
     layout.shape.columns = static_cast<int>(values->shape[1]);
-    for (const char* part : {"weight_scale", "weight_scale_inv"}) {
+    for (const char* part : {"scale", "weight_scale", "weight_scale_inv"}) {
         if (const StoredTensor* scales = find(part)) {
             layout.scales = *scales;
         }
@@ -172,8 +202,10 @@ std::optional<MatrixLayout> detect_layout(const FindPart& find,
         layout.shape.format = *format;
     } else if (values->dtype == "F8_E4M3") {
         detect_fp8(layout, quantization);
-    } else if (values->dtype == "U8" || values->dtype == "F4") {
+    } else if (is_among(values->dtype, {"U8", "I8", "F4"})) {
         detect_fp4(layout, find);
+    } else if (values == packed && values->dtype == "I32") {
+        detect_int4(layout, find);
     } else {
         // This includes FNUZ, whose largest codes have no counterpart in OCP's E4M3.
         refuse(*values, values->dtype);

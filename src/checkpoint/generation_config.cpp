@@ -41,6 +41,10 @@ GenerationConfig read_generation_config(const std::filesystem::path& folder) {
     if (config.stop_tokens.empty()) {
         const ConfigReader reader(folder / "config.json");
         config.stop_tokens = read_stop_tokens(reader);
+        if (const std::optional<ConfigReader> text = reader.section("text_config");
+            text && config.stop_tokens.empty()) {
+            config.stop_tokens = read_stop_tokens(*text);
+        }
         reader.fail_on_problems();
     }
     return config;

@@ -26,6 +26,15 @@ bool any_byte_has(std::span<const std::uint8_t> bytes, std::uint8_t mask) {
            std::ranges::any_of(bytes.subspan(at), has_mask);
 }
 
+bool all_finite_bf16(std::span<const std::uint8_t> bytes) {
+    constexpr int kExponent = 0x7F80;
+    int highest = 0;
+    for (std::size_t at = 0; at < bytes.size(); at += 2) {
+        highest = std::max(highest, (bytes[at] | bytes[at + 1] << 8) & kExponent);
+    }
+    return highest != kExponent;
+}
+
 void read_rows(const StoredTensor& tensor, int first, int count, std::vector<std::uint8_t>& out) {
     const std::uint64_t row_bytes = tensor.bytes / tensor.shape[0];
     out.resize(count * row_bytes);
@@ -49,7 +58,7 @@ void read_fp8_scales(const MatrixLayout& layout, int first, MatrixBand& band) {
 
 std::vector<const StoredTensor*> MatrixLayout::tensors() const {
     std::vector<const StoredTensor*> all = {&values};
-    for (const std::optional<StoredTensor>* part : {&scales, &tensor_scale}) {
+    for (const std::optional<StoredTensor>* part : {&scales, &tensor_scale, &stated_shape}) {
         if (part->has_value()) {
             all.push_back(&**part);
         }
@@ -90,6 +99,11 @@ void MatrixLayout::read(int first, int count, MatrixBand& band) const {
         read_rows(*scales, first, count, band.scale_codes);
         if (any_byte_has(band.scale_codes, 0x7F)) {
             scales->reject("holds the FP8 code for NaN; it is damaged");
+        }
+    } else if (shape.format == WeightFormat::int4) {
+        read_rows(*scales, first, count, band.scale_codes);
+        if (!all_finite_bf16(band.scale_codes)) {
+            scales->reject("holds NaN or infinity; it is damaged");
         }
     }
 }

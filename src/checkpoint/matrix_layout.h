@@ -16,6 +16,7 @@ struct MatrixLayout {
     StoredTensor values;
     std::optional<StoredTensor> scales;
     std::optional<StoredTensor> tensor_scale;  // nvfp4 only; its value is in `shape`
+    std::optional<StoredTensor> stated_shape;  // int4 only; config.json is checked instead
     int block_rows = 1;                        // fp8 only: how many rows share a row of scales
 
     std::vector<const StoredTensor*> tensors() const;

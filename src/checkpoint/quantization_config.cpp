@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/strings.h"
 
 namespace halfbyte {
@@ -55,11 +56,70 @@ void add_input_format(const std::optional<ConfigReader>& layer, std::set<std::st
     }
 }
 
+/// Of a group of compressed-tensors that is packed into words.
+void check_packed_integers(const ConfigReader& weights) {
+    const auto refuse = [&](const char* key, std::string_view value) {
+        weights.unsupported(key, fmt::format("is {}, but {}", value, kSupportedIntegers));
+    };
+    if (const int bits = weights.integer("num_bits", 1, 64, 4); bits != 4) {
+        refuse("num_bits", std::to_string(bits));
+    }
+    if (!weights.flag("symmetric", true)) {
+        refuse("symmetric", "false");
+    }
+    if (const std::string strategy = weights.text("strategy", "group"); strategy != "group") {
+        refuse("strategy", fmt::format("\"{}\"", strategy));
+    } else if (const int size = weights.integer("group_size", -1, kMaxBlock, kMxBlock);
+               size != kMxBlock) {
+        refuse("group_size", std::to_string(size));
+    }
+    // Its other values only order the quantizer's work, and leave the columns where they were.
+    for (const std::string& order : weights.texts_among("actorder")) {
+        if (is_among(order, {"group", "dynamic"})) {
+            refuse("actorder", fmt::format("\"{}\"", order));
+        }
+    }
+}
+
+void check_compressed_tensors(const ConfigReader& section) {
+    if (section.section("transform_config")) {
+        section.unsupported("transform_config", "is set, but rotations are not supported");
+    }
+    const std::optional<ConfigReader> groups = section.section("config_groups");
+    if (!groups) {
+        return;
+    }
+    for (const std::string& name : groups->keys()) {
+        const std::optional<ConfigReader> group = groups->section(name);
+        const std::optional<ConfigReader> weights = group ? group->section("weights") : group;
+        if (weights && group->text("format", section.text("format")) == "pack-quantized") {
+            check_packed_integers(*weights);
+        }
+    }
+}
+
+/// From one of ModelOpt's names, such as "NVFP4".
+void add_algorithm(const ConfigReader& section, std::set<std::string>& formats) {
+    if (const std::string algorithm = section.text("quant_algo"); !algorithm.starts_with("W4A16")) {
+        add_named_format(algorithm, formats);
+    }
+}
+
 }  // namespace
+
+std::optional<ConfigReader> quantization_section(const ConfigReader& config) {
+    if (std::optional<ConfigReader> section = config.section("quantization_config")) {
+        return section;
+    }
+    const std::optional<ConfigReader> text = config.section("text_config");
+    return text ? text->section("quantization_config") : std::nullopt;
+}
 
 QuantizationConfig read_quantization_config(const ConfigReader& config) {
     QuantizationConfig quantization;
-    const std::optional<ConfigReader> section = config.section("quantization_config");
+    quantization.interleaves_experts =
+        config.texts_among("model_type") == std::vector<std::string>{"gpt_oss"};
+    const std::optional<ConfigReader> section = quantization_section(config);
     if (!section) {
         return quantization;
     }
@@ -75,8 +135,18 @@ QuantizationConfig read_quantization_config(const ConfigReader& config) {
 
 std::set<std::string> asked_activations(const ConfigReader& config) {
     std::set<std::string> formats;
-    const std::optional<ConfigReader> section = config.section("quantization_config");
+    const std::optional<ConfigReader> section = quantization_section(config);
     if (!section) {
+        return formats;
+    }
+
+    // ModelOpt's mixed precision. Its config_groups list FP4 inputs even for W4A16.
+    if (const std::optional<ConfigReader> layers = section->section("quantized_layers")) {
+        for (const std::string& name : layers->keys()) {
+            if (const std::optional<ConfigReader> layer = layers->section(name)) {
+                add_algorithm(*layer, formats);
+            }
+        }
         return formats;
     }
 
@@ -91,15 +161,14 @@ std::set<std::string> asked_activations(const ConfigReader& config) {
     if (section->text("quant_method") == "fp8") {
         formats.insert("FP8");
     }
-    if (const std::string algorithm = section->text("quant_algo");
-        !section->has("config_groups") && !algorithm.starts_with("W4A16")) {
-        add_named_format(algorithm, formats);
+    if (!section->has("config_groups")) {
+        add_algorithm(*section, formats);
     }
     return formats;
 }
 
 void check_quantization_method(const ConfigReader& config) {
-    const std::optional<ConfigReader> section = config.section("quantization_config");
+    const std::optional<ConfigReader> section = quantization_section(config);
     if (!section) {
         return;
     }
@@ -117,13 +186,7 @@ void check_quantization_method(const ConfigReader& config) {
         refuse_value(*section, "quant_algo", algorithm);
     }
     if (method == "compressed-tensors") {
-        if (const std::string format = section->text("format");
-            format.ends_with("pack-quantized") && !format.ends_with("fp4-pack-quantized")) {
-            refuse_value(*section, "format", format);
-        }
-        if (section->section("transform_config")) {
-            section->unsupported("transform_config", "is set, but rotations are not supported");
-        }
+        check_compressed_tensors(*section);
     }
 }
 

@@ -17,6 +17,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/parse_json.h"
+#include "base/rounding.h"
 
 namespace halfbyte {
 namespace {
@@ -144,6 +145,54 @@ void check_coverage(const WeightsFile& file, std::uint64_t data_start,
     }
 }
 
+/// One read takes the rows with what lies between them.
+void gather_spaced_rows(const StoredTensor& tensor, std::uint64_t start, std::uint64_t rows,
+                        std::span<std::uint8_t> out) {
+    const std::uint64_t row_bytes = out.size() / rows;
+    thread_local std::vector<std::uint8_t> run;
+    run.resize((rows - 1) * tensor.row_stride + row_bytes);
+    tensor.file->read(start, run);
+    for (std::uint64_t row = 0; row < rows; ++row) {
+        std::memcpy(&out[row * row_bytes], &run[row * tensor.row_stride], row_bytes);
+    }
+}
+
+/// One read for each column, whose values are neighbours in the file.
+template <std::size_t kWidth>
+void gather_transposed_rows(const StoredTensor& tensor, std::uint64_t start, std::uint64_t rows,
+                            std::span<std::uint8_t> out) {
+    const std::uint64_t row_bytes = out.size() / rows;
+    const std::uint64_t stride = tensor.row_stride;
+    std::vector<std::uint8_t> run((rows - 1) * stride + kWidth);
+    for (std::uint64_t column = 0; column < row_bytes / kWidth; ++column) {
+        tensor.file->read(start + column * tensor.column_stride, run);
+        for (std::uint64_t row = 0; row < rows; ++row) {
+            std::memcpy(&out[row * row_bytes + column * kWidth], &run[row * stride], kWidth);
+        }
+    }
+}
+
+void read_strided(const StoredTensor& tensor, std::uint64_t first_byte,
+                  std::span<std::uint8_t> out) {
+    const std::uint64_t row_bytes = tensor.bytes / tensor.shape[0];
+    const std::uint64_t skipped = first_byte % row_bytes;
+    const std::uint64_t rows = divide_up<std::uint64_t>(skipped + out.size(), row_bytes);
+    const std::uint64_t start = tensor.offset + first_byte / row_bytes * tensor.row_stride;
+
+    if (rows * row_bytes != out.size()) {
+        std::vector<std::uint8_t> whole_rows(rows * row_bytes);
+        read_strided(tensor, first_byte - skipped, whole_rows);
+        std::memcpy(out.data(), &whole_rows[skipped], out.size());
+    } else if (tensor.column_stride == 0) {
+        gather_spaced_rows(tensor, start, rows, out);
+    } else if (bits_of(tensor.dtype) == 16) {
+        gather_transposed_rows<2>(tensor, start, rows, out);
+    } else {
+        ensure(bits_of(tensor.dtype) == 32, "only floats are stored transposed");
+        gather_transposed_rows<4>(tensor, start, rows, out);
+    }
+}
+
 }  // namespace
 
 std::string format_shape(const TensorShape& shape) {
@@ -204,7 +253,11 @@ void WeightsFile::read(std::uint64_t offset, std::span<std::uint8_t> out) const 
 
 void StoredTensor::read(std::uint64_t first_byte, std::span<std::uint8_t> out) const {
     ensure(first_byte + out.size() <= bytes, "a read lies inside its tensor");
-    file->read(offset + first_byte, out);
+    if (row_stride == 0 || out.empty()) {
+        file->read(offset + first_byte, out);
+    } else {
+        read_strided(*this, first_byte, out);
+    }
 }
 
 void StoredTensor::reject(const std::string& cause) const {

@@ -56,6 +56,12 @@ struct StoredTensor : TensorInfo {
     std::uint64_t bytes = 0;
     std::string stack;  // of an expert's part of a larger tensor: that one's name
 
+    // Of a part whose values do not lie end to end: the bytes from one row's start to the next, and
+    // if it is stored transposed, from one column's to the next. Otherwise 0.
+    std::uint64_t row_stride = 0;
+    std::uint64_t column_stride = 0;
+
+    /// Counts bytes as if the tensor lay end to end, row by row.
     void read(std::uint64_t first_byte, std::span<std::uint8_t> out) const;
 
     /// Throws an `Error` that names the file and the tensor.

@@ -3,13 +3,10 @@
 #include <optional>
 
 #include "base/error.h"
-#include "checkpoint/shards.h"
+#include "checkpoint/expert_views.h"
 
 namespace halfbyte {
 namespace {
-
-// A small file could otherwise ask for any amount of memory. The largest models need 300,000.
-constexpr std::int64_t kMaxViews = 1 << 21;
 
 struct StackKind {
     std::string_view ending;                     // of the weight's name
@@ -116,9 +113,7 @@ Pieces pieces_of_scales(const Stack& stack, const FolderContents& contents, int 
 void add_views(const Stack& stack, const Pieces& pieces, std::vector<StoredTensor>& views) {
     const StoredTensor& tensor = stack.tensor;
     const auto& [experts, cuts, shape, one_for_all] = pieces;
-    if (experts > (kMaxViews - std::ssize(views)) / stack.matrices()) {
-        tensor.reject(fmt::format("brings the experts' tensors past the limit of {}", kMaxViews));
-    }
+    check_room_for_views(tensor, experts, views);
 
     StoredTensor view = tensor;
     view.stack = tensor.name;
@@ -140,19 +135,36 @@ void add_views(const Stack& stack, const Pieces& pieces, std::vector<StoredTenso
     }
 }
 
+/// For stacks of [expert, row, column], and their scales. False if the tensor is neither.
+bool add_stacked_views(const StoredTensor& tensor, const FolderContents& contents, int block_rows,
+                       std::vector<StoredTensor>& views) {
+    const std::optional<Stack> stack = as_stack(tensor);
+    if (stack) {
+        const Pieces pieces = stack->holds_scales() ? pieces_of_scales(*stack, contents, block_rows)
+                                                    : pieces_of_weights(tensor, stack->matrices());
+        add_views(*stack, pieces, views);
+    }
+    return stack.has_value();
+}
+
 }  // namespace
+
+void check_room_for_views(const StoredTensor& stack, std::int64_t experts,
+                          const std::vector<StoredTensor>& views) {
+    constexpr std::int64_t kMaxViews = 1 << 21;  // the largest models need 300,000
+    if (experts > (kMaxViews - std::ssize(views)) / 2) {
+        stack.reject(fmt::format("brings the experts' tensors past the limit of {}", kMaxViews));
+    }
+}
 
 void unstack_experts(FolderContents& contents, const QuantizationConfig& quantization) {
     std::vector<StoredTensor> tensors;
     std::vector<StoredTensor> views;
     for (const StoredTensor& tensor : contents.tensors) {
         try {
-            if (const std::optional<Stack> stack = as_stack(tensor)) {
-                const Pieces pieces =
-                    stack->holds_scales()
-                        ? pieces_of_scales(*stack, contents, quantization.block_rows)
-                        : pieces_of_weights(tensor, stack->matrices());
-                add_views(*stack, pieces, views);
+            if (quantization.interleaves_experts
+                    ? add_interleaved_views(tensor, contents, views)
+                    : add_stacked_views(tensor, contents, quantization.block_rows, views)) {
                 continue;
             }
         } catch (const Error& error) {

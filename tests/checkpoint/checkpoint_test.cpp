@@ -132,6 +132,8 @@ TEST(StoredFormats, Fp8DecodesExactlyUnderEveryLayoutOfScales) {
         {{"m.weight_scale_inv", "F8_E8M0", {2, 2}}, 128, 128},
         {{"m.weight_scale_inv", "F32", {3, 5}}, 64, 32, R"({"weight_block_size": [64, 32]})"},
         {{"m.weight_scale", "BF16", {2, 2}}, 128, 128},
+        {{"m.scale", "F8_E8M0", {2, 2}}, 128, 128},  // DeepSeek-V4
+        {{"m.scale", "F32", {2, 2}}, 128, 128},      // its base release
         {{"m.weight_scale", "BF16", {kRows, 1}}, 1, kColumns},
         {{"m.weight_scale", "F32", {kRows}}, 1, kColumns},
         {{"m.weight_scale", "F32", {}}, kRows, kColumns},
@@ -175,6 +177,38 @@ TEST(StoredFormats, Mxfp4DecodesExactlyWithTheEvenElementLow) {
     expect_decodes(checkpoint_of({tensor("m.weight", "F4", {kRows, kColumns}, pairs),
                                   tensor("m.weight_scale", "F8_E8M0", {kRows, 3}, exponents)}),
                    WeightFormat::mxfp4, kRows, kColumns, expected);
+    expect_decodes(checkpoint_of({tensor("m.weight", "I8", {kRows, kColumns / 2}, pairs),
+                                  tensor("m.scale", "F8_E8M0", {kRows, 3}, exponents)}),
+                   WeightFormat::mxfp4, kRows, kColumns, expected);
+}
+
+TEST(StoredFormats, Int4HasEightCodesToAWordWithTheLowestFirst) {
+    constexpr int kRows = 85;
+    constexpr int kColumns = 96;
+    const auto value_at = [](int index) { return index * 7 / 3 % 16 - 8; };
+    std::vector<std::uint32_t> words(kRows * kColumns / 8);
+    for (int i = 0; i < kRows * kColumns; ++i) {
+        words[i / 8] |= static_cast<std::uint32_t>(value_at(i) + 8) << 4 * (i % 8);
+    }
+    const std::vector<std::uint16_t> scales = {0x3C12, 0x3F80, 0xBB7F, 0x0001, 0x4123};
+
+    const Checkpoint checkpoint = checkpoint_of({
+        tensor("m.weight_packed", "I32", {kRows, kColumns / 8}, bytes_of(words)),
+        tensor("m.weight_scale", "BF16", {kRows, 3}, bytes_of(scales)),
+        tensor("m.weight_shape", "I32", {2}, bytes_of<int>({kRows, kColumns})),
+    });
+    expect_decodes(checkpoint, WeightFormat::int4, kRows, kColumns, [&](int row, int column) {
+        const int at = row * kColumns + column;
+        return static_cast<float>(value_at(at)) * minifloat(scales[at / 32 % 5], 8, 7);
+    });
+    EXPECT_EQ(checkpoint.matrix_layout("m").bytes(), checkpoint.total_bytes());
+}
+
+TEST(StoredFormats, AMatrixNeedNotBeCalledWeight) {
+    const Checkpoint checkpoint =
+        checkpoint_of({tensor("m", "F32", {4, 32}, bytes_of<float>({3}))});
+    EXPECT_TRUE(checkpoint.contains("m.weight"));
+    expect_decodes(checkpoint, WeightFormat::f32, 4, 32, [](int, int) { return 3.0F; });
 }
 
 TEST(StoredFormats, Nvfp4MultipliesOrDividesByItsTensorScaleAsItsNameSays) {
@@ -206,6 +240,8 @@ TEST(StoredFormats, ABadMatrixIsRefusedWithItsTensorAndTheCause) {
     const Tensor fp8_scale = tensor("m.weight_scale_inv", "F32", {1, 1});
     const Tensor mxfp4 = tensor("m.weight", "U8", {4, 32});
     const Tensor nvfp4_scale = tensor("m.weight_scale", "F8_E4M3", {4, 4});
+    const Tensor int4 = tensor("m.weight_packed", "I32", {4, 8});
+    const Tensor int4_scale = tensor("m.weight_scale", "BF16", {4, 2});
     struct Case {
         std::vector<Tensor> tensors;
         std::string message;
@@ -248,7 +284,13 @@ TEST(StoredFormats, ABadMatrixIsRefusedWithItsTensorAndTheCause) {
          "m.weight_scale holds the FP8 code for NaN"},
         {{mxfp4, nvfp4_scale, tensor("m.pre_quant_scale", "F32", {64})}, "rescaled inputs"},
         {{tensor("m.qweight", "I32", {8, 4})}, "m.qweight is stored as GPTQ or AWQ"},
-        {{tensor("m.weight_packed", "I32", {4, 8})}, "m.weight_packed is stored as compressed"},
+        {{int4}, "m.weight_packed holds packed integers, but its weight_scale is missing"},
+        {{int4, tensor("m.weight_scale", "F16", {4, 2})}, "INT4 scales must be BF16"},
+        {{int4, tensor("m.weight_scale", "BF16", {4, 1})}, "symmetric INT4 in groups of 32"},
+        {{int4, int4_scale, tensor("m.weight_zero_point", "I32", {1, 2})}, "makes INT4 asymmetric"},
+        {{int4, int4_scale, tensor("m.weight_g_idx", "I32", {64})}, "reorders INT4's columns"},
+        {{int4, tensor("m.weight_scale", "BF16", {4, 2}, {0, 0, 0, 0, 0x80, 0xFF})},
+         "m.weight_scale holds NaN or infinity"},
 
         {{tensor("m.weight", "F8_E4M3", {4, 64}, {1, 2, 0xFF}), fp8_scale},
          "m.weight holds the FP8 code for NaN"},
@@ -284,6 +326,35 @@ TEST(StoredFormats, BadVectorsAreRefused) {
         EXPECT_TRUE(fails_with([&] { checkpoint.vector(each.first, 4); },
                                {each.first + " " + each.second}));
     }
+}
+
+TEST(StoredFormats, ArraysAreFlatAndDimensionsOfOneDoNotCount) {
+    const Checkpoint checkpoint =
+        checkpoint_of({tensor("taps", "F32", {2, 1, 3}, bytes_of<float>({1, 2, 3, 4, 5, 6}))});
+    EXPECT_THAT(checkpoint.array("taps", {2, 3}), ElementsAre(1, 2, 3, 4, 5, 6));
+    EXPECT_TRUE(fails_with([&] { checkpoint.array("taps", {3, 2}); },
+                           {"taps has shape [2, 1, 3], but config.json implies [3, 2]"}));
+}
+
+TEST(StoredFormats, IntegersOfEitherWidthAreReadAs32Bits) {
+    const Checkpoint checkpoint = checkpoint_of({
+        tensor("wide", "I64", {2, 2}, bytes_of<std::int64_t>({1, -2, 3, 70'000})),
+        tensor("narrow", "I32", {2}, bytes_of<std::int32_t>({5, -6})),
+        tensor("huge", "I64", {1}, bytes_of<std::int64_t>({std::int64_t{1} << 31})),
+        tensor("real", "F32", {1}),
+    });
+    EXPECT_THAT(checkpoint.integers("wide", {2, 2}), ElementsAre(1, -2, 3, 70'000));
+    EXPECT_THAT(checkpoint.integers("narrow", {2}), ElementsAre(5, -6));
+    EXPECT_TRUE(fails_with([&] { checkpoint.integers("huge", {1}); }, {"huge holds 2147483648"}));
+    EXPECT_TRUE(fails_with([&] { checkpoint.integers("real", {1}); }, {"real is F32"}));
+}
+
+TEST(ExcludeLists, MayUseTheNamesThatEnginesGiveToTheTextModelAndTheTower) {
+    const Checkpoint checkpoint = checkpoint_of(
+        {tensor("model.language_model.layers.0.hc_attn_fn", "F32", {1}),
+         tensor("model.visual.norm.weight", "F32", {1})},
+        R"({"ignore": ["model.layers.0.hc_attn_fn", "visual.n*", "model.layers.1.hc_attn_fn"]})");
+    EXPECT_THAT(checkpoint.dead_exclude_patterns(), ElementsAre("model.layers.1.hc_attn_fn"));
 }
 
 TEST(ExcludeLists, ABf16MtpLayerLoadsBesideMxfp4AndTheDeadPatternIsReported) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstring>
 #include <string>
@@ -38,9 +40,11 @@ Bytes bytes_of(const std::vector<Value>& values) {
 
 /// The checkpoint outlives its folder, since it keeps its files open.
 inline Checkpoint checkpoint_of(const std::vector<Tensor>& tensors,
-                                const std::string& quantization = "null") {
+                                const std::string& quantization = "null",
+                                const std::string& model_type = "llama") {
     const TempFolder folder;
-    folder.write("config.json", R"({"quantization_config": )" + quantization + "}");
+    folder.write("config.json", fmt::format(R"({{"model_type": "{}", "quantization_config": {}}})",
+                                            model_type, quantization));
 
     std::vector<TensorInfo> infos(tensors.size());
     std::ranges::transform(tensors, infos.begin(), &Tensor::info);

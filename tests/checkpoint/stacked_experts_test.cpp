@@ -93,5 +93,95 @@ TEST(StackedExperts, ThatCannotBeCutAreRefused) {
     }
 }
 
+Checkpoint gpt_oss_of(const std::vector<Tensor>& tensors) {
+    return checkpoint_of(tensors, "null", "gpt_oss");
+}
+
+std::vector<float> row_of(const Checkpoint& checkpoint, const std::string& module, int row) {
+    const MatrixShape shape = checkpoint.matrix_layout(module).shape;
+    std::vector<float> values(shape.columns);
+    checkpoint.matrix(module, shape.rows, shape.columns)
+        .slice_rows(row, shape.rows - row)
+        .read_all()
+        .decode_row(0, values);
+    return values;
+}
+
+TEST(InterleavedExperts, AlternateGateAndUpRowsInOpenAisStacksAndInQuarksSingles) {
+    // Row r of 12 has the code r % 8 in its even columns, and the scales 2^r and 2^(r + 1).
+    Bytes codes;
+    Bytes exponents;
+    for (int row = 0; row < 12; ++row) {
+        codes.insert(codes.end(), 32, row % 8);
+        exponents.push_back(127 + row);
+        exponents.push_back(128 + row);
+    }
+    const Bytes biases = counting(12);
+    const auto second_half = [](const Bytes& all) {
+        return Bytes(all.begin() + std::ssize(all) / 2, all.end());
+    };
+    const Checkpoint stacks = gpt_oss_of({
+        tensor("m.experts.gate_up_proj_blocks", "U8", {2, 6, 2, 16}, codes),
+        tensor("m.experts.gate_up_proj_scales", "U8", {2, 6, 2}, exponents),
+        tensor("m.experts.gate_up_proj_bias", "F32", {2, 6}, biases),
+        tensor("m.experts.down_proj_blocks", "U8", {2, 6, 2, 16}, codes),
+        tensor("m.experts.down_proj_scales", "U8", {2, 6, 2}, exponents),
+        tensor("m.experts.down_proj_bias", "F32", {2, 6}, biases),
+    });
+    const Checkpoint singles = gpt_oss_of({
+        tensor("m.experts.1.gate_up_proj.weight", "U8", {6, 32}, second_half(codes)),
+        tensor("m.experts.1.gate_up_proj.weight_scale", "U8", {6, 2}, second_half(exponents)),
+        tensor("m.experts.1.gate_up_proj.bias", "F32", {6}, second_half(biases)),
+        tensor("m.experts.1.gate_up_proj.input_scale", "F32", {}),
+        tensor("m.experts.1.down_proj.weight", "U8", {6, 32}, second_half(codes)),
+        tensor("m.experts.1.down_proj.weight_scale", "U8", {6, 2}, second_half(exponents)),
+        tensor("m.experts.1.down_proj.bias", "F32", {6}, second_half(biases)),
+    });
+
+    for (const Checkpoint* checkpoint : {&stacks, &singles}) {
+        EXPECT_EQ(row_of(*checkpoint, "m.experts.1.gate_proj", 0).at(0), 4 * 64);
+        EXPECT_EQ(row_of(*checkpoint, "m.experts.1.gate_proj", 2).at(62), 1 * 2048);
+        EXPECT_EQ(row_of(*checkpoint, "m.experts.1.up_proj", 1).at(0), 0.5 * 512);
+        EXPECT_EQ(row_of(*checkpoint, "m.experts.1.up_proj", 2).at(62), 1.5 * 4096);
+        EXPECT_EQ(row_of(*checkpoint, "m.experts.1.down_proj", 1).at(0), 6 * 128);
+        EXPECT_THAT(checkpoint->vector("m.experts.1.gate_proj.bias", 3), ElementsAre(7, 9, 11));
+        EXPECT_THAT(checkpoint->vector("m.experts.1.up_proj.bias", 3), ElementsAre(8, 10, 12));
+        EXPECT_EQ(checkpoint->vector("m.experts.1.down_proj.bias", 6).back(), 12);
+    }
+}
+
+TEST(InterleavedExperts, AreTransposedInUnquantizedStacksThoughTheirShapeIsQwensToo) {
+    const std::vector<Tensor> tensors = {
+        tensor("m.experts.gate_up_proj", "F32", {2, 3, 6}, counting(36)),
+        tensor("m.experts.down_proj", "BF16", {2, 2, 2},
+               bytes_of<std::uint16_t>({0, 0, 0, 0, 0x3F80, 0x4000, 0x4040, 0x4080})),
+    };
+    const Checkpoint checkpoint = gpt_oss_of(tensors);
+    EXPECT_THAT(row_of(checkpoint, "m.experts.0.gate_proj", 0), ElementsAre(1, 7, 13));
+    EXPECT_THAT(row_of(checkpoint, "m.experts.1.up_proj", 1), ElementsAre(22, 28, 34));
+    EXPECT_THAT(row_of(checkpoint, "m.experts.1.down_proj", 0), ElementsAre(1, 3));
+    EXPECT_THAT(row_of(checkpoint_of({tensors[1]}), "m.experts.1.down_proj", 0), ElementsAre(1, 2));
+
+    // A copy's pieces start and end anywhere.
+    EXPECT_THAT(read_floats(*checkpoint.find("m.experts.1.up_proj.weight"), 2, 5),
+                ElementsAre(32, 22, 28, 34, 24));
+}
+
+TEST(InterleavedExperts, ThatCannotBeCutAreRefused) {
+    const std::string stack = "m.experts.gate_up_proj";
+    const std::string single = "m.experts.0.gate_up_proj.weight";
+    const std::vector<std::pair<std::vector<Tensor>, std::string>> cases = {
+        {{tensor(stack + "_blocks", "U8", {2, 4, 32})}, "is [experts, rows, columns / 32, 16]"},
+        {{tensor(stack + "_bias", "F32", {2, 5})}, "no whole pairs"},
+        {{tensor(stack + "_bias", "U8", {1 << 21, 2})}, "past the limit"},
+        {{tensor(stack, "F8_E4M3", {2, 32, 64})}, "a transposed stack must be"},
+        {{tensor(single, "F8_E4M3", {512, 32}), tensor(single + "_scale", "F32", {4, 1})},
+         "not a row for each row"},
+    };
+    for (const auto& each : cases) {
+        EXPECT_TRUE(fails_with([&] { gpt_oss_of(each.first); }, {"gate_up_proj", each.second}));
+    }
+}
+
 }  // namespace
 }  // namespace halfbyte

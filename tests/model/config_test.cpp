@@ -243,8 +243,9 @@ TEST(ModelConfig, RefusesABadSettingByItsKey) {
          R"("quantization_config": {"quant_method": "modelopt", "quant_algo": "NVFP4_AWQ"})",
          R"(quantization_config.quant_algo is "NVFP4_AWQ", which is not supported)"},
         {"llama", R"("quantization_config":
-                     {"quant_method": "compressed-tensors", "format": "pack-quantized"})",
-         R"(quantization_config.format is "pack-quantized")"},
+                     {"quant_method": "compressed-tensors", "format": "pack-quantized",
+                      "config_groups": {"group_0": {"weights": {"group_size": 128}}}})",
+         "quantization_config.config_groups.group_0.weights.group_size is 128"},
     };
     for (const Case& each : cases) {
         const std::string text =

@@ -9,7 +9,7 @@ namespace halfbyte {
 
 double product_error(WeightFormat format) {
     using enum WeightFormat;
-    if (format == mxfp4 || format == nvfp4 || format == int8) {
+    if (format == mxfp4 || format == nvfp4 || format == int8 || format == int4) {
         return kInt8Error;
     }
     return format == bf16 || format == fp8 ? kBf16Error : kFloatError;

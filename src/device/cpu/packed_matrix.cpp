@@ -97,6 +97,7 @@ void PackedMatrix::for_each_run(int row, MatrixBand& band, int band_row, const M
             interleave_blocks(Piece<1>{});
             break;
         case WeightFormat::int8:
+        case WeightFormat::int4:
             interleave_blocks(Piece<2>{});
             break;
     }

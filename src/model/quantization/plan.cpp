@@ -24,7 +24,8 @@ PlannedMatrix plan_matrix(const WeightSpec& spec, MatrixLayout source,
             "is, or quantize its BF16 or FP8 original");
     }
     // SGLang and vLLM want different names for the scales of FP8 beside MXFP4, but both read BF16.
-    const WeightFormat format = wanted.value_or(stored == fp8 ? bf16 : stored);
+    // Nor can Quark's config describe compressed-tensors' INT4.
+    const WeightFormat format = wanted.value_or(stored == fp8 || stored == int4 ? bf16 : stored);
     const bool has_other_scales = stored == fp8 && !has_square_scales(source);
     const MatrixShape shape = in_format(source.shape, format);
     return {spec, std::move(source), shape, format != stored || has_other_scales};

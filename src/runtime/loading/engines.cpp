@@ -131,9 +131,10 @@ void log_sizes(const RankMemory& budget, const Capacity& capacity, const ModelCo
 LoadedEngines::LoadedEngines(const ModelOptions& options, const std::filesystem::path& folder,
                              const ModelConfig& config) {
     Checkpoint checkpoint(folder);
-    for (const std::string& pattern : checkpoint.dead_exclude_patterns()) {
-        log_warning("config.json excludes \"{}\" from quantization, which matches no tensor",
-                    pattern);
+    if (const std::vector<std::string> dead = checkpoint.dead_exclude_patterns(); !dead.empty()) {
+        log_warning("config.json excludes \"{}\" from quantization, which matches no tensor{}",
+                    dead.front(),
+                    dead.size() > 1 ? fmt::format(" (and {} more)", dead.size() - 1) : "");
     }
     log_info("Model: {}, {} layers, {} of weights in {}", config.model_type, config.layers.size(),
              format_bytes(checkpoint.total_bytes()), folder.string());

@@ -51,7 +51,7 @@ OpShape read_shape(const Json& entry) {
         return value.get<int>();
     };
     const int op = index_of(entry, "op", kOpNames.size(), [](int i) { return kOpNames[i]; });
-    const int format = index_of(entry, "format", static_cast<int>(WeightFormat::int8) + 1,
+    const int format = index_of(entry, "format", kWeightFormats,
                                 [](int i) { return name_of(static_cast<WeightFormat>(i)); });
     return {static_cast<OpShape::Op>(op), static_cast<WeightFormat>(format),
             size("outputs", 1),           size("inputs", 1),

@@ -52,6 +52,10 @@ MatrixBand random_rows(const MatrixShape& shape) {
             draw<std::uint8_t>(band.values, 1, 0xFF);  // never -128
             draw<std::uint16_t>(band.scale_codes, 0x3900, 0x00FF);
             break;
+        case WeightFormat::int4:
+            draw<std::uint8_t>(band.values, 0, 0xFF);
+            draw<std::uint16_t>(band.scale_codes, 0x3B00, 0x00FF);
+            break;
     }
     return band;
 }

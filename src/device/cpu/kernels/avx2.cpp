@@ -54,9 +54,8 @@ struct Avx2 {
     }
 
     /// One correction for each 16-bit half of a lane.
-    HB_INLINE static std::int32_t offset_correction(const std::int32_t* words) {
-        const __m256i pairs =
-            _mm256_maddubs_epi16(_mm256_set1_epi8(kWeightOffset), load<__m256i>(words));
+    HB_INLINE static std::int32_t offset_correction(const std::int32_t* words, int offset) {
+        const __m256i pairs = _mm256_maddubs_epi16(_mm256_set1_epi8(offset), load<__m256i>(words));
         __m128i sums =
             _mm_add_epi16(_mm256_castsi256_si128(pairs), _mm256_extracti128_si256(pairs, 1));
         sums = _mm_add_epi16(sums, _mm_shuffle_epi32(sums, 0x4E));
@@ -104,6 +103,6 @@ struct Avx2 {
 }  // namespace
 
 extern const Kernels kAvx2Kernels =
-    make_kernels<Avx2>("avx2", "FP4 and int8 by int8 activations, all else by float32");
+    make_kernels<Avx2>("avx2", "FP4 and integers by int8 activations, all else by float32");
 
 }  // namespace halfbyte

@@ -52,9 +52,9 @@ struct Avx512 {
         return bits_as<Ints>(_mm512_shuffle_epi8(table, bits_as<__m512i>(codes)));
     }
 
-    HB_INLINE static std::int32_t offset_correction(const std::int32_t* words) {
-        const __m256i sums = _mm256_dpbusd_epi32(
-            _mm256_setzero_si256(), _mm256_set1_epi8(kWeightOffset), load<__m256i>(words));
+    HB_INLINE static std::int32_t offset_correction(const std::int32_t* words, int offset) {
+        const __m256i sums = _mm256_dpbusd_epi32(_mm256_setzero_si256(), _mm256_set1_epi8(offset),
+                                                 load<__m256i>(words));
         return -fold(bits_as<Ints8>(sums), kAdd);
     }
 

@@ -4,7 +4,7 @@
 
 namespace halfbyte {
 
-extern const Kernels kAvx512VnniKernels =
-    make_kernels<Avx512>("avx512-vnni", "FP4 and int8 by int8 activations, all else by float32");
+extern const Kernels kAvx512VnniKernels = make_kernels<Avx512>(
+    "avx512-vnni", "FP4 and integers by int8 activations, all else by float32");
 
 }  // namespace halfbyte

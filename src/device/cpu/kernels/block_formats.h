@@ -1,7 +1,7 @@
 #pragma once
 
-// MXFP4, NVFP4 and int8 weights, as `block_product.h` reads them. A block of a panel is the words
-// of codes for each lane of two vectors, then each of the block's scales for every lane.
+// FP4 and integer weights, as `block_product.h` reads them. A block of a panel is the words of
+// codes for each lane of two vectors, then each of the block's scales for every lane.
 
 #include "device/cpu/kernels/int8_block.h"
 
@@ -24,9 +24,9 @@ struct ScaledSums {
     }
 };
 
-/// The parts of a format whose codes are E2M1.
-template <class Simd, int Groups>
-struct Fp4Codes : ScaledSums<Simd, typename Simd::Fp4Dots> {
+/// The parts of a format with 4-bit codes. On x86 a weight w is used as `Factor` * w + `Offset`.
+template <class Simd, int Groups, int Factor, int Offset>
+struct NibbleCodes : ScaledSums<Simd, typename Simd::Fp4Dots> {
     using Ints = Simd::Ints;
     using Block = Int8Block<Groups>;
 
@@ -45,14 +45,21 @@ struct Fp4Codes : ScaledSums<Simd, typename Simd::Fp4Dots> {
         for (int group = 0; group < Groups; ++group) {
             std::int32_t words[8] = {};
             __builtin_memcpy(words, block.words + group * kGroupWords, 4 * kGroupWords);
-            block.starts[group] = Simd::offset_correction(words);
+            block.starts[group] = Simd::offset_correction(words, Offset);
         }
-        block.scale = largest / 254;
+        block.scale = largest / (127 * Factor);
     }
 
-    HB_INLINE static Ints read_word(const std::byte* codes, int word) {
+    HB_INLINE static Ints read_nibbles(const std::byte* codes, int word) {
         const auto packed = load<Ints>(codes + word / 2 * sizeof(Ints));
-        return Simd::decode_fp4((packed >> word % 2 * 4) & 0x0F0F0F0F);
+        return (packed >> word % 2 * 4) & 0x0F0F0F0F;
+    }
+};
+
+template <class Simd, int Groups>
+struct Fp4Codes : NibbleCodes<Simd, Groups, 2, kWeightOffset> {
+    HB_INLINE static Simd::Ints read_word(const std::byte* codes, int word) {
+        return Simd::decode_fp4(Fp4Codes::read_nibbles(codes, word));
     }
 };
 
@@ -101,13 +108,33 @@ struct Nvfp4Weights : Fp4Codes<Simd, 2> {
 };
 
 template <class Simd>
-struct Int8Weights : ScaledSums<Simd, typename Simd::Int8Dots> {
+struct Bf16Scales {
+    static constexpr int kScaleBytes = 2;
+
+    HB_INLINE static auto read_scales(const Panel& /*panel*/, const std::byte* codes) {
+        return bits_as<typename Simd::Floats>(Simd::widen_halves(codes) << 16);
+    }
+};
+
+template <class Simd>
+struct Int4Weights : NibbleCodes<Simd, 1, 1, kInt4Offset>, Bf16Scales<Simd> {
+    /// A code is already the unsigned weight that x86 wants.
+    HB_INLINE static Simd::Ints read_word(const std::byte* codes, int word) {
+        if constexpr (requires { &Simd::decode_int4; }) {
+            return Simd::decode_int4(Int4Weights::read_nibbles(codes, word));
+        } else {
+            return Int4Weights::read_nibbles(codes, word);
+        }
+    }
+};
+
+template <class Simd>
+struct Int8Weights : ScaledSums<Simd, typename Simd::Int8Dots>, Bf16Scales<Simd> {
     using Ints = Simd::Ints;
     using Block = Int8Block<1>;
 
     static constexpr int kGroups = 1;
     static constexpr int kCodeBytes = kBlock;
-    static constexpr int kScaleBytes = 2;
 
     HB_INLINE static void fill(Block& block, const Ints* rounded, float largest) {
         store(block.words, Simd::narrow(rounded));
@@ -123,10 +150,6 @@ struct Int8Weights : ScaledSums<Simd, typename Simd::Int8Dots> {
 
     HB_INLINE static Ints read_word(const std::byte* codes, int word) {
         return load<Ints>(codes + word * sizeof(Ints)) ^ Simd::Int8Dots::kFlippedBits;
-    }
-
-    HB_INLINE static auto read_scales(const Panel& /*panel*/, const std::byte* codes) {
-        return bits_as<typename Simd::Floats>(Simd::widen_halves(codes) << 16);
     }
 };
 

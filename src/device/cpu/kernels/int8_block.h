@@ -21,7 +21,7 @@ struct Int8Block {
     /// nibbles unpack.
     std::int32_t words[8];
     std::int32_t starts[Groups];  // the first value of each group's sum, which cancels the offset
-    float scale;                  // for 4-bit weights, includes the half that undoes 2w
+    float scale;                  // for E2M1 weights, includes the half that undoes 2w
 };
 
 }  // namespace

@@ -5,6 +5,6 @@
 namespace halfbyte {
 
 extern const Kernels kNeonKernels = make_kernels<Neon>(
-    "neon", "slow, for CPUs without dot products; FP4 and int8 by int8 activations");
+    "neon", "slow, for CPUs without dot products; FP4 and integers by int8 activations");
 
 }  // namespace halfbyte

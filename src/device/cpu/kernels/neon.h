@@ -66,7 +66,13 @@ struct Neon {
         return bits_as<Ints>(vqtbl1q_s8(kSignedWeights, bits_as<uint8x16_t>(codes)));
     }
 
-    HB_INLINE static std::int32_t offset_correction(const std::int32_t* /*words*/) { return 0; }
+    HB_INLINE static Ints decode_int4(Ints codes) {
+        return bits_as<Ints>(bits_as<Bytes16>(codes) - kInt4Offset);
+    }
+
+    HB_INLINE static std::int32_t offset_correction(const std::int32_t* /*words*/, int /*offset*/) {
+        return 0;
+    }
 
     /// Adds to each lane the dot product of its four weights with one of the four words.
     template <int Word>

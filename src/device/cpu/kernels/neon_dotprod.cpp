@@ -3,6 +3,6 @@
 namespace halfbyte {
 
 extern const Kernels kNeonDotprodKernels = make_kernels<NeonDotprod>(
-    "neon-dotprod", "FP4 and int8 by int8 activations, all else by float32");
+    "neon-dotprod", "FP4 and integers by int8 activations, all else by float32");
 
 }  // namespace halfbyte

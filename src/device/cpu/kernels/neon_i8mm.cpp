@@ -36,6 +36,6 @@ struct NeonI8mm : NeonDotprod {
 }  // namespace
 
 extern const Kernels kNeonI8mmKernels = make_kernels<NeonI8mm>(
-    "neon-i8mm", "FP4 and int8 by int8 activations, BF16 and FP8 by BF16, all else by float32");
+    "neon-i8mm", "FP4 and integers by int8 activations, BF16 and FP8 by BF16, all else by float32");
 
 }  // namespace halfbyte

@@ -77,8 +77,8 @@ struct Sse2 {
         return sums + dot(small & 0xFF, (mixed << 8) >> 8) + dot((small >> 8) & 0xFF, mixed >> 8);
     }
 
-    HB_INLINE static std::int32_t offset_correction(const std::int32_t* words) {
-        const auto offsets = splat<Ints>(kWeightOffset * 0x01010101);
+    HB_INLINE static std::int32_t offset_correction(const std::int32_t* words, int offset) {
+        const auto offsets = splat<Ints>(offset * 0x01010101);
         const Ints first = add_byte_products(Ints{}, offsets, load<Ints>(words));
         return -fold(add_byte_products(first, offsets, load<Ints>(words + 4)), kAdd);
     }
@@ -102,6 +102,6 @@ struct Sse2 {
 }  // namespace
 
 extern const Kernels kSse2Kernels =
-    make_kernels<Sse2>("sse2", "slow, for CPUs without AVX2; FP4 and int8 by int8 activations");
+    make_kernels<Sse2>("sse2", "slow, for CPUs without AVX2; FP4 and integers by int8 activations");
 
 }  // namespace halfbyte

@@ -36,6 +36,8 @@ const ProductKernel& product(WeightFormat format) {
             return kBlockProduct<Simd, Nvfp4Weights<Simd>>;
         case WeightFormat::int8:
             return kBlockProduct<Simd, Int8Weights<Simd>>;
+        case WeightFormat::int4:
+            return kBlockProduct<Simd, Int4Weights<Simd>>;
         case WeightFormat::mxfp4:
             break;
     }
