@@ -11,12 +11,13 @@ import transformers
 
 from .cases import chat_case, wide_case
 from .configs import write_config_cases
-from .files import Weights, write_json, write_tokenizer, write_weights
-from .recipes import RECIPES, Recipe
-from .reference import Reference, empty_model, layer_kinds
+from .families import RECIPES
+from .files import Weights, text_part, with_text_keys, write_json, write_tokenizer, write_weights
+from .loading import check_files, empty_model, layer_kinds
+from .recipe import Recipe
+from .reference import Reference
 from .sensitivity import check_sensitivity
-from .storage import PLAIN, quantization_config, store
-from .weights import draw_weights
+from .storage import PLAIN, store, transformers_reads, with_quantization
 
 CONFIG_CASES = "configs"
 
@@ -39,27 +40,32 @@ def store_all(recipe: Recipe, drawn: Weights) -> tuple[Weights, Weights, list[st
 def write_fixture(recipe: Recipe, folder: Path) -> bool:
     """Returns whether the fixture passed its check of sensitivity."""
     folder.mkdir(parents=True, exist_ok=True)
-    text_ids, token_ids = write_tokenizer(folder, recipe.config["vocab_size"])
-    config = recipe.config | token_ids
+    text_ids, token_ids = write_tokenizer(folder, text_part(recipe.config)["vocab_size"])
+    config = with_text_keys(recipe.config, token_ids)
     model = empty_model(config)
 
     torch.manual_seed(recipe.seed)
-    drawn = draw_weights(model.config, layer_kinds(model), text_ids, recipe.mtp_copies)
+    drawn = recipe.drawer(model.config).draw(layer_kinds(model), text_ids)
     stored, values, excluded = store_all(recipe, drawn)
     write_weights(folder, stored, recipe.shards)
-    quantization = {}
+    published = config
     if recipe.quantization:
         excluded += recipe.dead_excludes
-        quantization["quantization_config"] = quantization_config(recipe.quantization, excluded)
-    write_json(folder / "config.json", config | quantization)
+        published = with_quantization(config, recipe.quantization, excluded)
+    write_json(folder / "config.json", published)
 
     # The results come from the dequantized weights, so they judge the reader and not the format.
     reference = Reference(config, values)
-    wide = {f"wide-{n}": wide_case(reference, n, text_ids) for n in recipe.prompt_lengths}
+    if transformers_reads(recipe.quantization, stored):
+        check_files(folder, published, reference.model)
+    wide = {
+        f"wide-{n}": wide_case(reference, n, text_ids, recipe.candidates)
+        for n in recipe.prompt_lengths
+    }
     cases = wide | dict(chat=chat_case(reference, folder, text_ids))
     expected = dict(seed=recipe.seed, transformers=transformers.__version__, cases=cases)
     write_json(folder / "expected.json", expected, indent=None)
-    return check_sensitivity(config, values, list(wide.values()), recipe.features)
+    return check_sensitivity(config, values, list(wide.values()), recipe.features, recipe.details)
 
 
 def main() -> None:

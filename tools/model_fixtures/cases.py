@@ -4,44 +4,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 from transformers import PreTrainedTokenizerFast
 
 from .draft_chain import draft_chain
 from .files import TEXT, Json
 from .reference import Reference
+from .search import clear_prompts
 
 GREEDY_STEPS = 24
 DRAFT_STEPS = 8
 MIN_GAP = 3e-4  # of any top-k choice from a tie, in standard deviations of its scores
 MIN_MARGIN = 0.02  # of the best log-probability over the second, in a greedy step
-REPEAT_DISTANCE = 130  # a searched prompt repeats no token sooner
-
-
-def _ranked_next(reference: Reference, ids: list[int], text_ids: int) -> list[int]:
-    """Tokens to follow `ids`, those farthest from a tie first."""
-    candidates = sorted(set(range(text_ids)) - set(ids[-REPEAT_DISTANCE:]))
-    if not reference.makes_choices:
-        return [candidates[i] for i in torch.randperm(len(candidates))]
-
-    # One pass tries them all: each stands at the next position and sees only the prompt.
-    tokens = ids + candidates
-    position = torch.arange(len(tokens)).clamp(max=len(ids))
-    visible = (position[None] < position[:, None]) | torch.eye(len(tokens), dtype=torch.bool)
-    mask = torch.where(visible, 0.0, torch.finfo(torch.float32).min)[None, None]
-    hidden, gaps = reference.run(tokens, position_ids=position[None], attention_mask=mask)
-    clearance = gaps[1:]
-    if reference.mtp:
-        _, draft_gaps = reference.run_draft(
-            tokens[1:],
-            hidden[position[1:] - 1],
-            position_ids=position[None, 1:],
-            attention_mask=mask[..., 1:, 1:],
-        )
-        clearance = torch.minimum(clearance, 10 * draft_gaps)  # the main model comes first
-    order = clearance[-len(candidates) :].argsort(descending=True, stable=True)
-    return [candidates[i] for i in order]
 
 
 def _rounded(values: Tensor) -> list[Any]:
@@ -70,7 +44,7 @@ def _case(reference: Reference, prompt: list[int], text_ids: int) -> Json | None
     """The expected values for one prompt, or None if a decision in it is too close to a tie."""
     ids, length = list(prompt), len(prompt)
     for _ in range(GREEDY_STEPS):
-        hidden, gaps = reference.run(ids)
+        hidden, gaps, handed_on = reference.run(ids)
         logprobs = reference.logprobs(hidden)
         best = logprobs[length - 1 :].topk(2).values
         margins = best[:, 0] - best[:, 1]
@@ -85,8 +59,8 @@ def _case(reference: Reference, prompt: list[int], text_ids: int) -> Json | None
         greedy=greedy | _gaps(gaps[length - 1 :]),
         **_top5(logprobs[:length], gaps[:length]),
     )
-    if reference.mtp:
-        draft_hidden, draft_gaps = reference.run_draft(ids[1 : length + 1], hidden[:length])
+    if reference.head:
+        draft_hidden, draft_gaps, _ = reference.run_draft(ids[1 : length + 1], handed_on[:length])
         if draft_gaps.min() < MIN_GAP:
             return None
         case["mtp"] = _top5(reference.logprobs(draft_hidden), draft_gaps)
@@ -103,13 +77,9 @@ def _first_clear(
     raise SystemExit("every candidate prompt was too close to a tie; try another seed")
 
 
-def wide_case(reference: Reference, length: int, text_ids: int) -> Json:
-    """A prompt chosen token by token, as far from any tie as the vocabulary allows."""
-    ids = torch.randint(text_ids, (1,)).tolist()
-    while len(ids) < length - 1:
-        ids.append(_ranked_next(reference, ids, text_ids)[0])
-    endings = _ranked_next(reference, ids, text_ids)
-    return _first_clear(reference, (([*ids, last], {}) for last in endings), text_ids)
+def wide_case(reference: Reference, length: int, text_ids: int, candidates: int | None) -> Json:
+    prompts = clear_prompts(reference, length, text_ids, candidates)
+    return _first_clear(reference, ((prompt, {}) for prompt in prompts), text_ids)
 
 
 def chat_case(reference: Reference, folder: Path, text_ids: int) -> Json:

@@ -6,7 +6,7 @@ from pathlib import Path
 import transformers
 
 from .files import Json
-from .reference import empty_model, layer_kinds
+from .loading import empty_model, layer_kinds
 
 _MODEL_TYPES = (
     "glm_moe_dsa",
@@ -91,8 +91,8 @@ def _describe(config: Json) -> Json:
     return dict(
         config=config,
         sizes={key: float(value) for key, value in sizes.items()},
-        indexers="".join(str(int(has_indexer)) for has_indexer, _ in kinds),
-        experts="".join(str(int(has_experts)) for _, has_experts in kinds),
+        indexers="".join(str(int(kind.has_indexer)) for kind in kinds),
+        experts="".join(str(int(kind.has_experts)) for kind in kinds),
         attention_scale=attention.scaling,
         magnitude=rotary.attention_scaling,
         frequencies=[float(f"{value:.9g}") for value in rotary.inv_freq.tolist()],

@@ -36,8 +36,20 @@ _TEMPLATE = (
 )
 
 
+def text_part(config: Json) -> Json:
+    """The keys that describe the language model, which may be nested beside an image tower's."""
+    return dict(config.get("text_config", config))
+
+
+def with_text_keys(config: Json, keys: Json) -> Json:
+    if "text_config" in config:
+        return config | dict(text_config=config["text_config"] | keys)
+    return config | keys
+
+
 def write_json(path: Path, value: Json, indent: int | None = 2) -> None:
-    path.write_text(json.dumps(value, indent=indent, sort_keys=True) + "\n")
+    separators = None if indent else (",", ":")
+    path.write_text(json.dumps(value, indent=indent, separators=separators, sort_keys=True) + "\n")
 
 
 def write_tokenizer(folder: Path, vocab_size: int) -> tuple[int, Json]:
@@ -61,7 +73,7 @@ def write_tokenizer(folder: Path, vocab_size: int) -> tuple[int, Json]:
     tokenizer.train_from_iterator([TEXT], trainer)
     tokenizer.add_special_tokens(_SPECIAL_TOKENS)
     tokenizer.add_tokens([f"<{slash}{tag}>" for tag in _TAGS for slash in ("", "/")])
-    tokenizer.save(str(folder / "tokenizer.json"))
+    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
 
     end = _STOP_TOKENS[0]
     write_json(

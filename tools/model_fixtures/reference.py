@@ -1,55 +1,17 @@
 """A model as transformers runs it."""
 
-import copy
 import math
 from collections.abc import Callable
-from typing import Any
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from transformers import CONFIG_MAPPING, MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_MAPPING
 
-from .files import Json, Weights
-
-
-def parse_config(config: Json) -> Any:
-    return CONFIG_MAPPING[config["model_type"]].from_dict(copy.deepcopy(config))
-
-
-def empty_model(config: Json) -> Any:
-    """The modules that transformers builds for this config, without their weights."""
-    parsed = parse_config(config)
-    model_class: Any = MODEL_MAPPING[type(parsed)]
-    with torch.device("meta"):
-        return model_class(parsed)
-
-
-def layer_kinds(model: Any) -> list[tuple[bool, bool]]:
-    """For each layer, whether it has an indexer, and whether it has experts."""
-    return [
-        (
-            getattr(layer.self_attn, "indexer", None) is not None,
-            any(hasattr(part, "experts") for part in layer.children()),
-        )
-        for layer in model.layers
-    ]
-
-
-def _load(classes: Any, config: Json, weights: Weights, dtype: torch.dtype) -> Any:
-    parsed = parse_config(config)
-    model, info = classes[type(parsed)].from_pretrained(
-        None,
-        config=parsed,
-        state_dict=dict(weights),
-        dtype=dtype,
-        output_loading_info=True,
-        attn_implementation="eager",
-        experts_implementation="eager",
-    )
-    if info["missing_keys"] or info["mismatched_keys"]:
-        raise ValueError(f"the weights do not fit the config: {info}")
-    return model
+from .files import Json, Weights, text_part
+from .heads import load_head
+from .loading import decoder_of, load_model
 
 
 class _TopKGaps(TorchFunctionMode):  # type: ignore[misc]  # torch is untyped to the linter
@@ -58,8 +20,11 @@ class _TopKGaps(TorchFunctionMode):  # type: ignore[misc]  # torch is untyped to
     def __init__(self, config: Any, tokens: int) -> None:
         self.gaps = torch.full((tokens,), math.inf)
         # A choice is recognised by the rank of its scores and by its k.
-        choices = [(3, "index_topk"), (2, "num_experts_per_tok"), (2, "topk_group")]
-        self.watched = {(rank, getattr(config, key, None)) for rank, key in choices}
+        self.watched = {
+            (3, getattr(config, "index_topk", 0) // getattr(config, "index_kpool", 1)),
+            (2, getattr(config, "num_experts_per_tok", 0)),
+            (2, getattr(config, "topk_group", 0)),
+        }
 
     def __torch_function__(
         self,
@@ -83,54 +48,51 @@ class _TopKGaps(TorchFunctionMode):  # type: ignore[misc]  # torch is untyped to
         self.gaps = torch.minimum(self.gaps, gap.nan_to_num(math.inf, math.inf))
 
 
+class Pass(NamedTuple):
+    """The results of a run, one row a token."""
+
+    hidden: Tensor  # after the final norm
+    gaps: Tensor
+    handed_on: Tensor  # to the next draft step
+
+
 class Reference:
-    """Its runs return the states after the final norm and the top-k gaps, one row a token."""
+    """A run takes one list of ids, or a batch as a tensor, and any inputs of transformers."""
 
     def __init__(self, config: Json, weights: Weights, dtype: torch.dtype = torch.float32) -> None:
-        self.model = _load(MODEL_FOR_CAUSAL_LM_MAPPING, config, weights, dtype)
-        self.config = self.model.config
-        self.makes_choices = hasattr(self.config, "num_experts_per_tok")
+        self.model = load_model(config, weights, dtype)
+        self.decoder = decoder_of(self.model)
+        self.config = self.decoder.config
+        self.makes_choices = "num_experts_per_tok" in text_part(config)
+        self.head = load_head(text_part(config), weights, self.decoder)
 
-        prefix = f"model.layers.{self.config.num_hidden_layers}."
-        self.mtp = {
-            name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)
-        }
-        if self.mtp:
-            # transformers skips the MTP layer, so its decoder block is loaded as a one-layer model.
-            state = {f"layers.0.{name}": weight for name, weight in self.mtp.items()}
-            state["norm.weight"] = self.mtp["shared_head.norm.weight"]
-            state["embed_tokens.weight"] = weights["model.embed_tokens.weight"]
-            one_layer = dict(
-                num_hidden_layers=1,
-                first_k_dense_replace=0,
-                indexer_types=["full"],
-                mlp_layer_types=["sparse"],
-            )
-            self.draft = _load(MODEL_MAPPING, config | one_layer, state, dtype)
+    def run(self, ids: list[int] | Tensor, **inputs: Any) -> Pass:
+        batch = torch.atleast_2d(torch.as_tensor(ids))
+        return self._watch(self.decoder, batch.numel(), input_ids=batch, **inputs)
 
-    def run(self, ids: list[int], **inputs: Tensor) -> tuple[Tensor, Tensor]:
-        return self._watch(self.model.model, len(ids), input_ids=torch.tensor([ids]), **inputs)
-
-    def run_draft(
-        self, ids: list[int], previous: Tensor, **inputs: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def run_draft(self, ids: list[int] | Tensor, previous: Tensor, **inputs: Any) -> Pass:
         """The MTP layer over tokens, each paired with the state of the position before it."""
-        parts = dict(enorm=self.model.model.embed_tokens(torch.tensor(ids)), hnorm=previous)
-        normed = [
-            torch.rms_norm(
-                part, part.shape[-1:], self.mtp[f"{name}.weight"], self.config.rms_norm_eps
-            )
-            for name, part in parts.items()
-        ]
-        joined = torch.cat(normed, -1) @ self.mtp["eh_proj.weight"].T
-        return self._watch(self.draft, len(ids), inputs_embeds=joined[None], **inputs)
+        assert self.head
+        batch = torch.atleast_2d(torch.as_tensor(ids))
+        embedded = self.decoder.embed_tokens(batch)
+        joined = self.head.join(embedded, previous.unflatten(0, batch.shape))
+        # The model spreads its input over the streams, so the layer is given its own directly.
+        layer = self.head.model.layers[0]
+        with layer.register_forward_pre_hook(lambda _layer, given: (joined, *given[1:])):
+            return self._watch(self.head.model, batch.numel(), inputs_embeds=embedded, **inputs)
 
     def logprobs(self, hidden: Tensor) -> Tensor:
         logits: Tensor = self.model.lm_head(hidden)
         divisor: float = getattr(self.config, "logits_scaling", 1)
         return (logits.float() / divisor).log_softmax(-1)
 
-    def _watch(self, model: Any, tokens: int, **inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def _watch(self, model: Any, tokens: int, **inputs: Any) -> Pass:
+        streams: list[Tensor] = []
         watch = _TopKGaps(self.config, tokens)
-        with watch:
-            return model(use_cache=False, **inputs).last_hidden_state[0], watch.gaps
+        with watch, ExitStack() as hooks:
+            if self.head and self.head.takes_streams:
+                keep = model.hc_head.register_forward_pre_hook(lambda _, x: streams.append(x[0]))
+                hooks.enter_context(keep)
+            hidden = model(use_cache="cache" in inputs, **inputs).last_hidden_state
+        handed_on = streams[0] if streams else hidden
+        return Pass(hidden.flatten(0, 1), watch.gaps, handed_on.flatten(0, 1))

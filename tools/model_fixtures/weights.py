@@ -4,14 +4,18 @@ The results depend on the order of the draws, so a change of order changes every
 """
 
 import math
+import re
 from typing import Any
 
 import torch
 
 from .files import Weights
+from .loading import LayerKind
 
 
-class _Drawer:
+class Drawer:
+    """Draws float32 weights. A family overrides the parts in which it differs."""
+
     def __init__(self, config: Any) -> None:
         self.config = config
         self.hidden: int = config.hidden_size
@@ -120,40 +124,53 @@ class _Drawer:
             values = torch.randn(count, rows, columns) / math.sqrt(columns)
             self.weights[f"{name}.{stack}.weight"] = values
 
-    def layer(self, name: str, has_indexer: bool, has_experts: bool) -> None:
+    def hyper_connection(self, name: str, mixes: int, scales: int) -> None:
+        width = self.config.hc_mult * self.hidden
+        self.weights[f"{name}_fn"] = torch.randn(mixes, width) / math.sqrt(width)
+        self.weights[f"{name}_base"] = torch.randn(mixes)
+        self.weights[f"{name}_scale"] = 0.5 + torch.rand(scales)
+
+    def hyper_connections(self, layer: str) -> None:
+        streams = self.config.hc_mult
+        for sublayer in ("attn", "ffn"):
+            self.hyper_connection(f"{layer}.hc_{sublayer}", (2 + streams) * streams, scales=3)
+
+    def convolution(self, name: str, channels: int) -> None:
+        taps = self.config.linear_conv_kernel_dim
+        self.weights[f"{name}.weight"] = torch.randn(channels, 1, taps) / math.sqrt(taps)
+
+    def attention(self, layer: str, kind: LayerKind) -> None:
+        if hasattr(self.config, "kv_lora_rank"):
+            self.latent_attention(f"{layer}.self_attn")
+        else:
+            self.grouped_query_attention(f"{layer}.self_attn")
+        if kind.has_indexer:
+            self.indexer(f"{layer}.self_attn.indexer")
+
+    def layer(self, name: str, kind: LayerKind) -> None:
         self.norm(f"{name}.input_layernorm", self.hidden)
         self.norm(f"{name}.post_attention_layernorm", self.hidden)
-        if hasattr(self.config, "kv_lora_rank"):
-            self.latent_attention(f"{name}.self_attn")
-        else:
-            self.grouped_query_attention(f"{name}.self_attn")
-        if has_indexer:
-            self.indexer(f"{name}.self_attn.indexer")
+        self.attention(name, kind)
         if self.config.model_type == "granitemoe":
             self.stacked_experts(f"{name}.block_sparse_moe")
-        elif has_experts:
+        elif kind.has_experts:
             self.experts(f"{name}.mlp")
         else:
             self.mlp(f"{name}.mlp", self.config.intermediate_size)
 
-    def mtp_layer(self, name: str, copies: bool) -> None:
-        self.layer(name, has_indexer=hasattr(self.config, "index_topk"), has_experts=True)
+    def mtp_layer(self, name: str) -> None:
+        self.layer(name, LayerKind(hasattr(self.config, "index_topk"), has_experts=True))
         self.linear(f"{name}.eh_proj", self.hidden, 2 * self.hidden)
         for norm in ("enorm", "hnorm", "shared_head.norm"):
             self.norm(f"{name}.{norm}", self.hidden)
-        if copies:
-            self.weights[f"{name}.embed_tokens.weight"] = self.weights["model.embed_tokens.weight"]
-            self.weights[f"{name}.shared_head.head.weight"] = self.weights["lm_head.weight"]
 
+    def draw(self, layers: list[LayerKind], text_ids: int) -> Weights:
+        self.ends(text_ids)
+        for index, kind in enumerate(layers):
+            self.layer(f"model.layers.{index}", kind)
+        if getattr(self.config, "num_nextn_predict_layers", 0):
+            self.mtp_layer(f"model.layers.{len(layers)}")
+        return self.weights
 
-def draw_weights(
-    config: Any, layers: list[tuple[bool, bool]], text_ids: int, mtp_copies: bool
-) -> Weights:
-    """Float32 weights. `layers` says of each whether it has an indexer, and experts."""
-    drawer = _Drawer(config)
-    drawer.ends(text_ids)
-    for index, (has_indexer, has_experts) in enumerate(layers):
-        drawer.layer(f"model.layers.{index}", has_indexer, has_experts)
-    if getattr(config, "num_nextn_predict_layers", 0):
-        drawer.mtp_layer(f"model.layers.{len(layers)}", mtp_copies)
-    return drawer.weights
+    def rename(self, pattern: str, replacement: str) -> None:
+        self.weights = {re.sub(pattern, replacement, name): w for name, w in self.weights.items()}

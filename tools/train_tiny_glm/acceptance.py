@@ -25,25 +25,26 @@ def draft_states(reference: Reference, ids: list[int]) -> Tensor:
     rows = len(ids) - 1
     following = ids[1:] + ids[-1:] * DEPTH
     positions = torch.arange(rows)
-    first_inputs = reference.run(ids[:-1])[0]
+    first_inputs = reference.run(ids[:-1]).handed_on
 
+    assert reference.head
     selected: list[Tensor] = []
-    indexer = reference.draft.layers[0].self_attn.indexer
+    indexer = reference.head.model.layers[0].self_attn.indexer
     with indexer.register_forward_hook(lambda _module, _inputs, keys: selected.append(keys[0])):
-        states = [reference.run_draft(following[:rows], first_inputs)[0]]
+        states = [reference.run_draft(following[:rows], first_inputs).hidden]
     first_mask = torch.full((rows, rows), -torch.inf).scatter(1, selected[0].long(), 0)
     first_mask[positions[:, None] < positions] = -torch.inf
 
     # A later step's rows follow the first step's, and read only the keys that those selected.
     mask = torch.cat([first_mask, torch.full_like(first_mask, -torch.inf)], 1).repeat(2, 1)
     for step in range(1, DEPTH):
-        both, _ = reference.run_draft(
+        both = reference.run_draft(
             following[:rows] + following[step : step + rows],
             torch.cat([first_inputs, states[-1]]),
             position_ids=torch.cat([positions, positions + step])[None],
             attention_mask=mask[None, None],
         )
-        states.append(both[rows:])
+        states.append(both.hidden[rows:])
     return torch.stack(states)
 
 
@@ -56,7 +57,7 @@ def _hits(reference: Reference, ids: list[int], temperature: float) -> Tensor:
         return drafts.argmax(-1) == wanted
 
     # Given that the model's token is x, rejection sampling had drafted it with chance q(x) / p(x).
-    own = (reference.logprobs(reference.run(ids)[0]) / temperature).log_softmax(-1)
+    own = (reference.logprobs(reference.run(ids).hidden) / temperature).log_softmax(-1)
     drafted = (drafts / temperature).log_softmax(-1).gather(2, wanted[..., None])[..., 0]
     return torch.rand(wanted.shape) < (drafted - own[places - 1, wanted]).exp()
 

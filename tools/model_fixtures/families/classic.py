@@ -1,74 +1,22 @@
-"""What each checkpoint is made of."""
+"""The families whose layers all keep a key for every token: GLM-5.2, DeepSeek-V3 and others."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-
-from .files import Json
-from .storage import Format, Quantization, Storage, by_name, in_rotation
-
-
-@dataclass(frozen=True)
-class Recipe:
-    seed: int
-    config: Json
-    prompt_lengths: tuple[int, ...] = (8, 33, 96)
-    # A factory, since a rotation of formats counts the tensors that it has seen.
-    storage: Callable[[], Storage] = lambda: by_name({})
-    quantization: Quantization | None = None
-    dead_excludes: tuple[str, ...] = ()
-    shards: int = 1
-    # GLM-4.7-Flash and DeepSeek store the embedding and the output head again in the MTP layer.
-    mtp_copies: bool = False
-    # Changes that must move the results: keys to replace in the config, or a regular expression
-    # for the biases and norm weights to reset.
-    features: dict[str, Json | str] = field(default_factory=dict)
+from ..files import Json
+from ..recipe import Recipe, base_config, latent_config
+from ..sensitivity import Changes
+from ..storage import Format, Quantization, by_name, in_rotation
+from ..weights import Drawer
 
 
-def _config(model_type: str, name: str, **keys: object) -> Json:
-    common = dict(
-        model_type=model_type,
-        architectures=[f"{name}ForCausalLM"],
-        dtype="bfloat16",
-        hidden_act="silu",
-        hidden_size=64,
-        vocab_size=384,
-        tie_word_embeddings=False,
-        max_position_embeddings=4096,
-        rms_norm_eps=1e-6,
-    )
-    return common | keys
+class _CopyingDrawer(Drawer):
+    """GLM-4.7-Flash and DeepSeek store the embedding and the output head again in the MTP layer."""
+
+    def mtp_layer(self, name: str) -> None:
+        super().mtp_layer(name)
+        self.weights[f"{name}.embed_tokens.weight"] = self.weights["model.embed_tokens.weight"]
+        self.weights[f"{name}.shared_head.head.weight"] = self.weights["lm_head.weight"]
 
 
-def _latent_config(model_type: str, name: str, heads: int, **keys: object) -> Json:
-    common = dict(
-        num_hidden_layers=3,
-        first_k_dense_replace=1,
-        intermediate_size=96,
-        num_attention_heads=heads,
-        num_key_value_heads=heads,
-        attention_bias=False,
-        q_lora_rank=32,
-        kv_lora_rank=32,
-        qk_nope_head_dim=32,
-        qk_rope_head_dim=32,
-        v_head_dim=32,
-        n_routed_experts=8,
-        num_experts_per_tok=3,
-        n_shared_experts=1,
-        moe_intermediate_size=32,
-        n_group=1,
-        topk_group=1,
-        norm_topk_prob=True,
-        routed_scaling_factor=2.5,
-        scoring_func="sigmoid",
-        topk_method="noaux_tc",
-        moe_layer_freq=1,
-        num_nextn_predict_layers=1,
-    )
-    return _config(model_type, name, **(common | keys))
-
-
-_GLM = _latent_config(
+_GLM = latent_config(
     "glm_moe_dsa",
     "GlmMoeDsa",
     heads=4,
@@ -122,7 +70,7 @@ _MULTIPLIERS: Json = dict(
     embedding_multiplier=12.0, attention_multiplier=0.3, residual_multiplier=0.5, logits_scaling=6.0
 )
 _NEUTRAL: Json = dict.fromkeys(_MULTIPLIERS, 1.0) | dict(attention_multiplier=32**-0.5)
-_NO_MULTIPLIERS: dict[str, Json | str] = {key: {key: value} for key, value in _NEUTRAL.items()}
+_NO_MULTIPLIERS: Changes = {key: {key: value} for key, value in _NEUTRAL.items()}
 
 RECIPES = {
     "glm-bf16": Recipe(1, _GLM, _GLM_PROMPTS),
@@ -142,7 +90,7 @@ RECIPES = {
     ),
     "glm-mixed": Recipe(
         21,
-        _latent_config(
+        latent_config(
             "glm_moe_dsa",
             "GlmMoeDsa",
             heads=5,
@@ -204,7 +152,7 @@ RECIPES = {
     ),
     "glm4-moe-lite": Recipe(
         31,
-        _latent_config(
+        latent_config(
             "glm4_moe_lite",
             "Glm4MoeLite",
             heads=3,
@@ -219,7 +167,7 @@ RECIPES = {
             rope_scaling=None,
             rope_interleave=False,
         ),
-        mtp_copies=True,
+        drawer=_CopyingDrawer,
         features={
             "RoPE pairing": dict(rope_interleave=True),
             "query bias": r"q_a_proj\.bias",
@@ -230,7 +178,7 @@ RECIPES = {
     ),
     "deepseek-v3": Recipe(
         32,
-        _latent_config(
+        latent_config(
             "deepseek_v3",
             "DeepseekV3",
             heads=2,
@@ -254,7 +202,7 @@ RECIPES = {
     ),
     "deepseek-v32": Recipe(
         33,
-        _latent_config(
+        latent_config(
             "deepseek_v32",
             "DeepseekV32",
             heads=2,
@@ -271,7 +219,7 @@ RECIPES = {
         ),
         storage=lambda: by_name({_KEPT_IN_BF16: Format.BF16, "": Format.FP8_BLOCK_E8M0}),
         quantization=Quantization.FP8,
-        mtp_copies=True,
+        drawer=_CopyingDrawer,
         features={
             "YaRN's attention scale": dict(
                 rope_scaling=_DEEPSEEK_YARN | dict(mscale=1e-9, mscale_all_dim=1e-9)
@@ -282,7 +230,7 @@ RECIPES = {
     ),
     "llama": Recipe(
         41,
-        _config(
+        base_config(
             "llama",
             "Llama",
             hidden_size=96,
@@ -303,7 +251,7 @@ RECIPES = {
     ),
     "qwen2": Recipe(
         42,
-        _config(
+        base_config(
             "qwen2",
             "Qwen2",
             hidden_size=128,
@@ -326,7 +274,7 @@ RECIPES = {
     ),
     "qwen3": Recipe(
         43,
-        _config(
+        base_config(
             "qwen3",
             "Qwen3",
             num_hidden_layers=3,
@@ -349,7 +297,7 @@ RECIPES = {
     ),
     "qwen3-moe": Recipe(
         44,
-        _config(
+        base_config(
             "qwen3_moe",
             "Qwen3Moe",
             num_hidden_layers=3,
@@ -373,7 +321,7 @@ RECIPES = {
     ),
     "qwen3-moe-wide": Recipe(
         45,
-        _config(
+        base_config(
             "qwen3_moe",
             "Qwen3Moe",
             num_hidden_layers=2,
@@ -395,7 +343,7 @@ RECIPES = {
     ),
     "granite": Recipe(
         46,
-        _config(
+        base_config(
             "granite",
             "Granite",
             num_hidden_layers=2,
@@ -411,7 +359,7 @@ RECIPES = {
     ),
     "granite-moe": Recipe(
         47,
-        _config(
+        base_config(
             "granitemoe",
             "GraniteMoe",
             hidden_size=128,
