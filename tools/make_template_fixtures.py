@@ -151,12 +151,56 @@ def raw_chats() -> dict[str, list[Json]]:
         "tool reference": [ask, call, result([{"type": "tool_reference", "name": "search"}])],
         "thinking": [ask, {**call, "thinking": "Hm."}, result({"a": 1}), say("assistant", "Hi")],
         "thinking with text": [ask, calling(("now", {}), content="A", thinking="Hm.")],
+        "results out of order": [
+            ask,
+            calling(("now", {}), ("get_weather", {"city": "Oslo"})),
+            say("tool", "21", tool_call_id="call_1"),
+            result("noon"),
+            ask,
+        ],
+        "other media": [say("user", [{"type": "video"}, {"type": "input_audio"}, {"image": "a"}])],
+        "text parts": [say("user", parts[:1] * 2), call, result(parts[:1] * 2)],
+        "tools in a message": [say("system", "", tools=TOOLS[:1]), say("user", "Hi", name="Zoë")],
+        "namespaced call": [ask, calling(("clock::now", {"at": [1]})), result("21")],
+        "names for reasoning": [
+            ask,
+            {**call, "reasoning": "Hm.", "reasoning_content": None, "name": None},
+            result("21"),
+            say("assistant", "Hi", thinking="A", reasoning="B", reasoning_content="C"),
+        ],
         "prefix": [ask, say("assistant", "Mi", prefix=True, thinking="Hm.")],
     }
 
 
+def switches() -> list[Json]:
+    """The variables that templates have of their own, with values that they refuse too."""
+    efforts = ["none", "minimal", "low", "medium", "xhigh", "max", None, 7, 101]
+    return [
+        *({"reasoning_effort": effort, "thinking": True} for effort in efforts),
+        {"reasoning_effort": "none"},
+        {"reasoning_effort": "high", "enable_thinking": False},
+        {"thinking": False},
+        {"thinking": None, "enable_thinking": None},
+        *({"thinking_mode": mode} for mode in ["chat", "thinking", "disabled"]),
+        {"clear_thinking": True, "preserve_thinking": False, "drop_thinking": True},
+        {"preserve_thinking": True, "drop_thinking": False, "thinking": True},
+        {"response_format": {"type": "object"}, "add_vision_id": True},
+    ]
+
+
+def agent_chats() -> list[list[Json]]:
+    """Short, as each is rendered with every switch. They reason before and after a question."""
+    ask = say("user", "Weather?")
+    call = calling(("get_weather", {"city": "東京"}), reasoning_content="Hm.")
+    answer = say("assistant", "Mild.", reasoning_content="So.")
+    return [
+        [say("system", "Be brief."), ask, call, result("21"), answer, ask, call, result("22")],
+        [ask, answer, ask],
+    ]
+
+
 def conversations() -> Json:
-    """Each chat is rendered with each set of options."""
+    """Each chat is rendered with each set of options, and each of `switched` with its own."""
     prompt = {"add_generation_prompt": True}
     deferred = [{"type": "function", "function": {**CLOCK, "defer_loading": True}}, WEATHER]
     return {
@@ -174,6 +218,10 @@ def conversations() -> Json:
             {**prompt, "tools": TOOLS[:1], "reasoning_effort": "high", "thinking": True},
             {"tools": deferred},
             {"tools": [], "builtin_tools": ["browser", "python"], "model_identity": "A model."},
+        ],
+        "switched": [
+            {"messages": messages, "options": [{**prompt, **tools, **each} for each in switches()]}
+            for messages, tools in zip(agent_chats(), [{"tools": [TOOLS[2]]}, {}], strict=True)
         ],
     }
 
@@ -206,7 +254,9 @@ def digest(text: str) -> str:
 
 def chat_digests(source: str, tokenizer: Any) -> Iterator[str]:
     cases = conversations()
-    for chat, options in itertools.product(cases["chats"], cases["options"]):
+    pairs = list(itertools.product(cases["chats"], cases["options"]))
+    pairs += [(chat, options) for chat in cases["switched"] for options in chat["options"]]
+    for chat, options in pairs:
         try:
             prompt = tokenizer.apply_chat_template(
                 chat["messages"], chat_template=source, tokenize=False, **options

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <array>
 #include <mutex>
 
 #include "base/error.h"
@@ -136,6 +138,47 @@ Dict default_variables(const fs::path& folder, const Json& config) {
     return variables;
 }
 
+/// transformers leaves out a message's nulls, and gives its reasoning both of the names that
+/// templates read.
+Value normalized_message(const Value& message) {
+    static const std::array names{Value::string("reasoning_content"), Value::string("thinking"),
+                                  Value::string("reasoning")};
+    if (!message.is(jinja::Kind::dict)) {
+        return message;
+    }
+    const Dict& given = message.entries();
+    const auto is_null = [](const Value& value) { return value.is(jinja::Kind::none); };
+    const auto first = std::ranges::find_if(names, [&](const Value& name) {
+        const Value* value = given.find(name);
+        return value != nullptr && !is_null(*value);
+    });
+    const Value* reasoning = first == names.end() ? nullptr : given.find(*first);
+    if (reasoning == nullptr && std::ranges::none_of(given, is_null, &Dict::Entry::value)) {
+        return message;
+    }
+
+    Dict kept;
+    kept.reserve(given.size() + 2);
+    if (reasoning != nullptr) {
+        kept.set(names[1], *reasoning);
+    }
+    for (const auto& [name, value] : given) {
+        if (!is_null(value)) {
+            kept.set(name, value);
+        }
+    }
+    if (reasoning != nullptr) {
+        kept.set(names[0], *reasoning);
+    }
+    return Value::dict(std::move(kept));
+}
+
+Value normalized_messages(const Value& messages) {
+    std::vector<Value> list(messages.size());
+    std::ranges::transform(messages.items(), list.begin(), normalized_message);
+    return Value::list(std::move(list));
+}
+
 }  // namespace
 
 struct ChatTemplate::State {
@@ -166,7 +209,8 @@ std::string ChatTemplate::render(const Json& variables) const {
     try {
         const Value given = jinja::from_json(variables);
         for (const auto& [name, value] : given.entries()) {
-            all.set(name, value);
+            const bool is_chat = name.text() == "messages" && value.is(jinja::Kind::list);
+            all.set(name, is_chat ? normalized_messages(value) : value);
         }
     } catch (const CutShort&) {
         throw;

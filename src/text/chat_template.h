@@ -22,7 +22,8 @@ public:
 
     /// `variables` is an object: `messages`, and any of `tools`, `add_generation_prompt` and the
     /// template's own. Throws Error if the template raises or cannot render them. A client may be
-    /// shown that error: it names the file, but not its folder.
+    /// shown that error: it names the file, but not its folder. A message loses its nulls, and its
+    /// reasoning is there as both `reasoning_content` and `thinking`.
     std::string render(const Json& variables) const;
 
     /// The template's text. A few models have a second template for requests with tools.

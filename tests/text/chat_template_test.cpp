@@ -78,6 +78,16 @@ TEST(ChatTemplate, ProvidesSpecialTokensAndDefaults) {
     EXPECT_TRUE(render(folder).starts_with("<b> <e> "));
 }
 
+TEST(ChatTemplate, ShowsMessagesAsTransformersDoes) {
+    const TempFolder folder;
+    folder.write("chat_template.jinja", "{{ messages | tojson }}");
+    EXPECT_EQ(render(folder, R"({"messages": [{"a": null, "b": [null]},
+        {"a": 1, "reasoning": "r", "thinking": null}, {"reasoning_content": "", "thinking": "t"}]})"),
+              R"([{"b": [null]}, )"
+              R"({"thinking": "r", "a": 1, "reasoning": "r", "reasoning_content": "r"}, )"
+              R"({"thinking": "t", "reasoning_content": ""}])");
+}
+
 TEST(ChatTemplate, ErrorsNameTheFile) {
     const auto error_with = [](const char* file, const char* content, const char* cause) {
         const TempFolder folder;
@@ -186,12 +196,15 @@ void expect_digests(const std::filesystem::path& folder, const std::string& dige
         ASSERT_EQ(digest(chat.source()), expected["source"].get<std::string>())
             << "the template has changed: run tools/make_template_fixtures.py";
         std::size_t index = 0;
-        for (const Json& conversation : cases["chats"]) {
-            for (Json variables : cases["options"]) {
-                variables["messages"] = conversation["messages"];
-                expect_digest(chat, variables, expected["outputs"].at(index++));
+        for (const char* list : {"chats", "switched"}) {
+            for (const Json& conversation : cases[list]) {
+                for (Json variables : conversation.value("options", cases["options"])) {
+                    variables["messages"] = conversation["messages"];
+                    expect_digest(chat, variables, expected["outputs"].at(index++));
+                }
             }
         }
+        EXPECT_EQ(index, expected["outputs"].size());
     }
 }
 

@@ -12,7 +12,17 @@ Runtime::~Runtime() {
     }
 }
 
+void check_field_name(const Value& name) {
+    if (name.is(Kind::string) && name.text().starts_with('_')) {
+        fail("a namespace cannot have the field '{:.64}', which begins with an underscore",
+             name.text());
+    }
+}
+
 Value Runtime::make_namespace(Dict fields) {
+    for (const Dict::Entry& field : fields) {
+        check_field_name(field.key);
+    }
     constexpr std::size_t kUpkeep = 1024;  // It stays in memory to the end.
     budget.touch(kUpkeep + fields.size() * sizeof(Dict::Entry));
     return namespaces_.emplace_back(

@@ -89,4 +89,7 @@ Value make_function(Function function, int depth = 0);
 
 Value invoke(const Value& callee, Arguments arguments, Runtime& runtime);
 
+/// transformers lets no field of a namespace begin with an underscore.
+void check_field_name(const Value& name);
+
 }  // namespace halfbyte::jinja

@@ -173,6 +173,7 @@ private:
             if (!owner.is(Kind::name_space)) {
                 owner.reject("a namespace to assign to");
             }
+            check_field_name(target.value);
             owner.as<Dict>().set(target.value, value);
             return value;
         }
