@@ -26,6 +26,14 @@ LLAMA_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+O200K_PATTERN = (
+    "".join(
+        r"[^\r\n\p{L}\p{N}]?" + word + r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?|"
+        for word in [f"{UPPER}*{LOWER}+", f"{UPPER}+{LOWER}*"]
+    )
+    + r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 DEEPSEEK_PATTERNS = [
     r"\p{N}{1,3}",
     "[一-龥\u3040-ゟ゠-ヿ]+",
@@ -201,6 +209,24 @@ def deepseek() -> Layout:
     )
 
 
+def gpt_oss() -> Layout:
+    file = train(
+        special("<|startoftext|>", "<|return|>", "<|channel|>", "<|call|>", "<|end|>", "<|start|>")
+    )
+    file["model"]["ignore_merges"] = True
+    file["pre_tokenizer"] = steps(split(O200K_PATTERN), byte_level())
+    layout = family(
+        file,
+        "gpt_oss",
+        tokenizer_class="PreTrainedTokenizerFast",
+        added_tokens_decoder=decoder_of(file["added_tokens"]),
+        bos_token="<|startoftext|>",
+        eos_token="<|return|>",
+    )
+    layout.fragments += ["theIt's", "WEthe", "the'LL", "the'\u017f", "ǅʰ", ".\n/"]
+    return layout
+
+
 def smollm2() -> Layout:
     tokens = special("<|endoftext|>", "<|im_start|>", "<|im_end|>")
     file = train(tokens, in_vocabulary=True, lacking="Ĝ")  # the byte 0x1C
@@ -240,14 +266,16 @@ def split_variants() -> dict[str, Layout]:
     }
     stages["split_literal"] = steps(split(".", kind="String"), byte_level())
     stages["split_empty_matches"] = steps(split("a*|$", "MergedWithNext"), byte_level())
+    stages["split_script"] = steps(split(r"\p{Han}+|\\p{2}", "Removed"), byte_level())
     stages["prefix_space"] = byte_level(prefix=True, regex=True)
     stages["prefix_space_after_split"] = steps(split("a+"), byte_level(prefix=True))
     for individual in [False, True]:
         digits = {"type": "Digits", "individual_digits": individual}
         stages[f"digits_{individual}".lower()] = steps(digits, byte_level(regex=True))
     fragments = [" ", "a", "aaa", "...", "23", "<sop>", " \U00011de0"]
+    own = {"split_script": ["中。文、", "々", "\\pp"]}
     return {
-        name: Layout({TOKENIZER: {"pre_tokenizer": stage}}, "glm", fragments)
+        name: Layout({TOKENIZER: {"pre_tokenizer": stage}}, "glm", own.get(name, fragments))
         for name, stage in stages.items()
     }
 
@@ -273,6 +301,7 @@ def added_token_variants() -> dict[str, Layout]:
         "named_token_turns_special": {CONFIG: {"pad_token": "<l>", "image_token": "<new>"}},
         "split_special_tokens": {CONFIG: {"split_special_tokens": True}},
         "qwen2_resets_flags": {MODEL: {"model_type": "qwen2"}, CONFIG: {"eos_token": "<r>"}},
+        "qwen3_5_keeps_flags": {MODEL: {"model_type": "qwen3_5"}, CONFIG: {"eos_token": "<r>"}},
         "older_files": {
             "special_tokens_map.json": {"eos_token": {"content": "<new>", "lstrip": True}},
             "added_tokens.json": {"Ⓐ": 950},
@@ -300,10 +329,39 @@ def other_variants(smollm2_model: Json) -> dict[str, Layout]:
     return variants
 
 
+def class_variants() -> dict[str, Layout]:
+    """Which class transformers takes, given the model's type and the class that is named."""
+    pairs = [
+        ("qwen3_5", "Qwen2Tokenizer"),
+        ("qwen3_5_moe", "TokenizersBackend"),
+        ("qwen3_5_moe_text", "Qwen2Tokenizer"),
+        ("qwen3_5_text", "Qwen2Tokenizer"),
+        ("qwen3_5_text", None),
+        ("qwen3", "Qwen3_5Tokenizer"),
+        ("deepseek_v4", "PreTrainedTokenizerFast"),
+        ("deepseek_v4", "LlamaTokenizerFast"),
+        ("deepseek_v3", "Qwen2Tokenizer"),
+        ("glm5_next", "TokenizersBackend"),
+        ("glm4_moe_lite", "Qwen2Tokenizer"),
+        ("granitemoe", "GPT2Tokenizer"),
+        ("kimi_k25", "Qwen2Tokenizer"),
+    ]
+    return {
+        f"{model_type}_naming_{name}": Layout(
+            {MODEL: {"model_type": model_type}, CONFIG: {"tokenizer_class": name}},
+            "glm",
+            ["中文\u0323\u0307", "\u0323\u0307 the", "e\u0301", "12345", "\u0323\u0307\n"],
+        )
+        for model_type, name in pairs
+    }
+
+
 def all_layouts() -> dict[str, Layout]:
-    layouts = {make.__name__: make() for make in [glm, llama3, qwen, deepseek, smollm2, gpt2]}
+    layouts = {
+        make.__name__: make() for make in [glm, llama3, qwen, deepseek, gpt_oss, smollm2, gpt2]
+    }
     others = other_variants(layouts["smollm2"].files[TOKENIZER]["model"])
-    return layouts | split_variants() | added_token_variants() | others
+    return layouts | split_variants() | added_token_variants() | class_variants() | others
 
 
 def compact(value: object) -> str:

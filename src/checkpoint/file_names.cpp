@@ -4,6 +4,13 @@
 
 namespace halfbyte {
 
+bool has_tokenizer(const std::filesystem::path& folder) {
+    return std::ranges::any_of(kTokenizerFiles, [&](const char* name) {
+        std::error_code ignored;
+        return std::filesystem::is_regular_file(folder / name, ignored);
+    });
+}
+
 bool is_licence(std::string_view name) {
     const std::string lower = ascii_lower_case(name);
     const auto has = [&](const char* word) { return lower.find(word) != std::string::npos; };

@@ -1,11 +1,17 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <string>
 #include <string_view>
 
 namespace halfbyte {
+
+/// A model needs one of these.
+inline constexpr std::array kTokenizerFiles{"tokenizer.json", "tiktoken.model"};
+
+bool has_tokenizer(const std::filesystem::path& folder);
 
 /// Judges the name alone: in a hub cache, the files are links that lead out of the folder.
 inline bool stays_inside_folder(const std::string& name) {

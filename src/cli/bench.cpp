@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/result_file.h"
+#include "checkpoint/file_names.h"
 #include "cli/commands.h"
 #include "cli/common/find_config.h"
 #include "cli/common/interrupt.h"
@@ -39,9 +40,7 @@ Tokenizer served_tokenizer(const bench::DriverOptions& driver) {
     const std::string stated = find_tokenizer_path(client);
 
     for (const std::filesystem::path folder : {stated, model}) {
-        std::error_code ignored;
-        if (!folder.empty() &&
-            std::filesystem::is_regular_file(folder / "tokenizer.json", ignored)) {
+        if (!folder.empty() && has_tokenizer(folder)) {
             log_info("The tokenizer is the server's, from {}", folder.string());
             return Tokenizer(folder);
         }

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "checkpoint/file_names.h"
 #include "checkpoint/mock_hub.h"
 #include "model/config.h"
 #include "support/errors.h"
@@ -130,6 +131,19 @@ TEST_F(Hub, DoesNotFallBackOnACopyThatItCannotRun) {
     resolve();
     options.check_config = read_model_config;
     EXPECT_TRUE(is_refused({"org/model: config.json: model_type", "unknown architecture"}));
+}
+
+TEST_F(Hub, TakesTiktokenModelForATokenizer) {
+    hub.files.erase("tokenizer.json");
+    hub.files["tiktoken.model"] = "ranks";
+    const fs::path snapshot = resolve();
+    EXPECT_EQ(read_file(snapshot / "tiktoken.model"), "ranks");
+    EXPECT_TRUE(is_side_file("tiktoken.model"));
+
+    options.offline = true;
+    EXPECT_EQ(resolve(), snapshot);
+    fs::remove(snapshot / "tiktoken.model");
+    EXPECT_TRUE(is_refused({"no complete copy"}));
 }
 
 TEST_F(Hub, CanLeaveTheWeightsOut) {
@@ -408,7 +422,7 @@ TEST_F(Hub, RefusesAModelThatLacksWhatWeNeed) {
     hub.files.erase(kShard);
     EXPECT_TRUE(is_refused({kShard, "the hub does not have"}));
     hub.files.erase("tokenizer.json");
-    EXPECT_TRUE(is_refused({"has no tokenizer.json"}));
+    EXPECT_TRUE(is_refused({"has no tokenizer.json or tiktoken.model"}));
     hub.files.erase(kIndex);
     EXPECT_TRUE(is_refused({"no safetensors"}));
     EXPECT_TRUE(hub.storage.take_requests().empty());

@@ -19,7 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array kRequiredFiles{"config.json", "tokenizer.json"};
 constexpr std::array kOptionalFiles{"generation_config.json",  "tokenizer_config.json",
                                     "special_tokens_map.json", "added_tokens.json",
                                     "chat_template.jinja",     "chat_template.json"};
@@ -89,19 +88,21 @@ std::set<std::string> small_files(const HubListing& listing, bool with_side_file
         fail("the model has no safetensors weights ({} or {}); other formats are not supported",
              kSingleWeightsFile, kShardIndexFile);
     }
-    for (const char* name : kRequiredFiles) {
-        if (!listing.files.contains(name)) {
-            fail("the model has no {}", name);
-        }
+    const auto is_listed = [&](const char* name) { return listing.files.contains(name); };
+    if (!is_listed("config.json")) {
+        fail("the model has no config.json");
     }
-    std::set<std::string> names;
+    if (std::ranges::none_of(kTokenizerFiles, is_listed)) {
+        fail("the model has no {} or {}", kTokenizerFiles[0], kTokenizerFiles[1]);
+    }
+    std::set<std::string> names{"config.json"};
     for (const std::string& name : listing.files) {
         const bool is_template = fs::path(name).parent_path() == "additional_chat_templates" &&
                                  name.ends_with(".jinja") && stays_inside_folder(name);
         // The licence always comes, so that a copy which is quantized offline has it too.
         const bool travels = with_side_files ? is_side_file(name) : is_licence(name);
         if (is_template || (travels && stays_inside_folder(name)) || name == kShardIndexFile ||
-            std::ranges::count(kRequiredFiles, name) > 0 ||
+            std::ranges::count(kTokenizerFiles, name) > 0 ||
             std::ranges::count(kOptionalFiles, name) > 0) {
             names.insert(name);
         }
@@ -118,7 +119,7 @@ std::optional<fs::path> complete_copy(const HubCache& cache, const std::string& 
     const fs::path snapshot = cache.snapshot(*commit);
     const auto is_there = [&](const std::string& name) { return fs::exists(snapshot / name); };
     const bool complete =
-        std::ranges::all_of(kRequiredFiles, is_there) &&
+        is_there("config.json") && has_tokenizer(snapshot) &&
         std::ranges::all_of(weight_files(snapshot, is_there(kSingleWeightsFile)), is_there);
     return complete ? std::optional(snapshot) : std::nullopt;
 }

@@ -20,7 +20,9 @@ TokenId require_token(const Vocabulary& vocabulary, std::string_view token, std:
 }  // namespace
 
 Bpe::Bpe(const BpeSpec& spec)
-    : merges_(std::bit_ceil(2 * spec.merges.size() + 1)), fuse_unknown_(spec.fuse_unknown) {
+    : merges_(std::bit_ceil(2 * spec.merges.size() + 1)),
+      fuse_unknown_(spec.fuse_unknown),
+      ids_are_ranks_(spec.ids_are_ranks) {
     const Vocabulary& vocabulary = spec.vocabulary;
     for (int byte = 0; byte < 256; ++byte) {
         byte_ids_[byte] = find_token(vocabulary, spelling_of(byte)).value_or(kNone);
@@ -70,7 +72,7 @@ void Bpe::encode(std::string_view word, Scratch& scratch, std::vector<TokenId>& 
     }
     scratch.make_room(word.size(), meter);
     spell_out(word, scratch.symbols, meter);
-    merge_all(scratch, meter);
+    merge_all(word, scratch, meter);
     for (const Symbol& symbol : scratch.symbols) {
         if (symbol.id != kNone) {
             ids.push_back(symbol.id);
@@ -90,14 +92,22 @@ std::size_t Bpe::slot_of(TokenId left, TokenId right) const {
     }
 }
 
-/// The merge of the symbol at `position` with the next, if there is one.
-const Bpe::Merge* Bpe::merge_at(const std::vector<Symbol>& symbols, std::int32_t position) const {
+/// The merge of the symbol at `position` with the next. It has no result if there is none.
+Bpe::Merge Bpe::merge_at(std::string_view word, const std::vector<Symbol>& symbols,
+                         std::int32_t position) const {
     if (position == kNone || symbols[position].id == kNone || symbols[position].next == kNone) {
-        return nullptr;
+        return {};
     }
     const Symbol& left = symbols[position];
-    const Merge& merge = merges_[slot_of(left.id, symbols[left.next].id)];
-    return merge.left == kNone ? nullptr : &merge;
+    const Symbol& right = symbols[left.next];
+    if (!ids_are_ranks_) {
+        return merges_[slot_of(left.id, right.id)];
+    }
+    // Such a vocabulary has every byte, so a symbol's position is its offset in the word.
+    const std::size_t end = right.next == kNone ? word.size() : right.next;
+    const TokenId id =
+        find_token(whole_words_, word.substr(position, end - position)).value_or(kNone);
+    return {left.id, right.id, id, static_cast<std::uint32_t>(id)};
 }
 
 /// A byte that the vocabulary lacks becomes the unknown token, or is dropped if there is none.
@@ -119,12 +129,12 @@ void Bpe::spell_out(std::string_view word, std::vector<Symbol>& symbols, Meter& 
     }
 }
 
-void Bpe::merge_all(Scratch& scratch, Meter& meter) const {
+void Bpe::merge_all(std::string_view word, Scratch& scratch, Meter& meter) const {
     std::vector<Symbol>& symbols = scratch.symbols;
     std::vector<std::uint64_t>& queue = scratch.queue;
     const auto offer = [&](std::int32_t position) {
-        if (const Merge* merge = merge_at(symbols, position)) {
-            queue.push_back((static_cast<std::uint64_t>(merge->rank) << 32) | position);
+        if (const Merge merge = merge_at(word, symbols, position); merge.result != kNone) {
+            queue.push_back((static_cast<std::uint64_t>(merge.rank) << 32) | position);
             std::push_heap(queue.begin(), queue.end(), std::greater());
         }
     };
@@ -140,13 +150,13 @@ void Bpe::merge_all(Scratch& scratch, Meter& meter) const {
         std::pop_heap(queue.begin(), queue.end(), std::greater());
         queue.pop_back();
 
-        const Merge* merge = merge_at(symbols, position);
-        if (merge == nullptr || merge->rank != rank) {
+        const Merge merge = merge_at(word, symbols, position);
+        if (merge.result == kNone || merge.rank != rank) {
             continue;  // one of the pair has merged with something else since
         }
         Symbol& left = symbols[position];
         Symbol& right = symbols[left.next];
-        left.id = merge->result;
+        left.id = merge.result;
         left.next = right.next;
         right.id = kNone;
         if (left.next != kNone) {

@@ -45,15 +45,17 @@ private:
     };
 
     std::size_t slot_of(TokenId left, TokenId right) const;
-    const Merge* merge_at(const std::vector<Symbol>& symbols, std::int32_t position) const;
+    Merge merge_at(std::string_view word, const std::vector<Symbol>& symbols,
+                   std::int32_t position) const;
     void spell_out(std::string_view word, std::vector<Symbol>& symbols, Meter& meter) const;
-    void merge_all(Scratch& scratch, Meter& meter) const;
+    void merge_all(std::string_view word, Scratch& scratch, Meter& meter) const;
 
     std::array<TokenId, 256> byte_ids_{};
     std::vector<Merge> merges_;  // an open-addressed hash table, at most half full
     Vocabulary whole_words_;     // by their bytes; filled only under ignore_merges
     TokenId unknown_ = kNone;
     bool fuse_unknown_;
+    bool ids_are_ranks_;
 };
 
 }  // namespace halfbyte

@@ -1,6 +1,7 @@
 #include "text/tokenizer/pre_tokenizer.h"
 
 #include "text/tokenizer/unicode.h"
+#include "text/utf8.h"
 
 namespace halfbyte {
 namespace {
@@ -24,10 +25,39 @@ bool stay_together(SplitBehavior behavior, bool first_matches, bool second_match
     return false;
 }
 
+/// Python's idea of a space, which takes in the four separators of ASCII.
+bool is_python_space(char32_t code) {
+    return is_whitespace(code) || (code >= 0x1C && code <= 0x1F);
+}
+
+/// Slices are counted from the start of the text, and a run from the last cut.
+void cut_long_text(std::string_view text, TextCuts cuts, Meter& meter, const PieceSink& on_piece) {
+    std::size_t begin = 0;
+    if (text.size() > cuts.longest_run) {
+        std::size_t run = 0;
+        bool in_spaces = false;
+        for (std::size_t offset = 0, count = 0; offset < text.size(); ++count, ++run) {
+            const auto [code, size] = first_char(text.substr(offset));
+            meter.advance(size);
+            if (is_python_space(code) != in_spaces) {
+                in_spaces = !in_spaces;
+                run = 0;
+            }
+            if (run == cuts.longest_run || (count > 0 && count % cuts.longest_slice == 0)) {
+                on_piece(text.substr(begin, offset - begin));
+                begin = offset;
+                run = 0;
+            }
+            offset += size;
+        }
+    }
+    on_piece(text.substr(begin));
+}
+
 }  // namespace
 
 PreTokenizer::PreTokenizer(const PreTokenizerSpec& spec)
-    : add_prefix_space_(spec.add_prefix_space) {
+    : cuts_(spec.cuts), add_prefix_space_(spec.add_prefix_space) {
     for (const SplitRule& rule : spec.splits) {
         steps_.push_back({Regex(rule.pattern, rule.is_literal), rule.behavior, rule.invert});
     }
@@ -39,7 +69,14 @@ PreTokenizer::PreTokenizer(const PreTokenizerSpec& spec)
 void PreTokenizer::split(std::string_view text, Meter& meter, const PieceSink& on_word) const {
     const std::size_t copies = add_prefix_space_ ? 3 : 1;
     meter.spend(copies * text.size());
-    split_from(0, {text, with_stand_ins(text, meter)}, on_word);
+    const auto split_piece = [&](std::string_view piece) {
+        split_from(0, {piece, with_stand_ins(piece, meter)}, on_word);
+    };
+    if (cuts_) {
+        cut_long_text(text, *cuts_, meter, split_piece);
+    } else {
+        split_piece(text);
+    }
     meter.refund(copies * text.size());
 }
 

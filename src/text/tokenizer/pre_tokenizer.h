@@ -34,6 +34,7 @@ private:
     void split_from(std::size_t step, Piece piece, const PieceSink& on_word) const;
     void finish(Piece piece, const PieceSink& on_word) const;
 
+    std::optional<TextCuts> cuts_;
     std::vector<Step> steps_;
     std::optional<Step> gpt2_step_;
     bool add_prefix_space_;

@@ -36,6 +36,38 @@ void refuse_foreign_syntax(std::string_view pattern) {
     }
 }
 
+bool is_script(std::string_view name) {
+    const std::string probe = fmt::format(R"(\p{{sc:{}}})", name);
+    int error = 0;
+    PCRE2_SIZE offset = 0;
+    const std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code(
+        pcre2_compile(reinterpret_cast<PCRE2_SPTR>(probe.data()), probe.size(), PCRE2_UTF, &error,
+                      &offset, nullptr),
+        pcre2_code_free);
+    return code != nullptr;
+}
+
+/// To PCRE2, `\p{Han}` also has what Han shares with other scripts, such as "。". To Oniguruma and
+/// to tiktoken it is the script alone, which PCRE2 calls `\p{sc:Han}`.
+std::string with_exact_scripts(std::string_view pattern) {
+    constexpr std::size_t kLongestName = 32;
+
+    std::string result;
+    while (!pattern.empty()) {
+        const bool is_property = pattern.starts_with(R"(\p{)") || pattern.starts_with(R"(\P{)");
+        const std::string_view start =
+            pattern.substr(0, is_property ? 3 : (pattern[0] == '\\' ? 2 : 1));
+        result += start;
+        pattern.remove_prefix(start.size());
+
+        const std::string_view name = pattern.substr(0, kLongestName);
+        if (is_property && is_script(name.substr(0, name.find('}')))) {
+            result += "sc:";
+        }
+    }
+    return result;
+}
+
 using MatchContext = std::unique_ptr<pcre2_match_context, decltype(&pcre2_match_context_free)>;
 
 /// PCRE2 stops a pattern that runs away after ten million backtracking steps. A long run of spaces
@@ -62,15 +94,16 @@ Regex::Regex(std::string_view pattern, bool is_literal) {
     if (!is_literal) {
         refuse_foreign_syntax(pattern);
     }
+    const std::string own = is_literal ? std::string(pattern) : with_exact_scripts(pattern);
     const std::uint32_t options =
         is_literal ? PCRE2_LITERAL : PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
     int error = 0;
     PCRE2_SIZE offset = 0;
-    code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(),
+    code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(own.data()), own.size(),
                               PCRE2_UTF | options, &error, &offset, nullptr),
                 pcre2_code_free);
     if (!code_) {
-        fail("the pattern {} does not compile: {} at byte {}", pattern, describe(error), offset);
+        fail("the pattern {} does not compile: {} at byte {}", own, describe(error), offset);
     }
     // Where executable memory is forbidden this fails, and the interpreter runs instead.
     pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);

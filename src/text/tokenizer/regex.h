@@ -9,7 +9,7 @@ struct pcre2_real_code_8;
 
 namespace halfbyte {
 
-/// A pattern from tokenizer.json, written for Oniguruma and run by PCRE2. Thread-safe.
+/// A tokenizer's pattern, written for Oniguruma and run by PCRE2. Thread-safe.
 class Regex {
 public:
     explicit Regex(std::string_view pattern, bool is_literal = false);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
@@ -31,6 +32,7 @@ struct BpeSpec {
     Vocabulary vocabulary;
     std::vector<std::pair<std::string, std::string>> merges;  // the first is applied first
     bool ignore_merges = false;  // a word that is in the vocabulary is one token
+    bool ids_are_ranks = false;  // no list: any two tokens that spell a third merge, lowest first
     std::optional<std::string> unknown_token;
     bool fuse_unknown = false;
 };
@@ -45,8 +47,15 @@ struct SplitRule {
     bool invert = false;
 };
 
+/// Where a long text is cut before any pattern sees it, in characters.
+struct TextCuts {
+    std::size_t longest_slice;
+    std::size_t longest_run;  // of spaces, or of characters that are not
+};
+
 /// Any number of splits, then the byte-level step.
 struct PreTokenizerSpec {
+    std::optional<TextCuts> cuts;
     std::vector<SplitRule> splits;
     bool add_prefix_space = false;
     bool use_gpt2_pattern = false;
@@ -64,6 +73,7 @@ struct AddedToken {
 
 /// What a model's files say about its tokenizer.
 struct TokenizerSpec {
+    std::filesystem::path file;            // that has the vocabulary
     std::vector<AddedToken> added_tokens;  // a token may recur, with new flags
     bool split_special_tokens = false;     // special tokens in a text are ordinary text
     bool nfc = false;

@@ -175,10 +175,11 @@ std::vector<std::size_t> Tokenizer::Parts::places_to_mark(std::string_view text,
 
 Tokenizer::Tokenizer(const std::filesystem::path& folder) {
     TokenizerSpec spec = load_tokenizer_spec(folder);
+    const std::string file = spec.file;
     try {
         parts_ = std::make_shared<const Parts>(std::move(spec));
     } catch (const Error& error) {
-        fail("{}: {}", (folder / "tokenizer.json").string(), error.what());
+        fail("{}: {}", file, error.what());
     }
 }
 

@@ -22,8 +22,8 @@ public:
     TooManyTokens() : Error("the text has too many tokens") {}
 };
 
-/// Byte-level BPE from a model folder's tokenizer.json, set up as transformers' AutoTokenizer
-/// sets it up. Thread-safe, and cheap to copy.
+/// Byte-level BPE from a model folder's tokenizer.json or tiktoken.model, set up as transformers'
+/// AutoTokenizer sets it up. Thread-safe, and cheap to copy.
 class Tokenizer {
 public:
     explicit Tokenizer(const std::filesystem::path& folder);

@@ -1,5 +1,5 @@
 // What transformers 5 does to tokenizer.json. It reads the other files for added and special
-// tokens, and for two tokenizer classes it keeps only the file's tables and post-processor. It
+// tokens, and for three tokenizer classes it keeps only the file's tables and post-processor. It
 // ignores add_eos_token and clean_up_tokenization_spaces, and so do we.
 
 #include <nlohmann/json.hpp>
@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/json_fields.h"
+#include "base/strings.h"
 #include "text/tokenizer/load.h"
 
 namespace halfbyte {
@@ -22,6 +23,12 @@ constexpr const char* kQwen2Pattern =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|)"
     R"(\s*[\r\n]+|\s+(?!\S)|\s+)";
 
+constexpr const char* kQwen35Pattern =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}|)"
+    R"( ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+constexpr const char* kKimiClass = "TikTokenTokenizer";
+
 // In the order in which missing ones get their ids.
 constexpr std::array kStandardNames{"bos_token", "eos_token", "unk_token", "sep_token",
                                     "pad_token", "cls_token", "mask_token"};
@@ -29,15 +36,20 @@ constexpr std::array kStandardNames{"bos_token", "eos_token", "unk_token", "sep_
 constexpr std::array kClassesWithBos{"LlamaTokenizer", "CodeLlamaTokenizer", "GemmaTokenizer",
                                      "CohereTokenizer"};
 
-enum class TokenizerClass { generic, gpt2, qwen2 };
+enum class TokenizerClass { generic, gpt2, qwen2, qwen3_5 };
 
 struct SpecialTokens {
     std::vector<AddedToken> named;
     std::vector<AddedToken> extra;
 };
 
+/// A link that leads nowhere counts, so that reading it reports the damage.
+bool has_entry(const fs::path& path) {
+    return fs::exists(fs::symlink_status(path));
+}
+
 Json read_if_present(const fs::path& path) {
-    if (!fs::exists(fs::symlink_status(path))) {
+    if (!has_entry(path)) {
         return Json::object();
     }
     Json content = read_json_file(path);
@@ -52,12 +64,16 @@ std::string text_of(const Json& object, const char* key) {
     return value.is_string() ? value.get<std::string>() : "";
 }
 
-/// For some model types, transformers distrusts the class that the checkpoint names.
+/// For some model types, transformers distrusts the class that the checkpoint names. It
+/// looks only at the outer type of a config that has a `text_config`.
 TokenizerClass choose_class(const Json& config, const Json& model_config) {
     const std::string model_type = text_of(model_config, "model_type");
-    if (model_type.starts_with("deepseek_") || model_type.starts_with("glm4") ||
-        model_type.starts_with("granite")) {
+    if (model_type.starts_with("glm4") || model_type.starts_with("granite") ||
+        model_type == "kimi_k25") {
         return TokenizerClass::generic;
+    }
+    if (is_among(model_type, {"qwen3_5", "qwen3_5_moe", "qwen3_5_moe_text"})) {
+        return TokenizerClass::qwen3_5;
     }
     std::string name = text_of(config, "tokenizer_class");
     if (name.empty()) {
@@ -67,6 +83,9 @@ TokenizerClass choose_class(const Json& config, const Json& model_config) {
         (name.empty() && (model_type == "qwen3" || model_type == "qwen3_moe"))) {
         return TokenizerClass::qwen2;
     }
+    if (name.starts_with("Qwen3_5Tokenizer") || (name.empty() && model_type == "qwen3_5_text")) {
+        return TokenizerClass::qwen3_5;
+    }
     if (name.starts_with("GPT2Tokenizer") || (name.empty() && model_type == "gpt2")) {
         return TokenizerClass::gpt2;
     }
@@ -74,17 +93,18 @@ TokenizerClass choose_class(const Json& config, const Json& model_config) {
 }
 
 void apply_class(TokenizerClass kind, Json& config, TokenizerSpec& spec) {
-    const bool qwen2 = kind == TokenizerClass::qwen2;
-    spec.nfc = qwen2;
+    const bool qwen = kind != TokenizerClass::gpt2;
+    spec.nfc = qwen;
     spec.pre_tokenizer = {.add_prefix_space = member(config, "add_prefix_space") == true,
-                          .use_gpt2_pattern = !qwen2};
-    if (qwen2) {
-        spec.pre_tokenizer.splits.push_back({.pattern = kQwen2Pattern});
+                          .use_gpt2_pattern = !qwen};
+    if (qwen) {
+        spec.pre_tokenizer.splits.push_back(
+            {.pattern = kind == TokenizerClass::qwen2 ? kQwen2Pattern : kQwen35Pattern});
     }
     spec.bpe.ignore_merges = false;
     spec.bpe.unknown_token.reset();
     spec.added_tokens.clear();
-    for (const char* name : {"unk_token", "eos_token", qwen2 ? "pad_token" : "bos_token"}) {
+    for (const char* name : {"unk_token", "eos_token", qwen ? "pad_token" : "bos_token"}) {
         config.emplace(name, "<|endoftext|>");
     }
 }
@@ -214,18 +234,51 @@ void apply_config(const fs::path& folder, Json config, TokenizerSpec& spec) {
     }
 }
 
+TokenizerSpec load_tokenizer_json(const fs::path& file, Json config) {
+    TokenizerSpec spec = read_tokenizer_json(file);
+    apply_config(file.parent_path(), std::move(config), spec);
+    return spec;
+}
+
+TokenizerSpec load_kimi_tokenizer(const fs::path& file, const Json& config) {
+    if (text_of(config, "tokenizer_class") != kKimiClass) {
+        fail(
+            "{}: holds no split pattern, and only Kimi's is known; it needs a "
+            "tokenizer_config.json whose tokenizer_class is {}",
+            file.string(), kKimiClass);
+    }
+    TokenizerSpec spec = read_tiktoken_model(
+        file, read_added_tokens_decoder(member(config, "added_tokens_decoder")));
+
+    const Json& eos = member(config, "eos_token");
+    spec.eos_token = eos.is_null() ? "[EOS]" : read_added_token(eos).content;
+    if (!has_token(spec.added_tokens, spec.eos_token)) {
+        fail("{}: the eos_token \"{}\" is not in the added_tokens_decoder of tokenizer_config.json",
+             file.string(), spec.eos_token);
+    }
+    return spec;
+}
+
 }  // namespace
 
 TokenizerSpec load_tokenizer_spec(const fs::path& folder) {
-    TokenizerSpec spec = read_tokenizer_json(folder / "tokenizer.json");
     const fs::path config_path = folder / "tokenizer_config.json";
+    Json config = read_if_present(config_path);
+
+    // Some copies of Kimi have a converted tokenizer.json too, which its class does not read.
+    const fs::path ranks = folder / "tiktoken.model";
+    const fs::path json = folder / "tokenizer.json";
+    const bool is_kimi =
+        has_entry(ranks) && (!has_entry(json) || text_of(config, "tokenizer_class") == kKimiClass);
     try {
-        apply_config(folder, read_if_present(config_path), spec);
+        TokenizerSpec spec = is_kimi ? load_kimi_tokenizer(ranks, config)
+                                     : load_tokenizer_json(json, std::move(config));
+        spec.file = is_kimi ? ranks : json;
+        return spec;
     } catch (const Json::exception& error) {
         fail("{}: a special or added token is malformed: {}", config_path.string(),
              reason_of(error));
     }
-    return spec;
 }
 
 }  // namespace halfbyte
