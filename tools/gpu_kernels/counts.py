@@ -13,7 +13,7 @@ from tools.gpu_kernels.loops import Code
 BF16_FLOPS_A_CYCLE = 1024
 
 # Of one weight, with its share of any scale that comes with every few.
-WEIGHT_BYTES = {"bf16": 2, "fp8": 1, "int8": 1, "mxfp4": 17 / 32, "nvfp4": 9 / 16}
+WEIGHT_BYTES = {"bf16": 2, "fp8": 1, "int8": 1, "int4": 9 / 16, "mxfp4": 17 / 32, "nvfp4": 9 / 16}
 
 
 @dataclass(frozen=True)

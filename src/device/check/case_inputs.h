@@ -64,11 +64,11 @@ public:
             fill([&] { return static_cast<std::uint8_t>(random_() % 127 | (random_() & 0x80)); });
             std::generate_n(std::back_inserter(band.scales), scales,
                             [&] { return (2 + uniform()) / 2000; });
-        } else if (format == int8) {
+        } else if (format == int8 || format == int4) {
             fill([&] { return static_cast<std::uint8_t>(random_()); });
             for (int i = 0; i < scales; ++i) {
                 band.scale_codes.push_back(random_());
-                band.scale_codes.push_back(0x3A);
+                band.scale_codes.push_back(format == int8 ? 0x3A : 0x3C);
             }
         } else if (format == nvfp4) {
             fill([&] { return static_cast<std::uint8_t>(random_()); });

@@ -183,7 +183,7 @@ OpCase converted_case(WeightFormat first_format, WeightFormat second_format) {
 
 std::vector<OpCase> product_cases() {
     std::vector<OpCase> cases;
-    for (const WeightFormat format : {f32, f16, bf16, fp8, mxfp4, nvfp4, int8}) {
+    for (const WeightFormat format : {f32, f16, bf16, fp8, mxfp4, nvfp4, int8, int4}) {
         cases.push_back(linear_case(format, 37, 45, 160, true));
         cases.push_back(linear_case(format, 13, 288, 32, false));
         cases.push_back(embed_case(format));
@@ -194,6 +194,7 @@ std::vector<OpCase> product_cases() {
     cases.push_back(extreme_case(mxfp4, 0x77, 0xFF, {127, 127}));
     cases.push_back(extreme_case(nvfp4, 0x77, 0xFF, {0x7E, 0x7D, 0x7D, 0x7E}));
     cases.push_back(extreme_case(int8, 0x7F, 0x80, {0x80, 0x3F, 0x80, 0x3F}));
+    cases.push_back(extreme_case(int4, 0xFF, 0x00, {0x80, 0x3F, 0x80, 0x3F}));
     cases.push_back(feed_forward_case({mxfp4, bf16, fp8, f16, f32}, 35, 64, 6, true));
     cases.push_back(feed_forward_case({f32}, 4, 64, 9, false));
     cases.push_back(feed_forward_case({f16}, 9, 64, 0, true));
@@ -205,6 +206,7 @@ std::vector<OpCase> product_cases() {
     cases.push_back(linear_case(mxfp4, 3, 24, 3744, false));
     cases.push_back(linear_case(nvfp4, 3, 24, 1184, false));
     cases.push_back(linear_case(int8, 3, 24, 1184, false));
+    cases.push_back(linear_case(int4, 3, 24, 1568, false));
 
     // With work for every wave of the largest tiles, and for more than one of their blocks.
     cases.push_back(linear_case(bf16, 260, 264, 160, false));
@@ -216,8 +218,10 @@ std::vector<OpCase> product_cases() {
     cases.push_back(feed_forward_case({mxfp4}, 2, 928, 2, true, {.top_k = 1, .has_guest = true}));
     cases.push_back(feed_forward_case({mxfp4, mxfp4, mxfp4, fp8, fp8, fp8}, 19, 160, 3, true,
                                       {.top_k = 2, .has_guest = true}));
+    cases.push_back(feed_forward_case({int4}, 3, 96, 3, true, {.top_k = 2, .has_guest = true}));
     cases.push_back(converted_case(mxfp4, bf16));
     cases.push_back(converted_case(fp8, mxfp4));
+    cases.push_back(converted_case(mxfp4, int4));
 
     cases.push_back(linear_case(f32, 1100, 8, 4096, false));
     cases.push_back(feed_forward_case({f16}, 1100, 2048, 4, true));

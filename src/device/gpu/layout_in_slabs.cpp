@@ -40,22 +40,26 @@ void scatter_pairs(const MatrixBand& band, int slabs, std::span<Word> words) {
 }
 
 /// For each pair of a word, and each byte that stores one.
-constexpr auto kPlacedFp4Pairs = [] {
+template <BitPlaces kPlaces>
+constexpr auto kPlacedPairs = [] {
     std::array<std::array<Word, 256>, 4> placed = {};
     for (int pair = 0; pair < 4; ++pair) {
         for (Word byte = 0; byte < 256; ++byte) {
             for (int bit = 0; bit < 8; ++bit) {
-                placed[pair][byte] |= (byte >> bit & 1)
-                                      << (kFp4Places[pair][bit % 4] + bit / 4 * 16);
+                placed[pair][byte] |= (byte >> bit & 1) << (kPlaces[pair][bit % 4] + bit / 4 * 16);
             }
         }
     }
     return placed;
 }();
 
-Word place_fp4_bits(Word codes) {
-    return kPlacedFp4Pairs[0][codes & 0xFF] | kPlacedFp4Pairs[1][codes >> 8 & 0xFF] |
-           kPlacedFp4Pairs[2][codes >> 16 & 0xFF] | kPlacedFp4Pairs[3][codes >> 24];
+void place_bits(WeightFormat format, std::span<Word> words) {
+    const auto& placed =
+        format == WeightFormat::int4 ? kPlacedPairs<kInt4Places> : kPlacedPairs<kFp4Places>;
+    for (Word& codes : words) {
+        codes = placed[0][codes & 0xFF] | placed[1][codes >> 8 & 0xFF] |
+                placed[2][codes >> 16 & 0xFF] | placed[3][codes >> 24];
+    }
 }
 
 void pack_values(const MatrixBand& band, int chunks, int slabs, std::span<Word> words) {
@@ -65,8 +69,7 @@ void pack_values(const MatrixBand& band, int chunks, int slabs, std::span<Word> 
         scatter_pairs<2>(band, slabs, words);
     } else {
         scatter_pairs<1>(band, slabs, words);
-        std::ranges::transform(words, words.begin(),
-                               [](Word codes) { return place_fp4_bits(codes); });
+        place_bits(band.shape.format, words);
     }
 }
 

@@ -10,7 +10,8 @@ namespace {
 
 Reader unpacking_reader(WeightFormat format) {
     using enum Reader;
-    constexpr std::array kReaders = {bf16, bf16, bf16, fp8, mxfp4, nvfp4, int8};
+    constexpr std::array kReaders = {bf16, bf16, bf16, fp8, mxfp4, nvfp4, int8, int4};
+    static_assert(kReaders.size() == kWeightFormats);
     return kReaders.at(static_cast<std::size_t>(format));
 }
 

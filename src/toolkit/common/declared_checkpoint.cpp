@@ -22,8 +22,12 @@ using enum WeightFormat;
 
 /// Vendors name a format in many ways, but each name holds one of these.
 std::optional<WeightFormat> format_named(const std::string& name) {
-    constexpr auto kWords = std::to_array<std::pair<const char*, WeightFormat>>(
-        {{"nvfp4", nvfp4}, {"fp4", mxfp4}, {"fp8", fp8}, {"float-quantized", fp8}});
+    constexpr auto kWords =
+        std::to_array<std::pair<const char*, WeightFormat>>({{"nvfp4", nvfp4},
+                                                             {"fp4", mxfp4},
+                                                             {"fp8", fp8},
+                                                             {"float-quantized", fp8},
+                                                             {"pack-quantized", int4}});
     for (const auto& [word, format] : kWords) {
         if (ascii_lower_case(name).find(word) != std::string::npos) {
             return format;
@@ -45,8 +49,9 @@ public:
         const std::string dtype = config.text("dtype", config.text("torch_dtype"));
         plain_ = dtype == "float32" ? f32 : (dtype == "float16" ? f16 : bf16);
         usual_ = plain_;
+        has_fp4_experts_ = config.text("expert_dtype") == "fp4";
 
-        if (const std::optional<ConfigReader> section = config.section("quantization_config")) {
+        if (const std::optional<ConfigReader> section = quantization_section(config)) {
             read_formats(*section);
             for (const std::string& pattern : read_quantization_config(config).exclude_patterns) {
                 exceptions_.emplace_back(pattern, plain_);
@@ -64,6 +69,9 @@ public:
             (is_fp8_method_ && kept_in_fp8)) {
             return plain_;
         }
+        if (has_fp4_experts_ && is_fp8_method_ && spec.role == WeightRole::routed_expert) {
+            return mxfp4;
+        }
 
         const std::string tensor = spec.tensor_name();
         const std::array<std::string_view, 1> names = {tensor};
@@ -78,6 +86,14 @@ private:
         std::optional<WeightFormat> usual = quark_format(section.section("global_quant_config"));
         for (const char* key : {"quant_algo", "format", "quant_method"}) {
             usual = usual ? usual : format_named(section.text(key));
+        }
+        if (const std::optional<ConfigReader> layers = section.section("quantized_layers")) {
+            usual = usual.value_or(plain_);  // ModelOpt's mixed precision names each module
+            for (const std::string& module : layers->keys()) {
+                const std::optional<ConfigReader> layer = layers->section(module);
+                const std::string algorithm = layer ? layer->text("quant_algo") : "";
+                exceptions_.emplace_back(module, format_named(algorithm).value_or(plain_));
+            }
         }
         if (!usual) {
             section.unsupported("quant_method",
@@ -97,6 +113,7 @@ private:
     WeightFormat plain_;
     WeightFormat usual_;
     bool is_fp8_method_ = false;
+    bool has_fp4_experts_ = false;  // DeepSeek-V4 says so outside quantization_config
     std::vector<std::pair<std::string, WeightFormat>> exceptions_;  // the last that matches holds
 };
 
@@ -113,6 +130,9 @@ std::vector<TensorInfo> tensors_of(const WeightSpec& spec, WeightFormat format) 
             return {codes,
                     {weight + "_scale", "F8_E4M3", {spec.rows, spec.columns / kNvBlock}},
                     {weight + "_scale_2", "F32"}};
+        case int4:
+            return {{weight + "_packed", "I32", {spec.rows, spec.columns / 8}},
+                    {weight + "_scale", "BF16", {spec.rows, spec.columns / kMxBlock}}};
         default:
             return {{weight, std::string(name_of(format)), {spec.rows, spec.columns}}};
     }

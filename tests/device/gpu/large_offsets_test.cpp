@@ -233,7 +233,7 @@ TEST_P(GpuOffsets, OfWeightsAndTheirScalesHaveSixtyFourBits) {
         return backend.download(output);
     };
 
-    for (const WeightFormat format : {bf16, mxfp4, nvfp4, int8}) {
+    for (const WeightFormat format : {bf16, mxfp4, nvfp4, int8, int4}) {
         const StoredMatrix stored = CaseInputs(backend).stored(format, 32, kColumns);
         const Matrix* near = backend.load(stored);
 

@@ -38,6 +38,8 @@
     HALFBYTE_AMD_GEMM(X, fp8, 64, 64, 128, 2, 1, 4)    \
     HALFBYTE_AMD_GEMM(X, int8, 16, 64, 128, 4, 1, 4)   \
     HALFBYTE_AMD_GEMM(X, int8, 64, 64, 128, 2, 1, 4)   \
+    HALFBYTE_AMD_GEMM(X, int4, 16, 64, 128, 6, 1, 4)   \
+    HALFBYTE_AMD_GEMM(X, int4, 64, 128, 128, 2, 1, 4)  \
     HALFBYTE_AMD_GEMM(X, nvfp4, 16, 64, 128, 6, 1, 4)  \
     HALFBYTE_AMD_GEMM(X, nvfp4, 64, 128, 128, 2, 1, 4) \
     HALFBYTE_AMD_GEMM(X, mxfp4, 16, 64, 128, 6, 1, 4)  \

@@ -105,7 +105,18 @@ struct Mailboxes {
 /// The ways to feed a weight to the matrix instruction. Those named "by" give it the weight as it
 /// is stored, and the others unpack to BF16. `fp8_blocks` scales the sums of each 128 columns,
 /// where `fp8` scales the weights.
-enum class Reader { bf16, fp8, int8, nvfp4, mxfp4, mxfp4_by_fp8, mxfp4_by_fp4, fp8_blocks, none };
+enum class Reader {
+    bf16,
+    fp8,
+    int8,
+    int4,
+    nvfp4,
+    mxfp4,
+    mxfp4_by_fp8,
+    mxfp4_by_fp4,
+    fp8_blocks,
+    none
+};
 
 /// What one block of a product's kernel takes. Any other kernel has no reader.
 struct Tile {

@@ -52,6 +52,8 @@
     HALFBYTE_PIPED(X, nvfp4, 128, 64, 1, 5)             \
     HALFBYTE_PIPED(X, int8, 16, 64, 2, 7)               \
     HALFBYTE_PIPED(X, int8, 128, 64, 1, 4)              \
+    HALFBYTE_PIPED(X, int4, 16, 64, 4, 5)               \
+    HALFBYTE_PIPED(X, int4, 128, 64, 1, 5)              \
     HALFBYTE_PIPED_ROUTER(X, 8, 16, 4, 8)               \
     HALFBYTE_PIPED_ROUTER(X, 32, 32, 2, 6)              \
     HALFBYTE_PIPED_ROUTER(X, 128, 64, 1, 4)
@@ -71,10 +73,14 @@ constexpr int slab_scale_bytes_of(Reader reader) {
 
 /// A word holds an operand of 4-bit codes, with one code of every pair in each half. This says, for
 /// each pair, where in the half its code's bits lie, from the lowest.
-inline constexpr std::array<std::array<int, 4>, 4> kFp4Places = {
-    {{6, 7, 8, 15}, {3, 4, 5, 12}, {0, 1, 2, 9}, {13, 14, 10, 11}}};
+using BitPlaces = std::array<std::array<int, 4>, 4>;
 
-/// The kernels unpack a 4-bit code to 2^-126 times its value, and MXFP4's scales make up for it.
+inline constexpr BitPlaces kFp4Places = {
+    {{6, 7, 8, 15}, {3, 4, 5, 12}, {0, 1, 2, 9}, {13, 14, 10, 11}}};
+inline constexpr BitPlaces kInt4Places = {
+    {{0, 1, 2, 3}, {4, 5, 6, 7}, {8, 9, 10, 11}, {12, 13, 14, 15}}};
+
+/// The kernels unpack an FP4 code to 2^-126 times its value, and MXFP4's scales make up for it.
 inline constexpr int kFp4Shift = 126;
 
 }  // namespace halfbyte::gpu

@@ -41,6 +41,7 @@ constexpr int scale_bytes_of(Reader reader) {
         case Reader::fp8_blocks:
             return 4;
         case Reader::int8:
+        case Reader::int4:
         case Reader::nvfp4:
             return 2;
         default:

@@ -14,6 +14,11 @@ inline Word multiply_bf16_pairs(Word left, Word right) {
                      from_bf16(left >> 16) * from_bf16(right >> 16));
 }
 
+inline Word add_bf16_pairs(Word left, Word right) {
+    return pack_bf16(from_bf16(left) + from_bf16(right),
+                     from_bf16(left >> 16) + from_bf16(right >> 16));
+}
+
 /// Each of the four low nibbles of `picks` names one of eight bytes. Its top bit spreads the sign.
 inline Word pick_bytes(Word low, Word high, Word picks) {
     Word result = 0;

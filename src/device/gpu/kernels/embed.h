@@ -21,6 +21,8 @@ HALFBYTE_DEVICE void embed(const EmbedRows& args, Nothing& /*shared*/) {
         decode_row<Reader::fp8>(args.table, row, args.scale, output);
     } else if (args.reader == Reader::int8) {
         decode_row<Reader::int8>(args.table, row, args.scale, output);
+    } else if (args.reader == Reader::int4) {
+        decode_row<Reader::int4>(args.table, row, args.scale, output);
     } else if (args.reader == Reader::nvfp4) {
         decode_row<Reader::nvfp4>(args.table, row, args.scale, output);
     } else {

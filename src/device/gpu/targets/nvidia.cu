@@ -126,6 +126,12 @@ HALFBYTE_DEVICE Float4 mma_m16n8k16_bf16(Words a, std::array<Word, 2> b, Float4 
     return Float4{d0, d1, d2, d3};
 }
 
+HALFBYTE_DEVICE Word add_bf16_pairs(Word left, Word right) {
+    Word pair;
+    asm("add.rn.bf16x2 %0, %1, %2;" : "=r"(pair) : "r"(left), "r"(right));
+    return pair;
+}
+
 HALFBYTE_DEVICE Word multiply_bf16_pairs(Word left, Word right) {
     Word pair;
     asm("mul.rn.bf16x2 %0, %1, %2;" : "=r"(pair) : "r"(left), "r"(right));

@@ -16,7 +16,7 @@ struct Input {
     Word scales;  // of the row's four MX blocks
 };
 
-/// Whether the weights are widened to BF16 in registers, which is exact for 4-bit formats.
+/// Whether the weights are widened to BF16 in registers, which is exact for FP4.
 constexpr bool unpacks(Reader reader) {
     return reader != Reader::bf16 && input_of(reader) == Encoding::bf16;
 }

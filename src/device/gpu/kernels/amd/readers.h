@@ -45,6 +45,19 @@ HALFBYTE_DEVICE Piece widen_fp4(Word codes, float scale) {
     return {even[0], odd[0], even[1], odd[1], even[2], odd[2], even[3], odd[3]};
 }
 
+/// In a byte of its own, an INT4 code is the E4M3 code of a 512th of itself.
+HALFBYTE_DEVICE Piece widen_int4(Word codes, float scale) {
+    const Float4 even = widen_fp8(codes & 0x0F0F0F0F, 1);
+    const Float4 odd = widen_fp8(codes >> 4 & 0x0F0F0F0F, 1);
+    Piece values = {};
+#pragma unroll
+    for (int i = 0; i < kPiece; ++i) {
+        values[i] =
+            __builtin_fmaf((i % 2 == 0 ? even : odd)[i / 2], 512 * scale, -kInt4Offset * scale);
+    }
+    return values;
+}
+
 /// One of a run's pieces. A product leaves NVFP4's scale for the `tensor` until its end.
 template <Reader kReader>
 HALFBYTE_DEVICE Piece widen_run(const Run<kReader>& run, Word scale, int piece,
@@ -63,6 +76,8 @@ HALFBYTE_DEVICE Piece widen_run(const Run<kReader>& run, Word scale, int piece,
             values[i] = static_cast<std::int8_t>(codes >> (8 * (i % 4))) * from_bf16(scale);
         }
         return values;
+    } else if constexpr (kReader == Reader::int4) {
+        return widen_int4(run[0][piece], from_bf16(scale));
     } else if constexpr (kReader == Reader::nvfp4) {
         return widen_fp4(run[0][piece],
                          widen_fp8(scale, 1)[piece / 2] * tensor.multiplier / tensor.divisor);

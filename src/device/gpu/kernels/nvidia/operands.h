@@ -23,7 +23,7 @@ template <Reader kReader>
 struct Run {
     static constexpr int kChunks = chunks_of(kReader);
 
-    /// In BF16, which is exact for both 4-bit formats, and without the tensor's scale.
+    /// In BF16, which is exact for both FP4 formats, and without the tensor's scale.
     HALFBYTE_DEVICE Words operand(int index) const {
         if constexpr (kReader == Reader::bf16) {
             return chunks[index];
@@ -31,6 +31,8 @@ struct Run {
             return times(shifted_fp4(index), e8m0_twice(index / 2), e8m0_twice(2 + index / 2));
         } else if constexpr (kReader == Reader::nvfp4) {
             return times(fp4(index), twice(scale(index, 0)), twice(scale(index, 1)));
+        } else if constexpr (kReader == Reader::int4) {
+            return times(int4(index), bf16_twice(0, index / 2), bf16_twice(1, index / 2));
         } else {
             return narrow(values(index, {}));
         }
@@ -53,7 +55,7 @@ private:
         if constexpr (kChunks == 4) {
             return widen_bf16(chunks[index]);
         } else if constexpr (kChunks == 1) {
-            return widen_bf16(fp4(index));
+            return widen_bf16(kReader == Reader::int4 ? int4(index) : fp4(index));
         } else {
             const Word low = chunks[index / 2][index % 2 * 2];
             const Word high = chunks[index / 2][index % 2 * 2 + 1];
@@ -66,7 +68,7 @@ private:
         const int block = index / 2;
         if constexpr (kReader == Reader::fp8) {
             return std::bit_cast<float>(scales.words[2 * row + block]);
-        } else if constexpr (kReader == Reader::int8) {
+        } else if constexpr (kReader == Reader::int8 || kReader == Reader::int4) {
             return from_bf16(scales.words[row] >> (16 * block));
         } else if constexpr (kReader == Reader::nvfp4) {
             return isa::widen_e4m3(scales.words[row])[index];
@@ -90,6 +92,23 @@ private:
     HALFBYTE_DEVICE Words fp4(int index) const {
         constexpr Word kFactor = ((127 + kFp4Shift) << 7) * 0x10001U;
         return times(shifted_fp4(index), kFactor, kFactor);
+    }
+
+    /// As the last bits of BF16's 128, a code needs no slow conversion.
+    HALFBYTE_DEVICE Words int4(int index) const {
+        constexpr Word kBase = 0x4300 * 0x10001U;
+        constexpr Word kNegatedOffset = (kBase + kInt4Offset * 0x10001U) | 0x80008000;
+        Words pairs = {};
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+            const Word codes = chunks[0][index] >> (4 * i) & 0x000F000F;
+            pairs[i] = isa::add_bf16_pairs(codes | kBase, kNegatedOffset);
+        }
+        return pairs;
+    }
+
+    HALFBYTE_DEVICE Word bf16_twice(int row, int block) const {
+        return isa::pick_bytes(scales.words[row], 0, 0x1010 + 0x2222 * block);
     }
 
     HALFBYTE_DEVICE Word e8m0_twice(int byte) const {
