@@ -32,19 +32,17 @@ def draft_states(reference: Reference, ids: list[int]) -> Tensor:
     indexer = reference.head.model.layers[0].self_attn.indexer
     with indexer.register_forward_hook(lambda _module, _inputs, keys: selected.append(keys[0])):
         states = [reference.run_draft(following[:rows], first_inputs).hidden]
-    first_mask = torch.full((rows, rows), -torch.inf).scatter(1, selected[0].long(), 0)
-    first_mask[positions[:, None] < positions] = -torch.inf
 
     # A later step's rows follow the first step's, and read only the keys that those selected.
-    mask = torch.cat([first_mask, torch.full_like(first_mask, -torch.inf)], 1).repeat(2, 1)
-    for step in range(1, DEPTH):
-        both = reference.run_draft(
-            following[:rows] + following[step : step + rows],
-            torch.cat([first_inputs, states[-1]]),
-            position_ids=torch.cat([positions, positions + step])[None],
-            attention_mask=mask[None, None],
-        )
-        states.append(both.hidden[rows:])
+    twice = selected[0].repeat(2, 1)[None]
+    with indexer.register_forward_hook(lambda _module, _inputs, _keys: twice):
+        for step in range(1, DEPTH):
+            both = reference.run_draft(
+                following[:rows] + following[step : step + rows],
+                torch.cat([first_inputs, states[-1]]),
+                position_ids=torch.cat([positions, positions + step])[None],
+            )
+            states.append(both.hidden[rows:])
     return torch.stack(states)
 
 
