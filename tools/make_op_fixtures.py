@@ -19,7 +19,9 @@ from torch import Tensor
 from torch.nn import functional
 from transformers.models.cohere import modeling_cohere as cohere
 from transformers.models.deepseek_v3 import modeling_deepseek_v3 as deepseek
+from transformers.models.glm5_next import modeling_glm5_next as glm5_next
 from transformers.models.llama import modeling_llama as llama
+from transformers.models.qwen3_5 import modeling_qwen3_5 as qwen3_5
 from transformers.models.qwen3_moe import modeling_qwen3_moe as qwen
 
 Json = dict[str, Any]
@@ -197,6 +199,67 @@ def as_cached(vectors: Tensor, cache_format: str) -> Tensor:
     scales = [(group.abs().amax(-1, keepdim=True) / 448).clamp(min=tiny) for group in groups]
     codes = [(g / scale).to(torch.float8_e4m3fn) for g, scale in zip(groups, scales, strict=True)]
     return torch.cat([part.view(torch.uint8) for part in codes + scales], -1)
+
+
+def gate() -> Cases:
+    inputs, gates, weight = coarse(2, 2, 32), 4 * coarse(2, 2, 32), coarse(1, 32)
+    given = dict(input=inputs, gates=gates, heads=2, epsilon=0.25)
+    yield given | dict(name="plain", silu=False, expected=dict(output=inputs * gates.sigmoid()))
+
+    for norm in glm5_next.Glm5NextTextRMSNormGated(32, 0.25), qwen3_5.Qwen3_5RMSNormGated(32, 0.25):
+        norm.weight.copy_(weight[0])
+        yield given | dict(
+            name=f"{norm.activation} after a norm",
+            silu=norm.activation == "silu",
+            weight=weight,
+            expected=dict(output=norm(inputs, gates)),
+        )
+
+
+def delta_rule() -> Cases:
+    """Each key head has 32 columns, as has each of two value heads."""
+    for name, key_heads, floor in ("Gated DeltaNet", 1, None), ("KDA", 2, -5.0):
+        decay_width = 1 if floor is None else 32
+        inputs, taps = coarse(ROWS, 64 * key_heads + 64), coarse(4, 64 * key_heads + 64)
+        decays, bias = 2 * coarse(ROWS, 2 * decay_width), coarse(1, 2 * decay_width) - 2
+        strengths, log_rates = coarse(ROWS, 2), coarse(1, 2) / 2
+
+        # Without a floor, GLM's gate has the formula that Qwen's layer has inline.
+        config = mock.Mock(
+            hidden_size=1, linear_head_dim=decay_width, linear_num_heads=2, linear_lower_bound=floor
+        )
+        forget = glm5_next.Glm5NextTextForgetGate(config)
+        forget.f_a_proj = forget.f_b_proj = torch.nn.Identity()
+        forget.dt_bias.copy_(bias[0])
+        forget.A_log.copy_(log_rates[0])
+        log_decays = forget(decays[None])
+
+        mixed = qwen3_5.causal_conv1d_fn(inputs.T[None], taps.T, activation="silu")
+        parts = mixed.mT.unflatten(-1, (-1, 32)).split([key_heads, key_heads, 2], dim=2)
+        rule = glm5_next.recurrent_kimi_delta_attention
+        if floor is None:
+            rule, log_decays = qwen3_5.torch_recurrent_gated_delta_rule, log_decays[..., 0]
+        output, _ = rule(
+            *parts,
+            g=log_decays,
+            beta=strengths.sigmoid()[None],
+            initial_state=None,
+            output_final_state=False,
+            use_qk_l2norm_in_kernel=True,
+        )
+        yield dict(
+            name=name,
+            key_heads=key_heads,
+            heads=2,
+            inputs=inputs,
+            taps=taps,
+            strengths=strengths,
+            decays=decays,
+            decay_bias=bias,
+            log_rates=log_rates,
+            floor=floor or 0,
+            expected=dict(output=output[0]),
+        )
 
 
 def store() -> Cases:
@@ -513,6 +576,8 @@ OPS: dict[str, Callable[[], Cases]] = {
     "HeadLinear": head_linear,
     "RopeAngles": rope_angles,
     "Rotate": rotate,
+    "Gate": gate,
+    "DeltaRule": delta_rule,
     "Store": store,
     "SelectKeys": select_keys,
     "Attend": attend,

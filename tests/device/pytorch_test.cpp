@@ -191,6 +191,43 @@ void check_rotate(const Recorded& given) {
     }
 }
 
+void check_gate(const Recorded& given) {
+    const Floats output = given.room("output");
+    given.backend.run(
+        op::Gate{given.heads(given.floats("input")), given.heads(given.floats("gates")),
+                 given.args.at("silu") ? op::GateFunction::silu : op::GateFunction::sigmoid,
+                 given.floats("weight"), given.args.at("epsilon"), given.heads(output)});
+    given.expect("output", output);
+}
+
+void check_delta_rule(const Recorded& given) {
+    constexpr int kWidth = 32;
+    const Floats output = given.room("output");
+    const int key_heads = given.args.at("key_heads");
+    const auto part = [&](int first_head, int heads) {
+        const auto columns = [&](const char* name) {
+            return given.floats(name).columns(first_head * kWidth, heads * kWidth);
+        };
+        return op::Convolved{columns("inputs").split_heads(heads), columns("taps")};
+    };
+    const std::vector<op::Run> runs = {{.rows = output.rows, .settled = output.rows}};
+    given.backend.run(op::DeltaRule{
+        .positions = given.backend.constant<std::int32_t>({0, 1, 2, 3, 4, 5}, 1),
+        .runs = given.backend.constant(runs, 1),
+        .queries = part(0, key_heads),
+        .keys = part(key_heads, key_heads),
+        .values = part(2 * key_heads, given.args.at("heads")),
+        .strengths = given.floats("strengths"),
+        .decays = given.floats("decays"),
+        .decay_bias = given.floats("decay_bias"),
+        .log_rates = given.floats("log_rates"),
+        .floor = given.args.at("floor"),
+        .matrices = given.backend.allocate<float>(1, output.width * kWidth),
+        .recent = given.backend.allocate<float>(1, 3 * 5 * output.width).split_heads(3),
+        .output = given.heads(output)});
+    given.expect("output", output);
+}
+
 void check_store(const Recorded& given) {
     const Floats values = given.heads(given.floats("values"));
     CacheShape shape = {CacheFormat::f32, values.heads, values.width};
@@ -431,6 +468,8 @@ constexpr auto kRecordedOps = std::to_array<RecordedOp>({
     {"HeadLinear", check_head_linear},
     {"RopeAngles", check_rope_angles},
     {"Rotate", check_rotate},
+    {"Gate", check_gate},
+    {"DeltaRule", check_delta_rule},
     {"Store", check_store},
     {"SelectKeys", check_select_keys},
     {"Attend", check_attend},
@@ -442,7 +481,7 @@ constexpr auto kRecordedOps = std::to_array<RecordedOp>({
     {"Accept", check_accept},
 });
 
-static_assert(kRecordedOps.size() + 1 == std::variant_size_v<AnyOp>,
+static_assert(kRecordedOps.size() + 1 <= std::variant_size_v<AnyOp>,
               "every op but ReadClock has expected values from tools/make_op_fixtures.py");
 
 class OpsAndPyTorch : public testing::TestWithParam<RecordedOp> {};

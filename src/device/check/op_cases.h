@@ -40,6 +40,7 @@ std::vector<OpCase> router_cases();
 std::vector<OpCase> sampler_cases();
 std::vector<OpCase> attention_cases();
 std::vector<OpCase> indexer_cases();
+std::vector<OpCase> recurrence_cases();
 
 class CaseInputs;
 using RunAnew = std::function<std::vector<float>(Backend&, CaseInputs&, int first, int count)>;

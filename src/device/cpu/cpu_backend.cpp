@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "device/cpu/attention.h"
+#include "device/cpu/delta_rule.h"
 #include "device/cpu/feed_forward.h"
 #include "device/cpu/indexer.h"
 #include "device/cpu/linear.h"
@@ -94,8 +95,28 @@ private:
         feed_forward_.run(args);
     }
 
-    void compute(const op::Gate& args) override { reference::define(args); }
-    void compute(const op::DeltaRule& args) override { reference::define(args); }
+    void compute(const op::Gate& args) override {
+        const Kernels& kernels = machine_.kernels;
+        const int heads = args.input.heads;
+        const int width = args.input.width;
+        ensure(width % kBlock == 0, "a gated head is whole blocks");
+        for_each_row(args.input.rows * heads, [&](int index) {
+            const auto head_of = [&](const Floats& all) {
+                return at(all, index / heads, index % heads).data();
+            };
+            const float* input = head_of(args.input);
+            float* output = head_of(args.output);
+            if (args.weight) {
+                kernels.rms_norm(input, at(args.weight, 0).data(), args.epsilon, width, output);
+                input = output;
+            }
+            kernels.recurrence.apply_gates(input, head_of(args.gates),
+                                           args.function == op::GateFunction::silu, width, output);
+        });
+    }
+
+    void compute(const op::DeltaRule& args) override { delta_rule_.run(args); }
+
     void compute(const op::Pool& args) override { reference::define(args); }
     void compute(const op::WriteStreams& args) override { reference::define(args); }
     void compute(const op::ReadStreams& args) override { reference::define(args); }
@@ -108,7 +129,7 @@ private:
 
     void for_each_row(int rows, FunctionRef<void(int)> work) override {
         const int tasks = std::min(rows, 4 * machine_.pool.threads());
-        machine_.pool.run(tasks, [&](int task, int /*thread*/) {
+        machine_.pool.run(tasks, [&](std::int64_t task, int /*thread*/) {
             for (int row = task * rows / tasks; row < (task + 1) * rows / tasks; ++row) {
                 work(row);
             }
@@ -125,6 +146,7 @@ private:
     std::vector<KeyPanels> panels_;  // one for each thread
     LinearOp linear_{machine_};
     FeedForwardOp feed_forward_{machine_};
+    DeltaRuleOp delta_rule_{machine_};
     AttentionOp attention_{machine_, panels_};
     IndexerOp indexer_{machine_, panels_};
 };

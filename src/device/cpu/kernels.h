@@ -59,6 +59,44 @@ struct SoftmaxPart {
     float total = 0;
 };
 
+/// Consecutive tokens of one head, as some columns of its state take them in.
+struct StripTokens {
+    int count = 0;
+    int key_width = 0;
+    int value_width = 0;  // of the whole head
+    bool factor_for_each_key = false;
+
+    const float* queries = nullptr;
+    const float* keys = nullptr;
+    const float* values = nullptr;
+    const float* factors = nullptr;
+    const float* strengths = nullptr;
+
+    Rows output;  // for the last of the tokens
+};
+
+/// The steps of `op::DeltaRule` and `op::Gate`. Those that take `tokens` work in place.
+struct RecurrenceKernels {
+    /// A head's state is cut into strips of so many value columns, each [key][column].
+    int strip_width = 0;
+
+    void (*apply_gates)(const float* input, const float* gates, bool silu, int size,
+                        float* output) = nullptr;
+
+    /// Each of `count` tokens becomes the SiLU of the convolution that starts with it.
+    void (*convolve)(float* tokens, int count, int width, Rows taps) = nullptr;
+
+    void (*set_lengths)(float* tokens, int count, int width, float length, float epsilon) = nullptr;
+
+    /// From decays that include their bias.
+    void (*decay_factors)(float* values, int size, float rate, float floor) = nullptr;
+
+    void (*sigmoids)(float* values, int size) = nullptr;
+
+    /// `to` may be `from`. It prefetches the strip that follows `from`.
+    void (*advance_strip)(const StripTokens& tokens, const float* from, float* to) = nullptr;
+};
+
 struct Kernels {
     const char* name = nullptr;
     const char* summary = nullptr;
@@ -101,6 +139,7 @@ struct Kernels {
                           float* out) = nullptr;
 
     LogitMath logits;
+    RecurrenceKernels recurrence;
 };
 
 /// Those that this CPU can run, fastest first.

@@ -5,6 +5,7 @@
 #include "device/cpu/kernels/elementwise.h"
 #include "device/cpu/kernels/float_product.h"
 #include "device/cpu/kernels/logits.h"
+#include "device/cpu/kernels/recurrence.h"
 #include "device/cpu/kernels/weighted_sums.h"
 
 namespace halfbyte {
@@ -62,6 +63,7 @@ consteval Kernels make_kernels(const char* name, const char* summary) {
         .exponentiate = exponentiate<Simd>,
         .sum_rectified = sum_rectified<Simd>,
         .logits = {largest_of<Simd>, weight_above<Simd>, skip_below<Simd>, skip_losers<Simd>},
+        .recurrence = kRecurrenceKernels<Simd>,
     };
 }
 
