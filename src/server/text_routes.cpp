@@ -11,8 +11,9 @@
 namespace halfbyte {
 namespace {
 
-ChatPrompt render_body(const Field& body, const ServedModel& model, const Limits& limits) {
-    Conversation conversation = openai::read_conversation(body, model, limits);
+ChatPrompt render_body(const Field& body, const ServedModel& model, MediaReader& media,
+                       const Limits& limits) {
+    Conversation conversation = openai::read_conversation(body, media, limits);
     return render_chat(conversation, model);
 }
 
@@ -46,9 +47,9 @@ std::string exactly_joined(std::initializer_list<std::string_view> parts) {
 
 /// Written directly, since a tree would take 16 bytes a token.
 std::string token_answer(const std::vector<TokenId>& tokens, int context_length,
-                         const Field& body) {
+                         const std::string& warnings, const Field& body) {
     constexpr std::size_t kOtherBytes = 100;
-    std::size_t bytes = kOtherBytes;
+    std::size_t bytes = kOtherBytes + warnings.size();
     for (const TokenId token : tokens) {
         bytes += fmt::format_int(token).size() + 1;
     }
@@ -62,20 +63,24 @@ std::string token_answer(const std::vector<TokenId>& tokens, int context_length,
         answer += answer.back() == '[' ? "" : ",";
         answer += fmt::format_int(token).c_str();
     }
-    answer += fmt::format(R"(],"count":{},"max_model_len":{}}})", tokens.size(), context_length);
+    answer += fmt::format(R"(],"count":{},"max_model_len":{}{}}})", tokens.size(), context_length,
+                          warnings);
     return answer;
 }
 
 }  // namespace
 
 std::string answer_tokenize(const Field& body, const ServedModel& model, const Limits& limits) {
+    refuse_attached_media(body);
     const bool chat = body["messages"] && !body["prompt"];
+    MediaReader media(model);
     const bool add_special = body["add_special_tokens"].boolean_or(!chat);
     const std::vector<TokenId> tokens =
-        chat ? render_body(body, model, limits).tokens(add_special)
+        chat ? render_body(body, model, media, limits).tokens(add_special)
              : model.tokenizer.encode(body["prompt"].string(), add_special, "", body.requester(),
                                       kNoLimit);
-    return token_answer(tokens, model.engines.capacity().context_length, body);
+    return token_answer(tokens, model.engines.capacity().context_length, media.warnings_member(),
+                        body);
 }
 
 std::string answer_detokenize(const Field& body, const ServedModel& model, const Limits& limits) {
@@ -89,8 +94,10 @@ std::string answer_detokenize(const Field& body, const ServedModel& model, const
 
 std::string answer_apply_template(const Field& body, const ServedModel& model,
                                   const Limits& limits) {
-    std::string text = render_body(body, model, limits).text();
-    return exactly_joined({R"({"prompt":)", quoted_text(std::move(text), 1, body), "}"});
+    MediaReader media(model);
+    std::string text = render_body(body, model, media, limits).text();
+    return exactly_joined(
+        {R"({"prompt":)", quoted_text(std::move(text), 1, body), media.warnings_member(), "}"});
 }
 
 std::string answer_tokenizer_info(const ServedModel& model) {

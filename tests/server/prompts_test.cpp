@@ -252,6 +252,96 @@ TEST_F(Prompts, AnImageGetsTheTemplatesWordsOrARefusal) {
     }
 }
 
+struct MediaPlace {
+    const char* path;
+    const char* fields;  // with @ for the part
+    const char* name;
+};
+
+constexpr const char* kInMessage = R"("messages": [{"role": "user", "content": [@]}])";
+constexpr std::array<MediaPlace, 12> kMediaPlaces = {{
+    {kChat, kInMessage, "messages[0].content[0]"},
+    {kChat, R"("messages": [{"role": "tool", "content": [@]}])", "messages[0].content[0]"},
+    {"/tokenize", kInMessage, "messages[0].content[0]"},
+    {"/apply-template", kInMessage, "messages[0].content[0]"},
+    {"/v1/messages/count_tokens", kInMessage, "messages[0].content[0]"},
+    {kMessages, kInMessage, "messages[0].content[0]"},
+    {kMessages, R"("system": [@], "messages": [{"role": "user", "content": "a"}])", "system[0]"},
+    {kMessages, R"("messages": [{"role": "assistant", "content": [@]}])", "messages[0].content[0]"},
+    {kMessages, R"("messages": [{"role": "user", "content": [
+        {"type": "tool_result", "tool_use_id": "a", "is_error": true, "content": [@]}]}])",
+     "messages[0].content[0].content[0]"},
+    {kMessages, R"("messages": [{"role": "user", "content": [
+        {"type": "document", "source": {"type": "content", "content": [@]}}]}])",
+     "messages[0].content[0].source.content[0]"},
+    {kResponses, R"("input": [{"role": "user", "content": [@]}])", "input[0].content[0]"},
+    {kResponses, R"("input": [{"type": "function_call_output", "call_id": "a", "output": [@]}])",
+     "input[0].output[0]"},
+}};
+
+std::string with_part(std::string fields, std::string_view part) {
+    return fields.replace(fields.find('@'), 1, part);
+}
+
+TEST_F(Prompts, MediaInAnyPlaceIsRefusedByName) {
+    for (const auto& [path, fields, name] : kMediaPlaces) {
+        for (const char* part :
+             {R"({"type": "image"})", R"({"type": "input_audio"})", R"({"type": "video_url"})",
+              R"({"type": "file"})", R"({"type": "input_file"})",
+              R"({"type": "document", "source": {"type": "base64"}})",
+              R"({"type": "text", "text": "a", "image_url": {"url": "data:"}})"}) {
+            EXPECT_TRUE(mentions(refusal(path, with_part(fields, part)), {name, "not supported"}));
+        }
+    }
+}
+
+TEST_F(Prompts, TheClientIsToldOfAnImageThatBecameWords) {
+    use_template("tests/conformance/agents/chat_template.jinja");
+    const char* images = R"({"type": "image"}, {"type": "image"})";
+    for (const auto& [path, fields, name] : kMediaPlaces) {
+        EXPECT_TRUE(mentions(ask(path, with_part(fields, images))["warnings"].dump(),
+                             {"only text", name, "1 more"}))
+            << path;
+        EXPECT_FALSE(
+            ask(path, with_part(fields, R"({"type": "text", "text": "a"})")).contains("warnings"));
+    }
+    for (const auto& [path, fields] : kWithImage) {
+        EXPECT_TRUE(mentions(post(path, fields + std::string(R"(, "stream": true)")).body,
+                             {R"("warnings":["The model takes only text)"}))
+            << path;
+    }
+}
+
+TEST_F(Prompts, MediaBesideTheTextIsRefusedByName) {
+    const std::string chat = R"("messages": [{"role": "user", "content": "a"@}])";
+    const std::string input = R"("input": [{"role": "user", "content": "a"@}])";
+    const std::array<std::pair<const char*, std::string>, 14> places = {{
+        {kChat, chat},
+        {kMessages, chat},
+        {kResponses, input},
+        {"/tokenize", chat},
+        {"/apply-template", chat},
+        {"/v1/messages/count_tokens", chat},
+        {kChat, with_part(chat, "") + "@"},
+        {kMessages, with_part(chat, "") + "@"},
+        {"/apply-template", with_part(chat, "") + "@"},
+        {kResponses, R"("input": "a"@)"},
+        {"/v1/completions", R"("prompt": "a"@)"},
+        {"/tokenize", R"("prompt": "a"@)"},
+        {"/generate", R"("text": "a", "sampling_params": {"max_new_tokens": 1}@)"},
+        {"/generate", R"("text": "a", "sampling_params": {"max_new_tokens": 1@})"},
+    }};
+    for (const auto& [path, fields] : places) {
+        for (const char* name : {"images", "image_data", "audio", "video_data", "attachments"}) {
+            const std::string member = fmt::format(R"(, "{}": ["a"])", name);
+            EXPECT_TRUE(
+                mentions(refusal(path, with_part(fields, member)), {name, "not supported"}));
+        }
+        EXPECT_EQ(post(path, with_part(fields, R"(, "images": [], "audio": null)")).status, 200)
+            << path;
+    }
+}
+
 TEST_F(Prompts, AllTheTextOfAResultReachesTheModel) {
     EXPECT_TRUE(mentions(prompt_of(kMessages, R"("messages": [{"role": "user", "content": [
         {"type": "tool_result", "tool_use_id": "a", "content": [

@@ -22,11 +22,12 @@ std::string_view without_billing_line(std::string_view text) {
     return end == std::string_view::npos ? "" : text.substr(end + 1);
 }
 
-std::string joined_text(const Field& content, const ServedModel& model, bool is_system = false);
+std::string joined_text(const Field& content, MediaReader& media, bool is_system = false);
 
-std::string block_text(const Field& block, const ServedModel& model) {
+std::string block_text(const Field& block, MediaReader& media) {
     const std::string& type = block["type"].string();
     if (type == "text" || type == "tool_reference") {
+        refuse_attached_media(block);
         return block[type == "text" ? "text" : "tool_name"].string();
     }
     const Field source = block["source"];
@@ -36,20 +37,20 @@ std::string block_text(const Field& block, const ServedModel& model) {
     } else if (type == "document" && is_among(source["type"].string(), {"text", "content"})) {
         pieces = {block["title"], block["context"], source["data"], source["content"]};
     } else {
-        return words_for_part(block, model);
+        return media.words_for(block);
     }
     std::string text;
     for (const Field& piece : pieces) {
-        add_line(text, joined_text(piece, model));
+        add_line(text, joined_text(piece, media));
     }
     return text;
 }
 
 /// A string, or blocks.
-std::string joined_text(const Field& content, const ServedModel& model, bool is_system) {
+std::string joined_text(const Field& content, MediaReader& media, bool is_system) {
     std::string text;
     for (const Field& piece : content.string_or_items()) {
-        const std::string own = piece.is_string() ? piece.string() : block_text(piece, model);
+        const std::string own = piece.is_string() ? piece.string() : block_text(piece, media);
         add_line(text, is_system ? without_billing_line(own) : own);
     }
     return text;
@@ -74,7 +75,7 @@ class MessagesReader {
 public:
     MessagesReader(const Field& body, const ServedModel& model, const Limits& limits)
         : conversation(start_conversation(body, "messages")),
-          model_(model),
+          media(model),
           defers_tools_(can_defer_tools(body, model)) {
         refuse_unless_empty(body, {"container", "mcp_servers"});
         read_output_config(body);
@@ -94,6 +95,7 @@ public:
     }
 
     Conversation conversation;
+    MediaReader media;
 
 private:
     void read_output_config(const Field& body) {
@@ -137,12 +139,13 @@ private:
     }
 
     void read_system(const Field& content) {
-        if (std::string text = joined_text(content, model_, true); !text.empty()) {
+        if (std::string text = joined_text(content, media, true); !text.empty()) {
             conversation.add_message("system", std::move(text));
         }
     }
 
     void read_message(const Field& message) {
+        refuse_attached_media(message);
         const std::string& role = message["role"].one_of({"user", "assistant", "system"});
         const Field content = message["content"];
         if (role == "system") {
@@ -171,7 +174,7 @@ private:
                 conversation.add_tool_result(block["tool_use_id"].string(), result_content(block));
                 has_results = true;
             } else {
-                add_line(text, block_text(block, model_));
+                add_line(text, block_text(block, media));
             }
         }
         if (!text.empty() || !has_results) {
@@ -184,10 +187,10 @@ private:
     Json result_content(const Field& result) {
         const Field content = result["content"];
         if (result["is_error"].boolean_or(false)) {
-            return as_failure(joined_text(content, model_));
+            return as_failure(joined_text(content, media));
         }
         if (!defers_tools_ || !content.is_array()) {
-            return joined_text(content, model_);
+            return joined_text(content, media);
         }
         Json references = Json::array();
         for (const Field& block : content.items()) {
@@ -204,7 +207,7 @@ private:
         for (const Json& reference : references) {
             conversation.tools[places_.at(reference["name"])]["function"].erase("defer_loading");
         }
-        return joined_text(content, model_);
+        return joined_text(content, media);
     }
 
     void read_assistant_block(const Field& block) {
@@ -215,7 +218,7 @@ private:
             conversation.add_call(block["id"].string(), block["name"].string(),
                                   block["input"].object());
         } else if (type != "redacted_thinking") {  // only Anthropic can read those
-            conversation.add_answer(block_text(block, model_));
+            conversation.add_answer(block_text(block, media));
         }
     }
 
@@ -229,7 +232,6 @@ private:
         }
     }
 
-    const ServedModel& model_;
     bool defers_tools_;
     std::map<std::string, std::size_t> places_;  // of the tools, by name
 };
@@ -254,7 +256,7 @@ Call read_messages(const Field& body, const ServedModel& model, const Limits& li
     }
 
     MessagesReader reader(body, model, limits);
-    std::vector<std::string> warnings = reader.conversation.warnings;
+    std::vector<std::string> warnings = reader.media.warnings(reader.conversation.warnings);
     Call call;
     try {
         call = make_call(std::move(reader.conversation), std::move(request), model, body,
@@ -278,7 +280,7 @@ Call read_messages(const Field& body, const ServedModel& model, const Limits& li
 std::string count_tokens(const Field& body, const ServedModel& model, const Limits& limits) {
     MessagesReader reader(body, model, limits);
     const std::size_t count = render_chat(reader.conversation, model).tokens().size();
-    return to_text({{"input_tokens", count}});
+    return fmt::format(R"({{"input_tokens":{}{}}})", count, reader.media.warnings_member());
 }
 
 }  // namespace halfbyte::anthropic

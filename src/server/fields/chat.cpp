@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/strings.h"
 #include "server/fields/answer_format.h"
-#include "text/template_traits.h"
 
 namespace halfbyte {
 namespace {
@@ -46,6 +45,7 @@ void read_thinking(const Field& body, Conversation& conversation) {
 }  // namespace
 
 Conversation start_conversation(const Field& body, const char* messages_field) {
+    refuse_attached_media(body);
     if (const Field field = body["chat_template"]) {
         refuse_unsupported(field, "in a request");
     }
@@ -117,18 +117,6 @@ Json read_arguments(const Field& arguments, const Limits& limits) {
     // Agents send back the calls that were cut or malformed too. A refusal would end their work.
     Json parsed = arguments.parse_string(limits.json_depth);
     return parsed.is_null() ? Json{{"arguments", arguments.string()}} : std::move(parsed);
-}
-
-const std::string& words_for_part(const Field& part, const ServedModel& model) {
-    const std::string& type = part["type"].string();
-    if (model.chat_template != nullptr) {
-        for (const auto& [kind, words] : model.chat_template->traits().words_for_media) {
-            if (is_among(type, {kind, kind + "_url", "input_" + kind})) {
-                return words;
-            }
-        }
-    }
-    refuse_type(part);
 }
 
 Call make_call(Conversation conversation, GenerationRequest request, const ServedModel& model,

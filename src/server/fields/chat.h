@@ -6,6 +6,7 @@
 
 #include "runtime/chat/chat.h"
 #include "server/fields/field.h"
+#include "server/fields/media.h"
 #include "server/reply.h"
 #include "server/request_limits.h"
 
@@ -26,10 +27,6 @@ void add_tool(Conversation& conversation, Json declaration, const Field& name,
 
 /// An earlier call's arguments, which templates walk as an object.
 Json read_arguments(const Field& arguments, const Limits& limits);
-
-/// What stands for an image, a video or a sound: the template's words for a model that cannot take
-/// it in. Refuses any other part, and these too if the template has no such words.
-const std::string& words_for_part(const Field& part, const ServedModel& model);
 
 /// Hands the chat to the runtime. The caller adds the format.
 Call make_call(Conversation conversation, GenerationRequest request, const ServedModel& model,

@@ -7,13 +7,13 @@
 
 #include "engine/replicas.h"
 #include "server/fields/answer_format.h"
+#include "server/fields/media.h"
 
 namespace halfbyte {
 namespace {
 
 /// Fields of OpenAI, SGLang and vLLM that would change the answer, unless they ask for nothing.
 constexpr std::initializer_list<const char*> kUnsupported = {"allowed_token_ids",
-                                                             "audio",
                                                              "bad_words",
                                                              "custom_logit_processor",
                                                              "ebnf",
@@ -40,6 +40,7 @@ constexpr std::initializer_list<const char*> kUnsupported = {"allowed_token_ids"
 
 void refuse_unsupported_fields(const Field& body, int choices) {
     refuse_unless_empty(body, kUnsupported);
+    refuse_attached_media(body);
     if (const Field best_of = body["best_of"]; best_of && best_of.integer(1) > choices) {
         refuse_unsupported(best_of, "above 'n'");
     }

@@ -11,8 +11,10 @@ namespace {
 
 class ChatFormat : public Format {
 public:
-    ChatFormat(const Field& body, const ServedModel& model, int choices, bool logprobs)
-        : Format({"chatcmpl-", "chat.completion", "chat.completion.chunk"}, body, model),
+    ChatFormat(const Field& body, const ServedModel& model, int choices, bool logprobs,
+               const MediaReader& media)
+        : Format({"chatcmpl-", "chat.completion", "chat.completion.chunk"}, body, model,
+                 media.warnings_member()),
           tokenizer_(model.tokenizer),
           logprobs_(logprobs),
           calls_begun_(choices) {}
@@ -24,7 +26,7 @@ public:
         // Not sooner: benchmarks take the first chunk for the first token.
         if (delta.first) {
             const char* opening = R"({"role":"assistant","content":""})";
-            events = chunk(make_choice({.index = delta.index}, "delta", opening, "null"));
+            events = chunk(make_choice({.index = delta.index}, "delta", opening, "null"), true);
         }
         Json change = Json::object();
         if (!delta.text.empty() || delta.parts.empty()) {
@@ -120,9 +122,10 @@ Call read_chat(const Field& body, const ServedModel& model, const Limits& limits
         body["top_logprobs"].refuse("needs 'logprobs' to be true");
     }
 
-    auto format = std::make_unique<ChatFormat>(body, model, request.choices, logprobs);
-    Call call = make_call(read_conversation(body, model, limits), std::move(request), model, body,
-                          max_tokens);
+    MediaReader media(model);
+    Conversation conversation = read_conversation(body, media, limits);
+    auto format = std::make_unique<ChatFormat>(body, model, request.choices, logprobs, media);
+    Call call = make_call(std::move(conversation), std::move(request), model, body, max_tokens);
     call.format = std::move(format);
     return call;
 }

@@ -20,7 +20,7 @@ Json without_nulls(const Field& field) {
     return kept;
 }
 
-std::string read_content(const Field& content, const ServedModel& model) {
+std::string read_content(const Field& content, MediaReader& media) {
     if (!content) {
         return "";
     }
@@ -30,8 +30,12 @@ std::string read_content(const Field& content, const ServedModel& model) {
     std::string text;
     for (const Field& part : content.items()) {
         const std::string& type = part["type"].string();
-        text += is_among(type, {"text", "refusal"}) ? part[type.c_str()].string()
-                                                    : words_for_part(part, model);
+        if (is_among(type, {"text", "refusal"})) {
+            refuse_attached_media(part);
+            text += part[type].string();
+        } else {
+            text += media.words_for(part);
+        }
     }
     return text;
 }
@@ -43,10 +47,11 @@ Json read_tool_call(const Field& field, const Limits& limits) {
     return call;
 }
 
-Json read_message(const Field& field, const ServedModel& model, const Limits& limits) {
+Json read_message(const Field& field, MediaReader& media, const Limits& limits) {
+    refuse_attached_media(field);
     Json message = without_nulls(field);
     message["role"] = field["role"].one_of({"system", "developer", "user", "assistant", "tool"});
-    message["content"] = read_content(field["content"], model);
+    message["content"] = read_content(field["content"], media);
     if (const Field refusal = field["refusal"]) {
         add_line(message["content"].get_ref<std::string&>(), refusal.string());
     }
@@ -158,12 +163,12 @@ void read_tool_choice(const Field& body, Conversation& conversation) {
     }
 }
 
-Conversation read_conversation(const Field& body, const ServedModel& model, const Limits& limits) {
+Conversation read_conversation(const Field& body, MediaReader& media, const Limits& limits) {
     Conversation conversation = start_conversation(body, "messages");
     read_tools(body, limits, conversation);
     read_tool_choice(body, conversation);
     for (const Field& message : body["messages"].items({limits.messages, "--max-messages"})) {
-        conversation.messages.push_back(read_message(message, model, limits));
+        conversation.messages.push_back(read_message(message, media, limits));
     }
     read_continuation(body, conversation);
     return conversation;

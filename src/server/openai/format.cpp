@@ -78,8 +78,9 @@ LazyText BasicFormat::error_events(const ApiError& error) {
     return fmt::format("data: {}\n\n{}", to_text(error_json(error)), kDoneEvent);
 }
 
-Format::Format(const Names& names, const Field& body, const ServedModel& model)
-    : include_usage_(body["stream_options"]["include_usage"].boolean_or(false)) {
+Format::Format(const Names& names, const Field& body, const ServedModel& model, std::string extra)
+    : extra_(std::move(extra)),
+      include_usage_(body["stream_options"]["include_usage"].boolean_or(false)) {
     const auto opening = [id = random_id(names.id_prefix), created = std::time(nullptr),
                           name = to_text(model.name)](const char* object) {
         return fmt::format(R"({{"id":"{}","object":"{}","created":{},"model":{},"choices":)", id,
@@ -91,7 +92,7 @@ Format::Format(const Names& names, const Field& body, const ServedModel& model)
 
 LazyText Format::body(std::span<const Delta> choices, const Usage& usage) const {
     const auto choice = [this, choices](std::size_t index) { return whole_choice(choices[index]); };
-    return body_opening_ + json_list(choices.size(), choice) + usage_ending(usage);
+    return body_opening_ + json_list(choices.size(), choice) + (extra_ + usage_ending(usage));
 }
 
 LazyText Format::closing_events(const Usage& usage) {
@@ -101,9 +102,10 @@ LazyText Format::closing_events(const Usage& usage) {
     return fmt::format("{}[]{}\n\n{}", chunk_opening_, usage_ending(usage), kDoneEvent);
 }
 
-LazyText Format::chunk(LazyText choice) const {
+LazyText Format::chunk(LazyText choice, bool is_first) const {
     return chunk_opening_ + "[" + std::move(choice) +
-           (include_usage_ ? "],\"usage\":null}\n\n" : "]}\n\n");
+           fmt::format("]{}{}}}\n\n", is_first ? extra_ : "",
+                       include_usage_ ? R"(,"usage":null)" : "");
 }
 
 LazyText Format::make_choice(const Delta& delta, const char* key, LazyText content,

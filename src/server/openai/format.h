@@ -28,12 +28,13 @@ protected:
         const char* chunk_object;
     };
 
-    Format(const Names& names, const Field& body, const ServedModel& model);
+    /// `extra` has more members for the body and for a choice's first chunk, each after a comma.
+    Format(const Names& names, const Field& body, const ServedModel& model, std::string extra = {});
 
     virtual LazyText whole_choice(const Delta& choice) const = 0;
 
     /// The event for one choice's share of a stream.
-    LazyText chunk(LazyText choice) const;
+    LazyText chunk(LazyText choice, bool is_first = false) const;
 
     static LazyText make_choice(const Delta& delta, const char* key, LazyText content,
                                 LazyText logprobs);
@@ -43,6 +44,7 @@ private:
     std::string body_opening_;
     std::string chunk_opening_;
 
+    std::string extra_;
     bool include_usage_;
 };
 

@@ -15,7 +15,7 @@ Call read_completion(const Field& body, const ServedModel& model, const Limits& 
 Call read_response(const Field& body, const ServedModel& model, const Limits& limits);
 
 /// Of a request to /v1/chat/completions.
-Conversation read_conversation(const Field& body, const ServedModel& model, const Limits& limits);
+Conversation read_conversation(const Field& body, MediaReader& media, const Limits& limits);
 
 /// `tool_choice` and `parallel_tool_calls`, as chats and responses spell them.
 void read_tool_choice(const Field& body, Conversation& conversation);

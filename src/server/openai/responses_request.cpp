@@ -19,7 +19,7 @@ std::string name_in(const std::string& space, const std::string& name) {
 class ResponsesReader {
 public:
     ResponsesReader(const Field& body, const ServedModel& model, const Limits& limits)
-        : conversation(start_conversation(body, "input")), model_(model), limits_(limits) {
+        : conversation(start_conversation(body, "input")), media(model), limits_(limits) {
         const Field format = body["text"]["format"];
         read_answer_format(format, format["schema"], conversation.rules.answer);
         for (const Field& tool : body["tools"].items_or_none({limits.tools, "--max-tools"})) {
@@ -41,11 +41,12 @@ public:
     }
 
     Conversation conversation;
+    MediaReader media;
     ClientTools tools;
 
 private:
     /// A string, or parts.
-    std::string item_text(const Field& content) const {
+    std::string item_text(const Field& content) {
         if (content.is_string()) {
             return content.string();
         }
@@ -53,9 +54,10 @@ private:
         for (const Field& part : content.items_or_none()) {
             const std::string& type = part["type"].string();
             if (type.ends_with("text") || type == "refusal") {
+                refuse_attached_media(part);
                 add_line(text, part[type == "refusal" ? "refusal" : "text"].string());
             } else {
-                add_line(text, words_for_part(part, model_));
+                add_line(text, media.words_for(part));
             }
         }
         return text;
@@ -126,6 +128,7 @@ private:
     }
 
     void read_item(const Field& item) {
+        refuse_attached_media(item);
         const std::string type = item["type"] ? item["type"].string() : "message";
         if (type == "message") {
             read_message_item(item);
@@ -174,7 +177,6 @@ private:
         }
     }
 
-    const ServedModel& model_;
     const Limits& limits_;
     bool reads_input_ = false;  // where a tool may come again, as when two searches find it
     std::vector<std::string> declared_;
@@ -240,7 +242,7 @@ Call read_response(const Field& body, const ServedModel& model, const Limits& li
     request.max_tokens = max_tokens.optional_integer(1);
 
     ResponsesReader reader(body, model, limits);
-    Json echo = echo_request(body, model, reader.conversation.warnings);
+    Json echo = echo_request(body, model, reader.media.warnings(reader.conversation.warnings));
     Call call =
         make_call(std::move(reader.conversation), std::move(request), model, body, max_tokens);
     call.format = make_response_format(echo, std::move(reader.tools), limits.json_depth);

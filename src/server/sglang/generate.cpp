@@ -4,6 +4,7 @@
 
 #include "engine/replicas.h"
 #include "server/fields/answer_format.h"
+#include "server/fields/media.h"
 #include "server/fields/prompts.h"
 #include "server/fields/sampling.h"
 #include "server/openai/format.h"
@@ -260,10 +261,10 @@ LogprobOptions read_logprobs(const Field& body, const Limits& limits, Generation
 }  // namespace
 
 Call read_generate(const Field& body, const ServedModel& model, const Limits& limits) {
-    refuse_unless_empty(
-        body, {"audio_data", "custom_logit_processor", "image_data", "input_embeds", "lora_path",
-               "require_reasoning", "return_hidden_states", "return_routed_experts",
-               "session_params", "token_ids_logprob", "video_data"});
+    refuse_unless_empty(body, {"custom_logit_processor", "input_embeds", "lora_path",
+                               "require_reasoning", "return_hidden_states", "return_routed_experts",
+                               "session_params", "token_ids_logprob"});
+    refuse_attached_media(body);
     if (body["text"] && body["input_ids"]) {
         body["input_ids"].refuse("cannot be given along with 'text'");
     }
