@@ -4,6 +4,7 @@ import copy
 import datetime
 import itertools
 import json
+import sys
 from pathlib import Path
 
 import httpx
@@ -11,10 +12,15 @@ import pytest
 from transformers import AutoTokenizer
 
 ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT))
+
+from tools.make_template_fixtures import template_digests  # noqa: E402
+
 MODEL = ROOT / "tests/fixtures/models/glm-bf16"
+REAL_TEMPLATES = ROOT.parent / "shared/data/templates"
 TEMPLATES = [
     ROOT / "models/tiny-glm/chat_template.jinja",
-    *sorted((ROOT.parent / "shared/data/templates").glob("*.jinja")),
+    *sorted(REAL_TEMPLATES.glob("*.jinja")),
 ]
 CASES = json.loads((ROOT / "tests/fixtures/templates/conversations.json").read_bytes())
 
@@ -109,6 +115,16 @@ def check_server(url, tokenizer, source, as_rendered=list):
                     assert tokens == tokenizer.encode(expected, add_special_tokens=False), case
                 rendered += 1
     assert rendered > len(CHATS)
+
+
+@pytest.mark.parametrize("name", ["own_digests.json", "digests.json"])
+def test_the_recorded_digests_are_those_of_this_transformers(name):
+    """The C++ tests hold our renderer to them, with every switch that a template has."""
+    folder = ROOT if name == "own_digests.json" else REAL_TEMPLATES
+    if not folder.is_dir():
+        pytest.skip(f"{folder} is absent: models' own templates are not ours to ship")
+    recorded = json.loads((ROOT / "tests/fixtures/templates" / name).read_bytes())["templates"]
+    assert list(template_digests(folder, [each["file"] for each in recorded])) == recorded
 
 
 @pytest.mark.parametrize("template", TEMPLATES, ids=[path.stem for path in TEMPLATES])
