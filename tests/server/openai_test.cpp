@@ -206,7 +206,8 @@ TEST_F(Api, TheTemplateSeesMessagesAsTransformersExpectsThem) {
         ])")[0],
               parse(R"([
         {"role": "system", "content": "ab"},
-        {"role": "assistant", "reasoning": "r", "content": "", "reasoning_content": "r",
+        {"thinking": "r", "role": "assistant", "reasoning": "r", "content": "",
+         "reasoning_content": "r",
          "tool_calls": [{"id": "1", "function": {"name": "f", "arguments": {"z": 1, "a": null}}}]}
         ])"));
 
