@@ -64,6 +64,7 @@ ModelOptions to_model_options(const std::string& path, const LoadOptions& option
     set_checked(result.ranks.layout.dp, "dp", options.dp, 1, kMaxReplicas);
     set_checked(sizing.context_length, "context_length", options.context_length);
     set_checked(sizing.max_total_tokens, "max_total_tokens", options.max_total_tokens);
+    sizing.may_run_fewer = !options.max_running_requests;
     set_checked(sizing.max_running, "max_running_requests", options.max_running_requests, 1,
                 kMaxRunningRequests);
     set_checked(result.engine.max_queued, "max_queued_requests", options.max_queued_requests, 0);

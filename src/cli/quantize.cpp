@@ -61,8 +61,7 @@ void print_sizes(const Quantizer& quantizer) {
               matrix.output_bytes());
     }
     for (const WeightSpec& spec : plan.vectors) {
-        const std::uint64_t bytes =
-            quantizer.checkpoint().vector_layout(spec.name, spec.rows).bytes;
+        const std::uint64_t bytes = find_array(quantizer.checkpoint(), spec).bytes;
         count(others, share_read_per_token(plan.config, spec), bytes, bytes);
     }
     for (const PlannedMatrix& matrix : plan.widened_extras) {

@@ -28,6 +28,7 @@ struct CacheShape {
 struct Cache {
     DeviceMemory* memory = nullptr;
     CacheShape shape;
+    std::int64_t first_slot = 0;  // in `memory`, if it shares that with another cache
 };
 
 }  // namespace halfbyte

@@ -71,6 +71,20 @@ struct Tensor {
 using Floats = Tensor<float>;
 using Ints = Tensor<std::int32_t>;
 
+/// The rows of a tensor of any values, to be copied and never computed with.
+template <class Value>
+Floats as_floats(const Tensor<Value>& tensor) {
+    constexpr int kBytes = sizeof(Value);
+    static_assert(kBytes % sizeof(float) == 0);
+    constexpr int kFloats = kBytes / sizeof(float);
+    return {.memory = tensor.memory,
+            .offset = tensor.offset * kFloats,
+            .rows = tensor.rows,
+            .width = tensor.width * kFloats,
+            .row_stride = tensor.row_stride * kFloats,
+            .format = tensor.format};
+}
+
 /// The room that one value takes.
 constexpr int value_room(Encoding format) {
     return format == Encoding::f32 ? 4 : 2;

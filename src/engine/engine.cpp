@@ -25,7 +25,8 @@ Engine::Engine(std::unique_ptr<Executor> executor, EngineOptions options)
                   .prefix_cache = options_.prefix_cache,
                   .speculation = capacity_.speculation,
                   .host_pages = capacity_.host_pages,
-                  .patches_page_tables = capacity_.keeps_page_tables}),
+                  .patches_page_tables = capacity_.keeps_page_tables,
+                  .groups = capacity_.groups}),
       masks_([this] {
           const std::lock_guard state_lock(state_mutex_);
           inbox_.has_masks = true;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "base/cache_groups.h"
 #include "scheduler/step_plan.h"
 
 namespace halfbyte {
@@ -19,6 +20,7 @@ struct Capacity {
     int host_pages = 0;
     bool plans_ahead = false;        // a second step may start before the first has finished
     bool keeps_page_tables = false;  // of each request slot, from step to step
+    CacheGroups groups;
 
     int max_rows() const { return chunk_size + max_running + speculation.rows; }
 };

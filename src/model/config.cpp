@@ -1,5 +1,6 @@
 #include "model/config.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -27,11 +28,26 @@ const Architecture* find_architecture(const ConfigReader& reader) {
     return nullptr;
 }
 
+bool is_type_of(const std::string& type, const LayerConfig& layer, const ModelConfig& config) {
+    if (layer.attention == AttentionKind::delta_rule) {
+        return type == "linear_attention";
+    }
+    if (layer.attention == AttentionKind::compressed && layer.pool > 0) {
+        return is_among(type, {"compressed_sparse_attention", "heavily_compressed_attention"});
+    }
+    if (layer.window > 0) {
+        return type == "sliding_attention";
+    }
+    return is_among(type, {"full_attention", "attention"}) ||
+           (config.indexer && is_among(type, {"indexed_attention", "deepseek_sparse_attention"})) ||
+           (type == "sliding_attention" && config.sliding_window >= config.max_positions);
+}
+
+/// A family may ignore the list, but must not contradict it.
 void check_layer_types(const HfConfig& hf, const ModelConfig& config) {
-    for (const std::string& type : hf.texts("layer_types")) {
-        const bool is_indexed = is_among(type, {"indexed_attention", "deepseek_sparse_attention"});
-        if (!is_among(type, {"full_attention", "attention"}) && !(is_indexed && config.indexer) &&
-            !(type == "sliding_attention" && config.sliding_window >= config.max_positions)) {
+    for (int index = 0; const std::string& type : hf.texts("layer_types")) {
+        const bool is_past_end = index >= config.layer_count();
+        if (!is_type_of(type, is_past_end ? config.mtp_layer : config.layers[index++], config)) {
             hf.unsupported("layer_types",
                            fmt::format("holds \"{}\", which is not supported", type));
         }
@@ -39,14 +55,17 @@ void check_layer_types(const HfConfig& hf, const ModelConfig& config) {
 }
 
 ModelConfig read_as(const Architecture& architecture, const ConfigReader& reader) {
-    const HfConfig hf{reader.with_defaults(architecture.defaults)};
+    const std::optional<ConfigReader> text = reader.section("text_config");
+    const HfConfig hf{text.value_or(reader).with_defaults(architecture.defaults)};
     ModelConfig config;
+    config.names = architecture.names;
+    config.has_image_tower = reader.has("vision_config");
     config.model_type = architecture.model_type;
     config.vocab_size = hf.integer("vocab_size", 1, kMaxVocabulary);
     config.hidden_size = hf.width("hidden_size");
     config.heads = hf.integer("num_attention_heads", 1, kMaxHeads);
     config.norm_epsilon = hf.number("rms_norm_eps", 1e-30, 1);
-    config.tied_embeddings = hf.flag("tie_word_embeddings");
+    config.tied_embeddings = reader.flag("tie_word_embeddings", hf.flag("tie_word_embeddings"));
     config.layers.resize(hf.integer("num_hidden_layers", 1, kMaxLayers));
 
     architecture.read(hf, config);
@@ -56,6 +75,11 @@ ModelConfig read_as(const Architecture& architecture, const ConfigReader& reader
 }
 
 }  // namespace
+
+std::string_view TensorNames::of(std::string_view usual) const {
+    const auto found = std::ranges::find(renamed, usual, &Renaming::first);
+    return found != renamed.end() ? found->second : usual;
+}
 
 ModelConfig read_model_config(const std::filesystem::path& file) {
     CheckedModelConfig checked = check_model_config(file);

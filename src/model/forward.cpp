@@ -2,12 +2,16 @@
 
 namespace halfbyte {
 
-Floats forward(const ModelOnDevice& model, const Batch& batch, const Ints& tokens,
-               const GroupRows& groups, std::span<const int> needed_rows) {
+Floats forward(const ModelOnDevice& model, const ForwardInputs& inputs,
+               std::span<const int> needed_rows) {
     const Weights& weights = model.weights;
-    ForwardContext pass = model.start_pass(batch, groups);
-    pass.embed(weights.embedding, tokens, pass.x.residual);
-    pass.find_angles(weights.rope_frequencies);
+    const Batch& batch = inputs.batch;
+    ForwardContext pass = model.start_pass(inputs);
+    pass.embed(weights.embedding, pass.x.residual);
+    if (pass.x.streams) {
+        pass.enqueue(op::WriteStreams{.update = pass.x.residual, .streams = pass.streams()});
+    }
+    pass.find_positions(model.config.layers, weights.rope_frequencies, weights.pooling_frequencies);
 
     for (const LayerWeights& layer : weights.layers) {
         const LayerCache& cache = model.cache.layers[layer.index];
@@ -30,13 +34,14 @@ Floats forward(const ModelOnDevice& model, const Batch& batch, const Ints& token
     return pass.x.normed;
 }
 
-void forward_to_mlps(const ModelOnDevice& model, const Batch& batch) {
+void forward_to_mlps(const ModelOnDevice& model, const ForwardInputs& inputs) {
     const LayerWeights& layer = model.weights.layers.front();
     const LayerCache& cache = model.cache.layers.front();
-    ForwardContext pass = model.start_pass(batch);
-    pass.find_angles(model.weights.rope_frequencies);
+    ForwardContext pass = model.start_pass(inputs);
+    pass.find_positions(model.config.layers, model.weights.rope_frequencies,
+                        model.weights.pooling_frequencies);
 
-    prepare(pass, layer, cache, {batch.rows()});
+    prepare(pass, layer, cache, {inputs.batch.rows()});
     attend(pass, layer, cache);
     route(pass, layer.feed_forward, layer.index);
 }

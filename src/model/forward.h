@@ -16,8 +16,8 @@ struct ModelOnDevice {
     Activations activations;
     KvCache cache;
 
-    ForwardContext start_pass(const Batch& batch, const GroupRows& groups = {}) const {
-        return {config, *backend, batch, activations, collectives, groups};
+    ForwardContext start_pass(const ForwardInputs& inputs) const {
+        return {config, *backend, activations, collectives, inputs};
     }
 };
 
@@ -27,10 +27,10 @@ struct ModelOnDevice {
 /// Fills the batch's slots of the cache, and returns each row's state after the final norm, as the
 /// first rows of `activations.normed`. With `needed_rows`, a count for each attention group, that
 /// is only for so many of the first: the others need nothing of the last layer but their keys.
-Floats forward(const ModelOnDevice& model, const Batch& batch, const Ints& tokens,
-               const GroupRows& groups = {}, std::span<const int> needed_rows = {});
+Floats forward(const ModelOnDevice& model, const ForwardInputs& inputs,
+               std::span<const int> needed_rows = {});
 
 /// For a model of which one layer is held: takes the residual through it, up to its MLPs.
-void forward_to_mlps(const ModelOnDevice& model, const Batch& batch);
+void forward_to_mlps(const ModelOnDevice& model, const ForwardInputs& inputs);
 
 }  // namespace halfbyte

@@ -32,6 +32,14 @@ void HfConfig::support_only(const std::string& key, const std::string& supported
     }
 }
 
+std::vector<std::string> HfConfig::layer_words(const std::string& key, int layers) const {
+    const std::vector<std::string> words = texts(key);
+    const bool fits = std::ssize(words) == layers;
+    require(fits || !has(key), key,
+            fmt::format("has {} entries, but num_hidden_layers is {}", words.size(), layers));
+    return fits ? words : std::vector<std::string>();
+}
+
 void HfConfig::set_layer_flags(const std::string& key, const std::vector<std::string>& words,
                                std::string_view yes, std::string_view no, bool LayerConfig::* flag,
                                std::vector<LayerConfig>& layers) const {

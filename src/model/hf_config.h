@@ -18,6 +18,11 @@ inline constexpr int kMaxHeads = 4096;
 inline constexpr int kMaxHeadWidth = 4096;
 inline constexpr int kMaxLayers = 1024;
 inline constexpr int kMaxExperts = 4096;
+inline constexpr int kMaxMtpLayers = 16;
+inline constexpr int kMaxWindow = 1 << 24;
+inline constexpr int kMaxPool = 1024;
+inline constexpr int kMaxDeltaWidth = 256;
+inline constexpr int kMaxTaps = 8;
 
 /// A model's config.json, with the kinds of setting that several families have.
 class HfConfig : public ConfigReader {
@@ -33,6 +38,9 @@ public:
 
     void support_only(const std::string& key, const std::string& supported) const;
 
+    /// A word for each layer, or none if the list is absent or has another length.
+    std::vector<std::string> layer_words(const std::string& key, int layers) const;
+
     /// Sets a flag of every layer from a list that holds one of two words for each.
     void set_layer_flags(const std::string& key, const std::vector<std::string>& words,
                          std::string_view yes, std::string_view no, bool LayerConfig::* flag,
@@ -45,5 +53,13 @@ public:
 /// The arithmetic follows transformers step by step, since an error in the last bit of a frequency
 /// grows with the position.
 double read_rope(const ConfigReader& config, int width, ModelConfig& model);
+
+/// The same, for a family that turns only the share of each head that `partial_rotary_factor`
+/// gives, and whose RoPE has several axes that are all alike for text.
+void read_partial_rope(const HfConfig& config, int head_width, ModelConfig& model);
+
+/// One of a model's several, with the scaling in `parameters`. Sets `model.max_positions`.
+Rope read_scaled_rope(const ConfigReader& config, const std::optional<ConfigReader>& parameters,
+                      double theta, int width, ModelConfig& model);
 
 }  // namespace halfbyte

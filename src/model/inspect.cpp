@@ -22,7 +22,7 @@ FoundWeight find_weight(const Checkpoint& checkpoint, const WeightSpec& spec,
                         std::set<std::string>& unused) {
     unused.erase(spec.tensor_name());
     if (!spec.is_matrix()) {
-        const StoredTensor& tensor = checkpoint.vector_layout(spec.name, spec.rows);
+        const StoredTensor& tensor = find_array(checkpoint, spec);
         return {tensor.dtype, tensor.bytes};
     }
 

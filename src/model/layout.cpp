@@ -28,8 +28,18 @@ Problem attention_problem(const ModelConfig& config, int ranks, bool with_mtp) {
         return fmt::format("{} KV heads can be neither divided among {} ranks nor copied to them",
                            grouped->kv_heads, ranks);
     }
-    return with_mtp ? width_problem("the MTP layer's input", 2 * config.hidden_size, ranks)
-                    : std::nullopt;
+    if (const auto& delta = config.delta; delta && delta->key_heads % ranks != 0) {
+        return fmt::format("{} key heads of linear attention do not divide among {} ranks",
+                           delta->key_heads, ranks);
+    }
+    if (const auto& compressed = config.compressed;
+        compressed && compressed->output_groups % ranks != 0) {
+        return fmt::format("{} groups of attention's output do not divide among {} ranks",
+                           compressed->output_groups, ranks);
+    }
+    return with_mtp && !config.mtp_layer.has_streams
+               ? width_problem("the MTP layer's input", 2 * config.hidden_size, ranks)
+               : std::nullopt;
 }
 
 Problem experts_problem(const MoeConfig& moe, const Layout& layout) {
@@ -111,7 +121,15 @@ void check_layout(const ModelConfig& config, const Layout& layout, bool with_mtp
 }
 
 ModelConfig with_local_heads(ModelConfig config, const Shard& shard) {
-    config.heads /= shard.attention().count;
+    const int ranks = shard.attention().count;
+    config.heads /= ranks;
+    if (auto& delta = config.delta) {
+        delta->key_heads /= ranks;
+        delta->value_heads /= ranks;
+    }
+    if (auto& compressed = config.compressed) {
+        compressed->output_groups /= ranks;
+    }
     if (auto& grouped = config.grouped_query) {
         grouped->kv_heads /= shard.kv_heads(grouped->kv_heads).count;
     }

@@ -1,6 +1,7 @@
-#include <optional>
-
 #include "model/load_weights.h"
+
+#include <algorithm>
+#include <optional>
 
 #include "base/error.h"
 #include "base/format_bytes.h"
@@ -38,7 +39,7 @@ std::size_t check_weights(const ModelConfig& config, const Checkpoint& checkpoin
             continue;
         }
         if (!spec.is_matrix()) {
-            checkpoint.vector_layout(spec.name, spec.rows);
+            find_array(checkpoint, spec);
         } else if (unused) {
             checkpoint.matrix_layout(spec.name, spec.rows, spec.columns);
         } else {
@@ -46,6 +47,15 @@ std::size_t check_weights(const ModelConfig& config, const Checkpoint& checkpoin
         }
     }
     return bytes;
+}
+
+std::vector<float> transposed(const std::vector<float>& values, std::size_t width) {
+    const std::size_t rows = values.size() / width;
+    std::vector<float> result(values.size());
+    for (std::size_t i = 0; i < values.size(); ++i) {
+        result[i % width * rows + i / width] = values[i];
+    }
+    return result;
 }
 
 class LoadingSource final : public WeightSource {
@@ -71,13 +81,49 @@ public:
         if (!options_.wants(spec)) {
             return {};
         }
-        std::vector<float> values = checkpoint_.vector(spec.name, spec.rows);
+        std::vector<float> values = checkpoint_.array(spec.name, spec.array_shape());
         for (float& value : values) {
-            value *= spec.factor;
+            value = static_cast<float>((value + spec.offset) * spec.factor);
         }
-        const Floats whole = backend_.constant(values, spec.rows);
+        const auto width = static_cast<int>(spec.array_shape().back());
+        const Floats whole = spec.transposed
+                                 ? backend_.constant(transposed(values, width), spec.rows / width)
+                                 : backend_.constant(values, width);
         return spec.cut.axis == Cut::Axis::none ? whole
                                                 : whole.columns(spec.cut.first, spec.cut.count);
+    }
+
+    Ints choices(const WeightSpec& spec) override {
+        if (!options_.wants(spec)) {
+            return {};
+        }
+        std::vector<std::int32_t> values = checkpoint_.integers(spec.name, spec.array_shape());
+        const auto width = static_cast<int>(spec.array_shape().back());
+        for (int row = 0; row < spec.rows / width; ++row) {
+            const auto chosen = std::span(values).subspan(row * width, width);
+            std::ranges::sort(chosen);
+            if (chosen.front() < 0 || chosen.back() >= spec.choices ||
+                std::ranges::adjacent_find(chosen) != chosen.end()) {
+                find_array(checkpoint_, spec)
+                    .reject(fmt::format("does not hold {} different numbers below {} in row {}",
+                                        width, spec.choices, row));
+            }
+        }
+        return backend_.constant(values, width);
+    }
+
+    Floats constant(const std::vector<float>& values) override {
+        return values.empty() ? Floats{}
+                              : backend_.constant(values, static_cast<int>(values.size()));
+    }
+
+    std::vector<const Matrix*> pieces(const WeightSpec& spec, std::span<const Cut> cuts) override {
+        std::vector<const Matrix*> matrices;
+        for (WeightSpec piece = spec; const Cut& cut : cuts) {
+            piece.cut = cut;
+            matrices.push_back(matrix(piece));
+        }
+        return matrices;
     }
 
     AbsorbedWeights absorbed(const WeightSpec& spec, int heads, int key_rows) override {
@@ -143,8 +189,8 @@ Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Ba
 
     LoadingSource source(checkpoint, backend, options, bytes);
     Weights weights = collect_weights(config, source, options.shard);
-    std::erase_if(weights.layers, [](const LayerWeights& layer) { return !layer.attention_norm; });
-    weights.rope_frequencies = backend.constant(config.rope.frequencies, config.rope.width() / 2);
+    std::erase_if(weights.layers,
+                  [](const LayerWeights& layer) { return !layer.attention_norm.weight; });
     if (options.with_mtp) {
         weights.mtp = collect_mtp_weights(config, 0, source, options.shard);
     }
@@ -152,12 +198,11 @@ Weights load_weights(const ModelConfig& config, const Checkpoint& checkpoint, Ba
 }
 
 bool has_mtp_layer(const ModelConfig& config, const Checkpoint& checkpoint) {
-    return config.mtp_layers > 0 &&
-           checkpoint.contains(layer_prefix(config.layer_count()) + "enorm.weight");
+    return config.mtp_layers > 0 && checkpoint.contains(first_mtp_tensor(config));
 }
 
 bool is_loaded(const ModelConfig& config, const WeightSpec& spec, bool with_mtp) {
-    return !spec.mtp || (with_mtp && spec.name.starts_with(layer_prefix(config.layer_count())));
+    return !spec.mtp || (with_mtp && spec.layer == config.layer_count());
 }
 
 }  // namespace halfbyte

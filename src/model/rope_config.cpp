@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "model/hf_config.h"
 
 namespace halfbyte {
@@ -141,15 +142,20 @@ double apply_scaling(const Scaling& scaling, ModelConfig& model) {
     return 1;
 }
 
-void refuse_other_rotations(const ConfigReader& reader) {
+void refuse_partial_rotation(const ConfigReader& reader) {
     if (reader.number("partial_rotary_factor", 0, 1, 1) != 1) {
         reader.unsupported("partial_rotary_factor", "is below 1, which is not supported");
     }
+    if (reader.has("mrope_section")) {
+        reader.unsupported("mrope_section", "is set, but this architecture's RoPE has one axis");
+    }
+}
+
+void refuse_several_rotations(const ConfigReader& reader) {
     for (const char* key : {"full_attention", "sliding_attention", "indexed_attention",
-                            "deepseek_sparse_attention", "mrope_section"}) {
+                            "deepseek_sparse_attention"}) {
         if (reader.has(key)) {
-            reader.unsupported(key,
-                               "is set, but only one RoPE for all layers and axes is supported");
+            reader.unsupported(key, "is set, but only one RoPE for all layers is supported");
         }
     }
 }
@@ -178,7 +184,6 @@ double read_theta(const ConfigReader& config, const std::optional<ConfigReader>&
 }
 
 void check_pair(const ConfigReader& scaling, const ConfigReader& parameters) {
-    refuse_other_rotations(parameters);
     const std::string type = parameters.text(type_key(parameters), "default");
     if (type != "default" && !scaling.has(type_key(scaling))) {
         scaling.invalid("rope_type",
@@ -186,20 +191,24 @@ void check_pair(const ConfigReader& scaling, const ConfigReader& parameters) {
     }
 }
 
-}  // namespace
-
-double read_rope(const ConfigReader& config, int width, ModelConfig& model) {
-    const std::optional<ConfigReader> older = config.section("rope_scaling");
-    const std::optional<ConfigReader> newer = config.section("rope_parameters");
-    if (older && newer) {
-        check_pair(*older, *newer);
+/// Where a RoPE's settings may stand. The first of them counts.
+std::vector<ConfigReader> rope_sections(const ConfigReader& config) {
+    std::vector<ConfigReader> sections;
+    for (const char* key : {"rope_scaling", "rope_parameters"}) {
+        if (const std::optional<ConfigReader> section = config.section(key)) {
+            sections.push_back(*section);
+        }
     }
+    sections.push_back(config);
+    return sections;
+}
 
-    const std::optional<ConfigReader>& parameters = older ? older : newer;
+double make_rope(const ConfigReader& config, const std::optional<ConfigReader>& parameters,
+                 double theta, int width, ModelConfig& model) {
     const Scaling scaling = {
         .config = config,
         .parameters = parameters ? *parameters : config,
-        .theta = read_theta(config, older, newer),
+        .theta = theta,
         .width = width,
         .max_positions = config.integer("max_position_embeddings", 2, kMaxPositions),
     };
@@ -208,12 +217,48 @@ double read_rope(const ConfigReader& config, int width, ModelConfig& model) {
     for (int pair = 0; pair < width / 2; ++pair) {
         model.rope.frequencies.push_back(1 / scaling.period(pair));
     }
-    refuse_other_rotations(config);
-    if (!parameters) {
-        return 1;
+    return parameters ? apply_scaling(scaling, model) : 1;
+}
+
+double read_only_rope(const ConfigReader& config, int width, ModelConfig& model) {
+    const std::optional<ConfigReader> older = config.section("rope_scaling");
+    const std::optional<ConfigReader> newer = config.section("rope_parameters");
+    if (older && newer) {
+        check_pair(*older, *newer);
     }
-    refuse_other_rotations(*parameters);
-    return apply_scaling(scaling, model);
+    std::ranges::for_each(rope_sections(config), refuse_several_rotations);
+    return make_rope(config, older ? older : newer, read_theta(config, older, newer), width, model);
+}
+
+}  // namespace
+
+double read_rope(const ConfigReader& config, int width, ModelConfig& model) {
+    std::ranges::for_each(rope_sections(config), refuse_partial_rotation);
+    return read_only_rope(config, width, model);
+}
+
+void read_partial_rope(const HfConfig& config, int head_width, ModelConfig& model) {
+    const std::string key = "partial_rotary_factor";
+    const std::vector<ConfigReader> sections = rope_sections(config);
+    const ConfigReader& section =
+        *std::find_if(sections.begin(), sections.end() - 1,
+                      [&](const ConfigReader& each) { return each.has(key); });
+
+    const auto width = static_cast<int>(head_width * section.number(key, 0, 1, 1));
+    if ((width == 0 || width % kMxBlock != 0) && config.all_valid()) {
+        section.unsupported(key, fmt::format("turns {} values of a head, but only multiples of {} "
+                                             "are supported",
+                                             width, kMxBlock));
+    }
+    read_only_rope(config, width, model);
+}
+
+Rope read_scaled_rope(const ConfigReader& config, const std::optional<ConfigReader>& parameters,
+                      double theta, int width, ModelConfig& model) {
+    ModelConfig own;
+    make_rope(config, parameters, theta, width, own);
+    model.max_positions = std::max(model.max_positions, own.max_positions);
+    return own.rope;
 }
 
 }  // namespace halfbyte

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -28,6 +30,16 @@ public:
     virtual const Matrix* matrix(const WeightSpec& spec) = 0;
     virtual Floats vector(const WeightSpec& spec) = 0;
 
+    /// With each row in rising order.
+    virtual Ints choices(const WeightSpec& spec) = 0;
+
+    /// A row of values that no checkpoint stores.
+    virtual Floats constant(const std::vector<float>& values) = 0;
+
+    /// A matrix for each run of rows. The spec's own cut only says how many those are in all.
+    virtual std::vector<const Matrix*> pieces(const WeightSpec& spec,
+                                              std::span<const Cut> cuts) = 0;
+
     /// Each of `heads` has `key_rows` rows and then its value rows.
     virtual AbsorbedWeights absorbed(const WeightSpec& spec, int heads, int key_rows) = 0;
 };
@@ -36,55 +48,49 @@ inline Cut cut_of(Cut::Axis axis, int size, Part part) {
     return part.count == 1 ? Cut{} : Cut{axis, size / part.count * part.index, size / part.count};
 }
 
-/// A place in the checkpoint's tree of names.
+/// A place in the checkpoint's tree of names. It is asked by the usual names, and knows the
+/// family's.
 class Module {
 public:
-    Module(WeightSource& source, const Shard& shard, std::string path, WeightRole role)
-        : source_(source), shard_(shard), path_(std::move(path)), role_(role) {}
+    Module(const ModelConfig& config, WeightSource& source, const Shard& shard, std::string path,
+           int layer = kNoLayer)
+        : config_(config), source_(source), shard_(shard), path_(std::move(path)), layer_(layer) {}
 
     const Shard& shard() const { return shard_; }
+    int layer() const { return layer_; }
+    WeightSource& source() const { return source_; }
+    std::string path_of(std::string_view name) const;
 
-    Module child(const std::string& name, WeightRole role) const {
-        return {source_, shard_, path_ + name + ".", role};
-    }
+    Module child(std::string_view name, WeightRole role) const;
 
-    Floats vector(const std::string& name, int size, WeightRole role, Cut cut = {}) const {
-        return source_.vector({path_ + name, role, size, 0, cut});
-    }
+    /// The same place, for weights of another role.
+    Module as(WeightRole role) const;
 
-    Floats norm(const std::string& name, int size) const {
-        return vector(name + ".weight", size, WeightRole::norm);
-    }
+    /// For the kinds of weight that have no function here.
+    WeightSpec matrix_spec(std::string_view name, int rows, int columns, Cut cut = {}) const;
+    WeightSpec array_spec(std::string_view name, const TensorShape& sides) const;
+
+    Floats array(std::string_view name, const TensorShape& sides) const;
+    Floats vector(std::string_view name, int size, Part part = {}) const;
+    Floats norm(std::string_view name, int size, double factor = 1) const;
 
     /// Gives some of the outputs.
-    Projection projection(const std::string& name, int rows, int columns, bool biased = false,
-                          Part outputs = {}) const {
-        const Cut cut = cut_of(Cut::Axis::rows, rows, outputs);
-        return {source_.matrix({path_ + name, role_, rows, columns, cut}),
-                biased ? vector(name + ".bias", rows, WeightRole::bias, cut) : Floats{}};
-    }
+    Projection projection(std::string_view name, int rows, int columns, bool biased = false,
+                          Part outputs = {}) const;
 
     /// Takes some of the inputs, so the ranks' results must be added up. The first has the bias.
-    Projection partial(const std::string& name, int rows, int columns, bool biased,
-                       Part inputs) const {
-        const Cut cut = cut_of(Cut::Axis::columns, columns, inputs);
-        const bool has_bias = biased && inputs.index == 0;
-        return {source_.matrix({path_ + name, role_, rows, columns, cut}),
-                has_bias ? vector(name + ".bias", rows, WeightRole::bias) : Floats{}};
-    }
+    Projection partial(std::string_view name, int rows, int columns, bool biased,
+                       Part inputs) const;
 
-    AbsorbedWeights absorbed(const std::string& name, int heads, const LatentConfig& latent) const {
-        const int rows = heads * (latent.plain_width + latent.value_width);
-        const Cut cut = cut_of(Cut::Axis::rows, rows, shard_.attention());
-        return source_.absorbed({path_ + name, role_, rows, latent.kv_rank, cut}, heads,
-                                latent.plain_width);
-    }
+    AbsorbedWeights absorbed(std::string_view name, int heads, const LatentConfig& latent) const;
 
 private:
+    const ModelConfig& config_;
     WeightSource& source_;
     Shard shard_;
     std::string path_;
-    WeightRole role_;
+    int layer_;
+    WeightRole role_ = WeightRole::norm;
 };
 
 }  // namespace halfbyte

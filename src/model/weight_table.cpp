@@ -23,6 +23,13 @@ struct ListingSource final : WeightSource {
     const Matrix* matrix(const WeightSpec& spec) override { return list<const Matrix*>(spec); }
     Floats vector(const WeightSpec& spec) override { return list<Floats>(spec); }
 
+    Ints choices(const WeightSpec& spec) override { return list<Ints>(spec); }
+    Floats constant(const std::vector<float>& /*values*/) override { return {}; }
+
+    std::vector<const Matrix*> pieces(const WeightSpec& spec, std::span<const Cut> cuts) override {
+        return {cuts.size(), list<const Matrix*>(spec)};
+    }
+
     AbsorbedWeights absorbed(const WeightSpec& spec, int /*heads*/, int /*key_rows*/) override {
         return list<AbsorbedWeights>(spec);
     }
@@ -32,8 +39,9 @@ struct ListingSource final : WeightSource {
 
 std::string_view name_of(WeightRole role) {
     constexpr std::array kNames = {
-        "embeddings",     "output head",    "attention",        "indexers", "dense MLPs", "routers",
-        "routed experts", "shared experts", "joint projection", "norms",    "biases"};
+        "embeddings", "output head",    "attention",        "indexers",         "dense MLPs",
+        "routers",    "routed experts", "shared experts",   "joint projection", "norms",
+        "biases",     "gates",          "hyper-connections"};
     return kNames.at(static_cast<std::size_t>(role));
 }
 
@@ -43,22 +51,31 @@ Weights collect_weights(const ModelConfig& config, WeightSource& source, const S
     const Part part = shard.attention();
     const Cut tokens = cut_of(Cut::Axis::rows, round_up(vocab, kMxBlock * part.count), part);
 
+    const Module root(config, source, shard, std::string(config.names.root));
+
     Weights weights;
     weights.embedding =
-        source.matrix({"model.embed_tokens", WeightRole::embedding, vocab, hidden, tokens});
+        source.matrix({root.path_of("embed_tokens"), WeightRole::embedding, vocab, hidden, tokens});
     for (int i = 0; i < config.layer_count(); ++i) {
         weights.layers.push_back(
-            layer_weights(config, config.layers[i], i, layer_module(source, shard, i)));
+            layer_weights(config, config.layers[i], layer_module(config, source, shard, i)));
     }
-    weights.final_norm = source.vector({.name = "model.norm.weight",
-                                        .role = WeightRole::norm,
-                                        .rows = hidden,
-                                        .factor = config.multipliers.logits});
-    weights.output_head =
-        config.tied_embeddings
-            ? weights.embedding
-            : source.matrix({"lm_head", WeightRole::output_head, vocab, hidden, tokens});
+    weights.final_norm = final_norm_weights(config, root, "norm", config.streams.has_value());
+    weights.output_head = config.tied_embeddings
+                              ? weights.embedding
+                              : source.matrix({std::string(config.names.output_head),
+                                               WeightRole::output_head, vocab, hidden, tokens});
+
+    weights.rope_frequencies = source.constant(config.rope.frequencies);
+    if (config.compressed) {
+        weights.pooling_frequencies = source.constant(config.compressed->pooling_rope.frequencies);
+    }
     return weights;
+}
+
+const StoredTensor& find_array(const Checkpoint& checkpoint, const WeightSpec& spec) {
+    return spec.choices > 0 ? checkpoint.integers_layout(spec.name, spec.array_shape())
+                            : checkpoint.array_layout(spec.name, spec.array_shape());
 }
 
 std::vector<WeightSpec> weight_table(const ModelConfig& config, const Shard& shard) {
@@ -77,6 +94,9 @@ double share_read_per_token(const ModelConfig& config, const WeightSpec& spec) {
     }
     if (spec.role == WeightRole::embedding && !config.tied_embeddings) {
         return 1.0 / spec.rows;
+    }
+    if (spec.choices > 0) {
+        return 1.0 / config.vocab_size;
     }
     if (spec.role == WeightRole::routed_expert) {
         return static_cast<double>(config.moe->top_k) / config.moe->experts;

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "checkpoint/checkpoint.h"
 #include "model/config.h"
 #include "model/layout.h"
 
@@ -21,6 +22,8 @@ enum class WeightRole {
     mtp_projection,
     norm,
     bias,
+    gate,  // the small weights that decide what is kept: decays, pools and output gates
+    stream_mixing,
 };
 
 constexpr bool is_mlp(WeightRole role) {
@@ -40,23 +43,32 @@ struct Cut {
     int count = 0;
 };
 
+inline constexpr int kNoLayer = -1;
+
 struct WeightSpec {
-    std::string name;  // of a matrix, its module ("lm_head"); of a vector, the tensor itself
+    std::string name;  // of a matrix, its module ("lm_head"); of an array, the tensor itself
     WeightRole role = WeightRole::norm;
     int rows = 0;
-    int columns = 0;  // 0 for a vector of `rows` values
+    int columns = 0;  // 0 for an array of `rows` values
     Cut cut;
-    bool mtp = false;   // belongs to an MTP layer
-    double factor = 1;  // multiplies a vector as it is loaded
+    int layer = kNoLayer;  // MTP layers are numbered after the others
+    bool mtp = false;      // belongs to an MTP layer
+    bool bare = false;     // a matrix whose tensor has its module's name
+
+    // An array is held in float32, in rows as long as its last side.
+    TensorShape sides;        // if it has several
+    bool transposed = false;  // is held with its last side first
+    double factor = 1;        // multiplies it as it is loaded
+    float offset = 0;         // is added first
+    int choices = 0;          // if not 0, each row holds different whole numbers below this
 
     bool is_matrix() const { return columns > 0; }
-    std::string tensor_name() const { return is_matrix() ? name + ".weight" : name; }
+    std::string tensor_name() const { return is_matrix() && !bare ? name + ".weight" : name; }
+    TensorShape array_shape() const { return sides.empty() ? TensorShape{rows} : sides; }
 };
 
-/// What the names of a layer's weights start with. MTP layers are numbered after the others.
-inline std::string layer_prefix(int layer) {
-    return "model.layers." + std::to_string(layer) + ".";
-}
+/// The tensor of a weight that is no matrix. Fails unless it has the right shape and type.
+const StoredTensor& find_array(const Checkpoint& checkpoint, const WeightSpec& spec);
 
 /// Every weight that a checkpoint with this config holds, its MTP layers' last; or those of which
 /// a rank holds some.

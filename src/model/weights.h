@@ -11,9 +11,10 @@ namespace halfbyte {
 struct Weights {
     const Matrix* embedding = nullptr;
     std::vector<LayerWeights> layers;
-    Floats final_norm;
+    NormWeights final_norm;
     const Matrix* output_head = nullptr;
-    Floats rope_frequencies;  // not stored: the loader adds them from the config
+    Floats rope_frequencies;
+    Floats pooling_frequencies;  // of the layers that have a RoPE of their own
     std::optional<MtpWeights> mtp;
 };
 

@@ -116,7 +116,11 @@ bool Scheduler::admit(Waiting& waiting, bool overtakes) {
     tenant.pages_looked_up += pages_for(tokens);
     PageTable pages = tree_.match(reusable);
     int cached_pages = pages.size();
-    if (!is_starved(request) && wait_to_share(waiting, cached_pages)) {
+    const int skipped_pages =
+        options_.groups.empty()
+            ? cached_pages
+            : SideCache::resumable_pages(points_, cached_pages, prefixes_of(pages));
+    if (!is_starved(request) && wait_to_share(waiting, skipped_pages)) {
         return true;
     }
     tree_.hold_saved(pages, reusable);
@@ -144,12 +148,23 @@ bool Scheduler::admit(Waiting& waiting, bool overtakes) {
                                                      .overtakes = overtakes,
                                                      .rows = 1})
                            .first->second;
-    running.sequence.start(cached_pages * options_.page_size);
+    running.sequence.start(resume(running));
     free_slots_.pop_back();
     tenant.admitted.emplace(request, &running);
     tenant.hold(running.pages);
     tenant.last_admitted = ++clock_;
     return true;
+}
+
+/// Returns the tokens that it skips. Past its resume point it computes its cached pages again, and
+/// writes to them the bits that they have.
+int Scheduler::resume(Running& running) {
+    if (options_.groups.empty()) {
+        return running.published * options_.page_size;
+    }
+    const Sequence& sequence = running.sequence;
+    return running.side.emplace(side_settings_, points_, caches(sequence))
+        .resume(running.published, sequence.prompt_length(), prefixes_of(running.pages));
 }
 
 /// If an older request is to compute its next page, it leaves the queue until their common
@@ -165,14 +180,19 @@ bool Scheduler::wait_to_share(Waiting& waiting, int cached_pages) {
             break;  // It would lose its place to all who came between.
         }
         const Sequence& other = running->sequence;
-        if (other.computed() >= end || other.prompt_length() < end ||
+        // Pages that it has passed are of no use without a resume point, which it may yet leave.
+        const int passed_all = running->side ? other.prompt_length() : end;
+        if (other.computed() >= passed_all || other.prompt_length() < end ||
             other.text().scope != own.scope) {
             continue;
         }
         const auto differing =
             std::ranges::mismatch(own.tokens, other.tokens().first(other.prompt_length())).in1;
         const int common = static_cast<int>(differing - own.tokens.begin()) / page_size * page_size;
-        if (common >= end) {
+        if (common >= end && other.computed() < common) {
+            if (running->side) {
+                running->side->want_point(common);
+            }
             waiting.tenant->dequeue(waiting);
             waiting.uncached = static_cast<int>(waiting.sequence.tokens().size()) - common;
             running->sharers.push_back({waiting.sequence.id(), common});

@@ -1,5 +1,6 @@
 // Applies a step's output to its requests and to the prefix cache.
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -26,6 +27,7 @@ std::vector<Update> Scheduler::commit(StepOutput output) {
         }
         --running->second.steps_in_flight;
         if (running->second.discarding) {
+            commit_side_cache(running->second, running->second.sequence.computed());
             replan_discarded(running->second);
             continue;
         }
@@ -66,6 +68,7 @@ Update Scheduler::advance(Running& running, const PlannedRows& planned, OutputEn
     }
     Sequence& sequence = running.sequence;
     const bool continues = sequence.generated() > 0;
+    const int start = sequence.computed();
     const int furthest = sequence.furthest();
     Update update = sequence.commit(planned.rows, planned.drafts, std::move(output));
     turn_.gained += planned.request == turn_.request && sequence.furthest() > furthest ? 1 : 0;
@@ -77,10 +80,12 @@ Update Scheduler::advance(Running& running, const PlannedRows& planned, OutputEn
     if (!update.tokens.empty() && !update.finish) {
         ask_for_masks(sequence);
     }
-    if (options_.prefix_cache || sequence.request().choices > 1) {
+    if (caches(sequence)) {
         publish_full_pages(running);
-        wake_sharers(running, running.published * options_.page_size);
+        wake_sharers(running,
+                     std::min(running.published * options_.page_size, sequence.computed()));
     }
+    commit_side_cache(running, start);
     return update;
 }
 
@@ -89,12 +94,20 @@ void Scheduler::replan_discarded(Running& running) {
     if (running.steps_in_flight > 0) {
         return;
     }
-    // Those steps overwrote the hidden states kept for MTP, so it resumes as after a cache hit.
+    // Those steps overwrote the hidden states kept for MTP, so it resumes as after a cache hit:
+    // from the last MTP entry, which with a side cache is never behind.
     const int computed = running.sequence.computed();
-    const bool mtp = options_.speculation.method == DraftMethod::mtp;
-    running.sequence.start(computed - (mtp ? computed % options_.page_size : 0));
+    const bool lags = options_.speculation.method == DraftMethod::mtp && !running.side;
+    running.sequence.start(computed - (lags ? computed % options_.page_size : 0));
     running.discarding = false;
     running.overtakes = true;
+}
+
+void Scheduler::commit_side_cache(Running& running, int start) {
+    if (running.side) {
+        running.side->commit(start, running.sequence.computed(), running.published,
+                             prefixes_of(running.pages));
+    }
 }
 
 void Scheduler::publish_full_pages(Running& running) {

@@ -43,7 +43,7 @@ PageRef PagePool::allocate() {
 
 PageRef PagePool::share(PageId id) {
     Page& shared = page(id);
-    ensure(shared.kept, "only a kept page is shared");
+    ensure(shared.kept || shared.holders > 0, "a free page is not shared");
     if (shared.holders++ == 0) {
         idle_.erase(shared.place);
     }

@@ -75,7 +75,7 @@ public:
     /// There must be a free page.
     PageRef allocate();
 
-    /// One more hold on a page that is kept.
+    /// One more hold on a page that is kept or used.
     PageRef share(PageId id);
 
     /// Keeps a used page's content after its last holder has gone.

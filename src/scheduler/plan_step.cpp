@@ -35,14 +35,18 @@ std::optional<StepPlan> Scheduler::plan() {
     for (PlanEntry& entry : plan.entries) {
         Running& running = running_.at(entry.request);
         ++running.steps_in_flight;
-        const int pages = pages_for(entry.end() + entry.slack + entry.next_drafts);
+        const int pages = pages_for(entry.reach());
         entry.kept_pages = options_.patches_page_tables ? running.pages.mark_copied(pages) : 0;
         entry.pages = running.pages.ids(entry.kept_pages, pages);
+        if (running.side) {
+            running.side->plan(running.sequence, entry);
+        }
         step.entries.push_back(
             {entry.request, entry.end() - entry.start, entry.drafts, entry.awaits_masks});
         step.draft_steps = std::max(step.draft_steps, entry.next_drafts);
     }
     plan.moves = tree_.take_moves();
+    std::ranges::copy(points_.take_moves(), std::back_inserter(plan.moves));
     return plan;
 }
 
@@ -62,9 +66,14 @@ void Scheduler::share_rows() {
 StepPlan Scheduler::add_rows() {
     StepPlan plan;
     for (auto& [request, running] : running_) {
-        if (const int rows = std::exchange(running.rows, 0); rows > 0) {
-            plan.entries.emplace_back(running.sequence.plan(rows)).request_slot =
-                running.request_slot;
+        Sequence& sequence = running.sequence;
+        const int rows = std::exchange(running.rows, 0);
+
+        // It may verify drafts, and make the next ones after them.
+        const int reach =
+            sequence.planned() + sequence.slack() + rows + 2 * options_.speculation.depth;
+        if (rows > 0 && (!running.side || running.side->make_room(reach))) {
+            plan.entries.emplace_back(sequence.plan(rows)).request_slot = running.request_slot;
         }
     }
     return plan;
@@ -101,10 +110,11 @@ void Scheduler::add_drafts(StepPlan& plan) {
             running.draft_record.add_step((mtp ? next_drafts : count) > 0);
         }
 
-        // A page enters the prefix cache with its MTP entries.
+        // A page enters the prefix cache with its MTP entries, and a window's pages do not wait.
         if (mtp) {
             const int page_size = options_.page_size;
-            sequence.plan_mtp_entries(entry, entry.end() / page_size > entry.start / page_size);
+            sequence.plan_mtp_entries(
+                entry, running.side || entry.end() / page_size > entry.start / page_size);
         }
     }
 }

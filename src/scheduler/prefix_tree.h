@@ -36,6 +36,9 @@ public:
     /// from what was found `before`, unless that has left the cache since.
     CachedPrefix peek(const ScopedTokens& text, const CachedPrefix& before = {}) const;
 
+    /// Names the text up to the end of a cached page.
+    PrefixId id_of(PageId page) const { return nodes_.at(page).id; }
+
     /// Caches page `index` of a sequence, whose earlier pages are cached. If the cache has an
     /// identical page, the table takes that one instead, and its own is returned.
     std::optional<PageRef> publish(PageTable& table, int index, const ScopedTokens& text);

@@ -12,6 +12,11 @@ Scheduler::Scheduler(const SchedulerOptions& options)
     : options_(options),
       pool_(options.pages),
       tree_(pool_, options.page_size, options.host_pages),
+      points_(options.groups),
+      side_settings_{.groups = options.groups,
+                     .page_size = options.page_size,
+                     .replayed = options.speculation.method == DraftMethod::mtp ? 1 : 0,
+                     .patches = options.patches_page_tables},
       depth_policy_(options.speculation.depth) {
     ensure(
         std::min({options.page_size, options.pages, options.max_running, options.chunk_size}) > 0,
@@ -81,6 +86,9 @@ LateMasks Scheduler::late_masks() {
             continue;
         }
         Running& running = found->second;
+        if (running.side) {
+            running.side->note_masks();
+        }
         running.discarding = running.discarding || running.sequence.lacks_masks();
         if (!running.discarding) {
             masks = running.sequence.late_masks(planned.drafts);
@@ -92,16 +100,23 @@ LateMasks Scheduler::late_masks() {
 int Scheduler::flush_cache() {
     const int pages = pool_.idle_pages();
     tree_.flush();
+    points_.clear();
     return pages;
 }
 
 SchedulerStats Scheduler::stats() const {
+    int window_pages = 0;
+    for (int group = 0; group < std::ssize(options_.groups.windows); ++group) {
+        window_pages += points_.used_pages(group);
+    }
     return {.running = static_cast<int>(running_.size()),
             .queued = static_cast<int>(waiting_.size()),
             .queued_tokens = queued_tokens_,
             .crowded = free_slots_.empty() || (short_of_pages_ && !running_.empty()),
             .used_pages = pool_.used_pages(),
             .cached_pages = pool_.idle_pages(),
+            .window_pages = window_pages,
+            .resume_points = points_.size(),
             .steps = steps_,
             .preemptions = preemptions_,
             .drafts = drafts_};
@@ -162,6 +177,7 @@ void Scheduler::retire(PageTable table) {
 void Scheduler::flush_if_cache_is_off() {
     if (!options_.prefix_cache && waiting_.empty()) {
         tree_.flush();
+        points_.clear();
     }
 }
 

@@ -30,6 +30,7 @@ struct SchedulerOptions {
     Speculation speculation;
     int host_pages = 0;                // for what the prefix cache evicts
     bool patches_page_tables = false;  // plans leave out the pages that the executor has already
+    CacheGroups groups;
 };
 
 struct SchedulerStats {
@@ -39,6 +40,8 @@ struct SchedulerStats {
     bool crowded = false;  // the last plan ran out of request slots or of pages
     int used_pages = 0;    // held by requests, or by steps in flight
     int cached_pages = 0;  // held by the prefix cache alone
+    int window_pages = 0;  // of all groups, held by requests or by resume points
+    int resume_points = 0;
     std::int64_t steps = 0;
     std::int64_t preemptions = 0;
     DraftCounts drafts;
@@ -124,6 +127,7 @@ private:
     bool may_overtake(const Tenant& tenant, const Waiting& waiting) const;
     bool admit(Waiting& waiting, bool overtakes);
     bool wait_to_share(Waiting& waiting, int cached_pages);
+    int resume(Running& running);
     void wake_sharers(Running& running, int tokens);
 
     // preemption.cpp
@@ -151,10 +155,17 @@ private:
     Update advance(Running& running, const PlannedRows& planned, OutputEntry output);
     void replan_discarded(Running& running);
     void publish_full_pages(Running& running);
+    void commit_side_cache(Running& running, int start);
 
     int pages_for(int tokens) const { return divide_up(tokens, options_.page_size); }
     int available_pages() const { return pool_.free_pages() + pool_.idle_pages(); }
     void ask_for_masks(Sequence& sequence);
+    bool caches(const Sequence& sequence) const {
+        return options_.prefix_cache || sequence.request().choices > 1;
+    }
+    auto prefixes_of(const PageTable& table) const {
+        return [this, &table](int pages) { return tree_.id_of(table[pages - 1]); };
+    }
 
     Sequence* find(RequestId request);
     void enqueue(Waiting waiting);
@@ -166,6 +177,8 @@ private:
     SchedulerOptions options_;
     PagePool pool_;
     PrefixTree tree_;
+    ResumePoints points_;
+    SideCache::Settings side_settings_;
     DepthPolicy depth_policy_;
     TimeShares time_shares_;
 

@@ -133,9 +133,9 @@ void Sequence::speculate(PlanEntry& entry, std::span<const TokenId> drafts, int 
     promised_drafts_ = next_drafts;
 }
 
-void Sequence::plan_mtp_entries(PlanEntry& entry, bool completes_page) {
+void Sequence::plan_mtp_entries(PlanEntry& entry, bool at_once) {
     const int missing = entry.end() - mtp_filled_;
-    if (completes_page || entry.is_chain() || missing >= kKeptStates) {
+    if (at_once || entry.is_chain() || missing >= kKeptStates) {
         entry.mtp_entries = missing;
         mtp_filled_ = planned_;
     } else {

@@ -65,7 +65,7 @@ public:
     void speculate(PlanEntry& entry, std::span<const TokenId> drafts, int next_drafts);
 
     /// Asks for the MTP layer's entries, unless they can wait: each pass reads its projection.
-    void plan_mtp_entries(PlanEntry& entry, bool completes_page);
+    void plan_mtp_entries(PlanEntry& entry, bool at_once);
 
     /// Makes the masks for its next token and for up to so many drafts. Call it once each time
     /// that `lacks_masks` becomes true.

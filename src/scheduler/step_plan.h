@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "scheduler/request.h"
@@ -16,6 +17,29 @@ enum class PageId : std::int32_t {};
 /// one that the request's previous step samples. Any others are that step's drafts.
 inline constexpr TokenId kPendingToken = -1;
 
+/// Some of a window group's page table, from place `first`. Pages before the window are never read.
+struct WindowPatch {
+    int first = 0;
+    std::vector<PageId> pages;
+};
+
+inline constexpr int kSnapshotsOfEntry = 4;
+
+/// What becomes of a sequence's recurrent state, which belongs to its request slot.
+struct StatePlan {
+    struct Snapshot {
+        int position = 0;  // it has taken in the tokens before this
+        PageId page{};
+    };
+
+    std::optional<PageId> source;  // a snapshot that is copied to it first
+    int held = 0;                  // the tokens that it has taken in
+    int settled = 0;               // it is left after so many of the rows, or before them
+
+    /// Each is made only if the state gets that far.
+    std::vector<Snapshot> snapshots;
+};
+
 /// One sequence's share of a step: a row for each of `tokens`, at positions from `start`.
 struct PlanEntry {
     RequestId request{};
@@ -27,6 +51,9 @@ struct PlanEntry {
     /// that earlier plans gave this request slot, and then `pages`.
     std::vector<PageId> pages;
     int kept_pages = 0;
+
+    std::vector<WindowPatch> windows;  // for each group, what earlier plans have not given
+    StatePlan state;
 
     /// Prompt scoring: row `first_scored_row + i` reports the log-probability of `targets[i]`.
     int first_scored_row = 0;
@@ -58,6 +85,9 @@ struct PlanEntry {
 
     int end() const { return start + static_cast<int>(tokens.size()); }
 
+    /// The positions that its page tables must cover.
+    int reach() const { return end() + slack + next_drafts; }
+
     /// The device must find where its accepted rows end, to go on from there.
     bool is_chain() const { return drafts > 0 || next_drafts > 0 || slack > 0; }
 };
@@ -67,6 +97,7 @@ struct PageMove {
     PageId page{};
     int place = 0;
     bool to_host = false;
+    int group = 0;  // the main pages, then each window group, and then the snapshots
 };
 
 struct StepPlan {

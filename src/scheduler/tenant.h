@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <unordered_map>
 #include <utility>
@@ -10,6 +11,7 @@
 #include "scheduler/depth_policy.h"
 #include "scheduler/page_pool.h"
 #include "scheduler/sequence.h"
+#include "scheduler/side_cache.h"
 
 namespace halfbyte {
 
@@ -35,6 +37,7 @@ struct Running {
     int published;   // how many of its pages, from the first, are in the prefix tree
     bool overtakes;  // it was admitted as a short prompt, ahead of a long one
 
+    std::optional<SideCache> side;  // if the model has windows or states
     std::vector<Sharer> sharers;
     DraftRecord draft_record;
     int rows = 0;  // in the plan that is being made

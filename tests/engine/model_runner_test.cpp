@@ -16,7 +16,8 @@ namespace {
 const ModelConfig kModel = {.vocab_size = 100, .max_positions = 1000};
 
 Capacity size_for(const SizingOptions& options, std::size_t free_bytes) {
-    return fit_to_memory(largest_capacity(kModel, options), options, 10, free_bytes);
+    return fit_to_memory(largest_capacity(kModel, options), options, {.token_bytes = 6},
+                         free_bytes);
 }
 
 TEST(Sizing, TheCacheTakesHalfOfFreeMemoryButNoMoreThanCanBeUsed) {
@@ -94,7 +95,7 @@ std::vector<float> states_of(const std::vector<std::vector<TokenId>>& prompts, i
     const ModelConfig config = read_model_config(folder / "config.json");
     const OfflinePrefill prefill = {{prompts.begin(), prompts.end()}, max_running};
     ModelRunner runner(config, Checkpoint(folder), make_cpu_backend(find_kernels("auto"), 1),
-                       prefill.sizing({}));
+                       prefill.sizing(config, {}));
 
     std::vector<float> states;
     prefill.for_each_step(runner.capacity(), [&](const StepPlan& plan, int first_row) {
@@ -123,7 +124,7 @@ TEST(OfflinePrefill, PromptsThatShareStepsGetTheStatesThatEachHasAlone) {
 TEST(OfflinePrefill, LongPromptsNeedLittleMoreCacheThanOneOfThem) {
     const std::vector<TokenId> prompt(65'536);
     const OfflinePrefill prefill = {{prompt, prompt, prompt}, 16};
-    EXPECT_LT(*prefill.sizing({}).max_total_tokens, 67'000);
+    EXPECT_LT(*prefill.sizing(kModel, {}).max_total_tokens, 67'000);
 }
 
 TEST(ModelRunner, LoadsOnlyThePartThatItIsAskedFor) {
@@ -135,9 +136,8 @@ TEST(ModelRunner, LoadsOnlyThePartThatItIsAskedFor) {
             .budget();
     };
     const RankMemory whole = budget(nullptr);
-    const RankMemory layer = budget([](const WeightSpec& spec) {
-        return spec.name.starts_with(layer_prefix(1)) && !is_mlp(spec.role);
-    });
+    const RankMemory layer =
+        budget([](const WeightSpec& spec) { return spec.layer == 1 && !is_mlp(spec.role); });
     EXPECT_LT(layer.weights, whole.weights / config.layers.size());
     EXPECT_LT(layer.cache, whole.cache / 2);
 }

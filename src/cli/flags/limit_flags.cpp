@@ -19,9 +19,15 @@ Flag seconds_flag(std::string names, std::chrono::milliseconds& value, std::stri
 }  // namespace
 
 Flags limit_flags(ModelOptions& model, Limits& limits, ProcessLimits& process) {
-    return {
+    Flag running =
         number_flag("--max-running-requests", model.sizing.max_running, {1, kMaxRunningRequests},
-                    "Requests in one batch"),
+                    "Requests in one batch. The default is lowered if their states would not fit");
+    running.set = [set = running.set, &model](const std::string& text) {
+        set(text);
+        model.sizing.may_run_fewer = false;
+    };
+    return {
+        running,
         number_flag("--max-queued-requests", model.engine.max_queued, {0, 1 << 24},
                     "Requests that may wait; more get 429"),
         number_flag("--max-predicted-ttft", model.engine.max_wait_seconds, {0, 1e7},

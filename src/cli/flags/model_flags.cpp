@@ -106,6 +106,9 @@ Flags engine_flags(ModelOptions& options) {
                     "Or else in GB for each rank; 0 goes by the ratio"),
         chunk_size_flag(sizing.chunk_size),
         number_flag("--page-size", sizing.page_size, {1, kMaxPageSize}, "Tokens in a cache page"),
+        number_flag("--max-resume-points", sizing.resume_points, {0, 1 << 20},
+                    "For a model with windows or recurrent states: how many places in cached "
+                    "prompts keep those. Default: as memory allows"),
         switch_flag("--disable-radix-cache", options.engine.prefix_cache, false,
                     "Do not reuse the KV of earlier prompts"),
         all_rows_flag(options),

@@ -29,8 +29,9 @@ inline CacheView view_of(const Cache& cache) {
     const CacheShape& shape = cache.shape;
     ensure(shape.format != CacheFormat::f32 && shape.width % kMxBlock == 0,
            "a GPU's cache holds whole blocks of BF16 or FP8");
-    return {reinterpret_cast<std::byte*>(cache.memory), static_cast<int>(shape.token_bytes()),
-            shape.width, shape.format == CacheFormat::fp8_e4m3};
+    return {reinterpret_cast<std::byte*>(cache.memory) + cache.first_slot * shape.token_bytes(),
+            static_cast<int>(shape.token_bytes()), shape.width,
+            shape.format == CacheFormat::fp8_e4m3};
 }
 
 inline void check_limit(std::string_view what, int size, int most) {

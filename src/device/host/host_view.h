@@ -31,7 +31,7 @@ void prefetch(std::span<Value> values) {
 
 inline std::byte* at(const Cache& cache, std::int64_t slot, int head) {
     return reinterpret_cast<std::byte*>(cache.memory) +
-           (slot * cache.shape.heads + head) * cache.shape.vector_bytes();
+           ((cache.first_slot + slot) * cache.shape.heads + head) * cache.shape.vector_bytes();
 }
 
 /// The sequence that a row belongs to, up to and including that row.

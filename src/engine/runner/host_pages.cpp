@@ -8,36 +8,33 @@ namespace halfbyte {
 namespace {
 
 constexpr int kPagesMovedTogether = 32;
+constexpr int kValuesMovedTogether = 1 << 24;  // unless one page has more
 
 }  // namespace
 
-HostPages::HostPages(const KvCache& cache, int device_pages, int page_size, int host_pages,
-                     Backend& device)
-    : device_(device) {
+HostPages::HostPages(const KvCache& cache, int group, int host_pages, Backend& device)
+    : device_(device), group_(group), parts_(cache.groups[group]) {
     int page_width = 0;
-    const auto add = [&](DeviceMemory* memory, std::size_t token_bytes) {
-        ensure(token_bytes % sizeof(float) == 0, "a token's cached bytes can be copied as floats");
-        const auto width = static_cast<int>(token_bytes / sizeof(float)) * page_size;
-        parts_.push_back(
-            {.memory = memory, .rows = device_pages, .width = width, .row_stride = width});
-        page_width += width;
-    };
-    for (const Cache& part : cache.allocations) {
-        add(part.memory, part.shape.token_bytes());
+    for (const Floats& part : parts_) {
+        page_width += part.width;
     }
-    add(cache.history.memory, sizeof(TokenId));
+    const int together = std::clamp(kValuesMovedTogether / page_width, 1, kPagesMovedTogether);
 
-    std::vector<std::int32_t> in_order(kPagesMovedTogether);
+    std::vector<std::int32_t> in_order(together);
     std::iota(in_order.begin(), in_order.end(), 0);
-    staged_ = device.allocate<float>(kPagesMovedTogether, page_width);
-    pages_ = device.allocate<std::int32_t>(kPagesMovedTogether);
+    staged_ = device.allocate<float>(together, page_width);
+    pages_ = device.allocate<std::int32_t>(together);
     in_order_ = device.constant(in_order, 1);
     memory_ = std::make_unique_for_overwrite<float[]>(std::size_t{1} * host_pages * page_width);
 }
 
-void HostPages::move(std::span<const PageMove> moves) {
-    while (!moves.empty()) {
-        const auto most = moves.first(std::min<std::size_t>(moves.size(), kPagesMovedTogether));
+void HostPages::move(std::span<const PageMove> all) {
+    std::vector<PageMove> own;
+    std::ranges::copy_if(all, std::back_inserter(own),
+                         [&](const PageMove& move) { return move.group == group_; });
+
+    for (std::span<const PageMove> moves = own; !moves.empty();) {
+        const auto most = moves.first(std::min<std::size_t>(moves.size(), staged_.rows));
         const auto turn = std::ranges::find(most, !moves.front().to_host, &PageMove::to_host);
         move_together({most.begin(), turn});
         moves = moves.subspan(turn - most.begin());

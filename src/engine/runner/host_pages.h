@@ -9,22 +9,23 @@
 
 namespace halfbyte {
 
-/// Pages of the cache in host memory, each with all that its tokens left behind: every layer's KV,
-/// the indexer's keys, the MTP layer's entries and the tokens themselves.
+/// Pages of one cache group in host memory, each with all that its tokens left behind. In the main
+/// pages that is every layer's KV, the indexer's keys, the MTP layer's entries and the tokens.
 class HostPages {
 public:
     /// The device also gets room for the pages that are on their way.
-    HostPages(const KvCache& cache, int device_pages, int page_size, int host_pages,
-              Backend& device);
+    HostPages(const KvCache& cache, int group, int host_pages, Backend& device);
 
-    /// Waits for the device only if a page returns while others may still be leaving.
-    void move(std::span<const PageMove> moves);
+    /// Makes those of its group. Waits for the device only if a page returns while others may still
+    /// be leaving.
+    void move(std::span<const PageMove> all);
 
 private:
     void move_together(std::span<const PageMove> moves);
     float* host_page(int place) const { return &memory_[std::int64_t{place} * staged_.width]; }
 
     Backend& device_;
+    int group_;
     std::vector<Floats> parts_;  // the cache's bytes, with a row for each page
     Floats staged_;              // a row is a page's parts, end to end
     Ints pages_;

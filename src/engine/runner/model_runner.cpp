@@ -26,7 +26,7 @@ ModelRunner::ModelRunner(ModelConfig config, const Checkpoint& checkpoint,
                          const RankPlace& place)
     : model_{.config = std::move(config), .backend = std::move(backend)},
       capacity_(largest_capacity(model_.config, options, place.shard.layout.attention_groups())),
-      skips_rows_(options.skip_unneeded_rows && !uses_mtp()) {
+      skips_rows_(options.skip_unneeded_rows && !uses_mtp() && !capacity_.groups.has_states) {
     Backend& device = *model_.backend;
     budget_.free_at_start = place.least(device.free_bytes());
     budget_.cache_format = device.cache_format(options.cache_format);
@@ -42,26 +42,28 @@ ModelRunner::ModelRunner(ModelConfig config, const Checkpoint& checkpoint,
     place.least(0);  // What is free can be told only when the neighbours have loaded too.
     const std::size_t free = device.free_bytes() / place.neighbours;
 
+    // Only the layers that it holds have cache groups.
     model_.config = config_as_held(model_, place.shard);
+    capacity_ = largest_capacity(model_.config, options, place.shard.layout.attention_groups());
+    const CacheNeeds needs =
+        cache_needs(model_.config, cache_settings(capacity_, budget_.cache_format));
+    const auto spared = static_cast<std::size_t>((1 - options.memory_fraction.value_or(1)) *
+                                                 static_cast<double>(budget_.free_at_start));
+    const auto least_free = [&] {
+        return place.least(free - std::min(free, budget_.scratch + spared));
+    };
+
+    capacity_ = fit_requests(capacity_, options, needs, least_free());
     allocate_scratch(place);
     budget_.scratch = device.allocated_bytes() - budget_.weights;
 
-    const std::size_t token_bytes =
-        kv_bytes_per_token(model_.config, budget_.cache_format, uses_mtp()) + sizeof(TokenId);
-    const auto spared = static_cast<std::size_t>((1 - options.memory_fraction.value_or(1)) *
-                                                 static_cast<double>(budget_.free_at_start));
     capacity_ = fit_to_weights(capacity_, options, place.least(budget_.weights));
-    capacity_ = fit_to_memory(capacity_, options, token_bytes,
-                              place.least(free - std::min(free, budget_.scratch + spared)));
-    model_.cache = allocate_kv_cache(model_.config, budget_.cache_format,
-                                     capacity_.pages * capacity_.page_size, device, uses_mtp());
+    capacity_ = fit_to_memory(capacity_, options, needs, least_free());
     if (options.host_cache.enabled) {
-        capacity_.host_pages =
-            count_host_pages(options.host_cache, capacity_.pages, token_bytes * capacity_.page_size,
-                             available_memory() / place.on_host);
-        host_pages_.emplace(model_.cache, capacity_.pages, capacity_.page_size,
-                            capacity_.host_pages, device);
+        capacity_ =
+            add_host_tier(capacity_, options.host_cache, needs, available_memory() / place.on_host);
     }
+    allocate_cache();
     budget_.cache = device.allocated_bytes() - budget_.weights - budget_.scratch;
 }
 
@@ -73,7 +75,8 @@ void ModelRunner::allocate_scratch(const RankPlace& place) {
     device.reserve(op_limits(model_.config, capacity_.context_length));
     model_.collectives =
         Collectives(place.shard, place.communicator, rows, model_.config.hidden_size, device);
-    model_.activations = Activations::allocate(model_.config, rows, device, place.shard.layout);
+    model_.activations = Activations::allocate(model_.config, rows, capacity_.context_length,
+                                               device, place.shard.layout);
     buffers_ = {
         .page_tables = {capacity_, device},
         .biases = device.allocate<LogitBias>(request_slots * kMaxLogitBiases),
@@ -98,6 +101,27 @@ void ModelRunner::allocate_scratch(const RankPlace& place) {
     allocate_inputs();
 }
 
+void ModelRunner::allocate_cache() {
+    Backend& device = *model_.backend;
+    const CacheGroups& groups = capacity_.groups;
+    CacheSizes sizes = {.page_size = capacity_.page_size,
+                        .pages = capacity_.pages,
+                        .states = groups.resume_points + capacity_.max_running,
+                        .windows = groups.windows};
+    for (int group = 1; group <= std::ssize(groups.windows); ++group) {
+        sizes.window_tables.push_back(buffers_.page_tables.of_group(group));
+    }
+    model_.cache = allocate_kv_cache(model_.config, cache_settings(capacity_, budget_.cache_format),
+                                     sizes, device);
+
+    for (int group = 0; capacity_.host_pages > 0 && group < std::ssize(model_.cache.groups);
+         ++group) {
+        const int pages = group == 0 ? capacity_.host_pages
+                                     : groups.host_resume_points * groups.pages_of_point(group - 1);
+        host_pages_.emplace_back(model_.cache, group, pages, device);
+    }
+}
+
 /// Lays out a step of the largest shape, to see what room its lists take.
 void ModelRunner::allocate_inputs() {
     const StepShape largest = StepShape::largest(capacity_);
@@ -112,8 +136,8 @@ void ModelRunner::allocate_inputs() {
 void ModelRunner::start_together(std::span<const StepPlan> plans) {
     const Step& step = steps_.emplace_back(lay_out(
         plans, model_.backend->has_graphs() ? StepShape::of(plans, capacity_) : std::nullopt));
-    if (host_pages_) {
-        host_pages_->move(step.own.moves);
+    for (HostPages& pages : host_pages_) {
+        pages.move(step.own.moves);
     }
     upload(step);
 
@@ -173,7 +197,7 @@ StepOutput ModelRunner::finish() {
 std::vector<float> ModelRunner::hidden_states(const StepPlan& plan) {
     const Step step = lay_out({&plan, 1}, std::nullopt);
     upload(step);
-    return model_.backend->download(forward(model_, stage(step.inputs), step.inputs.tokens.tensor));
+    return model_.backend->download(forward(model_, stage(step)));
 }
 
 ChosenExperts ModelRunner::run_to_mlps(const StepPlan& plan, IntermediateTensors& tensors,
@@ -181,8 +205,8 @@ ChosenExperts ModelRunner::run_to_mlps(const StepPlan& plan, IntermediateTensors
     Backend& device = *model_.backend;
     const Step step = lay_out({&plan, 1}, std::nullopt);
     upload(step);
-    const Batch batch = stage(step.inputs);
-    const Activations x = model_.activations.first_rows(batch.rows(), batch.rows());
+    const ForwardInputs inputs = stage(step);
+    const Activations x = model_.activations.first_rows(inputs.batch.rows(), inputs.batch.rows());
     const auto rows_in = [&](auto& all, const auto& like) {
         return std::span(all).subspan(first_row * like.row_stride, like.rows * like.row_stride);
     };
@@ -194,7 +218,7 @@ ChosenExperts ModelRunner::run_to_mlps(const StepPlan& plan, IntermediateTensors
     if (x.selected_keys) {
         device.upload(rows_in(tensors.selected_keys, x.selected_keys), x.selected_keys);
     }
-    forward_to_mlps(model_, batch);
+    forward_to_mlps(model_, inputs);
 
     fetch(x.residual, tensors.residual);
     fetch(x.normed, tensors.mlp_inputs);
@@ -215,7 +239,7 @@ ModelRunner::Step ModelRunner::lay_out(std::span<const StepPlan> plans,
     Step step = {plans, plans[group], Clock::now(), shape,
                  StepInputs(plans, group, buffers_.page_tables, capacity_)};
     if (shape) {
-        step.inputs.pad(*shape, padding_table);
+        step.inputs.pad(*shape, buffers_.page_tables, capacity_);
     } else if (skips_rows_) {
         step.inputs.put_picked_rows_first();
     }
@@ -274,21 +298,25 @@ void ModelRunner::end_step() {
 Batch ModelRunner::batch_of(const StepInputs& inputs) const {
     return {.positions = inputs.positions.tensor,
             .first_pages = inputs.first_pages.tensor,
-            .page_tables = buffers_.page_tables.all(),
+            .page_tables = buffers_.page_tables.of_group(0),
             .page_size = capacity_.page_size,
             .read_only = inputs.read_only.tensor,
             .most_keys = inputs.most_keys};
 }
 
 /// Completes the uploaded rows with what earlier steps have left on the device.
-Batch ModelRunner::stage(const StepInputs& inputs) {
+ForwardInputs ModelRunner::stage(const Step& step) {
     Backend& device = *model_.backend;
+    const StepInputs& inputs = step.inputs;
     const Batch batch = batch_of(inputs);
-    inputs.patches.places.run(device, inputs.patches.pages.tensor, batch.page_tables);
+    inputs.patches.places.run(device, inputs.patches.pages.tensor, buffers_.page_tables.all());
     inputs.carried_positions.run(device, buffers_.carried.positions, batch.positions);
     device.run(op::StageTokens{batch, inputs.tokens.tensor, buffers_.carried.tokens,
                                model_.cache.history});
-    return batch;
+    if (!step.shape) {
+        inputs.resumed_states.run(device, model_.cache.states, model_.cache.states);
+    }
+    return {batch, inputs.tokens.tensor, inputs.rows.on_device(), inputs.runs.tensor};
 }
 
 void ModelRunner::run_main_model(const Step& step) {
@@ -298,8 +326,7 @@ void ModelRunner::run_main_model(const Step& step) {
     if (const Ints& load = model_.activations.expert_load) {
         model_.backend->run(op::Sum{{&buffers_.no_load, 1}, as_floats(load)});
     }
-    const StepInputs& inputs = step.inputs;
-    forward(model_, stage(inputs), inputs.tokens.tensor, inputs.rows.on_device(),
+    forward(model_, stage(step),
             skips_rows_ && !step.shape ? picks.totals() : std::span<const int>{});
 }
 
@@ -315,7 +342,8 @@ void ModelRunner::sample_and_draft(const Step& step) {
 
     sampler_.run(states, inputs.picked_rows.tensor, sample, buffers_.carried.tokens);
     if (drafter_) {
-        drafter_->run(*step.draft_inputs, {inputs.tokens.tensor, states, sample});
+        drafter_->run(*step.draft_inputs,
+                      {inputs.tokens.tensor, mtp_states(model_).first_rows(states.rows), sample});
     }
 }
 

@@ -134,6 +134,7 @@ private:
     int own_group() const { return model_.collectives.shard().attention_group(); }
     void allocate_scratch(const RankPlace& place);
     void allocate_inputs();
+    void allocate_cache();
 
     // The host's part of a step.
     Step lay_out(std::span<const StepPlan> plans, const std::optional<StepShape>& shape);
@@ -143,18 +144,18 @@ private:
 
     // The device's part. In a padded step, the ops of these depend only on its shape.
     Batch batch_of(const StepInputs& inputs) const;
-    Batch stage(const StepInputs& inputs);
+    ForwardInputs stage(const Step& step);
     void run_main_model(const Step& step);
     void sample_and_draft(const Step& step);
 
     ModelOnDevice model_;
     Capacity capacity_;
-    bool skips_rows_;  // in the last layer. The MTP layer needs the state of every row
+    bool skips_rows_;  // in the last layer, unless MTP needs them all, or states need their order
     RankMemory budget_;
 
     StepBuffers buffers_;
     Sampler sampler_;
-    std::optional<HostPages> host_pages_;
+    std::vector<HostPages> host_pages_;  // for each cache group
     std::optional<MtpDrafter> drafter_;
 
     std::deque<Step> steps_;

@@ -29,21 +29,25 @@ MtpDrafter::MtpDrafter(const ModelOnDevice& model, const Sampler& sampler, const
                        const Carried& carried)
     : model_(model), sampler_(sampler), carried_(carried) {
     Backend& device = *model.backend;
-    const int width = model.config.hidden_size;
+    const Floats like = mtp_states(model);
     const int request_slots = capacity.max_running;
     const int entries = StepShape::largest(capacity).mtp_entries;
     const auto ints = [&](int rows) { return device.allocate<std::int32_t>(rows); };
+    const auto states = [&](int rows) {
+        return like.format == Encoding::f32 ? device.allocate<float>(rows, like.width)
+                                            : device.allocate_activations(rows, like.width);
+    };
 
     clock_ = device.allocate<double>(2);
-    kept_states_ = device.allocate_activations(request_slots * kKeptStates, width);
+    kept_states_ = states(request_slots * kKeptStates);
 
-    entry_states_ = device.allocate_activations(entries, width);
+    entry_states_ = states(entries);
     entry_tokens_ = ints(entries);
 
     std::vector<std::int32_t> in_order(request_slots);
     std::iota(in_order.begin(), in_order.end(), 0);
     last_rows_ = ints(request_slots);
-    chain_states_ = device.allocate_activations(request_slots, width);
+    chain_states_ = states(request_slots);
     in_order_ = device.constant(in_order, 1);
 
     chain_tokens_ = device.allocate<TokenId>(kCarriedRows, request_slots);
@@ -101,7 +105,7 @@ void MtpDrafter::fill_cache(const DraftInputs& inputs, const Verified& verified)
         const Batch batch = all.row_range(first, rows);
 
         device.run(op::RecallTokens{batch, model_.cache.history, tokens});
-        store_mtp_entries(model_, batch, tokens, entry_states_.row_range(first, rows));
+        store_mtp_entries(model_, {batch, tokens}, entry_states_.row_range(first, rows));
     }
 }
 
@@ -131,10 +135,11 @@ void MtpDrafter::extend_chains(const DraftInputs& inputs, const op::Sample& veri
 
         // Penalties count the drafted tokens, so they enter the history.
         device.run(op::StageTokens{batch, tokens, {}, model_.cache.history});
-        states = forward_mtp(model_, batch, tokens, states.first_rows(rows),
-                             inputs.steps[step].on_device(),
-                             selects_once && step > 0 ? &first_batch : nullptr);
-        sampler_.run(states, in_order_,
+        const Floats normed =
+            forward_mtp(model_, {batch, tokens, inputs.steps[step].on_device()},
+                        states.first_rows(rows), selects_once && step > 0 ? &first_batch : nullptr);
+        states = mtp_states(model_);
+        sampler_.run(normed, in_order_,
                      {.batch = batch,
                       .picks = inputs.picks.tensor.first_rows(rows),
                       .biases = verified.biases,

@@ -20,7 +20,7 @@ public:
     /// What the main model has left on the device.
     struct Verified {
         Ints tokens;
-        Floats states;
+        Floats states;  // as in `mtp_states`
         op::Sample sample;
     };
 

@@ -14,7 +14,7 @@ struct OfflinePrefill {
     int max_running = 1;  // prompts in one step
 
     /// `options`, with just the room that these steps need.
-    SizingOptions sizing(SizingOptions options) const;
+    SizingOptions sizing(const ModelConfig& config, SizingOptions options) const;
 
     /// The rows come in the order of the prompts' tokens, and `first_row` counts the earlier ones.
     void for_each_step(const Capacity& capacity,

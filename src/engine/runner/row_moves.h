@@ -5,20 +5,6 @@
 
 namespace halfbyte {
 
-/// The rows of a tensor of any values, to be copied and never computed with.
-template <class Value>
-Floats as_floats(const Tensor<Value>& tensor) {
-    constexpr int kBytes = sizeof(Value);
-    static_assert(kBytes % sizeof(float) == 0);
-    constexpr int kFloats = kBytes / sizeof(float);
-    return {.memory = tensor.memory,
-            .offset = tensor.offset * kFloats,
-            .rows = tensor.rows,
-            .width = tensor.width * kFloats,
-            .row_stride = tensor.row_stride * kFloats,
-            .format = tensor.format};
-}
-
 /// Which rows of one tensor go to which of another.
 struct RowMoves {
     IntList from;

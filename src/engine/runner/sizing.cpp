@@ -1,7 +1,9 @@
 #include "engine/runner/sizing.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/format_bytes.h"
@@ -24,7 +26,85 @@ constexpr int kSpareParts = 16;
 constexpr std::size_t kWeightBytesForEachToken = 64;
 constexpr int kLeastDefaultTokens = 1 << 16;
 
+// A request leaves one or two at its prompt's end, and one moves along with its output. The rest
+// are for the conversations that wait for their next turn.
+constexpr int kLeastPointsOfRequest = 3;
+constexpr int kMostPointsOfRequest = 16;
+constexpr int kLeastPoints = 64;
+
+std::size_t main_page_bytes(const Capacity& capacity, const CacheNeeds& needs) {
+    return std::llround((needs.token_bytes + sizeof(TokenId)) * capacity.page_size);
+}
+
+/// By default half is left for requests, the page cache and whatever else runs on the machine.
+std::size_t cache_share(const SizingOptions& options, std::size_t free_bytes) {
+    return free_bytes / (options.memory_fraction ? 1 : 2);
+}
+
+/// Gives the windows pages enough that no request ever waits for one.
+Capacity with_points(Capacity capacity, int points) {
+    const int steps = capacity.plans_ahead ? 2 : 1;
+    const int draft_rows = 4 * (1 + capacity.speculation.depth);  // in flight, and behind the state
+
+    capacity.groups.resume_points = points;
+    for (WindowGroup& window : capacity.groups.windows) {
+        const std::int64_t to_run =
+            std::min(window.pages_to_run(), divide_up(capacity.context_length, window.page_size)) +
+            divide_up(draft_rows, window.page_size);
+        const std::int64_t pages = capacity.max_running * to_run +
+                                   steps * divide_up(capacity.chunk_size, window.page_size) +
+                                   std::int64_t{points} * window.pages_to_resume();
+        if (pages * window.page_size > kMaxSlots / 2) {
+            fail("the windows of {} requests need too many pages; lower --max-running-requests",
+                 capacity.max_running);
+        }
+        window.pages = static_cast<int>(pages);
+    }
+    return capacity;
+}
+
+std::size_t point_bytes(const Capacity& capacity, const CacheNeeds& needs) {
+    return side_cache_bytes(with_points(capacity, 1), needs) -
+           side_cache_bytes(with_points(capacity, 0), needs);
+}
+
+/// With the requests' own, they take half of the cache at most, or what the main pages leave.
+int default_points(const Capacity& capacity, const CacheNeeds& needs, std::size_t bytes) {
+    const std::size_t main_bytes = capacity.pages * main_page_bytes(capacity, needs);
+    const std::size_t side_bytes = bytes - std::min(bytes / 2, main_bytes);
+    const std::size_t running = side_cache_bytes(with_points(capacity, 0), needs);
+    const std::size_t each = std::max<std::size_t>(1, point_bytes(capacity, needs));
+
+    const std::size_t fitting = (side_bytes - std::min(side_bytes, running)) / each;
+    const std::size_t useful =
+        std::clamp<std::size_t>(main_bytes / each, kLeastPointsOfRequest * capacity.max_running,
+                                kMostPointsOfRequest * capacity.max_running);
+    return static_cast<int>(std::min(fitting, std::max<std::size_t>(useful, kLeastPoints)));
+}
+
 }  // namespace
+
+int main_page_size(const ModelConfig& config, const SizingOptions& options) {
+    const bool mtp = options.speculation.method == DraftMethod::mtp;
+    return std::lcm(options.page_size, cache_needs(config, {.mtp = mtp}).page_multiple);
+}
+
+CacheSettings cache_settings(const Capacity& capacity, CacheFormat format) {
+    // Besides drafts: a row whose masks may be late, and the one that MTP then runs again.
+    const bool mtp = capacity.speculation.method == DraftMethod::mtp;
+    return {format, mtp,
+            capacity.speculation.depth + (capacity.plans_ahead ? 1 : 0) + (mtp ? 1 : 0)};
+}
+
+std::size_t side_cache_bytes(const Capacity& capacity, const CacheNeeds& needs) {
+    const CacheGroups& groups = capacity.groups;
+    std::size_t bytes = needs.state_bytes * (capacity.max_running + groups.resume_points);
+    for (std::size_t i = 0; i < groups.windows.size(); ++i) {
+        bytes +=
+            needs.windows[i].token_bytes * groups.windows[i].page_size * groups.windows[i].pages;
+    }
+    return bytes;
+}
 
 Capacity largest_capacity(const ModelConfig& config, SizingOptions options, int attention_groups) {
     if (options.context_length.value_or(0) > config.max_positions) {
@@ -40,7 +120,7 @@ Capacity largest_capacity(const ModelConfig& config, SizingOptions options, int 
     options.chunk_size = divide_up(std::min(options.chunk_size, kMaxChunkSize), attention_groups);
     options.max_running = divide_up(options.max_running, attention_groups);
 
-    const std::int64_t page_size = options.page_size;
+    const std::int64_t page_size = main_page_size(config, options);
     const std::int64_t context = options.context_length.value_or(config.max_positions);
     const std::int64_t wanted_pages =
         options.max_total_tokens ? divide_up<std::int64_t>(*options.max_total_tokens, page_size)
@@ -49,10 +129,16 @@ Capacity largest_capacity(const ModelConfig& config, SizingOptions options, int 
     const auto context_length = static_cast<int>(std::min(context, pages * page_size));
     Speculation speculation = options.speculation;
     speculation.rows = std::min(speculation.depth * options.max_running, kMaxDraftRows);
+
+    const CacheNeeds needs = cache_needs(config, {.mtp = speculation.method == DraftMethod::mtp});
+    CacheGroups groups = {.has_states = needs.state_bytes > 0};
+    for (const CacheNeeds::Window& window : needs.windows) {
+        groups.windows.push_back({window.lifetime, options.page_size});
+    }
     return {
         .vocab_size = config.vocab_size,
         .context_length = context_length,
-        .page_size = options.page_size,
+        .page_size = static_cast<int>(page_size),
         .pages = static_cast<int>(pages),
         .max_running = options.max_running,
         .chunk_size = options.chunk_size,
@@ -60,6 +146,7 @@ Capacity largest_capacity(const ModelConfig& config, SizingOptions options, int 
         // N-gram drafts are made on the host, from the last step's tokens.
         .plans_ahead = options.plan_ahead && speculation.method != DraftMethod::ngram,
         .keeps_page_tables = true,
+        .groups = groups,
     };
 }
 
@@ -74,9 +161,41 @@ Capacity fit_to_weights(Capacity largest, const SizingOptions& options, std::siz
     return largest;
 }
 
-Capacity fit_to_memory(Capacity largest, const SizingOptions& options, std::size_t token_bytes,
+Capacity fit_requests(Capacity largest, const SizingOptions& options, const CacheNeeds& needs,
+                      std::size_t free_bytes) {
+    const auto crowds = [&] {
+        const int points =
+            options.resume_points.value_or(kLeastPointsOfRequest * largest.max_running);
+        return side_cache_bytes(with_points(largest, points), needs) >
+               cache_share(options, free_bytes) / 2;
+    };
+    while (options.may_run_fewer && largest.max_running > 1 && crowds()) {
+        largest.max_running -= divide_up(largest.max_running, 16);
+    }
+    largest.speculation.rows =
+        std::min(largest.speculation.rows, largest.speculation.depth * largest.max_running);
+    return largest;
+}
+
+Capacity fit_to_memory(Capacity largest, const SizingOptions& options, const CacheNeeds& needs,
                        std::size_t free_bytes) {
-    const std::size_t page_bytes = token_bytes * largest.page_size;
+    const std::size_t share = cache_share(options, free_bytes);
+    if (!largest.groups.empty()) {
+        largest = with_points(
+            largest, options.resume_points.value_or(default_points(largest, needs, share)));
+    }
+    const std::size_t side_bytes = side_cache_bytes(largest, needs);
+    if (side_bytes > free_bytes) {
+        fail(
+            "the windows and states of {} requests and {} resume points need {}, but the weights "
+            "and "
+            "scratch leave {} free; lower --max-running-requests or --max-resume-points",
+            largest.max_running, largest.groups.resume_points, format_bytes(side_bytes),
+            format_bytes(free_bytes));
+    }
+    free_bytes -= side_bytes;
+
+    const std::size_t page_bytes = main_page_bytes(largest, needs);
     const int least_tokens =
         options.max_total_tokens.value_or(options.context_length.value_or(largest.page_size));
     const std::size_t least_pages = divide_up<std::size_t>(least_tokens, largest.page_size);
@@ -89,9 +208,8 @@ Capacity fit_to_memory(Capacity largest, const SizingOptions& options, std::size
             options.memory_fraction ? " or a higher --mem-fraction-static" : "");
     }
 
-    // By default half is left for requests, the page cache and whatever else runs on the machine.
     const std::size_t pages =
-        std::max(least_pages, free_bytes / (options.memory_fraction ? 1 : 2) / page_bytes);
+        std::max(least_pages, (share - std::min(share, side_bytes)) / page_bytes);
 
     Capacity capacity = largest;
     capacity.pages = static_cast<int>(std::min<std::size_t>(pages, largest.pages));
@@ -102,11 +220,16 @@ Capacity fit_to_memory(Capacity largest, const SizingOptions& options, std::size
     return capacity;
 }
 
-int count_host_pages(const HostCacheOptions& options, int device_pages, std::size_t page_bytes,
-                     std::size_t free_bytes) {
+Capacity add_host_tier(Capacity capacity, const HostCacheOptions& options, const CacheNeeds& needs,
+                       std::size_t free_bytes) {
+    const double points_of_page =
+        static_cast<double>(capacity.groups.resume_points) / capacity.pages;
+    const std::size_t page_bytes =
+        main_page_bytes(capacity, needs) +
+        std::llround(points_of_page * static_cast<double>(point_bytes(capacity, needs)));
     const double wanted = options.gigabytes > 0
                               ? options.gigabytes * 1e9 / static_cast<double>(page_bytes)
-                              : options.ratio * device_pages;
+                              : options.ratio * capacity.pages;
     const auto pages = static_cast<int>(std::clamp<double>(wanted, 1, kMaxSlots));
     if (pages * page_bytes > free_bytes) {
         fail(
@@ -114,7 +237,9 @@ int count_host_pages(const HostCacheOptions& options, int device_pages, std::siz
             "--hicache-ratio or --hicache-size",
             format_bytes(pages * page_bytes), format_bytes(free_bytes));
     }
-    return pages;
+    capacity.host_pages = pages;
+    capacity.groups.host_resume_points = static_cast<int>(std::ceil(points_of_page * pages));
+    return capacity;
 }
 
 }  // namespace halfbyte

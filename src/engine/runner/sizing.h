@@ -6,7 +6,7 @@
 
 #include "device/cache.h"
 #include "engine/executor.h"
-#include "model/config.h"
+#include "model/kv_cache.h"
 
 namespace halfbyte {
 
@@ -34,11 +34,18 @@ struct SizingOptions {
     std::optional<double> memory_fraction;  // of a device whose memory nothing else needs
     HostCacheOptions host_cache;
 
+    // For a model with windows or recurrent states.
+    std::optional<int> resume_points;
+    bool may_run_fewer = false;  // requests than `max_running`, if theirs would crowd out the rest
+
     /// What a user can lower if the cache does not fit.
     std::string_view cache_flags =
         "--max-total-tokens, --context-length or --chunked-prefill-size, or use --kv-cache-dtype "
         "fp8_e4m3";
 };
+
+/// The size that was asked for, or the next that holds whole pooled entries.
+int main_page_size(const ModelConfig& config, const SizingOptions& options);
 
 /// The capacity with a cache as large as could ever be used. Fails if the options contradict the
 /// model or one another. Attention groups divide the chunk and the requests, as their steps are
@@ -49,13 +56,24 @@ Capacity largest_capacity(const ModelConfig& config, SizingOptions options,
 /// Shrinks a default cache in host memory that would dwarf a toy's weights.
 Capacity fit_to_weights(Capacity largest, const SizingOptions& options, std::size_t weight_bytes);
 
-/// Shrinks the cache, and the context with it, to suit `free_bytes`. Fails rather than shrink a
-/// size that the user set.
-Capacity fit_to_memory(Capacity largest, const SizingOptions& options, std::size_t token_bytes,
+CacheSettings cache_settings(const Capacity& capacity, CacheFormat format);
+
+/// Lowers the number of requests, if it may, so that their windows and states leave room for
+/// tokens.
+Capacity fit_requests(Capacity largest, const SizingOptions& options, const CacheNeeds& needs,
+                      std::size_t free_bytes);
+
+/// Sizes the windows and the resume points, and shrinks the main pages, and the context with them,
+/// to suit `free_bytes`. Fails rather than shrink a size that the user set.
+Capacity fit_to_memory(Capacity largest, const SizingOptions& options, const CacheNeeds& needs,
                        std::size_t free_bytes);
 
-/// Fails if they need more than `free_bytes` of host memory.
-int count_host_pages(const HostCacheOptions& options, int device_pages, std::size_t page_bytes,
-                     std::size_t free_bytes);
+/// Of the windows and the states, with the resume points'.
+std::size_t side_cache_bytes(const Capacity& capacity, const CacheNeeds& needs);
+
+/// Sets the host pages, and the resume points that go with them. Fails if they need more than
+/// `free_bytes` of host memory.
+Capacity add_host_tier(Capacity capacity, const HostCacheOptions& options, const CacheNeeds& needs,
+                       std::size_t free_bytes);
 
 }  // namespace halfbyte

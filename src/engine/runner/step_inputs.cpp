@@ -15,22 +15,31 @@ StepInputs::StepInputs(std::span<const StepPlan> plans, int group, const PageTab
         places.push_back({first_row, static_cast<int>(picks.size() + entry.targets.size())});
         add_rows(entry, tables.first_page(entry.request_slot), capacity.max_running);
         add_picks(entry, first_row);
+        if (capacity.groups.has_states) {
+            add_run(entry, first_row, capacity.groups.resume_points);
+        }
         set_masks(static_cast<int>(places.size()) - 1, entry.masks);
     }
 }
 
-void StepInputs::pad(const StepShape& shape, int first_page_of_padding) {
+void StepInputs::pad(const StepShape& shape, const PageTables& tables, const Capacity& capacity) {
     rows.pad(shape.rows);
     most_keys = shape.most_keys;
 
     pad_list(tokens, shape.rows, 0);
     pad_list(positions, shape.rows, 0);
-    pad_list(first_pages, shape.rows, first_page_of_padding);
+    pad_list(first_pages, shape.rows, tables.first_page_of_padding());
     pad_list(read_only, shape.rows, 1);
     carried_positions.pad(shape.chains > 0 ? shape.rows : 0);
 
-    pad_list(patches.pages, PageTables::kPatchesOfRow * shape.rows, 0);
-    patches.places.pad(PageTables::kPatchesOfRow * shape.rows);
+    pad_list(patches.pages, tables.patches_of_row() * shape.rows, 0);
+    patches.places.pad(tables.patches_of_row() * shape.rows);
+
+    if (capacity.groups.has_states) {
+        const int sequences = std::min(shape.rows, capacity.max_running);
+        pad_list(runs, sequences, {});
+        resumed_states.pad(sequences);
+    }
 
     for (auto row = static_cast<int>(picks.size()); row < shape.rows; ++row) {
         picked_rows.push_back(row);
@@ -40,7 +49,8 @@ void StepInputs::pad(const StepShape& shape, int first_page_of_padding) {
 
 void StepInputs::add_to(InputBuffer& buffer) {
     buffer.add(rows.padding, tokens, positions, first_pages, read_only);
-    buffer.add(patches.pages, picked_rows, picks);
+    buffer.add(patches.pages, picked_rows, picks, runs);
+    resumed_states.add_to(buffer);
     carried_positions.add_to(buffer);
     patches.places.add_to(buffer);
 }
@@ -56,6 +66,22 @@ void StepInputs::add_rows(const PlanEntry& entry, int first_page, int request_sl
         read_only.push_back(entry.replays && row == 0 ? 1 : 0);
         positions.push_back(entry.start + row);
         first_pages.push_back(first_page);
+    }
+}
+
+void StepInputs::add_run(const PlanEntry& entry, int first_row, int snapshots) {
+    static_assert(kSnapshotsOfEntry <= op::kSnapshotsOfRun);
+    const StatePlan& state = entry.state;
+    op::Run& run = runs.emplace_back(op::Run{.first_row = first_row,
+                                             .rows = static_cast<int>(entry.tokens.size()),
+                                             .state = snapshots + entry.request_slot,
+                                             .held = state.held,
+                                             .settled = state.settled});
+    for (std::size_t i = 0; i < state.snapshots.size(); ++i) {
+        run.snapshots[i] = {state.snapshots[i].position, static_cast<int>(state.snapshots[i].page)};
+    }
+    if (state.source) {
+        resumed_states.add(static_cast<int>(*state.source), run.state);
     }
 }
 

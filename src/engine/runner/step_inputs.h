@@ -28,7 +28,7 @@ struct StepInputs {
     StepInputs(std::span<const StepPlan> plans, int group, const PageTables& tables,
                const Capacity& capacity);
 
-    void pad(const StepShape& shape, int first_page_of_padding);
+    void pad(const StepShape& shape, const PageTables& tables, const Capacity& capacity);
 
     /// All but the biases and the masks, which are large, and which most steps have none of.
     void add_to(InputBuffer& buffer);
@@ -51,6 +51,10 @@ struct StepInputs {
     RowMoves carried_positions;  // for the rows of entries with slack
     PageTables::Patches patches;
 
+    // With recurrent states. The snapshots are the first of those, and the request slots' follow.
+    InputList<op::Run> runs;
+    RowMoves resumed_states;  // none in a padded step
+
     std::vector<LogitBias> biases;
     std::vector<std::uint32_t> masks;  // end to end
 
@@ -67,6 +71,7 @@ struct StepInputs {
 
 private:
     void add_rows(const PlanEntry& entry, int first_page, int request_slots);
+    void add_run(const PlanEntry& entry, int first_row, int snapshots);
     void add_picks(const PlanEntry& entry, int first_row);
 };
 

@@ -10,7 +10,8 @@ namespace {
 
 /// Whether its rows are one token and that token's drafts, which all sample.
 bool only_decodes(const PlanEntry& entry) {
-    return entry.samples && entry.targets.empty() && std::ssize(entry.tokens) == 1 + entry.drafts;
+    return entry.samples && entry.targets.empty() && std::ssize(entry.tokens) == 1 + entry.drafts &&
+           !entry.state.source;
 }
 
 int power_of_two_from(int count) {

@@ -6,6 +6,7 @@
 #include "base/counter_rng.h"
 #include "base/error.h"
 #include "base/rounding.h"
+#include "engine/runner/unscheduled_pages.h"
 
 namespace halfbyte {
 namespace {
@@ -32,10 +33,12 @@ SizingOptions sizing_for(std::span<const Workload> workloads, const ModelConfig&
     options.max_running = 1;
     options.context_length = 1;
     options.max_total_tokens = 1;
+    options.resume_points = 0;
     for (const Workload& workload : workloads) {
         const std::int64_t rows = std::int64_t{workload.streams} * workload.stream_rows();
         const std::int64_t length = length_of(workload);
-        const std::int64_t tokens = workload.streams * round_up(length, options.page_size);
+        const std::int64_t tokens =
+            workload.streams * round_up(length, main_page_size(config, options));
         if (rows > kMaxChunkSize) {
             fail("{}: that is {} rows, and a step has at most {}", workload.name(), rows,
                  kMaxChunkSize);
@@ -57,8 +60,7 @@ SizingOptions sizing_for(std::span<const Workload> workloads, const ModelConfig&
 
 StepPlan plan_of(const Workload& workload, const Capacity& capacity, const Sampling& sampling,
                  std::uint64_t seed) {
-    const auto pages = static_cast<int>(divide_up(length_of(workload), capacity.page_size));
-
+    UnscheduledPages pages(capacity);
     StepPlan plan;
     for (int stream = 0; stream < workload.streams; ++stream) {
         const CounterRng random = CounterRng(seed).fork(stream);
@@ -73,13 +75,11 @@ StepPlan plan_of(const Workload& workload, const Capacity& capacity, const Sampl
         for (int row = 0; row < workload.stream_rows(); ++row) {
             entry.tokens.push_back(static_cast<TokenId>(random.bits(row) % capacity.vocab_size));
         }
-        for (int page = 0; page < pages; ++page) {
-            entry.pages.push_back(PageId{stream * pages + page});
-        }
         if (capacity.speculation.method == DraftMethod::mtp) {
             entry.mtp_entries = entry.end() - std::max(entry.start, 1);  // position 0 has none
             entry.next_drafts = workload.drafts;
         }
+        pages.extend(entry);
         plan.entries.push_back(std::move(entry));
     }
     return plan;

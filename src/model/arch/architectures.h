@@ -15,20 +15,25 @@ struct Architecture {
     void (*read)(const HfConfig& hf, ModelConfig& config);
 
     std::string_view defaults;  // transformers' values for absent keys, as a JSON object
+    TensorNames names;
 };
 
-extern const Architecture kGlmMoeDsa, kGlm4MoeLite;
-extern const Architecture kDeepseekV3, kDeepseekV32;
+extern const Architecture kGlmMoeDsa, kGlm4MoeLite, kGlm5Next;
+extern const Architecture kDeepseekV3, kDeepseekV32, kDeepseekV4, kKimiK25;
 extern const Architecture kLlama;
 extern const Architecture kQwen2, kQwen3, kQwen3Moe;
+extern const Architecture kQwen35, kQwen35Text, kQwen35Moe, kQwen35MoeText;
 extern const Architecture kGranite, kGraniteMoe;
+extern const Architecture kGptOss;
 
 inline constexpr std::array kArchitectures = {
-    &kGlmMoeDsa, &kGlm4MoeLite, &kDeepseekV3, &kDeepseekV32, &kLlama,
-    &kQwen2,     &kQwen3,       &kQwen3Moe,   &kGranite,     &kGraniteMoe};
+    &kGlmMoeDsa,  &kGlm4MoeLite, &kGlm5Next,      &kDeepseekV3, &kDeepseekV32, &kDeepseekV4,
+    &kKimiK25,    &kLlama,       &kQwen2,         &kQwen3,      &kQwen3Moe,    &kQwen35,
+    &kQwen35Text, &kQwen35Moe,   &kQwen35MoeText, &kGranite,    &kGraniteMoe,  &kGptOss};
 
-// Other families build on these two.
+// Other families build on these.
 void read_llama(const HfConfig& hf, ModelConfig& config);
 void read_deepseek_v3(const HfConfig& hf, ModelConfig& config);
+MoeConfig read_deepseek_moe(const HfConfig& hf, const std::string& scoring);
 
 }  // namespace halfbyte

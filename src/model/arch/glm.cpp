@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/error.h"
 #include "model/arch/architectures.h"
 
 namespace halfbyte {
@@ -35,7 +36,13 @@ void read_index_sharing(const HfConfig& hf, ModelConfig& config) {
         }
         hf.set_layer_flags(key, words, "full", "shared", &LayerConfig::has_indexer, config.layers);
     }
-    hf.require(config.layers.front().has_indexer, key,
+
+    for (LayerConfig& layer : config.layers) {
+        layer.has_indexer = layer.has_indexer && layer.attention == AttentionKind::latent;
+    }
+    const auto first =
+        std::ranges::find(config.layers, AttentionKind::latent, &LayerConfig::attention);
+    hf.require(first == config.layers.end() || first->has_indexer, key,
                "leaves the first layer without an indexer, and it has none to share");
 }
 
@@ -45,7 +52,78 @@ void read_glm_moe_dsa(const HfConfig& hf, ModelConfig& config) {
     read_index_sharing(hf, config);
 }
 
+DeltaConfig read_kda(const HfConfig& hf) {
+    // Where the maker's section has a setting, it counts instead of transformers' key.
+    const std::optional<ConfigReader> section = hf.section("linear_attn_config");
+    const auto find = [&](const char* inner, const char* outer) {
+        return section && section->has(inner) ? std::pair(HfConfig{*section}, inner)
+                                              : std::pair(hf, outer);
+    };
+    const auto [of_heads, heads] = find("num_heads", "linear_num_heads");
+    const auto [of_width, width] = find("head_dim", "linear_head_dim");
+    const auto [of_taps, taps] = find("short_conv_kernel_size", "linear_conv_kernel_dim");
+    const auto [of_floor, floor] = find("gate_lower_bound", "linear_lower_bound");
+
+    DeltaConfig delta = {.variant = DeltaConfig::Variant::kda};
+    delta.key_heads = delta.value_heads = of_heads.integer(heads, 1, kMaxHeads);
+    delta.key_width = delta.value_width = of_width.width(width, kMaxDeltaWidth);
+    delta.taps = of_taps.integer(taps, 1, kMaxTaps);
+    delta.floor = of_floor.number(floor, -1e3, -1e-3, section ? -5 : 0);
+    if (section && !section->flag("safe_gate", true) && !section->has("gate_lower_bound")) {
+        section->unsupported("safe_gate", "is false, which is not supported");
+    }
+    return delta;
+}
+
+void read_pooled_indexer(const HfConfig& hf, ModelConfig& config) {
+    read_indexer(hf, config, RopePairing::adjacent);
+    read_index_sharing(hf, config);
+    if (config.rope.width() > 0) {
+        hf.unsupported("qk_rope_head_dim", "is not 0, but a pooled indexer has no RoPE");
+    }
+    for (const char* key : {"index_kpool_always_select_tail", "index_kpool_compress"}) {
+        if (!hf.flag(key, true)) {
+            hf.unsupported(key, "is false, which is not supported");
+        }
+    }
+
+    const int pool = hf.integer("index_kpool", 1, kMaxPool);
+    int& top_k = config.indexer->top_k;
+    hf.require(top_k % pool == 0, "index_kpool",
+               fmt::format("is {}, which does not divide index_topk, {}", pool, top_k));
+    top_k = std::max(1, top_k / pool);
+    for (LayerConfig& layer : config.layers) {
+        layer.pool = layer.attention == AttentionKind::latent ? pool : 0;
+    }
+    config.mtp_layer.pool = pool;
+}
+
+void read_glm5_next(const HfConfig& hf, ModelConfig& config) {
+    read_deepseek_v3(hf, config);
+    add_delta_layers(hf, config, read_kda(hf), /*full_interval=*/4);
+    read_pooled_indexer(hf, config);
+    read_streams(hf, config, /*learned_end=*/false);
+    config.swiglu.limit = hf.number("swiglu_limit", 1e-3, 1e30);
+}
+
 }  // namespace
+
+const Architecture kGlm5Next = {
+    .model_type = "glm5_next",
+    .read = read_glm5_next,
+    .defaults = R"({
+        "vocab_size": 154880, "hidden_size": 4096, "intermediate_size": 12288,
+        "num_hidden_layers": 45, "num_attention_heads": 64, "max_position_embeddings": 1048576,
+        "rms_norm_eps": 1e-5, "q_lora_rank": 1536, "kv_lora_rank": 512, "qk_nope_head_dim": 256,
+        "qk_rope_head_dim": 0, "v_head_dim": 256, "first_k_dense_replace": 3,
+        "n_routed_experts": 288, "num_experts_per_tok": 8, "moe_intermediate_size": 2048,
+        "n_shared_experts": 1, "routed_scaling_factor": 2.5, "norm_topk_prob": true,
+        "index_n_heads": 32, "index_head_dim": 128, "index_topk": 2048, "index_kpool": 16,
+        "linear_num_heads": 64, "linear_head_dim": 128, "linear_conv_kernel_dim": 4,
+        "linear_lower_bound": -5, "hc_mult": 4, "hc_eps": 1e-6, "hc_sinkhorn_iters": 20,
+        "swiglu_limit": 10})",
+    .names = {.root = "model.language_model."},
+};
 
 const Architecture kGlmMoeDsa = {
     .model_type = "glm_moe_dsa",

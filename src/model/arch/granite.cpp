@@ -21,11 +21,12 @@ void read_granite_moe(const HfConfig& hf, ModelConfig& config) {
     }
     MoeConfig& moe = config.moe.emplace(read_moe(hf, "num_local_experts", "intermediate_size"));
     // A softmax over the chosen logits is one over them all, normalized.
-    moe.scoring = RouterScoring::softmax;
+    moe.scoring = op::Scoring::softmax;
     moe.normalize = true;
-    moe.module = "block_sparse_moe";
-    moe.router = "router.layer";
 }
+
+constexpr auto kGraniteMoeNames =
+    std::to_array<TensorNames::Renaming>({{"mlp", "block_sparse_moe"}, {"gate", "router.layer"}});
 
 constexpr std::string_view kGraniteDefaults = R"({
     "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 11008,
@@ -37,6 +38,7 @@ constexpr std::string_view kGraniteDefaults = R"({
 }  // namespace
 
 const Architecture kGranite = {"granite", read_granite, kGraniteDefaults};
-const Architecture kGraniteMoe = {"granitemoe", read_granite_moe, kGraniteDefaults};
+const Architecture kGraniteMoe = {
+    "granitemoe", read_granite_moe, kGraniteDefaults, {.renamed = kGraniteMoeNames}};
 
 }  // namespace halfbyte

@@ -50,7 +50,7 @@ void read_qwen3_moe(const HfConfig& hf, ModelConfig& config) {
     }
     if (std::ranges::any_of(config.layers, &LayerConfig::has_experts)) {
         config.moe = read_moe(hf, count_key);
-        config.moe->scoring = RouterScoring::softmax;
+        config.moe->scoring = op::Scoring::softmax;
     }
 }
 

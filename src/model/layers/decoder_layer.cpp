@@ -1,24 +1,55 @@
 #include <variant>
 
+#include "base/error.h"
 #include "model/layers/layers.h"
 
 namespace halfbyte {
+namespace {
 
-/// The only matrix directly under a layer is the MTP layer's, hence the role.
-Module layer_module(WeightSource& source, const Shard& shard, int index) {
-    return {source, shard, layer_prefix(index), WeightRole::mtp_projection};
+template <class Weights>
+const Matrix* first_matrix(const Weights& weights) {
+    return weights.key.matrix;
 }
 
-LayerWeights layer_weights(const ModelConfig& config, const LayerConfig& layer, int index,
+const Matrix* first_matrix(const DeltaWeights& weights) {
+    return weights.key.projection.matrix;
+}
+
+}  // namespace
+
+std::string layer_prefix(const ModelConfig& config, int index) {
+    const TensorNames& names = config.names;
+    if (index >= config.layer_count() && !names.mtp_layers.empty()) {
+        return fmt::format("{}{}.", names.mtp_layers, index - config.layer_count());
+    }
+    return fmt::format("{}layers.{}.", names.root, index);
+}
+
+Module layer_module(const ModelConfig& config, WeightSource& source, const Shard& shard,
+                    int index) {
+    return {config, source, shard, layer_prefix(config, index), index};
+}
+
+LayerWeights layer_weights(const ModelConfig& config, const LayerConfig& layer,
                            const Module& module) {
-    LayerWeights weights = {.index = index};
-    weights.attention_norm = module.norm("input_layernorm", config.hidden_size);
+    LayerWeights weights = {.index = module.layer()};
+    weights.attention_norm =
+        layer_norm_weights(config, layer, module, "input_layernorm", "hc_attn");
 
     const Module attention = module.child("self_attn", WeightRole::attention);
-    if (config.latent) {
-        weights.attention = latent_weights(config, layer, attention);
-    } else {
-        weights.attention = grouped_query_weights(config, attention);
+    switch (layer.attention) {
+        case AttentionKind::grouped_query:
+            weights.attention = grouped_query_weights(config, layer, attention);
+            break;
+        case AttentionKind::latent:
+            weights.attention = latent_weights(config, layer, attention);
+            break;
+        case AttentionKind::compressed:
+            weights.attention = compressed_weights(config, layer, attention);
+            break;
+        case AttentionKind::delta_rule:
+            weights.attention = delta_weights(config, module);
+            break;
     }
     weights.feed_forward = feed_forward_weights(config, layer, module);
     return weights;
@@ -28,7 +59,7 @@ void prepare(ForwardContext& pass, const LayerWeights& layer, const LayerCache& 
              Prepared wanted) {
     std::visit(
         [&](const auto& kind) {
-            pass.add_and_norm(layer.attention_norm, kind.key.matrix);
+            pass.add_and_norm(layer.attention_norm, first_matrix(kind));
             prepare(pass, kind, cache, wanted);
         },
         layer.attention);

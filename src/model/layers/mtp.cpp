@@ -1,29 +1,64 @@
+#include "base/error.h"
 #include "model/forward.h"
 
 namespace halfbyte {
 namespace {
 
-/// Makes the layer's input from the token's embedding and the state before it.
-void join_inputs(ForwardContext& pass, const Weights& weights, const Ints& tokens,
-                 const Floats& previous) {
-    const MtpWeights& mtp = *weights.mtp;
+/// Where the layer's own norms and projections lie.
+std::string inputs_prefix(const ModelConfig& config, int index) {
+    const std::string_view own = config.names.mtp_inputs;
+    return own.empty() ? layer_prefix(config, index) : std::string(own);
+}
+
+/// Each stream is the projection of its earlier self, plus that of the embedding.
+void project_into_streams(ForwardContext& pass, const MtpWeights& mtp) {
+    static_assert(op::kMostStreams <= op::kMostParts);
+    const Activations& x = pass.x;
     const int width = pass.config.hidden_size;
-    const float epsilon = pass.config.norm_epsilon;
-    const Floats& joint = pass.x.joint;
 
-    const Floats embedded = joint.columns(0, width);
-    pass.embed(weights.embedding, tokens, embedded);
-    pass.finish_heads({{{.values = embedded, .weight = mtp.embedding_norm, .epsilon = epsilon},
-                        {.values = previous,
-                         .weight = mtp.hidden_norm,
-                         .epsilon = epsilon,
-                         .normed = joint.columns(width, width)}}});
+    op::Linears products;
+    for (int stream = 0; stream < pass.config.streams->count; ++stream) {
+        products.parts[stream] =
+            pass.linear(x.joint.columns((1 + stream) * width, width), mtp.stream_projection,
+                        x.streams.columns(stream * width, width));
+    }
+    pass.enqueue(products);
+    pass.project(x.joint.columns(0, width), mtp.embedding_projection, x.summed_update);
+    pass.enqueue(
+        op::WriteStreams{.update = x.summed_update, .streams = pass.streams(), .adds = true});
+}
 
+void project_jointly(ForwardContext& pass, const MtpWeights& mtp) {
     const int inputs = mtp.joint_projection->columns;
-    const Floats own = joint.columns(pass.collectives.shard().attention().index * inputs, inputs);
-    pass.sum_in_group(pass.x.residual,
-                      [&](const Floats& part) { pass.project(own, {mtp.joint_projection}, part); });
-    pass.find_angles(weights.rope_frequencies);
+    const int first = pass.collectives.shard().attention().index * inputs;
+    pass.sum_in_group(pass.x.residual, [&](const Floats& part) {
+        pass.project(pass.x.joint.columns(first, inputs), {mtp.joint_projection}, part);
+    });
+}
+
+/// Makes the layer's input from the token's embedding and the state before it.
+void join_inputs(ForwardContext& pass, const Weights& weights, const Floats& previous) {
+    const ModelConfig& config = pass.config;
+    const MtpWeights& mtp = *weights.mtp;
+    const int width = config.hidden_size;
+    const int states = previous.width / width;
+
+    const Floats embedded = pass.x.joint.columns(0, width);
+    pass.embed(weights.embedding, embedded);
+    pass.finish_heads(
+        {{{.values = embedded, .weight = mtp.embedding_norm, .epsilon = config.norm_epsilon},
+          {.values = previous.split_heads(states),
+           .weight = mtp.hidden_norm,
+           .epsilon = config.norm_epsilon,
+           .normed = pass.x.joint.columns(width, previous.width).split_heads(states)}}});
+
+    if (config.mtp_layer.has_streams) {
+        project_into_streams(pass, mtp);
+    } else {
+        project_jointly(pass, mtp);
+    }
+    pass.find_positions({&config.mtp_layer, 1}, weights.rope_frequencies,
+                        weights.pooling_frequencies);
 }
 
 }  // namespace
@@ -31,34 +66,49 @@ void join_inputs(ForwardContext& pass, const Weights& weights, const Ints& token
 MtpWeights collect_mtp_weights(const ModelConfig& config, int mtp_layer, WeightSource& source,
                                const Shard& shard) {
     const int index = config.layer_count() + mtp_layer;
-    const Module module = layer_module(source, shard, index);
-    const LayerConfig layer = {.has_indexer = config.indexer.has_value(),
-                               .has_experts = config.moe.has_value()};
     const int hidden = config.hidden_size;
-    return {
-        .embedding_norm = module.norm("enorm", hidden),
-        .hidden_norm = module.norm("hnorm", hidden),
-        .joint_projection =
-            module.partial("eh_proj", hidden, 2 * hidden, false, shard.attention()).matrix,
-        .layer = layer_weights(config, layer, index, module),
-        .final_norm = module.norm("shared_head.norm", hidden),
-    };
+    const bool has_streams = config.mtp_layer.has_streams;
+    const Module own = Module(config, source, shard, inputs_prefix(config, index), index)
+                           .as(WeightRole::mtp_projection);
+
+    MtpWeights weights = {own.norm("enorm", hidden), own.norm("hnorm", hidden)};
+    if (has_streams) {
+        weights.embedding_projection = own.projection("e_proj", hidden, hidden);
+        weights.stream_projection = own.projection("h_proj", hidden, hidden);
+    } else {
+        weights.joint_projection =
+            own.partial("eh_proj", hidden, 2 * hidden, false, shard.attention()).matrix;
+    }
+    weights.layer =
+        layer_weights(config, config.mtp_layer, layer_module(config, source, shard, index));
+    weights.final_norm = final_norm_weights(config, own, "shared_head.norm", has_streams);
+    return weights;
 }
 
-void store_mtp_entries(const ModelOnDevice& model, const Batch& batch, const Ints& tokens,
+std::string first_mtp_tensor(const ModelConfig& config) {
+    return fmt::format("{}{}.weight", inputs_prefix(config, config.layer_count()),
+                       config.names.of("enorm"));
+}
+
+Floats mtp_states(const ModelOnDevice& model) {
+    const Activations& x = model.activations;
+    return model.config.mtp_layer.has_streams ? x.streams : x.normed;
+}
+
+void store_mtp_entries(const ModelOnDevice& model, const ForwardInputs& inputs,
                        const Floats& previous) {
-    ForwardContext pass = model.start_pass(batch);
-    join_inputs(pass, model.weights, tokens, previous);
+    ForwardContext pass = model.start_pass(inputs);
+    join_inputs(pass, model.weights, previous);
     prepare(pass, model.weights.mtp->layer, model.cache.mtp, {.query_rows = 0});
 }
 
-Floats forward_mtp(const ModelOnDevice& model, const Batch& batch, const Ints& tokens,
-                   const Floats& previous, const GroupRows& groups, const Batch* selected_by) {
+Floats forward_mtp(const ModelOnDevice& model, const ForwardInputs& inputs, const Floats& previous,
+                   const Batch* selected_by) {
     const LayerWeights& layer = model.weights.mtp->layer;
-    ForwardContext pass = model.start_pass(batch, groups);
-    join_inputs(pass, model.weights, tokens, previous);
+    ForwardContext pass = model.start_pass(inputs);
+    join_inputs(pass, model.weights, previous);
 
-    prepare(pass, layer, model.cache.mtp, {batch.rows(), selected_by == nullptr});
+    prepare(pass, layer, model.cache.mtp, {inputs.batch.rows(), selected_by == nullptr});
     if (selected_by == nullptr) {
         attend(pass, layer, model.cache.mtp);
     } else {

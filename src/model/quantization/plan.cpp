@@ -143,7 +143,7 @@ std::vector<TensorInfo> QuantizationPlan::output_tensors(const Checkpoint& input
     std::vector<TensorInfo> tensors;
     tensors.reserve(input.tensors().size());
     for (const WeightSpec& spec : vectors) {
-        tensors.push_back(input.vector_layout(spec.name, spec.rows));
+        tensors.push_back(find_array(input, spec));
     }
     for (const PlannedMatrix& matrix : matrices) {
         std::ranges::move(matrix.output_tensors(), std::back_inserter(tensors));
@@ -165,7 +165,7 @@ QuantizationPlan plan_quantization(const ModelConfig& config, const Checkpoint& 
     for (std::size_t i = 0; i < weights.size(); ++i) {
         const WeightSpec& spec = weights[i];
         if (!spec.is_matrix()) {
-            used.insert(checkpoint.vector_layout(spec.name, spec.rows).name);
+            used.insert(find_array(checkpoint, spec).name);
             plan.vectors.push_back(spec);
             continue;
         }

@@ -55,6 +55,7 @@ LocalWorkers::Settings settings_of(const ModelOptions& options, const SizingOpti
          sizing.host_cache.enabled ? fmt::format("a ratio of {} or {} GB", sizing.host_cache.ratio,
                                                  sizing.host_cache.gigabytes)
                                    : "none"},
+        {"their --max-resume-points", number(sizing.resume_points)},
         {"their --page-size", number(sizing.page_size)},
         {"their --max-total-tokens", number(sizing.max_total_tokens)},
         {"their --context-length", number(sizing.context_length)},
@@ -105,6 +106,11 @@ void log_sizes(const RankMemory& budget, const Capacity& capacity, const ModelCo
              capacity.pages * capacity.page_size, name_of(budget.cache_format),
              layout.dp > 1 ? " for each DP rank" : "", capacity.page_size, capacity.context_length);
 
+    if (!capacity.groups.empty()) {
+        log_info(
+            "Windows and states: for {} running requests, and {} resume points of cached prefixes",
+            capacity.max_running, capacity.groups.resume_points);
+    }
     if (capacity.host_pages > 0) {
         log_info("Hierarchical cache: {} tokens in host memory",
                  std::int64_t{capacity.host_pages} * capacity.page_size);
@@ -138,6 +144,10 @@ LoadedEngines::LoadedEngines(const ModelOptions& options, const std::filesystem:
     }
     log_info("Model: {}, {} layers, {} of weights in {}", config.model_type, config.layers.size(),
              format_bytes(checkpoint.total_bytes()), folder.string());
+    if (config.has_image_tower) {
+        log_info(
+            "The image tower is skipped: this model is served for text, and images are refused");
+    }
     quantize_at_load(checkpoint, config, options.quantization);
 
     const Layout layout = options.ranks.chosen();

@@ -61,7 +61,7 @@ struct ModelOptions {
     std::optional<double> gpu_memory_fraction;
     bool gpu_plans_ahead = true;
     LoadQuantization quantization;
-    SizingOptions sizing;
+    SizingOptions sizing = {.may_run_fewer = true};
     EngineOptions engine;
     SpeculationOptions speculation;
     LayoutOptions ranks;

@@ -55,7 +55,8 @@ private:
 
 ModelRunner load_runner(const KlModel& model, const OfflinePrefill& prefill) {
     return {model.config, model.checkpoint, model.make_backend(),
-            prefill.sizing({.cache_format = model.cache_format, .cache_flags = "--window"})};
+            prefill.sizing(model.config,
+                           {.cache_format = model.cache_format, .cache_flags = "--window"})};
 }
 
 ModelRunner load_output_head(const KlModel& model) {
@@ -65,7 +66,7 @@ ModelRunner load_output_head(const KlModel& model) {
     return {model.config,
             model.checkpoint,
             model.make_backend(),
-            OfflinePrefill().sizing({}),
+            OfflinePrefill().sizing(model.config, {}),
             {.only = is_head, .shows_progress = false}};
 }
 

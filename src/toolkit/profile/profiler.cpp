@@ -102,6 +102,7 @@ GpuStep Profiler::time_gpu_step(const Workload& workload) {
     StepPlan plan = next_plan(workload);
     for (PlanEntry& entry : plan.entries) {
         entry.kept_pages = static_cast<int>(std::exchange(entry.pages, {}).size());
+        std::ranges::fill(entry.windows, WindowPatch{});
     }
     const std::int64_t graphs_before = timer_->launch_counts()->graphs;
     GpuStep step;

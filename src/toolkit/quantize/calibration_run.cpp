@@ -42,11 +42,11 @@ CalibrationRun::CalibrationRun(const ModelConfig& config, const Checkpoint& chec
 }
 
 std::vector<MlpUse> CalibrationRun::enter_layer(int layer) {
-    const auto is_held = [prefix = layer_prefix(layer)](const WeightSpec& spec) {
-        return spec.name.starts_with(prefix) && !is_mlp(spec.role);
+    const auto is_held = [layer](const WeightSpec& spec) {
+        return spec.layer == layer && !is_mlp(spec.role);
     };
     ModelRunner runner(config_, checkpoint_, make_backend(),
-                       prefill_.sizing({.cache_flags = "--calibration-length"}),
+                       prefill_.sizing(config_, {.cache_flags = "--calibration-length"}),
                        {.only = is_held, .shows_progress = false});
 
     std::vector<MlpUse> mlps = list_mlps(layer);
@@ -69,8 +69,8 @@ std::vector<MlpUse> CalibrationRun::enter_layer(int layer) {
 /// The routed experts in order, and then any other.
 std::vector<MlpUse> CalibrationRun::list_mlps(int layer) const {
     std::vector<WeightSpec> specs = weight_table(config_);
-    std::erase_if(specs, [prefix = layer_prefix(layer)](const WeightSpec& spec) {
-        return !spec.name.starts_with(prefix) || !is_mlp(spec.role);
+    std::erase_if(specs, [layer](const WeightSpec& spec) {
+        return spec.layer != layer || !is_mlp(spec.role);
     });
 
     std::vector<MlpUse> mlps;

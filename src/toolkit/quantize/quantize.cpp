@@ -97,7 +97,7 @@ void Quantizer::stream(const PartialOutput& output, Steps& steps, ThreadPool& po
     for (const WeightSpec& spec : plan_.vectors) {
         steps.take(spec.name, [&] {
             checkpoint_.vector(spec.name, spec.rows);  // fails unless it is finite
-            output.copy(checkpoint_.vector_layout(spec.name, spec.rows), spec.name);
+            output.copy(find_array(checkpoint_, spec), spec.name);
         });
     }
     for (const StoredTensor& extra : plan_.extras) {

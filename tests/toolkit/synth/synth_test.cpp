@@ -81,7 +81,7 @@ TEST(Synth, WritesTheChosenShapeAndEveryWeightOfIt) {
     std::uint64_t used = 0;
     for (const WeightSpec& spec : weight_table(model.config)) {
         used += spec.columns == 0
-                    ? model.checkpoint.vector_layout(spec.name, spec.rows).bytes
+                    ? find_array(model.checkpoint, spec).bytes
                     : model.checkpoint.matrix_layout(spec.name, spec.rows, spec.columns).bytes();
     }
     EXPECT_EQ(used, model.checkpoint.total_bytes());
