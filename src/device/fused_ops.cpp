@@ -35,6 +35,9 @@ struct PartLister {
     void operator()(const op::RouteAndFeed& args) const {
         visit(args.router);
         visit(args.route);
+        if (args.gate.matrix != nullptr) {
+            visit(args.gate);
+        }
         visit(args.mlps);
     }
 

@@ -53,11 +53,12 @@ struct RotateAndAttend {
     Attend attend;
 };
 
-/// A whole MoE layer. The router has the experts' input.
+/// A whole MoE layer. The router has the experts' input, and so has the gate.
 struct RouteAndFeed {
     Linear router;
     Route route;
     FeedForward mlps;
+    Linear gate;  // optional: it writes `mlps.shared_gate`
 };
 
 }  // namespace op

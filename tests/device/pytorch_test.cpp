@@ -10,6 +10,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <map>
 #include <string>
 #include <variant>
 #include <vector>
@@ -285,17 +286,22 @@ void check_attend(const Recorded& given) {
 }
 
 void check_route(const Recorded& given) {
-    const op::Route args = {
-        .logits = given.floats("logits"),
-        .scoring = given.floats("bias") ? op::Scoring::sigmoid : op::Scoring::softmax,
-        .bias = given.floats("bias"),
-        .groups = given.args.at("groups"),
-        .top_groups = given.args.at("top_groups"),
-        .normalize = given.args.at("normalize"),
-        .scale = given.args.at("scale"),
-        .experts = given.room<std::int32_t>("experts"),
-        .weights = given.room("weights"),
-        .load = given.ints("load")};
+    const std::map<std::string, op::Scoring> scorings = {
+        {"softmax", op::Scoring::softmax},
+        {"sigmoid", op::Scoring::sigmoid},
+        {"root_of_softplus", op::Scoring::root_of_softplus}};
+    const op::Route args = {.logits = given.floats("logits"),
+                            .scoring = scorings.at(given.args.value("scoring", "softmax")),
+                            .bias = given.floats("bias"),
+                            .groups = given.args.value("groups", 1),
+                            .top_groups = given.args.value("top_groups", 1),
+                            .normalize = given.args.at("normalize"),
+                            .scale = given.args.value("scale", 1.0F),
+                            .experts = given.room<std::int32_t>("experts"),
+                            .weights = given.room("weights"),
+                            .load = given.ints("load"),
+                            .table = given.ints("table"),
+                            .tokens = given.ints("tokens")};
     given.backend.run(args);
     given.expect("experts", args.experts);
     given.expect("weights", args.weights);
@@ -304,19 +310,32 @@ void check_route(const Recorded& given) {
 
 void check_feed_forward(const Recorded& given) {
     std::vector<op::Mlp> mlps(given.args.at("gates").size());
-    for (std::size_t i = 0; i < mlps.size(); ++i) {
-        mlps[i] = {given.matrix(given.args.at("gates")[i]), given.matrix(given.args.at("ups")[i]),
-                   given.matrix(given.args.at("downs")[i])};
+    for (int i = 0; i < std::ssize(mlps); ++i) {
+        const auto bias = [&](const char* name) {
+            return given.args.contains(name) ? given.floats(name).row_range(i, 1) : Floats{};
+        };
+        mlps[i] = {given.matrix(given.args.at("gates")[i]),
+                   given.matrix(given.args.at("ups")[i]),
+                   given.matrix(given.args.at("downs")[i]),
+                   bias("gate_biases"),
+                   bias("up_biases"),
+                   bias("down_biases")};
     }
+    const bool has_shared = given.args.value("has_shared", false);
+    const auto [limit, steepness, offset] =
+        given.args.value("swiglu", std::array<float, 3>{kInfinity, 1, 0});
     const Floats output = given.room("output");
-    given.backend.run(op::FeedForward{.input = given.floats("input"),
-                                      .experts = std::span(mlps).first(mlps.size() - 1),
-                                      .chosen = given.ints("chosen"),
-                                      .weights = given.floats("weights"),
-                                      .shared = &mlps.back(),
-                                      .output = output,
-                                      .expert_set = given.args.at("expert_set"),
-                                      .expert_sets = given.args.at("expert_sets")});
+    given.backend.run(
+        op::FeedForward{.input = given.floats("input"),
+                        .experts = std::span(mlps).first(mlps.size() - (has_shared ? 1 : 0)),
+                        .chosen = given.ints("chosen"),
+                        .weights = given.floats("weights"),
+                        .shared = has_shared ? &mlps.back() : nullptr,
+                        .output = output,
+                        .expert_set = given.args.value("expert_set", 0),
+                        .expert_sets = given.args.value("expert_sets", 1),
+                        .swiglu = {limit, steepness, offset},
+                        .shared_gate = given.floats("shared_gate")});
     given.expect("output", output);
 }
 

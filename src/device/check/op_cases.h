@@ -37,6 +37,8 @@ std::vector<OpCase> product_cases();
 std::vector<OpCase> light_cases();
 std::vector<OpCase> fused_cases();
 std::vector<OpCase> router_cases();
+std::vector<OpCase> expert_cases();
+std::vector<OpCase> copy_cases();
 std::vector<OpCase> sampler_cases();
 std::vector<OpCase> attention_cases();
 std::vector<OpCase> indexer_cases();

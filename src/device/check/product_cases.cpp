@@ -81,6 +81,30 @@ OpCase head_linear_case(WeightFormat format, bool transposed) {
                  kRows, transposed ? kBf16Error : product_error(format), false, prepare});
 }
 
+/// Heads so long that a GPU reads their matrices as it does a linear layer's.
+OpCase long_heads_case(WeightFormat format) {
+    const auto run = [=](Backend& backend, CaseInputs& make, int first, int count) {
+        const std::array matrices = {make.matrix(format, 16, 1024), make.matrix(format, 16, 1024)};
+        const Floats input = make.activations(kSmallCaseRows, 2048).row_range(first, count);
+        const Floats output = backend.allocate<float>(count, 32);
+        backend.run(op::HeadLinear{input.split_heads(2), matrices, output.split_heads(2)});
+        return backend.download(output);
+    };
+    return small_case(fmt::format("long heads in {}", name_of(format)), product_error(format), run);
+}
+
+/// Each writes some columns of one tensor, and must leave those between them alone.
+std::vector<float> narrow_linears(Backend& backend, CaseInputs& make, int first, int count) {
+    const Floats input = make.activations(kSmallCaseRows, 64).row_range(first, count);
+    const Floats output = make.floats(kSmallCaseRows, 33).row_range(first, count);
+    const auto linear = [&](int column, int outputs) {
+        return op::Linear{
+            input, make.matrix(bf16, outputs, 64), {}, output.columns(column, outputs)};
+    };
+    backend.run(op::Linears{{linear(0, 1), linear(2, 2), linear(7, 24)}});
+    return backend.download(output);
+}
+
 OpCase embed_case(WeightFormat format) {
     const auto prepare = [=](Backend& backend) -> RunRows {
         const Matrix* table = CaseInputs(backend).matrix(format, 45, 160);
@@ -219,6 +243,8 @@ std::vector<OpCase> product_cases() {
     cases.push_back(feed_forward_case({mxfp4, mxfp4, mxfp4, fp8, fp8, fp8}, 19, 160, 3, true,
                                       {.top_k = 2, .has_guest = true}));
     cases.push_back(feed_forward_case({int4}, 3, 96, 3, true, {.top_k = 2, .has_guest = true}));
+    cases.push_back(long_heads_case(fp8));
+    cases.push_back(small_case("narrow linears", kFloatError, narrow_linears));
     cases.push_back(converted_case(mxfp4, bf16));
     cases.push_back(converted_case(fp8, mxfp4));
     cases.push_back(converted_case(mxfp4, int4));

@@ -17,11 +17,18 @@ public:
     void run(const op::FeedForward& args);
 
 private:
+    struct Projection {
+        Projection(const Matrix* matrix, const Floats& bias);
+
+        const PackedMatrix* matrix;
+        const float* bias;  // optional
+    };
+
     /// Some of the rows that one expert serves.
     struct Group {
-        const PackedMatrix* gate = nullptr;
-        const PackedMatrix* up = nullptr;
-        const PackedMatrix* down = nullptr;
+        Projection gate;
+        Projection up;
+        Projection down;
         const std::int32_t* rows = nullptr;
         const float* weights = nullptr;
         std::size_t gate_input = 0;  // in `inputs_`
@@ -37,9 +44,10 @@ private:
     void sort_by_expert(const op::FeedForward& args);
     void add_groups(const op::FeedForward& args, const op::Mlp& mlp, int first, int end);
     void finish_wave(const op::FeedForward& args);
-    void compute_hidden(const HiddenTask& task) const;
+    void list_hidden_tasks();
+    void compute_hidden(const HiddenTask& task, const op::Swiglu& swiglu) const;
     void add_outputs(int first_output, int end_output, const Floats& output) const;
-    void multiply_block(const Operand& operand, int tile, const PackedMatrix& matrix, int column,
+    void multiply_block(const Operand& operand, int tile, const Projection& projection, int column,
                         float* products) const;
 
     Machine& machine_;

@@ -110,8 +110,9 @@ struct Kernels {
     /// sum += weight * values, for a multiple of `panel_width` values.
     void (*add_scaled)(float* sum, float weight, const float* values, int size) = nullptr;
 
-    /// gates = silu(gates) * ups, for a multiple of `panel_width` values.
-    void (*swiglu)(float* gates, const float* ups, int size) = nullptr;
+    /// gates = `op::Swiglu` of the gates and the ups, for a multiple of `panel_width` values.
+    void (*swiglu)(float* gates, const float* ups, int size, float limit, float steepness,
+                   float offset) = nullptr;
 
     /// sums[row] += weights[row][term] * values[term], term by term.
     void (*add_weighted)(Rows weights, Rows values, int width, Rows sums) = nullptr;

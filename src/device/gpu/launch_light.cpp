@@ -15,18 +15,6 @@ Grid wave_for_each(int items, const Device& device) {
     return {divide_up(items, kThreads / lanes_of(device.info().chip))};
 }
 
-/// A copy takes two BF16 values as one word.
-Floats in_words(Floats tensor) {
-    if (tensor.format != Encoding::f32) {
-        ensure((tensor.offset | tensor.row_stride | tensor.width) % 2 == 0, "rows are whole words");
-        tensor.offset /= 2;
-        tensor.row_stride /= 2;
-        tensor.width /= 2;
-        tensor.format = Encoding::f32;
-    }
-    return tensor;
-}
-
 HeadSteps kernel_steps(const op::HeadSteps& steps, const Floats& angles) {
     check_limit("values that RoPE turns", steps.turned, kMostTurnedWidth);
     const bool is_cached = steps.cache.memory != nullptr;
@@ -64,11 +52,16 @@ void launch(Device& device, const op::ReadClock& args) {
 }
 
 void launch(Device& device, const op::GatherRows& args) {
+    launch_copy(device, args, args.rows.rows);
+}
+
+void launch_copy(Device& device, const op::GatherRows& args, int rows) {
     ensure(args.input.format == args.output.format, "rows are gathered as they are");
-    const op::GatherRows words = {in_words(args.input), args.rows, in_words(args.output),
-                                  args.output_rows};
-    device.launch(Kernel::gather_rows, {args.rows.rows, divide_up(words.input.width, kThreads)},
-                  words);
+    const std::int64_t bytes = std::int64_t{args.input.width} * value_room(args.input.format);
+    const auto blocks = static_cast<int>(divide_up<std::int64_t>(bytes, kCopiedBytes));
+    device.launch(Kernel::copy_rows, {rows * blocks},
+                  CopyRows{rows_of(args.input), args.rows, rows_of(args.output), args.output_rows,
+                           bytes, blocks});
 }
 
 void launch(Device& device, const op::RopeAngles& args) {

@@ -71,8 +71,13 @@ void launch_sum(Device& device, const Normalize& norm, const Floats& output,
 
 void launch(Device& device, const op::Sum& args, const ExpertResults& experts) {
     const Floats& output = args.output;
-    if (args.parts.front().format == Encoding::f32 && output.format == Encoding::f32 &&
-        args.peers.count == 1 && experts.results.data == nullptr) {
+    const Floats& first = args.parts.front();
+    const bool is_plain = first.format == output.format && output.heads == 1 &&
+                          args.peers.count == 1 && experts.results.data == nullptr;
+    if (is_plain && args.parts.size() == 1) {
+        launch_copy(device, {.input = first.columns(0, output.width), .output = output},
+                    output.rows);
+    } else if (is_plain && output.format == Encoding::f32) {
         device.launch(Kernel::sum, {output.rows, divide_up(output.width, kThreads)},
                       SumParts{parts_of(args.parts), output});
     } else {

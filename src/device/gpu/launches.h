@@ -15,6 +15,9 @@ void launch(Device& device, const op::ReadClock& args);
 void launch(Device& device, const op::GatherRows& args);
 void launch(Device& device, const op::RopeAngles& args);
 
+/// Without `args.rows`, it takes the rows in their order.
+void launch_copy(Device& device, const op::GatherRows& args, int rows);
+
 void launch(Device& device, const op::LayerNorm& args);
 void launch(Device& device, const op::Rotate& args);
 void launch(Device& device, const op::Store& args);

@@ -79,7 +79,7 @@ const Multiplier::Table& Multiplier::table_for(std::span<const Matrix* const> he
     const auto [entry, is_new] = head_tables_.try_emplace({heads.begin(), heads.end()});
     if (is_new) {
         for (const Matrix* matrix : heads) {
-            entry->second.add(matrix, {packed(matrix).reader});
+            entry->second.add(matrix, method_of_head(packed(matrix), device_.info().chip));
         }
         entry->second.upload(device_);
     }
@@ -192,7 +192,7 @@ bool Multiplier::multiply_side_by_side(std::span<const op::Linear> parts,
     return takes_guests;
 }
 
-// These stand for a product of two weights, so their inputs are never rounded to an MX format.
+// Some stand for a product of two weights, so their inputs are never rounded to an MX format.
 void Multiplier::run(const op::HeadLinear& args) {
     const Table& table = table_for(args.matrices);
     const std::optional<Tile> tuned = tuned_tile(shape_of(args), args.input.rows);

@@ -76,6 +76,7 @@ private:
     /// `guests` are in BF16. Returns whether they went into the same launch.
     bool multiply_side_by_side(std::span<const op::Linear> parts,
                                std::span<const op::Linear> guests = {});
+    bool reads_as_bf16(const op::Linear& args) const;
     void route(const op::RouteAndFeed& args, const UseLists& lists, Workspace room);
     void feed_forward(const op::RouteAndFeed& whole, const MlpTables& tables, bool leaves_sum);
 
@@ -84,7 +85,7 @@ private:
     KernelChoices& choices_;
     Tilings tilings_;
     std::map<std::vector<const Matrix*>, Table> head_tables_;
-    std::map<std::vector<const Matrix*>, MlpTables> mlp_tables_;
+    std::map<std::vector<const void*>, MlpTables> mlp_tables_;  // by their matrices and biases
     ExpertResults unadded_;  // in the workspace, from a feed-forward until its norm
 };
 

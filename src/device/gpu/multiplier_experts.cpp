@@ -23,12 +23,15 @@ op::RouteAndFeed some_rows(op::RouteAndFeed args, int first, int count) {
         ((tensors = tensors ? tensors.row_range(first, count) : tensors), ...);
     };
     cut(args.router.input, args.router.output, args.route.logits, args.route.experts,
-        args.route.weights, args.route.padding, args.mlps.input, args.mlps.output);
+        args.route.weights, args.route.padding, args.route.tokens, args.mlps.input,
+        args.mlps.output, args.mlps.shared_gate, args.gate.input, args.gate.output);
     if (!args.mlps.experts.empty()) {
         cut(args.mlps.chosen, args.mlps.weights);
     }
-    args.router.converted = converted_rows(args.router.converted, first, count);
-    args.mlps.converted = converted_rows(args.mlps.converted, first, count);
+    for (op::Converted* converted :
+         {&args.router.converted, &args.mlps.converted, &args.gate.converted}) {
+        *converted = converted_rows(*converted, first, count);
+    }
     return args;
 }
 
@@ -42,41 +45,59 @@ int usual_rows_of_expert(const op::FeedForward& args) {
     return std::min(args.input.rows, static_cast<int>(std::ceil(mean + std::sqrt(mean))));
 }
 
+/// The routed experts, and then the shared one.
+void for_each_mlp(const op::FeedForward& args, FunctionRef<void(const op::Mlp&)> visit) {
+    std::ranges::for_each(args.experts, visit);
+    if (args.shared != nullptr) {
+        visit(*args.shared);
+    }
+}
+
+/// The kernels read it in pieces.
+const float* bias_of(const Floats& bias) {
+    return reinterpret_cast<const float*>(in_pieces(bias).data);
+}
+
+Side side_of(const op::Linear& args, int first_block) {
+    return {packed(args.matrix).weight, rows_of(args.output), address_of(args.bias), first_block};
+}
+
 }  // namespace
 
 const Multiplier::MlpTables& Multiplier::tables_for(const op::FeedForward& args) {
-    std::vector<const Matrix*> matrices;
-    matrices.reserve(3 * (args.experts.size() + 1));
-    for (const op::Mlp& mlp : args.experts) {
-        matrices.insert(matrices.end(), {mlp.gate, mlp.up, mlp.down});
-    }
-    if (args.shared != nullptr) {
-        matrices.insert(matrices.end(), {args.shared->gate, args.shared->up, args.shared->down});
-    }
-    if (const auto known = mlp_tables_.find(matrices); known != mlp_tables_.end()) {
+    std::vector<const void*> key;
+    for_each_mlp(args, [&](const op::Mlp& mlp) {
+        key.insert(key.end(), {mlp.gate, mlp.up, mlp.down, address_of(mlp.gate_bias),
+                               address_of(mlp.up_bias), address_of(mlp.down_bias)});
+    });
+    if (const auto known = mlp_tables_.find(key); known != mlp_tables_.end()) {
         return known->second;
     }
 
     Table lone_gates;
     Table hidden;
     Table down;
-    for (std::size_t first = 0; first < matrices.size(); first += 3) {
-        const op::Mlp mlp = {matrices[first], matrices[first + 1], matrices[first + 2]};
+    for_each_mlp(args, [&](const op::Mlp& mlp) {
         const Encoding result = input_encoding(mlp.down);
         if (method_for(mlp.gate) == method_for(mlp.up)) {
             lone_gates.products.emplace_back();
             hidden.add(mlp.gate, method_for(mlp.gate),
-                       {.up = packed(mlp.up).weight, .gating = Gating::fused, .result = result});
+                       {.up = packed(mlp.up).weight,
+                        .gating = Gating::fused,
+                        .result = result,
+                        .bias = bias_of(mlp.gate_bias),
+                        .up_bias = bias_of(mlp.up_bias)});
         } else {
-            lone_gates.add(mlp.gate, method_for(mlp.gate));
-            hidden.add(mlp.up, method_for(mlp.up), {.gating = Gating::stored, .result = result});
+            lone_gates.add(mlp.gate, method_for(mlp.gate), {.bias = bias_of(mlp.gate_bias)});
+            hidden.add(mlp.up, method_for(mlp.up),
+                       {.gating = Gating::stored, .result = result, .bias = bias_of(mlp.up_bias)});
         }
-        down.add(mlp.down, method_for(mlp.down));
-    }
+        down.add(mlp.down, method_for(mlp.down), {.bias = bias_of(mlp.down_bias)});
+    });
     lone_gates.upload(device_);
     hidden.upload(device_);
     down.upload(device_);
-    return mlp_tables_[matrices] = {lone_gates, hidden, down};
+    return mlp_tables_[key] = {lone_gates, hidden, down};
 }
 
 std::vector<Multiplier::TableLaunch> Multiplier::launches_of(
@@ -103,6 +124,7 @@ void Multiplier::run(const op::RouteAndFeed& args) {
     const op::FeedForward& mlps = args.mlps;
     check_limit("experts", std::max(static_cast<int>(mlps.experts.size()), args.route.logits.width),
                 kMostExperts);
+    ensure(!mlps.shared_gate || !mlps.experts.empty(), "a gated shared expert is one among others");
     const MlpTables& tables = tables_for(mlps);
     const std::size_t use_bytes = sizeof(UseGroup) + sizeof(float) * tables.lone_gates.outputs +
                                   encoded_row_bytes(tables.hidden.outputs + mlps.output.width);
@@ -120,16 +142,24 @@ void Multiplier::run(const op::RouteAndFeed& args) {
     }
 }
 
-/// Ends with the uses listed and in groups.
+bool Multiplier::reads_as_bf16(const op::Linear& args) const {
+    return args.matrix != nullptr && method_for(args.matrix).reader == Reader::bf16;
+}
+
+/// Ends with the uses listed and in groups, and with the shared expert's gate.
 void Multiplier::route(const op::RouteAndFeed& args, const UseLists& lists, Workspace room) {
     const op::Linear& router = args.router;
     const int rows = args.mlps.input.rows;
+    const bool takes_gate = reads_as_bf16(router) && reads_as_bf16(args.gate);
+    if (args.gate.matrix != nullptr && !takes_gate) {
+        run(args.gate);
+    }
     if (router.matrix == nullptr) {
         device_.launch(Kernel::list_uses, {divide_up(rows * lists.choices.uses_of_row, kThreads)},
                        lists);
         return;
     }
-    if (method_for(router.matrix).reader != Reader::bf16) {
+    if (!reads_as_bf16(router)) {
         run(router);
         launch(device_, args.route, lists);
         return;
@@ -140,11 +170,14 @@ void Multiplier::route(const op::RouteAndFeed& args, const UseLists& lists, Work
         Reader::bf16,
         {.rows = rows, .outputs = weight.rows, .inputs = weight.columns, .routes = true},
         tuned_tile(router_shape_of(router), rows));
-    const Multiply product = {
-        .input = encode(router.input, router.converted, Encoding::bf16, room),
-        .rows = rows,
-        .sides = {{{weight, rows_of(router.output), address_of(router.bias)}}}};
-    device_.launch(kernel, {divide_up(weight.rows, tile.outputs), divide_up(rows, tile.rows)},
+    Multiply product = {.input = encode(router.input, router.converted, Encoding::bf16, room),
+                        .rows = rows,
+                        .sides = {side_of(router, 0)}};
+    int blocks = divide_up(weight.rows, tile.outputs);
+    if (takes_gate) {
+        product.sides.at(product.side_count++) = side_of(args.gate, blocks++);
+    }
+    device_.launch(kernel, {blocks, divide_up(rows, tile.rows)},
                    MultiplyAndRoute{product, {args.route, lists}, lists.counts + kFirstArrival});
 }
 
@@ -214,6 +247,7 @@ void Multiplier::feed_forward(const op::RouteAndFeed& whole, const MlpTables& ta
                 .blocks_of_group = divide_up(experts > 0 ? lists.group_size : rows, tile.rows),
                 .gates = gates,
                 .group_count = lists.most_groups,
+                .swiglu = args.swiglu,
                 .guest_input = has_guest ? input_in(Encoding::bf16) : Rows{}};
             device_.launch(kernel,
                            {divide_up(size.outputs, tile.outputs),
@@ -225,7 +259,7 @@ void Multiplier::feed_forward(const op::RouteAndFeed& whole, const MlpTables& ta
     multiply(tables.hidden, hidden);
     multiply(tables.down, results);
 
-    if (const ExpertResults unadded = {lists.choices, args.weights, results};
+    if (const ExpertResults unadded = {lists.choices, args.weights, results, args.shared_gate};
         experts > 0 && leaves_sum) {
         unadded_ = unadded;
     } else if (experts > 0) {

@@ -30,6 +30,13 @@ Method choose_method(Reader unpacking, bool has_wide_scales, ActivationFormat ac
                                      : Method{unpacking, Encoding::mxfp4_in_bf16};
 }
 
+/// A head's matrix of so many columns is read as a linear layer's is, in tiles that suit long sums.
+Method choose_for_head(Reader unpacking, bool has_wide_scales, int columns, Chip chip) {
+    constexpr int kLongColumns = 1024;
+    return choose_method(unpacking, has_wide_scales && columns >= kLongColumns,
+                         ActivationFormat::bf16, chip);
+}
+
 void narrow_to_bf16(MatrixBand& band) {
     MatrixBand narrow;
     narrow.resize({WeightFormat::bf16, 0, band.shape.columns}, band.shape.rows);
@@ -79,10 +86,15 @@ Method method_of(const PackedWeight& matrix, ActivationFormat activations, Chip 
     return choose_method(matrix.reader, matrix.has_wide_scales, activations, chip);
 }
 
+Method method_of_head(const PackedWeight& matrix, Chip chip) {
+    return choose_for_head(matrix.reader, matrix.has_wide_scales, matrix.columns, chip);
+}
+
 Method usual_method(const OpShape& shape, ActivationFormat activations, Chip chip) {
     const bool is_of_heads = shape.op == OpShape::Op::linear && shape.matrices > 1;
-    return choose_method(unpacking_reader(shape.format), !is_of_heads,
-                         is_of_heads ? ActivationFormat::bf16 : activations, chip);
+    const Reader unpacking = unpacking_reader(shape.format);
+    return is_of_heads ? choose_for_head(unpacking, true, shape.inputs, chip)
+                       : choose_method(unpacking, true, activations, chip);
 }
 
 }  // namespace halfbyte::gpu

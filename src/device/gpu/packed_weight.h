@@ -28,6 +28,8 @@ struct Method {
 
 Method method_of(const PackedWeight& matrix, ActivationFormat activations, Chip chip);
 
+Method method_of_head(const PackedWeight& matrix, Chip chip);
+
 /// For a matrix that is known only by its shape. FP8 is taken to have wide scales.
 Method usual_method(const OpShape& shape, ActivationFormat activations, Chip chip);
 

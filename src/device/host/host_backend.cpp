@@ -5,6 +5,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "base/rounding.h"
 #include "base/system.h"
 #include "device/host/cache_codec.h"
 #include "device/host/host_view.h"
@@ -89,12 +90,24 @@ std::span<const float> HostBackend::add_parts(std::span<const Floats> parts, int
     return room;
 }
 
+void HostBackend::for_each_stretch(int rows, int width, FunctionRef<void(int, int, int)> work) {
+    constexpr int kStretch = 1 << 16;
+    const int stretches = divide_up(width, kStretch);
+    for_each_row(rows * stretches, [&](int index) {
+        const int first = index % stretches * kStretch;
+        work(index / stretches, first, std::min(kStretch, width - first));
+    });
+}
+
 void HostBackend::compute(const op::Sum& args) {
-    for_each_row(args.output.rows, [&](int row) {
-        const auto output = at(args.output, row);
-        if (const auto sum = add_parts(args.parts, row, 0, output); sum.data() != output.data()) {
-            std::memcpy(output.data(), sum.data(), sum.size_bytes());
-        }
+    const Floats& output = args.output;
+    if (args.parts.size() > 1) {
+        for_each_row(output.rows, [&](int row) { add_parts(args.parts, row, 0, at(output, row)); });
+        return;
+    }
+    for_each_stretch(output.rows, output.width, [&](int row, int first, int count) {
+        std::memmove(&at(output, row)[first], &at(args.parts.front(), row)[first],
+                     sizeof(float) * count);
     });
 }
 
@@ -173,11 +186,11 @@ void HostBackend::compute(const op::Store& args) {
 }
 
 void HostBackend::compute(const op::GatherRows& args) {
-    for_each_row(args.rows.rows, [&](int row) {
+    for_each_stretch(args.rows.rows, args.input.width, [&](int row, int first, int count) {
         const int to = args.output_rows ? value_at(args.output_rows, row) : row;
         if (to != op::kNoRow) {
-            std::ranges::copy(at(args.input, value_at(args.rows, row)),
-                              at(args.output, to).begin());
+            std::memmove(&at(args.output, to)[first],
+                         &at(args.input, value_at(args.rows, row))[first], sizeof(float) * count);
         }
     });
 }

@@ -66,6 +66,10 @@ private:
     static void compute(const op::Accept& args);
     static void compute(const op::ReadClock& args);
 
+    /// Calls `work(row, first_column, columns)` for each part of the rows, so that all threads
+    /// share even a single long one.
+    void for_each_stretch(int rows, int width, FunctionRef<void(int, int, int)> work);
+
     void upload_bytes(std::span<const std::byte> from, DeviceMemory* to, std::size_t offset) final;
     void download_bytes(DeviceMemory* from, std::size_t offset, std::span<std::byte> to) final;
 

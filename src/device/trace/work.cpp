@@ -42,6 +42,7 @@ void add_mlp(const op::Mlp& mlp, int rows, Work& work) {
     for (const Matrix* matrix : {mlp.gate, mlp.up, mlp.down}) {
         add_product(matrix, rows, work);
     }
+    work.bytes += rows > 0 ? touching(mlp.gate_bias, mlp.up_bias, mlp.down_bias).bytes : 0;
 }
 
 struct KeyCounts {

@@ -80,8 +80,7 @@ op::RouteAndFeed norm_for_mlps(ForwardContext& pass, const FeedForwardWeights& w
                  .feeds_norm = pass.collectives.sums_inside_ops() && !weights.norm.streams,
                  .swiglu = pass.config.swiglu}};
     if (weights.shared_gate.matrix != nullptr) {
-        pass.backend.run(op::Linear{
-            x.all_normed, weights.shared_gate.matrix, {}, x.shared_gate, pass.converted});
+        rest.gate = {x.all_normed, weights.shared_gate.matrix, {}, x.shared_gate, pass.converted};
         rest.mlps.shared_gate = x.shared_gate;
     }
     if (!weights.experts.empty()) {
@@ -150,6 +149,9 @@ void route(ForwardContext& pass, const FeedForwardWeights& weights, int layer) {
     if (!weights.experts.empty()) {
         pass.backend.run(rest.router);
         pass.backend.run(rest.route);
+    }
+    if (rest.gate.matrix != nullptr) {
+        pass.backend.run(rest.gate);
     }
 }
 

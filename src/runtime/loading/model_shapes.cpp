@@ -80,7 +80,7 @@ ShapeUse use_of(const LaunchedOp::Choice& choice, const LaunchedOp& launched, Dr
                    shape.op == OpShape::Op::down ? 1.0 / 3 : 2.0 / 3};
         } else if (const auto* route = std::get_if<op::Route>(&part)) {
             use.product.routing = {route->experts.width, route->groups, route->top_groups,
-                                   static_cast<bool>(route->bias)};
+                                   route->scoring};
         } else if (std::holds_alternative<op::HeadLinear>(part)) {
             use.work = dry_run.work(part);
         } else if (linear && linear->matrix->format == shape.format &&

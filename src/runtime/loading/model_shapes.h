@@ -21,7 +21,7 @@ struct ModelShape {
         int top_k = 1;
         int groups = 1;
         int top_groups = 1;
-        bool has_bias = false;
+        op::Scoring scoring = op::Scoring::softmax;
     };
 
     OpShape shape;

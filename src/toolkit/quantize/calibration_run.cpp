@@ -103,7 +103,9 @@ Hessian CalibrationRun::hidden_hessian(const MlpUse& mlp) const {
             return device.download(output.first_rows(rows.rows));
         };
         std::vector<float> hidden = times(gate);
-        compute_.kernels.swiglu(hidden.data(), times(up).data(), static_cast<int>(hidden.size()));
+        const op::Swiglu& swiglu = config_.swiglu;
+        compute_.kernels.swiglu(hidden.data(), times(up).data(), static_cast<int>(hidden.size()),
+                                swiglu.limit, swiglu.steepness, swiglu.offset);
         hessian.add(hidden, chunk.weights);
     });
     return hessian;

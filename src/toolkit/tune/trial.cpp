@@ -71,14 +71,14 @@ void Trial::prepare_router(const ModelShape& product, std::size_t cold_bytes) {
     prepare_input(shape_.inputs, nullptr);
 
     const ModelShape::Routing& routing = product.routing;
-    router_.route = {
-        .logits = device_->allocate<float>(most_rows_, shape_.outputs),
-        .scoring = routing.has_bias ? op::Scoring::sigmoid : op::Scoring::softmax,
-        .bias = routing.has_bias ? random_tensor(*device_, 1, shape_.outputs) : Floats{},
-        .groups = routing.groups,
-        .top_groups = routing.top_groups,
-        .experts = device_->allocate<std::int32_t>(most_rows_, routing.top_k),
-        .weights = device_->allocate<float>(most_rows_, routing.top_k)};
+    const bool has_bias = routing.scoring != op::Scoring::softmax;
+    router_.route = {.logits = device_->allocate<float>(most_rows_, shape_.outputs),
+                     .scoring = routing.scoring,
+                     .bias = has_bias ? random_tensor(*device_, 1, shape_.outputs) : Floats{},
+                     .groups = routing.groups,
+                     .top_groups = routing.top_groups,
+                     .experts = device_->allocate<std::int32_t>(most_rows_, routing.top_k),
+                     .weights = device_->allocate<float>(most_rows_, routing.top_k)};
     router_.mlps = {.experts = small_experts_,
                     .output = device_->allocate_activations(most_rows_, kMxBlock)};
     outputs_ = {router_.mlps.output, router_.route.weights};

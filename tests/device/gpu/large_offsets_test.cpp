@@ -42,7 +42,7 @@ public:
     void change(op::HeadLinear& args) { spread(args.input, args.output); }
     void change(op::RopeAngles& args) { spread(args.output); }
     void change(op::Rotate& args) { spread(args.input, args.angles, args.output); }
-    void change(op::Route& args) { spread(args.logits, args.experts, args.weights); }
+    void change(op::Route& args) { spread(args.logits, args.experts, args.weights, args.table); }
     void change(op::GatherRows& args) { spread(args.input, args.output); }
     void change(op::KeepSamples& args) { spread(args.last_sampled); }
     void change(op::Accept& args) { spread(args.tokens, args.next_positions); }
@@ -75,7 +75,8 @@ public:
 
     void change(op::FeedForward& args) {
         args.feeds_norm = false;  // these tensors are gone by then
-        spread(args.input, args.converted.room, args.chosen, args.weights, args.output);
+        spread(args.input, args.converted.room, args.chosen, args.weights, args.output,
+               args.shared_gate);
     }
 
     void change(op::Sample& args) {

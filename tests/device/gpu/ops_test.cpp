@@ -160,7 +160,9 @@ TEST_P(GpuOps, GiveTheSameBitsWhenTheWorkspaceTakesAFewRowsAtATime) {
         const bool selects = op_case.name == "select keys bf16, 10 rows";
         if (selects || op_case.name == "linear MXFP4 37x45x160" ||
             op_case.name == "head linear BF16" || op_case.name.starts_with("sample with") ||
-            op_case.name.starts_with("feed-forward of 6")) {
+            op_case.name.starts_with("feed-forward of 6") ||
+            op_case.name.starts_with("experts by a table") ||
+            op_case.name.starts_with("experts and a gated one")) {
             GpuBackend roomy = make();
             GpuBackend tight = make();
             roomy.reserve(kCaseLimits);
@@ -197,6 +199,22 @@ TEST_P(GpuOps, GiveAGuestTheBitsOfALaunchOfItsOwn) {
                   GetParam() != Chip::gfx942)
             << op_case.name;
     }
+}
+
+TEST_P(GpuOps, MultiplyASharedExpertsGateInTheRoutersLaunch) {
+    const auto launches_of = [](std::string_view name) {
+        GpuBackend backend = make();
+        backend.reserve(kCaseLimits);
+        for (const OpCase& op_case : expert_cases()) {
+            if (op_case.name.starts_with(name)) {
+                op_case.prepare(backend)(0, 1);
+            }
+        }
+        return backend.launch_counts()->kernels;
+    };
+    // The router, gate and up, down, and the sum.
+    EXPECT_EQ(launches_of("experts and a gated one, of many rows"), 4);
+    EXPECT_EQ(launches_of("experts and one with a quantized gate"), 5);
 }
 
 INSTANTIATE_TEST_SUITE_P(Emulated, GpuOps, testing::ValuesIn(gpu::kChips),

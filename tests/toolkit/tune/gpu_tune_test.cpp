@@ -145,7 +145,7 @@ TEST_P(GpuTuning, CoversEveryShapeThatAServerLooksUp) {
 TEST_P(GpuTuning, TimesEachShapeItselfAndNoConversionOfItsInput) {
     std::vector<ModelShape> products = model.shapes;
     products.push_back({.shape = {OpShape::Op::router, WeightFormat::bf16, 12, 64},
-                        .routing = {.top_k = 3, .has_bias = true}});
+                        .routing = {.top_k = 3, .scoring = op::Scoring::sigmoid}});
 
     for (const ModelShape& product : products) {
         std::unique_ptr<GpuBackend> device = open([&](const Launch& launch) {

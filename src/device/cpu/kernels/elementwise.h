@@ -30,12 +30,15 @@ void add_scaled(float* sum, float weight, const float* values, int size) {
     }
 }
 
+/// The clamps let a NaN through.
 template <class Simd>
-void swiglu(float* gates, const float* ups, int size) {
+void swiglu(float* gates, const float* ups, int size, float limit, float steepness, float offset) {
     using Floats = Simd::Floats;
+    const auto most = splat<Floats>(limit);
     for (int i = 0; i < size; i += Simd::kLanes) {
-        const auto gate = load<Floats>(gates + i);
-        store(gates + i, gate / (1 + exponential<Simd>(-gate)) * load<Floats>(ups + i));
+        const Floats gate = smaller(most, load<Floats>(gates + i));
+        const Floats up = larger(-most, smaller(most, load<Floats>(ups + i)));
+        store(gates + i, gate / (1 + exponential<Simd>(-steepness * gate)) * (up + offset));
     }
 }
 

@@ -45,6 +45,7 @@ struct ExpertResults {
     Choices choices;
     Floats weights;
     Rows results;  // in BF16, a row for each use
+    Floats shared_gate;
 };
 
 }  // namespace halfbyte::gpu

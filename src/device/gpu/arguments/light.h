@@ -17,7 +17,7 @@
     ALL(idle, Idle, idle)                                             \
     ALL(peer_barrier, PeerBarrier, peer_barrier)                      \
     ALL(sum, SumParts, sum_parts)                                     \
-    ALL(gather_rows, op::GatherRows, gather_rows)                     \
+    ALL(copy_rows, CopyRows, copy_rows)                               \
     ALL(encode, Encode, encode)                                       \
     ALL(rms_norm, AddAndNormalize, rms_norm)                          \
     ALL(reduce_norm, ReduceAndNormalize, reduce_norm)                 \
@@ -60,6 +60,20 @@ struct Parts {
 struct SumParts {
     Parts parts;
     Floats output;
+};
+
+/// So many pieces of 16 bytes for each thread, which it loads before it stores any.
+inline constexpr int kCopiedAtOnce = 4;
+inline constexpr int kCopiedBytes = kCopiedAtOnce * kThreads * sizeof(Words);  // by a block
+
+/// Bit for bit. The grid has one axis, since only that is long enough for any rows and any width.
+struct CopyRows {
+    Rows input;
+    Ints rows;  // optional, as are `output_rows`
+    Rows output;
+    Ints output_rows;
+    std::int64_t bytes = 0;  // of a row
+    int blocks_of_row = 0;
 };
 
 /// What becomes of a sum. Without a weight, it only replaces `input`.

@@ -16,7 +16,7 @@ namespace halfbyte::gpu {
 
 enum class Gating {
     none,
-    fused,  // `weight` is the gate, and the result is silu(gate) * up
+    fused,  // `weight` is the gate, and the result is `op::Swiglu` of it and `up`
     stored  // `weight` is the up matrix, and the gate's results are in memory
 };
 
@@ -26,6 +26,10 @@ struct Product {
     Gating gating = Gating::none;
     Reader reader = Reader::none;
     Encoding result = Encoding::f32;  // if it is gated: what its down matrix takes
+
+    // Optional.
+    const float* bias = nullptr;
+    const float* up_bias = nullptr;
 };
 
 /// One of the linear layers that share a launch and an input.
@@ -55,6 +59,7 @@ struct Multiply {
     int blocks_of_group = 1;
     Rows gates;
     int group_count = 0;
+    op::Swiglu swiglu;
 
     Rows guest_input;  // with it, a kernel that takes a guest also takes the products in BF16
 };

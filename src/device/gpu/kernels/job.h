@@ -29,7 +29,8 @@ public:
         }
         product = {
             .weight = args.sides[side_].weight,
-            .reader = tile.takes_guest && args.sides[side_].is_guest ? Reader::bf16 : tile.reader};
+            .reader = tile.takes_guest && args.sides[side_].is_guest ? Reader::bf16 : tile.reader,
+            .bias = args.sides[side_].bias};
         if (args.products != nullptr) {
             product = args.products[group.expert];
         }
@@ -113,24 +114,28 @@ public:
                                        bool writes) const {
         const int output = first_tile_ * kTile + column;
         const int inside = writes ? product.weight.rows - output : 0;
-        const float* bias = args_.sides[side_].bias;
         Rows results = args_.sides[side_].output;
 
         Piece values = scaled(sums, product.weight);
-        if (product.gating == Gating::fused) {
-            values = gated(values, scaled(ups, product.up));
-        } else if (product.gating == Gating::stored && inside > 0) {
-            values = gated(read_piece(args_.gates, row, 0, output), values);
-        }
-        if (product.gating != Gating::none) {
-            results.encoding = product.result;
-            results.width = product.weight.rows;
-        }
-        if (bias != nullptr && inside > 0) {
+        if (product.bias != nullptr && inside > 0) {
 #pragma unroll
             for (int i = 0; i < kPiece; ++i) {
-                values[i] += load<float>(bias + output + lesser(i, inside - 1));
+                values[i] += load<float>(product.bias + output + lesser(i, inside - 1));
             }
+        }
+        if (product.gating != Gating::none) {
+            Piece gates = values;
+            if (product.gating == Gating::fused) {
+                values = scaled(ups, product.up);
+                if (product.up_bias != nullptr && inside > 0) {
+                    add_to(values, load_piece(product.up_bias + output));
+                }
+            } else if (inside > 0) {
+                gates = read_piece(args_.gates, row, 0, output);
+            }
+            values = gated(gates, values, args_.swiglu);
+            results.encoding = product.result;
+            results.width = product.weight.rows;
         }
 
         std::byte* to = at(results, row, head_, output);
@@ -164,10 +169,13 @@ private:
         return values;
     }
 
-    static HALFBYTE_DEVICE Piece gated(const Piece& gates, Piece ups) {
+    /// The clamps let a NaN through.
+    static HALFBYTE_DEVICE Piece gated(const Piece& gates, Piece ups, op::Swiglu swiglu) {
 #pragma unroll
         for (int i = 0; i < kPiece; ++i) {
-            ups[i] *= gates[i] / (1 + exponential(-gates[i]));
+            const float gate = lesser(gates[i], swiglu.limit);
+            const float up = greater(lesser(ups[i], swiglu.limit), -swiglu.limit);
+            ups[i] = gate / (1 + exponential(-swiglu.steepness * gate)) * (up + swiglu.offset);
         }
         return ups;
     }

@@ -23,22 +23,34 @@ HALFBYTE_DEVICE Word magnitude_bits(float value) {
 
 inline constexpr Word kInfinityBits = 0x7F800000;
 
+/// By log x = 2 artanh((x - 1) / (x + 1)), with that one's series up to an odd power.
+template <int kLastPower>
+HALFBYTE_DEVICE float log_of_one_plus(float excess) {
+    const float ratio = excess / (excess + 2);
+    float series = 0;
+#pragma unroll
+    for (int power = kLastPower; power >= 1; power -= 2) {
+        series = series * (ratio * ratio) + 1.0F / power;
+    }
+    return 2 * ratio * series;
+}
+
+HALFBYTE_DEVICE float sigmoid(float value) {
+    return 1 / (1 + exponential(-value));
+}
+
+HALFBYTE_DEVICE float softplus(float value) {
+    return greater(value, 0.0F) + log_of_one_plus<13>(exponential(-__builtin_fabsf(value)));
+}
+
 /// Of a positive, normal number, to about seven digits.
 HALFBYTE_DEVICE double logarithm(double value) {
     constexpr auto kLeast = std::bit_cast<std::int64_t>(std::numbers::sqrt2 / 2);
     const auto bits = std::bit_cast<std::int64_t>(value);
     const std::int64_t exponent = (bits - kLeast) >> 52;
     const auto near_one = std::bit_cast<double>(bits - (exponent << 52));
-
-    // log x = 2 artanh((x - 1) / (x + 1))
-    const auto excess = static_cast<float>(near_one - 1);
-    const float ratio = excess / (excess + 2);
-    float series = 0;
-#pragma unroll
-    for (int power = 9; power >= 1; power -= 2) {
-        series = series * (ratio * ratio) + 1.0F / power;
-    }
-    return 2 * ratio * series + static_cast<int>(exponent) * std::numbers::ln2;
+    return log_of_one_plus<9>(static_cast<float>(near_one - 1)) +
+           static_cast<int>(exponent) * std::numbers::ln2;
 }
 
 struct Turn {

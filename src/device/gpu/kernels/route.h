@@ -40,24 +40,29 @@ public:
           preferences_(preferences) {}
 
     HALFBYTE_DEVICE void run() {
-        if (!is_given(args_.bias)) {
+        if (args_.scoring == op::Scoring::softmax) {
             prepare_softmax();
         }
-        for (int i = lane(); i < experts_; i += kLanes) {
-            preferences_[i] = score(i) + (is_given(args_.bias) ? at(args_.bias, 0)[i] : 0);
+        if (is_given(args_.table)) {
+            prefer_listed();
+        } else {
+            prefer_by_score();
         }
-        if (args_.top_groups < args_.groups) {
-            keep_best_groups();
-        }
-        write_choices(cutoff_in_wave(experts_, args_.experts.width,
-                                     [&](int expert) { return preferences_[expert]; }));
+        const Standing cutoff = cutoff_in_wave(experts_, args_.experts.width,
+                                               [&](int expert) { return preferences_[expert]; });
+        write_choices(keep_chosen_scores(cutoff));
     }
 
 private:
+    static constexpr float kNotChosen = -1;  // which no score is
+
     HALFBYTE_DEVICE float score(int expert) const {
         const auto logit = load<float>(logits_ + expert);
-        return is_given(args_.bias) ? 1 / (1 + exponential(-logit))
-                                    : exponential(logit - largest_) / total_;
+        if (args_.scoring == op::Scoring::root_of_softplus) {
+            return __builtin_sqrtf(softplus(logit));
+        }
+        return args_.scoring == op::Scoring::sigmoid ? sigmoid(logit)
+                                                     : exponential(logit - largest_) / total_;
     }
 
     HALFBYTE_DEVICE void prepare_softmax() {
@@ -69,6 +74,27 @@ private:
             total_ += exponential(load<float>(logits_ + i) - largest_);
         }
         total_ = reduce_lanes<kLanes>(total_, kAdd);
+    }
+
+    HALFBYTE_DEVICE void prefer_listed() {
+        const int* listed = at(args_.table, load<int>(at(args_.tokens, row_)));
+        for (int i = lane(); i < experts_; i += kLanes) {
+            preferences_[i] = 0;
+        }
+        isa::sync_wave();
+        for (int i = lane(); i < args_.experts.width; i += kLanes) {
+            preferences_[load<int>(listed + i)] = 1;
+        }
+        isa::sync_wave();
+    }
+
+    HALFBYTE_DEVICE void prefer_by_score() {
+        for (int i = lane(); i < experts_; i += kLanes) {
+            preferences_[i] = score(i) + (is_given(args_.bias) ? at(args_.bias, 0)[i] : 0);
+        }
+        if (args_.top_groups < args_.groups) {
+            keep_best_groups();
+        }
     }
 
     /// A group scores the sum of its two best.
@@ -95,22 +121,25 @@ private:
         isa::sync_wave();
     }
 
-    HALFBYTE_DEVICE void write_choices(Standing cutoff) const {
-        const auto is_chosen = [&](int expert) {
-            return expert < experts_ && standing_of(preferences_[expert], expert) >= cutoff;
-        };
+    /// Replaces each preference with the expert's score, or `kNotChosen`. Gives the scores' sum.
+    HALFBYTE_DEVICE float keep_chosen_scores(Standing cutoff) {
         float sum = 0;
         for (int expert = lane(); expert < experts_; expert += kLanes) {
-            sum += is_chosen(expert) ? score(expert) : 0;
+            const bool is_chosen = standing_of(preferences_[expert], expert) >= cutoff;
+            const float kept = is_chosen ? score(expert) : kNotChosen;
+            preferences_[expert] = kept;
+            sum += is_chosen ? kept : 0;
         }
-        sum = reduce_lanes<kLanes>(sum, kAdd);
+        return reduce_lanes<kLanes>(sum, kAdd);
+    }
 
+    HALFBYTE_DEVICE void write_choices(float sum) const {
         int earlier = 0;
         for (int expert = lane(); wave_is_below(expert, experts_); expert += kLanes) {
-            const std::uint64_t votes = isa::ballot(is_chosen(expert));
-            if (is_chosen(expert)) {
-                const float weight =
-                    args_.normalize ? score(expert) / (sum + 1e-20F) : score(expert);
+            const float kept = expert < experts_ ? preferences_[expert] : kNotChosen;
+            const std::uint64_t votes = isa::ballot(kept != kNotChosen);
+            if (kept != kNotChosen) {
+                const float weight = args_.normalize ? kept / (sum + 1e-20F) : kept;
                 write_choice(earlier + votes_before(votes), expert, weight * args_.scale);
             }
             earlier += __builtin_popcountll(votes);
@@ -143,7 +172,7 @@ HALFBYTE_DEVICE void route_rows(const RouteRows& args, int first, int count, int
                                 RouteShared<kBlockWaves>& shared) {
     const int end = lesser(first + count, args.op.logits.rows);
     for (int row = first + wave(); row < end; row += kBlockWaves) {
-        RowRouter(args.op, row, shared.preferences[wave()]).run();
+        RowRouter(reread(args.op), row, shared.preferences[wave()]).run();
     }
     if (args.lists.uses != nullptr) {
         // A place in a list takes a trip to memory, so all the block's uses ask at once.

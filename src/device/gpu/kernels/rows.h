@@ -20,12 +20,46 @@ HALFBYTE_DEVICE void sum_parts(const SumParts& args, Nothing& /*shared*/) {
     }
 }
 
-/// The grid is (rows, columns).
-HALFBYTE_DEVICE void gather_rows(const op::GatherRows& args, Nothing& /*shared*/) {
-    const int column = block().y * kThreads + thread();
-    const int to = is_given(args.output_rows) ? *at(args.output_rows, block().x) : block().x;
-    if (to != op::kNoRow && column < args.input.width) {
-        at(args.output, to)[column] = at(args.input, *at(args.rows, block().x))[column];
+template <class Unit>
+HALFBYTE_DEVICE void copy_units(const std::byte* from, std::byte* to, int bytes) {
+    constexpr int kUnit = sizeof(Unit);
+    constexpr int kStep = kThreads * kUnit;
+#pragma unroll 1
+    for (int first = thread() * kUnit; first < bytes; first += kCopiedAtOnce * kStep) {
+        std::array<Unit, kCopiedAtOnce> units = {};
+#pragma unroll
+        for (int i = 0; i < kCopiedAtOnce; ++i) {
+            units[i] = load<Unit>(from + lesser(first + i * kStep, bytes - kUnit));
+        }
+#pragma unroll
+        for (int i = 0; i < kCopiedAtOnce; ++i) {
+            if (first + i * kStep < bytes) {
+                store(to + first + i * kStep, units[i]);
+            }
+        }
+    }
+}
+
+HALFBYTE_DEVICE void copy_rows(const CopyRows& args, Nothing& /*shared*/) {
+    const int row = block().x / args.blocks_of_row;
+    const int from_row = is_given(args.rows) ? *at(args.rows, row) : row;
+    const int to_row = is_given(args.output_rows) ? *at(args.output_rows, row) : row;
+    if (to_row == op::kNoRow) {
+        return;
+    }
+    const std::int64_t first = std::int64_t{block().x % args.blocks_of_row} * kCopiedBytes;
+    const int bytes = static_cast<int>(lesser<std::int64_t>(args.bytes - first, kCopiedBytes));
+    const std::byte* from = at(args.input, from_row) + first;
+    std::byte* to = at(args.output, to_row) + first;
+
+    const std::uintptr_t edges =
+        reinterpret_cast<std::uintptr_t>(from) | reinterpret_cast<std::uintptr_t>(to) | bytes;
+    if (edges % sizeof(Words) == 0) {
+        copy_units<Words>(from, to, bytes);
+    } else if (edges % sizeof(Word) == 0) {
+        copy_units<Word>(from, to, bytes);
+    } else {
+        copy_units<std::uint16_t>(from, to, bytes);
     }
 }
 

@@ -78,6 +78,9 @@ HALFBYTE_DEVICE Piece add_experts(const ExpertResults& args, int row, int column
     const std::byte* results =
         at(args.results, std::int64_t{row} * choices.uses_of_row) + 2 * column;
 
+    const float shared_weight =
+        is_given(args.shared_gate) ? sigmoid(load<float>(at(args.shared_gate, row))) : 1;
+
     Piece sum = {};
     for (int first = 0; first < choices.uses_of_row; first += kAtOnce) {
         std::array<Words, kAtOnce> pieces = {};
@@ -93,7 +96,8 @@ HALFBYTE_DEVICE Piece add_experts(const ExpertResults& args, int row, int column
             const bool is_own = is_held(choices, load<int>(at(choices.chosen, row) + place));
             const auto weight = load<float>(at(args.weights, row) + place);
             const bool counts = is_shared ? first + i < choices.uses_of_row : is_own;
-            add_to(sum, widen_bf16(counts ? pieces[i] : Words{}), is_shared ? 1 : weight);
+            add_to(sum, widen_bf16(counts ? pieces[i] : Words{}),
+                   is_shared ? shared_weight : weight);
         }
     }
     return sum;
