@@ -61,7 +61,7 @@ def small_integers(*shape: int) -> Tensor:
     return torch.randint(-2, 3, shape).float()
 
 
-def stable_topk(scores: Tensor, k: int, dim: int = -1, **_: Any) -> tuple[Tensor, Tensor]:
+def stable_topk(scores: Tensor, k: int, dim: int = -1, **_: Any) -> Any:
     """torch.topk leaves ties open, and the ops give them to the lower index."""
     values, indices = scores.sort(dim=dim, descending=True, stable=True)
     return torch.return_types.topk((values.narrow(dim, 0, k), indices.narrow(dim, 0, k)))
