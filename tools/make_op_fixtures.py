@@ -191,6 +191,16 @@ def rotate() -> Cases:
             expected=dict(output=output),
         )
 
+    cosine, sine = (part[None].repeat_interleave(2, -1) for part in (cosines, sines))
+    yield dict(
+        name="adjacent, backwards",
+        heads=6,
+        backwards=True,
+        input=values,
+        angles=torch.cat([cosines, sines], -1),
+        expected=dict(output=deepseek_v4.apply_rotary_pos_emb(values[None], cosine, -sine, 2)[0]),
+    )
+
 
 def as_cached(vectors: Tensor, cache_format: str) -> Tensor:
     """The bytes of each vector. In FP8, a scale for each 128 values follows the codes."""
@@ -349,6 +359,36 @@ def attend() -> Cases:
         expected=dict(
             output=attention(queries, torch.cat([latents, rope_keys], -1), latents, mask)
         ),
+    )
+
+    def with_sinks(keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+        layer = mock.Mock(num_key_value_groups=2, sinks=sinks[0], training=False)
+        keys, values = (cache[SLOTS[SEQUENCES]].transpose(1, 2) for cache in (keys, values))
+        bias = torch.where(mask, 0, -math.inf)[:, None, None]
+        return gpt_oss.eager_attention_forward(
+            layer, queries[:, :, None], keys, values, bias, scaling=0.125
+        )[0]
+
+    queries, sinks = small_integers(ROWS, 2, 32), coarse(1, 2)
+    shared = BATCH | dict(heads=2, cached_heads=1, queries=queries, sinks=sinks, scale=0.125)
+    in_window = IS_SEEN & (torch.arange(SLOTS.shape[1]) > POSITIONS[:, None] - 3)
+    yield shared | dict(
+        name="a window and sinks",
+        window=3,
+        keys=rope_keys,
+        values=latents,
+        expected=dict(output=with_sinks(rope_keys, latents, in_window)),
+    )
+
+    listed = torch.rand(IS_SEEN.shape).argsort()[:, :5]
+    counts = torch.tensor([5, 0, 3, 1, 4, 5])
+    is_listed = torch.zeros_like(IS_SEEN).scatter(1, listed, torch.arange(5) < counts[:, None])
+    yield shared | dict(
+        name="counted lists of keys that are their own values",
+        values=latents,
+        selected=listed,
+        counts=counts,
+        expected=dict(output=with_sinks(latents, latents, is_listed)),
     )
 
 

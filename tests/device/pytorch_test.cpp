@@ -187,7 +187,8 @@ void check_rotate(const Recorded& given) {
         given.args.at("name") == "halves" ? RopePairing::halves : RopePairing::adjacent;
     const Floats input = given.heads(given.floats("input"));
     for (const Floats& output : {given.heads(given.room("output")), input}) {
-        given.backend.run(op::Rotate{input, given.floats("angles"), pairing, output});
+        given.backend.run(op::Rotate{input, given.floats("angles"), pairing, output,
+                                     given.args.value("backwards", false)});
         given.expect("output", output);
     }
 }
@@ -252,9 +253,13 @@ void check_store(const Recorded& given) {
 
 void check_select_keys(const Recorded& given) {
     const Ints selected = given.room<std::int32_t>("selected");
-    given.backend.run(op::SelectKeys{given.batch(), given.heads(given.floats("queries")),
-                                     given.floats("head_weights"), given.cache("keys", 1),
-                                     selected});
+    op::SelectKeys args = {given.batch(), given.heads(given.floats("queries")),
+                           given.floats("head_weights"), given.cache("keys", 1), selected};
+    args.gives_positions = true;
+    given.backend.run(args);
+    given.expect("selected", selected);
+    args.gives_positions = false;
+    given.backend.run(args);
 
     // PyTorch has given positions, and zeros where a row sees too few keys.
     const SlotMap map(given.backend, given.batch());
@@ -271,9 +276,10 @@ void check_select_keys(const Recorded& given) {
 void check_attend(const Recorded& given) {
     const int heads = given.args.at("cached_heads");
     const Cache values = given.cache("values", heads);
-    const std::vector<Cache> keys = given.args.contains("rope_keys")
-                                        ? std::vector{values, given.cache("rope_keys", heads)}
-                                        : std::vector{given.cache("keys", heads)};
+    std::vector<Cache> keys = {given.args.contains("keys") ? given.cache("keys", heads) : values};
+    if (given.args.contains("rope_keys")) {
+        keys.push_back(given.cache("rope_keys", heads));
+    }
     const Ints selected = given.ints("selected");
     if (selected) {
         const SlotMap map(given.backend, given.batch());
@@ -281,7 +287,8 @@ void check_attend(const Recorded& given) {
     }
     const Floats output = given.heads(given.room("output"));
     given.backend.run(op::Attend{given.batch(), given.heads(given.floats("queries")), keys, values,
-                                 selected, given.args.at("scale"), output});
+                                 selected, given.args.at("scale"), output, given.ints("counts"),
+                                 given.args.value("window", 0), given.floats("sinks")});
     given.expect("output", output, kBf16Error);
 }
 

@@ -115,6 +115,80 @@ std::vector<float> finish_heads(Backend& backend, CaseInputs& make, int first, i
     return side_by_side(backend, {normed.normed, turned.values, biased.values});
 }
 
+/// RoPE on the last columns of wide heads, on the first quarter of heads between gates, and back.
+std::vector<float> turn_part_of_heads(Backend& backend, CaseInputs& make, int first, int count) {
+    const Batch batch = make.batch({0, 4, 5, 9, 2, 11}).row_range(first, count);
+    const Floats angles = angles_at(backend, make, batch, 64);
+    const auto rows = [&](int width) {
+        return make.activations(kSmallCaseRows, width).row_range(first, count);
+    };
+    const Floats wide = rows(3 * 512);
+    const Floats gated = rows(2 * 512);
+    const Floats halves = rows(512);
+    const Floats attended = rows(2 * 512);
+    const auto last_columns = [&](const Floats& values, RopePairing pairing) {
+        return op::HeadSteps{.values = values,
+                             .weight = make.floats(1, 512),
+                             .turned = 64,
+                             .pairing = pairing,
+                             .first_turned = 448};
+    };
+    backend.run(op::FinishHeads{batch,
+                                angles,
+                                {last_columns(wide.split_heads(3), RopePairing::adjacent),
+                                 last_columns(halves, RopePairing::halves),
+                                 {.values = gated.split_heads(2).columns(0, 256),
+                                  .weight = make.floats(1, 256),
+                                  .turned = 64}}});
+    for (const auto& [column, pairing] :
+         {std::pair{448, RopePairing::adjacent}, {0, RopePairing::halves}}) {
+        const Floats some = attended.split_heads(2).columns(column, 64);
+        backend.run(op::Rotate{some, angles, pairing, some, true});
+    }
+    return side_by_side(backend, {wide, gated, halves, attended});
+}
+
+/// What a row of entries caches. Rows that finish none are read-only, and some stand before the
+/// first, where the page table has no page.
+std::vector<float> cache_entries(Backend& backend, CaseInputs& make, int first, int count) {
+    const Batch seen = make.batch({0, 4, 5, 9, 2, 11});
+    Batch written = seen;
+    written.positions = backend.constant(std::vector<std::int32_t>{-1, 4, -1, 9, 2, 11}, 1);
+    written.read_only = backend.constant(std::vector<std::int32_t>{1, 0, 1, 0, 1, 0}, 1);
+    const auto heads = [&](int number) {
+        return make.activations(kSmallCaseRows, number * 512).split_heads(number);
+    };
+    const Cache turned = make.cache(seen, {CacheFormat::bf16, 1, 512});
+    const Cache normed = make.cache(seen, turned.shape);
+    const Cache pair = make.cache(seen, {CacheFormat::bf16, 2, 512});
+    backend.run(op::FinishHeads{written,
+                                angles_at(backend, make, seen, 64),
+                                {{{.values = heads(1),
+                                   .weight = make.floats(1, 512),
+                                   .turned = 64,
+                                   .pairing = RopePairing::adjacent,
+                                   .first_turned = 448,
+                                   .cache = turned}}}});
+    backend.run(op::FinishHeads{
+        written, {}, {{{.values = heads(1), .weight = make.floats(1, 512), .cache = normed}}}});
+    backend.run(op::Store{written, heads(2), pair});
+
+    // A window of one reads a row's own vector back.
+    const auto read_back = [&](Cache cache) {
+        cache.shape = {CacheFormat::bf16, cache.shape.heads * 2, 256};
+        const Floats output = backend.allocate_activations(count, cache.shape.heads * 256);
+        backend.run(op::Attend{
+            .batch = seen.row_range(first, count),
+            .queries = make.activations(count, output.width).split_heads(cache.shape.heads),
+            .keys = {&cache, 1},
+            .values = cache,
+            .output = output.split_heads(cache.shape.heads),
+            .window = 1});
+        return output;
+    };
+    return side_by_side(backend, {read_back(turned), read_back(normed), read_back(pair)});
+}
+
 std::vector<float> rotate_and_attend(Backend& backend, CaseInputs& make, int first, int count) {
     constexpr int kHeads = 3;
     const Batch all = make.batch({0, 4, 50, 9, 2, 11});
@@ -198,6 +272,8 @@ std::vector<OpCase> fused_cases() {
         handed_on_case(bf16),
         handed_on_case(mxfp4),
         small_case("finish heads", kBf16Error, finish_heads),
+        small_case("finish heads, turning a part of each", kBf16Error, turn_part_of_heads),
+        small_case("finish heads into caches of entries", kBf16Error, cache_entries),
         small_case("rotate and attend", 2 * kBf16Error, rotate_and_attend),
         moe_layer_case(bf16, mxfp4, 5),
         moe_layer_case(bf16, fp8, 37),

@@ -82,6 +82,41 @@ OpCase select_case(CacheFormat format, const std::vector<std::int32_t>& position
             std::int64_t{rows} * last > 1'000'000, prepare};
 }
 
+/// Rows of pooled entries: several stand at each, and the first see none.
+OpCase entries_case(CacheFormat format, int page_size, int first_key, IndexerShape shape) {
+    std::vector<std::int32_t> positions = {-1, -1, 0, 15, 15, 16, 16, 16, 16, 17, 17, 70, 70};
+    for (std::int32_t& position : positions) {
+        position += first_key;
+    }
+    const int rows = static_cast<int>(positions.size());
+    const auto prepare = [=](Backend& backend) -> RunRows {
+        CaseInputs make(backend);
+        const Batch pages = make.batch({CaseInputs::kPageSize * positions.back()});
+        const Cache keys = make.cache(pages, {format, 1, shape.width}, CaseInputs::Vectors::exact);
+        Batch batch = divide_among_sequences(backend, pages, positions, 1);
+        batch.page_size = page_size;
+        batch.first_key = first_key;
+        const Floats queries =
+            make.activations(rows, shape.heads * shape.width).split_heads(shape.heads);
+        const Floats weights = make.floats(rows, shape.heads);
+
+        return [=, &backend](int first, int count) {
+            const Ints selected = backend.allocate<std::int32_t>(count, shape.top_k);
+            backend.run(op::SelectKeys{.batch = batch.row_range(first, count),
+                                       .queries = queries.row_range(first, count),
+                                       .head_weights = weights.row_range(first, count),
+                                       .keys = keys,
+                                       .selected = selected,
+                                       .gives_positions = true});
+            const std::vector<std::int32_t> found = backend.download(selected);
+            return std::vector<float>(found.begin(), found.end());
+        };
+    };
+    return {fmt::format("select keys {} among entries from {}, in pages of {}", name_of(format),
+                        first_key, page_size),
+            rows, 0, false, prepare};
+}
+
 std::vector<std::int32_t> positions_from(int first, int count) {
     std::vector<std::int32_t> positions(count);
     std::iota(positions.begin(), positions.end(), first);
@@ -107,6 +142,8 @@ std::vector<OpCase> indexer_cases() {
                     ", turned by halves"),
         select_case(kBf16, {70, 71}, {.turned = 16, .pairing = RopePairing::adjacent},
                     ", turned by neighbours"),
+        entries_case(kBf16, 1, 0, {.top_k = 15}),
+        entries_case(kFp8, 2, 1, {64, 128}),
 
         // The ways to select in a row too long for shared memory.
         select_case(kBf16, {6700, 2100, 7, 301}, {.top_k = 300}, ", by a histogram"),

@@ -27,7 +27,7 @@ struct OpCase {
 
 /// What a back end must reserve for any of the cases.
 inline constexpr OpLimits kCaseLimits = {
-    .context_length = 40'000, .attended_keys = 2048, .shared_heads = 64, .head_width = 576};
+    .context_length = 40'000, .attended_keys = 2048, .shared_heads = 128, .head_width = 576};
 
 /// The one list that every back end is compared with the reference on.
 std::vector<OpCase> op_cases();

@@ -12,12 +12,12 @@ namespace {
 constexpr int kStretchKeys = 2 * kSplitKeys;
 constexpr int kMostJoinedRows = 4;
 
-/// Replaces the numbers of a row's selected keys with their slots.
-void find_selected_slots(const op::SelectKeys& args, int row) {
+/// Replaces the numbers of a row's selected keys with their slots or positions.
+void name_selected(const op::SelectKeys& args, int row) {
     const RowKeys keys(args.batch, row);
     for (std::int32_t& key :
          at(args.selected, row).first(std::min(keys.count(), args.selected.width))) {
-        key = static_cast<std::int32_t>(keys.slot(key));
+        key = args.gives_positions ? keys.first() + key : static_cast<std::int32_t>(keys.slot(key));
     }
 }
 
@@ -37,7 +37,7 @@ void IndexerOp::run(const op::SelectKeys& args) {
         if (keys_of(row) <= args.selected.width) {
             const auto all = at(args.selected, row).first(keys_of(row));
             std::iota(all.begin(), all.end(), 0);
-            find_selected_slots(args, row);
+            name_selected(args, row);
             ++row;
             continue;
         }
@@ -65,7 +65,7 @@ void IndexerOp::finish_wave(const op::SelectKeys& args) {
     });
     machine_.pool.run(static_cast<int>(rows_.size()), [&](int task, int /*thread*/) {
         choose_top(rows_[task].scores, at(args.selected, rows_[task].row));
-        find_selected_slots(args, rows_[task].row);
+        name_selected(args, rows_[task].row);
     });
 
     rows_.clear();
@@ -91,7 +91,8 @@ void IndexerOp::score(const op::SelectKeys& args, const Stretch& stretch, KeyPan
 
     for (int first = stretch.first_key; first < end; first += kSplitKeys) {
         const int count = std::min(kSplitKeys, end - first);
-        panels.find({&args.keys, 1}, 0, keys, first, first + count);
+        panels.locate(keys, {first, first + count});
+        panels.find({&args.keys, 1}, 0);
         for (int key = 0; key < count; key += width) {
             queries.multiply(panels.pack_keys(key), products, width);
             for (int i = 0; i < rows.count; ++i) {

@@ -18,6 +18,16 @@ inline constexpr int kBlock = 32;
 
 inline constexpr int kMaxTileRows = 64;
 
+/// Scattered vectors that are needed next. A product loads a few lines of them with each block of
+/// columns, since a core that asks for many at once stalls until they have come.
+struct Lookahead {
+    const std::byte* const* next = nullptr;
+    const std::byte* const* end = nullptr;
+    int vector_bytes = 0;
+    int lines_per_block = 0;
+    int loaded_bytes = 0;  // of the next
+};
+
 /// `Kernels::panel_width` rows of a weight, interleaved so that a vector holds one lane for each.
 struct Panel {
     const std::byte* data = nullptr;
@@ -25,6 +35,7 @@ struct Panel {
     int scale_columns = 0;
     float tensor_scale = 1;
     int prefetch_bytes = 0;
+    Lookahead* lookahead = nullptr;  // optional, for BF16
 };
 
 /// Multiplies one weight format. Activations come in tiles of a few rows, laid out block by block.
@@ -128,9 +139,10 @@ struct Kernels {
     void (*pack_keys)(const std::byte* const* keys, const std::byte* const* next_keys, int width,
                       std::byte* panel) = nullptr;
 
-    /// Makes `count` BF16 vectors the columns of a panel, with their values from `first_value`.
-    void (*pack_values)(const std::byte* const* keys, int count, int first_value,
-                        std::byte* panel) = nullptr;
+    /// Makes `count` BF16 vectors the columns of panels that lie `stride` bytes apart, and whose
+    /// outputs are their values from `first` to `end`.
+    void (*pack_values)(const std::byte* const* keys, int count, int first, int end,
+                        std::byte* panels, std::size_t stride) = nullptr;
 
     /// Turns any number of scores into exp(scale * score - largest), and zeros up to `padded`.
     SoftmaxPart (*exponentiate)(float* scores, int count, int padded, float scale) = nullptr;

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <span>
 
+#include "base/rounding.h"
 #include "device/backend.h"
 #include "device/cpu/operand.h"
 #include "device/host/host_view.h"
@@ -16,12 +18,27 @@ inline constexpr int kSplitKeys = 256;
 /// work of packing the keys.
 inline constexpr int kJoinedHeads = 96;
 
-/// Rows of a batch that follow each other in one sequence.
+/// Rows of one sequence, each at the position of the one before it or at the next.
 struct RowRun {
     int first = 0;
     int count = 0;
 
     int last() const { return first + count - 1; }
+};
+
+/// Some of a row's keys, numbered from the sequence's first key or by their place in a list.
+struct KeyRange {
+    int first = 0;
+    int end = 0;
+
+    int count() const { return end - first; }
+
+    KeyRange within(KeyRange bounds) const {
+        return {std::clamp(first, bounds.first, bounds.end),
+                std::clamp(end, bounds.first, bounds.end)};
+    }
+
+    KeyRange in_whole_blocks() const { return {first / kBlock * kBlock, round_up(end, kBlock)}; }
 };
 
 /// The run from row `first`, of at most `most` rows, none of which sees more than `most_keys`.
@@ -35,15 +52,22 @@ public:
 
     KeyPanels(const Kernels& kernels, const OpLimits& limits, std::byte* memory);
 
-    /// Finds up to `kSplitKeys` keys from `first` in each of the caches.
-    void find(std::span<const Cache> caches, int head, const RowKeys& keys, int first, int end);
+    /// Finds the slots of some keys of one split. Zeros fill up their first and last blocks.
+    void locate(const RowKeys& keys, KeyRange range);
+
+    /// Finds the located keys in each of the caches.
+    void find(std::span<const Cache> caches, int head);
+
+    /// Has the products with the next panels load these vectors, over so many of their blocks.
+    void look_ahead(const Cache& cache, int head, const RowKeys& keys, KeyRange range, int blocks);
 
     /// The found keys from `first`, each the vectors of the caches end to end, as a panel's
     /// outputs.
-    Panel pack_keys(int first) const;
+    Panel pack_keys(int first);
 
     /// The found keys as a panel's columns, with the first cache's values from `first_value`.
-    Panel pack_values(int first_value) const;
+    /// Ask for them in rising order from zero.
+    Panel pack_values(int first_value);
 
     Operand query_operand(int heads, int width) const;
     Operand weight_operand(int heads) const;
@@ -65,10 +89,17 @@ private:
         std::array<const std::byte*, kSplitKeys> vectors{};  // in BF16
     };
 
+    Panel new_panel();
+
     const Kernels* kernels_;
     std::array<Found, kMostCaches> found_;
     int caches_ = 0;
     int padded_keys_ = 0;
+    KeyRange located_;  // among those
+    std::array<std::int64_t, kSplitKeys> slots_{};
+
+    Lookahead lookahead_;
+    std::array<const std::byte*, kSplitKeys> wanted_{};
 
     const std::byte* zeros_ = nullptr;
     std::byte* widened_ = nullptr;  // vectors of an FP8 cache

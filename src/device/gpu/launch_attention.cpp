@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 #include <numbers>
 
 #include "base/rounding.h"
@@ -18,7 +19,8 @@ struct AttendKernel {
 
 AttendKernel choose_kernel(const AttendKeys& args, int splits, const DeviceInfo& device) {
     const bool fp8 = args.keys.fp8;
-    const bool is_full = args.keys.width == kMostValueWidth && args.rope.width == kMostRopeWidth;
+    const bool is_full = args.keys.width == kMostValueWidth &&
+                         (args.rope.width == kMostRopeWidth || args.rope.width == 0);
     const Kernel for_full = fp8 ? Kernel::attend_latent_fp8 : Kernel::attend_latent;
     const Kernel for_any = fp8 ? Kernel::attend_fp8 : Kernel::attend;
     const Kernel kernel = is_full ? for_full : for_any;
@@ -82,46 +84,59 @@ void check_attention(const AttendKeys& args, bool is_latent) {
     }
 }
 
+/// Whatever its position.
+int most_keys_read(const op::Attend& args) {
+    if (args.selected) {
+        return args.selected.width;
+    }
+    return args.window > 0 ? args.window : std::numeric_limits<int>::max();
+}
+
 AttendKeys attend_keys_of(const op::RotateAndAttend& both, int first, int rows) {
     const op::Attend& args = both.attend;
-    const bool is_latent = args.keys.front().memory == args.values.memory;
-    ensure(args.keys.size() == (is_latent ? 2 : 1), "a token has two cached vectors");
-    ensure(!is_latent || args.values.shape.heads == 1, "all heads share a latent");
+    const bool is_latent =
+        args.keys.front().memory == args.values.memory && args.values.shape.heads == 1;
+    const bool has_rope_key = args.keys.size() > 1;
+    ensure(args.keys.size() <= (is_latent ? 2 : 1), "only a latent of all heads has a RoPE key");
 
     const CacheView keys = view_of(args.keys.front());
     const AttendKeys attend = {
         .batch = args.batch.row_range(first, rows),
         .queries = queries_of(args.queries, both.rotate, first),
         .keys = keys,
-        .rope = is_latent ? view_of(args.keys.back()) : CacheView{keys.data, keys.token_bytes},
+        .rope = has_rope_key ? view_of(args.keys.back()) : CacheView{keys.data, keys.token_bytes},
         .values = view_of(args.values),
         .first_value = is_latent ? 0 : kMostValueWidth / 2,
         .shared_heads = args.queries.heads / args.values.shape.heads,
         .selected = args.selected ? args.selected.row_range(first, rows) : Ints{},
+        .counts = args.counts ? args.counts.row_range(first, rows) : Ints{},
+        .most_keys = most_keys_read(args),
+        .sinks = address_of(args.sinks),
         .scale = args.scale * std::numbers::log2e_v<float>,
         .output = in_pieces(args.output.row_range(first, rows))};
     check_attention(attend, is_latent);
     return attend;
 }
 
-int most_splits(const Device& device, const Batch& batch, const Ints& selected) {
-    return divide_up(selected ? selected.width : most_keys(device, batch), kSplitKeys);
+/// A list may have more keys than its row sees tokens.
+int most_splits(const Device& device, const op::Attend& args) {
+    const int keys = most_keys_read(args);
+    return divide_up(args.selected ? keys : std::min(keys, most_keys(device, args.batch)),
+                     kSplitKeys);
 }
 
 /// Rows too few to fill the device must share their splits among blocks, even if that takes turns.
 int rows_in_grid(const Device& device, const op::Attend& args) {
     const int rows = args.batch.rows();
-    const std::size_t row_bytes = sizeof(float) * args.queries.heads *
-                                  most_splits(device, args.batch, args.selected) *
+    const std::size_t row_bytes = sizeof(float) * args.queries.heads * most_splits(device, args) *
                                   (args.values.shape.width + kSplitTail);
     const bool takes_turns =
         rows < device.info().compute_units && device.workspace().has_room_for(row_bytes);
     return takes_turns ? device.workspace().rows_that_fit(rows, row_bytes) : kMostBlocksInYAndZ;
 }
 
-void attend_in_one_grid(Device& device, AttendKeys args) {
+void attend_in_one_grid(Device& device, AttendKeys args, int splits) {
     const int rows = args.batch.rows();
-    const int splits = most_splits(device, args.batch, args.selected);
     const auto [kernel, heads, blocks] = choose_kernel(args, splits, device.info());
     args.head_tiles = args.queries.heads / args.shared_heads * divide_up(args.shared_heads, heads);
 
@@ -151,7 +166,8 @@ void launch(Device& device, const op::RotateAndAttend& args) {
     const int rows = args.attend.batch.rows();
     const int most = rows_in_grid(device, args.attend);
     for (int first = 0; first < rows; first += most) {
-        attend_in_one_grid(device, attend_keys_of(args, first, std::min(most, rows - first)));
+        attend_in_one_grid(device, attend_keys_of(args, first, std::min(most, rows - first)),
+                           most_splits(device, args.attend));
     }
 }
 

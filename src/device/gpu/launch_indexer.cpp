@@ -74,9 +74,10 @@ void launch(Device& device, const op::RotateAndSelect& both) {
                                     .keys = view_of(args.keys),
                                     .scores = scores});
         }
-        device.launch(Kernel::select_keys,
-                      {peers.count == 1 ? dealt.places : std::min(dealt.places, peers.blocks)},
-                      SelectScored{args.batch, dealt, scores, args.selected, peers});
+        device.launch(
+            Kernel::select_keys,
+            {peers.count == 1 ? dealt.places : std::min(dealt.places, peers.blocks)},
+            SelectScored{args.batch, dealt, scores, args.selected, peers, args.gives_positions});
     }
 }
 

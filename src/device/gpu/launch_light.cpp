@@ -15,8 +15,22 @@ Grid wave_for_each(int items, const Device& device) {
     return {divide_up(items, kThreads / lanes_of(device.info().chip))};
 }
 
-HeadSteps kernel_steps(const op::HeadSteps& steps, const Floats& angles) {
+/// A wave must hold a value and its partner at once, since it may write over both.
+void check_turned(const op::HeadSteps& steps) {
     check_limit("values that RoPE turns", steps.turned, kMostTurnedWidth);
+    const bool parts_halves =
+        steps.pairing == RopePairing::halves &&
+        steps.first_turned % kMostTurnedWidth + steps.turned > kMostTurnedWidth;
+    if (steps.first_turned % kPiece != 0 || parts_halves) {
+        fail(
+            "the GPU kernels turn values from a multiple of {}, and halves only between two "
+            "multiples of {}, but the model's RoPE turns {} from column {}",
+            kPiece, kMostTurnedWidth, steps.turned, steps.first_turned);
+    }
+}
+
+HeadSteps kernel_steps(const op::HeadSteps& steps, const Floats& angles) {
+    check_turned(steps);
     const bool is_cached = steps.cache.memory != nullptr;
     return {.values = in_pieces(steps.values),
             .output = is_cached ? Rows{} : in_pieces(steps.normed ? steps.normed : steps.values),
@@ -25,6 +39,7 @@ HeadSteps kernel_steps(const op::HeadSteps& steps, const Floats& angles) {
             .bias = address_of(steps.bias),
             .epsilon = steps.epsilon,
             .turning = turning_of(angles, steps.turned, steps.pairing),
+            .first_turned = steps.first_turned,
             .rows = steps.values.rows,
             .width = steps.values.width};
 }
@@ -78,7 +93,10 @@ void launch(Device& device, const op::Rotate& args) {
                                  .normed = args.output,
                                  .turned = args.input.width,
                                  .pairing = args.pairing};
-    launch(device, op::FinishHeads{.angles = args.angles, .parts = {steps}});
+    FinishHeads all = {
+        .parts = {kernel_steps(steps, args.angles)}, .count = 1, .heads = args.input.heads};
+    all.parts.front().turns_back = args.backwards;
+    device.launch(Kernel::finish_heads, wave_for_each(args.input.rows * all.heads, device), all);
 }
 
 void launch(Device& device, const op::Store& args) {

@@ -57,6 +57,7 @@ inline Queries queries_of(const Floats& queries, const op::Rotate& rotate, int f
         .values = in_pieces(rest(queries)), .heads = queries.heads, .width = queries.width};
     if (rotate.output) {
         ensure(rotate.output.memory == queries.memory, "a fused rotation is of the queries");
+        ensure(!rotate.backwards, "a fused rotation turns forwards");
         found.unturned = in_pieces(rest(rotate.input));
         found.turning = turning_of(rest(rotate.angles), rotate.input.width, rotate.pairing);
         found.first_turned = static_cast<int>(rotate.output.offset - queries.offset);

@@ -1,6 +1,7 @@
 #include "device/trace/work.h"
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <numeric>
 
@@ -50,28 +51,31 @@ struct KeyCounts {
     double distinct = 0;  // at most: different rows may select the same
 };
 
-/// `keys_read` says how many a row reads, of the number that it sees.
+/// `keys_read(row, seen)` says how many a row reads, of the number that it sees.
 template <class KeysRead>
-KeyCounts count_keys(const Batch& batch, Backend& device, const KeysRead& keys_read) {
+KeyCounts count_keys(const Batch& batch, int window, Backend& device, const KeysRead& keys_read) {
     const std::vector<std::int32_t> positions = device.download(batch.positions);
     const std::vector<std::int32_t> first_pages = device.download(batch.first_pages);
 
     struct Sequence {
         double read = 0;
-        int length = 0;
+        int first = std::numeric_limits<int>::max();
+        int end = 0;
     };
     std::map<int, Sequence> sequences;
     for (int row = 0; row < batch.rows(); ++row) {
         Sequence& sequence = sequences[first_pages[row]];
         const int seen = positions[row] + 1 - batch.first_key;
-        sequence.read += keys_read(seen);
-        sequence.length = std::max(sequence.length, seen);
+        const int read = keys_read(row, seen);
+        sequence.read += read;
+        sequence.first = std::min(sequence.first, window > 0 ? seen - read : 0);
+        sequence.end = std::max({sequence.end, seen, read});
     }
 
     KeyCounts counts;
     for (const auto& [first_page, sequence] : sequences) {
         counts.read += sequence.read;
-        counts.distinct += std::min<double>(sequence.read, sequence.length);
+        counts.distinct += std::min<double>(sequence.read, sequence.end - sequence.first);
     }
     return counts;
 }
@@ -182,8 +186,9 @@ struct Counter {
 
     /// A row that may keep every key scores none.
     Work operator()(const op::SelectKeys& args) const {
-        const KeyCounts keys = count_keys(
-            args.batch, device, [&](int seen) { return seen > args.selected.width ? seen : 0; });
+        const KeyCounts keys = count_keys(args.batch, 0, device, [&](int /*row*/, int seen) {
+            return seen > args.selected.width ? seen : 0;
+        });
 
         Work work = touching(args.selected);
         if (keys.read > 0) {
@@ -194,7 +199,12 @@ struct Counter {
     }
 
     Work operator()(const op::Attend& args) const {
-        const KeyCounts keys = count_keys(args.batch, device, [&](int seen) {
+        const auto counts = args.counts ? device.download(args.counts) : std::vector<int>{};
+        const KeyCounts keys = count_keys(args.batch, args.window, device, [&](int row, int seen) {
+            // A dry run leaves the counts at zero, and gets the bound below.
+            if (args.counts && counts[row] > 0) {
+                return counts[row];
+            }
             const int most = args.selected ? args.selected.width : args.window;
             return most > 0 ? std::min(seen, most) : seen;
         });

@@ -148,6 +148,7 @@ AnyOp TimingBackend::preserved(AnyOp call) {
     };
     if (auto* attend = std::get_if<op::Attend>(&call)) {
         preserve(attend->batch);
+        attend->counts = copy_of(attend->counts);
     } else if (auto* select = std::get_if<op::SelectKeys>(&call)) {
         preserve(select->batch);
     } else if (auto* feed_forward = std::get_if<op::FeedForward>(&call)) {

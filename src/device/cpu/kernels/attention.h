@@ -59,13 +59,19 @@ void pack_keys(const std::byte* const* keys, const std::byte* const* next_keys, 
 }
 
 template <class Simd>
-void pack_values(const std::byte* const* keys, int count, int first_value, std::byte* panel) {
+void pack_values(const std::byte* const* keys, int count, int first, int end, std::byte* panels,
+                 std::size_t stride) {
     using Halves = Simd::Halves;
     for (int key = 0; key < count; key += 2) {
-        const auto even = load<Halves>(keys[key] + 2 * first_value);
-        const auto odd = load<Halves>(keys[key + 1] + 2 * first_value);
-        store(panel + key * sizeof(Halves), zip<0>(even, odd));
-        store(panel + (key + 1) * sizeof(Halves), zip<1>(even, odd));
+        const std::byte* even_key = keys[key];
+        const std::byte* odd_key = keys[key + 1];
+        std::byte* pair = panels + key * sizeof(Halves);
+        for (int value = first; value < end; value += 2 * Simd::kLanes, pair += stride) {
+            const auto even = load<Halves>(even_key + 2 * value);
+            const auto odd = load<Halves>(odd_key + 2 * value);
+            store(pair, zip<0>(even, odd));
+            store(pair + sizeof(Halves), zip<1>(even, odd));
+        }
     }
 }
 

@@ -136,6 +136,20 @@ void prepare_floats(const float* row, int columns, std::byte* blocks, std::size_
     }
 }
 
+HB_INLINE void advance(Lookahead& shared) {
+    Lookahead own = shared;
+    for (int line = 0; line < own.lines_per_block && own.next != own.end; ++line) {
+        __builtin_prefetch(*own.next + own.loaded_bytes, 0, 2);
+        own.loaded_bytes += 64;
+        if (own.loaded_bytes >= own.vector_bytes) {
+            own.loaded_bytes = 0;
+            ++own.next;
+        }
+    }
+    shared.next = own.next;
+    shared.loaded_bytes = own.loaded_bytes;
+}
+
 template <class Simd, class Format, int TileRows>
 HB_INLINE void multiply_columns(const Panel& panel, const std::byte* tile, int first, int end,
                                 typename Simd::Floats (&sums)[TileRows][2]) {
@@ -149,6 +163,9 @@ HB_INLINE void multiply_columns(const Panel& panel, const std::byte* tile, int f
 
     for (int column = first; column < end; column += kBlock) {
         format.start_block(panel, column);
+        if (Format::kBytes == 2 && panel.lookahead != nullptr) {
+            advance(*panel.lookahead);
+        }
         for (int pair = 0; pair < Format::kSteps / 2; ++pair) {
             prefetch<kPairBytes>(weights + panel.prefetch_bytes);
             HB_UNROLL

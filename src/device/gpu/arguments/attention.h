@@ -27,8 +27,8 @@ inline constexpr int kMostCachedWidth = kMostValueWidth + kMostRopeWidth;
 inline constexpr int kMostGroupedWidth = 128;
 inline constexpr int kGroupedBlocksOfUnit = 3;  // that run at once
 
-/// The tokens that a kernel takes: a latent and a RoPE key of the largest sizes, a key and a value
-/// of up to `kMostGroupedWidth`, or any.
+/// The tokens that a kernel takes: a latent of the largest size, with such a RoPE key or none; a
+/// key and a value of up to `kMostGroupedWidth`; or any.
 enum class TokenLayout { latent_fp8, latent_bf16, grouped_fp8, grouped_bf16, any_fp8, any_bf16 };
 
 /// In shared memory a token has `kMostValueWidth` columns and a RoPE key. A latent starts at the
@@ -38,12 +38,15 @@ struct AttendKeys {
     Batch batch;
     Queries queries;  // BF16. Only the columns that meet `rope` may be turned
     CacheView keys;
-    CacheView rope;  // BF16. Without one, it is `keys` with no width
+    CacheView rope;  // BF16. Without one, it is `keys` with no width, and may meet zeros
     CacheView values;
     int first_value = 0;   // its column
     int shared_heads = 0;  // that have one cached head
     int head_tiles = 0;
     Ints selected;
+    Ints counts;
+    int most_keys = 0;  // of those that a row sees, it reads so many: the selected, or the last
+    const float* sinks = nullptr;
     float scale = 1;  // for a softmax in powers of two
     Rows output;      // BF16
 

@@ -52,6 +52,7 @@ struct SelectScored {
     Tensor<Score> scores;
     Ints selected;
     Mailboxes peers;
+    bool gives_positions = false;
 };
 
 }  // namespace halfbyte::gpu

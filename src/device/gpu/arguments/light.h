@@ -119,6 +119,8 @@ struct HeadSteps {
     const float* bias = nullptr;
     float epsilon = 0;
     Turning turning;
+    int first_turned = 0;
+    bool turns_back = false;
     int rows = 0;
     int width = 0;
     int first_head = 0;  // among those of all parts

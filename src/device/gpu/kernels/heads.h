@@ -64,14 +64,11 @@ public:
 
     /// `vector` is its place in the cache, if it has one.
     HALFBYTE_DEVICE void finish(std::byte* vector) const {
-        const auto read = [&](int column) { return normed(column); };
         for (int first = lane() * kPiece; first - lane() * kPiece < steps_.width;
              first += kStride) {
             // Lanes past the end repeat the last piece, which changes no scale.
             const int column = lesser(first, steps_.width - kPiece);
-            const Piece values = column < steps_.turning.width
-                                     ? turned_piece(steps_.turning, row_, column, read)
-                                     : read(column);
+            const Piece values = turned(column);
             isa::sync_wave();  // a lane may have read what another now writes over
             if (vector != nullptr) {
                 cache_piece(steps_.cache, vector, column, values, column == first);
@@ -118,6 +115,14 @@ private:
             add_to(values, load_piece(steps_.bias + column));
         }
         return values;
+    }
+
+    HALFBYTE_DEVICE Piece turned(int column) const {
+        const int place = column - steps_.first_turned;
+        const auto read = [&](int other) { return normed(steps_.first_turned + other); };
+        return place >= 0 && place < steps_.turning.width
+                   ? turned_piece(steps_.turning, row_, place, read, steps_.turns_back)
+                   : normed(column);
     }
 
     const HeadSteps& steps_;

@@ -65,8 +65,10 @@ struct Portion {
         first_head = cached_head * args.shared_heads + first;
         heads = lesser(args.shared_heads - first, block_heads);
 
-        const int seen = Context(args.batch, row).keys;
-        const int keys = is_given(args.selected) ? lesser(args.selected.width, seen) : seen;
+        const Context context(args.batch, row);
+        const int keys =
+            is_given(args.counts) ? *at(args.counts, row) : lesser(context.keys, args.most_keys);
+        first_position = context.position + 1 - keys;
         splits = divide_up(greater(keys, 1), kSplitKeys);
         const int own_splits = divide_up(splits, isa::blocks_in_x());
         blocks = divide_up(splits, own_splits);
@@ -81,8 +83,9 @@ struct Portion {
     int cached_head;
     int first_head;
     int heads;
-    int splits;  // of the row
-    int blocks;  // that have any of them
+    int splits;          // of the row
+    int blocks;          // that have any of them
+    int first_position;  // of the row's first key, if none are selected
     int first_key;
     int end_key;
 };
@@ -91,7 +94,8 @@ struct Portion {
 // Each waits for memory, and in a decode step those waits are much of the kernel's time.
 inline constexpr int kListingThreads = kThreads / 2;
 
-/// The columns of the queries that meet the RoPE key.
+/// The columns of the queries that meet the RoPE key. Zeros meet what is loaded in place of those
+/// that it lacks. No finite FP8 codes make a BF16 that is not finite.
 template <int kHeads>
 struct RopeQueries {
     static constexpr int kPieces = kMostRopeWidth / kPiece;
@@ -100,10 +104,11 @@ struct RopeQueries {
 #pragma unroll 1
         for (int i = thread() - kListingThreads; i >= 0 && i < kHeads * kPieces;
              i += kThreads - kListingThreads) {
-            if (const int column = i % kPieces * kPiece; column < args.rope.width) {
-                pieces[i / kPieces][i % kPieces] = query_piece(
-                    args.queries, portion.row, portion.head(i / kPieces), args.keys.width + column);
-            }
+            const int column = args.keys.width + i % kPieces * kPiece;
+            pieces[i / kPieces][i % kPieces] =
+                column < args.queries.width
+                    ? query_piece(args.queries, portion.row, portion.head(i / kPieces), column)
+                    : Words{};
         }
     }
 
@@ -132,7 +137,7 @@ public:
         } else {
             const int* pages = Context(args.batch, row).pages;
             const Word page_size = isa::afresh(args.batch.page_size);
-            const Word start = args.batch.first_key + first;
+            const Word start = portion.first_position + first;
             fill_with<6>(
                 count, [&](Word key) { return pages + (start + key) / page_size; },
                 [&](Word key, Word page) { return page * page_size + (start + key) % page_size; });

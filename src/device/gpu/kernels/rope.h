@@ -7,14 +7,15 @@ namespace halfbyte::gpu::HALFBYTE_CHIP {
 /// The piece at `column` of the turned columns. `read(column)` gives one of them before the turn.
 template <class Read>
 HALFBYTE_DEVICE Piece turned_piece(const Turning& turning, std::int64_t row, int column,
-                                   const Read& read) {
+                                   const Read& read, bool backwards = false) {
     const int pairs = turning.width / 2;
     const float* angles = turning.angles + row * turning.row_stride;
     const Piece own = read(column);
+    const float sign = backwards ? -1 : 1;
     Piece turned = {};
     if (turning.pairing == RopePairing::adjacent) {
         const auto cosines = load<Float4>(angles + column / 2);
-        const auto sines = load<Float4>(angles + pairs + column / 2);
+        const auto sines = load<Float4>(angles + pairs + column / 2) * sign;
 #pragma unroll
         for (int i = 0; i < kPiece; ++i) {
             turned[i] = own[i] * cosines[i / 2] + (i % 2 == 0 ? -1 : 1) * own[i ^ 1] * sines[i / 2];
@@ -29,7 +30,8 @@ HALFBYTE_DEVICE Piece turned_piece(const Turning& turning, std::int64_t row, int
     const Piece sines = load_piece(angles + pairs + pair);
 #pragma unroll
     for (int i = 0; i < kPiece; ++i) {
-        turned[i] = own[i] * cosines[i] + (is_first ? -partner[i] : partner[i]) * sines[i];
+        turned[i] =
+            own[i] * cosines[i] + (is_first != backwards ? -partner[i] : partner[i]) * sines[i];
     }
     return turned;
 }

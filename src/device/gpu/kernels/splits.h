@@ -4,6 +4,8 @@
 // the splits in order. One block may do it all, or many may leave their splits to the last of
 // them: the arithmetic is the same.
 
+#include <numbers>
+
 #include "device/gpu/kernels/portion.h"
 
 namespace halfbyte::gpu::HALFBYTE_CHIP::attention {
@@ -29,11 +31,19 @@ struct Softmax {
     }
 
     /// A row that sees no key gets zeros.
-    HALFBYTE_DEVICE float normalizer() const { return weight == 0 ? 0 : 1 / weight; }
+    HALFBYTE_DEVICE float normalizer(float sink) const {
+        return weight == 0 ? 0 : 1 / (weight + isa::exp2(sink - largest));
+    }
 
     float largest = -kInfinity;
     float weight = 0;
 };
+
+/// As a power of two. It joins a softmax only at the end, whichever blocks took the splits.
+HALFBYTE_DEVICE float sink_of(const AttendKeys& args, int head) {
+    return args.sinks == nullptr ? -kInfinity
+                                 : load<float>(args.sinks + head) * std::numbers::log2e_v<float>;
+}
 
 using FloatPair [[gnu::vector_size(8)]] = float;
 
@@ -81,7 +91,7 @@ HALFBYTE_DEVICE void merge_columns(const AttendKeys& args, const Portion& portio
         }
     }
 
-    const float normalizer = whole.normalizer();
+    const float normalizer = whole.normalizer(sink_of(args, head));
 #pragma unroll
     for (int quad = 0; quad < kQuads; quad += 2) {
         store(at(args.output, portion.row, head, column + 4 * quad),

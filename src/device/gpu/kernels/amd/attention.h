@@ -36,7 +36,7 @@ HALFBYTE_DEVICE AttendKeys arguments_for(const AttendKeys& given) {
     const auto to_lanes = [](auto&... values) { (isa::keep_in_lanes(values), ...); };
     AttendKeys args = with_known_sizes<kLayout>(given);
     to_lanes(args.splits, args.most_splits, args.arrivals, args.output.data, args.output.row_bytes,
-             args.output.head_stride);
+             args.output.head_stride, args.sinks);
     if constexpr (!is_full(kLayout)) {
         to_lanes(args.selected.offset, args.selected.row_stride);
         if constexpr (kSkipsPadding) {

@@ -78,9 +78,7 @@ public:
 #pragma unroll
         for (int i = 0; i < Stage::kOwnRopeChunks; ++i) {
             const int piece = 4 * (own_.rope_chunk(i) % Stage::kRopeChunks) + held_piece();
-            const auto query = isa::read_shared<Words>(&turned.pieces[held_row(0)][piece]);
-            rope_queries_[i] =
-                piece * kPiece < args_.rope.width || is_full(kLayout) ? query : Words{};
+            rope_queries_[i] = isa::read_shared<Words>(&turned.pieces[held_row(0)][piece]);
         }
     }
 

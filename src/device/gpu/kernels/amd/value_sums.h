@@ -100,7 +100,7 @@ public:
     }
 
     HALFBYTE_DEVICE void write_output() const {
-        const float normalizer = whole_.normalizer();
+        const float normalizer = whole_.normalizer(sink_of(args_, own_head()));
         for_each_result([&](int i, int column) {
             const Sums values = totals_[i] * normalizer;
             store(at(args_.output, portion_.row, own_head(), column),

@@ -33,7 +33,8 @@ public:
           row_{at(args.scores, place),
                isa::same_in_wave(load<int>(at(args.batch.positions, row))) + 1 - first_key_},
           selected_(at(args.selected, row)),
-          wanted_(args.selected.width) {}
+          wanted_(args.selected.width),
+          gives_positions_(args.gives_positions) {}
 
     HALFBYTE_DEVICE void run() {
         if (row_.count <= wanted_) {
@@ -70,10 +71,12 @@ private:
     static constexpr int kOwnSampled = 16;
     static constexpr int kSampled = kOwnSampled * kSelectingThreads;
 
+    /// Or its position. The page is read either way, so that no branch keeps loads apart.
     HALFBYTE_DEVICE int slot_of(int key) const {
         const Word position = first_key_ + key;
-        return static_cast<int>(load<Word>(pages_ + position / page_size_) * page_size_ +
-                                position % page_size_);
+        const Word slot =
+            load<Word>(pages_ + position / page_size_) * page_size_ + position % page_size_;
+        return static_cast<int>(gives_positions_ ? position : slot);
     }
 
     /// It aims halfway between too few candidates and too many. A miss only costs time.
@@ -128,6 +131,7 @@ private:
     ScoresOfRow row_;
     int* selected_;
     int wanted_;
+    bool gives_positions_;
 };
 
 HALFBYTE_DEVICE void select_at(const SelectScored& args, int place, SelectShared& shared) {

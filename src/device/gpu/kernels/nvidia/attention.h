@@ -157,7 +157,8 @@ public:
         for_each_head([&](int tile, int odd, int head) {
             const bool has_keys = portion_.end_key > 0;  // and so has passed a barrier
             const float normalizer =
-                has_keys ? shared_.wholes[held_head(tile, odd)].normalizer() : 0;
+                has_keys ? shared_.wholes[held_head(tile, odd)].normalizer(sink_of(args_, head))
+                         : 0;
             for_each_column([&](int i, int lower, int column) {
                 write_value(args_.output, portion_.row, head, column,
                             total(i, tile)[2 * lower + odd] * normalizer);
