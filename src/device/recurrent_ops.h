@@ -48,7 +48,7 @@ struct Convolved {
 ///     output = query . S
 ///
 /// Every token takes the same arithmetic, so no result depends on how the runs are cut. Rows that
-/// are in no run are not written.
+/// are in no run are not written. No two runs touch the same state, their snapshots included.
 struct DeltaRule {
     static constexpr float kLengthEpsilon = 1e-6F;  // under the root
 
@@ -73,7 +73,7 @@ struct DeltaRule {
     /// The inputs of the last tokens, with position p in head p % heads: its query, key, value,
     /// decay and strength, end to end. A run leaves those that the convolution needs before where
     /// the state is left, and all after that. A snapshot gets the former. There are heads enough
-    /// for that.
+    /// for that, and each is aligned to 16 bytes.
     Floats recent;
 
     Floats output;

@@ -1,6 +1,7 @@
 """Counts the kernels in Clang's assembly for an AMD chip."""
 
 import re
+from collections.abc import Callable
 from functools import cache
 
 from tools.gpu_kernels import counts
@@ -40,7 +41,13 @@ def matrix_work(name: str, operands: str) -> tuple[int, float]:
     return flops, rows  # whatever its depth
 
 
-def read_code(text: str) -> Code:
+def packed_work(name: str, _operands: str) -> tuple[int, float]:
+    """The same for the delta rule, whose products are packed float32 instructions."""
+    flops = {"v_pk_mul_f32": 2 * LANES, "v_pk_fma_f32": 4 * LANES}.get(name, 0)
+    return flops, 4 if flops else 0
+
+
+def read_code(text: str, work: Callable[[str, str], tuple[int, float]]) -> Code:
     labels: dict[str, int] = {}
     lines: list[tuple[str, str]] = []
     for label, name, operands in LINE.findall(text.partition(".Lfunc_end")[0]):
@@ -55,7 +62,7 @@ def read_code(text: str) -> Code:
             operands,
             labels.get(operands),
             name not in ("s_branch", "s_endpgm"),
-            *matrix_work(name, operands),
+            *work(name, operands),
         )
         for name, operands in lines
     ]
@@ -154,7 +161,7 @@ def count_loop(loop: Code, feeding: Code) -> MainLoop:
 
 
 def count_kernel(name: str, text: str, notes: str) -> Kernel:
-    code = read_code(text)
+    code = read_code(text, packed_work if name.startswith("delta_rule") else matrix_work)
     loop, feeding = main_loops(code, loaded_bytes)
     spilled = (
         number(r"; ScratchSize: (\d+)", text),

@@ -27,6 +27,10 @@ ATTENTION = "attend"  # in the names of the kernels that these two limits are fo
 MOST_OTHERS_IN_ATTENTION = 10
 LEAST_KIB_IN_ATTENTION = 12
 
+# The most other instructions for 16 cycles of packed arithmetic, in the delta rule's chains.
+CHAINS = {"delta_rule_narrow": 11, "delta_rule_wide": 6}
+LEAST_KIB_IN_CHAIN = 4
+
 Faults = Iterator[str]
 
 
@@ -80,6 +84,11 @@ def too_many_others(name: str, loop: MainLoop, most: int) -> Faults:
         yield f"{name} has {loop.others:.2f} other instructions for 16 matrix cycles, over {most}"
 
 
+def too_little_in_flight(name: str, loop: MainLoop, least: int) -> Faults:
+    if (kib := loop.kib_in_flight or 0) < least:
+        yield f"{name} keeps {kib:.1f} KiB in flight, under {least}"
+
+
 def large_tiles(loops: dict[str, MainLoop]) -> Faults:
     for kind, (most_others, least_flops) in LARGE_TILES.items():
         names = [name for name, loop in loops.items() if kind_of_product(name, loop) == kind]
@@ -98,8 +107,16 @@ def attention(loops: dict[str, MainLoop]) -> Faults:
         yield "no kernel attends"
     for name in names:
         yield from too_many_others(name, loops[name], MOST_OTHERS_IN_ATTENTION)
-        if (kib := loops[name].kib_in_flight or 0) < LEAST_KIB_IN_ATTENTION:
-            yield f"{name} keeps {kib:.1f} KiB in flight, under {LEAST_KIB_IN_ATTENTION}"
+        yield from too_little_in_flight(name, loops[name], LEAST_KIB_IN_ATTENTION)
+
+
+def chains(loops: dict[str, MainLoop]) -> Faults:
+    for name, most_others in CHAINS.items():
+        if name in loops:
+            yield from too_many_others(name, loops[name], most_others)
+            yield from too_little_in_flight(name, loops[name], LEAST_KIB_IN_CHAIN)
+        else:
+            yield f"no loop of {name} has packed arithmetic"
 
 
 def on_gfx950(kernels: list[Kernel]) -> Faults:
@@ -117,3 +134,4 @@ def on_gfx950(kernels: list[Kernel]) -> Faults:
             yield f"{name} has {loop.thin_reads} reads of one or two bytes in its main loop"
     yield from large_tiles(loops)
     yield from attention(loops)
+    yield from chains(loops)

@@ -36,6 +36,9 @@ void launch(Device& device, const op::RotateAndSelect& both);
 void launch(Device& device, const op::Attend& args);
 void launch(Device& device, const op::RotateAndAttend& args);
 
+void launch(Device& device, const op::Gate& args);
+void launch(Device& device, const op::DeltaRule& args);
+
 void launch(Device& device, const op::Sample& args);
 
 }  // namespace halfbyte::gpu

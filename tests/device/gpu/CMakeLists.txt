@@ -12,7 +12,7 @@ target_include_directories(gpu_op_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(gpu_op_tests PRIVATE hb_gpu)
 
 gpu_test(gpu_ops SOURCES $<TARGET_OBJECTS:gpu_op_tests> emulator_test.cpp large_offsets_test.cpp
-         indexer_test.cpp
+         indexer_test.cpp recurrence_test.cpp
          sliced_sampling_test.cpp
          hopper_test.cpp USES hb_distributed hb_gpu)
 target_compile_options(gpu_ops_test PRIVATE -Wno-unknown-pragmas)  # it includes device code

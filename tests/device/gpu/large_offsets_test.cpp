@@ -46,10 +46,16 @@ public:
     void change(op::GatherRows& args) { spread(args.input, args.output); }
     void change(op::KeepSamples& args) { spread(args.last_sampled); }
     void change(op::Accept& args) { spread(args.tokens, args.next_positions); }
+    void change(op::Gate& args) { spread(args.input, args.gates, args.output); }
     void change(op::ReadClock& args) { spread(args.output); }
 
     void change(op::RmsNorm& args) {
         spread(args.input, args.addends, args.output, args.converted.room);
+    }
+
+    void change(op::DeltaRule& args) {
+        spread(args.queries.input, args.keys.input, args.values.input, args.strengths, args.decays,
+               args.matrices, args.recent, args.output);
     }
 
     void change(op::Store& args) {

@@ -9,6 +9,7 @@ from tools.gpu_kernels.counts import MainLoop
 BF16 = "v_mfma_f32_16x16x32_bf16 a[0:3], v[0:3], v[4:7], a[0:3]"
 FP4_BY_FP8 = "v_mfma_scale_f32_16x16x128_f8f6f4 a[0:3], v[0:3], v[4:11], a[0:3], v12, v13 cbsz:4"
 FP4_BY_FP4 = FP4_BY_FP8 + " blgp:4"
+PACKED = "v_pk_fma_f32 v[0:1], v[2:3], v[4:5], v[0:1]"
 KIB = "buffer_load_dwordx4 v1, s[0:3], 0 offen lds"
 WORD = "global_load_dword v1, v[2:3], off"
 OTHER = "v_add_u32_e32 v1, v1, v2"
@@ -38,6 +39,8 @@ SOUND = {
     LARGE_BY_FP8: pipeline(FP4_BY_FP8, 15, 90, 4),
     LARGE_BY_FP4: pipeline(FP4_BY_FP4, 15, 45, 4),
     "attend": pipeline(BF16, 4, 40, 6),
+    "delta_rule_narrow": pipeline(PACKED, 8, 22, 2),
+    "delta_rule_wide": pipeline(PACKED, 8, 12, 2),
     "score_keys": loop(KIB, "s_waitcnt vmcnt(1)", *loop(BF16, label=".LBB0_2")),
     "exchange": [RELEASE, DRAIN, SIGNAL, *loop(WORD, DRAIN, "ds_read_u16 v30, v2")],
 }
@@ -83,6 +86,8 @@ class AmdLimits(unittest.TestCase):
         self.expect_fault(LARGE_BY_FP8, pipeline(FP4_BY_FP8, 15, 91, 4), "over 3")
         self.expect_fault(LARGE_BY_FP4, pipeline(FP4_BY_FP4, 15, 46, 4), "over 3")
         self.expect_fault("attend", pipeline(BF16, 4, 41, 6), "over 10")
+        self.expect_fault("delta_rule_narrow", pipeline(PACKED, 8, 23, 2), "over 11")
+        self.expect_fault("delta_rule_wide", pipeline(PACKED, 8, 13, 2), "over 6")
 
     def test_one_load_too_many(self) -> None:
         self.expect_fault(LARGE_BF16, pipeline(BF16, 25, 50, 4, WORD), "under 100")
@@ -91,6 +96,7 @@ class AmdLimits(unittest.TestCase):
 
     def test_too_little_in_flight(self) -> None:
         self.expect_fault("attend", pipeline(BF16, 4, 40, 5), "10.0 KiB")
+        self.expect_fault("delta_rule_wide", pipeline(PACKED, 8, 12, 1), "2.0 KiB")
 
     def test_a_deep_ring_counts_whole(self) -> None:
         (kernel,) = amd.count_kernels(assembly({"ring": loop(KIB, "s_waitcnt vmcnt(7)", BF16)}))
@@ -156,7 +162,7 @@ class AmdLimits(unittest.TestCase):
             self.assertEqual(faults_in(text), [f"{LARGE_BF16} spills"])
 
     def test_a_limit_that_meets_no_kernel(self) -> None:
-        for part in ("bf16", "by_fp8", "by_fp4", "attend", "exchange"):
+        for part in ("bf16", "by_fp8", "by_fp4", "attend", "rule_wide", "exchange"):
             rest = {name: code for name, code in SOUND.items() if part not in name}
             (fault,) = faults_in(assembly(rest))
             self.assertTrue(fault.startswith("no "), fault)

@@ -7,11 +7,13 @@
 #include "device/gpu/arguments/indexer.h"
 #include "device/gpu/arguments/light.h"
 #include "device/gpu/arguments/products.h"
+#include "device/gpu/arguments/recurrence.h"
 #include "device/gpu/arguments/sampler.h"
 
-#define HALFBYTE_ALL_KERNELS(...)           \
-    HALFBYTE_LIGHT_KERNELS(__VA_ARGS__)     \
-    HALFBYTE_PRODUCTS_KERNELS(__VA_ARGS__)  \
-    HALFBYTE_ATTENTION_KERNELS(__VA_ARGS__) \
-    HALFBYTE_INDEXER_KERNELS(__VA_ARGS__)   \
+#define HALFBYTE_ALL_KERNELS(...)            \
+    HALFBYTE_LIGHT_KERNELS(__VA_ARGS__)      \
+    HALFBYTE_PRODUCTS_KERNELS(__VA_ARGS__)   \
+    HALFBYTE_ATTENTION_KERNELS(__VA_ARGS__)  \
+    HALFBYTE_INDEXER_KERNELS(__VA_ARGS__)    \
+    HALFBYTE_RECURRENCE_KERNELS(__VA_ARGS__) \
     HALFBYTE_SAMPLER_KERNELS(__VA_ARGS__)

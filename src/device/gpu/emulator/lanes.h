@@ -26,7 +26,7 @@ struct KernelBody {
     KernelTraits traits;
 };
 
-enum class Family { light, products, attention, indexer, sampler };
+enum class Family { light, products, attention, indexer, recurrence, sampler };
 
 /// The kernels' source, compiled for the CPU with a chip's layer.
 template <Chip kChip, Family kFamily>

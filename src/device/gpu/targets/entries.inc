@@ -6,6 +6,7 @@
 #include "device/gpu/kernels/indexer.h"
 #include "device/gpu/kernels/light.h"
 #include "device/gpu/kernels/products.h"
+#include "device/gpu/kernels/recurrence.h"
 #include "device/gpu/kernels/sampler.h"
 
 // Or else arguments with an array in them may be copied to each lane's stack.

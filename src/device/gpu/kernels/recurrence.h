@@ -1,0 +1,5 @@
+#pragma once
+
+#include "device/gpu/kernels/recurrence/delta_rule.h"
+#include "device/gpu/kernels/recurrence/gate.h"
+#include "device/gpu/kernels/recurrence/prepare.h"
