@@ -13,20 +13,24 @@ constexpr int kTokensPeekedAtOnce = 8192;
 
 }  // namespace
 
+SchedulerOptions scheduler_options(const Capacity& capacity, bool prefix_cache) {
+    return {.page_size = capacity.page_size,
+            .pages = capacity.pages,
+            .max_running = capacity.max_running,
+            .chunk_size = capacity.chunk_size,
+            .prefix_cache = prefix_cache,
+            .speculation = capacity.speculation,
+            .host_pages = capacity.host_pages,
+            .patches_page_tables = capacity.keeps_page_tables,
+            .groups = capacity.groups};
+}
+
 Engine::Engine(std::unique_ptr<Executor> executor, EngineOptions options)
     : executor_(std::move(executor)),
       capacity_(executor_->capacity()),
       options_(std::move(options)),
       gate_({capacity_.max_running, options_.max_queued, options_.max_wait_seconds}),
-      scheduler_({.page_size = capacity_.page_size,
-                  .pages = capacity_.pages,
-                  .max_running = capacity_.max_running,
-                  .chunk_size = capacity_.chunk_size,
-                  .prefix_cache = options_.prefix_cache,
-                  .speculation = capacity_.speculation,
-                  .host_pages = capacity_.host_pages,
-                  .patches_page_tables = capacity_.keeps_page_tables,
-                  .groups = capacity_.groups}),
+      scheduler_(scheduler_options(capacity_, options_.prefix_cache)),
       masks_([this] {
           const std::lock_guard state_lock(state_mutex_);
           inbox_.has_masks = true;

@@ -8,6 +8,8 @@
 
 namespace halfbyte {
 
+struct SchedulerOptions;
+
 /// What an executor was sized for. No plan may exceed it.
 struct Capacity {
     int vocab_size = 0;
@@ -24,6 +26,9 @@ struct Capacity {
 
     int max_rows() const { return chunk_size + max_running + speculation.rows; }
 };
+
+/// For the scheduler that plans its steps.
+SchedulerOptions scheduler_options(const Capacity& capacity, bool prefix_cache = true);
 
 /// Fails, with the field and its limit, for a request that no executor of this capacity can run.
 void check_request(const Request& request, const Capacity& capacity);

@@ -6,6 +6,7 @@
 #include "distributed/placement.h"
 #include "distributed/spread_model.h"
 #include "engine/expected.h"
+#include "engine/runner/unscheduled_pages.h"
 #include "engine/varied_requests.h"
 #include "scheduler/fake_constraint.h"
 
@@ -27,13 +28,12 @@ protected:
         Spread result = {.layout = GetParam().layout, .fixture = GetParam().fixture};
         result.sizing.cache_format = cache;
         result.sizing.speculation = {
-            .method = result.fixture == "glm-wide" ? DraftMethod::mtp : DraftMethod::ngram,
-            .depth = 3};
+            .method = config().mtp_layers > 0 ? DraftMethod::mtp : DraftMethod::ngram, .depth = 3};
         return result;
     }
 
-    static int vocab_size() {
-        return read_model_config(kFixtureModels / GetParam().fixture / "config.json").vocab_size;
+    static ModelConfig config() {
+        return read_model_config(kFixtureModels / GetParam().fixture / "config.json");
     }
 
     /// Of the prompts that keep clear of ties, all run at once.
@@ -77,7 +77,7 @@ TEST_P(Layouts, KeepTheSameBitsInACrowdWithDraftsAndFromTheCache) {
         request.prompt.resize(std::min<std::size_t>(request.prompt.size(), 70));
         request.max_new_tokens = 8;
     }
-    requests[2].constraint = std::make_shared<FakeConstraint>(vocab_size());
+    requests[2].constraint = std::make_shared<FakeConstraint>(config().vocab_size);
 
     Spread quiet = spread(CacheFormat::fp8_e4m3);
     quiet.sizing.speculation = {};
@@ -99,7 +99,8 @@ TEST_P(Layouts, KeepTheSameBitsInACrowdWithDraftsAndFromTheCache) {
             EXPECT_TRUE(results[i].tokens == expected[i].tokens) << "request " << i;
             EXPECT_TRUE(results[i].prompt_scores == expected[i].prompt_scores) << "request " << i;
         }
-        EXPECT_EQ(results.front().cached_tokens, cached ? 64 : 0);
+        const int page_size = crowded.model.engines().capacity().page_size;
+        EXPECT_EQ(results.front().cached_tokens, cached && page_size <= 64 ? 64 : 0);
     }
 
     busy.sizing.plan_ahead = true;
@@ -116,15 +117,17 @@ TEST_P(Layouts, KeepTheSameBitsInACrowdWithDraftsAndFromTheCache) {
 TEST_P(Layouts, DraftWithinBoundsOfOneRank) {
     const auto drafts_of = [](const Layout& layout) {
         Spread plain = {.layout = layout, .make_device = reference_device};
+        plain.fixture = config().mtp_layers > 0 ? GetParam().fixture : plain.fixture;
         plain.sizing.speculation = mtp(3);
         SpreadModel spread_model(plain);
 
-        const PlanEntry entry = {.tokens = {5, 80, 31, 7, 200},
-                                 .pages = {PageId{0}},
-                                 .samples = true,
-                                 .sampling = std::make_shared<Sampling>(Sampling{.temperature = 0}),
-                                 .mtp_entries = 4,
-                                 .next_drafts = 3};
+        PlanEntry entry = {.tokens = {5, 80, 31, 7, 200},
+                           .samples = true,
+                           .sampling = std::make_shared<Sampling>(Sampling{.temperature = 0}),
+                           .mtp_entries = 4,
+                           .next_drafts = 3};
+        const Capacity capacity = spread_model.model.engines().capacity();
+        UnscheduledPages(capacity).extend(entry);
         return spread_model.workers.executors().back()->run({{entry}}).entries.front().drafts;
     };
 
@@ -147,7 +150,17 @@ INSTANTIATE_TEST_SUITE_P(
                     LayoutCase{{.tp = 4, .dp = 2, .dp_attention = true}, "qwen3-moe-wide"},
                     LayoutCase{{.tp = 4, .ep = 2}, "granite-moe"},
                     LayoutCase{{.tp = 2, .dp = 2, .dp_attention = true}, "granite-moe"},
-                    LayoutCase{{.tp = 2}, "granite"}),
+                    LayoutCase{{.tp = 2}, "granite"},
+                    LayoutCase{{.tp = 4, .ep = 2}, "glm5-next-wide"},
+                    LayoutCase{{.tp = 4, .dp = 2, .dp_attention = true}, "glm5-next-wide"},
+                    LayoutCase{{.tp = 2, .ep = 2}, "qwen3-5-moe-wide"},
+                    LayoutCase{{.tp = 2, .dp = 2, .dp_attention = true}, "qwen3-5-moe-wide"},
+                    LayoutCase{{.tp = 4}, "deepseek-v4-wide"},
+                    LayoutCase{{.tp = 4, .dp = 2, .ep = 2, .dp_attention = true},
+                               "deepseek-v4-wide"},
+                    LayoutCase{{.tp = 4, .ep = 2}, "gpt-oss-wide"},
+                    LayoutCase{{.tp = 2, .dp = 2, .dp_attention = true}, "gpt-oss-wide"},
+                    LayoutCase{{.tp = 4, .dp = 2, .ep = 2, .dp_attention = true}, "kimi-k25-wide"}),
     [](const auto& info) {
         std::string name = info.param.layout.name() + " " + info.param.fixture;
         std::ranges::replace_if(name, [](char letter) { return std::isalnum(letter) == 0; }, '_');

@@ -119,8 +119,7 @@ std::vector<ScoredToken> tokens_with_late_masks(const std::filesystem::path& fol
         read_model_config(folder / "config.json"), Checkpoint(folder),
         make_cpu_backend(find_kernels("auto"), 1),
         {.max_running = 1, .page_size = 4, .speculation = speculation, .plan_ahead = true});
-    const Capacity capacity = runner.capacity();
-    Scheduler scheduler({4, capacity.pages, 1, capacity.chunk_size, true, capacity.speculation});
+    Scheduler scheduler(scheduler_options(runner.capacity()));
     scheduler.submit(request);
 
     std::deque<StepPlan> plans;
@@ -149,10 +148,16 @@ std::vector<ScoredToken> tokens_with_late_masks(const std::filesystem::path& fol
 
 TEST_F(Constrained, AStepThatWasStartedWithoutItsMaskChangesNoBit) {
     const Request asked = request({.answer = {AnswerRules::Form::regex, "([ab]{2}=[^<]{2},){8}"}});
-    const std::vector<ScoredToken> plain = load({.max_running = 1}).run(asked).tokens;
-    for (const Speculation& speculation : {Speculation{}, mtp(3)}) {
-        for (const int period : {1, 2, 5}) {
-            EXPECT_EQ(tokens_with_late_masks(folder, asked, speculation, period), plain) << period;
+    for (const char* fixture : {"glm-quark-mxfp4", "glm5-next", "deepseek-v4"}) {
+        const std::filesystem::path model = kFixtureModels / fixture;
+        const Update plain =
+            LoadedModel(model, make_cpu_backend(find_kernels("auto"), 1), {.max_running = 1})
+                .run(asked);
+        for (const Speculation& speculation : {Speculation{}, mtp(3)}) {
+            for (const int period : {1, 2, 5}) {
+                EXPECT_EQ(tokens_with_late_masks(model, asked, speculation, period), plain.tokens)
+                    << fixture << " " << period;
+            }
         }
     }
 }

@@ -9,6 +9,7 @@
 #include "device/cpu/cpu_backend.h"
 #include "device/reference/reference_backend.h"
 #include "engine/loaded_model.h"
+#include "engine/runner/unscheduled_pages.h"
 
 namespace halfbyte {
 namespace {
@@ -30,18 +31,22 @@ public:
             .logit_bias = std::move(bias), .temperature = 0, .top_logprobs = 5};
         PlanEntry entry = {.start = start,
                            .tokens = std::move(tokens),
+                           .pages = start > 0 ? last_.pages : std::vector<PageId>(),
+                           .windows = start > 0 ? last_.windows : std::vector<WindowPatch>(),
                            .samples = true,
                            .sampling = std::make_shared<const Sampling>(greedy),
                            .next_drafts = depth};
         entry.mtp_entries = entry.end() - std::max(start, 1);
-        for (int page = 0; page * kPageSize < entry.end() + depth; ++page) {
-            entry.pages.push_back(PageId{page});
-        }
+        pages_.extend(entry);
+        last_ = entry;
         return runner_.run({{entry}}).entries.at(0).drafts;
     }
 
 private:
     ModelRunner runner_;
+    const Capacity capacity_ = runner_.capacity();
+    UnscheduledPages pages_{capacity_};
+    PlanEntry last_;
 };
 
 void expect_top5(const ScoredToken& draft, const Json& expected, std::size_t row) {
@@ -52,13 +57,12 @@ void expect_top5(const ScoredToken& draft, const Json& expected, std::size_t row
 }
 
 /// Those of the first steps of one request, with so many steps in flight.
-std::vector<ScoredToken> scheduled_drafts(std::size_t in_flight) {
-    const std::filesystem::path folder = kFixtureModels / "glm-quark-mxfp4";
-    ModelRunner runner(read_model_config(folder / "config.json"), Checkpoint(folder),
-                       make_reference_backend(),
-                       {.max_running = 1, .page_size = 4, .speculation = mtp(3)});
-    const Capacity capacity = runner.capacity();
-    Scheduler scheduler({4, capacity.pages, 1, capacity.chunk_size, true, capacity.speculation});
+std::vector<ScoredToken> scheduled_drafts(const char* fixture, std::size_t in_flight) {
+    const std::filesystem::path folder = kFixtureModels / fixture;
+    ModelRunner runner(
+        read_model_config(folder / "config.json"), Checkpoint(folder), make_reference_backend(),
+        {.max_running = 1, .page_size = 4, .speculation = mtp(3), .plan_ahead = true});
+    Scheduler scheduler(scheduler_options(runner.capacity()));
 
     // So hot that the noise, which a draft shares, decides about half of the tokens.
     scheduler.submit({.prompt = {4, 8, 15}, .sampling = {.temperature = 4}, .max_new_tokens = 99});
@@ -81,7 +85,10 @@ std::vector<ScoredToken> scheduled_drafts(std::size_t in_flight) {
 
 // Wrong drafts would change no text.
 TEST(DraftsOfStepsPlannedAhead, AreThoseOfStepsPlannedInTurn) {
-    EXPECT_TRUE(scheduled_drafts(2) == scheduled_drafts(1));
+    EXPECT_TRUE(scheduled_drafts("glm-quark-mxfp4", 2) == scheduled_drafts("glm-quark-mxfp4", 1));
+    for (const char* fixture : kStatefulDrafters) {
+        EXPECT_TRUE(scheduled_drafts(fixture, 2) == scheduled_drafts(fixture, 1)) << fixture;
+    }
 }
 
 class Drafts : public testing::TestWithParam<const char*> {
@@ -118,10 +125,12 @@ TEST_P(Drafts, OfDeeperStepsMatchPyTorch) {
 
 INSTANTIATE_TEST_SUITE_P(Fixtures, Drafts,
                          testing::Values("glm-bf16", "glm-quark-mxfp4", "glm-fp8", "glm-mixed",
-                                         "glm4-moe-lite", "deepseek-v3", "deepseek-v32"));
+                                         "glm4-moe-lite", "deepseek-v3", "deepseek-v32",
+                                         "glm5-next", "glm5-next-wide", "qwen3-5",
+                                         "qwen3-5-moe-wide", "deepseek-v4", "deepseek-v4-wide"));
 
-LoadedModel load_drafting(const SizingOptions& sizing) {
-    return {kFixtureModels / "glm-quark-mxfp4", make_cpu_backend(find_kernels("auto"), 1), sizing};
+LoadedModel load_drafting(const SizingOptions& sizing, const char* fixture = "glm-quark-mxfp4") {
+    return {kFixtureModels / fixture, make_cpu_backend(find_kernels("auto"), 1), sizing};
 }
 
 /// So hot that the shared noise decides much, and even a random layer's drafts are often right.
@@ -133,7 +142,8 @@ Request hot_request(int prompt_length, int new_tokens, std::uint64_t seed) {
     return request;
 }
 
-TEST(Acceptance, IsTheSameChunkedAndAfterACacheHit) {
+void expect_the_same_acceptance(const char* fixture) {
+    SCOPED_TRACE(fixture);
     const Request request = hot_request(49, 200, 1);
     const auto accepted_in = [&](LoadedModel& model, int cached_tokens) {
         const DraftCounts before = model.stats().drafts;
@@ -141,13 +151,19 @@ TEST(Acceptance, IsTheSameChunkedAndAfterACacheHit) {
         return (model.stats().drafts - before).accepted;
     };
 
-    LoadedModel whole = load_drafting({.max_running = 1, .speculation = mtp(5)});
+    LoadedModel whole = load_drafting({.max_running = 1, .speculation = mtp(5)}, fixture);
     const auto cold = accepted_in(whole, 0);
     EXPECT_GT(cold[2], 0);
     EXPECT_EQ(accepted_in(whole, 48), cold);
 
-    LoadedModel chunked = load_drafting({.chunk_size = 7, .max_running = 1, .speculation = mtp(5)});
+    LoadedModel chunked =
+        load_drafting({.chunk_size = 7, .max_running = 1, .speculation = mtp(5)}, fixture);
     EXPECT_EQ(accepted_in(chunked, 0), cold);
+}
+
+TEST(Acceptance, IsTheSameChunkedAndAfterACacheHit) {
+    expect_the_same_acceptance("glm-quark-mxfp4");
+    std::ranges::for_each(kStatefulDrafters, expect_the_same_acceptance);
 }
 
 TEST(Acceptance, KeepsTheOddsOfTheTarget) {

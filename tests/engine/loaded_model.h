@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <future>
 #include <memory>
@@ -16,6 +17,9 @@ inline const std::filesystem::path kFixtureModels = "tests/fixtures/models";
 inline Speculation mtp(int depth) {
     return {.method = DraftMethod::mtp, .depth = depth};
 }
+
+/// With MTP heads, and windows, pools or recurrent states.
+inline constexpr std::array kStatefulDrafters = {"glm5-next", "qwen3-5-moe-wide", "deepseek-v4"};
 
 /// A checkpoint in a running engine.
 class LoadedModel {

@@ -70,6 +70,36 @@ ModelRunner load_runner(const std::filesystem::path& folder) {
             {.max_running = 2}};
 }
 
+/// With states of 1,000 bytes, and 10 bytes a token.
+Capacity size_with_states(const SizingOptions& options, std::size_t free_bytes) {
+    const CacheNeeds needs = {.token_bytes = 6, .state_bytes = 1000};
+    Capacity largest = largest_capacity(kModel, options);
+    largest.groups.has_states = true;
+    return fit_to_memory(fit_requests(largest, options, needs, free_bytes), options, needs,
+                         free_bytes);
+}
+
+TEST(Sizing, StatesLeaveHalfOfTheCacheToTokensAndEachRequestSomeResumePoints) {
+    const Capacity fitted = size_with_states({.page_size = 10, .may_run_fewer = true}, 160'000);
+    EXPECT_EQ(fitted.max_running, 10);
+    EXPECT_EQ(fitted.groups.resume_points, 30);
+    EXPECT_EQ(fitted.pages, 400);
+}
+
+TEST(Sizing, RequestsThatTheUserSetAreKeptOrRefused) {
+    EXPECT_EQ(size_with_states({.max_running = 50}, 160'000).max_running, 50);
+    EXPECT_TRUE(fails_with([] { size_with_states({.max_running = 200}, 160'000); },
+                           {"states of 200 requests", "--max-running-requests"}));
+}
+
+TEST(Sizing, PagesHoldWholePooledEntriesAndWindowsKeepTheirOwnSize) {
+    const Capacity capacity = largest_capacity(
+        read_model_config(kFixtureModels / "deepseek-v4-wide" / "config.json"), {.page_size = 16});
+    EXPECT_EQ(capacity.page_size, 128);
+    ASSERT_EQ(capacity.groups.windows.size(), 3);
+    EXPECT_EQ(capacity.groups.windows.front().page_size, 16);
+}
+
 TEST(ModelRunner, AStepCanBePlannedBeforeItsTokenIsKnown) {
     const auto sampling = std::make_shared<const Sampling>(Sampling{.seed = 5});
     const auto step = [&](ModelRunner& runner, int start, std::vector<TokenId> tokens) {

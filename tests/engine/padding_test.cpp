@@ -19,8 +19,13 @@ struct ScheduledRunner {
                     const SizingOptions& sizing, bool patches)
         : runner(read_model_config(folder / "config.json"), Checkpoint(folder), std::move(backend),
                  sizing),
-          scheduler({sizing.page_size, runner.capacity().pages, sizing.max_running,
-                     sizing.chunk_size, true, runner.capacity().speculation, 0, patches}) {}
+          scheduler(options_for(runner, patches)) {}
+
+    static SchedulerOptions options_for(const ModelRunner& runner, bool patches) {
+        SchedulerOptions options = scheduler_options(runner.capacity());
+        options.patches_page_tables = patches;
+        return options;
+    }
 
     void start() {
         if (std::optional<StepPlan> plan = scheduler.plan()) {
@@ -71,7 +76,8 @@ TEST_P(PaddedSteps, GiveTheSameOutputsUnderChurnAndMeetFewKeys) {
                                   .max_running = 11,
                                   .page_size = churn.page_size,
                                   .max_total_tokens = 88,
-                                  .speculation = churn.speculation};
+                                  .speculation = churn.speculation,
+                                  .plan_ahead = true};
     const auto cpu = [] { return make_cpu_backend(find_kernels("auto"), 1); };
     auto backend = std::make_unique<ReplayChecker>(cpu());
     const ReplayChecker& checker = *backend;
@@ -111,7 +117,10 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Values(ChurnCase{"NoDrafts", "qwen3-moe", 2, {}},
                     ChurnCase{"Ngrams", "llama", 4, {DraftMethod::ngram, 3}},
                     ChurnCase{"Mtp", "glm-quark-mxfp4", 1, mtp(3)},
-                    ChurnCase{"MtpOfChosenDepth", "deepseek-v32", 4, {DraftMethod::mtp, 2, true}}),
+                    ChurnCase{"MtpOfChosenDepth", "deepseek-v32", 4, {DraftMethod::mtp, 2, true}},
+                    ChurnCase{"Windows", "gpt-oss", 2, {DraftMethod::ngram, 2}},
+                    ChurnCase{"StatesAndPools", "glm5-next", 4, mtp(3)},
+                    ChurnCase{"CompressedAttention", "deepseek-v4", 2, mtp(2)}),
     [](const auto& info) { return std::string(info.param.name); });
 
 TEST(PaddedSizes, AreFewAndWasteLittle) {

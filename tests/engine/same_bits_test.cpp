@@ -68,6 +68,45 @@ TEST_P(SameBits, FromThePrefixCache) {
     EXPECT_EQ(again[0].cached_tokens, 256);
 }
 
+TEST_P(SameBits, FromHostMemory) {
+    LoadedModel model = load({.page_size = 8,
+                              .max_total_tokens = 320,
+                              .speculation = {GetParam().drafts, 2},
+                              .host_cache = {.enabled = true, .ratio = 8},
+                              .resume_points = 3},
+                             1, true);
+    Request crowding = requests[0];
+    std::ranges::reverse(crowding.prompt);
+    model.run(requests[0]);
+    model.run(crowding);
+
+    const Update again = model.run(requests[0]);
+    EXPECT_TRUE(again.tokens == alone[0].tokens);
+    EXPECT_GE(again.cached_tokens, 256);
+}
+
+/// A template may drop the tokens that opened the model's turn, and the reasoning after them.
+TEST_P(SameBits, InAConversationThatReusesAllButAPageOfItsLastPrompt) {
+    LoadedModel cold = load({}, 1, false);
+    LoadedModel warm = load({.speculation = {GetParam().drafts, 3}}, 1, true);
+
+    Request turn = requests[1];
+    turn.prompt.resize(49, 7);
+    std::vector<ScoredToken> answer = warm.run(turn).tokens;
+    for (const int dropped : {2, 0, 4}) {
+        const int kept = static_cast<int>(turn.prompt.size()) - dropped;
+        turn.prompt.resize(kept);
+        for (const ScoredToken& token : answer) {
+            turn.prompt.push_back(dropped == 0 ? token.id : 100 + dropped);
+        }
+
+        const Update next = warm.run(turn);
+        EXPECT_GE(next.cached_tokens, kept - 16) << dropped;
+        EXPECT_TRUE(next.tokens == cold.run(turn).tokens) << dropped;
+        answer = next.tokens;
+    }
+}
+
 TEST_P(SameBits, WhenPreempted) {
     for (const bool prefix_cache : {false, true}) {
         LoadedModel model = load({.page_size = 4, .max_total_tokens = 330}, 2, prefix_cache);
@@ -128,6 +167,14 @@ INSTANTIATE_TEST_SUITE_P(Fixtures, SameBits,
                                          Subject{"glm-mixed", CacheFormat::bf16},
                                          Subject{"qwen3-moe", CacheFormat::bf16,
                                                  DraftMethod::ngram}));
+
+INSTANTIATE_TEST_SUITE_P(
+    NewerFamilies, SameBits,
+    testing::Values(Subject{"glm5-next", CacheFormat::fp8_e4m3},
+                    Subject{"qwen3-5-moe-wide", CacheFormat::bf16},
+                    Subject{"deepseek-v4", CacheFormat::fp8_e4m3},
+                    Subject{"gpt-oss-wide", CacheFormat::bf16, DraftMethod::ngram},
+                    Subject{"kimi-k25-wide", CacheFormat::fp8_e4m3, DraftMethod::ngram}));
 
 }  // namespace
 }  // namespace halfbyte

@@ -76,14 +76,25 @@ TEST_P(GpuModel, ServesTheGlmCheckpointsWithinTheBound) {
     }
 }
 
-// The chips share them out, unless HALFBYTE_EVERY_CHIP is set.
+/// The chips share out a list of fixtures, unless HALFBYTE_EVERY_CHIP is set.
+bool has_turn(Chip chip, std::size_t index) {
+    return gpu::kChips[index % gpu::kChips.size()] == chip ||
+           std::getenv("HALFBYTE_EVERY_CHIP") != nullptr;
+}
+
 TEST_P(GpuModel, ServesTheOtherArchitecturesWithinTheBound) {
-    const std::array fixtures = {"glm-mixed", "glm4-moe-lite", "deepseek-v3", "deepseek-v32",
-                                 "llama",     "qwen2",         "qwen3",       "qwen3-moe",
-                                 "granite",   "granite-moe"};
+    const std::array fixtures = {"glm-mixed",   "glm4-moe-lite",
+                                 "deepseek-v3", "deepseek-v32",
+                                 "llama",       "qwen2",
+                                 "qwen3",       "qwen3-moe",
+                                 "granite",     "granite-moe",
+                                 "glm5-next",   "glm5-next-wide",
+                                 "qwen3-5",     "qwen3-5-moe-wide",
+                                 "deepseek-v4", "deepseek-v4-wide",
+                                 "gpt-oss",     "gpt-oss-wide",
+                                 "kimi-k25",    "kimi-k25-wide"};
     for (std::size_t i = 0; i < fixtures.size(); ++i) {
-        if (gpu::kChips[i % gpu::kChips.size()] == GetParam() ||
-            std::getenv("HALFBYTE_EVERY_CHIP")) {
+        if (has_turn(GetParam(), i)) {
             EXPECT_LT(mean_error(GetParam(), fixtures[i]), 0.12) << fixtures[i];
         }
     }
@@ -134,17 +145,18 @@ TEST_P(GpuModel, FollowsQuarksOwnForwardPassWithFp4Activations) {
     EXPECT_GT(mean_error_with(ActivationFormat::wide), 0.2);
 }
 
-TEST_P(GpuModel, GivesTheSameBitsInACrowdInChunksAndWithDrafts) {
-    const auto folder = kFixtureModels / "glm-quark-mxfp4";
+void expect_same_bits_when_busy(Chip chip, const char* fixture) {
+    SCOPED_TRACE(fixture);
+    const auto folder = kFixtureModels / fixture;
     SizingOptions sizing = {
         .cache_format = CacheFormat::fp8_e4m3, .max_running = 4, .max_total_tokens = 1024};
-    LoadedModel plain(folder, open_chip(GetParam()), sizing, {.prefix_cache = false});
+    LoadedModel plain(folder, open_chip(chip), sizing, {.prefix_cache = false});
 
     sizing.chunk_size = 23;
     sizing.page_size = 4;
     sizing.speculation = mtp(2);
     sizing.plan_ahead = true;
-    std::unique_ptr<GpuBackend> backend = open_chip(GetParam());
+    std::unique_ptr<GpuBackend> backend = open_chip(chip);
     GpuBackend& gpu = *backend;
     auto runner = std::make_unique<ModelRunner>(read_model_config(folder / "config.json"),
                                                 Checkpoint(folder), std::move(backend), sizing);
@@ -157,6 +169,15 @@ TEST_P(GpuModel, GivesTheSameBitsInACrowdInChunksAndWithDrafts) {
     expect_same_bits(busy.run(few_requests()), run_one_by_one(plain));
     EXPECT_EQ(busy.stats().drafts.deepest(), 2);
     EXPECT_EQ(gpu.allocated_bytes(), at_start) << "no step allocates";
+}
+
+TEST_P(GpuModel, GivesTheSameBitsInACrowdInChunksAndWithDrafts) {
+    expect_same_bits_when_busy(GetParam(), "glm-quark-mxfp4");
+    for (std::size_t i = 0; i < kStatefulDrafters.size(); ++i) {
+        if (has_turn(GetParam(), i)) {
+            expect_same_bits_when_busy(GetParam(), kStatefulDrafters[i]);
+        }
+    }
 }
 
 TEST(GpuModelOnOneChip, RunsOnTwoRanksOverPeerMemory) {
@@ -253,8 +274,15 @@ TEST(GpuModelOnOneChip, RunsOnEightRanksInTwoAttentionGroups) {
                               {.tp = 8, .dp = 2, .ep = 4, .dp_attention = true});
 }
 
-TEST(GpuModelOnOneChip, RestoresIndexerKeysAndDraftStateFromHostMemory) {
-    const auto folder = kFixtureModels / "glm-quark-mxfp4";
+TEST(GpuModelOnOneChip, RunsStreamsStatesAndRoutingByTokenOnSeveralRanks) {
+    expect_many_ranks_to_work(Chip::sm_90, "glm5-next-wide", {.tp = 4});
+    expect_many_ranks_to_work(Chip::gfx950, "deepseek-v4-wide",
+                              {.tp = 4, .dp = 2, .ep = 2, .dp_attention = true});
+}
+
+void expect_to_restore_from_host_memory(const char* fixture, int cached_of_40) {
+    SCOPED_TRACE(fixture);
+    const auto folder = kFixtureModels / fixture;
     ModelRunner runner(read_model_config(folder / "config.json"), Checkpoint(folder),
                        open_chip(Chip::gfx950),
                        {.cache_format = CacheFormat::fp8_e4m3,
@@ -262,10 +290,9 @@ TEST(GpuModelOnOneChip, RestoresIndexerKeysAndDraftStateFromHostMemory) {
                         .page_size = 1,
                         .max_total_tokens = 48,
                         .speculation = mtp(2),
-                        .host_cache = {.enabled = true}});
-    const Capacity capacity = runner.capacity();
-    Scheduler scheduler({capacity.page_size, capacity.pages, 1, capacity.chunk_size, true,
-                         capacity.speculation, capacity.host_pages});
+                        .host_cache = {.enabled = true},
+                        .resume_points = 3});
+    Scheduler scheduler(scheduler_options(runner.capacity()));
 
     // Samples and drafts, with their log-probabilities. The penalty reads the cached tokens.
     int cached_tokens = 0;
@@ -288,7 +315,15 @@ TEST(GpuModelOnOneChip, RestoresIndexerKeysAndDraftStateFromHostMemory) {
     EXPECT_GT(cold.size(), 4);
     run(100, 44);
     EXPECT_TRUE(run(10, 40) == cold);
-    EXPECT_EQ(cached_tokens, 39);
+    EXPECT_EQ(cached_tokens, cached_of_40);
+}
+
+TEST(GpuModelOnOneChip, RestoresIndexerKeysAndDraftStateFromHostMemory) {
+    expect_to_restore_from_host_memory("glm-quark-mxfp4", 39);
+}
+
+TEST(GpuModelOnOneChip, RestoresStatesAndPoolsFromHostMemory) {
+    expect_to_restore_from_host_memory("glm5-next", 36);
 }
 
 TEST(GpuModelOnOneChip, TakesItsFractionOfTheMemory) {
