@@ -16,12 +16,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from .family_slices import GptOss, Qwen35
+from .gguf import Model, write_gguf
 from .measures import Measure, decode, decode_at_depth, prefill, random_prompt
 from .servers import HALFBYTE, HUB_MODEL, halfbyte, in_turn, ratio_cell, running
-from .slice_gguf import Slice, write_gguf
+from .slice_gguf import Slice
 
 PEER_FLAGS = "-rtr -fa on -b 2048 -ub 2048 --cache-ram 0 --no-warmup --log-disable"
-PEER_SLICE_FLAGS = "-mla 3 -ctk q8_0"
 PEER_ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
@@ -39,7 +40,7 @@ class Heat:
     """Rows that share their servers."""
 
     name: str
-    model: Slice | None  # None for the hub model
+    model: Model | None  # None for the hub model
     rows: Sequence[Row]
     flags: str = ""
     peer_flags: str = "-c 4608"
@@ -107,6 +108,15 @@ HEATS = [
     ),
     *(
         Heat(
+            f"{name}-{attention}",
+            family(attention),
+            [Row("prefill 512", prefill(512), 1, with_all_rows=True), Row("decode", decode(48), 1)],
+        )
+        for name, family in (("qwen3.5", Qwen35), ("gpt-oss", GptOss))
+        for attention in ("bf16", "mxfp4")
+    ),
+    *(
+        Heat(
             name, None, [Row("prefill 512", prefill(512), 1), Row("decode", decode(128), 1)], flags
         )
         for name, flags in (("hub-bf16", ""), ("hub-mxfp4", ALL_MXFP4))
@@ -133,7 +143,8 @@ def run_heat(heat: Heat, rows: Sequence[Row], arguments: argparse.Namespace) -> 
 
     threads = arguments.threads
     flags = ["--threads", threads, "--speculative-algorithm", "none", *heat.flags.split()]
-    peer_flags = f"{PEER_FLAGS} {heat.peer_flags} {PEER_SLICE_FLAGS if heat.model else ''}".split()
+    of_model = heat.model.peer_flags() if heat.model else ""
+    peer_flags = f"{PEER_FLAGS} {heat.peer_flags} {of_model}".split()
     peer = [arguments.peer / "llama-server", "-m", theirs, "-t", threads, *peer_flags]
     sides = [running(peer, PEER_ENVIRONMENT), halfbyte(ours, *flags)]
     if any(row.with_all_rows for row in rows):
