@@ -174,7 +174,7 @@ INSTANTIATE_TEST_SUITE_P(
                     Subject{"qwen3-5-moe-wide", CacheFormat::bf16},
                     Subject{"deepseek-v4", CacheFormat::fp8_e4m3},
                     Subject{"gpt-oss-wide", CacheFormat::bf16, DraftMethod::ngram},
-                    Subject{"kimi-k25-wide", CacheFormat::fp8_e4m3, DraftMethod::ngram}));
+                    Subject{"kimi-k25", CacheFormat::fp8_e4m3, DraftMethod::ngram}));
 
 }  // namespace
 }  // namespace halfbyte
