@@ -82,6 +82,8 @@ struct RequestOptions {
     std::vector<std::string> stop{};
     bool ignore_eos = false;
     std::optional<bool> enable_thinking{};  // of a chat; without it, as the template decides
+    std::string reasoning_effort{};         // of a chat, such as "low"
+    std::optional<int> thinking_budget{};   // of a chat, in tokens
 };
 
 struct ChatMessage {

@@ -1,5 +1,8 @@
 #include "api/translate.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <array>
 #include <limits>
 
@@ -76,6 +79,9 @@ GenerationRequest to_request(const ServedModel& model, const std::string& prompt
     if (options.enable_thinking) {
         fail("'enable_thinking' is for a chat, since only its template can obey it");
     }
+    if (!options.reasoning_effort.empty() || options.thinking_budget) {
+        fail("'reasoning_effort' and 'thinking_budget' are for a chat");
+    }
     GenerationRequest request = start_request(model, options, 0);
     add_prompt(request, model, prompt);
     return request;
@@ -86,7 +92,12 @@ GenerationRequest to_request(const ServedModel& model, const std::vector<ChatMes
     if (model.chat_template == nullptr) {
         fail("the model has no chat template; give one in LoadOptions::chat_template");
     }
-    Conversation conversation{.thinking = {.enabled = options.enable_thinking}};
+    const std::string& effort = options.reasoning_effort;
+    if (!is_among(effort, {"", "none"}) && std::ranges::count(kEfforts, effort) == 0) {
+        fail("'reasoning_effort' must be none or one of {}", fmt::join(kEfforts, ", "));
+    }
+    Conversation conversation{.thinking = {.enabled = options.enable_thinking, .effort = effort}};
+    set_checked(conversation.rules.reasoning.budget, "thinking_budget", options.thinking_budget, 0);
     for (const ChatMessage& message : messages) {
         if (!is_among(message.role, {"system", "developer", "user", "assistant", "tool"})) {
             fail(

@@ -4,10 +4,21 @@
 #include <iterator>
 #include <utility>
 
+#include "base/strings.h"
 #include "text/dialects/dialect.h"
+#include "text/output/channels.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace halfbyte {
+namespace {
+
+/// Whether the parser must see a token, even a special one.
+bool is_parsed(std::string_view token, const ParserRules& rules) {
+    return rules.thinking_tags.in_channels ? is_among(token, channels::kTokens)
+                                           : rules.parses() && is_marker(token);
+}
+
+}  // namespace
 
 TextDecoder::TextDecoder(const Tokenizer& tokenizer, Rules rules)
     : TextDecoder(&tokenizer, std::make_shared<const Rules>(std::move(rules))) {}
@@ -55,14 +66,14 @@ void TextDecoder::read(ScoredToken token, Delta& delta) {
     const TokenId id = token.id;
     const bool was_reasoning = parser_.in_reasoning();
     held_tokens_.push_back({std::move(token), released_characters_ + count_characters(held_text_) +
-                                                  parser_.held_bytes()});
+                                                  parser_.held_characters()});
 
     if (std::ranges::count(rules_->stop_tokens, id) > 0) {
         end(Finish::stop, delta);
     } else {
         const std::string_view bytes = tokenizer_->bytes_of(id);
         const bool hidden = rules_->skip_special_tokens && tokenizer_->is_special(id) &&
-                            !(rules_->parser.parses() && is_marker(bytes));
+                            !is_parsed(bytes, rules_->parser);
         parsed_bytes_ += rules_->parser.parses() ? bytes.size() : 0;
         add_parts(parser_.push(hidden ? "" : utf8_.push(bytes)), delta);
     }

@@ -140,8 +140,7 @@ ChatPrompt::ChatPrompt(ChatTemplate chat_template, Tokenizer tokenizer, Json var
             escaper.escape(value);
         }
     }
-    Json& messages = variables["messages"];
-    for (Json& message : messages) {
+    for (Json& message : variables["messages"]) {
         escaper.escape_message(message);
     }
 
@@ -151,7 +150,7 @@ ChatPrompt::ChatPrompt(ChatTemplate chat_template, Tokenizer tokenizer, Json var
 
     const std::string end = ending == Ending::open ? random_digits() : "";
     if (ending == Ending::open) {
-        messages.back()["content"].get_ref<std::string&>() += end + " ";
+        variables["messages"].back()["content"].get_ref<std::string&>() += end + " ";
     }
     try {
         marked_ = template_.render(variables);
@@ -172,6 +171,10 @@ ChatPrompt::ChatPrompt(ChatTemplate chat_template, Tokenizer tokenizer, Json var
 
 void ChatPrompt::append(std::string text) {
     TokenEscaper(template_, tokenizer_, meter_).escape_text(text, TokenEscaper::Keep::markers);
+    append_markup(text);
+}
+
+void ChatPrompt::append_markup(std::string_view text) {
     if (text.empty()) {
         return;
     }

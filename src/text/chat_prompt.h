@@ -29,6 +29,9 @@ public:
     /// Adds to the end, as a part of the assistant's message.
     void append(std::string text);
 
+    /// Adds text of the server's own, whose control tokens count.
+    void append_markup(std::string_view text);
+
     std::string text() const;
 
     /// Throws as `Tokenizer::encode` does.

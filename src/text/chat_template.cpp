@@ -8,6 +8,8 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/log.h"
+#include "text/dialects/built_in_templates.h"
 #include "text/jinja/json_reader.h"
 #include "text/jinja/template.h"
 #include "text/template_traits.h"
@@ -100,7 +102,17 @@ std::optional<Templates> find_templates(const fs::path& folder, const Json& conf
     if (auto found = from_config(config, folder / "tokenizer_config.json")) {
         return found;
     }
-    return from_config(read_object(folder / "chat_template.json"), folder / "chat_template.json");
+    const fs::path file = folder / "chat_template.json";
+    if (auto found = from_config(read_object(file), file)) {
+        return found;
+    }
+    if (auto source = built_in_template(read_object(folder / "config.json"))) {
+        log_warning(
+            "The checkpoint has no chat template, so a built-in one is used. It explains tools in "
+            "halfbyte's words and has no levels of effort; --chat-template gives another");
+        return Templates{{std::move(*source), "the built-in chat template"}};
+    }
+    return std::nullopt;
 }
 
 /// A token is a string or an object with its `content`. A null withdraws an earlier one.

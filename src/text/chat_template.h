@@ -16,7 +16,8 @@ class ChatTemplate {
 public:
     /// The template of a model folder, or `override_file` with that folder's special tokens.
     /// Nothing if the model has none and no file is given. A folder's template comes from the
-    /// first of chat_template.jinja, tokenizer_config.json and chat_template.json to have one.
+    /// first of chat_template.jinja, tokenizer_config.json and chat_template.json to have one, or
+    /// else is built in.
     static std::optional<ChatTemplate> load(const std::filesystem::path& folder,
                                             const std::filesystem::path& override_file = {});
 

@@ -91,7 +91,8 @@ private:
                 more.emplace("tools", one_tool("key"));
             }
             const Rendering text = render(std::move(messages), std::move(more));
-            if (text && text->find(kTracer) == std::string::npos) {
+            // A late system message is moved to the front, which serves better than a refusal.
+            if (text ? text->find(kTracer) == std::string::npos : part == Part::late_system) {
                 traits_.dropped[with_tools ? 1 : 0].insert(part);
             }
         };
@@ -162,16 +163,20 @@ private:
     }
 
     /// An effort that the template does not know is rounded up. But where an unknown one has a
-    /// prompt of its own, as DeepSeek's has, that prompt is the lowest level.
+    /// prompt of its own, that prompt is the lowest level.
     void find_efforts() {
+        const Dialect::Names listed = find_dialect(template_.source()).efforts;
         const Rendering unknown = render_effort(kTracer);
-        bool has_unnamed_level = unknown.has_value();
+        bool has_unnamed_level = unknown.has_value() && listed.empty();
         bool reads_effort = false;
         std::vector<std::size_t> known;
         for (std::size_t level = 0; level < kEfforts.size(); ++level) {
             const Rendering text = render_effort(kEfforts[level]);
             reads_effort = reads_effort || text != unknown;
-            if (text && (text != unknown || quotes(kEfforts[level]))) {
+            const bool is_known = listed.empty()
+                                      ? text != unknown || quotes(kEfforts[level])
+                                      : std::ranges::count(split_list(listed), kEfforts[level]) > 0;
+            if (text && is_known) {
                 known.push_back(level);
                 has_unnamed_level = has_unnamed_level && text != unknown;
             }

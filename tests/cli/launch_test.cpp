@@ -80,7 +80,11 @@ TEST(Launch, WhatWouldChangeResultsIsRefusedByName) {
     EXPECT_TRUE(mentions(refusal_of({"--dtype", "float16"}), {"--dtype", "not supported"}));
     EXPECT_TRUE(mentions(refusal_of({"--enable-lora"}), {"--enable-lora", "not supported"}));
     EXPECT_TRUE(mentions(refusal_of({"--tokenizer-path", "x"}), {"--tokenizer-path"}));
-    EXPECT_TRUE(mentions(refusal_of({"--tool-call-parser", "pythonic"}), {"pythonic", "glm47"}));
+    EXPECT_TRUE(mentions(refusal_of({"--tool-call-parser", "pythonic"}),
+                         {"pythonic", "glm47", "qwen3_coder", "deepseekv31", "deepseekv32",
+                          "deepseekv4", "gpt-oss", "kimi_k2"}));
+    EXPECT_TRUE(mentions(refusal_of({"--reasoning-parser", "mistral"}),
+                         {"mistral", "deepseek-v4", "gpt-oss", "kimi_k2"}));
     EXPECT_TRUE(mentions(refusal_of({"--no-such-flag"}), {"--no-such-flag", "not a known"}));
     EXPECT_TRUE(mentions(refusal_of({"--hicache", "1"}), {"--hicache-ratio or"}));
     EXPECT_TRUE(mentions(refusal_of({"--api-key", ""}), {"--api-key", "empty"}));

@@ -6,9 +6,9 @@
 #include "base/constraint.h"
 #include "fuzz/heap_peak.h"
 #include "fuzz/targets.h"
-#include "text/dialects/dialect.h"
 #include "text/grammar/grammar_compiler.h"
 #include "text/grammar/regex.h"
+#include "text/output/channels.h"
 #include "text/output/markup.h"
 #include "text/tokenizer/tokenizer.h"
 #include "text/utf8.h"
@@ -175,9 +175,8 @@ OutputRules rules_described(const Json& test) {
         tools.tools.push_back(
             {"lark", "", true, InputGrammar{.definition = bytes_of(test["lark"])}});
     }
-    tools.syntax =
-        std::array{kGlmDialect.calls, kQwenDialect.calls,
-                   kGraniteDialect.calls}[choice_of(test, "calls", {"glm", "json", "list"})];
+    tools.syntax = syntax_described(test);
+    rules.reasoning.tags = tools.syntax->in_channels ? channels::kAnalysis : kThinkTags;
     tools.choice = static_cast<ToolRules::Choice>(
         choice_of(test, "choice", {"none", "auto", "required", "named"}));
     tools.name = "f0";
@@ -189,7 +188,8 @@ OutputRules rules_described(const Json& test) {
 void check_output(const OutputRules& rules, const std::string& text) {
     const bool may_call =
         !rules.tools.tools.empty() && rules.tools.choice != ToolRules::Choice::none;
-    if (may_call || rules.reasoning.start != ReasoningStart::none) {
+    if (may_call || rules.reasoning.tags.in_channels ||
+        rules.reasoning.start != ReasoningStart::none) {
         return;
     }
     if (rules.answer.form == AnswerRules::Form::regex) {

@@ -15,6 +15,7 @@
 
 #include "base/json.h"
 #include "support/temp_folder.h"
+#include "text/output/markup.h"
 
 namespace halfbyte::fuzz {
 
@@ -69,6 +70,9 @@ std::string bytes_of(const Json& value);
 
 /// Which of `words` the member is. Any other value counts as the first.
 int choice_of(const Json& object, const char* key, std::initializer_list<std::string_view> words);
+
+/// The syntax that the member "calls" names.
+const CallSyntax* syntax_described(const Json& test);
 
 /// Makes the files with these names just those that `files` has as members.
 void lay_out(const TempFolder& folder, const Json& files, std::initializer_list<const char*> names);

@@ -8,6 +8,7 @@
 #include "text/dialects/dialect.h"
 #include "text/jinja/json_reader.h"
 #include "text/jinja/template.h"
+#include "text/output/channels.h"
 #include "text/output/output_parser.h"
 #include "text/tokenizer/tokenizer.h"
 #include "text/utf8.h"
@@ -151,17 +152,25 @@ Inputs jinja_seeds() {
     return seeds;
 }
 
+const CallSyntax* syntax_described(const Json& test) {
+    const std::array all = {&kGlmDialect,        &kQwenDialect,        &kGraniteDialect,
+                            &kQwenXmlDialect,    &kDeepseekV31Dialect, &kDeepseekV32Dialect,
+                            &kDeepseekV4Dialect, &kHarmonyDialect,     &kKimiDialect};
+    return all[choice_of(test, "calls",
+                         {"glm", "json", "list", "xml", "v31", "v32", "v4", "harmony", "kimi"})]
+        ->calls;
+}
+
 /// A model's "text", and the rules to read it by.
 void run_output(std::string_view input) {
     const Json test = described(input);
     const Json& schemas = member(test, "schemas");
+    const CallSyntax* calls = syntax_described(test);
     const ParserRules rules = {
         static_cast<ReasoningStart>(choice_of(test, "reasoning", {"none", "inside", "optional"})),
-        std::array<const CallSyntax*, 4>{
-            kGlmDialect.calls, kQwenDialect.calls, kGraniteDialect.calls,
-            nullptr}[choice_of(test, "calls", {"glm", "json", "list", "none"})],
+        member(test, "calls") == "none" ? nullptr : calls,
         std::make_shared<const Json>(schemas.is_object() ? schemas : Json::object()),
-        member(test, "formed") == true};
+        member(test, "formed") == true, calls->in_channels ? channels::kAnalysis : kThinkTags};
     const std::string text = to_valid_utf8(test.is_null() ? input : bytes_of(member(test, "text")));
     const bool ended = member(test, "cut_short") != true;
 

@@ -23,7 +23,10 @@ TEST(Dialects, AreDetectedFromTheTemplate) {
 
     EXPECT_EQ(detected("models/tiny-glm/chat_template.jinja"), Detected(true, kGlmDialect.calls));
     EXPECT_EQ(of(R"(<tool_call>{"name": , "arguments": })"), Detected(false, kQwenDialect.calls));
-    EXPECT_EQ(of("<tool_call><function=f>arguments</think>"), Detected(true, nullptr));
+    EXPECT_EQ(of("<tool_call><function=f>arguments</think>"),
+              Detected(true, kQwenXmlDialect.calls));
+    EXPECT_EQ(of("<｜tool▁calls▁begin｜>function<｜tool▁sep｜>```json"), Detected(false, nullptr));
+    EXPECT_EQ(of("<|user|>{{ messages }}<|end|>"), Detected(false, nullptr));
     EXPECT_EQ(of("Begin with <|tool_call|> or <tool_call>, and the arguments."),
               Detected(false, kGraniteDialect.calls));
     EXPECT_EQ(of("{{ messages }}"), Detected(false, nullptr));
@@ -38,15 +41,17 @@ TEST(Dialects, AreDetectedFromPublishedTemplates) {
         EXPECT_EQ(detected(real / name), Detected(true, kGlmDialect.calls));
     }
     EXPECT_EQ(detected(real / "Qwen-Qwen3-0.6B.jinja"), Detected(true, kQwenDialect.calls));
-    EXPECT_EQ(detected(real / "Qwen3-Coder.jinja"), Detected(false, nullptr));
-    EXPECT_EQ(detected(real / "deepseek-ai-DeepSeek-V3.2.jinja"), Detected(true, nullptr));
+    EXPECT_EQ(detected(real / "Qwen3-Coder.jinja"), Detected(false, kQwenXmlDialect.calls));
+    EXPECT_EQ(detected(real / "deepseek-ai-DeepSeek-V4.1-Flash-1017.jinja"),
+              Detected(true, nullptr));
 }
 
 TEST(Dialects, KnowTheirTagsAndNoOthers) {
-    for (const char* tag : {"<think>", "</tool_call>", "<|tool_call|>", "</arg_value>"}) {
+    for (const char* tag :
+         {"<think>", "</tool_call>", "<|tool_call|>", "</arg_value>", "｜DSML｜"}) {
         EXPECT_TRUE(is_marker(tag)) << tag;
     }
-    for (const char* other : {"", "<|user|>", "<tool_response>"}) {
+    for (const char* other : {"", "<|user|>", "<tool_response>", "<|start|>", "<|end|>"}) {
         EXPECT_FALSE(is_marker(other)) << other;
     }
 }

@@ -28,6 +28,13 @@ Markup choose_markup(const ApiFlags& options, const Markup& detected) {
     const Markup markup{options.reasoning.value_or(detected.reasoning),
                         options.calls.value_or(detected.calls)};
 
+    if (markup.reasoning != nullptr && markup.calls != nullptr &&
+        markup.reasoning->in_channels != markup.calls->in_channels) {
+        fail(
+            "gpt-oss's format holds both reasoning and calls, so if one of --reasoning-parser and "
+            "--tool-call-parser is gpt-oss, the other must be gpt-oss or none");
+    }
+
     log_info(
         "Parsers: reasoning is {}; tool calls are {}",
         markup.reasoning != nullptr ? fmt::format("split at {}", markup.reasoning->close)

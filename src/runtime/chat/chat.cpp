@@ -5,16 +5,29 @@
 
 #include "base/strings.h"
 #include "text/dialects/dialect.h"
+#include "text/output/channels.h"
 
 namespace halfbyte {
 namespace {
 
 using ToolChoice = ToolRules::Choice;
 
+bool has_begun_answer(const Conversation& conversation) {
+    return conversation.continues || !conversation.prefill.empty();
+}
+
+/// In channels, the model can still call a tool after this.
+std::string empty_analysis() {
+    return fmt::format("{}{}{}", channels::kAnalysis.open, channels::kEnd, channels::kNextHeader);
+}
+
 /// Only the rendered prompt can tell: a template is free to ignore what the request asked for.
 ReasoningStart reasoning_start(const ChatPrompt& prompt, const ThinkingTags& tags) {
     const std::string whole = prompt.text();
     const std::string_view text = trimmed(whole);
+    if (tags.in_channels) {
+        return text.ends_with(empty_analysis()) ? ReasoningStart::none : ReasoningStart::optional;
+    }
     if (text.ends_with(tags.open)) {
         return ReasoningStart::inside;
     }
@@ -22,16 +35,18 @@ ReasoningStart reasoning_start(const ChatPrompt& prompt, const ThinkingTags& tag
 }
 
 /// The template decides these tags, whichever parser reads the output.
-void close_reasoning(ChatPrompt& prompt, const ChatTemplate& chat_template) {
+void close_reasoning(ChatPrompt& prompt, const ChatTemplate& chat_template,
+                     const Conversation& conversation) {
     const ThinkingTags* own = detect_markup(chat_template).reasoning;
     const ThinkingTags& tags = own != nullptr ? *own : kThinkTags;
     if (reasoning_start(prompt, tags) == ReasoningStart::inside) {
         prompt.append(std::string(tags.close));
+    } else if (tags.in_channels && !conversation.continues &&
+               prompt.text().ends_with(channels::kNextHeader)) {
+        prompt.append_markup(conversation.prefill.empty()
+                                 ? empty_analysis()
+                                 : fmt::format("{}{}", channels::kFinal, channels::kMessage));
     }
-}
-
-bool has_begun_answer(const Conversation& conversation) {
-    return conversation.continues || !conversation.prefill.empty();
 }
 
 void check_messages(const Conversation& conversation, const ServedModel& model) {
@@ -66,7 +81,7 @@ void check_messages(const Conversation& conversation, const ServedModel& model) 
 Json take_variables(Conversation& conversation) {
     Json variables = std::move(conversation.variables);
     // Growing would copy the values.
-    variables.get_ref<Json::object_t&>().reserve(variables.size() + 3);
+    variables.get_ref<Json::object_t&>().reserve(variables.size() + 4);
     variables.emplace("add_generation_prompt", !conversation.continues);
     if (!conversation.tools.empty() && conversation.rules.tools.choice != ToolChoice::none) {
         variables["tools"] = std::move(conversation.tools);
@@ -109,6 +124,10 @@ void settle_reasoning_rules(Conversation& conversation, const ChatPrompt& prompt
                             const ServedModel& model) {
     ReasoningRules& rules = conversation.rules.reasoning;
     const ThinkingTags* tags = model.markup.reasoning;
+    if (model.markup.has_channels()) {
+        rules.tags = channels::kAnalysis;
+        rules.answer_has_begun = has_begun_answer(conversation);
+    }
     if (tags != nullptr && !has_begun_answer(conversation)) {
         rules.start = reasoning_start(prompt, *tags);
         rules.tags = *tags;
@@ -119,11 +138,15 @@ void settle_reasoning_rules(Conversation& conversation, const ChatPrompt& prompt
     }
 }
 
-ParserRules take_parser_rules(Conversation& conversation) {
+ParserRules take_parser_rules(Conversation& conversation, const Markup& markup) {
     const OutputRules& rules = conversation.rules;
     const bool separate = conversation.separate_reasoning;
     const bool may_call = !rules.tools.tools.empty() && rules.tools.choice != ToolChoice::none;
-    return {.reasoning = separate ? rules.reasoning.start : ReasoningStart::none,
+
+    // In channels, any message may be reasoning.
+    const bool anywhere = markup.reasoning != nullptr && markup.reasoning->in_channels;
+    const ReasoningStart start = anywhere ? ReasoningStart::optional : rules.reasoning.start;
+    return {.reasoning = separate ? start : ReasoningStart::none,
             .calls = may_call ? rules.tools.syntax : nullptr,
             .schemas = std::make_shared<Json>(std::move(conversation.schemas)),
             .formed_answer = separate && rules.answer.form != AnswerRules::Form::free,
@@ -149,7 +172,7 @@ ChatPrompt render_chat(Conversation& conversation, const ServedModel& model) {
         conversation.copies = {};
 
         if (cannot_stop_thinking || !conversation.prefill.empty()) {
-            close_reasoning(prompt, chat_template);
+            close_reasoning(prompt, chat_template, conversation);
         }
         prompt.append(conversation.prefill);
         return prompt;
@@ -176,7 +199,7 @@ void add_chat(GenerationRequest& request, const ServedModel& model, Conversation
         }));
     check_lengths(request, model, conversation.messages_field, max_tokens_field);
 
-    request.parser = take_parser_rules(conversation);
+    request.parser = take_parser_rules(conversation, model.markup);
     if (rules.constrain_anything()) {
         request.rules = std::move(rules);
     }

@@ -78,12 +78,6 @@ void Conversation::skip_tool(std::string_view type) {
                                    to_text(type.substr(0, 64))));
 }
 
-std::string_view text_member(const Json& object, std::string_view key) {
-    const auto member = object.find(key);
-    return member != object.end() && member->is_string() ? member->get_ref<const std::string&>()
-                                                         : std::string_view();
-}
-
 void add_line(std::string& text, std::string_view line) {
     text += text.empty() || line.empty() ? "" : "\n";
     text += line;

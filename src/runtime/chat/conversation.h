@@ -9,6 +9,7 @@
 
 #include "base/json.h"
 #include "base/meter.h"
+#include "text/dialects/messages.h"
 #include "text/grammar/output_rules.h"
 
 namespace halfbyte {
@@ -53,9 +54,6 @@ struct Conversation {
     /// For a tool that only a hosted service could run.
     void skip_tool(std::string_view type);
 };
-
-/// Empty unless `object` has a string of that key.
-std::string_view text_member(const Json& object, std::string_view key);
 
 /// Joins the parts of a message with a line break, and passes over an empty one.
 void add_line(std::string& text, std::string_view line);

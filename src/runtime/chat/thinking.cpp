@@ -64,12 +64,15 @@ bool settle_thinking(Conversation& conversation, const TemplateTraits& traits,
         }
     }
 
-    // The request's own variables win over its fields. By themselves they stay as they are.
-    const std::optional<bool> literal = switched(variables);
-    std::optional<bool> thinks = asked_thinking(conversation, traits);
+    // The request's own variables win over its fields, and those over the server's defaults.
+    std::optional<bool> thinks = switched(variables);
+    thinks = thinks ? thinks : asked_thinking(conversation, traits);
+    const bool is_asked = thinks.has_value();
+    thinks = is_asked ? thinks : switched(defaults);
+
+    // Whichever dialect's name it came under, the template gets it under its own.
     const bool has_switch = traits.thinking_switch != nullptr;
     if (thinks) {
-        thinks = literal.value_or(*thinks);
         set_switch(variables, has_switch ? *traits.thinking_switch : kUsualSwitch, *thinks);
     }
 
@@ -82,7 +85,7 @@ bool settle_thinking(Conversation& conversation, const TemplateTraits& traits,
     }
 
     for (const auto& [name, value] : defaults.items()) {
-        if ((!thinks && !literal) || !is_switch(name)) {
+        if (!is_asked || !is_switch(name)) {
             variables.emplace(name, Json(value));
         }
     }

@@ -7,6 +7,7 @@
 
 #include "base/strings.h"
 #include "text/chat_template.h"
+#include "text/output/channels.h"
 
 namespace halfbyte {
 namespace {
@@ -14,20 +15,20 @@ namespace {
 bool has_marker(const Dialect& dialect, std::string_view token) {
     const ThinkingTags* tags = dialect.thinking_tags;
     const CallSyntax* calls = dialect.calls;
-    if (tags != nullptr && is_among(token, {tags->open, tags->close})) {
+    if (tags != nullptr && !tags->in_channels && is_among(token, {tags->open, tags->close})) {
         return true;
     }
-    return calls != nullptr &&
-           (is_among(token, calls->openers) || (!token.empty() && token == calls->closer) ||
-            (calls->tagged && is_among(token, {kKeyOpen, kKeyClose, kValueOpen, kValueClose})));
+    return calls != nullptr && is_among(token, calls->tokens);
 }
 
 }  // namespace
 
 std::span<const Dialect* const> dialects() {
-    // Granite's templates may name the others' tags too, so it comes before them.
-    static constexpr std::array kAll = {&kGraniteDialect, &kGlmDialect, &kQwenDialect,
-                                        &kDeepseekDialect, &kMinimaxDialect};
+    // A template may have the signs of a later one too.
+    static constexpr std::array kAll = {
+        &kGraniteDialect,     &kGlmDialect,        &kQwenXmlDialect,     &kQwenDialect,
+        &kDeepseekV32Dialect, &kDeepseekV4Dialect, &kDeepseekV31Dialect, &kDeepseekDialect,
+        &kHarmonyDialect,     &kKimiDialect,       &kMinimaxDialect};
     return kAll;
 }
 
@@ -47,19 +48,25 @@ const Dialect& find_dialect(std::string_view template_source) {
 
 void fit_to_dialect(Json& variables, const ChatTemplate& chat_template) {
     const std::string& source = chat_template.source(variables.contains("tools"));
-    if (const auto rewrite = find_dialect(source).rewrite_messages) {
-        rewrite(variables["messages"], source);
+    if (const auto rewrite = find_dialect(source).rewrite) {
+        rewrite(variables, source);
     }
 }
 
 Markup detect_markup(const ChatTemplate& chat_template) {
     Markup markup{.calls = find_dialect(chat_template.source(true)).calls};
 
+    if (markup.has_channels()) {
+        markup.reasoning = &channels::kAnalysis;
+        return markup;
+    }
+
     // A model may take its thinking from one family and its calls from another.
     const std::string& source = chat_template.source();
     for (const Dialect* dialect : dialects()) {
         const ThinkingTags* tags = dialect->thinking_tags;
-        if (tags != nullptr && (has_text(source, tags->open) || has_text(source, tags->close))) {
+        if (tags != nullptr && !tags->in_channels &&
+            (has_text(source, tags->open) || has_text(source, tags->close))) {
             markup.reasoning = tags;
             break;
         }

@@ -35,34 +35,42 @@ struct Dialect {
     Names reasoning_parsers;  // SGLang's names, for --reasoning-parser
     TemplateSwitch thinks;
     TemplateSwitch clears_thinking;  // of earlier turns
+    Names efforts;  // those that the model was trained with, if its template does not show them
 
     const CallSyntax* calls = nullptr;
     Names call_parsers;  // SGLang's names, for --tool-call-parser
 
-    /// For a template that does not write earlier calls or their results by itself.
-    void (*rewrite_messages)(Json& messages, std::string_view template_source) = nullptr;
+    /// For a template that wants the messages or the tools in a form of its own.
+    void (*rewrite)(Json& variables, std::string_view template_source) = nullptr;
 
     /// The special tokens that end a turn, which a checkpoint's configs do not always list.
     Names stop_tokens;
 };
 
 extern const Dialect kDeepseekDialect;
+extern const Dialect kDeepseekV31Dialect;
+extern const Dialect kDeepseekV32Dialect;
+extern const Dialect kDeepseekV4Dialect;
 extern const Dialect kGlmDialect;
 extern const Dialect kGraniteDialect;
+extern const Dialect kHarmonyDialect;
+extern const Dialect kKimiDialect;
 extern const Dialect kMinimaxDialect;
 extern const Dialect kQwenDialect;
+extern const Dialect kQwenXmlDialect;
 
 std::span<const Dialect* const> dialects();
 
 /// The first whose signs the template has, or else one that has nothing.
 const Dialect& find_dialect(std::string_view template_source);
 
-/// Lets the template's dialect rewrite the messages among these variables.
+/// Lets the template's dialect rewrite these variables. It may add one.
 void fit_to_dialect(Json& variables, const ChatTemplate& chat_template);
 
 Markup detect_markup(const ChatTemplate& chat_template);
 
-/// Whether a token is a tag of any dialect. The parsers must see it even if it is special.
+/// Whether a token is a tag of any dialect. The parsers must see it even if it is special. Those of
+/// channels do not count, since they also make the turns of a chat.
 bool is_marker(std::string_view token);
 
 inline bool has_text(std::string_view source, std::string_view text) {

@@ -4,14 +4,24 @@
 namespace halfbyte {
 namespace {
 
+constexpr ArgumentTags kGlmArguments = {
+    .before_key = kKeyOpen,
+    .after_key = kKeyClose,
+    .before_string = kValueOpen,
+    .before_json = kValueOpen,
+    .after_value = kValueClose,
+    .has_glm_slips = true,
+};
+
 // <tool_call>name<arg_key>k</arg_key><arg_value>v</arg_value></tool_call>
 constexpr CallSyntax kGlmCalls = {
     .description = "in GLM's syntax",
+    .tokens = {kCallOpen, kCallClose, kKeyOpen, kKeyClose, kValueOpen, kValueClose},
     .openers = {kCallOpen},
     .closer = kCallClose,
     .make_reader = make_tagged_call_reader,
-    .tagged = true,
     .after_name = "\n",
+    .argument_tags = &kGlmArguments,
 };
 
 }  // namespace

@@ -27,6 +27,7 @@ void visit_key(const OutputRules& rules, FunctionRef<void(std::string_view)> wri
                     static_cast<int>(tools.choice), tools.parallel, tools.tools.size()));
     add(rules.reasoning.tags.open);
     add(rules.reasoning.tags.close);
+    add(rules.reasoning.answer_has_begun ? "begun" : "");
     add(rules.answer.source);
     add(tools.name);
     add(tools.listed_only ? "listed" : "");

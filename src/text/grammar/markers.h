@@ -1,7 +1,9 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string_view>
+#include <vector>
 
 #include "text/grammar/network.h"
 #include "text/tokenizer/tokenizer.h"
@@ -12,16 +14,30 @@ namespace halfbyte::grammar {
 /// its own, so it can stand nowhere but in its place, in free text and in a call's strings.
 class Markers {
 public:
-    explicit Markers(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
-
-    /// Links two nodes by the marker's token, or by its bytes if it has none.
-    int write(Network& network, int from, std::string_view marker, int to = Network::kNew) {
-        const std::optional<TokenId> token = tokenizer_.find(marker);
-        if (!token || tokenizer_.bytes_of(*token) != marker) {
-            return network.text(from, marker, to);
+    /// `markers` are the texts that may be single tokens.
+    Markers(const Tokenizer& tokenizer, const std::vector<std::string_view>& markers) {
+        for (const std::string_view marker : markers) {
+            const std::optional<TokenId> token = tokenizer.find(marker);
+            if (token && tokenizer.bytes_of(*token) == marker) {
+                tokens_.emplace(marker, *token);
+            }
         }
-        const Symbol symbol = symbols_[*token] = network.marker_symbol(marker);
-        return network.read(from, symbol, symbol, to);
+    }
+
+    /// Links two nodes by a text: by the tokens of the markers in it, and otherwise by its bytes.
+    int write(Network& network, int from, std::string_view text, int to = Network::kNew) {
+        for (const auto& [marker, token] : tokens_) {
+            const std::size_t place = text.find(marker);
+            if (place == std::string_view::npos) {
+                continue;
+            }
+            const Symbol symbol = symbols_[token] = network.marker_symbol(marker);
+            const std::string_view rest = text.substr(place + marker.size());
+            from = place == 0 ? from : write(network, from, text.substr(0, place));
+            return rest.empty() ? network.read(from, symbol, symbol, to)
+                                : write(network, network.read(from, symbol, symbol), rest, to);
+        }
+        return network.text(from, text, to);
     }
 
     /// Links free text to a new decisive node by the marker, however it is spelled.
@@ -34,7 +50,7 @@ public:
     const std::map<TokenId, Symbol>& symbols() const { return symbols_; }
 
 private:
-    const Tokenizer& tokenizer_;
+    std::map<std::string_view, TokenId> tokens_;
     std::map<TokenId, Symbol> symbols_;
 };
 

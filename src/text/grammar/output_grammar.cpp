@@ -7,6 +7,7 @@
 
 #include "text/grammar/regex.h"
 #include "text/grammar/value_rules.h"
+#include "text/output/channels.h"
 #include "text/output/markup.h"
 
 namespace halfbyte::grammar {
@@ -16,6 +17,7 @@ using Choice = ToolRules::Choice;
 using Start = ReasoningStart;
 
 constexpr int kMostNewlines = 2;
+constexpr int kMostDigitsOfCallNumber = 6;
 
 bool has_form(const OutputRules& rules) {
     return rules.answer.form != AnswerRules::Form::free;
@@ -24,6 +26,18 @@ bool has_form(const OutputRules& rules) {
 bool demands_call(const ToolRules& rules) {
     return !rules.tools.empty() &&
            (rules.choice == Choice::required || rules.choice == Choice::named);
+}
+
+std::vector<std::string_view> markers_of(const OutputRules& rules) {
+    const ThinkingTags& tags = rules.reasoning.tags;
+    if (tags.in_channels) {
+        return channels::kTokens;
+    }
+    std::vector<std::string_view> markers = {tags.open, tags.close};
+    if (const CallSyntax* syntax = rules.tools.syntax) {
+        markers.insert(markers.end(), syntax->tokens);
+    }
+    return markers;
 }
 
 class OutputBuilder {
@@ -36,12 +50,16 @@ public:
           meter_(meter),
           network_(meter),
           root_(network_.add_rule()),
-          markers_(tokenizer),
-          values_(network_, markers_, meter) {}
+          markers_(tokenizer, markers_of(rules)),
+          values_(network_, markers_, rules.tools.syntax, meter) {}
 
     OutputGrammar build() && {
         end_output(network_.end(root_));
-        add_reasoning(add_answer());
+        if (rules_.reasoning.tags.in_channels) {
+            add_messages();
+        } else {
+            add_reasoning(add_answer());
+        }
         network_.finish();
         for (const auto& [rule, name] : needed_) {
             if (!network_.rule(rule).possible) {
@@ -58,6 +76,12 @@ public:
     }
 
 private:
+    /// The nodes after the marker that opens calls, and after the one before a name.
+    struct Opened {
+        int calls;
+        int name;
+    };
+
     bool is_free() const { return !has_form(rules_) && !demands_call(rules_.tools); }
 
     const CallSyntax& syntax() const { return *rules_.tools.syntax; }
@@ -79,11 +103,12 @@ private:
         return text;
     }
 
-    /// Returns the node after any marker that the parser takes for the start of a call.
-    int watch_for_calls(int text) {
-        const int opened = markers_.watch(network_, text, opener());
+    /// Watches for any marker that the parser takes for the start of a call.
+    Opened watch_for_calls(int text) {
+        const Opened opened = {markers_.watch(network_, text, opener()), add_node()};
         for (const std::string_view other : std::span(syntax().openers).subspan(1)) {
-            network_.skip(markers_.watch(network_, text, other), opened);
+            network_.skip(markers_.watch(network_, text, other),
+                          other == syntax().before_name ? opened.name : opened.calls);
         }
         return opened;
     }
@@ -129,7 +154,7 @@ private:
         if (is_free()) {
             const int text = add_free_text(true);
             if (rules_.constrain_calls()) {
-                const int opened = watch_for_calls(text);
+                const Opened opened = watch_for_calls(text);
                 if (calls && repeats()) {
                     network_.skip(add_calls(opened), text);
                 } else if (calls) {
@@ -145,11 +170,13 @@ private:
         }
         if (!tools.tools.empty()) {
             // Even if it leads nowhere, this keeps the marker's token out of the answer.
-            const int opened = markers_.write(network_, answer, opener());
+            const int before =
+                tools.choice == Choice::none ? answer : add_fixed(answer, syntax().before_opener);
+            const int opened = markers_.write(network_, before, opener());
             if (calls) {
-                const int closed = add_calls(opened);
+                const int closed = add_calls({opened, add_node()});
                 end_output(closed);
-                if (repeats() && syntax().between_calls.empty()) {
+                if (repeats() && !syntax().between_calls) {
                     markers_.write(network_, after_newlines(network_, closed, 1), opener(), opened);
                 }
             }
@@ -209,49 +236,143 @@ private:
         return rule;
     }
 
-    /// Text of the call syntax.
+    /// Text of the call syntax, in which each newline is optional.
     int add_fixed(int from, std::string_view text) {
-        if (text.starts_with('\n')) {
-            return add_fixed(after_newlines(network_, from, 1), text.substr(1));
-        }
-        return text.empty() ? from : network_.text(from, text);
+        const std::size_t line = std::min(text.find('\n'), text.size());
+        from = line == 0 ? from : markers_.write(network_, from, text.substr(0, line));
+        return line == text.size()
+                   ? from
+                   : add_fixed(after_newlines(network_, from, 1), text.substr(line + 1));
     }
 
     /// All that one marker opens.
-    int add_calls(int opened) {
-        const int first = add_fixed(opened, syntax().before_calls);
-        const int called = add_call(first);
-        if (repeats() && !syntax().between_calls.empty()) {
-            network_.text(called, syntax().between_calls, first);
+    int add_calls(Opened opened) {
+        const int first = add_fixed(opened.calls, syntax().before_calls);
+        network_.skip(add_fixed(first, syntax().before_name), opened.name);
+        const int called = add_call(opened.name);
+        if (repeats() && syntax().between_calls) {
+            network_.skip(add_fixed(called, *syntax().between_calls), first);
         }
-        const int end = add_fixed(called, syntax().after_calls);
-        return syntax().closer.empty() ? end : markers_.write(network_, end, syntax().closer);
+        return add_fixed(add_fixed(called, syntax().after_calls), syntax().closer);
+    }
+
+    /// Those that the model may call.
+    std::vector<const ToolRule*> callable_tools() const {
+        const ToolRules& tools = rules_.tools;
+        std::vector<const ToolRule*> callable;
+        for (const ToolRule& tool : tools.tools) {
+            if (tools.choice != Choice::named || tool.name == tools.name) {
+                callable.push_back(&tool);
+            }
+        }
+        if (callable.empty()) {
+            fail("tool_choice names '{}', which is not among the tools", tools.name);
+        }
+        return callable;
     }
 
     /// A tool's name and its arguments.
     int add_call(int start) {
-        const ToolRules& tools = rules_.tools;
-        const bool named = tools.choice == Choice::named;
-        if (named && std::ranges::count(tools.tools, tools.name, &ToolRule::name) == 0) {
-            fail("tool_choice names '{}', which is not among the tools", tools.name);
-        }
-
-        const bool tagged = syntax().tagged;
-        const int before_name = add_fixed(start, syntax().before_name);
+        const auto form = syntax().argument_tags != nullptr ? ValueRules::Form::tagged_object
+                                                            : ValueRules::Form::json_object;
+        const int before_name = add_fixed(start, syntax().name_prefix);
         const int after_arguments = add_node();
-        for (const ToolRule& tool : tools.tools) {
-            if (named && tool.name != tools.name) {
-                continue;
-            }
-            const int arguments =
-                add_value(parameters_of(tool),
-                          tagged ? ValueRules::Form::tagged_object : ValueRules::Form::json_object,
-                          ValueRules::Use::call);
-            const int name =
-                network_.text(before_name, tagged ? tool.name : json_quoted(tool.name));
+        for (const ToolRule* tool : callable_tools()) {
+            const int arguments = add_value(parameters_of(*tool), form, ValueRules::Use::call);
+            int name = network_.text(before_name,
+                                     syntax().quotes_name ? json_quoted(tool->name) : tool->name);
+            name = syntax().numbers_name ? add_call_number(name) : name;
             network_.call(add_fixed(name, syntax().after_name), arguments, after_arguments);
         }
         return add_fixed(after_arguments, syntax().after_arguments);
+    }
+
+    int add_call_number(int from) {
+        const int end = add_node();
+        from = network_.text(from, ":");
+        for (int digit = 0; digit < kMostDigitsOfCallNumber; ++digit) {
+            from = network_.read(from, '0', '9');
+            network_.skip(from, end);
+        }
+        return end;
+    }
+
+    // The output as the messages of channels.h: at most one of reasoning, any preambles if the
+    // answer is free, and then the answer or one call.
+
+    void add_messages() {
+        const int start = network_.start(root_);
+        const int header = add_node();
+        const int before_text = add_header_end();
+        if (rules_.reasoning.start != Start::none) {
+            const int thought = add_message_text(header);
+            network_.node(thought).reasoning = true;
+            markers_.write(network_, start, rules_.reasoning.tags.open, thought);
+        }
+
+        const auto begin = [&](std::string_view channel, int text) {
+            network_.call(markers_.write(network_, header, channel), before_text, text);
+        };
+        int answer = add_node();
+        if (is_free()) {
+            answer = add_message_text(header);
+            begin(channels::kCommentary, answer);
+        } else if (!demands_call(rules_.tools)) {
+            end_output(network_.call(answer, add_form()));
+        }
+        begin(channels::kFinal, answer);
+        network_.skip(start, rules_.reasoning.answer_has_begun ? answer : header);
+
+        if (!rules_.tools.tools.empty() && rules_.tools.choice != Choice::none) {
+            add_call_message(header, before_text);
+        }
+    }
+
+    /// A rule for the end of a header, which may announce JSON.
+    int add_header_end() {
+        const int rule = network_.add_rule();
+        const int start = network_.start(rule);
+        const int space = network_.text(start, " ");
+        const int type = network_.skip(space);
+        markers_.write(network_, space, channels::kConstrain, type);
+        markers_.write(network_, start, channels::kConstrain, type);
+        const int last = network_.skip(start, network_.text(type, "json"));
+        markers_.write(network_, last, channels::kMessage, network_.end(rule));
+        return rule;
+    }
+
+    /// Free text, whose end leads to `next_header`. Any other marker leads nowhere.
+    int add_message_text(int next_header) {
+        const int text = add_free_text(is_free());
+        for (const std::string_view marker : channels::kTokens) {
+            const int seen = markers_.watch(network_, text, marker);
+            if (marker == channels::kEnd) {
+                markers_.write(network_, seen, channels::kNextHeader, next_header);
+            }
+        }
+        return text;
+    }
+
+    /// The recipient may come before or after the channel.
+    void add_call_message(int header, int before_text) {
+        const std::string to = fmt::format(" to={}", channels::kFunctions);
+        const int early = network_.text(header, to);
+        const int late = network_.text(markers_.write(network_, header, channels::kCommentary), to);
+        const int free_text = add_free_text(true);
+
+        for (const ToolRule* tool : callable_tools()) {
+            const int named = network_.text(late, tool->name);
+            markers_.write(network_, network_.text(early, tool->name), channels::kCommentary,
+                           named);
+            const int text = network_.call(named, before_text);
+            if (rules_.constrain_calls()) {
+                end_output(network_.call(
+                    text, add_value(parameters_of(*tool), ValueRules::Form::json_object,
+                                    ValueRules::Use::call)));
+            } else {
+                network_.skip(text, free_text);
+            }
+        }
     }
 
     const OutputRules& rules_;

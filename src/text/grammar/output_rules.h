@@ -22,6 +22,9 @@ struct ReasoningRules {
 
     /// After this many tokens of reasoning, markers not counted, its end is forced. 0 is valid.
     std::optional<int> budget;
+
+    /// The prompt ends inside the answer, so that even in channels no header comes first.
+    bool answer_has_begun = false;
 };
 
 struct AnswerRules {

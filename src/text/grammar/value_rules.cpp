@@ -4,8 +4,8 @@
 #include <set>
 #include <utility>
 
+#include "base/strings.h"
 #include "text/grammar/regex.h"
-#include "text/output/markup.h"
 
 namespace halfbyte::grammar {
 namespace {
@@ -47,8 +47,13 @@ int after_newlines(Network& network, int from, int most) {
     return end;
 }
 
-ValueRules::ValueRules(Network& network, Markers& markers, CompileMeter& meter)
-    : network_(network), markers_(markers), meter_(meter), gap_(add_gap_rule(network)) {}
+ValueRules::ValueRules(Network& network, Markers& markers, const CallSyntax* syntax,
+                       CompileMeter& meter)
+    : network_(network),
+      markers_(markers),
+      syntax_(syntax),
+      meter_(meter),
+      gap_(add_gap_rule(network)) {}
 
 int ValueRules::add(const SchemaDocument& document, Form form, Use use) {
     document_ = &document;
@@ -83,7 +88,14 @@ void ValueRules::refuse(const Shape& shape, const Has& has, std::string_view key
     }
 }
 
-void ValueRules::fill(const Job& job) {
+void ValueRules::fill(Job job) {
+    const int start = job.string_start = job.json_start = network_.start(job.rule);
+    if (job.form == Form::tagged_value) {
+        job.string_start = markers_.write(network_, start, tags().before_string);
+        job.json_start = tags().before_json == tags().before_string
+                             ? job.string_start
+                             : markers_.write(network_, start, tags().before_json);
+    }
     const bool objects_only = job.form == Form::json_object || job.form == Form::tagged_object;
 
     for (const Shape& shape : finders_.back().shapes_of(job.schemas)) {
@@ -108,21 +120,31 @@ void ValueRules::fill(const Job& job) {
     }
 }
 
+/// A constant that is written as JSON.
+void ValueRules::add_word(std::string_view json, const Job& job) {
+    network_.text(job.json_start, json, network_.end(job.rule));
+    if (job.form == Form::tagged_value && tags().takes_python_words &&
+        is_among(json, {"null", "true", "false"})) {
+        const char* python = json == "true" ? "True" : "False";
+        network_.text(job.json_start, json == "null" ? "None" : python, network_.end(job.rule));
+    }
+}
+
 void ValueRules::add_types(const Shape& shape, Types types, const Job& job) {
-    const int start = network_.start(job.rule);
+    const int start = job.json_start;
     const int end = network_.end(job.rule);
     if ((types & kNull) != 0) {
-        network_.text(start, "null", end);
+        add_word("null", job);
     }
     if ((types & kBoolean) != 0) {
-        network_.text(start, "true", end);
-        network_.text(start, "false", end);
+        add_word("true", job);
+        add_word("false", job);
     }
     if ((types & kNumber) != 0) {
         network_.call(start, number(shape), end);
     }
     if ((types & kString) != 0) {
-        network_.call(start, string(shape, job.form == Form::tagged_value), end);
+        network_.call(job.string_start, string(shape, job.form == Form::tagged_value), end);
     }
     if ((types & kArray) != 0) {
         network_.call(start, array(shape), end);
@@ -142,10 +164,10 @@ void ValueRules::add_constants(const Shape& shape, const std::vector<const Const
             },
             "enum", "it lists arrays or objects beside other keywords for them");
         const bool raw = job.form == Form::tagged_value && constant->type == kString;
-        if (raw ? raw_values().contains(constant->text)
-                : job.form != Form::json_object || constant->type == kObject) {
-            network_.text(network_.start(job.rule), raw ? constant->text : constant->json,
-                          network_.end(job.rule));
+        if (raw && raw_values().contains(constant->text)) {
+            network_.text(job.string_start, constant->text, network_.end(job.rule));
+        } else if (!raw && (job.form != Form::json_object || constant->type == kObject)) {
+            add_word(constant->json, job);
         }
     }
 }
@@ -189,12 +211,18 @@ int ValueRules::string(const Shape& shape, bool tagged) {
 }
 
 /// Nothing is escaped in a raw string, so it must not hold what the parser takes for its end: the
-/// closing tag before the call's end or before a key, even one that lacks its opening tag.
+/// closing tag before the call's end or before a key, in GLM even one that lacks its opening tag.
 const Language& ValueRules::raw_values() {
     if (!raw_values_) {
+        const std::string close = tags().slipped_close.empty()
+                                      ? std::string(trimmed(tags().after_value))
+                                      : fmt::format(R"({}\w*[^<]?)", tags().slipped_close);
         const std::string end =
-            fmt::format(R"({0}([ \t-\r]*|[{1}]\n*)({2}|{3}|[^ \t\n<]*{4}))", kValueClose,
-                        kStrayMarks, kCallClose, kKeyOpen, kKeyClose);
+            tags().has_glm_slips
+                ? fmt::format(R"({0}([ \t-\r]*|[{1}]\n*)({2}|{3}|[^ \t\n<]*{4}))", kValueClose,
+                              kStrayMarks, kCallClose, kKeyOpen, kKeyClose)
+                : fmt::format(R"({}[ \t-\r]*({}|{}|{}))", close, tags().before_key,
+                              trimmed(syntax_->after_arguments), syntax_->closer);
         raw_values_ = containing_match(end, meter_).complement(meter_);
     }
     return *raw_values_;
@@ -336,8 +364,9 @@ int ValueRules::member(const std::string& name, Schemas schemas, bool tagged) {
         note(schemas.size(), name.size());
         const int rule = entry->second = network_.add_rule();
         const int start = network_.start(rule);
-        const int key = tagged ? network_.text(markers_.write(network_, start, kKeyOpen), name)
-                               : network_.text(start, json_quoted(name).substr(1));
+        const int key =
+            tagged ? network_.text(markers_.write(network_, start, tags().before_key), name)
+                   : network_.text(start, json_quoted(name).substr(1));
         network_.skip(add_member_value(key, std::move(schemas), tagged), network_.end(rule));
     }
     return entry->second;
@@ -392,12 +421,14 @@ std::optional<int> ValueRules::add_other_members(const Shape& shape, const Schem
             continue;
         }
         if (tagged) {
-            const std::string tags = fmt::format("{}|{}|{}|{}|{}", kKeyOpen, kKeyClose, kValueOpen,
-                                                 kValueClose, kCallClose);
-            keys = keys.intersect(containing_match(tags, meter_).complement(meter_), meter_);
+            const std::string ends = tags().has_glm_slips
+                                         ? fmt::format("{}|{}|{}|{}|{}", kKeyOpen, kKeyClose,
+                                                       kValueOpen, kValueClose, kCallClose)
+                                         : std::string(tags().after_key);
+            keys = keys.intersect(containing_match(ends, meter_).complement(meter_), meter_);
         }
 
-        const int before = tagged ? markers_.write(network_, start, kKeyOpen) : start;
+        const int before = tagged ? markers_.write(network_, start, tags().before_key) : start;
         const int after = network_.add_node(start);
         for (const Shape& name : finders_.back().shapes_of(names)) {
             if ((name.types() & kString) != 0) {
@@ -419,14 +450,15 @@ int ValueRules::add_member_value(int after_key, Schemas schemas, bool tagged) {
         return network_.call(gap(network_.text(after_key, ":")),
                              value(std::move(schemas), Form::json));
     }
-    int node = after_newlines(network_, markers_.write(network_, after_key, kKeyClose), 1);
-    node = network_.call(markers_.write(network_, node, kValueOpen),
+    const bool slips = tags().has_glm_slips;
+    int node = markers_.write(network_, after_key, tags().after_key);
+    node = network_.call(after_newlines(network_, node, slips ? 1 : 0),
                          value(std::move(schemas), Form::tagged_value));
-    node = markers_.write(network_, node, kValueClose);
+    node = markers_.write(network_, node, tags().after_value);
 
     // A string could go on with a stray mark, so the mask cannot forbid one, and must let it pass.
     const int after = network_.skip(node);
-    for (const char mark : kStrayMarks) {
+    for (const char mark : slips ? kStrayMarks : "") {
         network_.text(node, {&mark, 1}, after);
     }
     return after_newlines(network_, after, 1);

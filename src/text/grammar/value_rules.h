@@ -11,6 +11,7 @@
 #include "text/grammar/network.h"
 #include "text/grammar/shape_finder.h"
 #include "text/grammar/spelling.h"
+#include "text/output/markup.h"
 
 namespace halfbyte::grammar {
 
@@ -24,16 +25,16 @@ public:
     enum class Form {
         json,
         json_object,
-        tagged_object,  // <arg_key> and <arg_value> pairs
-        tagged_value,   // a string is raw, and anything else JSON
+        tagged_object,  // in the call syntax's argument tags
+        tagged_value,   // with the tag before it; a string is raw, and anything else JSON
     };
 
     /// An answer keeps its required properties in their declared order, as OpenAI's API promises.
     /// A call's arguments come in any order, and its strings may hold markers.
     enum class Use { answer, call };
 
-    /// The documents that it is given must outlive it.
-    ValueRules(Network& network, Markers& markers, CompileMeter& meter);
+    /// The documents that it is given must outlive it. The tagged forms need a syntax.
+    ValueRules(Network& network, Markers& markers, const CallSyntax* syntax, CompileMeter& meter);
 
     /// Returns the rule.
     int add(const SchemaDocument& document, Form form, Use use);
@@ -43,10 +44,15 @@ private:
         Schemas schemas;
         Form form;
         int rule;
+
+        // The nodes at which a string and any other value begin, once the rule is being filled.
+        int string_start = 0;
+        int json_start = 0;
     };
 
     int value(Schemas schemas, Form form);
-    void fill(const Job& job);
+    void fill(Job job);
+    void add_word(std::string_view json, const Job& job);
     void add_constants(const Shape& shape, const std::vector<const Constant*>& constants,
                        const Job& job);
 
@@ -70,6 +76,7 @@ private:
         meter_.keep(2 * (kAroundEntry + pointers * sizeof(void*)) + bytes);
     }
 
+    const ArgumentTags& tags() const { return *syntax_->argument_tags; }
     const Language& raw_values();
     int spelled(const Language& language, Count length, Spelling spelling);
     int gap(int from, int to = Network::kNew) { return network_.call(from, gap_, to); }
@@ -80,6 +87,7 @@ private:
 
     Network& network_;
     Markers& markers_;
+    const CallSyntax* syntax_;
     CompileMeter& meter_;
     const SchemaDocument* document_ = nullptr;
     Use use_ = Use::answer;

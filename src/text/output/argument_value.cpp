@@ -8,6 +8,16 @@
 #include "base/strings.h"
 
 namespace halfbyte {
+namespace {
+
+std::string from_python(std::string_view word) {
+    if (!is_among(word, {"True", "False", "None"})) {
+        return std::string(word);
+    }
+    return word == "None" ? "null" : ascii_lower_case(word);
+}
+
+}  // namespace
 
 std::string ArgumentValue::push(std::string_view text) {
     std::string json;
@@ -67,6 +77,10 @@ bool ArgumentValue::may_be_other_than_string(char byte) const {
         case 't':
         case 'f':
             return types_.allows(ArgumentTypes::kBoolean) && (begins("true") || begins("false"));
+        case 'N':
+        case 'T':
+        case 'F':
+            return takes_python_words_ && (begins("None") || begins("True") || begins("False"));
         default:
             return types_.allows(ArgumentTypes::kInteger | ArgumentTypes::kFraction) &&
                    std::string_view("0123456789+-.eE").find(byte) != std::string_view::npos;
@@ -81,18 +95,13 @@ std::string ArgumentValue::finish() {
 }
 
 std::string ArgumentValue::held_as_json() const {
-    const std::optional<Json> value = try_parse_json(held_);
-    if (types_.allows(ArgumentTypes::kString)) {
-        if (value && types_.allows(type_bit(*value)) &&
-            std::ranges::count(types_.named_strings, held_) == 0) {
-            return held_;
-        }
-    } else if (const std::string_view word = trimmed(held_); value) {
-        return std::string(word);
-    } else if (is_among(word, {"True", "False", "None"})) {
-        return word == "None" ? "null" : ascii_lower_case(word);
-    }
-    return '"' + json_escaped(held_) + '"';
+    const std::string json = from_python(may_be_string() ? held_ : trimmed(held_));
+    const std::optional<Json> value = try_parse_json(json);
+    const auto is_no_string = [&] {
+        return types_.allows(type_bit(*value)) &&
+               std::ranges::count(types_.named_strings, held_) == 0;
+    };
+    return value && (!may_be_string() || is_no_string()) ? json : '"' + json_escaped(held_) + '"';
 }
 
 }  // namespace halfbyte

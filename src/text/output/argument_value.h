@@ -8,12 +8,14 @@
 
 namespace halfbyte {
 
-/// Turns the text of one <arg_value> into JSON. GLM writes a string raw and any other value as
-/// JSON, so only the schema can tell the string "7" from the number. Text is held back no longer
+/// Turns the text of one tagged argument into JSON. A string is written raw and any other value as
+/// JSON, so only its types can tell the string "7" from the number. Text is held back no longer
 /// than it takes to decide that.
 class ArgumentValue {
 public:
-    explicit ArgumentValue(ArgumentTypes types) : types_(std::move(types)) {}
+    /// With `takes_python_words`, True, False and None count even where a string may stand.
+    explicit ArgumentValue(ArgumentTypes types, bool takes_python_words = false)
+        : types_(std::move(types)), takes_python_words_(takes_python_words) {}
 
     /// Each returns the JSON that is now certain.
     std::string push(std::string_view text);
@@ -33,6 +35,7 @@ private:
     std::string held_as_json() const;
 
     ArgumentTypes types_;
+    bool takes_python_words_;
     Form form_ = Form::undecided;
     std::string held_;
     JsonTracker tracker_;

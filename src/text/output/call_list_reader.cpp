@@ -9,14 +9,14 @@ namespace {
 /// Reads [{"name": ..., "arguments": {...}}, ...], or one such call without the brackets.
 class CallListReader : public CallReader {
 public:
-    explicit CallListReader(const Json& schemas) : schemas_(schemas) {}
+    explicit CallListReader(const CallStart& start) : start_(start) {}
 
     Status push(char byte, OutputParts& parts) override {
         if (call_ == nullptr && byte != '{') {
             return read_punctuation(byte, parts);
         }
         if (call_ == nullptr) {
-            call_ = make_json_call_reader(schemas_);
+            call_ = make_json_call_reader(start_);
         }
         text_ += byte;
         tracker_.push(byte);
@@ -44,7 +44,7 @@ private:
         if (byte == '[' && !std::exchange(in_list_, true)) {
             return Status::reading;
         }
-        return give_up(byte == ']' ? "" : std::string{byte}, parts);
+        return give_up(called_, byte == ']' ? "" : std::string{byte}, parts);
     }
 
     Status leave_call(Status status, OutputParts& parts) {
@@ -52,22 +52,13 @@ private:
         tracker_ = {};
         std::string text = std::exchange(text_, {});
         if (status == Status::not_a_call) {
-            return give_up(text, parts);
+            return give_up(called_, text, parts);
         }
         called_ = true;
         return in_list_ ? Status::reading : Status::ended;
     }
 
-    /// Calls that were sent cannot be taken back, so what follows them is the answer.
-    Status give_up(const std::string& text, OutputParts& parts) const {
-        if (!called_) {
-            return Status::not_a_call;
-        }
-        append_part(parts, {OutputPart::Kind::answer, text});
-        return Status::ended;
-    }
-
-    const Json& schemas_;
+    CallStart start_;
     std::unique_ptr<CallReader> call_;
     JsonTracker tracker_;
     std::string text_;  // of `call_`
@@ -77,8 +68,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<CallReader> make_call_list_reader(const Json& schemas) {
-    return std::make_unique<CallListReader>(schemas);
+std::unique_ptr<CallReader> make_call_list_reader(const CallStart& start) {
+    return std::make_unique<CallListReader>(start);
 }
 
 }  // namespace halfbyte

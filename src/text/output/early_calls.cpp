@@ -32,7 +32,7 @@ void EarlyCalls::read(char byte, std::string& thought) {
         const MarkerScanner::Step step = scanner_.push(byte, syntax_->openers);
         read_prose(step.text, thought);
         if (!step.marker.empty()) {
-            call_ = syntax_->make_reader(*schemas_);
+            call_ = syntax_->make_reader({*syntax_, step.marker, *schemas_});
             call_text_ = step.marker;
         }
         return;

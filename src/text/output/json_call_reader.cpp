@@ -113,7 +113,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<CallReader> make_json_call_reader(const Json& /*schemas*/) {
+std::unique_ptr<CallReader> make_json_call_reader(const CallStart& /*start*/) {
     return std::make_unique<JsonCallReader>();
 }
 

@@ -5,6 +5,7 @@
 
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "base/json.h"
@@ -12,13 +13,15 @@
 namespace halfbyte {
 
 class CallReader;
+struct CallSyntax;
 
-/// Each begins with '<' and has no other.
+/// In a list that is scanned for, each begins with '<' and has no other.
 using MarkerList = std::initializer_list<std::string_view>;
 
 struct ThinkingTags {
     std::string_view open;
     std::string_view close;
+    bool in_channels = false;  // the whole output is messages, as channels.h describes
 };
 
 // The tags that several families share.
@@ -26,34 +29,59 @@ inline constexpr ThinkingTags kThinkTags = {"<think>", "</think>"};
 inline constexpr std::string_view kCallOpen = "<tool_call>";
 inline constexpr std::string_view kCallClose = "</tool_call>";
 
-// Tagged arguments: <arg_key>k</arg_key><arg_value>v</arg_value>. A string is raw, and any other
-// value is JSON.
+// GLM's arguments: <arg_key>k</arg_key><arg_value>v</arg_value>.
 inline constexpr std::string_view kKeyOpen = "<arg_key>";
 inline constexpr std::string_view kKeyClose = "</arg_key>";
 inline constexpr std::string_view kValueOpen = "<arg_value>";
 inline constexpr std::string_view kValueClose = "</arg_value>";
 
-/// A model may put one of these right after a tagged value, as it would in JSON or in prose.
+/// GLM may put one of these right after a value, as it would in JSON or in prose.
 inline constexpr std::string_view kStrayMarks = ",.;";
+
+/// What surrounds each argument of a call. A string is raw, and any other value is JSON.
+struct ArgumentTags {
+    std::string_view before_key;
+    std::string_view after_key;
+    std::string_view before_string;
+    std::string_view before_json;  // if it is the same, only the schema tells the two apart
+    std::string_view after_value;
+    std::string_view slipped_close;  // a tag that begins so may stand for `after_value`
+
+    bool takes_python_words = false;  // True, False and None
+    bool has_glm_slips = false;       // stray marks, and keys without their opening tag
+};
+
+/// What a reader begins with. All of it must outlive the reader.
+struct CallStart {
+    const CallSyntax& syntax;
+    std::string_view opener;  // which has just been read
+    const Json& schemas;      // each tool's parameters, by its name
+};
 
 struct CallSyntax {
     const char* description = "";
+    bool in_channels = false;  // a call is a message, and nothing below applies
+
+    /// Those of its tags, or parts of them, that a vocabulary may have as single tokens.
+    MarkerList tokens;
 
     MarkerList openers;             // a grammar writes the first
     std::string_view closer;        // may be empty
     std::string_view stray_closer;  // is dropped if it follows a call
 
-    /// For what follows an opener. `schemas` has each tool's parameters by its name, and must
-    /// outlive the reader.
-    std::unique_ptr<CallReader> (*make_reader)(const Json& schemas) = nullptr;
+    std::unique_ptr<CallReader> (*make_reader)(const CallStart& start) = nullptr;
 
-    // What a grammar writes between the opener and the closer. A leading newline is optional.
-    bool tagged = false;  // a bare name and tagged arguments; otherwise both are JSON
+    // What is written from the opener to the closer. Each newline in these is optional.
+    std::string_view before_opener;
     std::string_view before_calls;
     std::string_view before_name;
+    std::string_view name_prefix;  // a model may leave it out, unless a grammar holds it
+    bool quotes_name = false;
+    bool numbers_name = false;  // as in name:0
     std::string_view after_name;
+    const ArgumentTags* argument_tags = nullptr;  // without them, the arguments are a JSON object
     std::string_view after_arguments;
-    std::string_view between_calls;  // if empty, each call has an opener of its own
+    std::optional<std::string_view> between_calls;  // without it, each call has its own opener
     std::string_view after_calls;
 };
 
@@ -61,6 +89,11 @@ struct CallSyntax {
 struct Markup {
     const ThinkingTags* reasoning = nullptr;
     const CallSyntax* calls = nullptr;
+
+    bool has_channels() const {
+        return (reasoning != nullptr && reasoning->in_channels) ||
+               (calls != nullptr && calls->in_channels);
+    }
 };
 
 enum class ReasoningStart {

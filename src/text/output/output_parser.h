@@ -1,83 +1,48 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
-#include <string>
 #include <string_view>
+#include <variant>
 
-#include "base/json.h"
-#include "text/output/call_reader.h"
-#include "text/output/early_calls.h"
-#include "text/output/markup.h"
+#include "text/output/channel_parser.h"
 #include "text/output/output_part.h"
-#include "text/output/scanning.h"
+#include "text/output/parser_rules.h"
+#include "text/output/tag_parser.h"
 
 namespace halfbyte {
 
-/// What to look for in one output. The default is nothing: all of it is the answer.
-struct ParserRules {
-    ReasoningStart reasoning = ReasoningStart::none;
-    const CallSyntax* calls = nullptr;
-    std::shared_ptr<const Json> schemas;  // with calls: each tool's parameters, by its name
-
-    /// An answer that follows a schema or a regex stands alone, so a marker inside it is only text.
-    bool formed_answer = false;
-
-    ThinkingTags thinking_tags = kThinkTags;
-
-    bool parses() const { return reasoning != ReasoningStart::none || calls != nullptr; }
-};
-
 /// Splits a model's text into reasoning, answer and tool calls as it comes. The joined parts do not
-/// depend on how the text was cut.
-///
-/// Reasoning and string arguments are kept byte for byte. The answer loses the two newlines that
-/// may follow the reasoning, and the whitespace that only sets calls apart.
+/// depend on how the text was cut. Reasoning and string arguments are kept byte for byte.
 class OutputParser {
 public:
-    explicit OutputParser(ParserRules rules);
+    explicit OutputParser(const ParserRules& rules)
+        : parser_(rules.thinking_tags.in_channels ? Parser(ChannelParser(rules))
+                                                  : Parser(TagParser(rules))) {}
 
     /// Whole characters in, whole characters out.
-    OutputParts push(std::string_view text);
+    OutputParts push(std::string_view text) {
+        return std::visit([&](auto& parser) { return parser.push(text); }, parser_);
+    }
 
     /// A call that a limit has cut stays unclosed. A model that ends its turn without ever closing
-    /// its reasoning has skipped it, so that text is given again as its answer. But calls that
-    /// end both the reasoning and the turn are made, and only what precedes them is thought.
-    OutputParts finish(bool end_of_turn);
+    /// its reasoning has skipped it, so that text is given again as its answer.
+    OutputParts finish(bool end_of_turn) {
+        return std::visit([&](auto& parser) { return parser.finish(end_of_turn); }, parser_);
+    }
 
-    bool in_reasoning() const;
+    bool in_reasoning() const {
+        return std::visit([](const auto& parser) { return parser.in_reasoning(); }, parser_);
+    }
 
-    /// How much may yet turn out to be answer. It is all ASCII.
-    std::size_t held_bytes() const;
+    /// How much may yet turn out to be answer.
+    std::size_t held_characters() const {
+        return std::visit([](const auto& parser) { return parser.held_characters(); }, parser_);
+    }
 
 private:
-    enum class State { opening, reasoning, answer, call };
+    using Parser = std::variant<TagParser, ChannelParser>;
 
-    void read(std::string_view text);
-    void read_opening(char byte);
-    void leave_opening();
-    void read_reasoning(char byte);
-    void write_reasoning(const std::string& text);
-    void end_turn_in_reasoning();
-    void read_answer(char byte);
-    void write_answer(std::string_view text);
-    void leave_call(CallReader::Status status);
-
-    ParserRules rules_;
-    State state_;
-    MarkerScanner scanner_;
-    OutputParts parts_;
-
-    EarlyCalls early_calls_;
-    std::string reasoning_;
-    std::string blanks_;  // at the end of the text so far
-    int newlines_to_skip_ = 0;
-    bool answered_ = false;
-    bool after_call_ = false;
-
-    std::unique_ptr<CallReader> call_;
-    std::string_view call_marker_;
-    std::string call_text_;
+    Parser parser_;
 };
 
 }  // namespace halfbyte

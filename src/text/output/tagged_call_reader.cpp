@@ -269,8 +269,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<CallReader> make_tagged_call_reader(const Json& schemas) {
-    return std::make_unique<TaggedCallReader>(schemas);
+std::unique_ptr<CallReader> make_tagged_call_reader(const CallStart& start) {
+    return std::make_unique<TaggedCallReader>(start.schemas);
 }
 
 }  // namespace halfbyte

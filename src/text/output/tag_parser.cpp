@@ -1,16 +1,18 @@
-#include "text/output/output_parser.h"
+#include "text/output/tag_parser.h"
 
 #include <algorithm>
 #include <utility>
 
+#include "text/utf8.h"
+
 namespace halfbyte {
 
-OutputParser::OutputParser(ParserRules rules)
+TagParser::TagParser(ParserRules rules)
     : rules_(std::move(rules)),
       state_(rules_.reasoning == ReasoningStart::none ? State::answer : State::opening),
       early_calls_(rules_.calls, rules_.schemas) {}
 
-OutputParts OutputParser::push(std::string_view text) {
+OutputParts TagParser::push(std::string_view text) {
     if (rules_.parses()) {
         read(text);
     } else {
@@ -19,7 +21,7 @@ OutputParts OutputParser::push(std::string_view text) {
     return std::exchange(parts_, {});
 }
 
-OutputParts OutputParser::finish(bool end_of_turn) {
+OutputParts TagParser::finish(bool end_of_turn) {
     if (state_ == State::opening) {
         leave_opening();
     }
@@ -42,7 +44,7 @@ OutputParts OutputParser::finish(bool end_of_turn) {
 }
 
 /// Or just after it, with nothing but blanks for an answer.
-void OutputParser::end_turn_in_reasoning() {
+void TagParser::end_turn_in_reasoning() {
     const bool closed = state_ != State::reasoning;
     const auto [thought, calls] = early_calls_.end_of_turn(closed);
     write_reasoning(thought);
@@ -52,16 +54,16 @@ void OutputParser::end_turn_in_reasoning() {
     }
 }
 
-bool OutputParser::in_reasoning() const {
+bool TagParser::in_reasoning() const {
     return state_ == State::reasoning ||
            (state_ == State::opening && rules_.reasoning == ReasoningStart::inside);
 }
 
-std::size_t OutputParser::held_bytes() const {
-    return in_reasoning() ? 0 : blanks_.size() + scanner_.held().size();
+std::size_t TagParser::held_characters() const {
+    return in_reasoning() ? 0 : blanks_.size() + count_characters(scanner_.held());
 }
 
-void OutputParser::read(std::string_view text) {
+void TagParser::read(std::string_view text) {
     for (const char byte : text) {
         switch (state_) {
             case State::opening:
@@ -82,7 +84,7 @@ void OutputParser::read(std::string_view text) {
 }
 
 /// A model may write <think> although the prompt has done so.
-void OutputParser::read_opening(char byte) {
+void TagParser::read_opening(char byte) {
     if (is_blank(byte) && scanner_.held().empty()) {
         blanks_ += byte;
         return;
@@ -97,13 +99,13 @@ void OutputParser::read_opening(char byte) {
     }
 }
 
-void OutputParser::leave_opening() {
+void TagParser::leave_opening() {
     const std::string text = std::exchange(blanks_, {}) + scanner_.take_held();
     state_ = rules_.reasoning == ReasoningStart::inside ? State::reasoning : State::answer;
     read(text);
 }
 
-void OutputParser::read_reasoning(char byte) {
+void TagParser::read_reasoning(char byte) {
     const MarkerScanner::Step step = scanner_.push(byte, {rules_.thinking_tags.close});
     write_reasoning(early_calls_.push(step.text));
     if (!step.marker.empty()) {
@@ -112,12 +114,12 @@ void OutputParser::read_reasoning(char byte) {
     }
 }
 
-void OutputParser::write_reasoning(const std::string& text) {
+void TagParser::write_reasoning(const std::string& text) {
     reasoning_ += text;
     append_part(parts_, {OutputPart::Kind::reasoning, text});
 }
 
-void OutputParser::read_answer(char byte) {
+void TagParser::read_answer(char byte) {
     if (!answered_ && !is_blank(byte)) {
         write_reasoning(early_calls_.release());
     }
@@ -139,12 +141,12 @@ void OutputParser::read_answer(char byte) {
         write_answer(after_call_ ? "" : step.marker);
     } else {
         state_ = State::call;
-        call_ = syntax.make_reader(*rules_.schemas);
+        call_ = syntax.make_reader({syntax, step.marker, *rules_.schemas});
         call_marker_ = step.marker;
     }
 }
 
-void OutputParser::write_answer(std::string_view text) {
+void TagParser::write_answer(std::string_view text) {
     for (const char byte : text) {
         blanks_ += byte;
         if (!is_blank(byte)) {
@@ -155,7 +157,7 @@ void OutputParser::write_answer(std::string_view text) {
     }
 }
 
-void OutputParser::leave_call(CallReader::Status status) {
+void TagParser::leave_call(CallReader::Status status) {
     if (status == CallReader::Status::reading) {
         return;
     }
