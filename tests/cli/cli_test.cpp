@@ -38,6 +38,14 @@ TEST(Generate, PrintsWhatTransformersGenerates) {
     EXPECT_TRUE(mentions(ending.err, {"Device: reference", "Memory:", "24 generated"}));
 }
 
+TEST(Generate, SaysThatAnImageTowerIsSkippedAndHowManyStatesAreKept) {
+    const Ending ending =
+        run({"generate", "--model-path", "tests/fixtures/models/qwen3-5", "--prompt", "The ferry",
+             "--max-tokens", "4", "--max-resume-points", "5"});
+    EXPECT_EQ(ending.status, 0);
+    EXPECT_TRUE(mentions(ending.err, {"image tower is skipped", "5 resume points", "4 generated"}));
+}
+
 TEST(Generate, ASeedGivesItsTextOnAnyThreads) {
     const auto text = [](const std::string& seed, const std::string& threads) {
         return run({"generate", "--model", kGlm, "--prompt", "The ferry", "--max-tokens", "20",

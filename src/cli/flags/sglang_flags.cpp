@@ -17,7 +17,8 @@ constexpr Hints kHints[] = {
      "dsa-decode-backend= dsa-topk-backend= nsa-prefill-backend= nsa-decode-backend= "
      "moe-runner-backend= bf16-gemm-backend= fp8-gemm-backend= fp4-gemm-backend= sampling-backend= "
      "speculative-moe-runner-backend= speculative-attention-mode= "
-     "speculative-draft-attention-backend= disable-shared-experts-fusion "
+     "speculative-draft-attention-backend= linear-attn-backend= mamba-backend= "
+     "disable-shared-experts-fusion "
      "enforce-shared-experts-fusion disable-flashinfer-autotune enable-torch-compile "
      "torch-compile-max-bs= enable-amd-monokernel enable-nvidia-megakernel monokernel-backend=",
      "has no effect: the kernels are halfbyte's own, chosen by the tuning table"},
@@ -36,6 +37,11 @@ constexpr Hints kHints[] = {
      "hicache-io-backend= hicache-mem-layout= hicache-storage-backend= "
      "hicache-storage-prefetch-policy= hicache-storage-backend-extra-config=",
      "has no effect: pages move to host memory as they are evicted, and no further"},
+    {"max-mamba-cache-size= mamba-full-memory-ratio= mamba-scheduler-strategy= "
+     "mamba-track-interval= swa-full-tokens-ratio=",
+     "has no effect: --max-running-requests and --max-resume-points size the states and windows"},
+    {"mamba-ssm-dtype=", "has no effect: recurrent states are float32"},
+    {"mm-attention-backend=", "has no effect: an image tower is skipped"},
     {"max-prefill-tokens=", "has no effect: --chunked-prefill-size alone bounds a step"},
     {"schedule-policy= schedule-conservativeness= scheduler-recv-interval= "
      "num-continuous-decode-steps= enable-prefill-delayer "
