@@ -126,7 +126,7 @@ CachedPrefix Engine::peek(const ScopedTokens& prompt) const {
     const int part = std::max(kTokensPeekedAtOnce / capacity_.page_size, 1) * capacity_.page_size;
 
     CachedPrefix found;
-    for (int start = 0; start < tokens && found.tokens == start; start += part) {
+    for (int start = 0; start < tokens && found.matched == start; start += part) {
         const Lock lock(scheduler_mutex_);
         found = scheduler_.peek(prompt.first(std::min(start + part, tokens)), found);
     }

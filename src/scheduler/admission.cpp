@@ -19,6 +19,18 @@ constexpr int kMostPagesLookedUp = 1 << 16;
 constexpr int kOvertakingSlotParts = 2;
 constexpr int kOvertakingPageParts = 4;
 
+// For each prompt that is being read, a plan looks at so many more of the queue's.
+constexpr int kMostCompared = 64;
+
+/// How many of `text`'s tokens, in whole pages, the other's prompt starts with.
+int common_tokens(const ScopedTokens& text, const Sequence& other, int page_size) {
+    if (other.text().scope != text.scope) {
+        return 0;
+    }
+    const auto differing = std::ranges::mismatch(text.tokens, other.request().prompt).in1;
+    return static_cast<int>(differing - text.tokens.begin()) / page_size * page_size;
+}
+
 /// The rows that are ahead of the tenant's oldest waiting request.
 std::int64_t rows_ahead(const Tenant& tenant) {
     std::int64_t rows = 0;
@@ -115,40 +127,51 @@ bool Scheduler::admit(Waiting& waiting, bool overtakes) {
 
     tenant.pages_looked_up += pages_for(tokens);
     PageTable pages = tree_.match(reusable);
-    int cached_pages = pages.size();
-    const int skipped_pages =
-        options_.groups.empty()
-            ? cached_pages
-            : SideCache::resumable_pages(points_, cached_pages, prefixes_of(pages));
-    if (!is_starved(request) && wait_to_share(waiting, skipped_pages)) {
+    const std::vector<PrefixId> saved = tree_.hold_saved(pages, reusable);
+    const int cached_tokens = (pages.size() + static_cast<int>(saved.size())) * options_.page_size;
+    const Skipped skipped = find_skipped(pages, pages.size(), saved);
+    if (!is_starved(request) && wait_to_share(waiting, skipped.pages)) {
         return true;
     }
-    tree_.hold_saved(pages, reusable);
-    if (!find_pages(waiting, pages, pages_for(tokens) - cached_pages)) {
+
+    // What it computes again goes to pages of its own, so that no fault of its reaches others.
+    pages.truncate(skipped.pages);
+    const int held = pages.size();
+    if (!find_pages(waiting, pages, pages_for(tokens) - held)) {
         short_of_pages_ = true;
         return false;
     }
-    if (free_slots_.empty()) {
-        if (Running* victim = victim_for_slot(is_starved(request) ? 0 : tenant.running() + 1)) {
-            preempt(*victim);
-        }
-    }
-    if (free_slots_.empty()) {
+    if (!find_slot(waiting)) {
         return false;
     }
 
+    const int position = skipped.pages * options_.page_size;
+    std::optional<SideCache> side;
+    if (!options_.groups.empty()) {
+        side.emplace(side_settings_, points_, waiting.sequence.request(), caches(waiting.sequence));
+        side->want_point(cached_tokens);  // Texts part here, so others may too.
+    }
+    const bool has_point = !side || position == 0 || side->resume(skipped.prefix, position);
     grow(pages, tokens);
-    cached_pages = tree_.restore(pages, cached_pages, reusable);
+    const int published = tree_.restore(pages, held, reusable.first(position));
+    if (side && (!has_point || published < skipped.pages)) {
+        // Making room has pushed the point or a page out of host memory, so it will skip less.
+        side.reset();
+        pages.truncate(0);
+        return admit(waiting, overtakes);
+    }
+
     Running& running = running_
                            .emplace(request, Running{.sequence = dequeue(waiting),
                                                      .tenant = &tenant,
                                                      .request_slot = free_slots_.back(),
                                                      .pages = std::move(pages),
-                                                     .published = cached_pages,
+                                                     .published = published,
                                                      .overtakes = overtakes,
+                                                     .side = std::move(side),
                                                      .rows = 1})
                            .first->second;
-    running.sequence.start(resume(running));
+    running.sequence.start(published * options_.page_size);
     free_slots_.pop_back();
     tenant.admitted.emplace(request, &running);
     tenant.hold(running.pages);
@@ -156,15 +179,28 @@ bool Scheduler::admit(Waiting& waiting, bool overtakes) {
     return true;
 }
 
-/// Returns the tokens that it skips. Past its resume point it computes its cached pages again, and
-/// writes to them the bits that they have.
-int Scheduler::resume(Running& running) {
-    if (options_.groups.empty()) {
-        return running.published * options_.page_size;
+/// Among the table's first `cached` pages, and those `saved` in host memory that follow them.
+Scheduler::Skipped Scheduler::find_skipped(const PageTable& table, int cached,
+                                           std::span<const PrefixId> saved) const {
+    for (int pages = cached + static_cast<int>(saved.size()); pages > 0; --pages) {
+        const PrefixId prefix =
+            pages > cached ? saved[pages - cached - 1] : tree_.id_of(table[pages - 1]);
+        if (can_resume(prefix)) {
+            return {pages, prefix};
+        }
     }
-    const Sequence& sequence = running.sequence;
-    return running.side.emplace(side_settings_, points_, caches(sequence))
-        .resume(running.published, sequence.prompt_length(), prefixes_of(running.pages));
+    return {};
+}
+
+/// Returns whether a request slot is free now.
+bool Scheduler::find_slot(const Waiting& waiting) {
+    if (free_slots_.empty()) {
+        const int spared = is_starved(waiting.sequence.id()) ? 0 : waiting.tenant->running() + 1;
+        if (Running* victim = victim_for_slot(spared)) {
+            preempt(*victim);
+        }
+    }
+    return !free_slots_.empty();
 }
 
 /// If an older request is to compute its next page, it leaves the queue until their common
@@ -182,13 +218,10 @@ bool Scheduler::wait_to_share(Waiting& waiting, int cached_pages) {
         const Sequence& other = running->sequence;
         // Pages that it has passed are of no use without a resume point, which it may yet leave.
         const int passed_all = running->side ? other.prompt_length() : end;
-        if (other.computed() >= passed_all || other.prompt_length() < end ||
-            other.text().scope != own.scope) {
+        if (other.computed() >= passed_all || other.prompt_length() < end) {
             continue;
         }
-        const auto differing =
-            std::ranges::mismatch(own.tokens, other.tokens().first(other.prompt_length())).in1;
-        const int common = static_cast<int>(differing - own.tokens.begin()) / page_size * page_size;
+        const int common = common_tokens(own, other, page_size);
         if (common >= end && other.computed() < common) {
             if (running->side) {
                 running->side->want_point(common);
@@ -200,6 +233,31 @@ bool Scheduler::wait_to_share(Waiting& waiting, int cached_pages) {
         }
     }
     return false;
+}
+
+/// The queue waits until a long prompt is nearly read, which is too late to ask it for a resume
+/// point. So it looks for those who will want one.
+void Scheduler::foresee_sharers() {
+    for (auto& [request, running] : running_) {
+        const Sequence& sequence = running.sequence;
+        const int page_size = options_.page_size;
+        const int next_page = std::max(sequence.planned() / page_size, running.published);
+        const ScopedTokens prompt = sequence.text().first(sequence.prompt_length());
+        if (!running.side || next_page >= prompt.full_pages(page_size)) {
+            continue;
+        }
+
+        const std::set<RequestId>& queue = running.tenant->by_age;
+        auto next = queue.upper_bound(running.last_compared);
+        for (int count = 0; next != queue.end() && count < kMostCompared; ++next, ++count) {
+            running.last_compared = *next;
+            const ScopedTokens text = waiting_.at(*next).sequence.reusable();
+            if (next_page < text.full_pages(page_size) &&
+                text.page(next_page, page_size) == prompt.page(next_page, page_size)) {
+                running.side->want_point(common_tokens(text, sequence, page_size));
+            }
+        }
+    }
 }
 
 void Scheduler::wake_sharers(Running& running, int tokens) {

@@ -60,8 +60,7 @@ void Scheduler::learn_cost(const Step& step, const StepOutput& output) {
 
 Update Scheduler::advance(Running& running, const PlannedRows& planned, OutputEntry output) {
     if (!output.finite) {
-        // Only rows with logits are checked, so the fault may lie in an earlier chunk's pages.
-        tree_.withdraw(running.pages, running.published);
+        withdraw(running);
         Update failure = running.sequence.update(Finish::error);
         failure.error = "the model's logits are not finite: its weights may be damaged";
         return failure;
@@ -89,6 +88,17 @@ Update Scheduler::advance(Running& running, const PlannedRows& planned, OutputEn
     return update;
 }
 
+/// Only rows with logits are checked, so the fault may lie in an earlier chunk's pages, or in any
+/// resume point on the way.
+void Scheduler::withdraw(const Running& running) {
+    for (int index = 0; index < running.published; ++index) {
+        const PrefixId prefix = tree_.id_of(running.pages[index]);
+        points_.erase(prefix);
+        points_.erase_copy(prefix);
+    }
+    tree_.withdraw(running.pages, running.published);
+}
+
 /// Once its discarded steps have run, their rows are planned again.
 void Scheduler::replan_discarded(Running& running) {
     if (running.steps_in_flight > 0) {
@@ -106,7 +116,7 @@ void Scheduler::replan_discarded(Running& running) {
 void Scheduler::commit_side_cache(Running& running, int start) {
     if (running.side) {
         running.side->commit(start, running.sequence.computed(), running.published,
-                             prefixes_of(running.pages));
+                             [&](int pages) { return tree_.id_of(running.pages[pages - 1]); });
     }
 }
 

@@ -15,23 +15,24 @@ void HostTier::touch(PrefixId parent, const ScopedTokens& text) {
     oldest_first_.splice(oldest_first_.end(), oldest_first_, entry.age);
 }
 
-void HostTier::save(PageId page, PrefixId parent, const ScopedTokens& text, PrefixId id) {
+PrefixId HostTier::save(PageId page, PrefixId parent, const ScopedTokens& text, PrefixId id) {
     if (pages_ == 0) {
-        return;
+        return PrefixId::none;
     }
     if (find(parent, text) != nullptr) {
         touch(parent, text);
-        return;
+        return PrefixId::none;
     }
 
-    auto place = static_cast<int>(entries_.size());
-    if (place == pages_) {
-        place = entries_.extract(*oldest_first_.front()).mapped().copy.place;
+    Copy dropped = {PrefixId::none, static_cast<int>(entries_.size())};
+    if (dropped.place == pages_) {
+        dropped = entries_.extract(*oldest_first_.front()).mapped().copy;
         oldest_first_.pop_front();
     }
-    const auto entry = entries_.emplace(key_of(parent, text), Entry{{id, place}}).first;
+    const auto entry = entries_.emplace(key_of(parent, text), Entry{{id, dropped.place}}).first;
     entry->second.age = oldest_first_.insert(oldest_first_.end(), &entry->first);
-    moves_.push_back({page, place, true});
+    moves_.push_back({page, dropped.place, true});
+    return dropped.id;
 }
 
 }  // namespace halfbyte

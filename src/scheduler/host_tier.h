@@ -33,8 +33,8 @@ public:
     /// Counts as a use, so the copy is the last to be dropped. There must be one.
     void touch(PrefixId parent, const ScopedTokens& text);
 
-    /// Has the device's page copied here, unless it is already.
-    void save(PageId page, PrefixId parent, const ScopedTokens& text, PrefixId id);
+    /// Has the device's page copied here, unless it is already. Returns the one that made room.
+    PrefixId save(PageId page, PrefixId parent, const ScopedTokens& text, PrefixId id);
 
     void restore(const Copy& copy, PageId page) { moves_.push_back({page, copy.place, false}); }
 

@@ -8,10 +8,11 @@ void PageRef::Release::operator()(PagePool* pool) const {
     pool->release(id);
 }
 
-PageTable::~PageTable() {
-    while (!pages_.empty()) {
+void PageTable::truncate(int count) {
+    while (size() > count) {
         pages_.pop_back();
     }
+    copied_ = std::min(copied_, count);
 }
 
 std::vector<PageId> PageTable::ids(int first, int end) const {

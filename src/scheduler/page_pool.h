@@ -36,7 +36,7 @@ class PageTable {
 public:
     PageTable() = default;
     PageTable(PageTable&&) noexcept = default;
-    ~PageTable();
+    ~PageTable() { truncate(0); }
 
     int size() const { return static_cast<int>(pages_.size()); }
     PageId operator[](int index) const { return pages_[index].id(); }
@@ -47,6 +47,9 @@ public:
     int mark_copied(int count);
 
     void append(PageRef page) { pages_.push_back(std::move(page)); }
+
+    /// Keeps the first `count` pages at most.
+    void truncate(int count);
 
     /// Returns the page that was there.
     PageRef replace(int index, PageRef page) {

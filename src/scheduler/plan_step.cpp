@@ -18,6 +18,7 @@ std::optional<StepPlan> Scheduler::plan() {
     finish_preemptions();
     grow_running();
     admit_waiting();
+    foresee_sharers();
     age_turn();
 
     share_rows();
@@ -66,14 +67,9 @@ void Scheduler::share_rows() {
 StepPlan Scheduler::add_rows() {
     StepPlan plan;
     for (auto& [request, running] : running_) {
-        Sequence& sequence = running.sequence;
-        const int rows = std::exchange(running.rows, 0);
-
-        // It may verify drafts, and make the next ones after them.
-        const int reach =
-            sequence.planned() + sequence.slack() + rows + 2 * options_.speculation.depth;
-        if (rows > 0 && (!running.side || running.side->make_room(reach))) {
-            plan.entries.emplace_back(sequence.plan(rows)).request_slot = running.request_slot;
+        if (const int rows = std::exchange(running.rows, 0); rows > 0) {
+            plan.entries.emplace_back(running.sequence.plan(rows)).request_slot =
+                running.request_slot;
         }
     }
     return plan;
@@ -127,7 +123,9 @@ bool Scheduler::grow(PageTable& table, int tokens) {
     }
     while (table.size() < pages) {
         if (pool_.free_pages() == 0) {
-            tree_.evict();
+            const PrefixTree::Evicted evicted = tree_.evict();
+            points_.erase_copy(evicted.from_host);
+            points_.evict(evicted.from_device);
         }
         table.append(pool_.allocate());
     }

@@ -29,7 +29,8 @@ void Scheduler::grow_running() {
         const RequestId request = next->first;
         Running& running = next->second;
         const Sequence& sequence = running.sequence;
-        if (running.preempting || running.discarding) {
+        if (running.preempting || running.discarding ||
+            (running.side && running.side->must_wait())) {
             ++next;
         } else if (grow(running, sequence.planned() + sequence.slack() + sequence.lacking())) {
             running.rows = 1;
@@ -130,8 +131,9 @@ void Scheduler::preempt(Running& running) {
         preempting_.insert(running.sequence.id());
         return;
     }
+    const int skipped = find_skipped(running.pages, running.published, {}).pages;
     const int uncached =
-        static_cast<int>(running.sequence.tokens().size()) - running.published * options_.page_size;
+        static_cast<int>(running.sequence.tokens().size()) - skipped * options_.page_size;
     enqueue({vacate(running), &tenant, uncached});
     ++preemptions_;
 }

@@ -31,13 +31,14 @@ PageTable PrefixTree::match(const ScopedTokens& text) {
     return table;
 }
 
-CachedPrefix PrefixTree::peek(const ScopedTokens& text, const CachedPrefix& before) const {
+CachedPrefix PrefixTree::peek(const ScopedTokens& text, const CachedPrefix& before,
+                              FunctionRef<bool(PrefixId)> can_resume) const {
     if (const auto node = nodes_.find(before.page);
         node == nodes_.end() || node->second.id != before.id) {
         return before;
     }
     PageId last = before.page;
-    int index = before.tokens / page_size_;
+    int index = before.matched / page_size_;
     for (; index < text.full_pages(page_size_); ++index) {
         const auto found = pages_.find({last, text.page(index, page_size_)});
         if (found == pages_.end()) {
@@ -45,8 +46,18 @@ CachedPrefix PrefixTree::peek(const ScopedTokens& text, const CachedPrefix& befo
         }
         last = found->second;
     }
-    const Node& node = nodes_.at(last);
-    return {index * page_size_, node.children, last, node.id};
+
+    const Node* node = &nodes_.at(last);
+    CachedPrefix prefix = {before.tokens, before.branches, index * page_size_, last, node->id};
+    for (int tokens = prefix.matched; tokens >= before.matched && tokens > 0;
+         tokens -= page_size_, node = &nodes_.at(node->parent)) {
+        if (can_resume(node->id)) {
+            prefix.tokens = tokens;
+            prefix.branches = node->children;
+            break;
+        }
+    }
+    return prefix;
 }
 
 std::optional<PageRef> PrefixTree::publish(PageTable& table, int index, const ScopedTokens& text) {
@@ -78,11 +89,13 @@ void PrefixTree::withdraw(const PageTable& table, int published) {
     }
 }
 
-void PrefixTree::evict() {
+PrefixTree::Evicted PrefixTree::evict() {
     const PageId page = pool_.longest_idle();
     const Node& node = nodes_.at(page);
-    host_.save(page, nodes_.at(node.parent).id, node.text(), node.id);
+    const Evicted evicted = {node.id,
+                             host_.save(page, nodes_.at(node.parent).id, node.text(), node.id)};
     erase(page);
+    return evicted;
 }
 
 void PrefixTree::flush() {
@@ -92,7 +105,7 @@ void PrefixTree::flush() {
     host_.drop_copies();
 }
 
-void PrefixTree::hold_saved(const PageTable& matched, const ScopedTokens& text) {
+std::vector<PrefixId> PrefixTree::hold_saved(const PageTable& matched, const ScopedTokens& text) {
     const auto page_of = [&](int index) { return text.page(index, page_size_); };
     std::vector<PrefixId> parents = {
         nodes_.at(matched.size() == 0 ? kRoot : matched[matched.size() - 1]).id};
@@ -108,6 +121,7 @@ void PrefixTree::hold_saved(const PageTable& matched, const ScopedTokens& text) 
     while (--index >= matched.size()) {
         host_.touch(parents[index - matched.size()], page_of(index));
     }
+    return {parents.begin() + 1, parents.end()};
 }
 
 int PrefixTree::restore(PageTable& table, int cached, const ScopedTokens& text) {

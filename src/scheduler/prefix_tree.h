@@ -6,16 +6,18 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "scheduler/host_tier.h"
 #include "scheduler/page_pool.h"
 
 namespace halfbyte {
 
 struct CachedPrefix {
-    int tokens = 0;
+    int tokens = 0;    // that a request would skip
     int branches = 0;  // how many other texts in the cache go on from there
 
-    // Its last page, from which a search can go on
+    // All that has cached pages, with a resume point or not. A search can go on from the last.
+    int matched = 0;
     PageId page{-1};
     PrefixId id = PrefixId::none;
 };
@@ -32,9 +34,11 @@ public:
     /// The cached pages that cover the longest prefix of `text`.
     PageTable match(const ScopedTokens& text);
 
-    /// What `match` would find. It changes nothing, not even what is evicted next. It goes on
-    /// from what was found `before`, unless that has left the cache since.
-    CachedPrefix peek(const ScopedTokens& text, const CachedPrefix& before = {}) const;
+    /// What `match` would find, and the last place in it where one `can_resume`. It changes
+    /// nothing, not even what is evicted next. It goes on from what was found `before`, unless that
+    /// has left the cache since.
+    CachedPrefix peek(const ScopedTokens& text, const CachedPrefix& before,
+                      FunctionRef<bool(PrefixId)> can_resume) const;
 
     /// Names the text up to the end of a cached page.
     PrefixId id_of(PageId page) const { return nodes_.at(page).id; }
@@ -46,14 +50,20 @@ public:
     /// Uncaches those of a table's `published` pages that nothing else depends on.
     void withdraw(const PageTable& table, int published);
 
+    struct Evicted {
+        PrefixId from_device;
+        PrefixId from_host;  // to make room for that one, if need be
+    };
+
     /// Frees the page that has been idle longest, which moves to host memory if there is any.
-    void evict();
+    Evicted evict();
 
     /// Evicts every idle page, and empties host memory.
     void flush();
 
-    /// Puts last in line for eviction the pages in host memory that go on from a `match`.
-    void hold_saved(const PageTable& matched, const ScopedTokens& text);
+    /// Puts last in line for eviction the pages in host memory that go on from a `match`, and
+    /// returns their names.
+    std::vector<PrefixId> hold_saved(const PageTable& matched, const ScopedTokens& text);
 
     /// Fills and caches the table's fresh pages, after its `cached` ones, for as long as host
     /// memory has them. Returns how many are cached then.

@@ -9,12 +9,15 @@ ResumePoints::ResumePoints(const CacheGroups& groups) : sizes_(groups) {
     if (groups.has_states) {
         pools_.emplace_back(groups.resume_points);
     }
+    for (int place = groups.host_resume_points - 1; place >= 0; --place) {
+        free_places_.push_back(place);
+    }
 }
 
 std::optional<PageRef> ResumePoints::allocate(int group) {
     PagePool& pool = pools_[group];
     while (pool.free_pages() == 0 && !points_.empty()) {
-        evict();
+        evict(point_order_.next());
     }
     return pool.free_pages() > 0 ? std::optional(pool.allocate()) : std::nullopt;
 }
@@ -28,8 +31,8 @@ std::optional<ResumePoints::Pages> ResumePoints::use(PrefixId prefix) {
         return std::nullopt;
     }
     Point& point = found->second;
-    point.worth = Worth::lasting;
-    oldest_points_.splice(oldest_points_.end(), oldest_points_, point.age);
+    point.lasting = true;
+    point_order_.touch(prefix);
 
     Pages shared(groups());
     for (int group = 0; group < groups(); ++group) {
@@ -40,84 +43,91 @@ std::optional<ResumePoints::Pages> ResumePoints::use(PrefixId prefix) {
     return shared;
 }
 
-void ResumePoints::add(PrefixId prefix, Pages pages, bool lasting) {
+void ResumePoints::add(PrefixId prefix, Pages pages, bool lasting, const std::string& tenant) {
     if (points_.contains(prefix)) {
         use(prefix);
         return;
     }
-    const auto age = oldest_points_.insert(oldest_points_.end(), prefix);
-    points_.emplace(prefix,
-                    Point{std::move(pages), lasting ? Worth::lasting : Worth::passing, age});
+    points_.emplace(prefix, Point{std::move(pages), lasting});
+    point_order_.add(prefix, tenant);
     if (size() > sizes_.resume_points) {
-        evict();
+        evict(point_order_.next());
     }
 }
 
 void ResumePoints::supersede(PrefixId prefix, bool as_spare) {
     const auto found = points_.find(prefix);
-    if (found == points_.end() || found->second.worth != Worth::passing) {
+    if (found == points_.end() || found->second.lasting) {
         return;
     }
     if (as_spare) {
-        found->second.worth = Worth::spare;
-        oldest_points_.splice(oldest_points_.begin(), oldest_points_, found->second.age);
+        point_order_.make_spare(prefix);
     } else {
         erase(prefix);
     }
 }
 
-void ResumePoints::clear() {
-    while (!points_.empty()) {
-        erase(oldest_points_.front());
-    }
-    while (!copies_.empty()) {
-        copies_.erase(oldest_copies_.front());
-        oldest_copies_.pop_front();
-    }
-}
-
-void ResumePoints::erase(PrefixId prefix) {
-    oldest_points_.erase(points_.extract(prefix).mapped().age);
-}
-
-void ResumePoints::evict() {
-    const PrefixId prefix = oldest_points_.front();
-    if (const Point& point = points_.at(prefix);
-        point.worth != Worth::spare && sizes_.host_resume_points > 0) {
-        save(prefix, point.pages);
+void ResumePoints::evict(PrefixId prefix) {
+    const auto found = points_.find(prefix);
+    if (found != points_.end() && !point_order_.is_spare(prefix) && sizes_.host_resume_points > 0) {
+        save(prefix, found->second.pages);
     }
     erase(prefix);
 }
 
+void ResumePoints::erase(PrefixId prefix) {
+    if (points_.erase(prefix) > 0) {
+        point_order_.erase(prefix);
+    }
+}
+
+void ResumePoints::erase_copy(PrefixId prefix) {
+    if (const auto copy = copies_.extract(prefix)) {
+        free_places_.push_back(copy.mapped().place);
+        copy_order_.erase(prefix);
+    }
+}
+
+void ResumePoints::clear() {
+    while (!points_.empty()) {
+        erase(points_.begin()->first);
+    }
+    while (!copies_.empty()) {
+        erase_copy(copies_.begin()->first);
+    }
+}
+
 void ResumePoints::save(PrefixId prefix, const Pages& pages) {
-    if (const auto found = copies_.find(prefix); found != copies_.end()) {
-        oldest_copies_.splice(oldest_copies_.end(), oldest_copies_, found->second.age);
+    if (copies_.contains(prefix)) {
+        copy_order_.touch(prefix);
         return;
     }
-
-    Copy copy = {.place = static_cast<int>(copies_.size())};
-    if (copy.place == sizes_.host_resume_points) {
-        copy.place = copies_.extract(oldest_copies_.front()).mapped().place;
-        oldest_copies_.pop_front();
+    if (free_places_.empty()) {
+        erase_copy(copy_order_.next());
     }
+
+    Copy copy = {.place = free_places_.back()};
+    free_places_.pop_back();
     for (const std::vector<PageRef>& some : pages) {
         copy.pages.push_back(some.size());
     }
-    copy.age = oldest_copies_.insert(oldest_copies_.end(), prefix);
     move(pages, copy.place, /*to_host=*/true);
     copies_.emplace(prefix, std::move(copy));
+    copy_order_.add(prefix, point_order_.tenant_of(prefix));
 }
 
 /// Making room may send other points to host memory, and so push this one out.
 void ResumePoints::restore(PrefixId prefix) {
     const Copy copy = copies_.at(prefix);
-    oldest_copies_.splice(oldest_copies_.end(), oldest_copies_, copy.age);
+    const std::string tenant = copy_order_.tenant_of(prefix);
+    copy_order_.touch(prefix);
 
     Pages pages(groups());
     for (int group = 0; group < groups(); ++group) {
         while (pages[group].size() < copy.pages[group]) {
             std::optional<PageRef> page = allocate(group);
             if (!page) {
+                erase_copy(prefix);
                 return;
             }
             pages[group].push_back(std::move(*page));
@@ -125,7 +135,7 @@ void ResumePoints::restore(PrefixId prefix) {
     }
     if (copies_.contains(prefix)) {
         move(pages, copy.place, /*to_host=*/false);
-        add(prefix, std::move(pages), /*lasting=*/true);
+        add(prefix, std::move(pages), /*lasting=*/true, tenant);
     }
 }
 

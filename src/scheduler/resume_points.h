@@ -1,14 +1,14 @@
 #pragma once
 
 #include <deque>
-#include <list>
 #include <optional>
+#include <string>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "base/cache_groups.h"
-#include "scheduler/host_tier.h"
+#include "scheduler/eviction_order.h"
 #include "scheduler/page_pool.h"
 
 namespace halfbyte {
@@ -17,8 +17,8 @@ namespace halfbyte {
 /// some.
 ///
 /// Windows and states cannot be cut back. So a cached prefix is of use only up to a resume point,
-/// which keeps them as they were at the end of a main page. The point that was used longest ago
-/// makes room for others, and moves to host memory if there is any.
+/// which keeps them as they were at the end of a main page. A point leaves the device with
+/// that page, or earlier to make room for others, and moves to host memory if there is any.
 ///
 /// Groups are numbered from the first window. The snapshots are the last, with one state to a page.
 class ResumePoints {
@@ -38,14 +38,20 @@ public:
 
     bool has(PrefixId prefix) const { return points_.contains(prefix) || copies_.contains(prefix); }
 
-    /// Another hold on the point's pages, which may have to come from host memory.
+    /// Another hold on the point's pages, which may have to come from host memory. If they
+    /// find no room, the point is lost.
     std::optional<Pages> use(PrefixId prefix);
 
     /// Unless it is `lasting`, or is used meanwhile, a later point of its sequence supersedes it.
-    void add(PrefixId prefix, Pages pages, bool lasting);
+    void add(PrefixId prefix, Pages pages, bool lasting, const std::string& tenant);
 
     /// Drops the point. A spare stays for as long as nothing else needs its room.
     void supersede(PrefixId prefix, bool as_spare);
+
+    // These do nothing where there is no such point.
+    void evict(PrefixId prefix);
+    void erase(PrefixId prefix);       // from the device
+    void erase_copy(PrefixId prefix);  // from host memory
 
     void clear();
 
@@ -53,22 +59,16 @@ public:
     std::vector<PageMove> take_moves() { return std::exchange(moves_, {}); }
 
 private:
-    enum class Worth { spare, passing, lasting };
-
     struct Point {
         Pages pages;
-        Worth worth;
-        std::list<PrefixId>::iterator age;
+        bool lasting;
     };
 
     struct Copy {
         int place;
         std::vector<std::size_t> pages;  // how many of each group
-        std::list<PrefixId>::iterator age;
     };
 
-    void erase(PrefixId prefix);
-    void evict();
     void save(PrefixId prefix, const Pages& pages);
     void restore(PrefixId prefix);
     void move(const Pages& pages, int place, bool to_host);
@@ -77,10 +77,11 @@ private:
     std::deque<PagePool> pools_;
 
     std::unordered_map<PrefixId, Point> points_;
-    std::list<PrefixId> oldest_points_;
+    EvictionOrder point_order_;
 
     std::unordered_map<PrefixId, Copy> copies_;
-    std::list<PrefixId> oldest_copies_;
+    EvictionOrder copy_order_;
+    std::vector<int> free_places_;
     std::vector<PageMove> moves_;
 };
 

@@ -105,8 +105,9 @@ int Scheduler::flush_cache() {
 }
 
 SchedulerStats Scheduler::stats() const {
+    const auto windows = static_cast<int>(options_.groups.windows.size());
     int window_pages = 0;
-    for (int group = 0; group < std::ssize(options_.groups.windows); ++group) {
+    for (int group = 0; group < windows; ++group) {
         window_pages += points_.used_pages(group);
     }
     return {.running = static_cast<int>(running_.size()),
@@ -116,6 +117,7 @@ SchedulerStats Scheduler::stats() const {
             .used_pages = pool_.used_pages(),
             .cached_pages = pool_.idle_pages(),
             .window_pages = window_pages,
+            .snapshots = options_.groups.has_states ? points_.used_pages(windows) : 0,
             .resume_points = points_.size(),
             .steps = steps_,
             .preemptions = preemptions_,
@@ -123,7 +125,7 @@ SchedulerStats Scheduler::stats() const {
 }
 
 ReplicaOffer Scheduler::offer(const ScopedTokens& prompt) const {
-    return {.prefix = tree_.peek(prompt),
+    return {.prefix = peek(prompt),
             .open_requests = static_cast<int>(running_.size() + waiting_.size()),
             .held_pages = pool_.used_pages() + pool_.idle_pages()};
 }

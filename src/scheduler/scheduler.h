@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -41,6 +42,7 @@ struct SchedulerStats {
     int used_pages = 0;    // held by requests, or by steps in flight
     int cached_pages = 0;  // held by the prefix cache alone
     int window_pages = 0;  // of all groups, held by requests or by resume points
+    int snapshots = 0;     // likewise
     int resume_points = 0;
     std::int64_t steps = 0;
     std::int64_t preemptions = 0;
@@ -93,7 +95,7 @@ public:
 
     /// As `PrefixTree::peek`.
     CachedPrefix peek(const ScopedTokens& prompt, const CachedPrefix& before = {}) const {
-        return tree_.peek(prompt, before);
+        return tree_.peek(prompt, before, [this](PrefixId prefix) { return can_resume(prefix); });
     }
 
 private:
@@ -121,13 +123,21 @@ private:
         int waited = 0;  // steps that it spent in the queue
     };
 
+    /// The cached pages that a sequence skips.
+    struct Skipped {
+        int pages = 0;
+        PrefixId prefix = PrefixId::none;
+    };
+
     // admission.cpp
     void admit_waiting();
     bool admit_next(Tenant& tenant);
     bool may_overtake(const Tenant& tenant, const Waiting& waiting) const;
     bool admit(Waiting& waiting, bool overtakes);
+    Skipped find_skipped(const PageTable& table, int cached, std::span<const PrefixId> saved) const;
+    bool find_slot(const Waiting& waiting);
     bool wait_to_share(Waiting& waiting, int cached_pages);
-    int resume(Running& running);
+    void foresee_sharers();
     void wake_sharers(Running& running, int tokens);
 
     // preemption.cpp
@@ -153,6 +163,7 @@ private:
     // commit_step.cpp
     void learn_cost(const Step& step, const StepOutput& output);
     Update advance(Running& running, const PlannedRows& planned, OutputEntry output);
+    void withdraw(const Running& running);
     void replan_discarded(Running& running);
     void publish_full_pages(Running& running);
     void commit_side_cache(Running& running, int start);
@@ -163,8 +174,8 @@ private:
     bool caches(const Sequence& sequence) const {
         return options_.prefix_cache || sequence.request().choices > 1;
     }
-    auto prefixes_of(const PageTable& table) const {
-        return [this, &table](int pages) { return tree_.id_of(table[pages - 1]); };
+    bool can_resume(PrefixId prefix) const {
+        return options_.groups.empty() || points_.has(prefix);
     }
 
     Sequence* find(RequestId request);

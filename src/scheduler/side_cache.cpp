@@ -1,7 +1,10 @@
 #include "scheduler/side_cache.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
+
+#include "base/error.h"
 
 namespace halfbyte {
 namespace {
@@ -14,62 +17,33 @@ constexpr int kSpareInterval = 2048;
 
 }  // namespace
 
-SideCache::SideCache(const Settings& settings, ResumePoints& points, bool leaves_points)
+SideCache::SideCache(const Settings& settings, ResumePoints& points, const Request& request,
+                     bool leaves_points)
     : settings_(&settings),
       points_(&points),
+      tenant_(request.tenant),
       leaves_points_(leaves_points && settings.groups.resume_points > 0),
-      windows_(settings.groups.windows.size()) {}
-
-int SideCache::resumable_pages(const ResumePoints& points, int cached_pages,
-                               FindPrefix find_prefix) {
-    while (cached_pages > 0 && !points.has(find_prefix(cached_pages))) {
-        --cached_pages;
+      windows_(settings.groups.windows.size()) {
+    const auto length = static_cast<int>(request.prompt.size());
+    for (const int lacking : {1, kOpeningTokens}) {
+        want_point(std::max(0, length - lacking) / settings.page_size * settings.page_size);
     }
-    return cached_pages;
 }
 
-int SideCache::resume(int cached_pages, int prompt_length, FindPrefix find_prefix) {
-    const int page_size = settings_->page_size;
-    want_point(cached_pages * page_size);  // Texts part here, so others may too.
-    want_point((prompt_length - 1) / page_size * page_size);
-    want_point(std::max(0, prompt_length - kOpeningTokens) / page_size * page_size);
-
-    for (int pages = cached_pages; pages > 0; --pages) {
-        std::optional<ResumePoints::Pages> found = points_->use(find_prefix(pages));
-        if (!found) {
-            continue;
-        }
-        const int position = pages * page_size;
-        for (std::size_t group = 0; group < windows_.size(); ++group) {
-            Window& window = windows_[group];
-            window.first = window.sent = settings_->groups.windows[group].first_page(position);
-            std::ranges::move((*found)[group], std::back_inserter(window.pages));
-        }
-        if (settings_->groups.has_states) {
-            source_ = std::move(found->back().front());
-        }
-        held_ = position - settings_->replayed;
-        return position;
-    }
-    return 0;
-}
-
-bool SideCache::make_room(int tokens) {
-    // A plan must say where the state stands, which only all but the last step in flight decide.
-    // And a state must not pass rows that may yet be discarded.
-    if (settled_.size() > 1 || awaits_masks_) {
+bool SideCache::resume(PrefixId prefix, int position) {
+    std::optional<ResumePoints::Pages> found = points_->use(prefix);
+    if (!found) {
         return false;
     }
-    for (int group = 0; group < std::ssize(windows_); ++group) {
+    for (std::size_t group = 0; group < windows_.size(); ++group) {
         Window& window = windows_[group];
-        while (window.end() * settings_->groups.windows[group].page_size < tokens) {
-            std::optional<PageRef> page = points_->allocate(group);
-            if (!page) {
-                return false;
-            }
-            window.pages.push_back(std::move(*page));
-        }
+        window.first = settings_->groups.windows[group].first_page(position);
+        std::ranges::move((*found)[group], std::back_inserter(window.pages));
     }
+    if (settings_->groups.has_states) {
+        source_ = std::move(found->back().front());
+    }
+    held_ = position - settings_->replayed;
     return true;
 }
 
@@ -94,9 +68,14 @@ void SideCache::plan(const Sequence& sequence, PlanEntry& entry) {
 }
 
 void SideCache::plan_windows(PlanEntry& entry) {
-    for (std::size_t group = 0; group < windows_.size(); ++group) {
+    for (int group = 0; group < std::ssize(windows_); ++group) {
         Window& window = windows_[group];
         const int end = divide_up(entry.reach(), settings_->groups.windows[group].page_size);
+        while (window.end() < end) {
+            std::optional<PageRef> page = points_->allocate(group);
+            ensure(page.has_value(), "a window has pages for all the requests that may run");
+            window.pages.push_back(std::move(*page));
+        }
 
         WindowPatch& patch = entry.windows.emplace_back();
         patch.first = settings_->patches ? std::max(window.first, window.sent) : window.first;
@@ -180,7 +159,7 @@ void SideCache::leave_point(Pending& pending, PrefixId prefix) {
 
     points_->supersede(last_point_.prefix,
                        last_point_.position / kSpareInterval < pending.position / kSpareInterval);
-    points_->add(prefix, std::move(pages), pending.lasting);
+    points_->add(prefix, std::move(pages), pending.lasting, tenant_);
     last_point_ = {prefix, pending.position};
 }
 

@@ -3,6 +3,7 @@
 #include <deque>
 #include <optional>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "base/function_ref.h"
@@ -25,21 +26,19 @@ public:
     /// Names the prefix that ends with so many of the sequence's cached pages.
     using FindPrefix = FunctionRef<PrefixId(int pages)>;
 
-    /// Both must outlive it.
-    SideCache(const Settings& settings, ResumePoints& points, bool leaves_points);
+    /// The settings and the points must outlive it.
+    SideCache(const Settings& settings, ResumePoints& points, const Request& request,
+              bool leaves_points);
 
-    /// How many of its `cached_pages` a sequence could skip.
-    static int resumable_pages(const ResumePoints& points, int cached_pages,
-                               FindPrefix find_prefix);
-
-    /// Takes the last resume point within the cached pages, and returns its position.
-    int resume(int cached_pages, int prompt_length, FindPrefix find_prefix);
+    /// Starts from the point at the end of `prefix`. False if that was lost on its way here.
+    bool resume(PrefixId prefix, int position);
 
     /// Another request will want to resume at the end of this page.
     void want_point(int position) { wanted_.insert(position); }
 
-    /// Makes the windows cover `tokens`. False if the sequence must sit this step out.
-    bool make_room(int tokens);
+    /// A plan must say where the state stands, which all but the last step in flight decide. And a
+    /// state must not pass rows that may yet be discarded.
+    bool must_wait() const { return settled_.size() > 1 || awaits_masks_; }
 
     /// Completes the entry that `sequence` has just planned.
     void plan(const Sequence& sequence, PlanEntry& entry);
@@ -81,6 +80,7 @@ private:
 
     const Settings* settings_;
     ResumePoints* points_;
+    std::string tenant_;
     bool leaves_points_;
     std::vector<Window> windows_;
 

@@ -39,6 +39,7 @@ struct Running {
 
     std::optional<SideCache> side;  // if the model has windows or states
     std::vector<Sharer> sharers;
+    RequestId last_compared{};  // of the waiting requests, with its prompt
     DraftRecord draft_record;
     int rows = 0;  // in the plan that is being made
     int steps_in_flight = 0;

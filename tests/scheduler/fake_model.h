@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/counter_rng.h"
-#include "scheduler/scheduler.h"
+#include "scheduler/fake_side_cache.h"
 
 namespace halfbyte {
 
@@ -36,9 +36,10 @@ class FakeModel {
 public:
     static constexpr int kVocabSize = 4;  // small, so that prefixes repeat by chance
 
-    explicit FakeModel(const SchedulerOptions& options)
+    explicit FakeModel(const SchedulerOptions& options, bool plans_ahead = false)
         : page_size_(options.page_size),
-          slots_(options.pages * options.page_size),
+          slots_(options.page_size, options.pages, options.host_pages),
+          side_(options, plans_ahead),
           request_slots_(options.max_running),
           has_mtp_(options.speculation.method == DraftMethod::mtp) {}
 
@@ -71,6 +72,15 @@ public:
     void spoil(RequestId request) { spoiled_.insert(request); }
 
     StepOutput run(const StepPlan& plan, const LateMasks& masks = {}) {
+        for (const PageMove& move : plan.moves) {
+            if (move.group == 0) {
+                slots_.move(move);
+            } else {
+                side_.move(move);
+            }
+        }
+        side_.start_step(plan);
+
         StepOutput output;
         for (PlanEntry entry : plan.entries) {
             if (entry.awaits_masks) {
@@ -134,33 +144,34 @@ private:
     }
 
     Slot& slot(const PlanEntry& entry, int position) {
-        const int page = static_cast<int>(entry.pages.at(position / page_size_));
-        return slots_.at(page * page_size_ + position % page_size_);
+        return slots_.at(entry.pages.at(position / page_size_), position);
     }
 
-    std::uint64_t read_prefix(const PlanEntry& entry) {
+    /// The hash at each position before the first row.
+    std::vector<std::uint64_t> read_prefix(const PlanEntry& entry) {
+        std::vector<std::uint64_t> hashes(entry.start);
         std::uint64_t hash = kNoTokens;
         for (int position = 0; position < entry.start; ++position) {
             const Slot& read = slot(entry, position);
-            hash = extend(hash, read.token);
+            hash = hashes[position] = extend(hash, read.token);
             if (read.hash != hash) {
                 ADD_FAILURE() << "position " << position << " holds another sequence's KV";
                 break;
             }
         }
-        return hash;
+        return hashes;
     }
 
     OutputEntry run(const PlanEntry& entry) {
         OutputEntry output;
-        std::vector<std::uint64_t> states;
-        std::uint64_t hash = read_prefix(entry);
+        std::vector<std::uint64_t> hashes = read_prefix(entry);
+        std::uint64_t hash = hashes.empty() ? kNoTokens : hashes.back();
         const int rows = entry.end() - entry.start;
         bool accepting = entry.samples;
 
         for (int row = 0; row < rows; ++row) {
             const TokenId token = entry.tokens[row];
-            hash = states.emplace_back(extend(hash, token));
+            hash = hashes.emplace_back(extend(hash, token));
             Slot& own = slot(entry, entry.start + row);
             if (row == 0 && entry.replays) {
                 EXPECT_EQ(own.hash, hash);
@@ -181,8 +192,9 @@ private:
                 request_slots_.at(entry.request_slot).position = entry.start + row + 1;
             }
         }
+        side_.run(entry, hashes);
         if (has_mtp_) {
-            make_mtp_entries(entry, states);
+            make_mtp_entries(entry, {hashes.begin() + entry.start, hashes.end()});
             draft(entry, output);
         }
         return output;
@@ -222,6 +234,7 @@ private:
         TokenId token = output.sampled.back().id;
         for (int step = 0; step < entry.next_drafts; ++step) {
             slot(entry, end + step) = {};
+            side_.draft(entry, end + step);
             hash = extend(hash, token);
             token = (sample(hash, *entry.sampling).id + (hash % 4 == 0 ? 1 : 0)) % kVocabSize;
             output.drafts.push_back({token});
@@ -233,11 +246,13 @@ private:
         for (int row = entry.replays ? 1 : 0; row < std::ssize(entry.tokens); ++row) {
             slot(entry, entry.start + row) = {};
         }
+        side_.ruin(entry);
         return {.finite = false};
     }
 
     int page_size_;
-    std::vector<Slot> slots_;
+    FakePages<Slot> slots_;
+    FakeSideCache side_;
     std::vector<RequestSlot> request_slots_;
     bool has_mtp_;
     std::set<RequestId> spoiled_;

@@ -1,6 +1,6 @@
 // Random workloads against a fake model. Whatever the scheduler does, each request must get the
 // answer it would get alone, every plan must keep the limits and share its chunk equally, and
-// every page must come back.
+// every page must come back. Half of the tests add windows, states and a host tier.
 
 #include <deque>
 #include <map>
@@ -13,6 +13,7 @@ namespace halfbyte {
 namespace {
 
 constexpr int kWorkloads = 400;
+constexpr int kWorkloadsWithGroups = 80;
 constexpr int kRequests = 24;
 constexpr int kMostTurns = 10'000;
 
@@ -29,6 +30,68 @@ struct Coverage {
     int late_mtp_entries = 0;
     DraftCounts drafts;
     std::map<Finish, int> finishes;
+
+    int resumed_states = 0;
+    int unsure_snapshots = 0;  // that the state may not reach
+    int full_rings = 0;        // runs with as many unsettled rows as there can be
+    int restored_pages = 0;
+    int restored_points = 0;  // pages of them
+};
+
+int random_divisor(int number, Dice& dice) {
+    int divisor = dice.between(1, number);
+    while (number % divisor != 0) {
+        ++divisor;
+    }
+    return divisor;
+}
+
+SchedulerOptions with_groups(SchedulerOptions options, int depth, Dice& dice) {
+    options.page_size = dice.one_in(2) ? options.page_size : 2 * dice.between(1, 3);
+    options.pages = std::min(options.pages, std::max(2, 64 / options.page_size));
+    options.patches_page_tables = !dice.one_in(3);
+    options.speculation.depth = options.speculation.method == DraftMethod::none
+                                    ? 0
+                                    : dice.between(1, options.speculation.depth);
+
+    CacheGroups& groups = options.groups;
+    groups.has_states = !dice.one_in(3);
+    groups.windows.resize(dice.between(0, 3));
+    for (WindowGroup& window : groups.windows) {
+        window.lifetime.reach = dice.between(0, 9);
+        window.lifetime.period = dice.one_in(2) ? 1 : random_divisor(options.page_size, dice);
+        window.page_size = random_divisor(options.page_size, dice);
+    }
+    groups.resume_points = dice.between(0, dice.one_in(2) ? 3 : 20);
+    if (dice.one_in(2)) {
+        options.host_pages = dice.between(1, dice.one_in(3) ? 4 : 60);
+        groups.host_resume_points = dice.between(0, dice.one_in(3) ? 2 : 20);
+    }
+    return with_window_pages(options, depth);
+}
+
+/// Keeps the page tables of the request slots, as a device does, to make patched plans whole.
+class KeptTables {
+public:
+    void complete(PlanEntry& entry) {
+        const std::size_t pages = entry.kept_pages + entry.pages.size();
+        entry.pages = patch(entry.request_slot, 0, entry.kept_pages, entry.pages);
+        entry.pages.resize(pages);
+        for (int group = 0; WindowPatch& window : entry.windows) {
+            window = {0, patch(entry.request_slot, ++group, window.first, window.pages)};
+        }
+    }
+
+private:
+    std::vector<PageId> patch(int request_slot, int group, int first,
+                              const std::vector<PageId>& pages) {
+        std::vector<PageId>& table = tables_[{request_slot, group}];
+        table.resize(std::max(table.size(), first + pages.size()), PageId{-1});
+        std::ranges::copy(pages, table.begin() + first);
+        return table;
+    }
+
+    std::map<std::pair<int, int>, std::vector<PageId>> tables_;
 };
 
 bool begins(const std::vector<ScoredToken>& whole, const std::vector<ScoredToken>& part) {
@@ -37,21 +100,13 @@ bool begins(const std::vector<ScoredToken>& whole, const std::vector<ScoredToken
 
 class Workload {
 public:
-    Workload(int seed, int depth, DraftMethod method, Coverage& coverage)
+    Workload(int seed, int depth, DraftMethod method, bool has_groups, Coverage& coverage)
         : dice_(seed),
           depth_(depth),
-          options_{.page_size = dice_.one_in(4) ? dice_.between(1, dice_.one_in(8) ? 32 : 5) : 2,
-                   .pages = dice_.between(2, 24),
-                   .max_running = dice_.between(1, 6),
-                   .chunk_size = dice_.between(1, 12),
-                   .prefix_cache = !dice_.one_in(4),
-                   .speculation = {.method = method,
-                                   .depth = dice_.between(1, kMaxDrafts),
-                                   .automatic = dice_.one_in(3),
-                                   .rows = dice_.between(1, 16)}},
+          options_(random_options(method, has_groups)),
           tenants_(dice_.between(1, 4)),
           scheduler_(options_),
-          model_(options_),
+          model_(options_, depth > 1),
           coverage_(coverage) {}
 
     void run() {
@@ -81,6 +136,20 @@ private:
         bool cancelled = false;
         bool spoiled = false;
     };
+
+    SchedulerOptions random_options(DraftMethod method, bool has_groups) {
+        const SchedulerOptions options = {
+            .page_size = dice_.one_in(4) ? dice_.between(1, dice_.one_in(8) ? 32 : 5) : 2,
+            .pages = dice_.between(2, 24),
+            .max_running = dice_.between(1, 6),
+            .chunk_size = dice_.between(1, 12),
+            .prefix_cache = !dice_.one_in(4),
+            .speculation = {.method = method,
+                            .depth = dice_.between(1, kMaxDrafts),
+                            .automatic = dice_.one_in(3),
+                            .rows = dice_.between(1, 16)}};
+        return has_groups ? with_groups(options, depth_, dice_) : options;
+    }
 
     int open() const { return scheduler_.stats().running + scheduler_.stats().queued; }
     int pool_tokens() const { return options_.pages * options_.page_size; }
@@ -175,6 +244,12 @@ private:
             decoding_.clear();
             return false;
         }
+        if (options_.patches_page_tables) {
+            for (PlanEntry& entry : plan->entries) {
+                tables_.complete(entry);
+            }
+        }
+        count_hard_resumes(*plan);
         check_limits(*plan);
         check_shares(*plan);
         for (const PlanEntry& entry : plan->entries) {
@@ -198,16 +273,47 @@ private:
         return true;
     }
 
-    void commit() {
+    void count_hard_resumes(const StepPlan& plan) {
+        for (const PageMove& move : plan.moves) {
+            (move.group == 0 ? coverage_.restored_pages : coverage_.restored_points) +=
+                move.to_host ? 0 : 1;
+        }
+        for (const PlanEntry& entry : plan.entries) {
+            const int settled = entry.start + entry.state.settled;
+            coverage_.resumed_states += entry.state.source ? 1 : 0;
+            for (const StatePlan::Snapshot& snapshot : entry.state.snapshots) {
+                coverage_.unsure_snapshots += snapshot.position > settled ? 1 : 0;
+            }
+            if (options_.groups.has_states &&
+                entry.end() - settled == unsettled_rows(options_.speculation, depth_ > 1)) {
+                ++coverage_.full_rings;
+            }
+        }
+    }
+
+    void take_late_masks() {
         make_some_masks();
         for (const PlanEntry& entry : in_flight_.front().entries) {
             coverage_.missed_masks += mask_jobs_.contains(entry.request) ? 1 : 0;
         }
-        const StepOutput output = model_.run(in_flight_.front(), scheduler_.late_masks());
+        late_masks_ = scheduler_.late_masks();
+    }
+
+    void commit() {
+        if (!late_masks_) {
+            take_late_masks();
+        }
+        const StepOutput output =
+            model_.run(in_flight_.front(), *std::exchange(late_masks_, std::nullopt));
         for (const Update& update : scheduler_.commit(output)) {
             receive(update);
         }
         in_flight_.pop_front();
+
+        // The engine gives a step its masks before it plans the next.
+        if (!in_flight_.empty() && dice_.one_in(2)) {
+            take_late_masks();
+        }
     }
 
     void receive(const Update& update) {
@@ -323,6 +429,10 @@ private:
             commit();
         }
         EXPECT_EQ(clients_.at(request).answer.finish, Finish::length);
+
+        scheduler_.flush_cache();
+        EXPECT_EQ(scheduler_.stats().window_pages, 0);
+        EXPECT_EQ(scheduler_.stats().snapshots, 0);
     }
 
     Dice dice_;
@@ -334,20 +444,29 @@ private:
     Coverage& coverage_;
 
     std::map<RequestId, Client> clients_;
+    KeptTables tables_;
     std::deque<StepPlan> in_flight_;
+    std::optional<LateMasks> late_masks_;  // of the oldest of those
     std::map<RequestId, MaskJob> mask_jobs_;
     std::set<RequestId> decoding_;  // those that got a token since the last plan
 };
 
-class SchedulerProperty : public testing::TestWithParam<std::tuple<int, DraftMethod>> {};
+class SchedulerProperty : public testing::TestWithParam<std::tuple<int, DraftMethod>> {
+protected:
+    static Coverage run_workloads(int workloads, bool has_groups) {
+        const auto [depth, method] = GetParam();
+        Coverage coverage;
+        for (int seed = 0; seed < workloads && !HasFailure(); ++seed) {
+            SCOPED_TRACE(testing::Message() << "seed " << seed);
+            Workload(seed, depth, method, has_groups, coverage).run();
+        }
+        return coverage;
+    }
+};
 
 TEST_P(SchedulerProperty, EveryRequestGetsTheAnswerItWouldGetAlone) {
     const auto [depth, method] = GetParam();
-    Coverage coverage;
-    for (int seed = 0; seed < kWorkloads && !HasFailure(); ++seed) {
-        SCOPED_TRACE(testing::Message() << "seed " << seed);
-        Workload(seed, depth, method, coverage).run();
-    }
+    Coverage coverage = run_workloads(kWorkloads, /*has_groups=*/false);
 
     EXPECT_GT(coverage.preemptions, kWorkloads);
     EXPECT_GT(coverage.cache_hits, kWorkloads);
@@ -362,6 +481,27 @@ TEST_P(SchedulerProperty, EveryRequestGetsTheAnswerItWouldGetAlone) {
     for (const Finish finish : {Finish::stop, Finish::length, Finish::cancelled, Finish::error}) {
         EXPECT_GT(coverage.finishes[finish], kWorkloads);
     }
+}
+
+TEST_P(SchedulerProperty, AndSoItDoesWithWindowsStatesAndAHostTier) {
+    const auto [depth, method] = GetParam();
+    Coverage coverage = run_workloads(kWorkloadsWithGroups, /*has_groups=*/true);
+
+    for (const std::int64_t count : std::initializer_list<std::int64_t>{
+             coverage.preemptions, coverage.cache_hits, coverage.resumed_states,
+             coverage.restored_pages, coverage.restored_points, coverage.finishes[Finish::error],
+             coverage.finishes[Finish::cancelled]}) {
+        EXPECT_GT(count, kWorkloadsWithGroups / 2);
+    }
+    const bool mtp = method == DraftMethod::mtp;
+    EXPECT_EQ(coverage.late_masks > kWorkloadsWithGroups, depth > 1);
+    EXPECT_EQ(coverage.missed_masks > kWorkloadsWithGroups, depth > 1);
+    EXPECT_EQ(coverage.unsure_snapshots > 0, depth > 1 && mtp);
+    EXPECT_EQ(coverage.replays > kWorkloadsWithGroups, mtp);
+    EXPECT_EQ(coverage.drafts.accepted[1] > 0, method != DraftMethod::none);
+
+    // A row whose masks are late has no n-gram drafts.
+    EXPECT_EQ(coverage.full_rings > 0, depth == 1 || method != DraftMethod::ngram);
 }
 
 INSTANTIATE_TEST_SUITE_P(StepsInFlight, SchedulerProperty,

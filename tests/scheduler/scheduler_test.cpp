@@ -5,12 +5,10 @@
 #include <numeric>
 
 #include "scheduler/fake_constraint.h"
-#include "scheduler/fake_model.h"
+#include "scheduler/rig.h"
 
 namespace halfbyte {
 namespace {
-
-using Rows = std::vector<int>;
 
 constexpr SchedulerOptions kRoomy{.page_size = 2, .pages = 32, .max_running = 4, .chunk_size = 16};
 
@@ -19,46 +17,6 @@ SchedulerOptions roomy_but(int SchedulerOptions::* limit, int value) {
     options.*limit = value;
     return options;
 }
-
-struct Rig {
-    explicit Rig(const SchedulerOptions& options) : scheduler(options), model(options) {}
-
-    RequestId submit(std::vector<TokenId> prompt, int max_new_tokens = 1) {
-        return scheduler.submit({.prompt = std::move(prompt), .max_new_tokens = max_new_tokens});
-    }
-
-    void commit(const StepPlan& plan) {
-        for (const Update& update : scheduler.commit(model.run(plan))) {
-            answers[update.request].add(update);
-            cached_tokens[update.request] = update.cached_tokens;
-        }
-    }
-
-    /// Runs one step, and returns how many rows each of its entries had.
-    Rows step() {
-        Rows rows;
-        if (const std::optional<StepPlan> plan = scheduler.plan()) {
-            for (const PlanEntry& entry : plan->entries) {
-                rows.push_back(static_cast<int>(entry.tokens.size()));
-            }
-            commit(*plan);
-        }
-        return rows;
-    }
-
-    /// Runs a prompt to its end, and returns how many of its tokens came from the cache.
-    int hit(std::vector<TokenId> prompt) {
-        const RequestId request = submit(std::move(prompt));
-        while (!step().empty()) {
-        }
-        return cached_tokens.at(request);
-    }
-
-    Scheduler scheduler;
-    FakeModel model;
-    std::map<RequestId, Answer> answers;
-    std::map<RequestId, int> cached_tokens;
-};
 
 TEST(Scheduler, SharesPagesOnlyWithinAScope) {
     Rig rig(kRoomy);

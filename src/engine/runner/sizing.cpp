@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/format_bytes.h"
 #include "base/rounding.h"
+#include "scheduler/side_sizes.h"
 
 namespace halfbyte {
 namespace {
@@ -43,17 +44,15 @@ std::size_t cache_share(const SizingOptions& options, std::size_t free_bytes) {
 
 /// Gives the windows pages enough that no request ever waits for one.
 Capacity with_points(Capacity capacity, int points) {
-    const int steps = capacity.plans_ahead ? 2 : 1;
-    const int draft_rows = 4 * (1 + capacity.speculation.depth);  // in flight, and behind the state
+    const StepLimits limits = {.max_running = capacity.max_running,
+                               .chunk_size = capacity.chunk_size,
+                               .context_length = capacity.context_length,
+                               .steps_in_flight = capacity.plans_ahead ? 2 : 1,
+                               .drafts = capacity.speculation.depth};
 
     capacity.groups.resume_points = points;
     for (WindowGroup& window : capacity.groups.windows) {
-        const std::int64_t to_run =
-            std::min(window.pages_to_run(), divide_up(capacity.context_length, window.page_size)) +
-            divide_up(draft_rows, window.page_size);
-        const std::int64_t pages = capacity.max_running * to_run +
-                                   steps * divide_up(capacity.chunk_size, window.page_size) +
-                                   std::int64_t{points} * window.pages_to_resume();
+        const std::int64_t pages = pages_of_window(window, limits, points);
         if (pages * window.page_size > kMaxSlots / 2) {
             fail("the windows of {} requests need too many pages; lower --max-running-requests",
                  capacity.max_running);
@@ -90,10 +89,8 @@ int main_page_size(const ModelConfig& config, const SizingOptions& options) {
 }
 
 CacheSettings cache_settings(const Capacity& capacity, CacheFormat format) {
-    // Besides drafts: a row whose masks may be late, and the one that MTP then runs again.
-    const bool mtp = capacity.speculation.method == DraftMethod::mtp;
-    return {format, mtp,
-            capacity.speculation.depth + (capacity.plans_ahead ? 1 : 0) + (mtp ? 1 : 0)};
+    return {format, capacity.speculation.method == DraftMethod::mtp,
+            unsettled_rows(capacity.speculation, capacity.plans_ahead)};
 }
 
 std::size_t side_cache_bytes(const Capacity& capacity, const CacheNeeds& needs) {
