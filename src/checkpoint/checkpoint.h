@@ -64,6 +64,7 @@ public:
     const std::vector<StoredTensor>& tensors() const { return contents_.tensors; }
     std::uint64_t total_bytes() const;
     int file_count() const { return contents_.files; }
+    bool interleaves_experts() const { return quantization_.interleaves_experts; }
 
     /// The entries of config.json's lists of unquantized modules that match nothing stored.
     /// They do no harm here, but an engine that trusts the list would misread this checkpoint.

@@ -38,6 +38,10 @@ void forward_to_mlps(const ModelOnDevice& model, const ForwardInputs& inputs) {
     const LayerWeights& layer = model.weights.layers.front();
     const LayerCache& cache = model.cache.layers.front();
     ForwardContext pass = model.start_pass(inputs);
+    if (pass.x.streams) {
+        const Floats mixing = layer.index > 0 ? pass.x.mixing : Floats{};
+        pass.enqueue(op::WriteStreams{pass.x.residual, mixing, pass.streams()});
+    }
     pass.find_positions(model.config.layers, model.weights.rope_frequencies,
                         model.weights.pooling_frequencies);
 

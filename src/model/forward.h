@@ -31,6 +31,7 @@ Floats forward(const ModelOnDevice& model, const ForwardInputs& inputs,
                std::span<const int> needed_rows = {});
 
 /// For a model of which one layer is held: takes the residual through it, up to its MLPs.
+/// With hyper-connections, `residual` comes in as the update that the streams have yet to take.
 void forward_to_mlps(const ModelOnDevice& model, const ForwardInputs& inputs);
 
 }  // namespace halfbyte

@@ -207,28 +207,16 @@ ChosenExperts ModelRunner::run_to_mlps(const StepPlan& plan, IntermediateTensors
     upload(step);
     const ForwardInputs inputs = stage(step);
     const Activations x = model_.activations.first_rows(inputs.batch.rows(), inputs.batch.rows());
-    const auto rows_in = [&](auto& all, const auto& like) {
-        return std::span(all).subspan(first_row * like.row_stride, like.rows * like.row_stride);
-    };
-    const auto fetch = [&](const auto& from, auto& all) {
-        std::ranges::copy(device.download(from), rows_in(all, from).begin());
-    };
 
-    device.upload(rows_in(tensors.residual, x.residual), x.residual);
-    if (x.selected_keys) {
-        device.upload(rows_in(tensors.selected_keys, x.selected_keys), x.selected_keys);
-    }
+    tensors.upload(first_row, x, device);
     forward_to_mlps(model_, inputs);
+    tensors.download(first_row, x, device);
 
-    fetch(x.residual, tensors.residual);
-    fetch(x.normed, tensors.mlp_inputs);
-    if (x.selected_keys) {
-        fetch(x.selected_keys, tensors.selected_keys);
-    }
     if (!model_.config.layers.front().has_experts) {
         return {};
     }
-    return {device.download(x.chosen_experts), device.download(x.expert_weights)};
+    return {device.download(x.chosen_experts), device.download(x.expert_weights),
+            x.shared_gate ? device.download(x.shared_gate) : std::vector<float>{}};
 }
 
 /// Leaves the step's lists in `buffers_.inputs`, for `upload`.

@@ -12,6 +12,7 @@
 #include "checkpoint/checkpoint.h"
 #include "engine/executor.h"
 #include "engine/runner/host_pages.h"
+#include "engine/runner/intermediate_tensors.h"
 #include "engine/runner/mtp_drafter.h"
 #include "engine/runner/sampler.h"
 #include "engine/runner/sizing.h"
@@ -45,24 +46,6 @@ struct RankPlace {
 
     /// The least of all ranks' values, once each has given its own.
     std::function<std::size_t(std::size_t)> least = std::identity{};
-};
-
-/// What rows carry from layer to layer, held by the host while the layers are loaded one by one.
-struct IntermediateTensors {
-    IntermediateTensors(const ModelConfig& config, std::size_t rows)
-        : residual(rows * config.hidden_size),
-          mlp_inputs(rows * config.hidden_size),
-          selected_keys(config.indexer ? rows * config.indexer->top_k : 0) {}
-
-    std::vector<float> residual;
-    std::vector<float> mlp_inputs;
-    std::vector<std::int32_t> selected_keys;  // for the layers that share an indexer
-};
-
-/// A router's choices: `top_k` for each row, or none in a dense layer.
-struct ChosenExperts {
-    std::vector<std::int32_t> experts;
-    std::vector<float> weights;
 };
 
 /// A model, or a part of one, on a device. It runs each plan as one fixed sequence of ops.

@@ -15,15 +15,16 @@ using enum WeightFormat;
 
 WeightFormat dense_format(const ModelConfig& config, const WeightSpec& spec, WeightFormat stored,
                           WeightFormat wanted) {
-    // Rounding would flip the choices of routers and indexers, which are small anyway. A token
-    // reads one row of the embeddings, unless they are also the output head.
+    // Rounding would flip the choices of routers and indexers, and a gate's error would build up in
+    // its state; all are small anyway. A token reads one row of the embeddings, unless they are
+    // also the output head.
     const bool is_head = spec.role == WeightRole::output_head ||
                          (spec.role == WeightRole::embedding && config.tied_embeddings);
     if (is_head) {
         return int8;  // in 4 bits it would move every logit directly
     }
     const bool stays = spec.role == WeightRole::router || spec.role == WeightRole::indexer ||
-                       spec.role == WeightRole::embedding;
+                       spec.role == WeightRole::gate || spec.role == WeightRole::embedding;
     return stays ? stored : wanted;
 }
 
@@ -51,6 +52,7 @@ void quantize_at_load(Checkpoint& checkpoint, const ModelConfig& config,
     }
     std::map<std::string, WeightFormat> formats;
     bool stored_as_stated = false;
+    std::string rounded_twice;
     std::uint64_t bytes_before = 0;
     std::uint64_t bytes_after = 0;
     for (const WeightSpec& spec : stored_weights(config, checkpoint)) {
@@ -61,6 +63,9 @@ void quantize_at_load(Checkpoint& checkpoint, const ModelConfig& config,
             checkpoint.matrix_layout(spec.name, spec.rows, spec.columns).shape;
         const WeightFormat format = format_to_load(config, spec, shape.format, wanted);
         stored_as_stated = stored_as_stated || shape.format == wanted.format;
+        if (shape.format == int4 && format == mxfp4) {
+            rounded_twice = spec.name;
+        }
         if (format != shape.format) {
             formats[spec.name] = format;
             bytes_before += shape.rows * shape.row_bytes();
@@ -78,6 +83,9 @@ void quantize_at_load(Checkpoint& checkpoint, const ModelConfig& config,
         return;
     }
 
+    if (!rounded_twice.empty()) {
+        warn_of_rounding_int4(rounded_twice);
+    }
     log_info("Quantizing {} matrices at load, from {} to {}", formats.size(),
              format_bytes(bytes_before), format_bytes(bytes_after));
     checkpoint.convert_matrices([formats = std::move(formats)](const StoredMatrix& stored) {

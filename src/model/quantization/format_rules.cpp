@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <array>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "checkpoint/exclude_patterns.h"
 #include "model/quantization/plan.h"
 
@@ -14,9 +14,10 @@ using enum WeightFormat;
 /// them. An indexer's wk is joined to weights_proj, and is widened for that only from FP8.
 bool is_spared(const WeightSpec& spec, const FormatRule& rule) {
     const std::string own_name = spec.name.substr(spec.name.rfind('.') + 1);
-    const bool is_held_wide =
-        spec.role == WeightRole::output_head || spec.role == WeightRole::mtp_projection ||
-        own_name == "weights_proj" || (own_name == "wk" && rule.format != fp8);
+    const bool is_held_wide = spec.role == WeightRole::output_head ||
+                              spec.role == WeightRole::mtp_projection ||
+                              spec.role == WeightRole::gate || own_name == "weights_proj" ||
+                              (own_name == "wk" && rule.format != fp8);
     return is_held_wide && rule.pattern.find(own_name) == std::string::npos;
 }
 
@@ -53,25 +54,35 @@ void apply_rule(const FormatRule& rule, const std::vector<WeightSpec>& weights,
     }
     if (!applied) {
         fail(
-            "the pattern \"{}\" matches only embeddings, routers, norms or biases, which are "
-            "never quantized",
+            "the pattern \"{}\" matches only weights that are never quantized, such as "
+            "embeddings, routers, norms and biases",
             rule.pattern);
     }
 }
 
+/// With "mtp" for all up to the layer's number, if the name has one.
+std::string mtp_alias(const std::string& name) {
+    const auto starts_number = [](char dot, char next) {
+        return dot == '.' && is_ascii_digit(next);
+    };
+    const auto number = std::ranges::adjacent_find(name, starts_number);
+    return number == name.end()
+               ? name
+               : "mtp" + std::string(std::find(number + 1, name.end(), '.'), name.end());
+}
+
 }  // namespace
 
-/// An MTP layer also answers to "mtp" in place of its number.
 bool FormatRule::matches(const WeightSpec& spec) const {
-    constexpr std::size_t kNumberAt = std::string_view("model.layers.").size();
+    const auto matches_name = [&](std::string_view name) {
+        return pattern_matches_any(pattern, {&name, 1});
+    };
     const std::string name = spec.tensor_name();
-    const std::string alias = spec.mtp ? "mtp" + name.substr(name.find('.', kNumberAt)) : name;
-    const std::array<std::string_view, 2> sorted_names = {name, alias};
-    return pattern_matches_any(pattern, sorted_names);
+    return matches_name(name) || (spec.mtp && matches_name(mtp_alias(name)));
 }
 
 bool is_always_kept(const WeightSpec& spec) {
-    return !spec.is_matrix() || spec.role == WeightRole::embedding ||
+    return !spec.is_matrix() || spec.bare || spec.role == WeightRole::embedding ||
            spec.role == WeightRole::router;
 }
 

@@ -65,11 +65,21 @@ std::string fused_group(const std::string& module) {
     constexpr auto kGroups = std::to_array<std::pair<std::string_view, const char*>>({
         {".gate_proj", ".gate_up_proj"},
         {".up_proj", ".gate_up_proj"},
+        {".w1", ".gate_up_proj"},
+        {".w3", ".gate_up_proj"},
         {".q_proj", ".qkv_proj"},
         {".k_proj", ".qkv_proj"},
         {".v_proj", ".qkv_proj"},
         {".q_a_proj", ".qkv_a_proj"},
         {".kv_a_proj_with_mqa", ".qkv_a_proj"},
+        {".wq_a", ".wqkv_a"},
+        {".attn.wkv", ".attn.wqkv_a"},
+        {".compressor.wkv", ".compressor.wkv_gate"},
+        {".compressor.wgate", ".compressor.wkv_gate"},
+        {".in_proj_qkv", ".in_proj_qkvz"},
+        {".in_proj_z", ".in_proj_qkvz"},
+        {".in_proj_b", ".in_proj_ba"},
+        {".in_proj_a", ".in_proj_ba"},
     });
     for (const auto& [suffix, group] : kGroups) {
         if (module.ends_with(suffix)) {
@@ -99,7 +109,12 @@ void warn_of_mixed_groups(const std::vector<PlannedMatrix>& matrices) {
 /// others.
 void warn_of_fp8_beside_mxfp4(const QuantizationPlan& plan) {
     const auto is_missed = [&](const PlannedMatrix& matrix) {
-        return matrix.shape.format == fp8 && (!plan.config.latent || is_mlp(matrix.spec.role));
+        const WeightSpec& spec = matrix.spec;
+        const bool is_linear =
+            spec.layer != kNoLayer && !spec.mtp &&
+            plan.config.layers[spec.layer].attention == AttentionKind::delta_rule;
+        return matrix.shape.format == fp8 &&
+               (!plan.config.latent || is_linear || is_mlp(spec.role));
     };
     if (const auto missed = std::ranges::find_if(plan.matrices, is_missed);
         missed != plan.matrices.end()) {
@@ -108,6 +123,44 @@ void warn_of_fp8_beside_mxfp4(const QuantizationPlan& plan) {
             "in latent attention",
             missed->spec.name);
     }
+}
+
+/// A square of FP8 would span the rows of both, which no longer share its scale.
+bool can_interleave(const std::vector<PlannedMatrix>& matrices) {
+    const auto is_unfit = [](const PlannedMatrix& gate, const PlannedMatrix& up) {
+        return gate.spec.role == WeightRole::routed_expert &&
+               gate.spec.name.ends_with(".gate_proj") &&
+               (gate.shape.format == fp8 || gate.shape.format != up.shape.format);
+    };
+    const auto unfit = std::ranges::adjacent_find(matrices, is_unfit);
+    if (unfit != matrices.end()) {
+        log_warning(
+            "{} is FP8 or differs from its up_proj, so the two cannot share a matrix. halfbyte "
+            "reads them apart, but other engines do not",
+            unfit->spec.name);
+    }
+    return unfit == matrices.end();
+}
+
+void require_a_change(const QuantizationPlan& plan) {
+    const auto gets_quantized = [](const PlannedMatrix& matrix) {
+        return matrix.is_converted && is_quantized(matrix.shape.format);
+    };
+    const auto is_done = [&](const PlannedMatrix& matrix) {
+        return is_quantized_by_default(plan.config, matrix.spec) &&
+               matrix.source.shape.format == mxfp4;
+    };
+    if (std::ranges::any_of(plan.matrices, gets_quantized)) {
+        return;
+    }
+    if (const auto done = std::ranges::find_if(plan.matrices, is_done);
+        done != plan.matrices.end()) {
+        fail(
+            "there is nothing to quantize: the {} are MXFP4 already. Serve this checkpoint as it "
+            "is, or name other matrices with --mxfp4 or --fp8",
+            name_of(done->spec.role));
+    }
+    fail("there is nothing to quantize: every matrix is kept, or has its format already");
 }
 
 }  // namespace
@@ -139,14 +192,34 @@ bool QuantizationPlan::has_mxfp4() const {
         matrices, [](const PlannedMatrix& matrix) { return matrix.shape.format == mxfp4; });
 }
 
+std::string QuantizationPlan::stored_name(const std::string& name) const {
+    for (const std::string_view half : {".gate_proj", ".up_proj"}) {
+        if (const std::size_t at = name.find(half);
+            interleaves_experts && at != std::string::npos) {
+            return std::string(name).replace(at, half.size(), ".gate_up_proj");
+        }
+    }
+    return name;
+}
+
 std::vector<TensorInfo> QuantizationPlan::output_tensors(const Checkpoint& input) const {
     std::vector<TensorInfo> tensors;
     tensors.reserve(input.tensors().size());
+    const auto add = [&](TensorInfo tensor) {
+        std::string name = stored_name(tensor.name);
+        if (name == tensor.name) {
+            tensors.push_back(std::move(tensor));
+        } else if (tensor.name.find(".gate_proj.") != std::string::npos) {
+            tensor.name = std::move(name);
+            tensor.shape.front() *= 2;  // with the rows of its up_proj
+            tensors.push_back(std::move(tensor));
+        }
+    };
     for (const WeightSpec& spec : vectors) {
-        tensors.push_back(find_array(input, spec));
+        add(find_array(input, spec));
     }
     for (const PlannedMatrix& matrix : matrices) {
-        std::ranges::move(matrix.output_tensors(), std::back_inserter(tensors));
+        std::ranges::for_each(matrix.output_tensors(), add);
     }
     for (const PlannedMatrix& matrix : widened_extras) {
         tensors.push_back(matrix.output_tensors().front());
@@ -184,13 +257,17 @@ QuantizationPlan plan_quantization(const ModelConfig& config, const Checkpoint& 
         plan.extras.push_back(tensor);
     }
 
-    const auto gets_quantized = [](const PlannedMatrix& matrix) {
-        return matrix.is_converted && is_quantized(matrix.shape.format);
-    };
-    if (std::ranges::none_of(plan.matrices, gets_quantized)) {
-        fail("there is nothing to quantize: every matrix is kept, or has its format already");
-    }
+    require_a_change(plan);
     warn_of_mixed_groups(plan.matrices);
+    plan.interleaves_experts = checkpoint.interleaves_experts() && can_interleave(plan.matrices);
+
+    const auto rounds_int4 = [](const PlannedMatrix& matrix) {
+        return matrix.source.shape.format == int4 && matrix.shape.format == mxfp4;
+    };
+    if (const auto found = std::ranges::find_if(plan.matrices, rounds_int4);
+        found != plan.matrices.end()) {
+        warn_of_rounding_int4(found->spec.name);
+    }
 
     if (plan.has_mxfp4()) {
         warn_of_fp8_beside_mxfp4(plan);
@@ -200,6 +277,13 @@ QuantizationPlan plan_quantization(const ModelConfig& config, const Checkpoint& 
         }
     }
     return plan;
+}
+
+void warn_of_rounding_int4(const std::string& module) {
+    log_warning(
+        "Matrices such as {} are INT4 already, which halfbyte serves as it is. MXFP4 rounds them a "
+        "second time, and is only 6% smaller",
+        module);
 }
 
 bool is_quantized(WeightFormat format) {

@@ -18,6 +18,9 @@ struct FormatRule {
     bool matches(const WeightSpec& spec) const;
 };
 
+/// Says what it costs to make MXFP4 of a matrix that is stored as INT4.
+void warn_of_rounding_int4(const std::string& module);
+
 /// Other engines read these only unquantized.
 bool is_always_kept(const WeightSpec& spec);
 
@@ -56,6 +59,12 @@ struct QuantizationPlan {
     std::vector<WeightSpec> vectors;            // copied
     std::vector<StoredTensor> extras;           // copied, though the model does not use them
     std::vector<PlannedMatrix> widened_extras;  // those of them that are FP8 matrices
+
+    /// Each expert's gate and up rows alternate in one matrix, as in Quark's gpt-oss.
+    bool interleaves_experts = false;
+
+    /// Of the module or the tensor that will hold this one.
+    std::string stored_name(const std::string& name) const;
 
     /// Only then is the layout Quark's. FP8 alone has one that every engine reads.
     bool has_mxfp4() const;

@@ -9,6 +9,20 @@
 namespace halfbyte::eval {
 namespace {
 
+/// Harmony's channels, from a server that does not parse them. It may have dropped their special
+/// tokens, which leaves "analysis...assistantfinal...".
+std::optional<std::string> final_channel(std::string_view text) {
+    for (const auto& [opening, header] : {std::pair("<|channel|>", "<|channel|>final<|message|>"),
+                                          std::pair("analysis", "assistantfinal")}) {
+        const std::size_t at = text.rfind(header);
+        if (text.starts_with(opening) && at != std::string_view::npos) {
+            text.remove_prefix(at + std::string_view(header).size());
+            return std::string(text.substr(0, text.find("<|return|>")));
+        }
+    }
+    return text.starts_with("<|channel|>") ? std::optional<std::string>("") : std::nullopt;
+}
+
 /// Servers that split the reasoning off send it in a field of its own, which is left unread.
 std::string final_text(const Json& content) {
     constexpr std::string_view kEnd = "</think>";
@@ -17,6 +31,9 @@ std::string final_text(const Json& content) {
         for (const Json& part : content) {
             text += text_of(member(part, "text"));
         }
+    }
+    if (std::optional<std::string> answer = final_channel(trimmed(text))) {
+        return std::move(*answer);
     }
     if (const std::size_t end = text.rfind(kEnd); end != std::string::npos) {
         return text.substr(end + kEnd.size());

@@ -35,26 +35,24 @@ bool can_be_calibrated(const PlannedMatrix& matrix) {
 }
 
 std::uint64_t calibration_bytes(const QuantizationPlan& plan, std::uint64_t tokens) {
-    const ModelConfig& config = plan.config;
-    const std::uint64_t state =
-        2 * config.hidden_size + (config.indexer ? config.indexer->top_k : 0);
     std::uint64_t widest = 0;
     for (const PlannedMatrix& matrix : plan.matrices) {
         widest =
             std::max<std::uint64_t>(widest, can_be_calibrated(matrix) ? matrix.shape.columns : 0);
     }
-    return (tokens * state + 2 * widest * widest) * sizeof(float);
+    return tokens * IntermediateTensors::row_bytes(plan.config) +
+           2 * widest * widest * sizeof(float);
 }
 
 CalibrationReport calibrate(const QuantizationPlan& plan, const Checkpoint& input,
                             const CalibrationText& text, const Compute& compute,
                             const PartialOutput& output, Steps& steps) {
-    std::map<std::string, std::uint64_t>
-        waiting;  // the stored size of each matrix yet to be written
+    std::map<std::string, const PlannedMatrix*> waiting;
     std::uint64_t bytes = 0;
     for (const PlannedMatrix& matrix : plan.matrices) {
         if (can_be_calibrated(matrix)) {
-            bytes += waiting[matrix.spec.name] = matrix.source.values.bytes;
+            waiting[matrix.spec.name] = &matrix;
+            bytes += matrix.source.values.bytes;
         }
     }
 
@@ -70,16 +68,18 @@ CalibrationReport calibrate(const QuantizationPlan& plan, const Checkpoint& inpu
             if (!entry) {
                 continue;
             }
+            const PlannedMatrix& planned = *entry.mapped();
+            const std::uint64_t stored_bytes = planned.source.values.bytes;
             const bool taken = steps.take(spec.tensor_name(), [&] {
                 if (has_enough && !model) {
                     model = error_model(measure(), spec);
                 }
                 const StoredMatrix source = input.matrix(spec.name, spec.rows, spec.columns);
-                write_matrix(rounded(source, model, compute.kernels), kQuarkScaleSuffix, output,
-                             compute.pool, [](int /*rows*/) {});
-                progress.add(entry.mapped());
+                write_matrix(rounded(source, model, compute.kernels), planned, output, compute.pool,
+                             [](int /*rows*/) {});
+                progress.add(stored_bytes);
             });
-            progress.skip(taken ? 0 : static_cast<std::int64_t>(entry.mapped()));
+            progress.skip(taken ? 0 : static_cast<std::int64_t>(stored_bytes));
         }
     };
 

@@ -1,9 +1,9 @@
 #include "toolkit/quantize/calibration_run.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "device/cpu/cpu_backend.h"
+#include "device/host/functions.h"
 
 namespace halfbyte {
 namespace {
@@ -12,6 +12,16 @@ constexpr int kChunkTokens = 384;
 
 // Enough for short documents to fill a step.
 constexpr int kSequencesInAStep = 16;
+
+constexpr std::size_t kMatricesOfMlp = 3;
+
+int rows_of(const StepPlan& plan) {
+    int rows = 0;
+    for (const PlanEntry& entry : plan.entries) {
+        rows += entry.end() - entry.start;
+    }
+    return rows;
+}
 
 }  // namespace
 
@@ -50,32 +60,38 @@ std::vector<MlpUse> CalibrationRun::enter_layer(int layer) {
                        {.only = is_held, .shows_progress = false});
 
     std::vector<MlpUse> mlps = list_mlps(layer);
+    const bool has_shared = mlps.back().matrices.front().role != WeightRole::routed_expert;
     prefill_.for_each_step(runner.capacity(), [&](const StepPlan& plan, int first_row) {
         const ChosenExperts chosen = runner.run_to_mlps(plan, states_, first_row);
+        const auto give = [&](MlpUse& mlp, int row, float weight) {
+            mlp.tokens.push_back(first_row + row);
+            mlp.weights.push_back(weight);
+        };
         for (int i = 0; i < std::ssize(chosen.experts); ++i) {
-            mlps[chosen.experts[i]].tokens.push_back(first_row + i / config_.moe->top_k);
-            mlps[chosen.experts[i]].weights.push_back(chosen.weights[i]);
+            give(mlps[chosen.experts[i]], i / config_.moe->top_k, chosen.weights[i]);
+        }
+
+        const std::vector<float>& logits = chosen.shared_logits;
+        const int shared_rows = has_shared ? rows_of(plan) : 0;
+        for (int row = 0; row < shared_rows; ++row) {
+            give(mlps.back(), row, logits.empty() ? 1 : sigmoid(logits[row]));
         }
     });
-
-    if (MlpUse& shared = mlps.back(); shared.matrices[0].role != WeightRole::routed_expert) {
-        shared.tokens.resize(states_.residual.size() / config_.hidden_size);
-        std::iota(shared.tokens.begin(), shared.tokens.end(), 0);
-        shared.weights.assign(shared.tokens.size(), 1);
-    }
     return mlps;
 }
 
 /// The routed experts in order, and then any other.
 std::vector<MlpUse> CalibrationRun::list_mlps(int layer) const {
-    std::vector<WeightSpec> specs = weight_table(config_);
-    std::erase_if(specs, [layer](const WeightSpec& spec) {
-        return spec.layer != layer || !is_mlp(spec.role);
-    });
-
     std::vector<MlpUse> mlps;
-    for (std::size_t gate = 0; gate < specs.size(); gate += 3) {
-        mlps.push_back({{specs[gate], specs[gate + 1], specs[gate + 2]}});
+    for (const WeightSpec& spec : weight_table(config_)) {
+        if (spec.layer == layer && is_mlp(spec.role)) {
+            if (mlps.empty() || mlps.back().matrices.size() == kMatricesOfMlp) {
+                mlps.emplace_back();
+            }
+            mlps.back().matrices.push_back(spec);
+        } else if (!mlps.empty() && spec.name == mlps.back().matrices.back().name + ".bias") {
+            mlps.back().biases.push_back(spec);
+        }
     }
     return mlps;
 }
@@ -89,18 +105,19 @@ Hessian CalibrationRun::input_hessian(const MlpUse& mlp) const {
 Hessian CalibrationRun::hidden_hessian(const MlpUse& mlp) const {
     const std::unique_ptr<Backend> backend = make_backend();
     Backend& device = *backend;
-    const Matrix* gate = load(mlp.matrices[0], device);
-    const Matrix* up = load(mlp.matrices[1], device);
+    const Projection gate = load(mlp, 0, device);
+    const Projection up = load(mlp, 1, device);
     device.reserve({});
     const Floats input = device.allocate<float>(kChunkTokens, config_.hidden_size);
-    const Floats output = device.allocate<float>(kChunkTokens, gate->rows);
+    const Floats output = device.allocate<float>(kChunkTokens, gate.matrix->rows);
 
-    Hessian hessian(gate->rows, compute_);
+    Hessian hessian(gate.matrix->rows, compute_);
     for_each_chunk(mlp, [&](const Chunk& chunk) {
         const Floats rows = device.upload(chunk.inputs, input);
-        const auto times = [&](const Matrix* matrix) {
-            device.run(op::Linear{rows, matrix, {}, output.first_rows(rows.rows)});
-            return device.download(output.first_rows(rows.rows));
+        const auto times = [&](const Projection& projection) {
+            const Floats products = output.first_rows(rows.rows);
+            device.run(op::Linear{rows, projection.matrix, projection.bias, products});
+            return device.download(products);
         };
         std::vector<float> hidden = times(gate);
         const op::Swiglu& swiglu = config_.swiglu;
@@ -118,16 +135,20 @@ void CalibrationRun::add_outputs(const MlpUse& mlp) {
     const int hidden = config_.hidden_size;
     const std::unique_ptr<Backend> backend = make_backend();
     Backend& device = *backend;
-    const op::Mlp loaded = {load(mlp.matrices[0], device), load(mlp.matrices[1], device),
-                            load(mlp.matrices[2], device)};
+    const Projection gate = load(mlp, 0, device);
+    const Projection up = load(mlp, 1, device);
+    const Projection down = load(mlp, 2, device);
+    const op::Mlp loaded = {gate.matrix, up.matrix, down.matrix, gate.bias, up.bias, down.bias};
     device.reserve({});
     const Floats input = device.allocate<float>(kChunkTokens, hidden);
     const Floats output = device.allocate<float>(kChunkTokens, hidden);
 
     for_each_chunk(mlp, [&](const Chunk& chunk) {
         const Floats rows = output.first_rows(static_cast<int>(chunk.tokens.size()));
-        device.run(op::FeedForward{
-            .input = device.upload(chunk.inputs, input), .shared = &loaded, .output = rows});
+        device.run(op::FeedForward{.input = device.upload(chunk.inputs, input),
+                                   .shared = &loaded,
+                                   .output = rows,
+                                   .swiglu = config_.swiglu});
         const std::vector<float> outputs = device.download(rows);
         for (std::size_t i = 0; i < chunk.tokens.size(); ++i) {
             const std::size_t token = chunk.tokens[i];
@@ -159,8 +180,14 @@ std::unique_ptr<Backend> CalibrationRun::make_backend() const {
     return make_cpu_backend(compute_.kernels, compute_.pool.threads());
 }
 
-const Matrix* CalibrationRun::load(const WeightSpec& spec, Backend& backend) const {
-    return backend.load(checkpoint_.matrix(spec.name, spec.rows, spec.columns));
+Projection CalibrationRun::load(const MlpUse& mlp, int index, Backend& backend) const {
+    const WeightSpec& spec = mlp.matrices[index];
+    Projection loaded = {backend.load(checkpoint_.matrix(spec.name, spec.rows, spec.columns))};
+    if (!mlp.biases.empty()) {
+        loaded.bias =
+            backend.constant(checkpoint_.vector(mlp.biases[index].name, spec.rows), spec.rows);
+    }
+    return loaded;
 }
 
 }  // namespace halfbyte

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <memory>
 #include <span>
 #include <vector>
@@ -17,9 +16,10 @@ namespace halfbyte {
 
 /// An expert or a dense MLP, and the tokens that it gets.
 struct MlpUse {
-    std::array<WeightSpec, 3> matrices;  // gate, up and down
+    std::vector<WeightSpec> matrices;  // gate, up and down
+    std::vector<WeightSpec> biases;    // one for each of those, or none
     std::vector<int> tokens;
-    std::vector<float> weights;  // the router's, for each token
+    std::vector<float> weights;  // of its output, for each token
 };
 
 /// The calibration text on its way through a model. It holds every token's state, and loads only
@@ -40,6 +40,8 @@ public:
 
     void add_outputs(const MlpUse& mlp);
 
+    const IntermediateTensors& states() const { return states_; }
+
 private:
     /// Some of an MLP's tokens.
     struct Chunk {
@@ -52,7 +54,7 @@ private:
 
     std::vector<MlpUse> list_mlps(int layer) const;
     std::unique_ptr<Backend> make_backend() const;
-    const Matrix* load(const WeightSpec& spec, Backend& backend) const;
+    Projection load(const MlpUse& mlp, int index, Backend& backend) const;
 
     const ModelConfig& config_;
     const Checkpoint& checkpoint_;

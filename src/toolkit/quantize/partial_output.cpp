@@ -6,11 +6,13 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/error.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/system.h"
+#include "checkpoint/expert_views.h"
 #include "toolkit/quantize/earlier_shards.h"
 
 namespace halfbyte {
@@ -31,6 +33,23 @@ std::uint64_t size_of(const SafetensorsFile& shard) {
     return shard.header.size() + shard.data_bytes;
 }
 
+/// The other matrix's rows are written again as they are, which saves a system call for each row.
+void write_between_rows(const StoredTensor& place, std::uint64_t first_byte,
+                        std::span<const std::byte> bytes, const OutputFile& file) {
+    const std::uint64_t row_bytes = place.bytes / place.shape.front();
+    ensure(!bytes.empty() && first_byte % row_bytes == 0 && bytes.size() % row_bytes == 0,
+           "rows that alternate are written whole");
+    const std::uint64_t rows = bytes.size() / row_bytes;
+    const std::uint64_t start = place.offset + first_byte / row_bytes * place.row_stride;
+
+    std::vector<std::uint8_t> both((rows - 1) * place.row_stride + row_bytes);
+    place.file->read(start, both);
+    for (std::uint64_t row = 0; row < rows; ++row) {
+        std::memcpy(&both[row * place.row_stride], &bytes[row * row_bytes], row_bytes);
+    }
+    file.write(start, std::as_bytes(std::span(both)));
+}
+
 }  // namespace
 
 std::vector<fs::path> files_ending_with(const fs::path& folder, std::string_view suffix) {
@@ -46,7 +65,8 @@ std::vector<fs::path> files_ending_with(const fs::path& folder, std::string_view
 
 PartialOutput::PartialOutput(fs::path folder, RunSettings settings,
                              const std::vector<TensorInfo>& tensors, std::uint64_t max_shard_bytes,
-                             std::vector<SideFile> side_files, const Migration& migration)
+                             std::vector<SideFile> side_files, const Migration& migration,
+                             bool interleaves_experts)
     : folder_(std::move(folder)),
       settings_(std::move(settings)),
       shards_(lay_out_safetensors(tensors, max_shard_bytes)),
@@ -76,7 +96,7 @@ PartialOutput::PartialOutput(fs::path folder, RunSettings settings,
     if (tensors_done() == 0) {
         save(0);
     }
-    open_shards();
+    open_shards(interleaves_experts);
     save(saved_steps_);
     locked_folder_->sync();
 }
@@ -181,7 +201,7 @@ void PartialOutput::require_space() const {
     require_disk_space(folder_, std::max(needed - std::min(needed, freed), largest));
 }
 
-void PartialOutput::open_shards() {
+void PartialOutput::open_shards(bool interleaves_experts) {
     FolderContents contents;
     for (const SafetensorsFile& shard : shards_) {
         const fs::path path = partial_path(shard);
@@ -192,6 +212,7 @@ void PartialOutput::open_shards() {
     }
     locked_folder_->sync();
     std::ranges::sort(contents.tensors, {}, &StoredTensor::name);
+    unstack_experts(contents, {.interleaves_experts = interleaves_experts});
     contents_.emplace(folder_, std::move(contents));
 }
 
@@ -214,7 +235,12 @@ void PartialOutput::write(const std::string& tensor, std::uint64_t first_byte,
     const StoredTensor* place = contents_->find(tensor);
     ensure(place != nullptr && first_byte + bytes.size() <= place->bytes,
            "a write lies inside a declared tensor");
-    files_.at(place->file->path()).write(place->offset + first_byte, bytes);
+    const OutputFile& file = files_.at(place->file->path());
+    if (place->row_stride == 0) {
+        file.write(place->offset + first_byte, bytes);
+    } else {
+        write_between_rows(*place, first_byte, bytes, file);
+    }
 }
 
 void PartialOutput::copy(const StoredTensor& source, const std::string& tensor) const {

@@ -41,10 +41,12 @@ using Migration = std::function<Inheritance(RunSettings settings, std::size_t st
 /// suffix ".partial" and there is no config.json.
 class PartialOutput {
 public:
-    /// `folder` must be new, empty, or left by a run with the same settings.
+    /// `folder` must be new, empty, or left by a run with the same settings. Experts' gate and up
+    /// rows that alternate in one of `tensors` are written and read under their own names.
     PartialOutput(std::filesystem::path folder, RunSettings settings,
                   const std::vector<TensorInfo>& tensors, std::uint64_t max_shard_bytes,
-                  std::vector<SideFile> side_files, const Migration& migration = {});
+                  std::vector<SideFile> side_files, const Migration& migration = {},
+                  bool interleaves_experts = false);
 
     std::size_t saved_steps() const { return saved_steps_; }
     std::size_t tensors_done() const { return saved_steps_ + kept_.size(); }
@@ -59,7 +61,7 @@ public:
     /// Whether `tensor` is one of those. From now on the count of steps stands for it.
     bool take_kept(const std::string& tensor) { return kept_.erase(tensor) > 0; }
 
-    /// Thread-safe.
+    /// Thread-safe, but not for a gate and the up projection that shares its tensor.
     void write(const std::string& tensor, std::uint64_t first_byte,
                std::span<const std::byte> bytes) const;
     void copy(const StoredTensor& source, const std::string& tensor) const;
@@ -75,7 +77,7 @@ private:
     void require_settings(RunSettings earlier) const;
     void inherit(Inheritance inheritance, std::uint64_t max_shard_bytes);
     void require_space() const;
-    void open_shards();
+    void open_shards(bool interleaves_experts);
 
     std::filesystem::path partial_path(const SafetensorsFile& shard) const;
 

@@ -26,7 +26,7 @@ Quantizer::Quantizer(fs::path input, QuantizeOptions options)
     if (std::ranges::none_of(plan_.matrices, can_be_calibrated)) {
         fail(
             "calibration would change nothing: it serves experts and MLPs that become MXFP4, "
-            "outside the MTP layer");
+            "outside the MTP layer, and not those that are stored so already");
     }
     find_kernels(options_.kernels);
     text_ = read_calibration_text(options_.calibration_file, input_, plan_.config,
@@ -45,7 +45,8 @@ CalibrationReport Quantizer::run(const fs::path& folder) const {
     }
     PartialOutput output(folder, settings(), plan_.output_tensors(checkpoint_),
                          options_.max_shard_bytes, side_files(input_, plan_),
-                         std::bind_front(inherit_from_version_1, std::cref(*this)));
+                         std::bind_front(inherit_from_version_1, std::cref(*this)),
+                         plan_.interleaves_experts);
     if (output.tensors_done() > 0) {
         log_info("Resuming: {} tensors are done", output.tensors_done());
     }
@@ -96,7 +97,9 @@ void Quantizer::stream(const PartialOutput& output, Steps& steps, ThreadPool& po
 
     for (const WeightSpec& spec : plan_.vectors) {
         steps.take(spec.name, [&] {
-            checkpoint_.vector(spec.name, spec.rows);  // fails unless it is finite
+            if (spec.choices == 0) {
+                checkpoint_.array(spec.name, spec.array_shape());  // fails unless it is finite
+            }
             output.copy(find_array(checkpoint_, spec), spec.name);
         });
     }
@@ -104,9 +107,8 @@ void Quantizer::stream(const PartialOutput& output, Steps& steps, ThreadPool& po
         steps.take(extra.name, [&] { output.copy(extra, extra.name); });
     }
     for (const PlannedMatrix& matrix : plan_.widened_extras) {
-        steps.take(matrix.spec.tensor_name(), [&] {
-            write_matrix(as_planned(matrix), matrix.scale_suffix, output, pool, [](int) {});
-        });
+        steps.take(matrix.spec.tensor_name(),
+                   [&] { write_matrix(as_planned(matrix), matrix, output, pool, [](int) {}); });
     }
     for (const PlannedMatrix& matrix : plan_.matrices) {
         if (awaits_calibration(matrix)) {
@@ -114,7 +116,7 @@ void Quantizer::stream(const PartialOutput& output, Steps& steps, ThreadPool& po
         }
         const std::uint64_t bytes = matrix.source.values.bytes;
         const bool taken = steps.take(matrix.spec.tensor_name(), [&] {
-            write_matrix(as_planned(matrix), matrix.scale_suffix, output, pool,
+            write_matrix(as_planned(matrix), matrix, output, pool,
                          [&](int rows) { progress.add(bytes / matrix.spec.rows * rows); });
         });
         progress.skip(taken ? 0 : static_cast<std::int64_t>(bytes));

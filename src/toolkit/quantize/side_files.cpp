@@ -39,21 +39,30 @@ std::vector<std::string> unquantized_modules(const QuantizationPlan& plan) {
     std::set<std::string> modules;
     for (const PlannedMatrix& matrix : plan.matrices) {
         if (!is_quantized(matrix.shape.format) && matrix.spec.role != WeightRole::embedding) {
-            modules.insert(matrix.spec.name);
+            modules.insert(plan.stored_name(matrix.spec.name));
         }
     }
     for (const PlannedMatrix& matrix : plan.widened_extras) {
         modules.insert(matrix.spec.name);
     }
+
+    // Engines hold some convolutions as linear layers, so the makers' lists name those too.
+    const auto add_copied = [&](const std::string& tensor, const TensorShape& shape) {
+        if (shape.size() >= 2 && tensor.ends_with(".weight") &&
+            !tensor.ends_with("embed_tokens.weight")) {
+            modules.insert(tensor.substr(0, tensor.rfind('.')));
+        }
+    };
+    for (const WeightSpec& spec : plan.vectors) {
+        add_copied(spec.name, spec.array_shape());
+    }
     for (const StoredTensor& extra : plan.extras) {
-        const fs::path name = extra.name;
-        if (extra.shape.size() == 2 && name.extension() == ".weight" &&
-            !extra.name.ends_with("embed_tokens.weight")) {
-            modules.insert(extra.name.substr(0, extra.name.rfind('.')));
+        if (plain_format(extra)) {
+            add_copied(extra.name, extra.shape);
         }
     }
     if (plan.config.tied_embeddings) {
-        modules.insert("lm_head");
+        modules.emplace(plan.config.names.output_head);
     }
     return {modules.begin(), modules.end()};
 }
@@ -91,10 +100,32 @@ Json fp8_config(const std::vector<std::string>& excluded) {
             {"modules_to_not_convert", excluded}};
 }
 
+/// DeepSeek-V4's config states its experts' format a second time.
+void restate_expert_format(const QuantizationPlan& plan, Json& config) {
+    const auto any_is = [&](WeightFormat format) {
+        return std::ranges::any_of(plan.matrices, [&](const PlannedMatrix& matrix) {
+            return matrix.spec.role == WeightRole::routed_expert && matrix.shape.format == format;
+        });
+    };
+    if (any_is(WeightFormat::mxfp4)) {
+        config["expert_dtype"] = "fp4";
+    } else if (any_is(WeightFormat::fp8)) {
+        config["expert_dtype"] = "fp8";
+    } else {
+        config.erase("expert_dtype");
+    }
+}
+
 std::string config_text(const fs::path& input, const QuantizationPlan& plan) {
     const std::vector<std::string> excluded = unquantized_modules(plan);
 
     Json config = read_json_file(input / "config.json");
+    if (const auto text = config.find("text_config"); text != config.end() && text->is_object()) {
+        text->erase("quantization_config");
+    }
+    if (config.contains("expert_dtype")) {
+        restate_expert_format(plan, config);
+    }
     config["quantization_config"] =
         plan.has_mxfp4() ? quark_config(WeightFormat::mxfp4, excluded, fp8_patterns(plan))
                          : fp8_config(excluded);

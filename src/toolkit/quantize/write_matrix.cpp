@@ -26,12 +26,12 @@ std::vector<float> square_scales(const MatrixBand& band) {
 
 }  // namespace
 
-void write_matrix(const StoredMatrix& matrix, std::string_view scale_suffix,
+void write_matrix(const StoredMatrix& matrix, const PlannedMatrix& planned,
                   const PartialOutput& output, ThreadPool& pool,
                   FunctionRef<void(int rows)> on_rows) {
     const MatrixShape& shape = matrix.shape;
-    const std::string weight = matrix.name + ".weight";
-    const std::string scale = weight + std::string(scale_suffix);
+    const std::string weight = planned.spec.tensor_name();
+    const std::string scale = weight + std::string(planned.scale_suffix);
     const int band_rows = round_up(divide_up(kBandValues, shape.columns),
                                    shape.format == WeightFormat::fp8 ? kFp8Block : kFeedbackRows);
 

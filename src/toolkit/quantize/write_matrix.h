@@ -6,9 +6,9 @@
 
 namespace halfbyte {
 
-/// Reads a matrix a band at a time, on every thread, into the output's tensors of its name.
+/// Reads a matrix a band at a time, on every thread, into the tensors that are planned for it.
 /// Any FP8 scales must cover whole squares of `kFp8Block`. `on_rows` hears of each band.
-void write_matrix(const StoredMatrix& matrix, std::string_view scale_suffix,
+void write_matrix(const StoredMatrix& matrix, const PlannedMatrix& planned,
                   const PartialOutput& output, ThreadPool& pool,
                   FunctionRef<void(int rows)> on_rows);
 

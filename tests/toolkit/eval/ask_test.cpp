@@ -112,6 +112,25 @@ TEST_F(Asking, OnlyAWholeFinalAnswerIsRight) {
     EXPECT_EQ(bodies.size(), 8);
 }
 
+TEST_F(Asking, OnlyHarmonysFinalChannelIsGraded) {
+    const std::vector<std::string> contents = {
+        "<|channel|>analysis<|message|>#### 1<|end|><|start|>assistant<|channel|>final<|message|>"
+        "#### 7<|return|>",
+        "analysisPerhaps #### 1assistantfinal#### 7",
+        "analysis shows that it is #### 7",
+        "<|channel|>analysis<|message|>#### 7",
+        "analysisPerhaps #### 7 assistantfinal#### 1",
+    };
+    reply = [&](int question) { return says(R"({"content": ")" + contents[question] + "\"}"); };
+    ask(sevens(5));
+
+    const TaskRun run = read_run(result_file);
+    EXPECT_EQ(run.answers[0].response, "#### 7");
+    for (int i = 0; i < 5; ++i) {
+        EXPECT_EQ(run.answers[i].grades[0].correct, i < 3) << i;
+    }
+}
+
 TEST_F(Asking, AResultHoldsNoKeyAndOpensWhateverTheModelSaid) {
     const std::vector<HttpResponse> replies = {says(R"({"content": "7\n\u0303"})"),
                                                {200, R"({"error": "No credit for secret-key"})"}};

@@ -1,3 +1,3 @@
 find_package(ZLIB REQUIRED)
 
-halfbyte_test(quantize USES hb_quantize hb_engine hb_reference ZLIB::ZLIB)
+halfbyte_test(quantize USES hb_quantize hb_engine hb_eval hb_reference ZLIB::ZLIB)

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 #include <future>
+#include <random>
 
 #include "base/files.h"
 #include "engine/engine.h"
@@ -26,6 +27,20 @@ std::vector<float> decode_all(const StoredMatrix& matrix) {
         band.decode_row(row, std::span(values).subspan(row * columns, columns));
     }
     return values;
+}
+
+std::vector<float> values_of(const Checkpoint& checkpoint, const std::string& module) {
+    const MatrixShape shape = checkpoint.matrix_layout(module).shape;
+    return decode_all(checkpoint.matrix(module, shape.rows, shape.columns));
+}
+
+std::string random_words(int count) {
+    std::mt19937 random(1);
+    std::string text;
+    for (int i = 0; i < count; ++i) {
+        text += random() % 6 == 0 ? ' ' : static_cast<char>('a' + random() % 26);
+    }
+    return text;
 }
 
 StoredMatrix matrix_of(const std::vector<float>& values, int columns) {

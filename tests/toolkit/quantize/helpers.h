@@ -19,6 +19,9 @@ std::map<std::string, std::string> files_of(const std::filesystem::path& folder)
 
 /// Row after row.
 std::vector<float> decode_all(const StoredMatrix& matrix);
+std::vector<float> values_of(const Checkpoint& checkpoint, const std::string& module);
+
+std::string random_words(int count);
 
 StoredMatrix matrix_of(const std::vector<float>& values, int columns);
 

@@ -29,23 +29,9 @@ const std::vector<TokenId> kPrompt = {5,   200, 17, 99,  31, 250, 8,   64,
                                       120, 77,  3,  180, 45, 9,   210, 33};
 constexpr auto kKeep = std::nullopt;
 
-std::vector<float> values_of(const Checkpoint& checkpoint, const std::string& module) {
-    const MatrixShape shape = checkpoint.matrix_layout(module).shape;
-    return decode_all(checkpoint.matrix(module, shape.rows, shape.columns));
-}
-
 WeightFormat planned(const Quantizer& quantizer, const std::string& module) {
     const auto name_of = [](const PlannedMatrix& matrix) { return matrix.spec.name; };
     return std::ranges::find(quantizer.plan().matrices, module, name_of)->shape.format;
-}
-
-std::string random_words(int count, int seed = 1) {
-    std::mt19937 random(seed);
-    std::string text;
-    for (int i = 0; i < count; ++i) {
-        text += random() % 6 == 0 ? ' ' : static_cast<char>('a' + random() % 26);
-    }
-    return text;
 }
 
 std::function<bool()> stop_after(int steps) {
@@ -269,7 +255,9 @@ TEST(Resume, RefusesOtherOptionsOtherInputAndLostFiles) {
 }
 
 TEST(Calibration, BringsEveryArchitectureCloserToTheOriginalOnUnseenText) {
-    for (const char* name : {"glm-bf16", "deepseek-v3", "qwen3-moe", "llama", "granite-moe"}) {
+    for (const char* name :
+         {"glm-bf16", "deepseek-v3", "qwen3-moe", "llama", "granite-moe", "glm5-next", "qwen3-5",
+          "qwen3-5-moe-wide", "deepseek-v4", "gpt-oss", "kimi-k25-wide"}) {
         const fs::path input = kModels / name;
         const TempFolder folder;
         const std::string phrase = random_words(12);
@@ -341,7 +329,8 @@ TEST(CalibrationText, IsCutIntoSequencesAndThinnedEvenly) {
 }
 
 TEST(AtLoad, Mxfp4GivesTheBitsOfTheQuantizedCheckpoint) {
-    for (const char* name : {"glm-bf16", "glm-fp8", "llama"}) {
+    for (const char* name : {"glm-bf16", "glm-fp8", "llama", "glm5-next", "qwen3-5-moe-wide",
+                             "deepseek-v4", "gpt-oss", "kimi-k25-wide"}) {
         const TempFolder output;
         // At load, what is stored as FP8 stays so.
         const std::vector<FormatRule> leftovers = {{"*", fp8}, {"experts", mxfp4}};
