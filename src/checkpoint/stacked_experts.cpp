@@ -151,6 +151,15 @@ bool add_stacked_views(const StoredTensor& tensor, const FolderContents& content
 
 void check_room_for_views(const StoredTensor& stack, std::int64_t experts,
                           const std::vector<StoredTensor>& views) {
+    // Each view copies these. Real names have about 80 bytes.
+    constexpr std::size_t kMaxDescription = 256;
+    if (stack.name.size() + stack.dtype.size() + stack.shape.size() * sizeof(std::int64_t) >
+        kMaxDescription) {
+        stack.reject(
+            fmt::format("is a stack of experts whose name, type and shape take more than {} bytes",
+                        kMaxDescription));
+    }
+
     constexpr std::int64_t kMaxViews = 1 << 21;  // the largest models need 300,000
     if (experts > (kMaxViews - std::ssize(views)) / 2) {
         stack.reject(fmt::format("brings the experts' tensors past the limit of {}", kMaxViews));

@@ -12,10 +12,13 @@
 namespace halfbyte {
 namespace {
 
-/// Whether the parser must see a token, even a special one.
-bool is_parsed(std::string_view token, const ParserRules& rules) {
-    return rules.thinking_tags.in_channels ? is_among(token, channels::kTokens)
-                                           : rules.parses() && is_marker(token);
+/// Whether a token is a marker that the parser must see, though it be special. As for a grammar, a
+/// marker of channels is the one token that has all its bytes.
+bool is_parsed(const Tokenizer& tokenizer, TokenId id, const ParserRules& rules) {
+    const std::string_view bytes = tokenizer.bytes_of(id);
+    return rules.thinking_tags.in_channels
+               ? is_among(bytes, channels::kTokens)
+               : rules.parses() && tokenizer.is_special(id) && is_marker(bytes);
 }
 
 }  // namespace
@@ -72,10 +75,14 @@ void TextDecoder::read(ScoredToken token, Delta& delta) {
         end(Finish::stop, delta);
     } else {
         const std::string_view bytes = tokenizer_->bytes_of(id);
-        const bool hidden = rules_->skip_special_tokens && tokenizer_->is_special(id) &&
-                            !is_parsed(bytes, rules_->parser);
         parsed_bytes_ += rules_->parser.parses() ? bytes.size() : 0;
-        add_parts(parser_.push(hidden ? "" : utf8_.push(bytes)), delta);
+        if (is_parsed(*tokenizer_, id, rules_->parser)) {
+            add_parts(parser_.push(utf8_.finish()), delta);
+            add_parts(parser_.push_marker(bytes), delta);
+        } else {
+            const bool hidden = rules_->skip_special_tokens && tokenizer_->is_special(id);
+            add_parts(parser_.push(hidden ? "" : utf8_.push(bytes)), delta);
+        }
     }
     ++delta.generated;
     delta.reasoning_tokens += was_reasoning || parser_.in_reasoning() ? 1 : 0;

@@ -73,6 +73,9 @@ std::string token_answer(const std::vector<TokenId>& tokens, int context_length,
 std::string answer_tokenize(const Field& body, const ServedModel& model, const Limits& limits) {
     refuse_attached_media(body);
     const bool chat = body["messages"] && !body["prompt"];
+    if (!chat) {
+        refuse_messages(body, "prompt");
+    }
     MediaReader media(model);
     const bool add_special = body["add_special_tokens"].boolean_or(!chat);
     const std::vector<TokenId> tokens =

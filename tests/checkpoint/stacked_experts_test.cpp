@@ -167,6 +167,24 @@ TEST(InterleavedExperts, AreTransposedInUnquantizedStacksThoughTheirShapeIsQwens
                 ElementsAre(32, 22, 28, 34, 24));
 }
 
+TEST(StackedExperts, DoNotCopyALongNameOrShapeForEachExpert) {
+    const std::string stack = "m.experts.gate_up_proj";
+    const std::string long_name = std::string(100'000, 'm') + stack;
+    EXPECT_TRUE(fails_with([&] { checkpoint_of({tensor(long_name, "U8", {100, 2, 1})}); },
+                           {"more than 256 bytes"}));
+    EXPECT_TRUE(fails_with([&] { gpt_oss_of({tensor(long_name + "_bias", "U8", {100, 2})}); },
+                           {"more than 256 bytes"}));
+
+    TensorShape long_shape(100, 1);
+    long_shape[0] = 2;
+    EXPECT_TRUE(fails_with(
+        [&] {
+            checkpoint_of({tensor(stack, "F8_E4M3", {2, 64, 32}),
+                           tensor(stack + "_scale", "F32", long_shape)});
+        },
+        {"more than 256 bytes"}));
+}
+
 TEST(InterleavedExperts, ThatCannotBeCutAreRefused) {
     const std::string stack = "m.experts.gate_up_proj";
     const std::string single = "m.experts.0.gate_up_proj.weight";

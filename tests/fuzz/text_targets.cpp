@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "fuzz/targets.h"
+#include "support/model_text.h"
 #include "text/chat_template.h"
 #include "text/dialects/dialect.h"
 #include "text/jinja/json_reader.h"
@@ -64,7 +65,7 @@ void shrink_tables(Json& model) {
                   [&](const Json& merge) { return is_foreign(bytes_of(merge)); });
 }
 
-/// `size_of_piece` is in characters.
+/// `size_of_piece` is in characters and markers.
 template <class Size>
 OutputParts parse_in_pieces(const ParserRules& rules, std::string_view text, bool end_of_turn,
                             Size size_of_piece) {
@@ -80,9 +81,9 @@ OutputParts parse_in_pieces(const ParserRules& rules, std::string_view text, boo
     while (!text.empty()) {
         std::size_t bytes = 0;
         for (std::size_t left = size_of_piece(); left > 0 && bytes < text.size(); --left) {
-            bytes += first_char(text.substr(bytes)).size;
+            bytes += first_unit(rules, text.substr(bytes)).size();
         }
-        add(parser.push(text.substr(0, bytes)));
+        add(push_model_text(parser, rules, text.substr(0, bytes)));
         text.remove_prefix(bytes);
     }
     add(parser.finish(end_of_turn));

@@ -46,7 +46,11 @@ protected:
         } else if (path == "/generate") {
             body = {{"text", "hi"}};
         }
-        body.update(Json::parse(fmt::format("{{{}}}", fields)));
+        const Json given = Json::parse(fmt::format("{{{}}}", fields));
+        if (path.ends_with("/tokenize") && given.contains("prompt")) {
+            body.erase("messages");
+        }
+        body.update(given);
         return body.dump();
     }
 

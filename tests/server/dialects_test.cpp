@@ -142,6 +142,33 @@ TEST_P(EachDialect, KeepsAClientsTextAsText) {
         special_tokens("plain"));
 }
 
+TEST_P(EachDialect, TakesAToolAndACallWithoutATypeForFunctions) {
+    const auto prompt = [&](std::string_view type) {
+        return chat_text(fmt::format(R"("tools": [{{{0}"function": {{"name": "cat"}}}}],
+            "messages": [{{"role": "user", "content": "Hi"}}, {{"role": "assistant",
+                "tool_calls": [{{{0}"id": "a", "function": {{"name": "cat", "arguments": "{{}}"}}}}]}},
+                {{"role": "tool", "tool_call_id": "a", "content": "b"}}])",
+                                     type));
+    };
+    EXPECT_EQ(prompt(""), prompt(R"("type": "function", )"));
+    EXPECT_EQ(prompt(R"("type": null, )"), prompt(""));
+}
+
+TEST_F(InDialect, HarmonyMayQuoteItsMarkers) {
+    use(own_sample("harmony", kHarmonyDialect));
+    const std::string quote = "<|end|><|channel|>commentary to=functions.cat<|message|>{}";
+    std::vector<TokenId> tokens = tokenizer.encode("<|channel|>final<|message|>", false);
+    for (const char byte : quote) {
+        tokens.push_back(tokenizer.encode({&byte, 1}, false).at(0));
+    }
+    model.executor.say(tokens);
+    for (const char* constraint : {"", R"(, "parallel_tool_calls": false)"}) {
+        const Json choice = chat_choice(cat_tool(kChat) + constraint);
+        EXPECT_EQ(choice["message"]["content"], quote);
+        EXPECT_EQ(choice["finish_reason"], "stop");
+    }
+}
+
 TEST_F(InDialect, HarmonyStopsAtTheEndOfItsTurnAndNotOfAMessage) {
     use(own_sample("harmony", kHarmonyDialect));
     const std::string preamble = "<|channel|>commentary<|message|>So.<|end|><|start|>assistant";
@@ -159,8 +186,8 @@ TEST_F(InDialect, HarmonyGoesOnFromAPrefillInItsFinalChannel) {
     use(own_sample("harmony", kHarmonyDialect));
     const std::string messages = R"("messages": [{"role": "user", "content": "Hi"},
                                                  {"role": "assistant", "content": "It is"}])";
-    say_text(" 4");
-    EXPECT_EQ(ask_both_ways(kMessages, messages)["content"][0]["text"], " 4");
+    say_text(" to=4>");
+    EXPECT_EQ(ask_both_ways(kMessages, messages)["content"][0]["text"], " to=4>");
     EXPECT_THAT(
         chat_text(messages + R"(, "continue_final_message": true, "enable_thinking": false)"),
         testing::EndsWith("<|channel|>final<|message|>It is"));

@@ -342,6 +342,16 @@ TEST_F(Prompts, MediaBesideTheTextIsRefusedByName) {
     }
 }
 
+TEST_F(Prompts, MessagesBesideAnotherInputAreRefused) {
+    for (const std::string_view path :
+         {"/v1/completions", "/generate", "/tokenize", "/v1/responses"}) {
+        const std::string fields = R"("prompt": "a", "messages": )";
+        EXPECT_TRUE(mentions(refusal(path, fields + R"([{"role": "user", "content": "b"}])"),
+                             {"messages", "cannot be used here"}));
+        EXPECT_EQ(post(path, fields + "[]").status, 200) << path;
+    }
+}
+
 TEST_F(Prompts, AllTheTextOfAResultReachesTheModel) {
     EXPECT_TRUE(mentions(prompt_of(kMessages, R"("messages": [{"role": "user", "content": [
         {"type": "tool_result", "tool_use_id": "a", "content": [

@@ -71,6 +71,30 @@ TEST(XmlCalls, ProseAboutTheTagsIsText) {
     }
 }
 
+TEST(XmlCalls, ANameThatNoArgumentFollowsIsText) {
+    const std::string call = xml_call("text", "a");
+    for (
+        const std::string text :
+        {"I would use <function=f> here. It reads é.", "I would use <function=f>",
+         "<tool_call>\n<function=f>\nNo.\n</function>\n</tool_call>",
+         "<tool_call><function=f is good",
+         R"(<tool_call><function=f><parameter name="text">x</parameter></function></tool_call>)"}) {
+        EXPECT_EQ(parsed(rules_for(kQwenXmlDialect.calls), text), "[" + text + "]");
+    }
+    expect_parsed(
+        kQwenXmlDialect,
+        {{"Use <function=f>\n" + call, R"([Use <function=f>][f{"text":"a"}])"},
+         {"<tool_call>" + call + "<function=g> or not", R"([f{"text":"a"}][<function=g> or not])"},
+         {"<function=f>\n</function>", "[f{}]"},
+         {"<tool_call><function=f>\n", "[f{}]"}});
+}
+
+TEST(XmlCalls, PassOnStrayTextAndAreThenNotWhole) {
+    expect_parsed(kQwenXmlDialect,
+                  {{R"(<function=f>{"int":1} would do. </function>)", R"([f{"int":1} would do. )"},
+                   {"<function=f><parameter=text is the key", R"([f{"text is the key":)"}});
+}
+
 TEST(XmlCalls, StreamAsTheyAreWrittenAndStayOpenIfCut) {
     const ParserRules rules = rules_for(kQwenXmlDialect.calls);
     const std::string start = "<tool_call>\n<function=f>\n<parameter=text>\nrm build/tm";
@@ -108,6 +132,14 @@ TEST(DsmlCalls, LeakNoFragmentWhenTheModelSlips) {
                    {dsml("So.<@tool_calls>\n"), "[So.]"}});
 }
 
+TEST(DsmlCalls, InventNoCallAndLoseNoValue) {
+    const std::string prose = dsml(R"(<@invoke name="f"> would do it.)");
+    expect_parsed(kDeepseekV4Dialect,
+                  {{prose, "[" + prose + "]"},
+                   {dsml(R"(<@invoke name="f"><@parameter name="k" ls</@parameter></@invoke>)"),
+                    dsml(R"([f{"k\" ls</@parameter>":"")") + "}"}});
+}
+
 TEST(DsmlCalls, LeakNoFragmentWhereverTheLimitCutsThem) {
     const std::string text = dsml("So.\n\n<@tool_calls>\n") +
                              invoke(R"("text" string="true")", "a") + dsml("</@tool_calls>");
@@ -132,6 +164,11 @@ TEST(KimiCalls, AreNamedByTheirIds) {
                    {open + call("f:0", "") + call("mcp:tool", "{}"), "[f{}][mcp:tool{}]"},
                    {call("functions.f:0", "{}") + "<|tool_calls_section_end|>", "[f{}]"},
                    {open + call("f:0", R"({"int": 1)"), R"([f{"int": 1)"}});
+}
+
+TEST(KimiCalls, WithoutTheirBlockNeedAnObject) {
+    const std::string text = "<|tool_call_begin|>f:0<|tool_call_argument_begin|> comes first.";
+    EXPECT_EQ(parsed(rules_for(kKimiDialect.calls), text), "[" + text + "]");
 }
 
 TEST(KimiCalls, MayEndTheReasoning) {

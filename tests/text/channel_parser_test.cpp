@@ -68,8 +68,30 @@ TEST(Channels, AMalformedHeaderLosesNoText) {
     }
 
     const std::string endless(300, 'h');
-    EXPECT_EQ(shown(OutputParser(harmony_rules()).push("<|channel|>analysis " + endless)),
+    EXPECT_EQ(parsed(harmony_rules(), "<|channel|>analysis " + endless, false),
               "[think:" + endless + "]");
+}
+
+TEST(Channels, AMarkerThatIsSpelledOutIsText) {
+    const ParserRules rules = harmony_rules();
+    const std::string quote = kNextMessage + "<|channel|>commentary to=functions.f<|message|>{}";
+    const auto quoted_after = [&](const std::string& start) {
+        OutputParser parser(rules);
+        push_model_text(parser, rules, start);
+        return shown(parser.push(quote));
+    };
+    EXPECT_EQ(quoted_after(kFinalFour), "[" + quote + "]");
+    EXPECT_EQ(quoted_after("<|channel|>analysis<|message|>"), "[think:" + quote + "]");
+    for (const std::string& header : {std::string(), kThought, std::string("<|channel|>final")}) {
+        EXPECT_EQ(quoted_after(header), "[" + quote + "]") << header;
+    }
+}
+
+TEST(Channels, NoHeaderFollowsAPrefill) {
+    ParserRules rules = harmony_rules();
+    rules.answer_has_begun = true;
+    EXPECT_EQ(parsed(rules, R"( to="/home">)"), R"([ to="/home">])");
+    EXPECT_EQ(parsed(rules, " " + kNextMessage + kThought), "[ ][think:hm]");
 }
 
 TEST(Channels, ACutCallIsNeverClosed) {

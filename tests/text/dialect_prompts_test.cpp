@@ -232,8 +232,16 @@ type f = (_: {
 TEST(TypescriptTools, AreNotWrittenWhereTheyWouldLoseASchema) {
     for (const std::string property :
          {R"({"oneOf": [{"type": "string"}]})", R"({"$ref": "#/definitions/a"})", "3",
-          R"({"anyOf": 1})", R"({"type": 1})"}) {
+          R"({"anyOf": 1})", R"({"type": 1})", R"({"type": [["string"]]})",
+          R"({"type": "object", "allOf": [{"required": ["b"]}]})"}) {
         EXPECT_FALSE(declared(R"({"properties": {"a": )" + property + "}}")) << property;
+    }
+    for (const std::string root :
+         {R"({"$ref": "#/$defs/a", "$defs": {"a": {"type": "object"}}})",
+          R"({"oneOf": [{"type": "object"}]})", R"({"anyOf": [{"type": "object"}]})",
+          R"({"allOf": [{"type": "object"}]})",
+          R"({"$defs": {"a": {"type": "object", "$defs": {"b": {"type": "string"}}}}})"}) {
+        EXPECT_FALSE(declared(root)) << root;
     }
 }
 

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "support/model_text.h"
 #include "text/output/output_parser.h"
 #include "text/utf8.h"
 
@@ -58,20 +59,21 @@ inline OutputParts parse_pieces(const ParserRules& rules,
         }
     };
     for (const std::string_view piece : pieces) {
-        add(parser.push(piece));
+        add(push_model_text(parser, rules, piece));
     }
     add(parser.finish(end_of_turn));
     return joined;
 }
 
-/// Also checks that a cut between any two characters changes nothing, nor do all such cuts.
+/// Also checks that a cut between any two characters or markers changes nothing, nor do all such
+/// cuts.
 inline OutputParts parts_of(const ParserRules& rules, std::string_view text,
                             bool end_of_turn = true) {
     std::vector<std::string_view> characters;
     const OutputParts whole = parse_pieces(rules, {text}, end_of_turn);
-    for (std::size_t cut = 0; cut < text.size(); cut += first_char(text.substr(cut)).size) {
+    for (std::size_t cut = 0; cut < text.size(); cut += characters.back().size()) {
         EXPECT_EQ(parse_pieces(rules, {text.substr(0, cut), text.substr(cut)}, end_of_turn), whole);
-        characters.push_back(text.substr(cut, first_char(text.substr(cut)).size));
+        characters.push_back(first_unit(rules, text.substr(cut)));
     }
     EXPECT_EQ(parse_pieces(rules, characters, end_of_turn), whole);
     return whole;

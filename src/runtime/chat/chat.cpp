@@ -150,7 +150,8 @@ ParserRules take_parser_rules(Conversation& conversation, const Markup& markup) 
             .calls = may_call ? rules.tools.syntax : nullptr,
             .schemas = std::make_shared<Json>(std::move(conversation.schemas)),
             .formed_answer = separate && rules.answer.form != AnswerRules::Form::free,
-            .thinking_tags = rules.reasoning.tags};
+            .thinking_tags = rules.reasoning.tags,
+            .answer_has_begun = rules.reasoning.answer_has_begun};
 }
 
 }  // namespace

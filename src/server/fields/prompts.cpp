@@ -8,6 +8,12 @@
 
 namespace halfbyte {
 
+void refuse_messages(const Field& body, std::string_view input) {
+    if (const Field messages = body["messages"]; messages && !messages.json().empty()) {
+        messages.refuse(fmt::format("cannot be used here, where only '{}' is read", input));
+    }
+}
+
 std::vector<Field> split_batch(const Field& prompt, const Limits& limits) {
     const Json& value = prompt.json();
     if (!value.is_string() && !value.is_array()) {

@@ -3,6 +3,7 @@
 // Raw prompts, as text or as token ids.
 
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "runtime/served_model.h"
@@ -10,6 +11,9 @@
 #include "server/request_limits.h"
 
 namespace halfbyte {
+
+/// For a request whose input is in another field, so that a chat would go unread.
+void refuse_messages(const Field& body, std::string_view input);
 
 /// One field for each prompt: a string or an array of ids.
 std::vector<Field> split_batch(const Field& prompt, const Limits& limits);

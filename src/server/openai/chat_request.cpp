@@ -42,6 +42,7 @@ std::string read_content(const Field& content, MediaReader& media) {
 
 Json read_tool_call(const Field& field, const Limits& limits) {
     Json call = without_nulls(field);
+    call.emplace("type", "function");
     call["function"] = {{"name", field["function"]["name"].string()},
                         {"arguments", read_arguments(field["function"]["arguments"], limits)}};
     return call;
@@ -74,13 +75,30 @@ Json read_message(const Field& field, MediaReader& media, const Limits& limits) 
     return message;
 }
 
+/// Some templates pass over a tool that does not say that it is a function.
+Json with_type(const Field& tool) {
+    if (tool["type"]) {
+        return tool.json();
+    }
+    const auto& members = tool.object().get_ref<const Json::object_t&>();
+    Json::object_t typed;
+    typed.reserve(members.size() + 1);
+    typed.emplace_back("type", "function");
+    for (const auto& [key, value] : members) {
+        if (key != "type") {
+            typed.emplace_back(key, value);
+        }
+    }
+    return typed;
+}
+
 void read_tools(const Field& body, const Limits& limits, Conversation& conversation) {
     for (const Field& tool : body["tools"].items_or_none({limits.tools, "--max-tools"})) {
         if (const Field type = tool["type"]; type && type.string() != "function") {
             refuse_unsupported(type, R"(other than "function")");
         }
         const Field function = tool["function"];
-        add_tool(conversation, tool.json(), function["name"], function["parameters"],
+        add_tool(conversation, with_type(tool), function["name"], function["parameters"],
                  function["strict"].boolean_or(false));
         // A template would hide such a tool, and a chat has no way to load it.
         conversation.tools.back()["function"].erase("defer_loading");

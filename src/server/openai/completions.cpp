@@ -194,6 +194,7 @@ Call read_completion(const Field& body, const ServedModel& model, const Limits& 
     request.sampling.top_logprobs = read_top_logprobs(body["logprobs"], limits);
     request.score_prompt = echo && body["logprobs"];
 
+    refuse_messages(body, "prompt");
     const std::vector<Field> prompts = split_batch(body["prompt"], limits);
     request.prompts = read_prompts(prompts, model, body["add_special_tokens"].boolean_or(true));
     check_lengths(request, model, "prompt", max_tokens.name());

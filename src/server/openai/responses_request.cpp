@@ -3,6 +3,7 @@
 #include "base/json_weight.h"
 #include "base/strings.h"
 #include "server/fields/answer_format.h"
+#include "server/fields/prompts.h"
 #include "server/fields/sampling.h"
 #include "server/openai/openai.h"
 
@@ -237,6 +238,7 @@ std::string flat_name(const Field& item) {
 
 Call read_response(const Field& body, const ServedModel& model, const Limits& limits) {
     refuse_stored_state(body);
+    refuse_messages(body, "input");
     GenerationRequest request = read_single_choice_fields(body, model, limits);
     const Field max_tokens = body["max_output_tokens"];
     request.max_tokens = max_tokens.optional_integer(1);

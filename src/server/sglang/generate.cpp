@@ -281,6 +281,7 @@ Call read_generate(const Field& body, const ServedModel& model, const Limits& li
     const LogprobOptions logprobs = read_logprobs(body, limits, request);
 
     const Field input = body["input_ids"] ? body["input_ids"] : body["text"];
+    refuse_messages(body, body["input_ids"] ? "input_ids" : "text");
     const std::vector<Field> prompts = split_batch(input, limits);
     request.prompts = read_prompts(prompts, model, true);
     check_lengths(request, model, input.name(), max_tokens.name());

@@ -1,5 +1,6 @@
 // DeepSeek defines the prompts of V3.2 and V4 in Python, which is never run here. These templates
-// have the form of its turns and calls, and explain tools in words of our own.
+// have the form of its turns and calls, and explain tools in words of our own. Each spells out
+// the tags of its block, since those tell its dialect.
 
 #include "text/dialects/built_in_templates.h"
 
@@ -30,11 +31,11 @@ Each line below describes one tool, with a JSON schema for its parameters.
 
 To call tools, end any reasoning with </think>, and write one block with an invoke element for each call:
 
-<｜DSML｜{{ block }}>
+{{ block.opener }}
 <｜DSML｜invoke name="TOOL">
 <｜DSML｜parameter name="KEY" string="true">VALUE</｜DSML｜parameter>
 </｜DSML｜invoke>
-</｜DSML｜{{ block }}>
+{{ block.closer }}
 
 A text value stands unquoted, with string="true". Any other value is JSON, with string="false".
 {% endif %}
@@ -44,7 +45,7 @@ A text value stands unquoted, with string="true". Any other value is JSON, with 
     {{- '<think>' ~ (message.reasoning_content or '') if shows_reasoning }}
     {{- '</think>' ~ (message.content or '') }}
     {%- for call in message.tool_calls or [] %}
-        {{- '\n\n<｜DSML｜' ~ block ~ '>' if loop.first }}
+        {{- '\n\n' ~ block.opener if loop.first }}
         {{- '\n<｜DSML｜invoke name="' ~ call.function.name ~ '">\n' }}
         {%- for key, value in call.function.arguments | items %}
             {{- '\n' if not loop.first }}
@@ -53,7 +54,7 @@ A text value stands unquoted, with string="true". Any other value is JSON, with 
             {{- '</｜DSML｜parameter>' }}
         {%- endfor %}
         {{- '\n</｜DSML｜invoke>' }}
-        {{- '\n</｜DSML｜' ~ block ~ '>' if loop.last }}
+        {{- '\n' ~ block.closer if loop.last }}
     {%- endfor %}
     {{- '<｜end▁of▁sentence｜>' }}
 {%- endmacro %}
@@ -61,7 +62,8 @@ A text value stands unquoted, with string="true". Any other value is JSON, with 
 {{- '<｜begin▁of▁sentence｜>' }})jinja";
 
 constexpr std::string_view kV32Template = R"jinja(
-{{- write_system('function_calls') }}
+{%- set block = {'opener': '<｜DSML｜function_calls>', 'closer': '</｜DSML｜function_calls>'} %}
+{{- write_system(block) }}
 
 {%- set chat = messages | rejectattr('role', '==', 'system') | list %}
 {%- for message in chat %}
@@ -75,7 +77,7 @@ constexpr std::string_view kV32Template = R"jinja(
         {{- '\n</function_results>' if loop.last or loop.nextitem.role != 'tool' }}
     {%- elif message.role == 'assistant' %}
         {{- '\n\n' if last.role == 'tool' else '<｜Assistant｜>' }}
-        {{- write_turn(message, thinks and loop.index0 > last.question, 'function_calls') }}
+        {{- write_turn(message, thinks and loop.index0 > last.question, block) }}
     {%- else %}
         {{- '<｜User｜>' ~ message.content }}
     {%- endif %}
@@ -88,7 +90,8 @@ constexpr std::string_view kV32Template = R"jinja(
 {%- endif %})jinja";
 
 constexpr std::string_view kV4Template = R"jinja(
-{{- write_system('tool_calls') }}
+{%- set block = {'opener': '<｜DSML｜tool_calls>', 'closer': '</｜DSML｜tool_calls>'} %}
+{{- write_system(block) }}
 
 {%- set chat = messages | rejectattr('role', '==', 'system') | list %}
 {%- for message in chat %}
@@ -100,7 +103,7 @@ constexpr std::string_view kV4Template = R"jinja(
 {%- for message in chat %}
     {%- if message.role == 'assistant' %}
         {%- set shows_reasoning = thinks and (keeps_reasoning or loop.index0 > last.question) %}
-        {{- '<｜Assistant｜>' ~ write_turn(message, shows_reasoning, 'tool_calls') }}
+        {{- '<｜Assistant｜>' ~ write_turn(message, shows_reasoning, block) }}
     {%- else %}
         {{- '<｜User｜>' if last.role in ('', 'assistant') else '\n\n' }}
         {{- '<tool_result>' ~ message.content ~ '</tool_result>' if message.role == 'tool' else message.content }}

@@ -71,7 +71,8 @@ public:
             write_object(parameters, 0, false);
             add("\n");
         }
-        for (const auto& [name, schema] : std::map(definitions_)) {
+        const std::map interfaces = definitions_;
+        for (const auto& [name, schema] : interfaces) {
             write_comment(text_member(*schema, "description"), 0);
             add(fmt::format("interface {} ", name));
             write_type(*schema, 0);
@@ -80,7 +81,9 @@ public:
         write_comment(text_member(function, "description"), 0);
         add(fmt::format("type {} = (_: {}) => any;\n", text_member(function, "name"),
                         recurses ? kRootInterface : arguments));
-        return has_form_;
+
+        // An interface may have definitions of its own, which have not been written.
+        return has_form_ && definitions_ == interfaces;
     }
 
 private:
@@ -132,7 +135,12 @@ private:
                 add(one.is_string() ? '"' + printed(one) + '"' : printed(one));
             });
         } else if (type.is_array()) {
-            write_union(type, [&](const Json& one) { write_type({{"type", one}}, depth); });
+            write_union(type, [&](const Json& one) {
+                has_form_ = has_form_ && one.is_string();
+                if (one.is_string()) {
+                    write_type({{"type", one}}, depth);
+                }
+            });
         } else if (type == "object") {
             write_object(schema, depth);
         } else if (type == "array") {
@@ -190,6 +198,9 @@ private:
     }
 
     void write_object(const Json& schema, int depth, bool with_others = true) {
+        for (const char* other_form : {"$ref", "allOf", "anyOf", "oneOf"}) {
+            has_form_ = has_form_ && !schema.contains(other_form);
+        }
         if (const Json& definitions = keyword(schema, "$defs"); definitions.is_object()) {
             for (const auto& [name, definition] : definitions.get_ref<const Json::object_t&>()) {
                 definitions_[name] = &definition;

@@ -341,11 +341,13 @@ private:
         return rule;
     }
 
-    /// Free text, whose end leads to `next_header`. Any other marker leads nowhere.
+    /// Free text, whose end leads to `next_header`. Any other marker leads nowhere. One that is
+    /// spelled in other tokens is text.
     int add_message_text(int next_header) {
         const int text = add_free_text(is_free());
         for (const std::string_view marker : channels::kTokens) {
-            const int seen = markers_.watch(network_, text, marker);
+            const int seen = markers_.write(network_, text, marker);
+            network_.node(seen).decisive = true;
             if (marker == channels::kEnd) {
                 markers_.write(network_, seen, channels::kNextHeader, next_header);
             }

@@ -13,8 +13,8 @@ namespace halfbyte {
 
 // An output is: reasoning, if any; then an answer, tool calls or both; then an end token.
 //
-// A marker counts by its bytes, however the model spells them. Where the rules demand a marker
-// that is one token, only that token is allowed.
+// A marker counts by its bytes, however the model spells them, but in channels only as its own
+// token. Where the rules demand a marker that is one token, only that token is allowed.
 
 struct ReasoningRules {
     ReasoningStart start = ReasoningStart::none;

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <utility>
 
@@ -37,12 +38,20 @@ public:
                 return read_between(byte, parts);
             case Place::name:
                 return read_name(byte, parts);
+            case Place::after_name:
+                return read_after_name(byte, parts);
             default:
                 return read_arguments(byte, parts);
         }
     }
 
     Status end_of_turn(OutputParts& parts) override {
+        if (place_ == Place::after_name && !may_be_prose() && trimmed(after_name_).empty()) {
+            begin_call(parts);
+        }
+        if (place_ == Place::name || place_ == Place::after_name) {
+            return give_up_call(parts);
+        }
         if (elements_) {
             elements_->end_of_turn(parts);
         } else if (place_ == Place::arguments) {
@@ -52,7 +61,9 @@ public:
     }
 
 private:
-    enum class Place { between, name, arguments };
+    enum class Place { between, name, after_name, arguments };
+
+    bool may_be_prose() const { return is_bare_ && !called_; }
 
     Status read_between(char byte, OutputParts& parts) {
         if (text_.empty() && is_blank(byte)) {
@@ -85,33 +96,68 @@ private:
 
     Status read_name(char byte, OutputParts& parts) {
         text_ += byte;
-        const bool is_empty_element = syntax_.argument_tags != nullptr && text_.ends_with("/>");
+        const bool has_tags = syntax_.argument_tags != nullptr;
+        const bool is_empty_element = has_tags && text_.ends_with("/>");
+        std::string tag = text_;
         if (is_empty_element) {
-            text_.erase(text_.size() - 2, 1);
+            tag.erase(tag.size() - 2, 1);
         }
-        const bool ends = text_.ends_with(name_close_);
-        const std::string name(ends ? written_name() : "");
+        const bool ends = tag.ends_with(name_close_);
+        name_ = ends ? name_in(tag) : "";
 
         // Without the block's tag, only a known name tells a call from prose.
-        if (!name.empty() && (called_ || !is_bare_ || schemas_.contains(name))) {
-            append_part(parts, {.kind = OutputPart::Kind::call, .name = name});
-            const auto tool = schemas_.find(name);
-            parameters_ = tool == schemas_.end() ? nullptr : &*tool;
-            called_ = true;
-            text_.clear();
-            place_ = Place::arguments;
-            return is_empty_element ? end_json(call_close_, parts) : Status::reading;
+        if (name_.empty() || (may_be_prose() && !schemas_.contains(name_))) {
+            const bool runs_away = text_.size() > kLongestTagOrName || (byte == '\n' && has_tags);
+            return ends || runs_away ? give_up_call(parts) : Status::reading;
         }
-        const bool runs_away =
-            text_.size() > kLongestTagOrName || (byte == '\n' && syntax_.argument_tags != nullptr);
-        return ends || runs_away ? give_up(called_, std::string(syntax_.before_name) + text_, parts)
-                                 : Status::reading;
+        place_ = Place::after_name;
+        if (is_empty_element || !(has_tags || may_be_prose())) {
+            begin_call(parts);
+        }
+        return is_empty_element ? end_json(call_close_, parts) : Status::reading;
+    }
+
+    /// A name makes a call only if arguments or a closing tag follow. Any other text would have no
+    /// place in that call.
+    Status read_after_name(char byte, OutputParts& parts) {
+        after_name_ += byte;
+        if (trimmed(after_name_).empty()) {
+            return after_name_.size() < kLongestTagOrName ? Status::reading : give_up_call(parts);
+        }
+        const std::string start = after_name_.substr(after_name_.find_first_not_of(" \t\r\n"));
+        const ArgumentTags* tags = syntax_.argument_tags;
+        const std::array<std::string_view, 4> wanted = {"{", call_close_, syntax_.closer,
+                                                        tags != nullptr ? tags->before_key : ""};
+        if (std::ranges::count(wanted, start) == 0) {
+            const auto may_be = [&](std::string_view tag) { return tag.starts_with(start); };
+            return std::ranges::any_of(wanted, may_be) ? Status::reading : give_up_call(parts);
+        }
+
+        begin_call(parts);
+        Status status = Status::reading;
+        for (const char held : start) {
+            status = read_arguments(held, parts);
+        }
+        return status;
+    }
+
+    void begin_call(OutputParts& parts) {
+        append_part(parts, {.kind = OutputPart::Kind::call, .name = name_});
+        const auto tool = schemas_.find(name_);
+        parameters_ = tool == schemas_.end() ? nullptr : &*tool;
+        called_ = true;
+        text_.clear();
+        after_name_.clear();
+        place_ = Place::arguments;
+    }
+
+    Status give_up_call(OutputParts& parts) const {
+        return give_up(called_, std::string(syntax_.before_name) + text_ + after_name_, parts);
     }
 
     /// Without what the syntax adds to it.
-    std::string_view written_name() const {
-        std::string_view name =
-            trimmed(std::string_view(text_).substr(0, text_.size() - name_close_.size()));
+    std::string_view name_in(std::string_view tag) const {
+        std::string_view name = trimmed(tag.substr(0, tag.size() - name_close_.size()));
         if (name.starts_with(syntax_.name_prefix)) {
             name.remove_prefix(syntax_.name_prefix.size());
         }
@@ -160,6 +206,8 @@ private:
     Place place_;
     std::string blanks_;
     std::string text_;  // the tag or the name so far
+    std::string name_;
+    std::string after_name_;
     bool saw_tag_ = false;
     bool called_ = false;
 

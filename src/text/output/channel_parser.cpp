@@ -65,22 +65,29 @@ bool may_be_header(std::string_view text) {
 
 }  // namespace
 
+ChannelParser::ChannelParser(ParserRules rules) : rules_(std::move(rules)) {
+    if (rules_.answer_has_begun) {
+        message_ = last_written_ = Kind::answer;
+        answered_ = true;
+    }
+}
+
 OutputParts ChannelParser::push(std::string_view text) {
-    for (const char byte : text) {
-        const bool takes_all = (message_ == Kind::call && arguments_.in_string()) ||
-                               (message_ == Kind::answer && rules_.formed_answer);
-        const MarkerScanner::Step step =
-            takes_all ? scanner_.push(byte, {}) : scanner_.push(byte, channels::kTokens);
-        read_text(step.text);
-        if (!step.marker.empty()) {
-            read_marker(step.marker);
-        }
+    read_text(text);
+    return std::exchange(parts_, {});
+}
+
+OutputParts ChannelParser::push_marker(std::string_view marker) {
+    if ((message_ == Kind::call && arguments_.in_string()) ||
+        (message_ == Kind::answer && rules_.formed_answer)) {
+        write(marker);
+    } else {
+        read_marker(marker);
     }
     return std::exchange(parts_, {});
 }
 
 OutputParts ChannelParser::finish(bool end_of_turn) {
-    read_text(scanner_.take_held());
     if (end_of_turn) {
         if (!message_) {
             begin_message(false);
@@ -95,10 +102,6 @@ OutputParts ChannelParser::finish(bool end_of_turn) {
 
 bool ChannelParser::in_reasoning() const {
     return message_ == Kind::reasoning && rules_.reasoning != ReasoningStart::none;
-}
-
-std::size_t ChannelParser::held_characters() const {
-    return message_ == Kind::answer ? scanner_.held().size() : 0;
 }
 
 void ChannelParser::read_text(std::string_view text) {
@@ -129,11 +132,12 @@ void ChannelParser::read_marker(std::string_view marker) {
     }
 }
 
+/// A '<' in text ends the header, so any marker that a header holds came as its own token.
 void ChannelParser::read_header(char byte) {
     header_ += byte;
     const bool begins_json = byte == '{' && !parse_header(header_).recipient.empty();
     const bool ends_character = static_cast<unsigned char>(byte) < 0x80;
-    if (begins_json || (ends_character && header_.size() > kLongestHeader) ||
+    if (byte == '<' || begins_json || (ends_character && header_.size() > kLongestHeader) ||
         !may_be_header(header_)) {
         begin_message(false);
     }

@@ -8,7 +8,6 @@
 #include "text/output/json_arguments.h"
 #include "text/output/output_part.h"
 #include "text/output/parser_rules.h"
-#include "text/output/scanning.h"
 
 namespace halfbyte {
 
@@ -16,12 +15,13 @@ namespace halfbyte {
 /// are the answer, and any other channel is reasoning. No header is too malformed to be read.
 class ChannelParser {
 public:
-    explicit ChannelParser(ParserRules rules) : rules_(std::move(rules)) {}
+    explicit ChannelParser(ParserRules rules);
 
     OutputParts push(std::string_view text);
+    OutputParts push_marker(std::string_view marker);
     OutputParts finish(bool end_of_turn);
     bool in_reasoning() const;
-    std::size_t held_characters() const;
+    static std::size_t held_characters() { return 0; }
 
 private:
     using Kind = OutputPart::Kind;
@@ -35,7 +35,6 @@ private:
     void end_message();
 
     ParserRules rules_;
-    MarkerScanner scanner_;
     OutputParts parts_;
 
     std::string header_;

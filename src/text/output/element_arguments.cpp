@@ -38,6 +38,8 @@ void ElementArguments::end_of_turn(OutputParts& parts) {
     }
     if (place_ == Place::between) {
         close(parts);
+    } else if (place_ == Place::key) {
+        write_key(key_, parts);
     }
 }
 
@@ -59,7 +61,13 @@ void ElementArguments::read_key(char byte, OutputParts& parts) {
         return;
     }
     const std::string tag = std::exchange(key_, {});
-    const std::string_view key = std::string_view(tag).substr(0, tag.find(tags_.after_key));
+    std::string_view key = std::string_view(tag).substr(0, tag.find(tags_.after_key));
+
+    // A tag that lacks its '>' has swallowed its value.
+    if (tag.find('<', key.size()) != std::string::npos) {
+        key = tag;
+        is_whole_ = false;
+    }
 
     // A tag that says which it is overrules the schema.
     ArgumentTypes types;
@@ -71,10 +79,14 @@ void ElementArguments::read_key(char byte, OutputParts& parts) {
         types = argument_types(*parameters_, key);
     }
 
-    write_json(parts, (arguments_++ == 0 ? "{\"" : ",\"") + json_escaped(key) + "\":");
+    write_key(key, parts);
     value_.emplace(std::move(types), tags_.takes_python_words);
     may_skip_newline_ = tags_.before_string.ends_with('\n');
     place_ = Place::value;
+}
+
+void ElementArguments::write_key(std::string_view key, OutputParts& parts) {
+    write_json(parts, (arguments_++ == 0 ? "{\"" : ",\"") + json_escaped(key) + "\":");
 }
 
 std::string_view ElementArguments::read_value(char byte, OutputParts& parts) {
@@ -119,7 +131,7 @@ void ElementArguments::end_value(std::size_t held_bytes, OutputParts& parts) {
 }
 
 void ElementArguments::close(OutputParts& parts) const {
-    append_part(parts, {OutputPart::Kind::call, arguments_ == 0 ? "{}" : "}", "", true});
+    append_part(parts, {OutputPart::Kind::call, arguments_ == 0 ? "{}" : "}", "", is_whole_});
 }
 
 }  // namespace halfbyte

@@ -14,7 +14,8 @@
 namespace halfbyte {
 
 /// Reads the arguments of one call that writes each as an element with its key in the opening tag,
-/// such as <parameter=k>v</parameter>.
+/// such as <parameter=k>v</parameter>. The first byte must begin such a tag, or one that ends the
+/// call.
 ///
 /// Nothing in a value is escaped, so its closing tag ends it only before another argument or the
 /// end of the call.
@@ -34,6 +35,7 @@ private:
 
     std::string_view read_tag(std::string_view tag, OutputParts& parts);
     void read_key(char byte, OutputParts& parts);
+    void write_key(std::string_view key, OutputParts& parts);
     std::string_view read_value(char byte, OutputParts& parts);
     void end_value(std::size_t held_bytes, OutputParts& parts);
     void close(OutputParts& parts) const;
@@ -47,6 +49,7 @@ private:
     MarkerScanner scanner_;
     Place place_ = Place::between;
     int arguments_ = 0;
+    bool is_whole_ = true;
     std::string key_;  // with the rest of its tag
     bool key_has_ended_ = false;
 

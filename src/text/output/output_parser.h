@@ -24,6 +24,13 @@ public:
         return std::visit([&](auto& parser) { return parser.push(text); }, parser_);
     }
 
+    /// For a marker that came as its own token. In channels nothing else is one, since a model may
+    /// quote a marker from a tool's result. Tags count however they are spelled.
+    OutputParts push_marker(std::string_view marker) {
+        auto* channels = std::get_if<ChannelParser>(&parser_);
+        return channels != nullptr ? channels->push_marker(marker) : push(marker);
+    }
+
     /// A call that a limit has cut stays unclosed. A model that ends its turn without ever closing
     /// its reasoning has skipped it, so that text is given again as its answer.
     OutputParts finish(bool end_of_turn) {

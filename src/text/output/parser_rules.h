@@ -18,6 +18,9 @@ struct ParserRules {
 
     ThinkingTags thinking_tags = kThinkTags;
 
+    /// The prompt ends inside the answer, so that even in channels no header comes first.
+    bool answer_has_begun = false;
+
     bool parses() const {
         return reasoning != ReasoningStart::none || calls != nullptr || thinking_tags.in_channels;
     }

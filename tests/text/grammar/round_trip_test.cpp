@@ -189,6 +189,19 @@ TEST(ChannelGrammar, AllowsEachFormOfHeaderButNoSecondThought) {
     dialects_vocabulary().expect(rules, {"4", "4" + next + call + "{}"}, {call + "{}"});
 }
 
+TEST(ChannelGrammar, TakesAMarkerThatIsSpelledOutForText) {
+    const TestVocabulary& words = dialects_vocabulary();
+    const OutputRules rules = {.reasoning = {ReasoningStart::optional, channels::kAnalysis, 100}};
+    for (const std::string_view start :
+         {channels::kAnalysis.open, std::string_view("<|channel|>final<|message|>")}) {
+        const std::unique_ptr<Matcher> matcher = words.after(rules, start);
+        for (const char byte : std::string_view("<|end|> and <|channel|> are tokens")) {
+            ASSERT_TRUE(matcher->advance(words.tokenizer.encode({&byte, 1}, false).at(0))) << byte;
+        }
+        EXPECT_FALSE(matcher->advance(words.tokenizer.find(channels::kChannel).value()));
+    }
+}
+
 TEST(ChannelGrammar, EndsTheAnalysisAtTheBudget) {
     const TestVocabulary& words = dialects_vocabulary();
     const OutputRules rules = {.reasoning = {ReasoningStart::optional, channels::kAnalysis, 2}};
