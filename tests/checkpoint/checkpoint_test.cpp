@@ -236,14 +236,14 @@ TEST(StoredFormats, Nvfp4MultipliesOrDividesByItsTensorScaleAsItsNameSays) {
 }
 
 TEST(StoredFormats, ABadMatrixIsRefusedWithItsTensorAndTheCause) {
-    const Tensor fp8 = tensor("m.weight", "F8_E4M3", {4, 64});
-    const Tensor fp8_scale = tensor("m.weight_scale_inv", "F32", {1, 1});
-    const Tensor mxfp4 = tensor("m.weight", "U8", {4, 32});
-    const Tensor nvfp4_scale = tensor("m.weight_scale", "F8_E4M3", {4, 4});
-    const Tensor int4 = tensor("m.weight_packed", "I32", {4, 8});
-    const Tensor int4_scale = tensor("m.weight_scale", "BF16", {4, 2});
+    const MadeUpTensor fp8 = tensor("m.weight", "F8_E4M3", {4, 64});
+    const MadeUpTensor fp8_scale = tensor("m.weight_scale_inv", "F32", {1, 1});
+    const MadeUpTensor mxfp4 = tensor("m.weight", "U8", {4, 32});
+    const MadeUpTensor nvfp4_scale = tensor("m.weight_scale", "F8_E4M3", {4, 4});
+    const MadeUpTensor int4 = tensor("m.weight_packed", "I32", {4, 8});
+    const MadeUpTensor int4_scale = tensor("m.weight_scale", "BF16", {4, 2});
     struct Case {
-        std::vector<Tensor> tensors;
+        std::vector<MadeUpTensor> tensors;
         std::string message;
         std::string quantization = "null";
     };

@@ -15,15 +15,15 @@ namespace halfbyte {
 
 using Bytes = std::vector<std::uint8_t>;
 
-struct Tensor {
+struct MadeUpTensor {
     TensorInfo info;
     Bytes bytes;
 };
 
 /// `pattern` is repeated to fill the tensor.
-inline Tensor tensor(const std::string& name, const std::string& dtype, const TensorShape& shape,
-                     const Bytes& pattern = {0}) {
-    Tensor made = {{name, dtype, shape}, {}};
+inline MadeUpTensor tensor(const std::string& name, const std::string& dtype,
+                           const TensorShape& shape, const Bytes& pattern = {0}) {
+    MadeUpTensor made = {{name, dtype, shape}, {}};
     made.bytes.resize(made.info.implied_bytes().value_or(0));
     for (std::size_t i = 0; i < made.bytes.size(); ++i) {
         made.bytes[i] = pattern[i % pattern.size()];
@@ -39,7 +39,7 @@ Bytes bytes_of(const std::vector<Value>& values) {
 }
 
 /// The checkpoint outlives its folder, since it keeps its files open.
-inline Checkpoint checkpoint_of(const std::vector<Tensor>& tensors,
+inline Checkpoint checkpoint_of(const std::vector<MadeUpTensor>& tensors,
                                 const std::string& quantization = "null",
                                 const std::string& model_type = "llama") {
     const TempFolder folder;
@@ -47,9 +47,9 @@ inline Checkpoint checkpoint_of(const std::vector<Tensor>& tensors,
                                             model_type, quantization));
 
     std::vector<TensorInfo> infos(tensors.size());
-    std::ranges::transform(tensors, infos.begin(), &Tensor::info);
+    std::ranges::transform(tensors, infos.begin(), &MadeUpTensor::info);
     SafetensorsWriter writer(folder.path(), infos);
-    for (const Tensor& each : tensors) {
+    for (const MadeUpTensor& each : tensors) {
         writer.write(each.bytes);
     }
     writer.finish();

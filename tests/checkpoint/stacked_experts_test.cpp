@@ -45,7 +45,7 @@ TEST(StackedExperts, AreReadAsSingleOnes) {
 }
 
 TEST(StackedExperts, KeepTheirOwnScales) {
-    const auto last_value = [](const Tensor& weight, const Tensor& scales) {
+    const auto last_value = [](const MadeUpTensor& weight, const MadeUpTensor& scales) {
         std::vector<float> row(32);
         checkpoint_of({weight, scales})
             .matrix("m.experts.1.up_proj", 128, 32)
@@ -53,7 +53,7 @@ TEST(StackedExperts, KeepTheirOwnScales) {
             .decode_row(127, row);
         return row.back();
     };
-    const Tensor fp8_ones = tensor("m.experts.gate_up_proj", "F8_E4M3", {3, 256, 32}, {0x38});
+    const MadeUpTensor fp8_ones = tensor("m.experts.gate_up_proj", "F8_E4M3", {3, 256, 32}, {0x38});
     const auto scales = [](const std::string& suffix, const TensorShape& shape) {
         return tensor("m.experts.gate_up_proj" + suffix, "F32", shape, counting(768));
     };
@@ -73,7 +73,7 @@ TEST(StackedExperts, KeepTheirOwnScales) {
 
 TEST(StackedExperts, ThatCannotBeCutAreRefused) {
     const std::string stack = "m.experts.gate_up_proj";
-    const std::vector<std::pair<std::vector<Tensor>, std::string>> cases = {
+    const std::vector<std::pair<std::vector<MadeUpTensor>, std::string>> cases = {
         {{tensor(stack, "BF16", {64, 32})}, "has shape [64, 32], but a stack"},
         {{tensor(stack, "BF16", {2, 63, 32})}, "gate rows + up rows"},
         {{tensor(stack, "BF16", {0, 64, 32})}, "has shape [0, 64, 32]"},
@@ -93,7 +93,7 @@ TEST(StackedExperts, ThatCannotBeCutAreRefused) {
     }
 }
 
-Checkpoint gpt_oss_of(const std::vector<Tensor>& tensors) {
+Checkpoint gpt_oss_of(const std::vector<MadeUpTensor>& tensors) {
     return checkpoint_of(tensors, "null", "gpt_oss");
 }
 
@@ -151,7 +151,7 @@ TEST(InterleavedExperts, AlternateGateAndUpRowsInOpenAisStacksAndInQuarksSingles
 }
 
 TEST(InterleavedExperts, AreTransposedInUnquantizedStacksThoughTheirShapeIsQwensToo) {
-    const std::vector<Tensor> tensors = {
+    const std::vector<MadeUpTensor> tensors = {
         tensor("m.experts.gate_up_proj", "F32", {2, 3, 6}, counting(36)),
         tensor("m.experts.down_proj", "BF16", {2, 2, 2},
                bytes_of<std::uint16_t>({0, 0, 0, 0, 0x3F80, 0x4000, 0x4040, 0x4080})),
@@ -188,7 +188,7 @@ TEST(StackedExperts, DoNotCopyALongNameOrShapeForEachExpert) {
 TEST(InterleavedExperts, ThatCannotBeCutAreRefused) {
     const std::string stack = "m.experts.gate_up_proj";
     const std::string single = "m.experts.0.gate_up_proj.weight";
-    const std::vector<std::pair<std::vector<Tensor>, std::string>> cases = {
+    const std::vector<std::pair<std::vector<MadeUpTensor>, std::string>> cases = {
         {{tensor(stack + "_blocks", "U8", {2, 4, 32})}, "is [experts, rows, columns / 32, 16]"},
         {{tensor(stack + "_bias", "F32", {2, 5})}, "no whole pairs"},
         {{tensor(stack + "_bias", "U8", {1 << 21, 2})}, "past the limit"},
