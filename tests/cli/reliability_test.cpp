@@ -105,10 +105,12 @@ TEST(Secrets, AndPromptsReachNeitherTheLogNorTheInfoRoutes) {
     const std::string key = "Authorization: Bearer SECRET1\r\n";
 
     const auto post = [&](const char* path, const char* fields, const std::string& headers) {
+        const bool is_chat =
+            path == std::string_view(kChatPath) || path == std::string_view("/v1/messages");
         const std::string body = fmt::format(
             R"({{"max_tokens": 2, "cache_salt": "SECRET", "user": "SECRET", "model": "SECRET",
-                 "messages": [{{"role": "user", "content": "SECRET"}}], {}}})",
-            fields);
+                 "messages": [{}], {}}})",
+            is_chat ? R"({"role": "user", "content": "SECRET"})" : "", fields);
         return Client(port).post(path, body, headers).status;
     };
     EXPECT_EQ(post(kChatPath, R"("stream": true, "regex": "SECRET")", key), 200);

@@ -21,6 +21,16 @@ inline constexpr const char* kCompletions = "/v1/completions";
 inline constexpr std::array kGenerationPaths = {kChat, kCompletions, "/v1/responses",
                                                 "/v1/messages", "/generate"};
 
+/// The member that gives `text` to a generation route.
+inline std::string input_for(std::string_view path, std::string_view text) {
+    if (path == kCompletions || path == "/generate" || path == "/v1/responses") {
+        const char* name =
+            path == kCompletions ? "prompt" : (path == "/generate" ? "text" : "input");
+        return fmt::format(R"("{}": "{}")", name, text);
+    }
+    return fmt::format(R"("messages": [{{"role": "user", "content": "{}"}}])", text);
+}
+
 /// A server on a scripted model.
 class Api : public testing::Test {
 protected:

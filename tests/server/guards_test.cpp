@@ -19,10 +19,7 @@ protected:
     /// Whether a request of 40 tokens or so finds any in the cache.
     bool hits(std::string_view path, std::string_view key, const std::string& fields = "") {
         const double before = cached_tokens();
-        const std::string text(40, 'x');
-        const std::string prompt =
-            fmt::format(R"("{1}": "{0}", "messages": [{{"role": "user", "content": "{0}"}}])", text,
-                        path == kCompletions ? "prompt" : (path == "/generate" ? "text" : "input"));
+        const std::string prompt = input_for(path, std::string(40, 'x'));
         const Answer answer = post(path, fields + prompt, bearer(key));
         EXPECT_EQ(answer.status, 200) << answer.body;
         return cached_tokens() > before;

@@ -208,7 +208,8 @@ TEST_F(Api, TheTemplateSeesMessagesAsTransformersExpectsThem) {
         {"role": "system", "content": "ab"},
         {"thinking": "r", "role": "assistant", "reasoning": "r", "content": "",
          "reasoning_content": "r",
-         "tool_calls": [{"id": "1", "function": {"name": "f", "arguments": {"z": 1, "a": null}}}]}
+         "tool_calls": [{"id": "1", "function": {"name": "f", "arguments": {"z": 1, "a": null}},
+                         "type": "function"}]}
         ])"));
 
     const std::string tools = R"("tools": [{"type": "function", "function": {"name": "f"}}])";
@@ -328,11 +329,13 @@ TEST_F(Api, LimitsHoldOnEveryRoute) {
             EXPECT_TRUE(mentions(answer.body, {reason})) << path << fields;
         }
     };
-    for (const char* fields : {R"("messages": [1, 2], "input": [1, 2])", R"("tools": [1, 2])"}) {
-        expect_refusal({kChat, "/v1/responses", "/v1/messages", "/v1/messages/count_tokens",
-                        "/tokenize", "/apply-template"},
-                       fields);
+    for (const char* fields : {R"("messages": [1, 2])", R"("tools": [1, 2])"}) {
+        expect_refusal(
+            {kChat, "/v1/messages", "/v1/messages/count_tokens", "/tokenize", "/apply-template"},
+            fields);
     }
+    expect_refusal({"/v1/responses"}, R"("input": [1, 2])");
+    expect_refusal({"/v1/responses"}, R"("tools": [1, 2])");
     for (const char* fields : {R"("stop": ["a", "b"])", R"("logit_bias": {"1": 1, "2": 2})"}) {
         expect_refusal({kChat, kCompletions, "/v1/responses", "/v1/messages"}, fields);
     }

@@ -345,7 +345,8 @@ TEST_F(Prompts, MediaBesideTheTextIsRefusedByName) {
 TEST_F(Prompts, MessagesBesideAnotherInputAreRefused) {
     for (const std::string_view path :
          {"/v1/completions", "/generate", "/tokenize", "/v1/responses"}) {
-        const std::string fields = R"("prompt": "a", "messages": )";
+        const std::string fields =
+            input_for(path == "/tokenize" ? kCompletions : path, "a") + R"(, "messages": )";
         EXPECT_TRUE(mentions(refusal(path, fields + R"([{"role": "user", "content": "b"}])"),
                              {"messages", "cannot be used here"}));
         EXPECT_EQ(post(path, fields + "[]").status, 200) << path;
@@ -496,7 +497,7 @@ TEST_F(RealPrompts, OnlyATextModelsTemplateHasWordsForAnImage) {
     }
 }
 
-TEST_F(RealPrompts, EachTakesAnAgentsHistoryWholeOrRefusesIt) {
+TEST_F(RealPrompts, EachTakesAnAgentsHistoryWhole) {
     model.served.raw_calls = true;
     const std::string fields = R"("tools": [{"type": "function", "function":
         {"name": "cat", "description": "Reads", "parameters": {}}}], "messages": [
@@ -506,11 +507,8 @@ TEST_F(RealPrompts, EachTakesAnAgentsHistoryWholeOrRefusesIt) {
     for (const auto& file : std::filesystem::directory_iterator(kFolder)) {
         SCOPED_TRACE(file.path());
         use_template(file.path());
-        if (file.path().stem() == "deepseek-ai-DeepSeek-V3.1") {
-            EXPECT_TRUE(mentions(refusal(kChat, fields), {"no place for tools"}));
-            continue;
-        }
-        EXPECT_TRUE(mentions(prompt_of(kChat, fields), {"FIRST", "PATH", "RESULT<|observation|>"}));
+        EXPECT_TRUE(mentions(prompt_of(kChat, fields),
+                             {"Reads", "FIRST", "PATH", "RESULT<|observation|>"}));
         EXPECT_LE(count_token(kChat, fields, "<|observation|>"), 1);
     }
 }

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "server/api_fixture.h"
 #include "server/server.h"
 #include "support/client.h"
 #include "support/scripted_model.h"
@@ -25,13 +26,9 @@ protected:
         return both;
     }
 
-    /// The body suits every generation route.
     Answer post(std::string_view path, std::string_view pin, std::string_view fields = "") {
-        const std::string body = fmt::format(
-            R"({{"{}": "hi", "max_tokens": 4, {}
-                 "messages": [{{"role": "user", "content": "hi"}}]}})",
-            path == "/v1/completions" ? "prompt" : (path == "/generate" ? "text" : "input"),
-            fields);
+        const std::string body =
+            fmt::format(R"({{"max_tokens": 4, {} {}}})", fields, input_for(path, "hi"));
         return Client(server.port())
             .post(path, body, pin.empty() ? "" : fmt::format("X-Data-Parallel-Rank: {}\r\n", pin));
     }

@@ -15,12 +15,8 @@ protected:
         Json body = {{"stream", stream},
                      {"max_tokens", 50'000},
                      {"ignore_eos", true},
-                     {"sampling_params", {{"max_new_tokens", 50'000}, {"ignore_eos", true}}},
-                     {"messages", {{{"role", "user"}, {"content", text}}}},
-                     {"input", text}};
-        if (is_among(path, {kCompletions, "/generate"})) {
-            body["prompt"] = body["text"] = text;
-        }
+                     {"sampling_params", {{"max_new_tokens", 50'000}, {"ignore_eos", true}}}};
+        body.update(Json::parse("{" + input_for(path, text) + "}"));
         client->send_post(path, body.dump());
     }
 
