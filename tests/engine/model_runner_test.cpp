@@ -87,14 +87,26 @@ TEST(Sizing, StatesLeaveHalfOfTheCacheToTokensAndEachRequestSomeResumePoints) {
 }
 
 TEST(Sizing, RequestsThatTheUserSetAreKeptOrRefused) {
-    EXPECT_EQ(size_with_states({.max_running = 50}, 160'000).max_running, 50);
+    const Capacity crowded = size_with_states({.max_running = 100, .page_size = 10}, 160'000);
+    EXPECT_EQ(crowded.max_running, 100);
+    EXPECT_EQ(crowded.groups.resume_points, 7);
+    EXPECT_EQ(crowded.context_length, 1000) << "states past their share leave room for tokens";
     EXPECT_TRUE(fails_with([] { size_with_states({.max_running = 200}, 160'000); },
                            {"states of 200 requests", "--max-running-requests"}));
 }
 
+TEST(Sizing, DefaultStatesMakeWayForTheTokensThatTheUserSet) {
+    const Capacity fitted = size_with_states(
+        {.page_size = 10, .max_total_tokens = 9000, .memory_fraction = 0.9, .may_run_fewer = true},
+        100'000);
+    EXPECT_EQ(fitted.pages, 900);
+    EXPECT_EQ(fitted.max_running, 2);
+    EXPECT_EQ(fitted.groups.resume_points, 8);
+}
+
 TEST(Sizing, PagesHoldWholePooledEntriesAndWindowsKeepTheirOwnSize) {
     const Capacity capacity = largest_capacity(
-        read_model_config(kFixtureModels / "deepseek-v4-wide" / "config.json"), {.page_size = 16});
+        read_model_config(kFixtureModels / "deepseek-v4-wide" / "config.json"), {.page_size = 64});
     EXPECT_EQ(capacity.page_size, 128);
     ASSERT_EQ(capacity.groups.windows.size(), 3);
     EXPECT_EQ(capacity.groups.windows.front().page_size, 16);

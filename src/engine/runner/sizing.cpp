@@ -33,6 +33,9 @@ constexpr int kLeastPointsOfRequest = 3;
 constexpr int kMostPointsOfRequest = 16;
 constexpr int kLeastPoints = 64;
 
+// A window holds up to two pages more than it needs, so its pages stay small.
+constexpr int kWindowPageSize = 16;
+
 std::size_t main_page_bytes(const Capacity& capacity, const CacheNeeds& needs) {
     return std::llround((needs.token_bytes + sizeof(TokenId)) * capacity.page_size);
 }
@@ -40,6 +43,28 @@ std::size_t main_page_bytes(const Capacity& capacity, const CacheNeeds& needs) {
 /// By default half is left for requests, the page cache and whatever else runs on the machine.
 std::size_t cache_share(const SizingOptions& options, std::size_t free_bytes) {
     return free_bytes / (options.memory_fraction ? 1 : 2);
+}
+
+std::size_t less(std::size_t bytes, std::size_t taken) {
+    return bytes - std::min(bytes, taken);
+}
+
+int least_tokens(const Capacity& capacity, const SizingOptions& options) {
+    return options.max_total_tokens.value_or(options.context_length.value_or(capacity.page_size));
+}
+
+std::size_t least_main_bytes(const Capacity& capacity, const SizingOptions& options,
+                             const CacheNeeds& needs) {
+    return divide_up(least_tokens(capacity, options), capacity.page_size) *
+           main_page_bytes(capacity, needs);
+}
+
+/// Windows and states get half of the cache by default, but none of the tokens that the user set.
+std::size_t side_share(const Capacity& capacity, const SizingOptions& options,
+                       const CacheNeeds& needs, std::size_t free_bytes) {
+    return std::min(
+        cache_share(options, free_bytes) / 2,
+        cache_share(options, less(free_bytes, least_main_bytes(capacity, options, needs))));
 }
 
 /// Gives the windows pages enough that no request ever waits for one.
@@ -67,14 +92,19 @@ std::size_t point_bytes(const Capacity& capacity, const CacheNeeds& needs) {
            side_cache_bytes(with_points(capacity, 0), needs);
 }
 
-/// With the requests' own, they take half of the cache at most, or what the main pages leave.
-int default_points(const Capacity& capacity, const CacheNeeds& needs, std::size_t bytes) {
+/// They fill up the side share, or what the main pages leave. If the requests that the user set
+/// have taken that, they still get a quarter of the rest.
+int default_points(const Capacity& capacity, const SizingOptions& options, const CacheNeeds& needs,
+                   std::size_t free_bytes) {
     const std::size_t main_bytes = capacity.pages * main_page_bytes(capacity, needs);
-    const std::size_t side_bytes = bytes - std::min(bytes / 2, main_bytes);
+    const std::size_t side_bytes = std::max(side_share(capacity, options, needs, free_bytes),
+                                            less(cache_share(options, free_bytes), main_bytes));
     const std::size_t running = side_cache_bytes(with_points(capacity, 0), needs);
+    const std::size_t rest = less(free_bytes, running + least_main_bytes(capacity, options, needs));
     const std::size_t each = std::max<std::size_t>(1, point_bytes(capacity, needs));
 
-    const std::size_t fitting = (side_bytes - std::min(side_bytes, running)) / each;
+    const std::size_t fitting =
+        std::max(less(side_bytes, running), cache_share(options, rest) / 4) / each;
     const std::size_t useful =
         std::clamp<std::size_t>(main_bytes / each, kLeastPointsOfRequest * capacity.max_running,
                                 kMostPointsOfRequest * capacity.max_running);
@@ -129,8 +159,10 @@ Capacity largest_capacity(const ModelConfig& config, SizingOptions options, int 
 
     const CacheNeeds needs = cache_needs(config, {.mtp = speculation.method == DraftMethod::mtp});
     CacheGroups groups = {.has_states = needs.state_bytes > 0};
+    const int window_page_size =
+        options.page_size % kWindowPageSize == 0 ? kWindowPageSize : options.page_size;
     for (const CacheNeeds::Window& window : needs.windows) {
-        groups.windows.push_back({window.lifetime, options.page_size});
+        groups.windows.push_back({window.lifetime, window_page_size});
     }
     return {
         .vocab_size = config.vocab_size,
@@ -164,7 +196,7 @@ Capacity fit_requests(Capacity largest, const SizingOptions& options, const Cach
         const int points =
             options.resume_points.value_or(kLeastPointsOfRequest * largest.max_running);
         return side_cache_bytes(with_points(largest, points), needs) >
-               cache_share(options, free_bytes) / 2;
+               side_share(largest, options, needs, free_bytes);
     };
     while (options.may_run_fewer && largest.max_running > 1 && crowds()) {
         largest.max_running -= divide_up(largest.max_running, 16);
@@ -176,37 +208,36 @@ Capacity fit_requests(Capacity largest, const SizingOptions& options, const Cach
 
 Capacity fit_to_memory(Capacity largest, const SizingOptions& options, const CacheNeeds& needs,
                        std::size_t free_bytes) {
-    const std::size_t share = cache_share(options, free_bytes);
     if (!largest.groups.empty()) {
-        largest = with_points(
-            largest, options.resume_points.value_or(default_points(largest, needs, share)));
+        largest = with_points(largest, options.resume_points.value_or(
+                                           default_points(largest, options, needs, free_bytes)));
     }
-    const std::size_t side_bytes = side_cache_bytes(largest, needs);
-    if (side_bytes > free_bytes) {
-        fail(
-            "the windows and states of {} requests and {} resume points need {}, but the weights "
-            "and "
-            "scratch leave {} free; lower --max-running-requests or --max-resume-points",
-            largest.max_running, largest.groups.resume_points, format_bytes(side_bytes),
-            format_bytes(free_bytes));
-    }
-    free_bytes -= side_bytes;
 
-    const std::size_t page_bytes = main_page_bytes(largest, needs);
-    const int least_tokens =
-        options.max_total_tokens.value_or(options.context_length.value_or(largest.page_size));
-    const std::size_t least_pages = divide_up<std::size_t>(least_tokens, largest.page_size);
-    if (least_pages * page_bytes > free_bytes) {
+    const std::size_t side_bytes = side_cache_bytes(largest, needs);
+    const std::size_t least_bytes = least_main_bytes(largest, options, needs);
+    if (least_bytes > free_bytes) {
         fail(
             "a KV cache of {} tokens needs {}, but the weights and scratch leave {} free; lower "
             "{}{}",
-            least_tokens, format_bytes(least_pages * page_bytes), format_bytes(free_bytes),
+            least_tokens(largest, options), format_bytes(least_bytes), format_bytes(free_bytes),
             options.cache_flags,
             options.memory_fraction ? " or a higher --mem-fraction-static" : "");
     }
+    if (side_bytes > free_bytes - least_bytes) {
+        fail(
+            "the windows and states of {} requests and {} resume points need {}, but only {} is "
+            "free "
+            "for them; lower --max-running-requests or --max-resume-points",
+            largest.max_running, largest.groups.resume_points, format_bytes(side_bytes),
+            format_bytes(free_bytes - least_bytes));
+    }
 
-    const std::size_t pages =
-        std::max(least_pages, (share - std::min(share, side_bytes)) / page_bytes);
+    // States that the user set may pass their share, and then do not crowd out the tokens.
+    const std::size_t share = cache_share(options, free_bytes);
+    const std::size_t bytes =
+        std::max({least_bytes, less(share, side_bytes),
+                  std::min(share / 2, cache_share(options, free_bytes - side_bytes))});
+    const std::size_t pages = bytes / main_page_bytes(largest, needs);
 
     Capacity capacity = largest;
     capacity.pages = static_cast<int>(std::min<std::size_t>(pages, largest.pages));

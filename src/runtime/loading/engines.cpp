@@ -50,7 +50,8 @@ LocalWorkers::Settings settings_of(const ModelOptions& options, const SizingOpti
         {"their --dense-quantization", format(options.quantization.dense)},
         {"their --kv-cache-dtype", std::string(name_of(sizing.cache_format))},
         {"their --chunked-prefill-size", number(sizing.chunk_size)},
-        {"their --max-running-requests", number(sizing.max_running)},
+        {"their --max-running-requests",
+         number(sizing.may_run_fewer ? std::nullopt : std::optional(sizing.max_running))},
         {"their hierarchical cache",
          sizing.host_cache.enabled ? fmt::format("a ratio of {} or {} GB", sizing.host_cache.ratio,
                                                  sizing.host_cache.gigabytes)
@@ -111,6 +112,12 @@ void log_sizes(const RankMemory& budget, const Capacity& capacity, const ModelCo
             "Windows and states: for {} running requests, and {} resume points of cached prefixes",
             capacity.max_running, capacity.groups.resume_points);
     }
+    if (!capacity.groups.empty() && options.engine.prefix_cache &&
+        capacity.groups.resume_points < capacity.max_running) {
+        log_warning(
+            "With fewer resume points than requests, many cached prompts cannot be reused; "
+            "lower --max-running-requests or raise --max-resume-points");
+    }
     if (capacity.host_pages > 0) {
         log_info("Hierarchical cache: {} tokens in host memory",
                  std::int64_t{capacity.host_pages} * capacity.page_size);
@@ -153,6 +160,10 @@ LoadedEngines::LoadedEngines(const ModelOptions& options, const std::filesystem:
     const Layout layout = options.ranks.chosen();
     SizingOptions sizing = options.sizing;
     sizing.speculation = choose_speculation(options.speculation, has_mtp_layer(config, checkpoint));
+    if (!options.engine.prefix_cache) {
+        constexpr int kPointsForChoices = 4;  // which still share their prompt
+        sizing.resume_points = sizing.resume_points.value_or(kPointsForChoices);
+    }
     check_layout(config, layout, sizing.speculation.method == DraftMethod::mtp);
 
     const bool on_gpu = is_gpu(chosen_device(options));
