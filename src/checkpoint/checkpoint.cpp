@@ -8,21 +8,10 @@
 #include "base/error.h"
 #include "checkpoint/exclude_patterns.h"
 #include "checkpoint/expert_views.h"
+#include "checkpoint/published_names.h"
 
 namespace halfbyte {
 namespace {
-
-/// Quark exports Granite's routers under the name that transformers gives them in memory.
-void restore_router_names(std::vector<StoredTensor>& tensors) {
-    for (StoredTensor& tensor : tensors) {
-        if (tensor.name.ends_with(".block_sparse_moe.router.weight")) {
-            tensor.name.insert(tensor.name.rfind('.'), ".layer");
-        }
-    }
-    if (!std::ranges::is_sorted(tensors, {}, &StoredTensor::name)) {
-        std::ranges::sort(tensors, {}, &StoredTensor::name);
-    }
-}
 
 TensorShape without_ones(TensorShape shape) {
     std::erase(shape, 1);
@@ -63,16 +52,19 @@ Checkpoint Checkpoint::open_despite_damage(const std::filesystem::path& folder) 
 
 Checkpoint::Checkpoint(std::filesystem::path folder, FolderContents contents)
     : folder_(std::move(folder)), contents_(std::move(contents)) {
+    std::vector<std::string> types;
     try {
         if (std::error_code ignored; std::filesystem::exists(folder_ / "config.json", ignored)) {
             const ConfigReader config(folder_ / "config.json");
+            types = config.texts_among("model_type");
             quantization_ = read_quantization_config(config);
             std::ranges::copy(config.problems(), std::back_inserter(contents_.problems));
         }
     } catch (const Error& error) {
         contents_.problems.emplace_back(error.what());
     }
-    restore_router_names(contents_.tensors);
+    restore_published_names(types.empty() ? "" : types.front(), contents_,
+                            quantization_.exclude_patterns);
     unstack_experts(contents_, quantization_);
 }
 

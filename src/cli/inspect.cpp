@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <utility>
 
 #include "base/format_bytes.h"
 #include "checkpoint/hub/hub.h"
@@ -38,32 +39,49 @@ void print_list(std::string_view heading, const std::vector<std::string>& lines)
     }
 }
 
-std::string describe_attention(const ModelConfig& config) {
-    if (config.grouped_query) {
-        return fmt::format("grouped-query, {} heads over {}", config.heads,
-                           config.grouped_query->kv_heads);
+void print_layers(const ModelConfig& config, const Inspection& report) {
+    for (std::string_view name = "Attention";
+         const std::string& line : describe_attention(config)) {
+        print_field(std::exchange(name, ""), line);
     }
-    std::string text = fmt::format("latent, {} heads", config.heads);
-    if (config.indexer) {
-        text += fmt::format(", sparse over {} keys, with an indexer in {} layers",
-                            config.indexer->top_k,
-                            std::ranges::count_if(config.layers, &LayerConfig::has_indexer));
+    if (config.streams) {
+        print_field("Residual",
+                    fmt::format("{} streams, mixed by hyper-connections", config.streams->count));
     }
-    return text;
+    if (config.moe) {
+        const auto by_token = std::ranges::count_if(config.layers, &LayerConfig::routes_by_token);
+        print_field("Experts",
+                    fmt::format("{} of {} for a token, in {} layers{}{}", config.moe->top_k,
+                                config.moe->experts,
+                                std::ranges::count_if(config.layers, &LayerConfig::has_experts),
+                                by_token > 0 ? fmt::format(" ({} by token id)", by_token) : "",
+                                report.stacked_experts ? ", stored in stacks" : ""));
+    }
+}
+
+void print_caches(const ModelConfig& config) {
+    print_field("KV cache",
+                fmt::format("{} a token in bf16, {} in fp8_e4m3",
+                            format_bytes(kv_bytes_per_token(config, CacheFormat::bf16)),
+                            format_bytes(kv_bytes_per_token(config, CacheFormat::fp8_e4m3))));
+
+    const CacheNeeds needs = cache_needs(config, {CacheFormat::bf16});
+    if (!needs.windows.empty()) {
+        const CacheNeeds narrow = cache_needs(config, {CacheFormat::fp8_e4m3});
+        print_field("Windows", fmt::format("up to {} a sequence in bf16, {} in fp8_e4m3",
+                                           format_bytes(window_bytes(needs)),
+                                           format_bytes(window_bytes(narrow))));
+    }
+    if (needs.state_bytes > 0) {
+        print_field("State", format_bytes(needs.state_bytes) + " a sequence, in float32");
+    }
 }
 
 void print_model(const ModelConfig& config, const Inspection& report) {
     print_field("Model", fmt::format("{}, {} layers of width {}, vocabulary {}, context {}",
                                      config.model_type, config.layers.size(), config.hidden_size,
                                      config.vocab_size, config.max_positions));
-    print_field("Attention", describe_attention(config));
-    if (config.moe) {
-        print_field("Experts",
-                    fmt::format("{} of {} for a token, in {} layers{}", config.moe->top_k,
-                                config.moe->experts,
-                                std::ranges::count_if(config.layers, &LayerConfig::has_experts),
-                                report.stacked_experts ? ", stored in stacks" : ""));
-    }
+    print_layers(config, report);
     if (config.mtp_layers > 0) {
         const bool stored = std::ranges::any_of(report.groups, &WeightGroup::mtp);
         print_field("MTP layer", stored ? "stored" : "in the config, but not stored");
@@ -71,10 +89,12 @@ void print_model(const ModelConfig& config, const Inspection& report) {
     print_field("Weights", fmt::format("{} in {} file(s); a decoded token reads {}",
                                        format_bytes(report.bytes), report.files,
                                        format_bytes(report.bytes_read_per_token)));
-    print_field("KV cache",
-                fmt::format("{} a token in bf16, {} in fp8_e4m3",
-                            format_bytes(kv_bytes_per_token(config, CacheFormat::bf16)),
-                            format_bytes(kv_bytes_per_token(config, CacheFormat::fp8_e4m3))));
+    if (report.image_tower_bytes > 0) {
+        print_field("Image tower", format_bytes(report.image_tower_bytes) + " of those, skipped");
+    } else if (config.has_image_tower) {
+        print_field("Image tower", "in the config, but not stored; it would be skipped");
+    }
+    print_caches(config);
 }
 
 void print_groups(const std::vector<WeightGroup>& groups) {

@@ -29,6 +29,7 @@ struct PlanOptions {
     std::optional<int> tp;
     std::optional<int> dp;
     std::optional<int> ep;
+    std::optional<int> max_running;
     std::optional<int> chunk_size;
     std::optional<int> page_size;
     bool speculates = true;
@@ -78,12 +79,14 @@ plan::Subject subject_of(const PlanOptions& options, const plan::Question& quest
     plan::Subject subject = {options.model_path, workload.describe()};
     subject.serve_command = fmt::format(
         "halfbyte serve --model-path {}{} --kv-cache-dtype {} --chunked-prefill-size {} "
-        "--page-size {} "
-        "--max-running-requests {}",
+        "--page-size {}",
         names_checkpoint ? for_shell(options.model_path) : "CHECKPOINT",
         options.quantization == WeightFormat::mxfp4 ? " --quantization mxfp4" : "",
         sizing.cache_format == CacheFormat::bf16 ? "bf16" : "fp8_e4m3", sizing.chunk_size,
-        sizing.page_size, sizing.max_running);
+        sizing.page_size);
+    if (!sizing.may_run_fewer) {
+        subject.serve_command += fmt::format(" --max-running-requests {}", sizing.max_running);
+    }
     if (names_checkpoint && options.revision != kMainRevision) {
         subject.serve_command += " --revision " + for_shell(options.revision);
     }
@@ -122,6 +125,9 @@ void run_plan(const PlanOptions& options) {
     question.sizing.chunk_size =
         options.chunk_size.value_or(on_cpu ? SizingOptions{}.chunk_size : kMaxChunkSize);
     question.sizing.page_size = options.page_size.value_or(on_cpu ? SizingOptions{}.page_size : 64);
+    question.sizing.max_running = options.max_running.value_or(SizingOptions{}.max_running);
+    question.sizing.may_run_fewer =
+        !options.max_running && !largest_capacity(config, question.sizing).groups.empty();
     question.uses_mtp = options.speculates && has_mtp_layer(config, checkpoint);
     if (!question.uses_mtp && question.draft_depth.value_or(0) > 0) {
         fail("--speculative-num-steps needs a model with an MTP layer, and speculation on");
@@ -174,8 +180,8 @@ Flags planned_server_flags(PlanOptions& options) {
                     "Tokens a step at 5 drafts; other depths follow from it"),
         number_flag("--mem-fraction-static", question.memory_fraction, {0.01, 1},
                     "Of a device's memory, for weights, scratch and the cache"),
-        number_flag("--max-running-requests", question.sizing.max_running, {1, 1024},
-                    "As for serve"),
+        number_flag("--max-running-requests", options.max_running, {1, 1024},
+                    "Default: 256, or fewer if their windows and states need it"),
         number_flag("--chunked-prefill-size", options.chunk_size, {1, kMaxChunkSize},
                     "Default: 4096, or on this machine serve's"),
         number_flag("--page-size", options.page_size, {1, 64},

@@ -5,6 +5,7 @@
 #include "base/format_bytes.h"
 #include "cli/commands.h"
 #include "cli/common/interrupt.h"
+#include "toolkit/synth/presets.h"
 #include "toolkit/synth/side_files.h"
 
 namespace halfbyte {
@@ -30,8 +31,17 @@ Command synth_command() {
     const auto arguments = std::make_shared<SynthArguments>();
     SynthOptions& options = arguments->options;
 
+    std::string presets;
+    for (const SynthPreset& preset : synth_presets()) {
+        presets += fmt::format("{}, ", preset.name);
+    }
+
     Flags flags = {
         required(text_flag("--output", "FOLDER", arguments->output, "A new or empty folder")),
+        text_flag("--like", "NAME|FILE", options.like,
+                  "Slice this model instead of GLM-5.2: " + presets + "or a config.json"),
+        number_flag("--layers", options.layers, {1, SynthOptions::kMaxLayers},
+                    "With --like, all of them. Default: 4"),
         number_flag("--dense-layers", options.dense_layers, {0, SynthOptions::kMaxLayers},
                     "They come first"),
         number_flag("--moe-layers", options.moe_layers, {0, SynthOptions::kMaxLayers},
@@ -46,12 +56,12 @@ Command synth_command() {
         choice_flag("--widths", options.widths,
                     {{"glm-5.2", SynthWidths{}}, {"small", kSmallSynthWidths}},
                     "small is for checks on an emulated chip"),
-        switch_flag("--mtp", options.mtp, true, "Add an MTP layer, in BF16"),
+        switch_flag("--mtp", options.mtp, true, "Add an MTP layer"),
         number_flag("--seed", options.seed, {.least = 0}, "The same seed gives the same bytes"),
     };
     return {
         .name = "synth",
-        .summary = "Write a random checkpoint with GLM-5.2's widths, for benchmarks",
+        .summary = "Write a random checkpoint with a real model's widths, for benchmarks",
         .example = "halfbyte synth --output slice",
         .flags = std::move(flags),
         .run = [arguments] { synth(*arguments); },

@@ -1,6 +1,7 @@
 #include "model/inspect.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 #include <tuple>
@@ -48,10 +49,21 @@ void add_to_group(std::vector<WeightGroup>& groups, const WeightSpec& spec,
     group->bytes += found.bytes;
 }
 
+bool is_of_image_tower(std::string_view tensor) {
+    constexpr std::array kParts = {"visual.", "vision_tower.", "mm_projector."};
+    constexpr std::string_view kRoot = "model.";
+    tensor.remove_prefix(tensor.starts_with(kRoot) ? kRoot.size() : 0);
+    return std::ranges::any_of(kParts, [&](const char* part) { return tensor.starts_with(part); });
+}
+
 void inspect_weights(const ModelConfig& config, const Checkpoint& checkpoint, Inspection& report) {
     std::set<std::string> unused;
     for (const StoredTensor& tensor : checkpoint.tensors()) {
-        unused.insert(unused.end(), tensor.name);
+        if (is_of_image_tower(tensor.name)) {
+            report.image_tower_bytes += tensor.bytes;
+        } else {
+            unused.insert(unused.end(), tensor.name);
+        }
     }
 
     const bool with_mtp = has_mtp_layer(config, checkpoint);
@@ -75,7 +87,63 @@ void inspect_weights(const ModelConfig& config, const Checkpoint& checkpoint, In
     report.unused_tensors.assign(unused.begin(), unused.end());
 }
 
+std::string describe_heads(const ModelConfig& config, AttentionKind kind) {
+    if (kind == AttentionKind::delta_rule) {
+        const DeltaConfig& delta = *config.delta;
+        return fmt::format("{}, {} heads with a state of {}x{}",
+                           delta.variant == DeltaConfig::Variant::kda ? "KDA" : "Gated DeltaNet",
+                           delta.value_heads, delta.key_width, delta.value_width);
+    }
+    if (kind == AttentionKind::grouped_query) {
+        const GroupedQueryConfig& grouped = *config.grouped_query;
+        return fmt::format("{}grouped-query, {} heads over {}{}", grouped.gated ? "gated " : "",
+                           config.heads, grouped.kv_heads, grouped.sinks ? ", sinks" : "");
+    }
+    return fmt::format("{}, {} heads", kind == AttentionKind::latent ? "latent" : "compressed",
+                       config.heads);
+}
+
+std::string describe_layer(const ModelConfig& config, const LayerConfig& layer) {
+    std::string text = describe_heads(config, layer.attention);
+    if (layer.window > 0) {
+        text += fmt::format(", a window of {}", layer.window);
+    }
+    const std::string keys = layer.pool > 0 ? fmt::format("pools of {}", layer.pool) : "keys";
+    if (layer.has_indexer) {
+        text += fmt::format(", an indexer that picks {} {}", config.indexer->top_k, keys);
+    } else if (layer.attention == AttentionKind::latent && config.indexer) {
+        text += fmt::format(", the {} that an earlier layer picked", keys);
+    } else if (layer.pool > 0) {
+        text += ", all " + keys;
+    }
+    return text;
+}
+
 }  // namespace
+
+std::vector<std::string> describe_attention(const ModelConfig& config) {
+    std::vector<std::string> layers;
+    layers.reserve(config.layers.size());
+    for (const LayerConfig& layer : config.layers) {
+        layers.push_back(describe_layer(config, layer));
+    }
+
+    std::vector<std::string> lines;
+    while (!layers.empty()) {
+        const std::string kind = layers.front();
+        const std::size_t count = std::erase(layers, kind);
+        lines.push_back(fmt::format("{} layer{}: {}", count, count == 1 ? "" : "s", kind));
+    }
+    return lines;
+}
+
+std::size_t window_bytes(const CacheNeeds& needs) {
+    std::size_t bytes = 0;
+    for (const auto& [lifetime, token_bytes] : needs.windows) {
+        bytes += token_bytes * (lifetime.reach + lifetime.period);
+    }
+    return bytes;
+}
 
 Inspection inspect_model(const std::filesystem::path& folder) {
     CheckedModelConfig checked = check_model_config(folder / "config.json");

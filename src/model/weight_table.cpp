@@ -98,7 +98,8 @@ double share_read_per_token(const ModelConfig& config, const WeightSpec& spec) {
     if (spec.choices > 0) {
         return 1.0 / config.vocab_size;
     }
-    if (spec.role == WeightRole::routed_expert) {
+    if (spec.role == WeightRole::routed_expert ||
+        (spec.role == WeightRole::bias && spec.name.find(".experts.") != std::string::npos)) {
         return static_cast<double>(config.moe->top_k) / config.moe->experts;
     }
     return 1;

@@ -11,13 +11,13 @@
 #include "checkpoint/generation_config.h"
 #include "checkpoint/quantization_config.h"
 #include "model/config.h"
+#include "model/inspect.h"
 #include "support/errors.h"
+#include "support/published_configs.h"
 #include "support/temp_folder.h"
 
 namespace halfbyte {
 namespace {
-
-namespace fs = std::filesystem;
 
 using testing::ElementsAre;
 
@@ -235,6 +235,41 @@ TEST(ModelConfig, RefusesABadSettingByItsKey) {
         {"glm_moe_dsa", R"("num_hidden_layers": 2, "indexer_types": ["shared", "full"])",
          "indexer_types leaves the first layer without an indexer"},
 
+        {"glm5_next", R"("text_config": {"index_kpool": 3})",
+         "text_config.index_kpool is 3, which does not divide"},
+        {"glm5_next", R"("qk_rope_head_dim": 64)", "a pooled indexer has no RoPE"},
+        {"glm5_next", R"("index_kpool_always_select_tail": false)", "select_tail is false"},
+        {"glm5_next", R"("linear_attn_config": {"safe_gate": false})", "safe_gate is false"},
+        {"glm5_next", R"("linear_attn_config": {"head_dim": 512})", "linear_attn_config.head_dim"},
+        {"glm5_next", R"("hc_mult": 5)", "hc_mult must be a whole number from 1 to 4"},
+        {"glm5_next", R"("kv_lora_rank": 1048576)", "kv_lora_rank must be"},
+        {"qwen3_5", R"("linear_num_key_heads": 5)", "linear_num_key_heads is 5, which does not"},
+        {"qwen3_5", R"("layer_types": ["full_attention"])", "layer_types has 1 entries"},
+        {"qwen3_5", R"("num_hidden_layers": 1, "layer_types": ["sliding_attention"])",
+         R"(layer_types holds "sliding_attention")"},
+        {"qwen3_5", R"("partial_rotary_factor": 0.1)", "turns 25 values of a head"},
+        {"qwen3_5", R"("attn_output_gate": false)", "attn_output_gate is false"},
+        {"qwen3_5_text", R"("output_gate_type": "sigmoid")", R"(output_gate_type is "sigmoid")"},
+        {"qwen3_5_moe", R"("mlp_only_layers": [0])", "mlp_only_layers is not empty"},
+        {"deepseek_v4", R"("compress_ratios": [0, 4])", "compress_ratios has 2 entries"},
+        {"deepseek_v4", R"("num_hidden_layers": 1, "compress_ratios": [8])",
+         "holds 8, which is none"},
+        {"deepseek_v4", R"("num_hidden_layers": 1, "layer_types": ["full_attention"])",
+         R"(layer_types holds "full_attention")"},
+        {"deepseek_v4", R"("o_groups": 7)", "o_groups is 7, which does not divide"},
+        {"deepseek_v4", R"("num_key_value_heads": 2)", "num_key_value_heads is not 1"},
+        {"deepseek_v4", R"("n_shared_experts": 0)", "n_shared_experts is not 1"},
+        {"deepseek_v4", R"("scoring_func": "sigmoid")", R"(scoring_func is "sigmoid")"},
+        {"deepseek_v4", R"("vocab_size": 16777216, "num_experts_per_tok": 256)",
+         "too many for a table"},
+        {"deepseek_v4",
+         R"("rope_parameters": {"main": {"rope_theta": 1e4}, "compress": {"partial_rotary_factor": 0.25}})",
+         "rope_parameters.compress.partial_rotary_factor does not turn the 64"},
+        {"gpt_oss", R"("sliding_window": null)", "sliding_window is missing or null"},
+        {"gpt_oss", R"("rope_parameters": null)", "whether YaRN is on"},
+        {"kimi_k25", R"("text_config": {"model_type": "llama"})",
+         R"(text_config.model_type is "llama")"},
+
         {"llama", R"("quantization_config": {"quant_method": "awq"})",
          R"(quantization_config.quant_method is "awq", which is not supported)"},
         {"llama", R"("quantization_config": {"quant_method": "fp8", "fmt": "e4m3fnuz"})",
@@ -251,6 +286,84 @@ TEST(ModelConfig, RefusesABadSettingByItsKey) {
         const std::string text =
             fmt::format(R"({{"model_type": "{}", {}}})", each.model_type, each.keys);
         EXPECT_TRUE(fails_with([&] { config_from(text); }, {"config.json", each.message})) << text;
+    }
+}
+
+TEST(ModelConfig, Glm53FlashTakesItsPoolAndItsDecayFromTheMakersKeys) {
+    const ModelConfig usual = config_from(R"({"model_type": "glm5_next_text"})");
+    EXPECT_EQ(usual.layers[3].pool, 16);
+
+    const ModelConfig config = config_from(R"({"model_type": "glm5_next", "text_config": {
+        "index_kpool": 4, "linear_num_heads": 8, "linear_lower_bound": -2,
+        "linear_attn_config": {"num_heads": 16, "gate_lower_bound": null}}})");
+    EXPECT_EQ(config.layers[3].pool, 4);
+    EXPECT_EQ(config.indexer->top_k, 512);
+    EXPECT_EQ(config.delta->value_heads, 16);
+    EXPECT_EQ(config.delta->floor, -5);
+}
+
+TEST(ModelConfig, Qwen35TurnsAQuarterOfEachHeadWhateverItsAxesAndScaling) {
+    const ModelConfig config = config_from(R"({"model_type": "qwen3_5", "text_config": {
+        "rope_parameters": {"rope_theta": 1e7, "mrope_section": [11, 11, 10]},
+        "rope_scaling": {"rope_type": "yarn", "factor": 4}}})");
+    EXPECT_EQ(config.rope.width(), 64);
+    EXPECT_FLOAT_EQ(config.rope.frequencies[1], std::pow(1e7, -1.0 / 32));
+}
+
+TEST(ModelConfig, DeepseekV4ScalesOnlyItsPoolingLayersAndNotTheirMagnitude) {
+    const ModelConfig config = config_from(R"({"model_type": "deepseek_v4", "rope_scaling":
+        {"type": "yarn", "factor": 16, "original_max_position_embeddings": 65536}})");
+    const Rope& pooling = config.compressed->pooling_rope;
+    EXPECT_FLOAT_EQ(config.rope.frequencies.back(), std::pow(1e4, -31.0 / 32));
+    EXPECT_FLOAT_EQ(pooling.frequencies.back(), std::pow(16e4, -31.0 / 32) / 16);
+    EXPECT_EQ(pooling.magnitude, 1);
+    EXPECT_FLOAT_EQ(config.attention_scale, 1 / std::sqrt(512));
+    EXPECT_TRUE(layers_with(config, &LayerConfig::routes_by_token).starts_with("1110"));
+    EXPECT_TRUE(layers_with(config, &LayerConfig::has_indexer).starts_with("000101"));
+}
+
+TEST(ModelConfig, GptOssDoesNotRoundItsYarnRamp) {
+    const auto frequencies = [](const char* truncate) {
+        return config_from(
+                   fmt::format(R"({{"model_type": "gpt_oss", "rope_scaling": {{"rope_type": "yarn",
+            "factor": 32, "original_max_position_embeddings": 4096, "truncate": {}}}}})",
+                               truncate))
+            .rope.frequencies;
+    };
+    EXPECT_EQ(config_from(R"({"model_type": "gpt_oss"})").rope.frequencies, frequencies("false"));
+    EXPECT_NE(frequencies("true"), frequencies("false"));
+}
+
+TEST(ModelConfig, KimiK2IsDeepseekV3WithoutAnMtpLayer) {
+    const ModelConfig config = config_from(R"({"model_type": "kimi_k2"})");
+    EXPECT_EQ(config.latent->kv_rank, 512);
+    EXPECT_EQ(config.mtp_layers, 0);
+}
+
+TEST(ModelConfig, AnyOddSizeIsRefusedOrGivesWeightsAndCachesThatFitAnInt) {
+    const TempFolder folder;
+    for (const std::string name : {"glm5-next", "qwen3-5-moe-wide", "deepseek-v4", "gpt-oss"}) {
+        const Json whole = read_json_file("tests/fixtures/models/" + name + "/config.json");
+        const Json sound = whole.value("text_config", whole);
+        for (const auto& [key, value] : sound.items()) {
+            if (!value.is_number_integer()) {
+                continue;
+            }
+            for (const std::int64_t size : {0, 3, 1024, 1 << 20, 1 << 24}) {
+                Json odd = sound;
+                odd[key] = size;
+                const CheckedModelConfig checked =
+                    check_model_config(folder.write("config.json", odd.dump()));
+                if (!checked.config) {
+                    continue;
+                }
+                EXPECT_TRUE(std::ranges::all_of(
+                    weight_table(*checked.config),
+                    [](const WeightSpec& spec) { return spec.rows > 0 && spec.columns >= 0; }))
+                    << name << " " << key << " " << size;
+                EXPECT_GE(cache_needs(*checked.config, {}).page_multiple, 1);
+            }
+        }
     }
 }
 
@@ -347,28 +460,11 @@ TEST(ModelConfig, UnderstandsEveryKeyThatPublishedConfigsHave) {
 }
 
 TEST(ModelConfig, AnUnknownArchitectureIsNamedWhateverElseIsUnsupported) {
-    const char* config = R"({"model_type": "gpt_oss", "architectures": ["GptOssForCausalLM"],
+    const char* config = R"({"model_type": "gemma2", "architectures": ["Gemma2ForCausalLM"],
         "layer_types": ["sliding_attention", "full_attention"], "sliding_window": 24,
         "quantization_config": {"quant_method": "mxfp4", "modules_to_not_convert": ["lm_head"]}})";
-    EXPECT_TRUE(fails_with([&] { config_from(config); }, {"gpt_oss", "unknown architecture"}));
+    EXPECT_TRUE(fails_with([&] { config_from(config); }, {"gemma2", "unknown architecture"}));
 }
-
-class PublishedConfigs : public testing::Test {
-protected:
-    void SetUp() override {
-        if (!fs::is_directory(kFolder)) {
-            GTEST_SKIP() << "the published configs are not part of the repository, and " << kFolder
-                         << " is absent";
-        }
-    }
-
-    static fs::path file(const std::string& model, const std::string& name = "config.json") {
-        return fs::path(kFolder) / (model + "_" + name);
-    }
-
-private:
-    static constexpr const char* kFolder = "../shared/data/configs";
-};
 
 TEST_F(PublishedConfigs, AreUnderstood) {
     struct Case {
@@ -406,8 +502,55 @@ TEST_F(PublishedConfigs, AreUnderstood) {
 
 TEST_F(PublishedConfigs, AreRefusedByNameOnlyIfUnsupported) {
     EXPECT_NO_THROW(read_model_config(file("nvidia--GLM-5.2-NVFP4")));
-    EXPECT_TRUE(fails_with([] { read_model_config(file("openai--gpt-oss-20b")); },
-                           {"gpt_oss", "unknown architecture"}));
+    EXPECT_TRUE(fails_with([] { read_model_config(file("deepseek-ai--DeepSeek-V4.1-Flash")); },
+                           {"deepseek_v41", "unknown architecture"}));
+    EXPECT_TRUE(fails_with(
+        [] {
+            read_model_config(file("nvidia--MiniMax-M3-NVFP4", "config-without-quantization.json"));
+        },
+        {"minimax_m3_vl", "unknown architecture"}));
+}
+
+TEST_F(PublishedConfigs, HaveTheirKindsOfLayer) {
+    const auto kinds = [](const char* model) {
+        return describe_attention(read_model_config(file(model)));
+    };
+    EXPECT_THAT(kinds("zai-org--GLM-5.3-Flash"),
+                ElementsAre("34 layers: KDA, 64 heads with a state of 128x128",
+                            "11 layers: latent, 64 heads, an indexer that picks 512 pools of 4"));
+    EXPECT_THAT(kinds("Qwen--Qwen3.5-35B-A3B"),
+                ElementsAre("30 layers: Gated DeltaNet, 32 heads with a state of 128x128",
+                            "10 layers: gated grouped-query, 16 heads over 2"));
+    EXPECT_THAT(kinds("deepseek-ai--DeepSeek-V4-Flash"),
+                ElementsAre("2 layers: compressed, 64 heads, a window of 128",
+                            "21 layers: compressed, 64 heads, a window of 128, an indexer that "
+                            "picks 512 pools of 4",
+                            "20 layers: compressed, 64 heads, a window of 128, all pools of 128"));
+}
+
+TEST_F(PublishedConfigs, NeedTheCachesThatTheirSizesComeTo) {
+    struct Case {
+        const char* model;
+        double token_kib;
+        double sequence_mib;
+    };
+    // Worked out from transformers' caches, which keep a convolution's inputs in BF16, and
+    // DeepSeek-V4's unfinished pools in float32, at twice our size.
+    const std::vector<Case> cases = {
+        {"zai-org--GLM-5.3-Flash", 11.7, 141},
+        {"Qwen--Qwen3.5-35B-A3B", 20, 61},
+        {"Qwen--Qwen3.8-2.4T-A95B", 92, 560},
+        {"deepseek-ai--DeepSeek-V4-Flash", 6.7, 5.4 + 11.6 / 2},
+        {"openai--gpt-oss-120b", 36, 4.5},
+        {"moonshotai--Kimi-K2.5", 68.6, 0},
+    };
+    for (const Case& each : cases) {
+        const CacheNeeds needs = cache_needs(read_model_config(file(each.model)), {});
+        const double mib = static_cast<double>(needs.state_bytes + window_bytes(needs)) / (1 << 20);
+        EXPECT_NEAR(needs.token_bytes / 1024, each.token_kib, 0.05) << each.model;
+        EXPECT_GE(mib, 0.99 * each.sequence_mib) << each.model;
+        EXPECT_LE(mib, 1.06 * each.sequence_mib) << each.model;  // our inputs are float32
+    }
 }
 
 }  // namespace

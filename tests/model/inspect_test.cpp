@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "base/files.h"
+#include "checkpoint/safetensors_writer.h"
 #include "support/temp_folder.h"
 
 namespace halfbyte {
@@ -30,6 +31,92 @@ void edit(const TempFolder& folder, const std::string& file, const std::string& 
     folder.write(file, text.replace(text.find(from), from.size(), to));
 }
 
+/// The fixture, with each `from` in its tensors' names replaced in turn.
+struct Resaved : TempFolder {
+    using Change = std::pair<std::string, std::string>;
+
+    Resaved(const std::string& fixture, const std::vector<Change>& changes) {
+        std::filesystem::copy(kModels / fixture / "config.json", path());
+        const std::vector<StoredTensor> tensors = read_shards(kModels / fixture).tensors;
+        std::vector<TensorInfo> infos(tensors.begin(), tensors.end());
+        for (TensorInfo& info : infos) {
+            std::string name = "^" + info.name;
+            for (const auto& [from, to] : changes) {
+                if (const std::size_t at = name.find(from); at != std::string::npos) {
+                    name.replace(at, from.size(), to);
+                }
+            }
+            info.name = name.substr(1);
+        }
+
+        SafetensorsWriter writer(path(), infos);
+        for (const StoredTensor& tensor : tensors) {
+            std::vector<std::uint8_t> bytes(tensor.bytes);
+            tensor.read(0, bytes);
+            writer.write(bytes);
+        }
+        writer.finish();
+    }
+};
+
+void expect_all_used(const std::filesystem::path& folder) {
+    const Inspection report = inspect_model(folder);
+    EXPECT_THAT(report.problems, IsEmpty());
+    EXPECT_THAT(report.unused_tensors, IsEmpty());
+    EXPECT_THAT(report.dead_exclude_patterns, IsEmpty());
+}
+
+TEST(Inspect, SetsAnImageTowerAsideButListsAStrayTensor) {
+    for (const char* name : {"glm5-next", "qwen3-5", "kimi-k25"}) {
+        EXPECT_GT(inspect_model(kModels / name).image_tower_bytes, 0) << name;
+        expect_all_used(kModels / name);
+    }
+    const Resaved stray("kimi-k25", {{"mm_projector.", "audio_tower."}});
+    EXPECT_THAT(inspect_model(stray.path()).unused_tensors,
+                ElementsAre("audio_tower.pre_norm.weight"));
+}
+
+TEST(Inspect, KnowsTheNamesThatTransformersSavesTensorsUnder) {
+    expect_all_used(Resaved("deepseek-v4", {{"^", "^model."},
+                                            {"model.head.", "head."},
+                                            {"model.embed.", "model.embed_tokens."},
+                                            {"model.hc_head_", "model.hc_head.hc_"},
+                                            {".kv_norm.", ".norm."}})
+                        .path());
+    expect_all_used(Resaved("kimi-k25", {{"model.layers.", "model.blocks."}}).path());
+    expect_all_used(Resaved("kimi-k25", {{"language_model.model.", "model.language_model."},
+                                         {"language_model.lm_head", "lm_head"}})
+                        .path());
+    expect_all_used(Resaved("qwen3-5", {{"model.language_model.", "model."}}).path());
+    expect_all_used(Resaved("qwen3-5-moe-wide", {{"^model.", "^model.language_model."}}).path());
+
+    const Resaved text_only("glm5-next", {{"model.language_model.", "model."}});
+    edit(text_only, "config.json", R"("glm5_next")", R"("glm5_next_text")");
+    expect_all_used(text_only.path());
+}
+
+TEST(Inspect, RefusesATensorThatIsStoredUnderTwoNames) {
+    const Resaved twice("deepseek-v4", {{"^norm.weight", "^model.embed_tokens.weight"}});
+    EXPECT_THAT(inspect_model(twice.path()).problems,
+                Contains(HasSubstr("embed.weight is stored twice")));
+}
+
+TEST(Inspect, DescribesWindowsAndSharedSelections) {
+    ModelConfig config = {.heads = 8,
+                          .grouped_query = {{.kv_heads = 2, .sinks = true}},
+                          .layers = {{.window = 16}, {}, {.window = 16}}};
+    EXPECT_THAT(describe_attention(config),
+                ElementsAre("2 layers: grouped-query, 8 heads over 2, sinks, a window of 16",
+                            "1 layer: grouped-query, 8 heads over 2, sinks"));
+
+    config.indexer = {.top_k = 32};
+    config.layers = {{.attention = AttentionKind::latent, .has_indexer = true},
+                     {AttentionKind::latent}};
+    EXPECT_THAT(describe_attention(config),
+                ElementsAre("1 layer: latent, 8 heads, an indexer that picks 32 keys",
+                            "1 layer: latent, 8 heads, the keys that an earlier layer picked"));
+}
+
 TEST(Inspect, AccountsForEveryByteOfEveryFixture) {
     for (const auto& entry : std::filesystem::directory_iterator(kModels)) {
         if (!entry.is_directory()) {
@@ -37,7 +124,7 @@ TEST(Inspect, AccountsForEveryByteOfEveryFixture) {
         }
         SCOPED_TRACE(entry.path());
         const Inspection report = inspect_model(entry.path());
-        std::uint64_t bytes = 0;
+        std::uint64_t bytes = report.image_tower_bytes;
         for (const WeightGroup& group : report.groups) {
             bytes += group.bytes;
         }

@@ -16,12 +16,47 @@ SizingOptions for_each_group(SizingOptions sizing, const Layout& layout) {
     return sizing;
 }
 
+std::vector<std::int32_t> last_entries_of(const op::LocateEntries& args, Backend& device) {
+    std::vector<std::int32_t> values = device.download(args.batch.positions);
+    const int first_key = args.batch.first_key;
+    for (std::int32_t& value : values) {
+        value = first_entry(first_key, args.ratio) + (value + 1 - first_key) / args.ratio - 1;
+    }
+    return values;
+}
+
+std::vector<std::int32_t> listed_counts_of(const op::ListKeys& args, Backend& device) {
+    std::vector<std::int32_t> values = device.download(args.batch.positions);
+    for (std::int32_t& value : values) {
+        const int seen = value + 1 - args.batch.first_key;
+        const int entries = std::min(seen / args.ratio, args.selected ? args.selected.width : seen);
+        value = entries * (args.expands ? args.ratio : 1) +
+                (args.window > 0 ? std::min(seen, args.window) : seen % args.ratio);
+    }
+    return values;
+}
+
 }  // namespace
 
 void Recorder::forget_step() {
     calls.clear();
     traffic.clear();
     launches.clear();
+}
+
+void Recorder::note(const AnyOp& call) {
+    calls.push_back(call);
+    if (const auto* route = std::get_if<op::Route>(&call)) {
+        upload(random_routes(route->logits.rows, route->logits.width, route->experts.width,
+                             calls.size()),
+               route->experts);
+    } else if (const auto* locate = std::get_if<op::LocateEntries>(&call)) {
+        upload(last_entries_of(*locate, *this), locate->last_entries);
+    } else if (const auto* list = std::get_if<op::ListKeys>(&call)) {
+        listed_counts_ = listed_counts_of(*list, *this);
+    } else if (auto* attend = std::get_if<op::Attend>(&calls.back()); attend && attend->counts) {
+        attend->counts = constant(listed_counts_, 1);  // as the next layer writes over the step's
+    }
 }
 
 class RecordingBackend final : public Recorder {
@@ -99,14 +134,7 @@ private:
         std::copy_n(reach(from, offset, to.size()), to.size(), to.begin());
     }
 
-    void execute(const AnyOp& call) override {
-        calls.push_back(call);
-        if (const auto* route = std::get_if<op::Route>(&call)) {
-            upload(random_routes(route->logits.rows, route->logits.width, route->experts.width,
-                                 calls.size()),
-                   route->experts);
-        }
-    }
+    void execute(const AnyOp& call) override { note(call); }
 
     int group_size_;
     CacheFormat cache_format_;

@@ -25,6 +25,13 @@ public:
     std::vector<int> launches;  // of each call, if it stands for a GPU
 
     virtual void forget_step();
+
+protected:
+    /// Adds to `calls`, and makes up those results of the op that decide the work of later ones.
+    void note(const AnyOp& call);
+
+private:
+    std::vector<std::int32_t> listed_counts_;  // of the last `ListKeys`
 };
 
 /// The real `ModelRunner` on a back end that only records its calls. It reads no matrix and holds

@@ -18,8 +18,8 @@ struct Architecture {
     TensorNames names;
 };
 
-extern const Architecture kGlmMoeDsa, kGlm4MoeLite, kGlm5Next;
-extern const Architecture kDeepseekV3, kDeepseekV32, kDeepseekV4, kKimiK25;
+extern const Architecture kGlmMoeDsa, kGlm4MoeLite, kGlm5Next, kGlm5NextText;
+extern const Architecture kDeepseekV3, kDeepseekV32, kDeepseekV4, kKimiK2, kKimiK25;
 extern const Architecture kLlama;
 extern const Architecture kQwen2, kQwen3, kQwen3Moe;
 extern const Architecture kQwen35, kQwen35Text, kQwen35Moe, kQwen35MoeText;
@@ -27,9 +27,10 @@ extern const Architecture kGranite, kGraniteMoe;
 extern const Architecture kGptOss;
 
 inline constexpr std::array kArchitectures = {
-    &kGlmMoeDsa,  &kGlm4MoeLite, &kGlm5Next,      &kDeepseekV3, &kDeepseekV32, &kDeepseekV4,
-    &kKimiK25,    &kLlama,       &kQwen2,         &kQwen3,      &kQwen3Moe,    &kQwen35,
-    &kQwen35Text, &kQwen35Moe,   &kQwen35MoeText, &kGranite,    &kGraniteMoe,  &kGptOss};
+    &kGlmMoeDsa,   &kGlm4MoeLite,   &kGlm5Next, &kGlm5NextText, &kDeepseekV3,
+    &kDeepseekV32, &kDeepseekV4,    &kKimiK2,   &kKimiK25,      &kLlama,
+    &kQwen2,       &kQwen3,         &kQwen3Moe, &kQwen35,       &kQwen35Text,
+    &kQwen35Moe,   &kQwen35MoeText, &kGranite,  &kGraniteMoe,   &kGptOss};
 
 // Other families build on these.
 void read_llama(const HfConfig& hf, ModelConfig& config);

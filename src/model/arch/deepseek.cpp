@@ -86,6 +86,8 @@ void read_deepseek_v3(const HfConfig& hf, ModelConfig& config) {
 
 const Architecture kDeepseekV3 = {"deepseek_v3", read_deepseek_v3, kDeepseekV3Defaults};
 
+const Architecture kKimiK2 = {"kimi_k2", read_kimi, kDeepseekV3Defaults};
+
 const Architecture kKimiK25 = {
     .model_type = "kimi_k25",
     .read = read_kimi,

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
+#include <limits>
 
 #include "base/error.h"
 #include "base/numbers.h"
@@ -24,8 +26,18 @@ void read_two_ropes(const HfConfig& hf, ModelConfig& config) {
         fmt::format("turns {} values of a head, which is no multiple of {}", width, kMxBlock));
 
     const auto all = hf.section(hf.first_set({"rope_scaling", "rope_parameters"}));
-    const auto main = all ? all->section("main") : std::nullopt;
-    const auto pooling = main ? all->section("compress") : all;
+    const bool has_both = all && all->section("main") && all->section("compress");
+    const auto main = has_both ? all->section("main") : std::nullopt;
+    const auto pooling = has_both ? all->section("compress") : all;
+    for (const std::optional<ConfigReader>& section : {main, pooling}) {
+        const std::string share = "partial_rotary_factor";
+        if (has_both && section->has(share) && hf.all_valid() &&
+            static_cast<int>(shape.head_width * section->number(share, 0, 1)) != width) {
+            section->unsupported(
+                share, fmt::format("does not turn the {} values that {} does", width, key));
+        }
+    }
+
     const auto read = [&](const std::optional<ConfigReader>& section, const char* theta_key) {
         const double theta = hf.number(theta_key, 2, 1e15);
         Rope rope = read_scaled_rope(
@@ -71,6 +83,8 @@ void read_compressed_attention(const HfConfig& hf, ModelConfig& config) {
     hf.require(config.heads % shape.output_groups == 0, "o_groups",
                fmt::format("is {}, which does not divide num_attention_heads, {}",
                            shape.output_groups, config.heads));
+    hf.require(hf.integer("num_key_value_heads", 1, kMaxHeads, 1) == 1, "num_key_value_heads",
+               "is not 1, but all heads of this architecture share one key");
     config.attention_scale = 1 / std::sqrt(shape.head_width);
     read_two_ropes(hf, config);
 
@@ -109,6 +123,11 @@ void read_deepseek_v4(const HfConfig& hf, ModelConfig& config) {
     moe.scoring = op::Scoring::root_of_softplus;
     hf.require(moe.normalize, "norm_topk_prob", "is false, which has no agreed meaning here");
     hf.require(moe.groups == 1, "n_group", "is not 1, but this architecture has no groups");
+    hf.require(moe.shared_width == moe.expert_width, "n_shared_experts",
+               "is not 1, but this architecture always has one");
+    hf.require(std::int64_t{config.vocab_size} * moe.top_k <= std::numeric_limits<int>::max(),
+               "num_experts_per_tok",
+               fmt::format("is {}, too many for a table of each token's experts", moe.top_k));
     config.swiglu.limit = hf.number("swiglu_limit", 1e-3, 1e30);
 
     if (hf.has("mlp_layer_types")) {

@@ -56,8 +56,8 @@ DeltaConfig read_kda(const HfConfig& hf) {
     // Where the maker's section has a setting, it counts instead of transformers' key.
     const std::optional<ConfigReader> section = hf.section("linear_attn_config");
     const auto find = [&](const char* inner, const char* outer) {
-        return section && section->has(inner) ? std::pair(HfConfig{*section}, inner)
-                                              : std::pair(hf, outer);
+        const bool is_inside = section && std::ranges::count(section->keys(), inner) > 0;
+        return is_inside ? std::pair(HfConfig{*section}, inner) : std::pair(hf, outer);
     };
     const auto [of_heads, heads] = find("num_heads", "linear_num_heads");
     const auto [of_width, width] = find("head_dim", "linear_head_dim");
@@ -106,24 +106,23 @@ void read_glm5_next(const HfConfig& hf, ModelConfig& config) {
     config.swiglu.limit = hf.number("swiglu_limit", 1e-3, 1e30);
 }
 
+constexpr std::string_view kGlm5NextDefaults = R"({
+    "vocab_size": 154880, "hidden_size": 4096, "intermediate_size": 12288,
+    "num_hidden_layers": 45, "num_attention_heads": 64, "max_position_embeddings": 1048576,
+    "rms_norm_eps": 1e-5, "q_lora_rank": 1536, "kv_lora_rank": 512, "qk_nope_head_dim": 256,
+    "qk_rope_head_dim": 0, "v_head_dim": 256, "first_k_dense_replace": 3,
+    "n_routed_experts": 288, "num_experts_per_tok": 8, "moe_intermediate_size": 2048,
+    "n_shared_experts": 1, "routed_scaling_factor": 2.5, "norm_topk_prob": true,
+    "index_n_heads": 32, "index_head_dim": 128, "index_topk": 2048, "index_kpool": 16,
+    "linear_num_heads": 64, "linear_head_dim": 128, "linear_conv_kernel_dim": 4,
+    "linear_lower_bound": -5, "hc_mult": 4, "hc_eps": 1e-6, "hc_sinkhorn_iters": 20,
+    "swiglu_limit": 10})";
+
 }  // namespace
 
 const Architecture kGlm5Next = {
-    .model_type = "glm5_next",
-    .read = read_glm5_next,
-    .defaults = R"({
-        "vocab_size": 154880, "hidden_size": 4096, "intermediate_size": 12288,
-        "num_hidden_layers": 45, "num_attention_heads": 64, "max_position_embeddings": 1048576,
-        "rms_norm_eps": 1e-5, "q_lora_rank": 1536, "kv_lora_rank": 512, "qk_nope_head_dim": 256,
-        "qk_rope_head_dim": 0, "v_head_dim": 256, "first_k_dense_replace": 3,
-        "n_routed_experts": 288, "num_experts_per_tok": 8, "moe_intermediate_size": 2048,
-        "n_shared_experts": 1, "routed_scaling_factor": 2.5, "norm_topk_prob": true,
-        "index_n_heads": 32, "index_head_dim": 128, "index_topk": 2048, "index_kpool": 16,
-        "linear_num_heads": 64, "linear_head_dim": 128, "linear_conv_kernel_dim": 4,
-        "linear_lower_bound": -5, "hc_mult": 4, "hc_eps": 1e-6, "hc_sinkhorn_iters": 20,
-        "swiglu_limit": 10})",
-    .names = {.root = "model.language_model."},
-};
+    "glm5_next", read_glm5_next, kGlm5NextDefaults, {.root = "model.language_model."}};
+const Architecture kGlm5NextText = {"glm5_next_text", read_glm5_next, kGlm5NextDefaults};
 
 const Architecture kGlmMoeDsa = {
     .model_type = "glm_moe_dsa",

@@ -6,6 +6,10 @@ namespace {
 void read_gpt_oss(const HfConfig& hf, ModelConfig& config) {
     read_llama(hf, config);
     config.grouped_query->sinks = true;
+    if (!hf.section("rope_scaling") && !hf.section("rope_parameters")) {
+        hf.unsupported("rope_parameters",
+                       "is null or empty, which does not say whether YaRN is on");
+    }
 
     const std::vector<std::string> types = hf.layer_words("layer_types", config.layer_count());
     for (int i = 0; i < config.layer_count(); ++i) {

@@ -5,6 +5,8 @@
 namespace halfbyte {
 namespace {
 
+constexpr int kMaxLatentWidth = 1 << 16;  // each head has a query of this width
+
 Floats normed_query_latent(const ForwardContext& pass, const LatentWeights& weights) {
     return pass.as_input_of(pass.x.normed_query_latent, weights.query.matrix,
                             weights.indexer ? weights.indexer->query.matrix : nullptr);
@@ -27,7 +29,7 @@ void list_tokens(ForwardContext& pass, int pool) {
 void read_latent_attention(const HfConfig& hf, ModelConfig& config) {
     LatentConfig& latent = config.latent.emplace();
     latent.q_rank = hf.has("q_lora_rank") ? hf.width("q_lora_rank") : 0;
-    latent.kv_rank = hf.width("kv_lora_rank");
+    latent.kv_rank = hf.width("kv_lora_rank", kMaxLatentWidth);
     latent.plain_width = hf.width("qk_nope_head_dim", kMaxHeadWidth);
     latent.value_width = hf.width("v_head_dim", kMaxHeadWidth);
 

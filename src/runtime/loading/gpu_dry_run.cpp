@@ -7,7 +7,6 @@
 
 #include "device/gpu/gpu_backend.h"
 #include "device/gpu/peer_communicator.h"
-#include "device/trace/random_data.h"
 
 namespace halfbyte {
 namespace {
@@ -149,13 +148,8 @@ private:
 
     void note_part(const AnyOp& part) {
         ops.back().parts.push_back(part);
-        calls.push_back(part);
+        note(part);
         launches.push_back(0);
-        if (const auto* route = std::get_if<op::Route>(&part)) {
-            upload(random_routes(route->logits.rows, route->logits.width, route->experts.width,
-                                 calls.size()),
-                   route->experts);
-        }
     }
 
     void note_launches() {

@@ -1,5 +1,7 @@
 #include "toolkit/plan/forecast_report.h"
 
+#include <algorithm>
+
 #include "base/format_bytes.h"
 #include "base/json_fields.h"
 #include "base/result_file.h"
@@ -78,6 +80,17 @@ std::string describe_forecasts(std::span<const Forecast> forecasts, const Subjec
     TextTable table = {{"Layout", "Drafts", "Launches/pass", "Weights/rank", "KV tokens",
                         "Requests/s", "Output tok/s", "TPOT ms", "p95 TTFT s", "Alone tok/s",
                         "$/M output", "Limited by"}};
+    const bool has_side_caches =
+        std::ranges::any_of(forecasts, &Forecast::side_cache_bytes_per_rank);
+    const auto add_side_cells = [&](std::string bytes, std::string running) {
+        constexpr int kAfterWeights = 4;
+        if (has_side_caches) {
+            table.back().insert(table.back().begin() + kAfterWeights,
+                                {std::move(bytes), std::move(running)});
+        }
+    };
+    add_side_cells("States/rank", "Running");
+
     std::string misfits;
     for (const Forecast& one : forecasts) {
         if (!one.why_not.empty()) {
@@ -93,6 +106,8 @@ std::string describe_forecasts(std::span<const Forecast> forecasts, const Subjec
                          format_figure(one.p95_ttft_ms / 1000),
                          format_figure(one.single_stream_speed), price ? format_figure(*price) : "",
                          one.limited_by});
+        add_side_cells(format_bytes(one.side_cache_bytes_per_rank),
+                       std::to_string(one.max_running));
     }
 
     std::string text = describe_assumptions(subject, question) + "\n";
@@ -129,6 +144,8 @@ Json forecasts_as_json(std::span<const Forecast> forecasts, const Subject& subje
             row.update({{"draft_depth", one.draft_depth},
                         {"launches_per_pass", one.launches_per_pass},
                         {"kv_capacity_tokens", one.kv_capacity_tokens},
+                        {"window_and_state_bytes_per_rank", one.side_cache_bytes_per_rank},
+                        {"max_running_requests", one.max_running},
                         {"request_rate", one.request_rate},
                         {"output_throughput", one.output_throughput},
                         {"median_tpot_ms", one.median_tpot_ms},

@@ -91,6 +91,17 @@ std::unique_ptr<DryRun> start_dry_run(const ModelConfig& config, const Checkpoin
     return dry_run;
 }
 
+/// Sizes the windows and the states as a server does, which may lower the number of requests.
+Capacity with_side_caches(Capacity capacity, SizingOptions sizing, const CacheNeeds& needs,
+                          double free_bytes) {
+    if (capacity.groups.empty() || free_bytes <= 0) {
+        return capacity;
+    }
+    sizing.memory_fraction = 1;
+    const auto bytes = static_cast<std::size_t>(free_bytes);
+    return fit_to_memory(fit_requests(capacity, sizing, needs, bytes), sizing, needs, bytes);
+}
+
 /// One for each draft depth, the most promising first.
 std::vector<Candidate> candidates_of(Deployment deployment, const SizingOptions& sizing,
                                      const ModelConfig& config, const Demand& demand,
@@ -143,45 +154,60 @@ Forecast forecast(const Layout& layout, const ModelConfig& config, const Checkpo
 
     // The sizes of one attention group, with room for the deepest drafts.
     SizingOptions sizing = question.sizing;
-    const Capacity capacity = largest_capacity(config, sizing, layout.attention_groups());
-    sizing.chunk_size = capacity.chunk_size;
-    sizing.max_running = capacity.max_running;
     sizing.speculation =
         question.uses_mtp ? Speculation{DraftMethod::mtp, kMaxDrafts} : Speculation{};
+    Capacity capacity = largest_capacity(config, sizing, layout.attention_groups());
+    sizing.chunk_size = capacity.chunk_size;
+    sizing.max_running = capacity.max_running;
+
+    const double usable = question.hardware.memory_bytes * question.memory_fraction;
     std::unique_ptr<DryRun> dry_run;
+    RankMemory budget;
+    CacheNeeds needs;
     try {
         dry_run = start_dry_run(config, checkpoint, device, sizing, layout, question.hardware);
+        budget = dry_run->budget();
+        needs = cache_needs(with_local_heads(config, {layout}),
+                            cache_settings(capacity, budget.cache_format));
+        capacity =
+            with_side_caches(capacity, sizing, needs, usable - budget.weights - budget.scratch);
     } catch (const Error& error) {
         result.why_not = error.what();
         return result;
     }
+    sizing.max_running = capacity.max_running;
 
-    const RankMemory& budget = dry_run->budget();
-    const double usable = question.hardware.memory_bytes * question.memory_fraction;
-    const double token_bytes = kv_bytes_per_token(with_local_heads(config, {layout}),
-                                                  budget.cache_format, question.uses_mtp);
-    const double slots = (usable - budget.weights - budget.scratch) / token_bytes;
+    const std::size_t side_bytes = side_cache_bytes(capacity, needs);
+    const double token_bytes = needs.token_bytes;
+    const double slots = (usable - budget.weights - budget.scratch - side_bytes) / token_bytes;
     const int pages = std::clamp<double>(slots / capacity.page_size, 0, capacity.pages);
     result.weight_bytes_per_rank = budget.weights;
     if (pages * capacity.page_size < workload.longest_request()) {
         result.why_not = fmt::format(
-            "a rank needs {} for weights, {} for scratch and {} for one request's cache, but has "
+            "a rank needs {} for weights, {} for scratch{} and {} for one request's cache, but has "
             "{}",
             format_bytes(budget.weights), format_bytes(budget.scratch),
+            side_bytes > 0 ? fmt::format(", {} for windows and states", format_bytes(side_bytes))
+                           : "",
             format_bytes(workload.longest_request() * token_bytes), format_bytes(usable));
         return result;
     }
+    result.side_cache_bytes_per_rank = side_bytes;
+    result.max_running = capacity.max_running * layout.dp;
     result.kv_capacity_tokens = std::int64_t{pages} * capacity.page_size * layout.dp;
 
     const StepCosts costs(*dry_run, config, layout, sizing, question.hardware);
     result.launches_per_pass = costs.launches_per_pass();
     const Demand demand = Demand::of(workload);
-    const Deployment deployment = {
-        .layout = layout,
-        .costs = &costs,
-        .scheduler = {capacity.page_size, pages, capacity.max_running, capacity.chunk_size},
-        .acceptance = Acceptance::from_length(question.accept_length),
-        .vocab_size = config.vocab_size};
+    const Deployment deployment = {.layout = layout,
+                                   .costs = &costs,
+                                   .scheduler = {.page_size = capacity.page_size,
+                                                 .pages = pages,
+                                                 .max_running = capacity.max_running,
+                                                 .chunk_size = capacity.chunk_size,
+                                                 .groups = capacity.groups},
+                                   .acceptance = Acceptance::from_length(question.accept_length),
+                                   .vocab_size = config.vocab_size};
 
     const std::vector<Candidate> candidates =
         candidates_of(deployment, sizing, config, demand, workload, question);

@@ -33,8 +33,10 @@ struct Forecast {
     Layout layout;
     std::string why_not;  // empty if it fits
     std::size_t weight_bytes_per_rank = 0;
-    std::int64_t kv_capacity_tokens = 0;  // of all its data-parallel ranks together
-    int launches_per_pass = 0;            // none on a CPU
+    std::size_t side_cache_bytes_per_rank = 0;  // windows and states, with the resume points
+    int max_running = 0;                        // of all its data-parallel ranks together
+    std::int64_t kv_capacity_tokens = 0;        // likewise
+    int launches_per_pass = 0;                  // none on a CPU
 
     int draft_depth = 0;
     double request_rate = 0;  // 0 if no rate meets the bound

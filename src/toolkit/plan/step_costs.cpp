@@ -1,7 +1,6 @@
 #include "toolkit/plan/step_costs.h"
 
 #include <algorithm>
-#include <limits>
 
 namespace halfbyte::plan {
 namespace {
@@ -40,8 +39,9 @@ double roofline(const Work& work, bool fp8, const Hardware& hardware) {
 }
 
 double price_op(DryRun& dry_run, const AnyOp& call, const Hardware& hardware) {
-    if (std::holds_alternative<op::Attend>(call) || std::holds_alternative<op::SelectKeys>(call)) {
-        return 0;
+    if (std::holds_alternative<op::Attend>(call) || std::holds_alternative<op::SelectKeys>(call) ||
+        std::holds_alternative<op::DeltaRule>(call)) {
+        return 0;  // These go by their keys and states.
     }
     const bool fp8 = multiplies_fp8(call);
     double seconds = roofline(dry_run.work(call), fp8, hardware);
@@ -71,7 +71,7 @@ double price_traffic(const Traffic& traffic, const Hardware& hardware) {
            std::max(on_links, on_network) / hardware.efficiency.link;
 }
 
-/// Of a step, less what grows with the keys.
+/// Of a step, less what grows with the keys and the states.
 struct StepSeconds {
     double own = 0;     // grows with one group's rows
     double shared = 0;  // grows with all groups' rows
@@ -110,11 +110,6 @@ StepSeconds price_step(DryRun& dry_run, const Workload& workload, const Hardware
     return parts;
 }
 
-/// 1 + 2 + ... for the keys that the rows from `start` see, up to `end`.
-double keys_seen(double start, double end) {
-    return end > start ? (end - start) * (start + 1 + end) / 2 : 0;
-}
-
 }  // namespace
 
 double Curve::at(double rows) const {
@@ -126,8 +121,8 @@ double Curve::at(double rows) const {
 }
 
 StepCosts::StepCosts(DryRun& dry_run, const ModelConfig& config, const Layout& layout,
-                     const SizingOptions& sizing, const Hardware& hardware)
-    : top_k_(config.indexer ? config.indexer->top_k : std::numeric_limits<int>::max()) {
+                     const SizingOptions& sizing, const Hardware& hardware) {
+    group_layers(config);
     const int groups = layout.attention_groups();
     const bool drafts = sizing.speculation.method == DraftMethod::mtp;
 
@@ -162,48 +157,87 @@ StepCosts::StepCosts(DryRun& dry_run, const ModelConfig& config, const Layout& l
     price_keys(dry_run, std::min(config.max_positions - 1, kDepthForKeys), hardware);
 }
 
-/// From one row that sees `depth` + 1 keys.
-void StepCosts::price_keys(DryRun& dry_run, int depth, const Hardware& hardware) {
-    const Efficiency& efficiency = hardware.efficiency;
-    for (const AnyOp& call : dry_run.step({.depth = depth})) {
-        const bool attends = std::holds_alternative<op::Attend>(call);
-        if (!attends && !std::holds_alternative<op::SelectKeys>(call)) {
+void StepCosts::group_layers(const ModelConfig& config) {
+    const auto attends = [](const LayerConfig& layer) {
+        return layer.attention != AttentionKind::delta_rule;
+    };
+    const double attending = std::ranges::count_if(config.layers, attends);
+    const double indexing = std::ranges::count_if(config.layers, &LayerConfig::has_indexer);
+
+    for (const LayerConfig& layer : config.layers) {
+        if (!attends(layer)) {
             continue;
         }
-        const Work work = dry_run.work(call);
-        const double keys = attends ? std::min(depth + 1, top_k_) : depth + 1;
-        KeyCost& one = attends ? one_attention_ : one_indexer_;
-        one = {work.bytes / keys / (hardware.read_bytes * efficiency.memory),
-               work.all_multiply_adds() / keys / (hardware.bf16 * efficiency.attention)};
-
-        KeyCost& all = attends ? attention_ : indexer_;
-        all.memory += one.memory;
-        all.arithmetic += one.arithmetic;
+        const KeyPattern pattern(config, layer);
+        auto alike = std::ranges::find(layers_, pattern, &Layers::pattern);
+        if (alike == layers_.end()) {
+            alike = layers_.insert(alike, {pattern});
+        }
+        alike->attention_share += 1 / attending;
+        alike->indexer_share += layer.has_indexer ? 1 / indexing : 0;
     }
+    if (config.mtp_layers > 0) {
+        draft_pattern_.emplace(config, config.mtp_layer);
+    }
+}
+
+/// From one row that sees `depth` + 1 keys. A key costs the same in every layer of a model.
+void StepCosts::price_keys(DryRun& dry_run, int depth, const Hardware& hardware) {
+    struct Total {
+        Work work;
+        int calls = 0;
+
+        void add(const Work& one) {
+            work += one;
+            ++calls;
+        }
+    };
+    Total attention;
+    Total indexer;
+    Total states;
+    for (const AnyOp& call : dry_run.step({.depth = depth})) {
+        if (std::holds_alternative<op::Attend>(call)) {
+            attention.add(dry_run.work(call));
+        } else if (std::holds_alternative<op::SelectKeys>(call)) {
+            indexer.add(dry_run.work(call));
+        } else if (std::holds_alternative<op::DeltaRule>(call)) {
+            states.add(dry_run.work(call));
+        }
+    }
+
+    const Efficiency& efficiency = hardware.efficiency;
+    const auto cost_of = [&](const Total& total, double keys, double multiply_adds) {
+        return keys > 0
+                   ? KeyCost{total.work.bytes / keys / (hardware.read_bytes * efficiency.memory),
+                             total.work.all_multiply_adds() / keys / multiply_adds}
+                   : KeyCost{};
+    };
+    StepShape row;
+    add_rows(row, depth, 1, 0, 0);
+    const double rate = hardware.bf16 * efficiency.attention;
+    attention_ = cost_of(attention, row.attended.all, rate);
+    indexer_ = cost_of(indexer, row.scanned.all, rate);
+    states_ = cost_of(states, 1, hardware.fp32 * efficiency.products);
+    one_attention_ = cost_of(attention, attention.calls * row.attended.all, rate);
+    one_indexer_ = cost_of(indexer, indexer.calls * row.scanned.all, rate);
 }
 
 void StepCosts::add_rows(StepShape& shape, double start, double rows, double picks, int draft_steps,
                          double copies) const {
-    // A row that may keep every key scans none; a later one reads only the keys that it keeps.
     const double end = start + rows;
-    const double first_sparse = std::clamp<double>(top_k_, start, end);
-    const double attended = keys_seen(start, first_sparse) + (end - first_sparse) * top_k_;
-    const double scanned = end > top_k_ ? end : 0;
-    const auto add = [&](KeyReads& keys, double all, double distinct) {
-        keys.all += copies * all;
-        keys.distinct += copies * distinct;
-    };
-
     shape.rows += copies * rows;
     shape.picks += copies * picks;
-    add(shape.attended, attended, std::min(attended, end));
-    add(shape.scanned, keys_seen(first_sparse, end), scanned);
+    shape.states.add({rows, 1}, copies);
+    for (const auto& [pattern, attention_share, indexer_share] : layers_) {
+        shape.attended.add(pattern.attended(start, end), copies * attention_share);
+        shape.scanned.add(pattern.scanned(start, end), copies * indexer_share);
+    }
 
     if (draft_steps > 0) {
         shape.drafting += copies;
         shape.draft_steps = std::max(shape.draft_steps, draft_steps);
-        add(shape.attended_by_draft, std::min<double>(end, top_k_), std::min<double>(end, top_k_));
-        add(shape.scanned_by_draft, scanned, scanned);
+        shape.attended_by_draft.add(draft_pattern_->attended(end - 1, end), copies);
+        shape.scanned_by_draft.add(draft_pattern_->scanned(end - 1, end), copies);
     }
 }
 
@@ -215,7 +249,7 @@ double StepCosts::seconds(std::span<const StepShape> groups) const {
         all_rows += shape.rows;
         slowest = std::max(
             slowest, own_.at(shape.rows) + picks_.at(shape.picks) +
-                         attention_.seconds(shape.attended) +
+                         attention_.seconds(shape.attended) + states_.seconds(shape.states) +
                          indexer_.seconds(shape.scanned) * (1 - scored_by_peers_.at(shape.rows)));
         if (shape.draft_steps > 0) {
             const double step = draft_step_.at(shape.drafting) +

@@ -1,19 +1,15 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "engine/runner/dry_run.h"
 #include "toolkit/plan/hardware.h"
+#include "toolkit/plan/key_pattern.h"
 
 namespace halfbyte::plan {
-
-/// Keys that some rows read: all of their reads together, and how many different ones.
-struct KeyReads {
-    double all = 0;
-    double distinct = 0;
-};
 
 /// One attention group's part of a step. It may be an average, with fractions.
 struct StepShape {
@@ -22,8 +18,11 @@ struct StepShape {
     double drafting = 0;  // sequences
     int draft_steps = 0;
 
+    // In the average layer that has any.
     KeyReads attended;
     KeyReads scanned;  // by the indexer
+    KeyReads states;   // recurrent ones: each row reads its sequence's
+
     KeyReads attended_by_draft;
     KeyReads scanned_by_draft;
 };
@@ -67,9 +66,18 @@ private:
         }
     };
 
+    /// Layers that read alike.
+    struct Layers {
+        KeyPattern pattern;
+        double attention_share = 0;  // of those that attend
+        double indexer_share = 0;    // of those with an indexer
+    };
+
+    void group_layers(const ModelConfig& config);
     void price_keys(DryRun& dry_run, int depth, const Hardware& hardware);
 
-    int top_k_;
+    std::vector<Layers> layers_;
+    std::optional<KeyPattern> draft_pattern_;
     int launches_per_pass_ = 0;
     Curve own_;
     Curve shared_;
@@ -78,6 +86,7 @@ private:
     Curve scored_by_peers_;  // not seconds, but a share of the indexer's rows
     KeyCost attention_;      // of all layers
     KeyCost indexer_;
+    KeyCost states_;
     KeyCost one_attention_;
     KeyCost one_indexer_;
 };

@@ -88,9 +88,8 @@ Profiler::Profiler(const ModelConfig& config, const Checkpoint& checkpoint,
     : runner_(config, checkpoint, timed(std::move(device), timer_), sizing),
       sampling_(std::move(sampling)) {
     // A first step shows where the caches are. The MTP layer stores nothing at position 0.
-    const Capacity capacity = runner_.capacity();
-    time_steps({.rows = std::min(2, capacity.context_length)}, 0);
-    timer_->fill_caches(capacity.pages, capacity.page_size);
+    time_steps({.rows = std::min(2, runner_.capacity().context_length)}, 0);
+    timer_->fill_caches();
 }
 
 StepPlan Profiler::next_plan(const Workload& workload) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/rounding.h"
 #include "device/trace/random_data.h"
 #include "engine/runner/row_moves.h"
 #include "toolkit/common/percentile.h"
@@ -14,11 +15,16 @@ namespace {
 /// The same in every layer: "indexer.wk" for "model.layers.3.self_attn.indexer.wk".
 std::string short_name(const std::string& module) {
     const std::size_t last_dot = module.rfind('.');
-    const std::string last = module.substr(last_dot + 1);
-    if (module.find(".indexer.") != std::string::npos) {
-        return "indexer." + last;
+    std::string last = module.substr(last_dot + 1);
+    if (last == "gate" || module.ends_with(".router.layer")) {
+        return "router";
     }
-    return last == "gate" || module.ends_with(".router.layer") ? "router" : last;
+    for (const std::string parent : {"compressor.", "indexer."}) {
+        if (module.find('.' + parent) != std::string::npos) {
+            last.insert(0, parent);
+        }
+    }
+    return last;
 }
 
 /// Its name without the kind of op.
@@ -44,7 +50,12 @@ struct Namer {
     OpProfile operator()(const op::SelectKeys& args) const {
         return {"indexer scan", args.batch.rows()};
     }
-    OpProfile operator()(const op::Attend& args) const { return {"attention", args.batch.rows()}; }
+    OpProfile operator()(const op::Attend& args) const {
+        if (args.window > 0) {
+            return {"attention in a window", args.batch.rows()};
+        }
+        return {args.counts ? "attention with pools" : "attention", args.batch.rows()};
+    }
     OpProfile operator()(const op::Route& args) const { return {"routing", args.logits.rows}; }
     OpProfile operator()(const op::GatherRows& args) const { return {"gather", args.rows.rows}; }
     OpProfile operator()(const op::Sample& args) const { return {"sampling", args.logits.rows}; }
@@ -112,6 +123,10 @@ struct Namer {
 };
 
 }  // namespace
+
+DeviceMemory* TimingBackend::allocate_bytes(std::size_t bytes) {
+    return allocations_.emplace(device().allocate_bytes(bytes), bytes).first->first;
+}
 
 const Matrix* TimingBackend::load(const StoredMatrix& stored) {
     return modules_.emplace(device().load(stored), stored.name).first->first;
@@ -182,7 +197,7 @@ void TimingBackend::time_call(const Call& call) {
     const auto note = [&](const AnyOp& part) {
         preserved_.emplace_back(index, preserved(part));
         if (const auto* store = std::get_if<op::Store>(&part)) {
-            caches_[store->cache.memory] = store->cache;
+            caches_[store->cache.memory] = store->cache.shape;
         }
     };
     if constexpr (std::is_same_v<Call, FusedOp>) {
@@ -249,27 +264,38 @@ double TimingBackend::time_whole(FunctionRef<void()> run_step) {
     return step_clock_.seconds();
 }
 
-void TimingBackend::fill_caches(int pages, int page_size) {
+void TimingBackend::fill_caches() {
     constexpr int kRows = 1024;
-    int widest = 0;
-    for (const auto& [memory, cache] : caches_) {
-        widest = std::max(widest, cache.shape.heads * cache.shape.width);
+    const auto slots_of = [&](DeviceMemory* memory) {
+        return static_cast<int>(allocations_.at(memory) / caches_.at(memory).token_bytes());
+    };
+    int widest = 1;
+    int most_slots = 1;
+    for (const auto& [memory, shape] : caches_) {
+        widest = std::max(widest, shape.heads * shape.width);
+        most_slots = std::max(most_slots, slots_of(memory));
     }
 
-    // One sequence that owns every page.
+    // One sequence whose positions are the slots.
     const Floats buffer = device().allocate<float>(kRows, widest);
     const Ints positions = device().allocate<std::int32_t>(kRows);
-    Batch batch = {.first_pages = device().constant(std::vector<std::int32_t>(kRows), 1),
-                   .page_tables = device().constant(counting(pages), 1),
-                   .page_size = page_size};
+    const Batch batch = {
+        .positions = positions,
+        .first_pages = device().constant(std::vector<std::int32_t>(kRows), 1),
+        .page_tables = device().constant(counting(divide_up(most_slots, kRows)), 1),
+        .page_size = kRows};
 
-    for (int first = 0; first < pages * page_size; first += kRows) {
-        const int rows = std::min(kRows, pages * page_size - first);
-        const Floats values = device().upload(random_values(rows * widest, first), buffer);
-        batch.positions = device().upload(counting(rows, first), positions);
-        for (const auto& [memory, cache] : caches_) {
-            const Floats vectors = values.columns(0, cache.shape.heads * cache.shape.width);
-            device().run(op::Store{batch, vectors.split_heads(cache.shape.heads), cache});
+    for (int first = 0; first < most_slots; first += kRows) {
+        const int most_rows = std::min(kRows, most_slots - first);
+        device().upload(random_values(most_rows * widest, first), buffer);
+        device().upload(counting(most_rows, first), positions);
+        for (const auto& [memory, shape] : caches_) {
+            if (const int rows = std::min(kRows, slots_of(memory) - first); rows > 0) {
+                const Floats vectors =
+                    buffer.first_rows(rows).columns(0, shape.heads * shape.width);
+                device().run(op::Store{
+                    batch.row_range(0, rows), vectors.split_heads(shape.heads), {memory, shape}});
+            }
         }
     }
 }

@@ -49,9 +49,10 @@ public:
     /// for all of it.
     double time_whole(FunctionRef<void()> run_step);
 
-    /// Stores random vectors in the first slots of every cache that an op has stored to.
-    void fill_caches(int pages, int page_size);
+    /// Stores random vectors in all the slots of every cache that an op has stored to.
+    void fill_caches();
 
+    DeviceMemory* allocate_bytes(std::size_t bytes) override;
     const Matrix* load(const StoredMatrix& stored) override;
     const Matrix* load_transposed(const StoredMatrix& stored) override;
     void replay(std::string_view key, FunctionRef<void()> enqueue) override;
@@ -68,7 +69,8 @@ private:
     Ints copy_of(const Ints& tensor);
 
     std::map<const Matrix*, std::string> modules_;
-    std::map<DeviceMemory*, Cache> caches_;
+    std::map<DeviceMemory*, CacheShape> caches_;
+    std::map<DeviceMemory*, std::size_t> allocations_;
 
     // These last from step to step, since a device never frees memory.
     std::vector<Tensor<double>> clocks_;  // two readings for each call

@@ -1,1 +1,1 @@
-halfbyte_library(synth USES hb_model hb_text)
+halfbyte_library(synth USES hb_common hb_model hb_text)

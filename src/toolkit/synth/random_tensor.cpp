@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <vector>
 
 #include "base/counter_rng.h"
 #include "base/fingerprint.h"
@@ -20,39 +21,31 @@ using Content = RandomTensor::Content;
 constexpr std::uint64_t kPieceBytes = 1 << 18;
 constexpr int kChoices = 4096;
 
-/// The embedding has unit variance and the residual branches are damped. Tokens then stay distinct
-/// from layer to layer, which is what spreads them over the experts.
-double deviation_of(const WeightSpec& spec) {
-    if (spec.role == WeightRole::embedding) {
-        return 1;
-    }
-    double gain = 1;
-    if (spec.name.ends_with(".o_proj")) {
-        gain = 0.3;
-    } else if (spec.name.ends_with(".down_proj")) {
-        gain = 0.5;
-    }
-    return gain / std::sqrt(spec.columns);
-}
+constexpr int kInt4Values = 15;  // from -7 to 7, so that their mean is 0
 
 /// Quantiles of the logistic distribution, which is bell-shaped like trained weights.
-std::vector<std::uint16_t> bf16_choices(double deviation) {
-    const double scale = deviation * std::numbers::sqrt3 / std::numbers::pi;
-    std::vector<std::uint16_t> choices(kChoices);
+template <class Code>
+std::vector<Code> value_choices(const RandomTensor& tensor, Code (*encode)(float)) {
+    const double scale = tensor.deviation * std::numbers::sqrt3 / std::numbers::pi;
+    std::vector<Code> choices(kChoices);
     for (int i = 0; i < kChoices; ++i) {
-        choices[i] =
-            to_bf16(static_cast<float>(scale * std::log((i + 0.5) / (kChoices - i - 0.5))));
+        choices[i] = encode(
+            static_cast<float>(tensor.mean + scale * std::log((i + 0.5) / (kChoices - i - 0.5))));
+    }
+    return choices;
+}
+
+std::vector<std::uint8_t> int4_pair_choices() {
+    std::vector<std::uint8_t> choices(kChoices);
+    for (int i = 0; i < kChoices; ++i) {
+        choices[i] = (1 + i / kInt4Values % kInt4Values) << 4 | (1 + i % kInt4Values);
     }
     return choices;
 }
 
 /// Two neighbouring exponents, mixed so that equally likely codes have the wanted deviation.
 std::vector<std::uint8_t> exponent_choices(double deviation) {
-    double code_variance = 0;
-    for (const float value : kE2m1Values) {
-        code_variance += value * value / static_cast<double>(kE2m1Values.size());
-    }
-    const double scale = deviation / std::sqrt(code_variance);
+    const double scale = deviation / fp4_code_deviation();
     const int lower = std::ilogb(scale);
     const double share_of_upper = (std::pow(std::ldexp(scale, -lower), 2) - 1) / 3;
 
@@ -78,24 +71,25 @@ auto words_of(std::vector<Element> choices, CounterRng rng) {
     };
 }
 
+/// A row's are evenly spaced from a random first one.
+std::uint64_t choice_at(const RandomTensor& tensor, const CounterRng& rng, std::uint64_t index) {
+    const std::uint64_t width = tensor.info.shape.back();
+    const std::uint64_t count = tensor.word;
+    return (rng.bits(index / width) % count + index % width * (count / width)) % count;
+}
+
 }  // namespace
 
-std::vector<RandomTensor> plan_tensors(const WeightSpec& spec, WeightFormat format) {
-    if (!spec.is_matrix()) {
-        const char* dtype = spec.role == WeightRole::router ? "F32" : "BF16";
-        return {{{spec.name, dtype, {spec.rows}},
-                 spec.role == WeightRole::norm ? Content::bf16_ones : Content::zeros}};
+double fp4_code_deviation() {
+    double variance = 0;
+    for (const float value : kE2m1Values) {
+        variance += value * value / static_cast<double>(kE2m1Values.size());
     }
+    return std::sqrt(variance);
+}
 
-    const std::string name = spec.name + ".weight";
-    const double deviation = deviation_of(spec);
-    if (format == WeightFormat::bf16) {
-        return {{{name, "BF16", {spec.rows, spec.columns}}, Content::bf16_values, deviation}};
-    }
-    const TensorInfo codes = {name, "U8", {spec.rows, spec.columns / 2}};
-    const TensorInfo exponents = {name + "_scale", "U8", {spec.rows, spec.columns / kMxBlock}};
-    return {{codes, Content::mxfp4_codes, deviation},
-            {exponents, Content::mxfp4_exponents, deviation}};
+double int4_code_deviation() {
+    return std::sqrt((kInt4Values * kInt4Values - 1) / 12.0);
 }
 
 void draw_tensor(const RandomTensor& tensor, std::uint64_t seed,
@@ -116,14 +110,23 @@ void draw_tensor(const RandomTensor& tensor, std::uint64_t seed,
 
     const CounterRng rng = CounterRng(seed).fork(hash_text(tensor.info.name));
     switch (tensor.content) {
-        case Content::zeros:
-            return stream([](std::uint64_t) { return std::uint64_t{0}; });
-        case Content::bf16_ones:
-            return stream([](std::uint64_t) { return to_bf16(1) * 0x0001000100010001U; });
-        case Content::bf16_values:
-            return stream(words_of(bf16_choices(tensor.deviation), rng));
-        case Content::mxfp4_codes:
+        case Content::repeated:
+            return stream([&](std::uint64_t) { return tensor.word; });
+        case Content::values: {
+            if (tensor.info.dtype == "F8_E4M3") {
+                return stream(words_of(value_choices(tensor, to_e4m3), rng));
+            }
+            // A float32's upper half is a BF16.
+            const std::uint64_t kept = tensor.info.dtype == "F32" ? 0xFFFF0000FFFF0000U : ~0ULL;
+            const auto halves = words_of(value_choices(tensor, to_bf16), rng);
+            return stream([&](std::uint64_t index) { return halves(index) & kept; });
+        }
+        case Content::fp4_codes:
             return stream([rng](std::uint64_t index) { return rng.bits(index); });
+        case Content::int4_codes:
+            return stream(words_of(int4_pair_choices(), rng));
+        case Content::choices:
+            return stream([&](std::uint64_t index) { return choice_at(tensor, rng, index); });
         case Content::mxfp4_exponents:
             return stream(words_of(exponent_choices(tensor.deviation), rng));
     }

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
+#include <string>
 
 #include "base/stored_matrix.h"
 #include "checkpoint/safetensors_writer.h"
@@ -49,6 +51,7 @@ struct SynthOptions {
     static constexpr int kMaxLayers = 128;
     static constexpr int kMaxExperts = 512;
     static constexpr int kMaxVocabSize = 1 << 20;
+    static constexpr int kUsualSliceLayers = 4;  // so many hold each kind of layer of every preset
 
     int dense_layers = 1;
     int moe_layers = 2;
@@ -59,13 +62,19 @@ struct SynthOptions {
     std::uint64_t seed = 0;
 
     SynthWidths widths;
+
+    /// A preset's name, or a config.json or its folder. The checkpoint is then a slice of that
+    /// model, whose config counts instead of `moe_layers`, `attention_format` and `widths`.
+    std::string like;
+    std::optional<int> layers;  // of such a slice, with the dense ones
+
     std::uint64_t max_shard_bytes = SafetensorsWriter::kDefaultShardBytes;
     std::function<bool()> should_stop;  // if so, it fails
 };
 
-/// Writes a `glm_moe_dsa` model with random weights into a new or empty folder, and returns the
-/// size of its weight files. The same options give the same bytes. A failure leaves nothing behind,
-/// and what a killed process leaves does not load.
+/// Writes a model with random weights into a new or empty folder, and returns the size of its
+/// weight files. The same options give the same bytes. A failure leaves nothing behind, and what a
+/// killed process leaves does not load.
 std::uint64_t write_synthetic_checkpoint(const SynthOptions& options,
                                          const std::filesystem::path& out);
 

@@ -5,6 +5,7 @@
 
 #include "base/result_file.h"
 #include "device/cpu/cpu_backend.h"
+#include "model/inspect.h"
 #include "support/errors.h"
 #include "support/temp_folder.h"
 #include "toolkit/common/declared_checkpoint.h"
@@ -147,6 +148,104 @@ TEST_F(Planner, WritesAFileThatReportsRead) {
     EXPECT_FALSE(system.layouts.at(1).fits);
     EXPECT_TRUE(mentions(describe_forecasts(forecasts, subject, question),
                          {"Simulated", "TP3 does not fit"}));
+}
+
+/// From its config alone.
+struct OtherFamily {
+    explicit OtherFamily(const std::string& name)
+        : file("tests/fixtures/models/" + name + "/config.json"),
+          config(read_model_config(file)),
+          checkpoint(declared_checkpoint(file, config)) {}
+
+    std::filesystem::path file;
+    ModelConfig config;
+    Checkpoint checkpoint;
+};
+
+TEST_F(Planner, CountsTheKeysOfWindowsAndPoolsAsTheOpsDo) {
+    question.sizing.skip_unneeded_rows = false;
+    for (const char* name :
+         {"glm5-next", "qwen3-5", "deepseek-v4", "deepseek-v4-wide", "gpt-oss"}) {
+        const OtherFamily model(name);
+        DryRun dry_run(model.config, model.checkpoint, *device, question.sizing);
+
+        for (const Workload& step :
+             {Workload{.rows = 4, .depth = 1020}, Workload{.rows = 128, .depth = 700}}) {
+            double keys = 0;
+            double scanned = 0;
+            for (const AnyOp& call : dry_run.step(step)) {
+                const double products = dry_run.work(call).all_multiply_adds();
+                if (const auto* args = std::get_if<op::Attend>(&call)) {
+                    keys +=
+                        products / args->queries.heads / (args->queries.width + args->output.width);
+                } else if (const auto* select = std::get_if<op::SelectKeys>(&call)) {
+                    scanned += products / select->queries.heads / select->queries.width;
+                }
+            }
+
+            KeyReads attended;
+            KeyReads indexed;
+            for (const LayerConfig& layer : model.config.layers) {
+                if (layer.attention != AttentionKind::delta_rule) {
+                    const KeyPattern pattern(model.config, layer);
+                    attended.add(pattern.attended(step.depth, step.depth + step.rows), 1);
+                    indexed.add(pattern.scanned(step.depth, step.depth + step.rows), 1);
+                }
+            }
+            EXPECT_NEAR(attended.all, keys, 0.02 * keys) << name << ", " << step.name();
+            EXPECT_NEAR(indexed.all, scanned, 0.02 * scanned) << name << ", " << step.name();
+        }
+    }
+}
+
+TEST_F(Planner, ChargesAStateOnceASequenceHoweverManyDraftsItHas) {
+    const OtherFamily model("qwen3-5");
+    DryRun dry_run(model.config, model.checkpoint, *device, question.sizing);
+    const StepCosts costs(dry_run, model.config, {}, question.sizing, question.hardware);
+    const auto state_seconds = [&](int rows, int sequences) {
+        StepShape with;
+        costs.add_rows(with, 100, rows, rows, 0, sequences);
+        StepShape without = with;
+        without.states = {};
+        return costs.seconds({&with, 1}) - costs.seconds({&without, 1});
+    };
+
+    const DeltaConfig& delta = *model.config.delta;
+    const double layers =
+        std::ranges::count(model.config.layers, AttentionKind::delta_rule, &LayerConfig::attention);
+    const double read_and_written =
+        2.0 * layers * delta.all_values() * delta.key_width * sizeof(float);
+    EXPECT_NEAR(state_seconds(1, 10) / (10 * read_and_written / 1e8), 1, 0.1);
+    EXPECT_NEAR(state_seconds(4, 10) / state_seconds(1, 10), 1, 1e-6);
+}
+
+TEST_F(Planner, LeavesRoomForWindowsAndStatesAsAServerDoes) {
+    for (const char* name : {"glm5-next", "deepseek-v4-wide", "gpt-oss"}) {
+        SCOPED_TRACE(name);
+        const OtherFamily model(name);
+        const auto forecast_in = [&](double memory_bytes) {
+            question.hardware.memory_bytes = memory_bytes;
+            return forecast({}, model.config, model.checkpoint, *device, bench::Workload(chats),
+                            question);
+        };
+        question.sizing.may_run_fewer = true;
+        const Forecast roomy = forecast_in(1e12);
+        EXPECT_GT(roomy.output_throughput, 0);
+        EXPECT_EQ(roomy.max_running, 16);
+
+        const CacheNeeds needs = cache_needs(model.config, {});
+        EXPECT_GT(roomy.side_cache_bytes_per_rank, 16 * (needs.state_bytes + window_bytes(needs)));
+
+        const RankMemory budget =
+            DryRun(model.config, model.checkpoint, *device, question.sizing).budget();
+        const double for_caches = 40.0 * (needs.state_bytes + window_bytes(needs));
+        const Forecast tight =
+            forecast_in((budget.weights + budget.scratch + for_caches) / question.memory_fraction);
+        ASSERT_EQ(tight.why_not, "");
+        EXPECT_LT(tight.max_running, 16);
+        EXPECT_LE(tight.side_cache_bytes_per_rank + tight.kv_capacity_tokens * needs.token_bytes,
+                  for_caches);
+    }
 }
 
 void expect_replicas_under_load_and_all_ranks_for_one_stream(const std::filesystem::path& file) {

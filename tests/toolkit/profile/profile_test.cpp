@@ -135,6 +135,30 @@ TEST(Profiler, GivesEachOpItsOwnTimeAndARooflineFromTheTypicalLimits) {
                  {"From depth 20 to 90", fmt::format("+{}.000\nall else", 70'000 * layers)}));
 }
 
+TEST(Profiler, NamesTheOpsOfEachFamilyAndCountsWhatADryRunCounts) {
+    const std::pair<const char*, std::vector<const char*>> families[] = {
+        {"glm5-next", {"delta rule", "attention with pools", "hyper-connections", "indexer scan"}},
+        {"qwen3-5", {"delta rule", "in_proj_qkv", "gates"}},
+        {"deepseek-v4",
+         {"attention with pools", "compressor.wkv", "indexer.compressor.wkv", "wo_a"}},
+        {"gpt-oss", {"attention in a window", "router"}},
+    };
+    const std::vector<Workload> steps = {{.streams = 2, .rows = 3, .depth = 1500}};
+    for (const auto& [name, ops] : families) {
+        const Fixture model(name);
+        Profiler profiler(model.config, model.checkpoint, std::make_unique<SteadyClock>(),
+                          sizing_for(steps, model.config, {}));
+        const StepProfile profile =
+            profiler.profile(steps, 1, [] { return Peaks{.bytes = 1e6}; }).front();
+
+        for (const char* start : ops) {
+            EXPECT_GT(op_named(profile, start).work.bytes, 0) << name << ": " << start;
+        }
+        EXPECT_EQ(profile.work().all_multiply_adds(), dry_work(model, steps[0]).all_multiply_adds())
+            << name;
+    }
+}
+
 TEST(ProfileReport, NamesTheArithmeticThatTakesLongestAsTheBound) {
     OpProfile mixed = {.name = "MoE", .seconds = 1};
     mixed.work.multiply_adds[Arithmetic::int8] = 8;

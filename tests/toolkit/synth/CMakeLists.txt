@@ -1,1 +1,1 @@
-halfbyte_test(synth USES hb_synth)
+halfbyte_test(synth USES hb_synth hb_engine hb_reference)

@@ -255,7 +255,9 @@ TEST(Tuner, FindsEveryCpuVariantOfEveryFormatSound) {
 }
 
 TEST(Shapes, AreAllThatARealRankMeets) {
-    for (const char* name : {"glm-mixed", "deepseek-v32", "glm4-moe-lite", "qwen3-moe", "llama"}) {
+    for (const char* name :
+         {"glm-mixed", "deepseek-v32", "glm4-moe-lite", "qwen3-moe", "llama", "glm5-next-wide",
+          "qwen3-5-moe-wide", "deepseek-v4-wide", "gpt-oss-wide", "kimi-k25-wide"}) {
         const fs::path folder = kFixtures / "models" / name;
         const ModelConfig config = read_model_config(folder / "config.json");
         const Checkpoint checkpoint(folder);
@@ -276,14 +278,23 @@ TEST(Shapes, AreAllThatARealRankMeets) {
         }
         EXPECT_EQ(names_of(model), met) << name;
         EXPECT_EQ(runner.untuned_shapes(), met.size());
+
+        for (const ModelShape& product : model.shapes) {
+            const std::vector<float> output = Trial(product, cpu(), 1).output(0, 2);
+            EXPECT_TRUE(std::ranges::all_of(output, [](float value) {
+                return std::isfinite(value);
+            })) << product.shape.name();
+        }
     }
 }
 
 TEST(Shapes, FromTheConfigAloneAreThoseOfTheStoredTensors) {
     for (const char* name :
          {"models/glm-bf16", "models/glm-fp8", "models/glm-quark-mxfp4", "models/deepseek-v32",
-          "models/qwen2", "quantized/quark-mxfp4", "quantized/modelopt-nvfp4",
-          "quantized/compressed-tensors-mxfp4", "quantized/compressed-tensors-nvfp4"}) {
+          "models/qwen2", "models/glm5-next-wide", "models/deepseek-v4-wide", "models/gpt-oss-wide",
+          "models/kimi-k25-wide", "models/qwen3-5", "quantized/quark-mxfp4",
+          "quantized/modelopt-nvfp4", "quantized/compressed-tensors-mxfp4",
+          "quantized/compressed-tensors-nvfp4"}) {
         const fs::path file = kFixtures / name / "config.json";
         const Checkpoint stored(kFixtures / name);
         for (const LoadQuantization& asked : {LoadQuantization{}, {.dense = WeightFormat::int8}}) {
