@@ -6,6 +6,7 @@ tests/device/pytorch_test.cpp runs them.
 tools/venv.sh tests/conformance/requirements.txt python tools/make_op_fixtures.py
 """
 
+import inspect
 import json
 import math
 from collections.abc import Callable, Iterator
@@ -687,6 +688,153 @@ def accept() -> Cases:
     )
 
 
+def hyper_connection(kind: Callable[..., Any], streams: int) -> Any:
+    """With epsilons so large that they show."""
+    config = transformers.DeepseekV4Config(
+        hidden_size=32, hc_mult=streams, hc_eps=0.01, hc_sinkhorn_iters=3, rms_norm_eps=0.25
+    )
+    module = kind(config)
+    for parameter in module.parameters():
+        parameter.copy_(small_integers(*parameter.shape) if parameter.ndim == 2 else coarse(len(parameter)) / 4)
+    return module
+
+
+def write_streams() -> Cases:
+    """A decoder layer whose attention gives the update, and whose second half changes nothing."""
+    rows, count = 2, 3
+    streams, update = coarse(1, rows, count, 32), coarse(1, rows, 32)
+    weights, matrix = coarse(1, rows, count), coarse(1, rows, count, count)
+    layer = mock.Mock()
+    layer.attn_hc.return_value = weights, matrix, update
+    layer.self_attn.return_value = update, None
+    layer.ffn_hc.return_value = 0 * weights, torch.eye(count), update
+    layer.mlp.return_value = update
+    mixed = inspect.unwrap(deepseek_v4.DeepseekV4DecoderLayer.forward)(layer, streams)
+
+    given = dict(heads=count, streams=streams[0], update=update[0])
+    mixing = torch.cat((weights[0], matrix[0].flatten(1)), dim=1)
+    repeated = update[0, :, None].expand_as(streams[0])
+    yield given | dict(name="mixes", mixing=mixing, expected=dict(streams=mixed[0]))
+    yield given | dict(name="fills", expected=dict(streams=repeated))
+    yield given | dict(name="adds", adds=True, expected=dict(streams=streams[0] + repeated))
+
+
+def read_streams() -> Cases:
+    def case(name: str, streams: Tensor, module: Any, **expected: Tensor) -> Json:
+        projection, offsets, scales = module.parameters()
+        return dict(
+            name=name,
+            heads=streams.shape[2],
+            streams=streams[0],
+            projection=projection,
+            scales=scales[None],
+            offsets=offsets[None],
+            norm_epsilon=0.25,
+            epsilon=0.01,
+            rounds=3,
+            expected=expected,
+        )
+
+    for name, kind, count in (
+        ("DeepSeek-V4", deepseek_v4.DeepseekV4HyperConnection, 4),
+        ("GLM-5.3-Flash", glm5_next.Glm5NextTextHyperConnection, 2),
+    ):
+        streams, module = coarse(1, 2, count, 32), hyper_connection(kind, count)
+        weights, matrix, output = module(streams)
+        mixing = torch.cat((weights[0], matrix[0].flatten(1)), dim=1)
+        yield case(name, streams, module, mixing=mixing, output=output[0])
+
+    streams, head = coarse(1, 2, 3, 32), hyper_connection(deepseek_v4.DeepseekV4HyperHead, 3)
+    yield case("learned end", streams, head, output=head(streams)[0])
+    mean = glm5_next.Glm5NextTextHyperHead()(streams)
+    yield dict(name="mean", heads=3, streams=streams[0], expected=dict(output=mean[0]))
+
+
+# An entry is a whole page of tokens.
+POOLED = BATCH | dict(ratio=PAGE_SIZE, read_only=torch.tensor([0, 0, 0, 0, 0, 1]))
+
+
+def token_counts(first_key: int) -> Tensor:
+    """As transformers' masks for pooling have them. Earlier positions are padding to it."""
+    return (torch.arange(SLOTS.shape[1] + 1) - first_key).clamp(min=0).repeat(len(SLOTS), 1)
+
+
+def pooled_rows(first_key: int) -> tuple[Tensor, Tensor, Json]:
+    """How many entries each row sees, whether it has just finished one, and the batch."""
+    keys = POSITIONS + 1
+    batch = POOLED | dict(first_key=first_key, positions=POSITIONS + first_key)
+    if first_key > 0:  # the pages end there
+        keys = keys.where(keys < SLOTS.shape[1], PAGE_SIZE * 2)
+        batch["positions"] = keys - 1 + first_key
+    return keys // PAGE_SIZE, keys % PAGE_SIZE == 0, batch
+
+
+def locate_entries() -> Cases:
+    for first_key in (0, 1):
+        seen, finishes, batch = pooled_rows(first_key)
+        groups = torch.arange(first_key, 20).unfold(0, PAGE_SIZE, PAGE_SIZE)
+        numbers = groups[:, -1] // PAGE_SIZE
+        yield batch | dict(
+            name=f"from key {first_key}",
+            expected=dict(
+                last_entries=numbers[seen] - 1,
+                read_only=(~finishes).long() | batch["read_only"],
+                starts=groups[seen - 1, 0] * finishes,
+            ),
+        )
+
+
+def pool() -> Cases:
+    for heads, first_key in ((1, 0), (2, 1)):
+        seen, finishes, batch = pooled_rows(first_key)
+        values, gates = small_integers(2, SLOTS.numel(), heads * 32)
+        bias = coarse(PAGE_SIZE, heads * 32)
+        entries, *_ = deepseek_v4.compress_kv(
+            values[SLOTS], gates[SLOTS], bias, token_counts(first_key), overlap_groups=heads - 1
+        )
+        is_made = finishes & (batch["read_only"] == 0)
+        yield batch | dict(
+            name=f"{heads} head(s) from key {first_key}",
+            heads=heads,
+            values=values,
+            gates=gates,
+            bias=bias,
+            expected=dict(output=entries[SEQUENCES, seen - 1].where(is_made[:, None], 0)),
+        )
+
+
+def list_keys() -> Cases:
+    top_k, window, first_entry_slot = 2, 4, 100
+    scores = torch.randn(*SLOTS.shape, SLOTS.shape[1] // PAGE_SIZE)
+
+    def expected(lists: list[Tensor]) -> Json:
+        slots = torch.nn.utils.rnn.pad_sequence(lists, batch_first=True)
+        return dict(slots=slots, counts=torch.tensor(list(map(len, lists))))
+
+    for first_key in (0, 1):
+        _, _, batch = pooled_rows(first_key)
+        rows, counts = (SEQUENCES, batch["positions"]), token_counts(first_key)
+        entries = deepseek_v4.select_compression_indices(scores, counts, top_k, PAGE_SIZE)[rows]
+        tokens = glm5_next.select_compression_indices(scores, counts, top_k * PAGE_SIZE, PAGE_SIZE)
+        slots = SLOTS[SEQUENCES]
+        given = batch | dict(selected=entries + first_key)
+
+        expanded = [own[seen[seen >= 0]] for own, seen in zip(slots, tokens[rows], strict=True)]
+        yield given | dict(name=f"expands from key {first_key}", expected=expected(expanded))
+
+        lists = []
+        for own, chosen, position in zip(slots, entries, batch["positions"], strict=True):
+            last_tokens = own[first_key + PAGE_SIZE - 1 :: PAGE_SIZE]
+            places = first_entry_slot + last_tokens[chosen[chosen >= 0]] // PAGE_SIZE
+            lists.append(torch.cat((places, own[first_key : position + 1][-window:])))
+        yield given | dict(
+            name=f"with a window from key {first_key}",
+            window=window,
+            first_entry_slot=first_entry_slot,
+            expected=expected(lists),
+        )
+
+
 OPS: dict[str, Callable[[], Cases]] = {
     "StageTokens": stage_tokens,
     "RecallTokens": recall_tokens,
@@ -701,6 +849,11 @@ OPS: dict[str, Callable[[], Cases]] = {
     "Gate": gate,
     "DeltaRule": delta_rule,
     "Store": store,
+    "LocateEntries": locate_entries,
+    "Pool": pool,
+    "ListKeys": list_keys,
+    "WriteStreams": write_streams,
+    "ReadStreams": read_streams,
     "SelectKeys": select_keys,
     "Attend": attend,
     "Route": route,

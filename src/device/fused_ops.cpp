@@ -41,6 +41,15 @@ struct PartLister {
         visit(args.mlps);
     }
 
+    void operator()(const op::PassStreams& args) const {
+        if (!args.sum.parts.empty()) {
+            visit(args.sum);
+            visit(args.write);
+        }
+        visit(args.read);
+        visit(args.norm);
+    }
+
     void list_steps(const op::HeadSteps& steps, const Batch& batch, const Floats& angles) const {
         const Floats& values = steps.values;
         if (steps.bias) {

@@ -61,10 +61,19 @@ struct RouteAndFeed {
     Linear gate;  // optional: it writes `mlps.shared_gate`
 };
 
+/// From one sublayer to the next. Each part takes the last one's output, and the norm has no
+/// addends. A sum without parts is left out, and the write with it.
+struct PassStreams {
+    Sum sum;
+    WriteStreams write;
+    ReadStreams read;
+    RmsNorm norm;
+};
+
 }  // namespace op
 
 using FusedOp = std::variant<op::Linears, op::FinishHeads, op::RotateAndSelect, op::RotateAndAttend,
-                             op::RouteAndFeed>;
+                             op::RouteAndFeed, op::PassStreams>;
 
 /// In their order.
 void for_each_part(const FusedOp& call, FunctionRef<void(const AnyOp&)> visit);

@@ -230,8 +230,8 @@ struct FeedForward {
     int expert_set = 0;
     int expert_sets = 1;
 
-    /// Only the next op reads `output`: an `RmsNorm`, as its one addend. A back end may then leave
-    /// the adding of the experts to that.
+    /// Only the next op reads `output`: an `RmsNorm` or a `PassStreams`, as its one addend. A back
+    /// end may then leave the adding of the experts to that.
     bool feeds_norm = false;
 
     Swiglu swiglu;

@@ -13,12 +13,21 @@ constexpr int mixing_width(int streams) {
     return streams + streams * streams;
 }
 
+inline Floats optional_rows(const Floats& tensor, int first, int count) {
+    return tensor ? tensor.row_range(first, count) : tensor;
+}
+
 /// Each stream becomes its weight times the update, plus its mixture of the streams.
 struct WriteStreams {
     Floats update;
     Floats mixing;  // without it, each stream becomes the update
     Floats streams;
     bool adds = false;  // or, with this, has it added
+
+    WriteStreams row_range(int first, int count) const {
+        return {optional_rows(update, first, count), optional_rows(mixing, first, count),
+                optional_rows(streams, first, count), adds};
+    }
 };
 
 /// Makes a weighted sum of the streams, and the mixing for the update that will follow from it.
@@ -42,6 +51,14 @@ struct ReadStreams {
 
     Floats mixing;  // optional. Without it, there are only the sum's logits
     Floats output;  // float32
+
+    ReadStreams row_range(int first, int count) const {
+        ReadStreams some = *this;
+        some.streams = streams.row_range(first, count);
+        some.mixing = optional_rows(mixing, first, count);
+        some.output = optional_rows(output, first, count);
+        return some;
+    }
 };
 
 }  // namespace halfbyte::op

@@ -83,6 +83,7 @@ struct Recorded {
                 .first_pages = ints("first_pages"),
                 .page_tables = ints("page_tables"),
                 .page_size = args.value("page_size", 0),
+                .first_key = args.value("first_key", 0),
                 .read_only = ints("read_only")};
     }
 
@@ -125,6 +126,64 @@ void check_recall_tokens(const Recorded& given) {
     const Ints tokens = given.room<TokenId>("tokens");
     given.backend.run(op::RecallTokens{given.batch(), given.ints("history"), tokens});
     given.expect("tokens", tokens);
+}
+
+void check_locate_entries(const Recorded& given) {
+    const op::LocateEntries args = {
+        given.batch(), given.args.at("ratio"), given.room<std::int32_t>("last_entries"),
+        given.room<std::int32_t>("read_only"), given.room<std::int32_t>("starts")};
+    given.backend.run(args);
+    given.expect("last_entries", args.last_entries);
+    given.expect("read_only", args.read_only);
+    given.expect("starts", args.starts);
+}
+
+void check_pool(const Recorded& given) {
+    const int heads = given.args.at("heads");
+    const op::Pool args = {given.batch(), given.cache("values", heads), given.cache("gates", heads),
+                           given.floats("bias"), given.room("output")};
+    given.backend.run(args);
+    given.expect("output", args.output);
+}
+
+void check_list_keys(const Recorded& given) {
+    const op::ListKeys args = {.batch = given.batch(),
+                               .ratio = given.args.at("ratio"),
+                               .selected = given.ints("selected"),
+                               .expands = !given.args.contains("window"),
+                               .first_entry_slot = given.args.value("first_entry_slot", 0),
+                               .recent = given.batch(),
+                               .window = given.args.value("window", 0),
+                               .slots = given.room<std::int32_t>("slots"),
+                               .counts = given.room<std::int32_t>("counts")};
+    given.backend.run(args);
+    given.expect("slots", args.slots);
+    given.expect("counts", args.counts);
+}
+
+void check_write_streams(const Recorded& given) {
+    const Floats streams = given.floats("streams");
+    given.backend.run(op::WriteStreams{given.floats("update"), given.floats("mixing"),
+                                       given.heads(streams), given.args.value("adds", false)});
+    given.expect("streams", streams);
+}
+
+void check_read_streams(const Recorded& given) {
+    const bool mixes = given.args.at("expected").contains("mixing");
+    const op::ReadStreams args = {.streams = given.heads(given.floats("streams")),
+                                  .projection = given.floats("projection"),
+                                  .scales = given.floats("scales"),
+                                  .offsets = given.floats("offsets"),
+                                  .norm_epsilon = given.args.value("norm_epsilon", 0.0F),
+                                  .epsilon = given.args.value("epsilon", 0.0F),
+                                  .rounds = given.args.value("rounds", 0),
+                                  .mixing = mixes ? given.room("mixing") : Floats{},
+                                  .output = given.room("output")};
+    given.backend.run(args);
+    given.expect("output", args.output);
+    if (mixes) {
+        given.expect("mixing", args.mixing);
+    }
 }
 
 void check_embed(const Recorded& given) {
@@ -497,6 +556,11 @@ constexpr auto kRecordedOps = std::to_array<RecordedOp>({
     {"Gate", check_gate},
     {"DeltaRule", check_delta_rule},
     {"Store", check_store},
+    {"LocateEntries", check_locate_entries},
+    {"Pool", check_pool},
+    {"ListKeys", check_list_keys},
+    {"WriteStreams", check_write_streams},
+    {"ReadStreams", check_read_streams},
     {"SelectKeys", check_select_keys},
     {"Attend", check_attend},
     {"Route", check_route},
@@ -507,7 +571,7 @@ constexpr auto kRecordedOps = std::to_array<RecordedOp>({
     {"Accept", check_accept},
 });
 
-static_assert(kRecordedOps.size() + 1 <= std::variant_size_v<AnyOp>,
+static_assert(kRecordedOps.size() + 1 == std::variant_size_v<AnyOp>,
               "every op but ReadClock has expected values from tools/make_op_fixtures.py");
 
 class OpsAndPyTorch : public testing::TestWithParam<RecordedOp> {};

@@ -136,6 +136,18 @@ private:
     std::mt19937 random_{7};
 };
 
+/// The rows of several contiguous tensors side by side.
+inline std::vector<float> side_by_side(Backend& backend, std::initializer_list<Floats> tensors) {
+    std::vector<float> results;
+    for (int row = 0; row < tensors.begin()->rows; ++row) {
+        for (const Floats& tensor : tensors) {
+            std::ranges::copy(backend.download(tensor.row_range(row, 1)),
+                              std::back_inserter(results));
+        }
+    }
+    return results;
+}
+
 /// On either side of where a kernel may cut the keys.
 inline std::vector<std::int32_t> edge_positions() {
     return {0, 1, 14, 15, 16, 31, 32, 255, 256, 530};

@@ -12,18 +12,6 @@ namespace {
 
 using enum WeightFormat;
 
-/// The rows of several contiguous tensors side by side.
-std::vector<float> side_by_side(Backend& backend, std::initializer_list<Floats> tensors) {
-    std::vector<float> results;
-    for (int row = 0; row < tensors.begin()->rows; ++row) {
-        for (const Floats& tensor : tensors) {
-            std::ranges::copy(backend.download(tensor.row_range(row, 1)),
-                              std::back_inserter(results));
-        }
-    }
-    return results;
-}
-
 Floats angles_at(Backend& backend, CaseInputs& make, const Batch& batch, int width) {
     const Floats angles = backend.allocate<float>(batch.rows(), width);
     backend.run(op::RopeAngles{batch.positions, make.floats(1, width / 2), 1, angles});

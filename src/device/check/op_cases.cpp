@@ -19,9 +19,9 @@ OpCase small_case(std::string name, double tolerance, const RunAnew& run) {
 
 std::vector<OpCase> op_cases() {
     std::vector<OpCase> cases;
-    for (const auto family :
-         {product_cases, light_cases, fused_cases, router_cases, expert_cases, copy_cases,
-          sampler_cases, attention_cases, indexer_cases, recurrence_cases}) {
+    for (const auto family : {product_cases, light_cases, fused_cases, router_cases, expert_cases,
+                              copy_cases, sampler_cases, attention_cases, indexer_cases,
+                              recurrence_cases, pooling_cases, stream_cases}) {
         std::ranges::move(family(), std::back_inserter(cases));
     }
     return cases;

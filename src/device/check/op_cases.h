@@ -43,6 +43,8 @@ std::vector<OpCase> sampler_cases();
 std::vector<OpCase> attention_cases();
 std::vector<OpCase> indexer_cases();
 std::vector<OpCase> recurrence_cases();
+std::vector<OpCase> pooling_cases();
+std::vector<OpCase> stream_cases();
 
 class CaseInputs;
 using RunAnew = std::function<std::vector<float>(Backend&, CaseInputs&, int first, int count)>;

@@ -1,4 +1,4 @@
-halfbyte_library(cpu USES hb_host hb_reference
+halfbyte_library(cpu USES hb_host
                  X86_ONLY kernels_x86.cpp kernels/sse2.cpp kernels/avx*.cpp
                  ARM_ONLY kernels_arm.cpp kernels/neon*.cpp)
 

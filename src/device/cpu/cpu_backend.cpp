@@ -6,9 +6,10 @@
 #include "device/cpu/feed_forward.h"
 #include "device/cpu/indexer.h"
 #include "device/cpu/linear.h"
+#include "device/cpu/pooling.h"
+#include "device/cpu/streams.h"
 #include "device/host/host_backend.h"
 #include "device/host/transpose.h"
-#include "device/reference/definitions.h"
 
 namespace halfbyte {
 namespace {
@@ -117,9 +118,9 @@ private:
 
     void compute(const op::DeltaRule& args) override { delta_rule_.run(args); }
 
-    void compute(const op::Pool& args) override { reference::define(args); }
-    void compute(const op::WriteStreams& args) override { reference::define(args); }
-    void compute(const op::ReadStreams& args) override { reference::define(args); }
+    void compute(const op::Pool& args) override { pool_entries(machine_, args); }
+    void compute(const op::WriteStreams& args) override { write_streams(machine_, args); }
+    void compute(const op::ReadStreams& args) override { read_streams(machine_, args); }
 
     template <class Op>
     void choose_tiling(const Op& args) {

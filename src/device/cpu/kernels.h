@@ -18,6 +18,10 @@ inline constexpr int kBlock = 32;
 
 inline constexpr int kMaxTileRows = 64;
 
+/// The largest tile of `Kernels::dots`, which fills AVX2's registers.
+inline constexpr int kDotsTileRows = 4;
+inline constexpr int kDotsTileOutputs = 3;
+
 /// Scattered vectors that are needed next. A product loads a few lines of them with each block of
 /// columns, since a core that asks for many at once stalls until they have come.
 struct Lookahead {
@@ -108,6 +112,13 @@ struct RecurrenceKernels {
     void (*advance_strip)(const StripTokens& tokens, const float* from, float* to) = nullptr;
 };
 
+/// What `Pool` takes of one token. The first two are in BF16.
+struct PooledToken {
+    const std::byte* values = nullptr;
+    const std::byte* gates = nullptr;
+    const float* bias = nullptr;
+};
+
 struct Kernels {
     const char* name = nullptr;
     const char* summary = nullptr;
@@ -150,6 +161,19 @@ struct Kernels {
     /// out[key] = sum of weights[head] * max(0, scores[head][key]), for `panel_width` keys.
     void (*sum_rectified)(const float* scores, int heads, const float* weights,
                           float* out) = nullptr;
+
+    /// to[j] = sum of weights[i][j] * from[i], for up to `kMostStreams` rows j. `to` may be among
+    /// `from`.
+    void (*mix)(const float* const* from, int count, const float* weights, int size,
+                Rows to) = nullptr;
+
+    /// out[i][j] = left[i] . right[j], for at most one tile.
+    void (*dots)(Rows left, Rows right, int size, Rows out) = nullptr;
+
+    float (*sum_of_squares)(const float* values, int size) = nullptr;
+
+    /// In each column, the tokens' values weighted by the softmax of their gates plus their bias.
+    void (*pool)(const PooledToken* tokens, int count, int size, float* out) = nullptr;
 
     LogitMath logits;
     RecurrenceKernels recurrence;

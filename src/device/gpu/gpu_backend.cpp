@@ -30,10 +30,8 @@ template <class Op>
 void launch_op(const Op& args, gpu::Device& device, gpu::Multiplier& multiplier) {
     if constexpr (requires { multiplier.run(args); }) {
         multiplier.run(args);
-    } else if constexpr (requires { gpu::launch(device, args); }) {
-        gpu::launch(device, args);
     } else {
-        fail("UNWRITTEN GPU kernel");
+        gpu::launch(device, args);
     }
 }
 

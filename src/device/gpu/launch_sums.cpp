@@ -88,13 +88,7 @@ void launch(Device& device, const op::Sum& args, const ExpertResults& experts) {
 
 void launch(Device& device, const op::RmsNorm& args, const Rows& encoded,
             const ExpertResults& experts) {
-    const Normalize norm = {.input = in_pieces(args.input),
-                            .weight = address_of(args.weight),
-                            .epsilon = args.epsilon,
-                            .width = args.input.width,
-                            .output = in_pieces(args.output),
-                            .encoded = encoded};
-    launch_sum(device, norm, args.output, args.addends, args.peers, experts);
+    launch_sum(device, normalize_of(args, encoded), args.output, args.addends, args.peers, experts);
 }
 
 }  // namespace halfbyte::gpu

@@ -27,6 +27,15 @@ void launch(Device& device, const op::FinishHeads& args);
 void launch(Device& device, const op::Sum& args, const ExpertResults& experts = {});
 void launch(Device& device, const op::RmsNorm& args, const Rows& encoded,
             const ExpertResults& experts);
+void launch(Device& device, const op::PassStreams& args, const Rows& encoded,
+            const ExpertResults& experts);
+
+void launch(Device& device, const op::WriteStreams& args);
+void launch(Device& device, const op::ReadStreams& args);
+
+void launch(Device& device, const op::LocateEntries& args);
+void launch(Device& device, const op::Pool& args);
+void launch(Device& device, const op::ListKeys& args);
 
 void launch(Device& device, const op::Route& args, const UseLists& lists = {});
 

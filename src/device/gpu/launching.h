@@ -25,6 +25,11 @@ inline Rows in_pieces(const Floats& tensor) {
     return rows_of(tensor);
 }
 
+/// For one that a kernel gets as it is.
+inline void check_float_pieces(const Floats& tensor) {
+    ensure(in_pieces(tensor).encoding == Encoding::f32, "a tensor's values are of its own type");
+}
+
 inline CacheView view_of(const Cache& cache) {
     const CacheShape& shape = cache.shape;
     ensure(shape.format != CacheFormat::f32 && shape.width % kMxBlock == 0,
@@ -32,6 +37,15 @@ inline CacheView view_of(const Cache& cache) {
     return {reinterpret_cast<std::byte*>(cache.memory) + cache.first_slot * shape.token_bytes(),
             static_cast<int>(shape.token_bytes()), shape.width,
             shape.format == CacheFormat::fp8_e4m3};
+}
+
+inline Normalize normalize_of(const op::RmsNorm& args, const Rows& encoded) {
+    return {.input = in_pieces(args.input),
+            .weight = address_of(args.weight),
+            .epsilon = args.epsilon,
+            .width = args.input.width,
+            .output = in_pieces(args.output),
+            .encoded = encoded};
 }
 
 inline void check_limit(std::string_view what, int size, int most) {

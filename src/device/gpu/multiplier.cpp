@@ -112,14 +112,22 @@ void Multiplier::run(const op::Embed& args) {
                              args.first_token, args.scale});
 }
 
-void Multiplier::run(const op::RmsNorm& args) {
+Rows Multiplier::encoded_output(const op::RmsNorm& args) const {
     Rows encoded;
     if (const Matrix* next = args.converted.like;
         next != nullptr && input_encoding(next) != args.output.format) {
         encoded = in_pieces(args.converted.room);
         encoded.encoding = input_encoding(next);
     }
-    launch(device_, args, encoded, std::exchange(unadded_, {}));
+    return encoded;
+}
+
+void Multiplier::run(const op::RmsNorm& args) {
+    launch(device_, args, encoded_output(args), std::exchange(unadded_, {}));
+}
+
+void Multiplier::run(const op::PassStreams& args) {
+    launch(device_, args, encoded_output(args.norm), std::exchange(unadded_, {}));
 }
 
 void Multiplier::run(const op::Linear& args) {

@@ -27,6 +27,7 @@ public:
 
     void run(const op::Embed& args);
     void run(const op::RmsNorm& args);
+    void run(const op::PassStreams& args);
     void run(const op::Linear& args);
     void run(const op::Linears& args);
     void run(const op::HeadLinear& args);
@@ -68,6 +69,9 @@ private:
     const MlpTables& tables_for(const op::FeedForward& args);
     std::vector<TableLaunch> launches_of(const Table& table, ProductSize size,
                                          const std::optional<Tile>& tuned) const;
+
+    /// Where a norm writes its output once more, if the next product takes another encoding.
+    Rows encoded_output(const op::RmsNorm& args) const;
 
     /// The input itself, or its copy in `converted`, or else one that is written to `room`.
     Rows encode(const Floats& input, const op::Converted& converted, Encoding encoding,

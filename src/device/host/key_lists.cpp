@@ -6,33 +6,55 @@
 namespace halfbyte {
 namespace {
 
+/// Finds the slots of a row's sequence, with a division only when the page changes.
+class SlotFinder {
+public:
+    SlotFinder(const Batch& batch, int row) : context_(batch, row) {}
+
+    std::int32_t operator()(int position) {
+        if (position < page_start_ || position >= page_end_) {
+            page_start_ = position - position % context_.page_size();
+            page_end_ = page_start_ + context_.page_size();
+            page_slot_ = static_cast<std::int32_t>(context_.slot(page_start_));
+        }
+        return page_slot_ + (position - page_start_);
+    }
+
+private:
+    RowContext context_;
+    int page_start_ = 0;
+    int page_end_ = 0;
+    std::int32_t page_slot_ = 0;
+};
+
 void list_row(const op::ListKeys& args, int row) {
-    const RowContext tokens(args.batch, row);
     const int ratio = args.ratio;
     const int first_key = args.batch.first_key;
-    const int finished = (tokens.length() - first_key) / ratio;
+    const int first = first_entry(first_key, ratio);
+    const int length = value_at(args.batch.positions, row) + 1;
+    const int finished = (length - first_key) / ratio;
     const auto slots = at(args.slots, row);
     int count = 0;
 
+    Batch pages = args.batch;
+    pages.page_size /= args.expands ? 1 : ratio;
+    SlotFinder slot_of(pages, row);
     const int entries = args.selected ? std::min(finished, args.selected.width) : finished;
     for (int i = 0; i < entries; ++i) {
-        const int earlier =
-            args.selected ? at(args.selected, row)[i] - first_entry(first_key, ratio) : i;
-        const int start = first_key + earlier * ratio;
+        const int entry = args.selected ? at(args.selected, row)[i] : first + i;
         for (int token = 0; token < ratio && args.expands; ++token) {
-            slots[count++] = static_cast<std::int32_t>(tokens.slot(start + token));
+            slots[count++] = slot_of(first_key + (entry - first) * ratio + token);
         }
         if (!args.expands) {
-            slots[count++] = args.first_entry_slot +
-                             static_cast<std::int32_t>(tokens.slot(start + ratio - 1) / ratio);
+            slots[count++] = args.first_entry_slot + slot_of(entry);
         }
     }
 
-    const RowContext recent(args.recent, row);
-    const int first_recent = args.window > 0 ? std::max(first_key, tokens.length() - args.window)
-                                             : first_key + finished * ratio;
-    for (int position = first_recent; position < tokens.length(); ++position) {
-        slots[count++] = static_cast<std::int32_t>(recent.slot(position));
+    SlotFinder recent_slot_of(args.recent, row);
+    const int first_recent =
+        args.window > 0 ? std::max(first_key, length - args.window) : first_key + finished * ratio;
+    for (int position = first_recent; position < length; ++position) {
+        slots[count++] = recent_slot_of(position);
     }
     value_at(args.counts, row) = count;
 }

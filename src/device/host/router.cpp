@@ -23,18 +23,6 @@ void apply_root_of_softplus(std::span<float> values) {
     }
 }
 
-void apply_softmax(std::span<float> values) {
-    const float largest = std::ranges::max(values);
-    float sum = 0;
-    for (float& value : values) {
-        value = std::exp(value - largest);
-        sum += value;
-    }
-    for (float& value : values) {
-        value /= sum;
-    }
-}
-
 float sum_of_best_two(std::span<const float> scores) {
     std::array<std::int32_t, 2> best{};
     choose_top(scores, best);
@@ -73,7 +61,7 @@ void choose_experts(const op::Route& args, std::span<const float> scores,
 }
 
 void route_row(const op::Route& args, int row) {
-    constexpr std::array kScorings = {apply_softmax, apply_sigmoid, apply_root_of_softplus};
+    constexpr std::array kScorings = {softmax, apply_sigmoid, apply_root_of_softplus};
     thread_local std::vector<float> scores;
 
     const auto logits = at(args.logits, row);

@@ -68,17 +68,6 @@ float inverse_rms(std::span<const float> values, float epsilon) {
     return 1 / std::sqrt(dot(values, values) / static_cast<float>(values.size()) + epsilon);
 }
 
-void softmax(std::span<float> values) {
-    const float largest = std::ranges::max(values);
-    for (float& value : values) {
-        value = std::exp(value - largest);
-    }
-    const float total = std::accumulate(values.begin(), values.end(), 0.0F);
-    for (float& value : values) {
-        value /= total;
-    }
-}
-
 Vector read_cached(std::span<const Cache> caches, std::int64_t slot, int head) {
     Vector values;
     for (const Cache& cache : caches) {

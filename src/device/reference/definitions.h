@@ -15,7 +15,6 @@ Vector copy_of(std::span<const float> values);
 float dot(std::span<const float> left, std::span<const float> right);
 void add_scaled(std::span<float> sum, float weight, std::span<const float> values);
 float inverse_rms(std::span<const float> values, float epsilon);
-void softmax(std::span<float> values);
 
 /// The vectors of some caches at one slot, end to end.
 Vector read_cached(std::span<const Cache> caches, std::int64_t slot, int head);

@@ -2,6 +2,7 @@
 
 #include "device/host/functions.h"
 #include "device/host/host_view.h"
+#include "device/host/stream_weights.h"
 #include "device/reference/definitions.h"
 
 namespace halfbyte::reference {
@@ -17,45 +18,9 @@ Vector stream_logits(const op::ReadStreams& args, int row) {
 
     Vector logits(args.projection.rows);
     for (int i = 0; i < args.projection.rows; ++i) {
-        const int kind = std::min(i / streams, 2);
-        logits[i] = dot(all, at(args.projection, i)) * scale * at(args.scales, 0)[kind] +
-                    at(args.offsets, 0)[i];
+        logits[i] = stream_logit(args, i, dot(all, at(args.projection, i)) * scale);
     }
     return logits;
-}
-
-/// A line is a row or a column: its values are `along` apart, and the lines `across`.
-void divide_lines(std::span<float> matrix, int side, int along, int across, float epsilon) {
-    for (int line = 0; line < side; ++line) {
-        float sum = 0;
-        for (int i = 0; i < side; ++i) {
-            sum += matrix[line * across + i * along];
-        }
-        for (int i = 0; i < side; ++i) {
-            matrix[line * across + i * along] /= sum + epsilon;
-        }
-    }
-}
-
-void make_mixing(const op::ReadStreams& args, std::span<float> mixing) {
-    const int streams = args.streams.heads;
-    for (float& weight : mixing.first(streams)) {
-        weight = 2 * sigmoid(weight);
-    }
-
-    const auto matrix = mixing.subspan(streams);
-    for (int from = 0; from < streams; ++from) {
-        softmax(matrix.subspan(from * streams, streams));
-    }
-    for (float& value : matrix) {
-        value += args.epsilon;
-    }
-    for (int round = 0; round < args.rounds; ++round) {
-        if (round > 0) {
-            divide_lines(matrix, streams, 1, streams, args.epsilon);
-        }
-        divide_lines(matrix, streams, streams, 1, args.epsilon);
-    }
 }
 
 }  // namespace

@@ -107,7 +107,8 @@ struct Counter {
     }
 
     Work operator()(const op::WriteStreams& args) const {
-        return touching(args.update, args.streams, args.streams);
+        const int passes = args.mixing || args.adds ? 2 : 1;
+        return {bytes_of(args.update) + passes * bytes_of(args.streams)};
     }
 
     Work operator()(const op::ReadStreams& args) const {

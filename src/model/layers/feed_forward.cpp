@@ -67,18 +67,17 @@ op::RouteAndFeed norm_for_mlps(ForwardContext& pass, const FeedForwardWeights& w
     }
 
     const Part set = pass.collectives.shard().experts();
-    op::RouteAndFeed rest = {
-        .mlps = {.input = x.all_normed,
-                 .experts = weights.experts,
-                 .chosen = x.chosen_experts,
-                 .weights = x.expert_weights,
-                 .shared = weights.shared ? &*weights.shared : nullptr,
-                 .output = x.all_updates,
-                 .converted = pass.converted,
-                 .expert_set = set.index,
-                 .expert_sets = set.count,
-                 .feeds_norm = pass.collectives.sums_inside_ops() && !weights.norm.streams,
-                 .swiglu = pass.config.swiglu}};
+    op::RouteAndFeed rest = {.mlps = {.input = x.all_normed,
+                                      .experts = weights.experts,
+                                      .chosen = x.chosen_experts,
+                                      .weights = x.expert_weights,
+                                      .shared = weights.shared ? &*weights.shared : nullptr,
+                                      .output = x.all_updates,
+                                      .converted = pass.converted,
+                                      .expert_set = set.index,
+                                      .expert_sets = set.count,
+                                      .feeds_norm = pass.collectives.sums_inside_ops(),
+                                      .swiglu = pass.config.swiglu}};
     if (weights.shared_gate.matrix != nullptr) {
         rest.gate = {x.all_normed, weights.shared_gate.matrix, {}, x.shared_gate, pass.converted};
         rest.mlps.shared_gate = x.shared_gate;

@@ -62,62 +62,63 @@ op::LocateEntries ForwardContext::locate(const Activations::Entries& entries) co
 }
 
 void ForwardContext::add_and_norm(const NormWeights& weights, const Matrix* next) {
-    if (weights.streams) {
-        mix_streams(*weights.streams);
-    }
     converted = {x.converted, next};
     const auto add_parts = [&](RowRange rows, std::span<const Floats> parts,
                                const op::Peers& peers) {
         // A rank without rows still has a part of the other groups' sums.
-        if (rows.count > 0 || !peers.group_rows.empty()) {
-            backend.run(op::RmsNorm{x.residual.row_range(rows.first, rows.count),
-                                    parts,
-                                    weights.weight,
-                                    config.residual_epsilon(),
-                                    x.normed.row_range(rows.first, rows.count),
-                                    {x.converted.row_range(rows.first, rows.count), next},
-                                    peers});
+        if (rows.count == 0 && peers.group_rows.empty()) {
+            return;
         }
+        if (weights.streams) {
+            pass_streams(rows, weights, {.parts = parts, .peers = peers});
+            return;
+        }
+        op::RmsNorm norm = norm_of(rows, weights.weight);
+        norm.addends = parts;
+        norm.peers = peers;
+        backend.run(norm);
     };
 
-    if (!take_update(add_parts)) {
-        add_parts({0, batch.rows()}, {}, {});
+    switch (std::exchange(pending, Pending::nothing)) {
+        case Pending::nothing:
+            add_parts({0, batch.rows()}, {}, {});
+            break;
+        case Pending::attention:
+            collectives.sum_in_group(x.update, add_parts);
+            break;
+        case Pending::feed_forward:
+            collectives.sum_over_all(x.all_updates, add_parts);
+            break;
     }
 }
 
-bool ForwardContext::take_update(Collectives::UseParts use) {
-    const Pending from = std::exchange(pending, Pending::nothing);
-    if (from == Pending::attention) {
-        collectives.sum_in_group(x.update, use);
-    } else if (from == Pending::feed_forward) {
-        collectives.sum_over_all(x.all_updates, use);
-    }
-    return from != Pending::nothing;
+op::RmsNorm ForwardContext::norm_of(RowRange rows, const Floats& weight) const {
+    return {.input = x.residual.row_range(rows.first, rows.count),
+            .weight = weight,
+            .epsilon = config.residual_epsilon(),
+            .output = x.normed.row_range(rows.first, rows.count),
+            .converted = {x.converted.row_range(rows.first, rows.count), converted.like}};
 }
 
-/// Leaves what the norm is to read in `x.residual`.
-void ForwardContext::mix_streams(const NormWeights::Streams& weights) {
-    const auto add_parts = [&](RowRange rows, std::span<const Floats> parts,
-                               const op::Peers& peers) {
-        if (rows.count > 0 || !peers.group_rows.empty()) {
-            backend.run(op::Sum{parts, x.summed_update.row_range(rows.first, rows.count), peers});
-        }
-    };
-    if (take_update(add_parts)) {
-        enqueue(op::WriteStreams{x.summed_update, x.mixing, streams()});
-    }
-
+void ForwardContext::pass_streams(RowRange rows, const NormWeights& weights, op::Sum update) {
     const StreamsConfig& settings = *config.streams;
-    enqueue(
-        op::ReadStreams{.streams = streams(),
-                        .projection = weights.projection,
-                        .scales = weights.scales,
-                        .offsets = weights.offsets,
-                        .norm_epsilon = config.norm_epsilon,
-                        .epsilon = settings.epsilon,
-                        .rounds = settings.rounds,
-                        .mixing = weights.projection.rows > settings.count ? x.mixing : Floats{},
-                        .output = x.residual});
+    const NormWeights::Streams& reading = *weights.streams;
+    const op::WriteStreams write = {x.summed_update, x.mixing, streams()};
+    const op::ReadStreams read = {
+        .streams = streams(),
+        .projection = reading.projection,
+        .scales = reading.scales,
+        .offsets = reading.offsets,
+        .norm_epsilon = config.norm_epsilon,
+        .epsilon = settings.epsilon,
+        .rounds = settings.rounds,
+        .mixing = reading.projection.rows > settings.count ? x.mixing : Floats{},
+        .output = x.residual};
+
+    update.output = x.summed_update.row_range(rows.first, rows.count);
+    backend.run(op::PassStreams{update, write.row_range(rows.first, rows.count),
+                                read.row_range(rows.first, rows.count),
+                                norm_of(rows, weights.weight)});
 }
 
 void ForwardContext::sum_in_group(const Floats& output,

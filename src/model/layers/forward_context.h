@@ -114,9 +114,8 @@ public:
     op::Converted converted;  // what the last norm left
 
 private:
-    /// Returns whether there was an update.
-    bool take_update(Collectives::UseParts use);
-    void mix_streams(const NormWeights::Streams& weights);
+    op::RmsNorm norm_of(RowRange rows, const Floats& weight) const;
+    void pass_streams(RowRange rows, const NormWeights& weights, op::Sum update);
     op::LocateEntries locate(const Activations::Entries& entries) const;
 };
 

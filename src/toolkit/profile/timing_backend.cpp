@@ -90,6 +90,7 @@ struct Namer {
 
     OpProfile operator()(const op::RotateAndSelect& args) const { return (*this)(args.select); }
     OpProfile operator()(const op::RotateAndAttend& args) const { return (*this)(args.attend); }
+    OpProfile operator()(const op::PassStreams& args) const { return (*this)(args.read); }
     OpProfile operator()(const op::FinishHeads& args) const {
         return {"head norms, RoPE and cache writes", args.batch.rows()};
     }

@@ -47,6 +47,10 @@ public:
     void change(op::KeepSamples& args) { spread(args.last_sampled); }
     void change(op::Accept& args) { spread(args.tokens, args.next_positions); }
     void change(op::Gate& args) { spread(args.input, args.gates, args.output); }
+    void change(op::LocateEntries& args) { spread(args.last_entries, args.read_only, args.starts); }
+    void change(op::ListKeys& args) { spread(args.selected, args.counts, args.slots); }
+    void change(op::WriteStreams& args) { spread(args.update, args.mixing, args.streams); }
+    void change(op::ReadStreams& args) { spread(args.streams, args.mixing, args.output); }
     void change(op::ReadClock& args) { spread(args.output); }
 
     void change(op::RmsNorm& args) {
@@ -56,6 +60,11 @@ public:
     void change(op::DeltaRule& args) {
         spread(args.queries.input, args.keys.input, args.values.input, args.strengths, args.decays,
                args.matrices, args.recent, args.output);
+    }
+
+    void change(op::Pool& args) {
+        move_pages(args.batch, args.values, args.gates);
+        spread(args.output);
     }
 
     void change(op::Store& args) {

@@ -4,6 +4,7 @@
 
 #include "device/gpu/emulator/emulated_driver.h"
 #include "device/gpu/self_check.h"
+#include "support/errors.h"
 #include "support/fp8_codes.h"
 
 namespace halfbyte {
@@ -160,6 +161,7 @@ TEST_P(GpuOps, GiveTheSameBitsWhenTheWorkspaceTakesAFewRowsAtATime) {
         const bool selects = op_case.name == "select keys bf16, 10 rows";
         if (selects || op_case.name == "linear MXFP4 37x45x160" ||
             op_case.name == "head linear BF16" || op_case.name.starts_with("sample with") ||
+            op_case.name.starts_with("pass streams with 2") ||
             op_case.name.starts_with("feed-forward of 6") ||
             op_case.name.starts_with("experts by a table") ||
             op_case.name.starts_with("experts and a gated one")) {
@@ -176,6 +178,30 @@ TEST_P(GpuOps, GiveTheSameBitsWhenTheWorkspaceTakesAFewRowsAtATime) {
                 << op_case.name;
         }
     }
+}
+
+TEST_P(GpuOps, PassStreamsInOneLaunchForFewRowsAndTwoForMore) {
+    for (const OpCase& op_case : stream_cases()) {
+        if (op_case.name.starts_with("pass streams with 1 part(s), then linear")) {
+            GpuBackend backend = make();
+            backend.reserve(kCaseLimits);
+            const RunRows run = op_case.prepare(backend);
+            run(0, 8);
+            EXPECT_EQ(backend.launch_counts()->kernels, 1 + 1);  // and the product's
+            run(0, 9);
+            EXPECT_EQ(backend.launch_counts()->kernels, 2 + 2 + 1);
+            return;
+        }
+    }
+    FAIL() << "the case is missing";
+}
+
+TEST_P(GpuOps, RefuseStreamsThatAreTooWide) {
+    GpuBackend backend = make();
+    backend.reserve(kCaseLimits);
+    const Floats row = backend.allocate<float>(1, 8224);
+    EXPECT_TRUE(fails_with([&] { backend.run(op::WriteStreams{.update = row, .streams = row}); },
+                           {"8192 values in a stream", "8224"}));
 }
 
 TEST_P(GpuOps, GiveAGuestTheBitsOfALaunchOfItsOwn) {

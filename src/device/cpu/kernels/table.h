@@ -5,7 +5,9 @@
 #include "device/cpu/kernels/elementwise.h"
 #include "device/cpu/kernels/float_product.h"
 #include "device/cpu/kernels/logits.h"
+#include "device/cpu/kernels/pool.h"
 #include "device/cpu/kernels/recurrence.h"
+#include "device/cpu/kernels/streams.h"
 #include "device/cpu/kernels/weighted_sums.h"
 
 namespace halfbyte {
@@ -62,6 +64,10 @@ consteval Kernels make_kernels(const char* name, const char* summary) {
         .pack_values = pack_values<Simd>,
         .exponentiate = exponentiate<Simd>,
         .sum_rectified = sum_rectified<Simd>,
+        .mix = mix<Simd>,
+        .dots = dots<Simd>,
+        .sum_of_squares = sum_of_squares<Simd>,
+        .pool = pool<Simd>,
         .logits = {largest_of<Simd>, weight_above<Simd>, skip_below<Simd>, skip_losers<Simd>},
         .recurrence = kRecurrenceKernels<Simd>,
     };

@@ -90,6 +90,11 @@ inline float exp2(float value) {
     return value < -126 ? 0 : std::exp2(value);  // the chips flush what is not a normal number
 }
 
+/// A chip's may be off by a unit in the last place.
+inline float reciprocal(float value) {
+    return 1 / value;
+}
+
 inline Word pack_bf16(float low, float high) {
     return to_bf16(low) | Word{to_bf16(high)} << 16;
 }

@@ -27,7 +27,8 @@ std::vector<emulator::KernelBody> bodies_in_order() {
     std::vector<emulator::KernelBody> all(kKernels.size());
     for (const auto family :
          {bodies<kChip, light>(), bodies<kChip, products>(), bodies<kChip, attention>(),
-          bodies<kChip, indexer>(), bodies<kChip, recurrence>(), bodies<kChip, sampler>()}) {
+          bodies<kChip, indexer>(), bodies<kChip, recurrence>(), bodies<kChip, pooling>(),
+          bodies<kChip, streams>(), bodies<kChip, sampler>()}) {
         for (const emulator::KernelBody& body : family) {
             all.at(std::ranges::find(kKernels, body.name, &KernelSignature::name) -
                    kKernels.begin()) = body;

@@ -26,7 +26,7 @@ struct KernelBody {
     KernelTraits traits;
 };
 
-enum class Family { light, products, attention, indexer, recurrence, sampler };
+enum class Family { light, products, attention, indexer, recurrence, pooling, streams, sampler };
 
 /// The kernels' source, compiled for the CPU with a chip's layer.
 template <Chip kChip, Family kFamily>

@@ -150,6 +150,10 @@ HALFBYTE_DEVICE float exp2(float value) {
     return __builtin_amdgcn_exp2f(value);
 }
 
+HALFBYTE_DEVICE float reciprocal(float value) {
+    return __builtin_amdgcn_rcpf(value);
+}
+
 HALFBYTE_DEVICE Word pack_bf16(float low, float high) {
     using Floats2 = float __attribute__((ext_vector_type(2)));
     using Halves2 = __bf16 __attribute__((ext_vector_type(2)));

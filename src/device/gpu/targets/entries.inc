@@ -5,9 +5,11 @@
 #include "device/gpu/kernels/attention.h"
 #include "device/gpu/kernels/indexer.h"
 #include "device/gpu/kernels/light.h"
+#include "device/gpu/kernels/pooling.h"
 #include "device/gpu/kernels/products.h"
 #include "device/gpu/kernels/recurrence.h"
 #include "device/gpu/kernels/sampler.h"
+#include "device/gpu/kernels/streams.h"
 
 // Or else arguments with an array in them may be copied to each lane's stack.
 #ifdef __NVPTX__

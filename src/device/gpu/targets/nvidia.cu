@@ -104,6 +104,10 @@ HALFBYTE_DEVICE float exp2(float value) {
     return __nvvm_ex2_approx_ftz_f(value);
 }
 
+HALFBYTE_DEVICE float reciprocal(float value) {
+    return __nvvm_rcp_approx_ftz_f(value);
+}
+
 HALFBYTE_DEVICE Word pack_bf16(float low, float high) {
     Word pair;
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
