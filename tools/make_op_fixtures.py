@@ -695,7 +695,9 @@ def hyper_connection(kind: Callable[..., Any], streams: int) -> Any:
     )
     module = kind(config)
     for parameter in module.parameters():
-        parameter.copy_(small_integers(*parameter.shape) if parameter.ndim == 2 else coarse(len(parameter)) / 4)
+        parameter.copy_(
+            small_integers(*parameter.shape) if parameter.ndim == 2 else coarse(len(parameter)) / 4
+        )
     return module
 
 

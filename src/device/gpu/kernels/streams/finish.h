@@ -64,10 +64,6 @@ private:
     float offset_ = 0;
 };
 
-HALFBYTE_DEVICE float stream_sigmoid(float logit) {
-    return 1 / (1 + exponential(-logit));
-}
-
 /// By one wave, with a lane for each value of the matrix.
 HALFBYTE_DEVICE void make_mixing(const op::ReadStreams& args, int row, const FinishShared& shared) {
     constexpr int kSide = op::kMostStreams;
@@ -100,7 +96,7 @@ HALFBYTE_DEVICE void make_mixing(const op::ReadStreams& args, int row, const Fin
         store(at(args.mixing, row) + place, value);
     }
     if (lane() < streams) {
-        store(at(args.mixing, row) + lane(), 2 * stream_sigmoid(shared.logits[streams + lane()]));
+        store(at(args.mixing, row) + lane(), 2 * sigmoid(shared.logits[streams + lane()]));
     }
 }
 
@@ -153,7 +149,7 @@ HALFBYTE_DEVICE Float4 stream_weights(const op::ReadStreams& args, const FinishS
 #pragma unroll
     for (int stream = 0; stream < op::kMostStreams; ++stream) {
         const float weight = is_given(args.projection)
-                                 ? stream_sigmoid(shared.logits[stream]) + args.epsilon
+                                 ? sigmoid(shared.logits[stream]) + args.epsilon
                                  : 1.0F / streams;
         weights[stream] = stream < streams ? weight : 0;
     }
