@@ -21,7 +21,7 @@ def _constants(layer: str, value: float, shapes: dict[str, list[int]]) -> Iterat
 class Qwen35:
     """Qwen3.5-35B-A3B, with all of its experts."""
 
-    attention: str
+    dense: str  # the format of all but the routed experts, which are MXFP4
     layers: int = 8
 
     HIDDEN, HEADS, KV_HEADS, HEAD = 2048, 16, 2, 256
@@ -29,7 +29,7 @@ class Qwen35:
     EXPERTS, EXPERT_WIDTH = 256, 512
 
     def synth_flags(self) -> list[str]:
-        return _synth_flags("qwen3.5", self.layers, self.EXPERTS, self.attention)
+        return _synth_flags("qwen3.5-35b-a3b", self)
 
     def peer_flags(self) -> str:
         return ""
@@ -42,7 +42,7 @@ class Qwen35:
             "attn_v": [self.HIDDEN, keys],
             "attn_output": [queries, self.HIDDEN],
         }
-        yield from _matrices(layer, self.attention, shapes)
+        yield from _matrices(layer, self.dense, shapes)
         yield from _constants(layer, 1, {f"attn_{x}_norm.weight": [self.HEAD] for x in "qk"})
 
     def _linear_attention(self, layer: str) -> Iterator[Tensor]:
@@ -53,7 +53,7 @@ class Qwen35:
             "attn_gate": [self.HIDDEN, values],
             "ssm_out": [values, self.HIDDEN],
         }
-        yield from _matrices(layer, self.attention, shapes)
+        yield from _matrices(layer, self.dense, shapes)
         for name in ("ssm_alpha", "ssm_beta"):
             yield Tensor(f"{layer}{name}.weight", [self.HIDDEN, self.VALUE_HEADS], "bf16")
         yield Tensor(f"{layer}ssm_conv1d.weight", [self.TAPS, channels])
@@ -62,15 +62,15 @@ class Qwen35:
         yield Tensor(f"{layer}ssm_a", [self.VALUE_HEADS], constant=-1)
 
     def tensors(self) -> Iterator[Tensor]:
-        yield from ends(self.HIDDEN, "mxfp4")
+        yield from ends(self.HIDDEN, self.dense)
         for index in range(self.layers):
             layer = f"blk.{index}."
             yield from _norms(layer, self.HIDDEN)
             yield from (self._full_attention if index % 4 == 3 else self._linear_attention)(layer)
             yield Tensor(f"{layer}ffn_gate_inp.weight", [self.HIDDEN, self.EXPERTS])
             yield Tensor(f"{layer}ffn_gate_inp_shexp.weight", [self.HIDDEN])
-            yield from mlp(layer, "_exps", self.HIDDEN, self.EXPERT_WIDTH, self.EXPERTS)
-            yield from mlp(layer, "_shexp", self.HIDDEN, self.EXPERT_WIDTH)
+            yield from mlp(layer, "_exps", [self.HIDDEN, self.EXPERT_WIDTH, self.EXPERTS])
+            yield from mlp(layer, "_shexp", [self.HIDDEN, self.EXPERT_WIDTH], self.dense)
 
     def settings(self) -> dict[str, Setting]:
         own: dict[str, Setting] = {
@@ -92,14 +92,14 @@ class Qwen35:
 class GptOss:
     """gpt-oss-20b, with all of its experts."""
 
-    attention: str
+    dense: str  # the format of all but the routed experts, which are MXFP4
     layers: int = 8
 
     HIDDEN, HEADS, KV_HEADS, HEAD = 2880, 64, 8, 64
     EXPERTS, EXPERT_WIDTH = 32, 2880
 
     def synth_flags(self) -> list[str]:
-        return _synth_flags("gpt-oss", self.layers, self.EXPERTS, self.attention)
+        return _synth_flags("gpt-oss-120b", self)
 
     def peer_flags(self) -> str:
         return ""
@@ -120,14 +120,14 @@ class GptOss:
             "ffn_down_exps.bias": [self.HIDDEN, self.EXPERTS],
         }
 
-        yield from ends(self.HIDDEN, "mxfp4")
+        yield from ends(self.HIDDEN, self.dense)
         for index in range(self.layers):
             layer = f"blk.{index}."
             yield from _norms(layer, self.HIDDEN)
-            yield from _matrices(layer, self.attention, matrices)
+            yield from _matrices(layer, self.dense, matrices)
             yield from _constants(layer, 0, zeros)
             yield Tensor(f"{layer}ffn_gate_inp.weight", [self.HIDDEN, self.EXPERTS])
-            yield from mlp(layer, "_exps", self.HIDDEN, self.EXPERT_WIDTH, self.EXPERTS)
+            yield from mlp(layer, "_exps", [self.HIDDEN, self.EXPERT_WIDTH, self.EXPERTS])
 
     def settings(self) -> dict[str, Setting]:
         own: dict[str, Setting] = {
@@ -138,13 +138,8 @@ class GptOss:
         return describe("gpt-oss", _sizes(self) | own)
 
 
-def _synth_flags(family: str, layers: int, experts: int, attention: str) -> list[str]:
-    return [
-        f"--family={family}",
-        f"--moe-layers={layers}",
-        f"--experts={experts}",
-        f"--attention-dtype={attention}",
-    ]
+def _synth_flags(preset: str, model: Qwen35 | GptOss) -> list[str]:
+    return [f"--like={preset}", f"--layers={model.layers}", f"--experts={model.EXPERTS}"]
 
 
 def _norms(layer: str, hidden: int) -> Iterator[Tensor]:

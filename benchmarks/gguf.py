@@ -61,10 +61,12 @@ def ends(hidden: int, head_form: str) -> Iterator[Tensor]:
     yield Tensor("output.weight", [hidden, VOCABULARY], head_form)
 
 
-def mlp(layer: str, suffix: str, hidden: int, width: int, *experts: int) -> Iterator[Tensor]:
-    yield Tensor(f"{layer}ffn_gate{suffix}.weight", [hidden, width, *experts], "mxfp4")
-    yield Tensor(f"{layer}ffn_up{suffix}.weight", [hidden, width, *experts], "mxfp4")
-    yield Tensor(f"{layer}ffn_down{suffix}.weight", [width, hidden, *experts], "mxfp4", 0.5)
+def mlp(prefix: str, suffix: str, shape: list[int], form: str = "mxfp4") -> Iterator[Tensor]:
+    """`shape` is the hidden size, the width, and any count of experts."""
+    hidden, width, *experts = shape
+    yield Tensor(f"{prefix}ffn_gate{suffix}.weight", shape, form)
+    yield Tensor(f"{prefix}ffn_up{suffix}.weight", shape, form)
+    yield Tensor(f"{prefix}ffn_down{suffix}.weight", [width, hidden, *experts], form, 0.5)
 
 
 def describe(name: str, architecture: dict[str, Setting]) -> dict[str, Setting]:

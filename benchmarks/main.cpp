@@ -34,6 +34,7 @@ struct BenchOptions {
     int rounds = 7;
     int prompt_tokens = 512;
     int output_tokens = 32;
+    bool own_peaks = false;
     bool verify = false;
     bool masks = false;
 };
@@ -124,6 +125,15 @@ Work count_work(const std::vector<Workload>& steps, const ModelConfig& config,
     return work;
 }
 
+/// Multiply-adds a second, if each kind of them ran at its own peak.
+double peak_for(const Work& work, MachineLimits& limits) {
+    Peaks peaks;
+    for (const Arithmetic kind : kArithmetics) {
+        peaks.multiply_adds[kind] = limits.peak(kind);
+    }
+    return work.all_multiply_adds() / peaks.arithmetic_seconds(work);
+}
+
 void bench(BenchOptions options) {
     std::optional<TemporarySlice> slice;
     if (options.model.model_path.empty()) {
@@ -143,9 +153,9 @@ void bench(BenchOptions options) {
     quantize_at_load(checkpoint, config, options.model.quantization);
     const Workload middle_token = {.depth = kDecodePrompt + options.output_tokens / 2};
     const double token_bytes = count_work({middle_token}, config, checkpoint, options.model).bytes;
-    const double prompt_work =
-        count_work(prefill_steps(options.prompt_tokens), config, checkpoint, options.model)
-            .all_multiply_adds();
+    const Work prompt =
+        count_work(prefill_steps(options.prompt_tokens), config, checkpoint, options.model);
+    const double prompt_work = prompt.all_multiply_adds();
 
     std::optional<Profiler> profiler;
     if (options.verify) {
@@ -164,7 +174,8 @@ void bench(BenchOptions options) {
     });
     const Summary prefill = measure_rounds(options.rounds, [&] {
         const Timing timing = time_request(model, options.prompt_tokens, 1, random);
-        return Sample{prompt_work / timing.prefill, limits.peak(Arithmetic::int8)};
+        return Sample{prompt_work / timing.prefill,
+                      options.own_peaks ? peak_for(prompt, limits) : limits.peak(Arithmetic::int8)};
     });
 
     fmt::print(
@@ -189,6 +200,8 @@ Command bench_command(BenchOptions& options) {
         number_flag("--rounds", options.rounds, {}, "Samples of each figure"),
         number_flag("--prompt-tokens", options.prompt_tokens, {}, "For prefill"),
         number_flag("--output-tokens", options.output_tokens, {1, 1 << 20}, "For decode"),
+        switch_flag("--own-peaks", options.own_peaks, true,
+                    "Hold each product to the peak of its own arithmetic, and not all to int8's"),
         switch_flag("--verify", options.verify, true,
                     "Also time a step with five drafts; it loads the model once more"),
         switch_flag("--masks", options.masks, true, "Time the masks of a JSON schema instead"),

@@ -52,6 +52,7 @@ FP8_CACHE = "--kv-cache-dtype fp8_e4m3"
 STREAMS = "-c 4096 -np 16"
 WIDE = Slice(dense_layers=0, experts=256)
 DEEP = Slice(moe_layers=7)
+FAMILY_ROWS = [Row("prefill 512", prefill(512), 1), Row("decode", decode(48), 1)]
 
 HEATS = [
     Heat(
@@ -106,14 +107,14 @@ HEATS = [
         Slice(attention="bf16"),
         [Row("prefill 512", prefill(512), 1.5, with_all_rows=True), Row("decode", decode(32), 1.0)],
     ),
-    *(
-        Heat(
-            f"{name}-{attention}",
-            family(attention),
-            [Row("prefill 512", prefill(512), 1, with_all_rows=True), Row("decode", decode(48), 1)],
-        )
-        for name, family in (("qwen3.5", Qwen35), ("gpt-oss", GptOss))
-        for attention in ("bf16", "mxfp4")
+    Heat("qwen3.5-bf16", Qwen35("bf16"), FAMILY_ROWS, "--quantization mxfp4"),
+    Heat("qwen3.5-mxfp4", Qwen35("mxfp4"), FAMILY_ROWS, ALL_MXFP4),
+    Heat("gpt-oss-bf16", GptOss("bf16"), FAMILY_ROWS, "--compute-all-rows"),
+    Heat(
+        "gpt-oss-mxfp4",
+        GptOss("mxfp4"),
+        FAMILY_ROWS,
+        "--compute-all-rows --dense-quantization mxfp4",
     ),
     *(
         Heat(

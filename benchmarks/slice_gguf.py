@@ -62,12 +62,12 @@ def _tensors(model: Slice) -> Iterator[Tensor]:
             yield Tensor(f"{layer}{name}.weight", [width], constant=1)
         yield from _attention(layer, model.attention)
         if index < model.dense_layers:
-            yield from mlp(layer, "", HIDDEN, DENSE_WIDTH)
+            yield from mlp(layer, "", [HIDDEN, DENSE_WIDTH])
         else:
             yield Tensor(f"{layer}ffn_gate_inp.weight", [HIDDEN, model.experts])
             yield Tensor(f"{layer}exp_probs_b.bias", [model.experts], constant=0)
-            yield from mlp(layer, "_exps", HIDDEN, EXPERT_WIDTH, model.experts)
-            yield from mlp(layer, "_shexp", HIDDEN, EXPERT_WIDTH)
+            yield from mlp(layer, "_exps", [HIDDEN, EXPERT_WIDTH, model.experts])
+            yield from mlp(layer, "_shexp", [HIDDEN, EXPERT_WIDTH])
 
 
 def _settings(model: Slice) -> dict[str, Setting]:

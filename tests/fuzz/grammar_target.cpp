@@ -6,6 +6,7 @@
 #include "base/constraint.h"
 #include "fuzz/heap_peak.h"
 #include "fuzz/targets.h"
+#include "text/dialects/dialect.h"
 #include "text/grammar/grammar_compiler.h"
 #include "text/grammar/regex.h"
 #include "text/output/channels.h"
