@@ -36,8 +36,9 @@ constexpr std::array kScripts = {
             {}}},
 };
 
-/// A case's rows are sequences, which share each step.
-OpCase delta_rule_case(const std::string& name, const RecurrentShape& shape, bool as_activations) {
+/// A case's rows are sequences, which share each step. With many idle runs it passes for decoding.
+OpCase delta_rule_case(const std::string& name, const RecurrentShape& shape, bool as_activations,
+                       int idle_runs = 1) {
     constexpr int kSequences = kScripts.size();
     constexpr int kRows = kScriptSteps * kSequences * kRowsOfTurn;
     const auto first_row = [](int step, int sequence) {
@@ -54,7 +55,7 @@ OpCase delta_rule_case(const std::string& name, const RecurrentShape& shape, boo
 
             for (int step = 0; step < kScriptSteps; ++step) {
                 std::vector<std::int32_t> positions(count * kRowsOfTurn);
-                std::vector<op::Run> runs(1);  // which only fills the list
+                std::vector<op::Run> runs(idle_runs);
                 for (int i = 0; i < count; ++i) {
                     auto [start, run] = kScripts.at(first + i)[step];
                     run.first_row = i * kRowsOfTurn;
@@ -124,7 +125,7 @@ std::vector<OpCase> recurrence_cases() {
     return {
         delta_rule_case("with a floor, 1x128x128", {1, 1, 128, 128, true, -5}, true),
         delta_rule_case("with a floor, 3x32x32", {3, 3, 32, 32, true, -5}, false),
-        delta_rule_case("with shared keys, 4x32x64", {2, 4, 32, 64}, false),
+        delta_rule_case("with shared keys, 4x32x64", {2, 4, 32, 64}, false, 30),
         delta_rule_case("of two taps, 1x64x32", {1, 1, 64, 32, true, 0, 2}, false),
         strided_gate_case(),
         normed_gate_case(op::GateFunction::silu, 128),

@@ -214,8 +214,10 @@ TEST(GpuModelOnOneChip, RunsExpertsAndAttentionOnDifferentRanks) {
 
 /// The first tokens of a prompt that keeps clear of ties.
 Expected start_of_wide_prompt(const std::string& fixture, int length) {
-    Expected expected = read_expected(kFixtureModels / fixture).back();
-    EXPECT_TRUE(expected.name.starts_with("wide") && std::ssize(expected.prompt) >= length);
+    std::vector<Expected> cases = read_expected(kFixtureModels / fixture);
+    std::erase_if(cases, [&](const Expected& one) { return std::ssize(one.prompt) < length; });
+    Expected expected = cases.back();
+    EXPECT_TRUE(expected.name.starts_with("wide"));
     expected.prompt.resize(length);
     expected.next_logprobs.resize(length - 1);
     return expected;

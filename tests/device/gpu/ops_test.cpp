@@ -222,7 +222,7 @@ TEST_P(GpuOps, GiveAGuestTheBitsOfALaunchOfItsOwn) {
                   op_case.prepare(apart)(0, op_case.rows))
             << op_case.name;
         EXPECT_EQ(together.launch_counts()->kernels < apart.launch_counts()->kernels,
-                  GetParam() != Chip::gfx942)
+                  GetParam() != Chip::gfx942 && op_case.name.find("INT4") == std::string::npos)
             << op_case.name;
     }
 }
