@@ -28,17 +28,18 @@ function(halfbyte_emulated_kernels name)
 endfunction()
 
 # Compiles the kernels for the real chips, into gpu/ of the build folder, and writes a source that
-# embeds them. Clang does it all, with no vendor's toolkit.
+# embeds them, compressed. Clang does it all, with no vendor's toolkit.
 function(halfbyte_code_objects source)
     find_program(HALFBYTE_GPU_COMPILER clang++-22)
     find_program(HALFBYTE_GPU_LINKER ld.lld-22)
+    find_program(HALFBYTE_GPU_PACKER zstd)
     set(folder ${PROJECT_BINARY_DIR}/gpu)
     file(MAKE_DIRECTORY ${folder})
 
     set(chips ${HALFBYTE_CHIPS} sm_90a)
-    if(NOT HALFBYTE_GPU_COMPILER OR NOT HALFBYTE_GPU_LINKER)
-        message(NOTICE "Without clang-22 and lld-22, the kernels for gfx950, gfx942 and sm_90 are "
-                       "left out, and GPUs are only emulated. `make build GPU=1` adds them.")
+    if(NOT HALFBYTE_GPU_COMPILER OR NOT HALFBYTE_GPU_LINKER OR NOT HALFBYTE_GPU_PACKER)
+        message(NOTICE "Without clang-22, lld-22 and zstd, the kernels for gfx950, gfx942 and sm_90 "
+                       "are left out, and GPUs are only emulated. `make build GPU=1` adds them.")
         set(chips "")
     endif()
 
@@ -94,7 +95,13 @@ function(halfbyte_code_objects source)
             DEPENDS ${inputs}
             COMMENT "Compiling the kernels for ${chip}"
             VERBATIM)
-        list(APPEND files ${file})
+        add_custom_command(
+            OUTPUT ${file}.zst
+            COMMAND ${HALFBYTE_GPU_PACKER} -19 --quiet --force ${file} -o ${file}.zst
+            COMMAND ${CMAKE_COMMAND} -E touch ${file}.zst  # zstd copies its input's time
+            DEPENDS ${file}
+            VERBATIM)
+        list(APPEND files ${file}.zst)
     endforeach()
 
     set(template ${HALFBYTE_GPU_SOURCES}/vendors/code_objects.cpp.in)

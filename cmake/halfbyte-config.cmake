@@ -9,7 +9,7 @@ find_dependency(Threads)
 # The library is static, so its user links what it calls. They are found as plain files, since
 # their own CMake packages would pass on their headers and definitions too.
 set(_halfbyte_links Threads::Threads ${CMAKE_DL_LIBS})
-foreach(_halfbyte_name boost_context curl hwloc pcre2-8 spdlog fmt utf8proc)
+foreach(_halfbyte_name boost_context curl hwloc pcre2-8 spdlog fmt utf8proc zstd)
     find_library(HALFBYTE_LIBRARY_${_halfbyte_name} ${_halfbyte_name})
     mark_as_advanced(HALFBYTE_LIBRARY_${_halfbyte_name})
     if(NOT HALFBYTE_LIBRARY_${_halfbyte_name})

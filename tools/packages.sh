@@ -19,6 +19,7 @@ build   nlohmann-json3-dev    header:nlohmann/json.hpp
 build   libcurl4-openssl-dev  header:curl/curl.h
 build   libpcre2-dev          header:pcre2.h
 build   libutf8proc-dev       header:utf8proc.h
+build   libzstd-dev           header:zstd.h
 build   libcsv-dev            header:csv.h
 build   libabsl-dev           header:absl/time/time.h
 build   libboost1.81-dev      header:boost/beast.hpp
@@ -31,6 +32,7 @@ mpi     libopenmpi-dev        program:mpicxx
 mpi     openmpi-bin           program:mpirun
 gpu     clang-22              program:clang++-22
 gpu     lld-22                program:ld.lld-22
+gpu     zstd                  program:zstd
 hip     libamdhip64-dev       -
 deb     dpkg-dev              program:dpkg-shlibdeps
 tarball patchelf              program:patchelf

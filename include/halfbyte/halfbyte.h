@@ -83,7 +83,6 @@ struct RequestOptions {
     bool ignore_eos = false;
     std::optional<bool> enable_thinking{};  // of a chat; without it, as the template decides
     std::string reasoning_effort{};         // of a chat, such as "low"
-    std::optional<int> thinking_budget{};   // of a chat, in tokens
 };
 
 struct ChatMessage {

@@ -79,8 +79,8 @@ GenerationRequest to_request(const ServedModel& model, const std::string& prompt
     if (options.enable_thinking) {
         fail("'enable_thinking' is for a chat, since only its template can obey it");
     }
-    if (!options.reasoning_effort.empty() || options.thinking_budget) {
-        fail("'reasoning_effort' and 'thinking_budget' are for a chat");
+    if (!options.reasoning_effort.empty()) {
+        fail("'reasoning_effort' is for a chat, since only its template can obey it");
     }
     GenerationRequest request = start_request(model, options, 0);
     add_prompt(request, model, prompt);
@@ -97,7 +97,6 @@ GenerationRequest to_request(const ServedModel& model, const std::vector<ChatMes
         fail("'reasoning_effort' must be none or one of {}", fmt::join(kEfforts, ", "));
     }
     Conversation conversation{.thinking = {.enabled = options.enable_thinking, .effort = effort}};
-    set_checked(conversation.rules.reasoning.budget, "thinking_budget", options.thinking_budget, 0);
     for (const ChatMessage& message : messages) {
         if (!is_among(message.role, {"system", "developer", "user", "assistant", "tool"})) {
             fail(

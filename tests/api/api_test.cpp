@@ -82,7 +82,6 @@ TEST(Library, ObeysThinkingStopsAndLengths) {
         return toy().chat({{"user", kProblem}}, options).usage.reasoning_tokens;
     };
     EXPECT_EQ(thought({.max_tokens = 8, .reasoning_effort = "none"}), 0);
-    EXPECT_EQ(thought({.max_tokens = 8, .temperature = 0, .thinking_budget = 2}), 3);  // </think>
     EXPECT_THROW(thought({.reasoning_effort = "some"}), RequestError);
 
     const Completion cut = toy().generate(kProblem, {.max_tokens = 3, .ignore_eos = true});

@@ -50,7 +50,7 @@ Device look_for_gpu(int first) {
 /// Said first, or the user would install a driver only to learn this.
 void require_kernels(gpu::Vendor vendor) {
     const gpu::Chip chip = vendor == gpu::Vendor::hip ? gpu::Chip::gfx950 : gpu::Chip::sm_90;
-    if (gpu::code_object({.chip = chip}).empty()) {
+    if (gpu::packed_code_object({.chip = chip}).empty()) {
         fail(
             "this halfbyte was built without the kernels for {}, which take clang-22 and lld-22; "
             "`make build GPU=1` adds them",

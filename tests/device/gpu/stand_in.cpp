@@ -157,7 +157,9 @@ VendorApi stand_in_api(Vendor vendor) {
                     code_object({.chip = stand_in.chip,
                                  .has_wgmma = stand_in.chip == Chip::sm_90 && stand_in.major == 9});
                 stand_in.emulator = make_emulated_driver(stand_in.chip);
-                return image == stand_in.module.data() ? open_handle(module, &stand_in) : 209;
+                const std::string_view given(static_cast<const char*>(image),
+                                             stand_in.module.size());
+                return given == stand_in.module ? open_handle(module, &stand_in) : 209;
             },
         .unload_module = close_handle,
         .get_kernel = find_kernel,

@@ -32,7 +32,7 @@ struct StandIn {
     std::function<void(const Launch&)> on_kernel = [](const Launch&) {};
 
     std::unique_ptr<Driver> emulator;
-    std::string_view module;
+    std::string module;
     Work stream;
     Work* capture = nullptr;
     std::deque<Work> graphs;
@@ -49,7 +49,7 @@ VendorApi stand_in_api(Vendor vendor);
 class WithStandIn : public testing::Test {
 protected:
     void SetUp() override {
-        if (code_object({.chip = Chip::gfx950}).empty()) {
+        if (packed_code_object({.chip = Chip::gfx950}).empty()) {
             GTEST_SKIP() << "this build has no code objects";
         }
         stand_in = {};
