@@ -37,6 +37,14 @@ struct Avx2 {
         return _mm256_cvtph_ps(_mm_andnot_si128(_mm_set1_epi16(0x4000), shifted));
     }
 
+    /// The same for one half of sixteen codes. Both halves share the moving of the bits.
+    HB_INLINE static Floats half_of_e4m3_over_256(const std::byte* from, int half) {
+        const __m256i shifted = _mm256_slli_epi16(_mm256_cvtepi8_epi16(load<__m128i>(from)), 7);
+        const __m256i halves = _mm256_andnot_si256(_mm256_set1_epi16(0x4000), shifted);
+        return _mm256_cvtph_ps(half == 0 ? _mm256_castsi256_si128(halves)
+                                         : _mm256_extracti128_si256(halves, 1));
+    }
+
     HB_INLINE static Ints to_bf16(Floats first, Floats second) {
         return round_to_bf16<Avx2>(first, second);
     }

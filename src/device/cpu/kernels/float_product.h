@@ -26,8 +26,6 @@ struct ByFloats {
     HB_INLINE static Floats add_product(Floats sum, Floats weights, Floats operand) {
         return Simd::fma(weights, operand, sum);
     }
-
-    HB_INLINE void start_block(const Panel& /*panel*/, int /*column*/) {}
 };
 
 template <class Simd>
@@ -56,22 +54,21 @@ HB_INLINE Simd::Floats fp8_scales(const Panel& panel, int column, int half) {
                                        (2 * panel.columns + 8 * group + 4 * half) * Simd::kLanes);
 }
 
+/// Widening is what bounds it, so the sums are scaled and not the weights.
 template <class Simd>
 struct Fp8Weights : ByFloats<Simd> {
-    using Floats = Simd::Floats;
-
     static constexpr int kBytes = 1;
+    static constexpr bool kScalesSums = true;
+    static constexpr float kFactor = 256;
 
-    HB_INLINE void start_block(const Panel& panel, int column) {
-        scales[0] = fp8_scales<Simd>(panel, column, 0) * 256;
-        scales[1] = fp8_scales<Simd>(panel, column, 1) * 256;
+    HB_INLINE auto read(const std::byte* block, int step, int half) const {
+        const std::byte* both = block + 2 * step * Simd::kLanes;
+        if constexpr (requires { Simd::half_of_e4m3_over_256(both, half); }) {
+            return Simd::half_of_e4m3_over_256(both, half);
+        } else {
+            return Simd::e4m3_over_256(both + half * Simd::kLanes);
+        }
     }
-
-    HB_INLINE Floats read(const std::byte* block, int step, int half) const {
-        return Simd::e4m3_over_256(block + (2 * step + half) * Simd::kLanes) * scales[half];
-    }
-
-    Floats scales[2] = {};
 };
 
 template <class Simd>
@@ -111,8 +108,6 @@ struct NativeBf16Weights {
         return Simd::add_bf16_pairs(sum, weights, operand);
     }
 
-    HB_INLINE void start_block(const Panel& /*panel*/, int /*column*/) {}
-
     HB_INLINE Ints read(const std::byte* block, int step, int half) const {
         return load<Ints>(block + (2 * step + half) * sizeof(Ints));
     }
@@ -123,6 +118,7 @@ template <class Simd>
 struct Fp8AsBf16Weights : NativeBf16Weights<Simd> {
     static constexpr int kBytes = 1;
     static constexpr bool kScalesSums = true;
+    static constexpr float kFactor = 1;
 
     HB_INLINE auto read(const std::byte* block, int step, int half) const {
         return Simd::e4m3_to_bf16(block + (2 * step + half) * Simd::kLanes * 2);
@@ -156,13 +152,12 @@ HB_INLINE void multiply_columns(const Panel& panel, const std::byte* tile, int f
     constexpr int kColumnBytes = 2 * Simd::kLanes * Format::kBytes;
     constexpr int kPairBytes = 2 * kBlock * kColumnBytes / Format::kSteps;
 
-    Format format;
+    const Format format = {};
     const std::byte* weights = panel.data + first * kColumnBytes;
     const auto* operands =
         reinterpret_cast<const Format::Operand*>(tile) + first / kBlock * TileRows * Format::kSteps;
 
     for (int column = first; column < end; column += kBlock) {
-        format.start_block(panel, column);
         if (Format::kBytes == 2 && panel.lookahead != nullptr) {
             advance(*panel.lookahead);
         }
@@ -200,7 +195,7 @@ void multiply_tile(const Panel& panel, const std::byte* tile, float* out, std::p
             float* to = out + i / 2 * stride + i % 2 * Simd::kLanes;
             Floats sum = sums[i / 2][i % 2];
             if constexpr (Format::kScalesSums) {
-                sum = Simd::fma(sum, fp8_scales<Simd>(panel, first, i % 2),
+                sum = Simd::fma(sum, fp8_scales<Simd>(panel, first, i % 2) * Format::kFactor,
                                 first == 0 ? Floats{} : load<Floats>(to));
             }
             store(to, sum);
