@@ -34,6 +34,7 @@ public:
         for (int step = 0; step < steps; ++step) {
             rows_.clear();
             std::vector<op::Run> runs;
+            runs.reserve(kReaders);
             for (int reader = 0; reader < kReaders; ++reader) {
                 runs.push_back(next_run(readers_[reader], reader * kStatesOfReader));
             }

@@ -113,9 +113,9 @@ TEST_F(Asking, OnlyAWholeFinalAnswerIsRight) {
 }
 
 TEST_F(Asking, OnlyHarmonysFinalChannelIsGraded) {
+    const std::string analysis = "<|channel|>analysis<|message|>#### 1<|end|>";
     const std::vector<std::string> contents = {
-        "<|channel|>analysis<|message|>#### 1<|end|><|start|>assistant<|channel|>final<|message|>"
-        "#### 7<|return|>",
+        analysis + "<|start|>assistant<|channel|>final<|message|>#### 7<|return|>",
         "analysisPerhaps #### 1assistantfinal#### 7",
         "analysis shows that it is #### 7",
         "<|channel|>analysis<|message|>#### 7",
