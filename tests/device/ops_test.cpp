@@ -91,6 +91,39 @@ TEST_P(CpuOps, ReadEveryFp8CodeExactly) {
     expect_every_fp8_code_exactly(*cpu(*GetParam(), 1));
 }
 
+TEST_P(CpuOps, MultiplyFp8ExactlyForAnyRowsAndScales) {
+    constexpr int kColumns = 224;  // three scales and a half
+    constexpr int kCodes = 254;
+    MatrixBand band = {.shape = {WeightFormat::fp8, kCodes, kColumns, 64}};
+    band.values.resize(kCodes * kColumns);
+    std::vector<float> weights;
+    for (int output = 0; output < kCodes; ++output) {
+        const int code = output + output / 127;  // past the NaN
+        const int column = output % kColumns;
+        band.values[output * kColumns + column] = code;
+        band.scales.insert(band.scales.end(), {1, 2, 3, 4});
+        weights.push_back(from_e4m3(code) * static_cast<float>(1 + column / 64));
+    }
+    const auto backend = cpu(*GetParam(), 1);
+    const Matrix* matrix = backend->load(StoredMatrix::in_memory("codes", band));
+
+    std::vector<float> inputs;
+    std::vector<float> expected;
+    for (const float size : {0x1p24F, 0x1p-60F, -1.0F, 0.5F}) {
+        for (int column = 0; column < kColumns; ++column) {
+            inputs.push_back(size * static_cast<float>(1 + column));
+        }
+        for (int output = 0; output < kCodes; ++output) {
+            expected.push_back(weights[output] *
+                               inputs[inputs.size() - kColumns + output % kColumns]);
+        }
+
+        const Floats products = backend->allocate<float>(std::ssize(inputs) / kColumns, kCodes);
+        backend->run(op::Linear{backend->constant(inputs, kColumns), matrix, {}, products});
+        EXPECT_EQ(backend->download(products), expected) << products.rows << " rows";
+    }
+}
+
 TEST_P(CpuOps, CarryANanInTheActivationsToTheResult) {
     const auto backend = cpu(*GetParam(), 1);
     MatrixBand band = {.shape = {WeightFormat::mxfp4, 1, 32}, .scale_codes = {127}};

@@ -37,10 +37,17 @@ struct Avx2 {
         return _mm256_cvtph_ps(_mm_andnot_si128(_mm_set1_epi16(0x4000), shifted));
     }
 
-    /// The same for one half of sixteen codes. Both halves share the moving of the bits.
-    HB_INLINE static Floats half_of_e4m3_over_256(const std::byte* from, int half) {
-        const __m256i shifted = _mm256_slli_epi16(_mm256_cvtepi8_epi16(load<__m128i>(from)), 7);
-        const __m256i halves = _mm256_andnot_si256(_mm256_set1_epi16(0x4000), shifted);
+    /// The first or the second signed byte of each pair, shifted up in 16 bits. Bits of the other
+    /// may remain below it.
+    HB_INLINE static Ints shifted_codes(const std::byte* pairs, int second, int shift) {
+        const auto codes = load<__m256i>(pairs);
+        return bits_as<Ints>(second == 0
+                                 ? _mm256_maddubs_epi16(_mm256_set1_epi16(1 << shift), codes)
+                                 : _mm256_srai_epi16(codes, 8 - shift));
+    }
+
+    HB_INLINE static Floats half_from_f16(Ints sixteen, int half) {
+        const auto halves = bits_as<__m256i>(sixteen);
         return _mm256_cvtph_ps(half == 0 ? _mm256_castsi256_si128(halves)
                                          : _mm256_extracti128_si256(halves, 1));
     }

@@ -62,12 +62,7 @@ struct Fp8Weights : ByFloats<Simd> {
     static constexpr float kFactor = 256;
 
     HB_INLINE auto read(const std::byte* block, int step, int half) const {
-        const std::byte* both = block + 2 * step * Simd::kLanes;
-        if constexpr (requires { Simd::half_of_e4m3_over_256(both, half); }) {
-            return Simd::half_of_e4m3_over_256(both, half);
-        } else {
-            return Simd::e4m3_over_256(both + half * Simd::kLanes);
-        }
+        return Simd::e4m3_over_256(block + (2 * step + half) * Simd::kLanes);
     }
 };
 

@@ -5,6 +5,7 @@
 #include "device/cpu/kernels/elementwise.h"
 #include "device/cpu/kernels/float_product.h"
 #include "device/cpu/kernels/logits.h"
+#include "device/cpu/kernels/paired_fp8.h"
 #include "device/cpu/kernels/pool.h"
 #include "device/cpu/kernels/recurrence.h"
 #include "device/cpu/kernels/streams.h"
@@ -32,6 +33,8 @@ const ProductKernel& product(WeightFormat format) {
         case WeightFormat::fp8:
             if constexpr (MultipliesBf16<Simd>) {
                 return kFloatProduct<Simd, Fp8AsBf16Weights<Simd>>;
+            } else if constexpr (PairsFp8<Simd>) {
+                return kPairedFp8Product<Simd>;
             } else {
                 return kFloatProduct<Simd, Fp8Weights<Simd>>;
             }
