@@ -32,9 +32,9 @@ template <class To, class ToLane, class FromLane, class From, class Convert>
     return std::bit_cast<To>(converted);
 }
 
-[[gnu::noinline]] __m512 fused_multiply_add(__m512 a, __m512 b, __m512 c) {
+[[gnu::target_clones("fma", "default")]] __m512 fused_multiply_add(__m512 a, __m512 b, __m512 c) {
     for (int lane = 0; lane < 16; ++lane) {
-        c[lane] = std::fma(a[lane], b[lane], c[lane]);
+        c[lane] = __builtin_fmaf(a[lane], b[lane], c[lane]);
     }
     return c;
 }

@@ -97,7 +97,7 @@ TEST_F(VendorDrivers, CopyMoreThanTheirPinnedMemoryHolds) {
 TEST_F(VendorDrivers, GetNoGridWithMoreRowsThanAGpuTakes) {
     constexpr int kRows = kMostBlocksInYAndZ + 2;
     std::vector<int> rows_of_grids;
-    stand_in.broken = Kernel::attend;  // which would take long to emulate
+    stand_in.broken = Kernel::attend_grouped;  // which would take long to emulate
     stand_in.on_kernel = [&](const Launch& launch) { rows_of_grids.push_back(launch.grid.z); };
 
     GpuBackend backend(open(Vendor::hip));
