@@ -215,4 +215,6 @@ def test_a_hub_models_own_template_renders_as_in_transformers(serve, hub_model):
 
 def test_the_moes_own_template_renders_as_in_transformers(serve, hub_moe):
     with serve(hub_moe) as url:
-        check_server(url, AutoTokenizer.from_pretrained(hub_moe), None, Changes(with_calls_as_content))
+        check_server(
+            url, AutoTokenizer.from_pretrained(hub_moe), None, Changes(with_calls_as_content)
+        )
