@@ -102,7 +102,8 @@ TEST_P(CpuOps, MultiplyFp8ExactlyForAnyRowsAndScales) {
         const int column = output % kColumns;
         band.values[output * kColumns + column] = code;
         band.scales.insert(band.scales.end(), {1, 2, 3, 4});
-        weights.push_back(from_e4m3(code) * static_cast<float>(1 + column / 64));
+        const int scale = 1 + column / 64;
+        weights.push_back(from_e4m3(code) * static_cast<float>(scale));
     }
     const auto backend = cpu(*GetParam(), 1);
     const Matrix* matrix = backend->load(StoredMatrix::in_memory("codes", band));
