@@ -1,4 +1,5 @@
 halfbyte_test(cli USES hb_cli hb_test_client)
+set_tests_properties(cli PROPERTIES COST 1)  # started first, or it would run on alone at the end
 add_dependencies(cli_test halfbyte)
 target_compile_definitions(cli_test PRIVATE HALFBYTE_PROGRAM="$<TARGET_FILE:halfbyte>")
 
