@@ -1,4 +1,4 @@
-// Each op against the results that tools/make_op_fixtures.py has recorded from PyTorch. The
+// Each op against the results that tools/op_fixtures has recorded from PyTorch. The
 // reference and CPU back ends share most ops, so comparing those two with each other is not enough.
 
 #include <fmt/format.h>
@@ -572,7 +572,7 @@ constexpr auto kRecordedOps = std::to_array<RecordedOp>({
 });
 
 static_assert(kRecordedOps.size() + 1 == std::variant_size_v<AnyOp>,
-              "every op but ReadClock has expected values from tools/make_op_fixtures.py");
+              "every op but ReadClock has expected values from tools/op_fixtures");
 
 class OpsAndPyTorch : public testing::TestWithParam<RecordedOp> {};
 

@@ -1,0 +1,1 @@
+"""Writes tests/fixtures/ops.json, with PyTorch's results for each op."""
