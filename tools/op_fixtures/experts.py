@@ -13,7 +13,7 @@ from transformers.models.gpt_oss import modeling_gpt_oss as gpt_oss
 from transformers.models.qwen3_5_moe import modeling_qwen3_5_moe as qwen3_5_moe
 from transformers.models.qwen3_moe import modeling_qwen3_moe as qwen
 
-from .inputs import Cases, Json, coarse, small_integers, stable_topk, with_small_weights
+from .inputs import Cases, Json, coarse, small_integers, stable_topk
 
 
 def routed(name: str, router: Any, logits: Tensor, **arguments: Any) -> Json:
@@ -92,6 +92,12 @@ def route() -> Cases:
     router = deepseek_v4.DeepseekV4HashRouter(config)
     table = router.tid2eid.copy_(torch.rand(5, 16).topk(3).indices.sort().values)
     yield routed("a table", router, logits, table=table, tokens=torch.tensor([4, 0, 2, 4]), **roots)
+
+
+def with_small_weights(module: Any) -> Any:
+    for parameter in module.parameters():
+        parameter.copy_(small_integers(*parameter.shape))
+    return module
 
 
 def biased_experts() -> Json:

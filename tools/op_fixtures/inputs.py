@@ -63,9 +63,3 @@ def choose_keys(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     best = best.sort().values
     mask = torch.zeros_like(IS_SEEN).scatter(1, best, True) & IS_SEEN
     return best * IS_SEEN.gather(1, best), mask
-
-
-def with_small_weights(module: Any) -> Any:
-    for parameter in module.parameters():
-        parameter.copy_(small_integers(*parameter.shape))
-    return module
